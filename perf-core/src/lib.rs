@@ -1,0 +1,1 @@
+//! Linux perf events, with no notion of interrupts.

@@ -1,0 +1,2 @@
+//! The map layouts and the accounting of the BPF programs.
+#![no_std]

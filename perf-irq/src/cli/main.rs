@@ -1,0 +1,3 @@
+//! The `perf-irq` command.
+
+fn main() {}

@@ -1,0 +1,65 @@
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+/// The calls whose value fell in one range.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Bucket {
+    /// The least value of the range.
+    pub low: u64,
+    /// The greatest value of the range.
+    pub high: u64,
+    /// How many calls fell in it.
+    pub count: u64,
+}
+
+/// A distribution of per-call values, in ranges at most an eighth as wide as their raw values.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Histogram {
+    /// The ranges that hold a call, from low to high.
+    pub buckets: Vec<Bucket>,
+    /// The sum of all values.
+    pub sum: u64,
+    /// The greatest value.
+    pub max: u64,
+}
+
+impl Histogram {
+    /// The number of values.
+    pub fn count(&self) -> u64 {
+        self.buckets.iter().fold(0, |total, bucket| total.saturating_add(bucket.count))
+    }
+
+    /// The value that a share `q` (0 to 1) of the calls did not exceed, to within half a range.
+    pub fn quantile(&self, q: f64) -> Option<u64> {
+        let count = self.count();
+        let rank = ((q * count as f64).ceil() as u64).max(1);
+        if rank >= count {
+            return (count > 0).then_some(self.max);
+        }
+        let mut seen = 0u64;
+        let bucket = self.buckets.iter().find(|bucket| {
+            seen = seen.saturating_add(bucket.count);
+            seen >= rank
+        })?;
+        Some(bucket.low.midpoint(bucket.high).min(self.max))
+    }
+
+    pub(crate) fn plus(&self, other: &Self) -> Self {
+        let mut counts = BTreeMap::<(u64, u64), u64>::new();
+        for bucket in self.buckets.iter().chain(&other.buckets) {
+            let count = counts.entry((bucket.low, bucket.high)).or_default();
+            *count = count.saturating_add(bucket.count);
+        }
+        Self {
+            buckets: counts
+                .into_iter()
+                .map(|((low, high), count)| Bucket { low, high, count })
+                .collect(),
+            sum: self.sum.saturating_add(other.sum),
+            max: self.max.max(other.max),
+        }
+    }
+}

@@ -1,0 +1,34 @@
+use serde::{Deserialize, Serialize};
+
+use super::{Context, Victim};
+
+/// One call of one context.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Invocation {
+    /// When it began, on `CLOCK_MONOTONIC`.
+    pub start_ns: u64,
+    /// When it ended. The span includes whatever interrupted or preempted it.
+    pub end_ns: u64,
+    /// The CPU that it ended on.
+    pub cpu: u32,
+    /// The kind of context.
+    pub context: Context,
+    /// The line of a handler or thread.
+    pub irq: Option<u32>,
+    /// The action's index on its line.
+    pub action: Option<u32>,
+    /// The action, the vector's label or the softirq.
+    pub name: Option<String>,
+    /// Its own time, without the probe's cost.
+    pub time_ns: u64,
+    /// Its own time as measured.
+    pub raw_time_ns: u64,
+    /// Nanoseconds from raise or wake-up to run, when asked for and known.
+    pub latency_ns: Option<u64>,
+    /// Who was interrupted.
+    pub victim: Victim,
+    /// Each event's count; `None` for a counter that did not run throughout.
+    pub events: Vec<Option<u64>>,
+}

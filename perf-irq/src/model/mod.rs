@@ -1,0 +1,15 @@
+//! The one result model. Every back end fills it and every output reads it.
+
+mod context;
+mod count;
+mod histogram;
+mod invocation;
+mod row;
+mod snapshot;
+
+pub use context::{Cause, Context, Sender, Victim};
+pub use count::{Count, CountState};
+pub use histogram::{Bucket, Histogram};
+pub use invocation::Invocation;
+pub use row::Row;
+pub use snapshot::{Backend, Dropped, EventInfo, ProbeCost, Snapshot};

@@ -1,0 +1,134 @@
+use serde::{Deserialize, Serialize};
+
+use super::{Cause, Context, Count, Histogram, Victim};
+
+/// What one context cost. Whatever does not apply, or was not measured, is `None`.
+///
+/// Time and events are exclusive: a context that interrupts another is charged to itself alone.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Row {
+    /// The kind of context.
+    pub context: Context,
+    /// The line of a handler or thread.
+    pub irq: Option<u32>,
+    /// The action's index on its line, from 0.
+    pub action: Option<u32>,
+    /// The action, the vector's label or the softirq. It comes from outside: escape it for display.
+    pub name: Option<String>,
+    /// The CPU, when rows are split by CPU.
+    pub cpu: Option<u32>,
+    /// Who was interrupted, when rows are split by victim or cgroup.
+    pub victim: Option<Victim>,
+    /// What set the work off, when rows are split by cause.
+    pub cause: Option<Cause>,
+    /// The handler, tasklet or IPI function, when rows are split by function or cause.
+    pub function: Option<String>,
+    /// The module that holds `function`.
+    pub module: Option<String>,
+    /// Completed invocations.
+    pub calls: Option<u64>,
+    /// Calls that returned `IRQ_HANDLED` or `IRQ_WAKE_THREAD`; `None` where only a stub runs.
+    pub handled: Option<u64>,
+    /// Calls that returned `IRQ_NONE`.
+    pub unhandled: Option<u64>,
+    /// Total time, without the probe's cost.
+    pub time_ns: Option<u64>,
+    /// Total time as measured.
+    pub raw_time_ns: Option<u64>,
+    /// The longest call.
+    pub max_ns: Option<u64>,
+    /// The median call.
+    pub p50_ns: Option<u64>,
+    /// The 99th percentile of calls.
+    pub p99_ns: Option<u64>,
+    /// The longest call as measured.
+    pub raw_max_ns: Option<u64>,
+    /// The 99th percentile as measured.
+    pub raw_p99_ns: Option<u64>,
+    /// The time is too small to tell from the variation of the probe's own cost.
+    pub within_noise: bool,
+    /// Time per call, in nanoseconds.
+    pub time_histogram: Option<Histogram>,
+    /// Nanoseconds from raise or wake-up to run, when asked for.
+    pub latency: Option<Histogram>,
+    /// One event per call, when asked for.
+    pub event_histogram: Option<Histogram>,
+    /// One count for each of [`Snapshot::events`](crate::Snapshot::events), in that order.
+    pub events: Vec<Count>,
+}
+
+impl Row {
+    /// Adds up rows, such as a device's queues. Of the fields that say what was measured, the sum
+    /// keeps those that all rows share; `context` is the first row's.
+    pub fn total<'a>(rows: impl IntoIterator<Item = &'a Row>) -> Option<Row> {
+        let mut rows = rows.into_iter();
+        let mut total = rows.next()?.clone();
+        // The probe's cost is a constant per call, so it is the gap between the two maxima.
+        let mut probe_ns = total.probe_ns();
+        for row in rows {
+            probe_ns = probe_ns.max(row.probe_ns());
+            total.add(row);
+        }
+        total.take_quantiles(probe_ns);
+        Some(total)
+    }
+
+    /// Sets the per-call figures from the histogram, which has `probe_ns` taken off each call.
+    pub(crate) fn take_quantiles(&mut self, probe_ns: u64) {
+        let quantile = |q| self.time_histogram.as_ref()?.quantile(q);
+        (self.p50_ns, self.p99_ns) = (quantile(0.5), quantile(0.99));
+        self.raw_p99_ns = self
+            .p99_ns
+            .zip(self.raw_max_ns)
+            .map(|(p99, max)| p99.saturating_add(probe_ns).min(max));
+    }
+
+    fn probe_ns(&self) -> u64 {
+        self.raw_max_ns.zip(self.max_ns).map_or(0, |(raw, max)| raw.saturating_sub(max))
+    }
+
+    fn add(&mut self, other: &Row) {
+        keep_if_shared(&mut self.irq, &other.irq);
+        keep_if_shared(&mut self.action, &other.action);
+        keep_if_shared(&mut self.name, &other.name);
+        keep_if_shared(&mut self.cpu, &other.cpu);
+        keep_if_shared(&mut self.victim, &other.victim);
+        keep_if_shared(&mut self.cause, &other.cause);
+        keep_if_shared(&mut self.function, &other.function);
+        keep_if_shared(&mut self.module, &other.module);
+        self.within_noise = (self.within_noise || other.within_noise)
+            && (self.within_noise || self.calls == Some(0))
+            && (other.within_noise || other.calls == Some(0));
+        self.calls = sum(self.calls, other.calls);
+        self.handled = sum(self.handled, other.handled);
+        self.unhandled = sum(self.unhandled, other.unhandled);
+        self.time_ns = sum(self.time_ns, other.time_ns);
+        self.raw_time_ns = sum(self.raw_time_ns, other.raw_time_ns);
+        self.max_ns = self.max_ns.max(other.max_ns);
+        self.raw_max_ns = self.raw_max_ns.max(other.raw_max_ns);
+        add_histogram(&mut self.time_histogram, &other.time_histogram);
+        add_histogram(&mut self.latency, &other.latency);
+        add_histogram(&mut self.event_histogram, &other.event_histogram);
+        for (count, more) in self.events.iter_mut().zip(&other.events) {
+            *count = count.plus(more);
+        }
+    }
+}
+
+pub(super) fn sum(left: Option<u64>, right: Option<u64>) -> Option<u64> {
+    Some(left?.saturating_add(right?))
+}
+
+fn keep_if_shared<T: PartialEq>(field: &mut Option<T>, other: &Option<T>) {
+    if field != other {
+        *field = None;
+    }
+}
+
+fn add_histogram(total: &mut Option<Histogram>, more: &Option<Histogram>) {
+    if let Some(more) = more {
+        *total = Some(total.take().unwrap_or_default().plus(more));
+    }
+}

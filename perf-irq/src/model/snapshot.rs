@@ -1,0 +1,109 @@
+use serde::{Deserialize, Serialize};
+
+use super::Row;
+
+/// How the counting was done.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Backend {
+    /// BPF programs on raw tracepoints.
+    #[default]
+    Ebpf,
+    /// The `PERF_EVENT_IOC_SET_HARDIRQ` ABI.
+    Native,
+    /// Plain perf events, bound to no context.
+    Perf,
+}
+
+/// An event that a session counts.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct EventInfo {
+    /// The event as typed, or its `name=`.
+    pub name: String,
+    /// What a count is multiplied by to give `unit`.
+    pub scale: Option<f64>,
+    /// The unit of a scaled count, such as `Joules`.
+    pub unit: Option<String>,
+}
+
+/// One counter for each way of losing an invocation, or a part of one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Dropped {
+    /// Entries that had no exit, and exits that had no entry.
+    pub unpaired: u64,
+    /// Times that the kernel skipped one of our programs because it was already running.
+    pub skipped: u64,
+    /// Calls for which a counter could not be read.
+    pub failed_reads: u64,
+    /// Calls for which a table had no room.
+    pub table_full: u64,
+    /// Softirq runs that hardirqs interrupted at every attempt to read the counters.
+    pub interrupted: u64,
+    /// Single invocations that did not fit the trace buffer.
+    pub lost_records: u64,
+}
+
+impl Dropped {
+    /// Each counter with its JSON name.
+    pub fn iter(&self) -> impl Iterator<Item = (&'static str, u64)> + use<> {
+        [
+            ("unpaired", self.unpaired),
+            ("skipped", self.skipped),
+            ("failed_reads", self.failed_reads),
+            ("table_full", self.table_full),
+            ("interrupted", self.interrupted),
+            ("lost_records", self.lost_records),
+        ]
+        .into_iter()
+    }
+
+    /// The sum of all counters.
+    pub fn total(&self) -> u64 {
+        self.iter().fold(0, |total, (_, count)| total.saturating_add(count))
+    }
+}
+
+/// What the probe adds to each call, as measured at start-up.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct ProbeCost {
+    /// Whether the cost was taken off the rows.
+    pub corrected: bool,
+    /// The time that lands inside each measured call.
+    pub time_ns: u64,
+    /// How much that time varies.
+    pub noise_ns: u64,
+    /// The time of a whole entry and exit pair, inside the call and around it.
+    pub pair_ns: u64,
+    /// The same as `time_ns` for each event; `None` for one that is not corrected.
+    pub events: Vec<Option<u64>>,
+}
+
+/// The results of a session, or of one interval of it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Snapshot {
+    /// How the counting was done.
+    pub backend: Backend,
+    /// The wall time that the rows cover.
+    pub elapsed_ns: u64,
+    /// The CPUs that were measured.
+    pub cpus: Vec<u32>,
+    /// The events, in the order of [`Row::events`].
+    pub events: Vec<EventInfo>,
+    /// The contexts, costliest first.
+    pub rows: Vec<Row>,
+    /// What was lost.
+    pub dropped: Dropped,
+    /// The probe's own cost, where it was measured.
+    pub probe: Option<ProbeCost>,
+    /// What a reader must know before trusting the rows.
+    pub warnings: Vec<String>,
+}

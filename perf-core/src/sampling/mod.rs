@@ -1,0 +1,1 @@
+//! Ring buffers and the records in them.

@@ -1,0 +1,1 @@
+//! The interrupts that a machine has.

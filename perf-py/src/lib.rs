@@ -1,0 +1,1 @@
+//! The `perf_irq` Python module.

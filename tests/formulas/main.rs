@@ -1,0 +1,3 @@
+//! End-to-end tests: formulas.
+
+fn main() {}

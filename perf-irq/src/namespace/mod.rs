@@ -1,1 +1,26 @@
-//! The interrupts that a machine has.
+//! The interrupts that a machine has, as /proc and /sys tell them. Reading needs no rights.
+//!
+//! ```no_run
+//! use perf_irq::namespace::Interrupts;
+//!
+//! let before = Interrupts::read("/".as_ref())?;
+//! std::thread::sleep(std::time::Duration::from_secs(1));
+//! for row in Interrupts::read("/".as_ref())?.since(&before).rows {
+//!     println!("{} {:?}: {} a second", row.label, row.actions, row.total());
+//! }
+//! # Ok::<(), perf_irq::Error>(())
+//! ```
+
+mod actions;
+mod classify;
+mod columns;
+mod interrupts;
+mod softirqs;
+#[cfg(test)]
+mod tests;
+mod threads;
+
+pub(crate) use classify::HIDDEN_X86_VECTORS;
+pub use interrupts::{Affinity, InterruptRow, Interrupts};
+pub use softirqs::{SOFTIRQ_NAMES, SoftirqRow, Softirqs};
+pub use threads::IrqThread;

@@ -1,1 +1,93 @@
-//! From selectors to contexts.
+//! Turns selectors as typed into rules that say which contexts are measured.
+
+mod near;
+mod resolve;
+mod rule;
+#[cfg(test)]
+mod tests;
+
+use crate::Context;
+use crate::namespace::SOFTIRQ_NAMES;
+use rule::Rule;
+
+/// Comma lists as typed. `--irq` is in both `hardirq` and `thread`. None at all selects everything.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Selectors {
+    pub hardirq: Vec<String>,
+    pub thread: Vec<String>,
+    pub softirq: Vec<String>,
+}
+
+/// A context that was named outright, and so has a row even if it never runs.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Named {
+    pub context: Context,
+    pub irq: Option<u32>,
+    pub action: Option<u32>,
+    pub name: String,
+}
+
+/// Rules rather than a list of handlers, so that one which registers later can match.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Selection {
+    hardirq: Vec<Rule>,
+    thread: Vec<Rule>,
+    /// The vectors' labels; `None` is all of them.
+    vectors: Option<Vec<String>>,
+    softirqs: Vec<&'static str>,
+    named: Vec<Named>,
+    warnings: Vec<String>,
+}
+
+impl Selection {
+    /// Whether a context is selected. A handler's `name` may be cut at 63 bytes.
+    pub fn matches(
+        &self,
+        context: Context,
+        irq: Option<u32>,
+        action: Option<u32>,
+        name: &str,
+    ) -> bool {
+        let any = |rules: &[Rule]| rules.iter().any(|rule| rule.matches(irq, action, name));
+        match context {
+            Context::Hardirq => any(&self.hardirq),
+            Context::Thread => any(&self.thread),
+            Context::Vector => {
+                self.vectors.as_ref().is_none_or(|labels| labels.iter().any(|label| label == name))
+            }
+            Context::Softirq => self.softirqs.contains(&name),
+            _ => false,
+        }
+    }
+
+    /// Whether any context of this kind can match, now or later.
+    pub fn wants(&self, context: Context) -> bool {
+        match context {
+            Context::Hardirq => !self.hardirq.is_empty(),
+            Context::Thread => !self.thread.is_empty(),
+            Context::Vector => self.vectors.as_ref().is_none_or(|labels| !labels.is_empty()),
+            Context::Softirq => !self.softirqs.is_empty(),
+            _ => false,
+        }
+    }
+
+    /// False only if nothing on this line can match, now or later.
+    pub fn may_match_line(&self, irq: u32) -> bool {
+        // The IPIs of Arm are lines whose numbers /proc/interrupts doesn't show.
+        self.vectors.iter().flatten().any(|label| label.starts_with("IPI"))
+            || self.hardirq.iter().chain(&self.thread).any(|rule| rule.may_match_line(irq))
+    }
+
+    pub fn is_everything(&self) -> bool {
+        let all = |rules: &[Rule]| rules.iter().any(Rule::is_all);
+        all(&self.hardirq) && all(&self.thread) && self.softirqs.len() == SOFTIRQ_NAMES.len()
+    }
+
+    pub fn named(&self) -> &[Named] {
+        &self.named
+    }
+
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+}

@@ -1,0 +1,86 @@
+//! Which rows can be measured, and which count the same interrupts as another.
+
+use std::collections::HashSet;
+
+use super::InterruptRow;
+
+/// The labels of the x86 vectors that have entry and exit tracepoints.
+const X86_VECTORS: [&str; 10] =
+    ["LOC", "RES", "CAL", "IWI", "SPU", "ERR", "PLT", "TRM", "THR", "DFR"];
+
+/// Vectors that every x86 machine has, but that /proc/interrupts may leave out until they fire.
+pub(crate) const HIDDEN_X86_VECTORS: [&str; 3] = ["SPU", "ERR", "PLT"];
+
+/// Other architectures have a `LOC` too, under another description.
+pub(super) fn is_x86(rows: &[InterruptRow]) -> bool {
+    rows.iter().any(|row| row.label == "LOC" && row.description == "Local timer interrupts")
+}
+
+pub(super) fn classify(rows: &mut [InterruptRow], cpus: usize) {
+    let machine = Machine::of(rows, cpus);
+    for row in rows {
+        row.overlaps = machine.overlap(row);
+        row.unmeasurable = machine.obstacle(row);
+    }
+}
+
+struct Machine {
+    cpus: usize,
+    x86: bool,
+    labels: HashSet<String>,
+    /// The handlers of Xen's event channels, without the CPU's number.
+    xen_handlers: HashSet<String>,
+}
+
+impl Machine {
+    fn of(rows: &[InterruptRow], cpus: usize) -> Self {
+        let named = rows.iter().filter(|row| row.irq.is_none());
+        let xen = rows.iter().filter(|row| row.description.starts_with("xen-"));
+        let stem = |name: &String| name.trim_end_matches(|c: char| c.is_ascii_digit()).to_owned();
+        Self {
+            cpus,
+            x86: is_x86(rows),
+            labels: named.map(|row| row.label.clone()).collect(),
+            xen_handlers: xen.flat_map(|row| &row.actions).map(stem).collect(),
+        }
+    }
+
+    fn overlap(&self, row: &InterruptRow) -> Option<String> {
+        let existing =
+            |label: &str| (label != row.label && self.labels.contains(label)).then(|| label.into());
+        if row.irq.is_some() {
+            // s390 delivers MSIs as adapter interrupts.
+            return existing("AIO");
+        }
+        // An s390 detail row names its class: `[EXT] Clock Comparator`.
+        if let Some((class, _)) = row.description.strip_prefix('[').and_then(|d| d.split_once(']'))
+        {
+            return existing(class);
+        }
+        let xen_lines = |present: bool| present.then(|| "the Xen event lines".into());
+        match row.label.as_str() {
+            _ if !self.x86 => None,
+            "TLB" => existing("CAL"),
+            "PMI" => existing("NMI"),
+            "MCP" => existing("LOC"),
+            "HYP" => xen_lines(!self.xen_handlers.is_empty()),
+            "RES" => xen_lines(self.xen_handlers.contains("resched")),
+            "CAL" => xen_lines(self.xen_handlers.contains("callfunc")),
+            "IWI" => xen_lines(self.xen_handlers.contains("irqwork")),
+            _ => None,
+        }
+    }
+
+    fn obstacle(&self, row: &InterruptRow) -> Option<String> {
+        if row.irq.is_some() {
+            return row.actions.is_empty().then(|| "it has no handler".into());
+        }
+        if let Some(other) = &row.overlaps {
+            return Some(format!("it is part of {other}"));
+        }
+        let ipi = row.label.strip_prefix("IPI").is_some_and(|index| index.parse::<u32>().is_ok());
+        let traced = (self.x86 && X86_VECTORS.contains(&row.label.as_str()))
+            || (ipi && row.counts.len() == self.cpus);
+        (!traced).then(|| "the kernel has no entry and exit tracepoints for it".into())
+    }
+}

@@ -1,0 +1,82 @@
+//! Explains a selector that matches nothing.
+
+use super::rule::line_range;
+use crate::namespace::{InterruptRow, Interrupts, SOFTIRQ_NAMES};
+
+const MAX_SUGGESTIONS: usize = 5;
+const LIST_HINT: &str = "`perf-irq list irqs` shows what there is";
+
+pub(super) fn explain_miss(item: &str, interrupts: &Interrupts) -> String {
+    if item.is_empty() {
+        return format!("a selector is empty; {LIST_HINT}");
+    }
+    let named_row = interrupts.rows.iter().find(|row| row.label == item);
+    if let Some(reason) = named_row.and_then(|row| row.unmeasurable.as_ref()) {
+        return format!("{item:?} can't be measured: {reason}");
+    }
+    if SOFTIRQ_NAMES.contains(&item.to_uppercase().as_str()) && !is_near_handler(item, interrupts) {
+        return format!("{item:?} is a softirq; select it with --softirq={item}");
+    }
+    let Some(lines) = line_range(item.split(':').next().unwrap_or(item)) else {
+        return format!(
+            "no interrupt matches {item:?}; {}{LIST_HINT}",
+            near_names(item, interrupts)
+        );
+    };
+    if lines.is_empty() {
+        return format!("the range {item:?} runs backwards; put the lower line first");
+    }
+    let mut rows: Vec<&InterruptRow> =
+        interrupts.rows.iter().filter(|row| row.irq.is_some() && row.measurable()).collect();
+    rows.sort_by_key(|row| row.irq.map(|irq| irq.abs_diff(*lines.start())));
+    if let Some(row) = rows.first().filter(|row| row.irq == Some(*lines.start())) {
+        let actions = row.actions.iter().enumerate();
+        let actions: Vec<_> =
+            actions.map(|(i, name)| format!("{}:{i} {name:?}", row.label)).collect();
+        return format!("no action matches {item:?}; that line has {}", actions.join(", "));
+    }
+    let nearest =
+        rows.iter().take(3).map(|row| format!("{} {:?}", row.label, row.actions.join(", ")));
+    format!("no interrupt line matches {item:?}; {}{LIST_HINT}", suggest(nearest.collect()))
+}
+
+pub(super) fn explain_softirq_miss(item: &str) -> String {
+    let near = suggest(nearest(item, SOFTIRQ_NAMES.iter().copied()));
+    format!("no softirq matches {item:?}; {near}the softirqs are {}", SOFTIRQ_NAMES.join(", "))
+}
+
+fn is_near_handler(item: &str, interrupts: &Interrupts) -> bool {
+    let mut names = interrupts.rows.iter().flat_map(|row| &row.actions);
+    names.any(|name| name.eq_ignore_ascii_case(item))
+}
+
+fn near_names(item: &str, interrupts: &Interrupts) -> String {
+    let names = interrupts.rows.iter().filter(|row| row.measurable()).flat_map(|row| {
+        let label = row.irq.is_none().then_some(&row.label);
+        row.actions.iter().chain(label).map(String::as_str)
+    });
+    suggest(nearest(item, names))
+}
+
+fn nearest<'a>(item: &str, names: impl Iterator<Item = &'a str>) -> Vec<String> {
+    const LIKELY: f64 = 0.75;
+    let wanted: String =
+        item.to_lowercase().chars().filter(|c| !matches!(c, '*' | '?')).take(128).collect();
+    let score = |name: &str| {
+        let name = name.to_lowercase();
+        let contained = !wanted.is_empty() && name.contains(&wanted);
+        strsim::jaro_winkler(&wanted, &name) + f64::from(contained)
+    };
+    let mut scored: Vec<_> =
+        names.map(|name| (score(name), name)).filter(|(score, _)| *score >= LIKELY).collect();
+    scored.sort_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(b.1)));
+    scored.dedup();
+    scored.iter().take(MAX_SUGGESTIONS).map(|(_, name)| format!("{name:?}")).collect()
+}
+
+fn suggest(matches: Vec<String>) -> String {
+    match matches.is_empty() {
+        true => String::new(),
+        false => format!("did you mean {}? ", matches.join(", ")),
+    }
+}

@@ -1,0 +1,209 @@
+//! Checks selectors against the machine, and settles what each one means.
+
+use std::cell::OnceCell;
+use std::collections::{HashMap, HashSet};
+
+use super::rule::{self, Actions, Rule};
+use super::{Named, Selection, Selectors, near};
+use crate::namespace::{HIDDEN_X86_VECTORS, Interrupts, SOFTIRQ_NAMES};
+use crate::{Context, Error};
+
+impl Selectors {
+    /// Fails, with near matches, on a selector that matches nothing.
+    pub fn resolve(&self, interrupts: &Interrupts) -> Result<Selection, Error> {
+        let lists = [&self.hardirq, &self.thread, &self.softirq];
+        let [hardirq, thread, softirq] = match lists.iter().all(|list| list.is_empty()) {
+            true => lists.map(|_| vec!["all".to_owned()]),
+            false => lists.map(|list| rule::items(list)),
+        };
+        let machine = Machine::new(interrupts);
+        let mut selection = Selection { vectors: Some(Vec::new()), ..Selection::default() };
+        for item in &softirq {
+            selection.add_softirq(item)?;
+        }
+        for item in &thread {
+            selection.add_thread(item, hardirq.contains(item), &machine)?;
+        }
+        for item in &hardirq {
+            selection.add_hardirq(item, &machine)?;
+        }
+        selection.softirqs.sort_unstable();
+        selection.softirqs.dedup();
+        selection.named.sort();
+        selection.named.dedup();
+        Ok(selection)
+    }
+}
+
+impl Selection {
+    fn add_softirq(&mut self, item: &str) -> Result<(), Error> {
+        let upper = item.trim().to_uppercase();
+        let readings = match upper.as_str() {
+            "ALL" => vec![Actions::All],
+            _ => rule::number(&upper)
+                .map_or_else(|| rule::names(&upper), |n| vec![Actions::Index(n)]),
+        };
+        for actions in readings {
+            let rule = Rule { lines: None, actions };
+            let vectors = (0..).zip(SOFTIRQ_NAMES);
+            let hits = vectors.filter(|(vector, name)| rule.matches(None, Some(*vector), name));
+            let names: Vec<&str> = hits.map(|(_, name)| *name).collect();
+            if names.is_empty() {
+                continue;
+            }
+            if !rule.is_all() && !rule.is_glob() {
+                self.named.extend(names.iter().map(|name| unnumbered(Context::Softirq, name)));
+            }
+            self.softirqs.extend(names);
+            return Ok(());
+        }
+        Err(Error::usage(near::explain_softirq_miss(item)))
+    }
+
+    fn add_thread(
+        &mut self,
+        item: &str,
+        with_hardirq: bool,
+        machine: &Machine,
+    ) -> Result<(), Error> {
+        if item == "all" {
+            self.thread.push(Rule::ALL);
+            return Ok(());
+        }
+        let found = machine.find(item)?;
+        let threaded = |handler: &Named| machine.threading(handler);
+        if !with_hardirq && found.handlers.iter().all(|h| threaded(h) == Threading::No) {
+            return Err(Error::usage(format!(
+                "{item:?} has no threaded handler; select it with --hardirq or --irq"
+            )));
+        }
+        if !found.rule.is_glob() {
+            let sure = found.handlers.iter().filter(|handler| threaded(handler) == Threading::Yes);
+            self.named.extend(sure.map(|h| Named { context: Context::Thread, ..h.clone() }));
+        }
+        self.thread.extend(found.handler_rules());
+        Ok(())
+    }
+
+    fn add_hardirq(&mut self, item: &str, machine: &Machine) -> Result<(), Error> {
+        if item == "all" {
+            self.hardirq.push(Rule::ALL);
+            self.vectors = None;
+            return Ok(());
+        }
+        let found = machine.find(item)?;
+        let left_out = found.handlers.iter().find(|handler| {
+            !self.matches(Context::Thread, handler.irq, handler.action, &handler.name)
+                && matches!(machine.threading(handler), Threading::Yes | Threading::Perhaps)
+        });
+        if let Some(handler) = left_out {
+            self.warnings.push(format!(
+                "{:?} runs threaded, and --hardirq leaves its thread out; --irq={} includes it",
+                handler.name,
+                item.escape_debug()
+            ));
+        }
+        self.hardirq.extend(found.handler_rules());
+        if let Some(labels) = &mut self.vectors {
+            labels.extend(found.vectors.iter().map(|vector| vector.name.clone()));
+        }
+        if !found.rule.is_glob() {
+            self.named.extend(found.handlers.into_iter().chain(found.vectors));
+        }
+        Ok(())
+    }
+}
+
+fn unnumbered(context: Context, name: &str) -> Named {
+    Named { context, irq: None, action: None, name: name.into() }
+}
+
+/// What one selector matches now.
+struct Found {
+    rule: Rule,
+    handlers: Vec<Named>,
+    vectors: Vec<Named>,
+}
+
+impl Found {
+    fn handler_rules(&self) -> Vec<Rule> {
+        if self.handlers.is_empty() && !self.rule.is_glob() {
+            return Vec::new();
+        }
+        let long =
+            self.handlers.iter().filter_map(|handler| self.rule.for_long_name(&handler.name));
+        long.chain([self.rule.clone()]).collect()
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Threading {
+    No,
+    Yes,
+    /// A thread belongs to this action or to another of the same name.
+    Perhaps,
+    /// Kernel threads can't be seen from here.
+    Unknown,
+}
+
+struct Machine<'a> {
+    interrupts: &'a Interrupts,
+    handlers: Vec<Named>,
+    vectors: Vec<Named>,
+    /// By line and action. It takes a scan of all processes, which the default selection skips.
+    threads: OnceCell<Option<HashMap<(u32, u32), Threading>>>,
+}
+
+impl<'a> Machine<'a> {
+    fn new(interrupts: &'a Interrupts) -> Self {
+        let handlers = interrupts.rows.iter().flat_map(|row| {
+            (0..).zip(&row.actions).map(|(index, name)| Named {
+                context: Context::Hardirq,
+                irq: row.irq,
+                action: Some(index),
+                name: name.clone(),
+            })
+        });
+        let shown = interrupts.rows.iter().filter(|row| row.irq.is_none() && row.measurable());
+        let mut labels: HashSet<&str> = shown.map(|row| row.label.as_str()).collect();
+        if interrupts.is_x86() {
+            labels.extend(HIDDEN_X86_VECTORS);
+        }
+        Self {
+            interrupts,
+            handlers: handlers.collect(),
+            vectors: labels.into_iter().map(|label| unnumbered(Context::Vector, label)).collect(),
+            threads: OnceCell::new(),
+        }
+    }
+
+    /// Takes the first reading of `item` that matches anything.
+    fn find(&self, item: &str) -> Result<Found, Error> {
+        let readings = Rule::readings(item).into_iter().chain(Rule::readings(item.trim()));
+        let mut found = readings.map(|rule| {
+            let hits = |contexts: &[Named]| {
+                let hits = contexts.iter().filter(|c| rule.matches(c.irq, c.action, &c.name));
+                hits.cloned().collect()
+            };
+            Found { handlers: hits(&self.handlers), vectors: hits(&self.vectors), rule }
+        });
+        found
+            .find(|found| !found.handlers.is_empty() || !found.vectors.is_empty())
+            .ok_or_else(|| Error::usage(near::explain_miss(item.trim(), self.interrupts)))
+    }
+
+    fn threading(&self, handler: &Named) -> Threading {
+        let threads = self.threads.get_or_init(|| {
+            let mut by_action = HashMap::new();
+            for thread in self.interrupts.threads()? {
+                let sure = thread.actions.len() == 1;
+                let threading = if sure { Threading::Yes } else { Threading::Perhaps };
+                by_action.extend(thread.actions.iter().map(|&a| ((thread.irq, a), threading)));
+            }
+            Some(by_action)
+        });
+        let Some(threads) = threads else { return Threading::Unknown };
+        let thread = handler.irq.zip(handler.action).and_then(|key| threads.get(&key));
+        thread.copied().unwrap_or(Threading::No)
+    }
+}

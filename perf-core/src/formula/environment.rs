@@ -1,0 +1,108 @@
+use std::path::Path;
+
+use super::{event_text, literals};
+
+/// What formulas may ask about the machine that they count on.
+pub trait Environment {
+    /// Whether `event` is a valid event string here, and if not, why.
+    fn check_event(&self, event: &str) -> Result<(), String>;
+
+    /// The vendor's metric of this name.
+    fn vendor_metric(&self, _name: &str) -> Option<VendorMetric> {
+        None
+    }
+
+    /// The value of `#name`, with `name` in lower case. By default it is this machine's.
+    fn literal(&self, name: &str) -> Option<f64> {
+        literals::read(Path::new("/"), name)
+    }
+
+    /// How many counters are added up to give `event`, as with an uncore PMU's instances.
+    fn source_count(&self, _event: &str) -> Option<usize> {
+        None
+    }
+
+    /// Whether the processor is the one that `strcmp_cpuid_str(cpuid)` names.
+    fn is_cpuid(&self, _cpuid: &str) -> Option<bool> {
+        None
+    }
+}
+
+/// A metric from a vendor's table.
+#[derive(Clone, Debug)]
+pub struct VendorMetric {
+    pub(super) expression: String,
+    pub(super) scale: f64,
+    pub(super) unit: Option<String>,
+}
+
+impl VendorMetric {
+    /// Takes the table's `MetricExpr`, and its `ScaleUnit`, such as `100%` or `1e-6MB/s`.
+    pub fn new(expression: &str, scale_unit: Option<&str>) -> Self {
+        let text = scale_unit.unwrap_or_default().trim();
+        let numeric = text.find(|c| !"0123456789.eE+-".contains(c)).unwrap_or(text.len());
+        let (scale, unit) = (1..=numeric.min(32))
+            .rev()
+            .find_map(|end| Some((text[..end].parse().ok()?, text[end..].trim())))
+            .unwrap_or((1.0, text));
+        let unit = (!unit.is_empty()).then(|| unit.to_owned());
+        Self { expression: expression.to_owned(), scale, unit }
+    }
+}
+
+/// The environment of a run that is over: only the events that it counted exist, and only the
+/// facts that it kept about its machine are known.
+#[derive(Clone, Debug, Default)]
+pub struct StoredRun {
+    events: Vec<String>,
+    literals: Vec<(String, f64)>,
+    metrics: Vec<(String, VendorMetric)>,
+}
+
+impl StoredRun {
+    /// A run that counted the events of these names.
+    pub fn new(events: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { events: events.into_iter().map(Into::into).collect(), ..Self::default() }
+    }
+
+    /// Gives `#name` its value. The others are undefined.
+    pub fn with_literal(mut self, name: &str, value: f64) -> Self {
+        self.literals.push((name.to_ascii_lowercase(), value));
+        self
+    }
+
+    /// Makes a vendor's metric known.
+    pub fn with_vendor_metric(mut self, name: &str, metric: VendorMetric) -> Self {
+        self.metrics.push((name.to_owned(), metric));
+        self
+    }
+}
+
+impl Environment for StoredRun {
+    fn check_event(&self, event: &str) -> Result<(), String> {
+        let name = event_text::name(event);
+        let user_only = event_text::user_only(name);
+        let matches = |it: &String| event_text::same(it, name) || event_text::same(it, &user_only);
+        match self.events.iter().any(matches) {
+            true => Ok(()),
+            false => Err(not_counted(&self.events)),
+        }
+    }
+
+    fn vendor_metric(&self, name: &str) -> Option<VendorMetric> {
+        let found = self.metrics.iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
+        found.map(|(_, metric)| metric.clone())
+    }
+
+    fn literal(&self, name: &str) -> Option<f64> {
+        self.literals.iter().find(|(known, _)| known == name).map(|&(_, value)| value)
+    }
+}
+
+pub(super) fn not_counted(counted: &[impl AsRef<str>]) -> String {
+    let names: Vec<&str> = counted.iter().map(AsRef::as_ref).collect();
+    match names.is_empty() {
+        true => "the run counted no events".to_owned(),
+        false => format!("the run counted only {}", names.join(", ")),
+    }
+}

@@ -1,8 +1,12 @@
 //! The `perf-irq` command.
 
 mod doctor;
+mod exit;
 mod explain;
 mod list;
+mod logger;
+mod manual;
+mod output;
 mod record;
 mod report;
 mod script;
@@ -11,36 +15,93 @@ mod stat;
 mod top;
 mod trace;
 
+use std::ffi::OsString;
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
+/// Count and sample Linux perf events inside interrupt contexts
+///
+/// Examples:
+///   perf-irq stat sleep 5                           what every interrupt cost
+///   perf-irq stat --irq='nvme*' -e cycles sleep 5   one device's cycles
+///   perf-irq top                                    watch them live
 #[derive(Parser)]
-#[command(name = "perf-irq", version)]
-enum Command {
-    Stat(stat::Args),
-    List(list::Args),
-    Explain(explain::Args),
-    Doctor(doctor::Args),
-    Top(top::Args),
-    Trace(trace::Args),
-    Serve(serve::Args),
-    Record(record::Args),
-    Report(report::Args),
-    Script(script::Args),
+#[command(name = "perf-irq", version, verbatim_doc_comment, args_override_self = true)]
+#[command(max_term_width = 100)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+
+    /// Say what is being done; twice adds the BPF programs' own diagnostics
+    #[arg(short, long, global = true, action = clap::ArgAction::Count, display_order = 900)]
+    verbose: u8,
 }
 
-fn main() -> anyhow::Result<ExitCode> {
-    match Command::parse() {
-        Command::Stat(args) => stat::run(args),
-        Command::List(args) => list::run(args),
-        Command::Explain(args) => explain::run(args),
-        Command::Doctor(args) => doctor::run(args),
-        Command::Top(args) => top::run(args),
-        Command::Trace(args) => trace::run(args),
-        Command::Serve(args) => serve::run(args),
-        Command::Record(args) => record::run(args),
-        Command::Report(args) => report::run(args),
-        Command::Script(args) => script::run(args),
+#[derive(Subcommand)]
+enum Command {
+    Stat(Box<stat::Args>),
+    List(Box<list::Args>),
+    Explain(Box<explain::Args>),
+    Doctor(Box<doctor::Args>),
+    Top(Box<top::Args>),
+    Trace(Box<trace::Args>),
+    Serve(Box<serve::Args>),
+    Record(Box<record::Args>),
+    Report(Box<report::Args>),
+    Script(Box<script::Args>),
+    Completions(manual::CompletionsArgs),
+    #[command(hide = true)]
+    Man(manual::ManArgs),
+}
+
+fn main() -> ExitCode {
+    let cli = parse(std::env::args_os().collect()).unwrap_or_else(|error| error.exit());
+    logger::install(cli.verbose);
+    run(cli.command).unwrap_or_else(|error| exit::report(&error))
+}
+
+fn run(command: Command) -> anyhow::Result<ExitCode> {
+    match command {
+        Command::Stat(args) => stat::run(*args),
+        Command::List(args) => list::run(*args),
+        Command::Explain(args) => explain::run(*args),
+        Command::Doctor(args) => doctor::run(*args),
+        Command::Top(args) => top::run(*args),
+        Command::Trace(args) => trace::run(*args),
+        Command::Serve(args) => serve::run(*args),
+        Command::Record(args) => record::run(*args),
+        Command::Report(args) => report::run(*args),
+        Command::Script(args) => script::run(*args),
+        Command::Completions(args) => manual::completions(args, Cli::command()),
+        Command::Man(args) => manual::man_pages(args, Cli::command()),
+    }
+}
+
+/// perf takes `stat -e cycles record CMD` for `stat record -e cycles CMD`, so a workload that
+/// starts with one of the command's own subcommands, with no `--` before it, is read that way.
+fn parse(mut words: Vec<OsString>) -> Result<Cli, clap::Error> {
+    let mut cli = Cli::command();
+    let mut matches = cli.try_get_matches_from_mut(&words)?;
+    if let Some((name, options)) = matches.subcommand()
+        && let Ok(Some(workload)) = options.try_get_raw("workload")
+        && let start = words.len() - workload.len()
+        && words[start - 1] != "--"
+        && cli.find_subcommand(name).is_some_and(|c| c.find_subcommand(&words[start]).is_some())
+        && let Some(command) = words.iter().skip(1).position(|word| word == name)
+    {
+        words[command + 2..=start].rotate_right(1);
+        matches = cli.try_get_matches_from_mut(&words)?;
+    }
+    Cli::from_arg_matches(&matches)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_two_options_clash() {
+        Cli::command().debug_assert();
     }
 }

@@ -81,6 +81,6 @@ impl Machine {
         let ipi = row.label.strip_prefix("IPI").is_some_and(|index| index.parse::<u32>().is_ok());
         let traced = (self.x86 && X86_VECTORS.contains(&row.label.as_str()))
             || (ipi && row.counts.len() == self.cpus);
-        (!traced).then(|| "the kernel has no entry and exit tracepoints for it".into())
+        (!traced).then(|| "it has no tracepoints".into())
     }
 }

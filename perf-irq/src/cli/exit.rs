@@ -1,0 +1,68 @@
+//! Exit statuses, and what is said on stderr.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use crate::output::escape;
+
+/// The machine can't do it.
+const MACHINE: u8 = 1;
+/// Bad usage or bad input; nothing was started or overwritten.
+const USAGE: u8 = 2;
+/// A `--budget` was exceeded.
+pub const OVER_BUDGET: u8 = 3;
+
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+struct Failure {
+    status: u8,
+    message: String,
+}
+
+/// An error that makes the command exit with status 2.
+pub fn usage(message: impl Display) -> anyhow::Error {
+    with_status(USAGE, message)
+}
+
+pub fn with_status(status: u8, message: impl Display) -> anyhow::Error {
+    Failure { status, message: format!("{message:#}") }.into()
+}
+
+pub fn warn(message: impl Display) {
+    say("warning", message);
+}
+
+/// Writes `perf-irq: KIND: MESSAGE` to stderr. Unlike `eprintln!`, it survives a closed pipe.
+pub fn say(kind: &str, message: impl Display) {
+    let line = format!("perf-irq: {kind}: {}\n", escape::lines(&message.to_string()));
+    let _ = io::stderr().write_all(line.as_bytes());
+}
+
+pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error.chain().any(|cause| {
+        let csv = || match cause.downcast_ref::<csv::Error>()?.kind() {
+            csv::ErrorKind::Io(error) => Some(error.kind()),
+            _ => None,
+        };
+        let json = || cause.downcast_ref::<serde_json::Error>()?.io_error_kind();
+        let kind = cause.downcast_ref::<io::Error>().map(io::Error::kind);
+        kind.or_else(json).or_else(csv) == Some(io::ErrorKind::BrokenPipe)
+    })
+}
+
+/// Prints the error and picks its status. A reader that has seen enough is no failure.
+pub fn report(error: &anyhow::Error) -> ExitCode {
+    if is_closed_pipe(error) {
+        return ExitCode::SUCCESS;
+    }
+    say("error", format_args!("{error:#}"));
+    ExitCode::from(error.chain().find_map(status_of).unwrap_or(MACHINE))
+}
+
+fn status_of(cause: &(dyn std::error::Error + 'static)) -> Option<u8> {
+    if let Some(error) = cause.downcast_ref::<perf_irq::Error>() {
+        return (error.kind() == perf_irq::ErrorKind::Usage).then_some(USAGE);
+    }
+    cause.downcast_ref::<Failure>().map(|failure| failure.status)
+}

@@ -1,0 +1,216 @@
+//! `perf-irq list irqs`.
+
+use std::io::Write;
+use std::path::Path;
+
+use perf_irq::namespace::{Affinity, InterruptRow, Interrupts, IrqThread, SoftirqRow, Softirqs};
+use serde::Serialize;
+
+use super::{Args, Pattern};
+use crate::exit;
+use crate::output::{Align, Format, Output, Table, escape, number};
+
+#[derive(Serialize)]
+struct Listing<'a> {
+    cpus: &'a [u32],
+    irqs: Vec<Entry<'a>>,
+    /// The interrupts of the listed rows, each counted once.
+    total: u64,
+    softirq_cpus: &'a [u32],
+    softirqs: Vec<Softirq<'a>>,
+}
+
+#[derive(Serialize)]
+struct Entry<'a> {
+    label: &'a str,
+    irq: Option<u32>,
+    actions: &'a [String],
+    counts: &'a [u64],
+    measurable: bool,
+    reason: Option<&'a str>,
+    total: Option<u64>,
+    overlaps: Option<&'a str>,
+    description: &'a str,
+    affinity: Option<String>,
+    effective_affinity: Option<String>,
+    threads: Option<Vec<Thread<'a>>>,
+}
+
+#[derive(Serialize)]
+struct Thread<'a> {
+    pid: u32,
+    comm: &'a str,
+    actions: &'a [u32],
+}
+
+#[derive(Serialize)]
+struct Softirq<'a> {
+    vector: usize,
+    name: &'a str,
+    counts: &'a [u64],
+    total: u64,
+}
+
+pub fn write(out: &mut impl Write, args: &Args, pattern: &Pattern) -> anyhow::Result<()> {
+    let root = args.root.as_deref().unwrap_or(Path::new("/"));
+    let interrupts = Interrupts::read(root)?;
+    let threads = interrupts.threads();
+    let softirqs = root.join("proc/softirqs").exists().then(|| Softirqs::read(root));
+    let softirqs = softirqs.and_then(|read| read.map_err(exit::warn).ok()).unwrap_or_default();
+
+    let rows = interrupts.rows.iter().filter(|row| is_wanted(row, pattern));
+    let irqs: Vec<_> = rows.map(|row| Entry::new(row, &interrupts, threads.as_deref())).collect();
+    let counted_once = irqs.iter().filter(|entry| entry.overlaps.is_none());
+    let vectors = softirqs.rows.iter().enumerate().filter(|(_, row)| pattern.matches(&row.name));
+    let listing = Listing {
+        cpus: &interrupts.cpus,
+        total: counted_once.filter_map(|entry| entry.total).fold(0, u64::saturating_add),
+        irqs,
+        softirq_cpus: &softirqs.cpus,
+        softirqs: vectors.map(|(vector, row)| Softirq::new(vector, row)).collect(),
+    };
+    match args.format {
+        Format::Text => listing.write_text(out)?,
+        Format::Json => escape::json_line(out, &listing)?,
+        Format::Csv => listing.write_csv(out)?,
+    }
+    Ok(())
+}
+
+/// A number asks for that line, and not for every name that holds the digits.
+fn is_wanted(row: &InterruptRow, pattern: &Pattern) -> bool {
+    match pattern.text.parse::<u32>() {
+        Ok(irq) => row.irq == Some(irq),
+        Err(_) => {
+            let mut names = row.actions.iter().chain([&row.label, &row.description]);
+            names.any(|name| pattern.matches(name))
+        }
+    }
+}
+
+impl<'a> Entry<'a> {
+    fn new(row: &'a InterruptRow, all: &Interrupts, threads: Option<&'a [IrqThread]>) -> Self {
+        let affinity = row.irq.map_or_else(Affinity::default, |irq| all.affinity(irq));
+        let own_threads = |threads: &'a [IrqThread]| {
+            let own = threads.iter().filter(|thread| Some(thread.irq) == row.irq);
+            own.map(|t| Thread { pid: t.pid, comm: &t.comm, actions: &t.actions }).collect()
+        };
+        Self {
+            label: &row.label,
+            irq: row.irq,
+            actions: &row.actions,
+            counts: &row.counts,
+            measurable: row.measurable(),
+            reason: row.unmeasurable.as_deref(),
+            total: (!row.counts.is_empty()).then(|| row.total()),
+            overlaps: row.overlaps.as_deref(),
+            description: &row.description,
+            affinity: affinity.allowed,
+            effective_affinity: affinity.effective,
+            threads: threads.map(own_threads),
+        }
+    }
+
+    /// Each action with its index, or one item for a row that has none.
+    fn lines(&self) -> Vec<(Option<u32>, &str)> {
+        match self.actions {
+            [] => vec![(None, if self.irq.is_some() { "" } else { self.description })],
+            actions => (0..).map(Some).zip(actions.iter().map(String::as_str)).collect(),
+        }
+    }
+
+    /// A question mark follows a thread that could be another action's.
+    fn thread_pids(&self, action: Option<u32>) -> String {
+        let threads = self.threads.iter().flatten();
+        let own = threads.filter(|thread| action.is_some_and(|a| thread.actions.contains(&a)));
+        let pids = own.map(|t| format!("{}{}", t.pid, if t.actions.len() > 1 { "?" } else { "" }));
+        pids.collect::<Vec<_>>().join(" ")
+    }
+
+    fn affinity_text(&self) -> String {
+        match (&self.affinity, &self.effective_affinity) {
+            (Some(allowed), Some(used)) if allowed != used => format!("{used} of {allowed}"),
+            (allowed, used) => allowed.clone().or(used.clone()).unwrap_or_default(),
+        }
+    }
+}
+
+impl<'a> Softirq<'a> {
+    fn new(vector: usize, row: &'a SoftirqRow) -> Self {
+        Self { vector, name: &row.name, counts: &row.counts, total: row.total() }
+    }
+}
+
+impl Listing<'_> {
+    fn write_text(&self, out: &mut impl Write) -> std::io::Result<()> {
+        let columns = Output::stdout().columns();
+        if !self.irqs.is_empty() {
+            self.irq_table().write(out, columns)?;
+        }
+        if !self.softirqs.is_empty() {
+            let mut table = Table::new([
+                ("softirq", Align::Left),
+                ("name", Align::Left),
+                ("count", Align::Right),
+            ]);
+            for row in &self.softirqs {
+                table.row([&row.vector.to_string(), row.name, &number::count(row.total)]);
+            }
+            out.write_all(if self.irqs.is_empty() { b"" } else { b"\n" })?;
+            table.write(out, columns)?;
+        }
+        Ok(())
+    }
+
+    fn irq_table(&self) -> Table {
+        let mut table = Table::new([
+            ("irq", Align::Left),
+            ("name", Align::Elastic),
+            ("count", Align::Right),
+            ("affinity", Align::Elastic),
+            ("thread", Align::Left),
+            ("measurable", Align::Left),
+        ]);
+        for entry in &self.irqs {
+            for (action, name) in entry.lines() {
+                // The count and the affinity belong to the line.
+                let of_line = |text| if action.unwrap_or(0) == 0 { text } else { String::new() };
+                table.row([
+                    action.map_or(entry.label.into(), |index| format!("{}:{index}", entry.label)),
+                    name.into(),
+                    of_line(number::or_missing(entry.total, number::count)),
+                    of_line(entry.affinity_text()),
+                    entry.thread_pids(action),
+                    entry.reason.map_or("yes".into(), |reason| format!("no: {reason}")),
+                ]);
+            }
+        }
+        table.rule();
+        table.row(["total", "", &number::count(self.total)]);
+        table
+    }
+
+    fn write_csv(&self, out: &mut impl Write) -> csv::Result<()> {
+        let mut csv = csv::Writer::from_writer(out);
+        let header =
+            "label,irq,action,name,count,affinity,effective_affinity,threads,measurable,reason";
+        csv.write_record(header.split(','))?;
+        for entry in &self.irqs {
+            for (action, name) in entry.lines() {
+                csv.serialize((
+                    escape::csv(entry.label),
+                    entry.irq,
+                    action,
+                    escape::csv(name),
+                    entry.total.filter(|_| action.unwrap_or(0) == 0),
+                    entry.affinity.as_deref().map(escape::csv),
+                    entry.effective_affinity.as_deref().map(escape::csv),
+                    entry.thread_pids(action),
+                    entry.measurable,
+                    entry.reason.map(escape::csv),
+                ))?;
+            }
+        }
+        Ok(csv.flush()?)
+    }
+}

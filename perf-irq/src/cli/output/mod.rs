@@ -1,0 +1,20 @@
+//! What every command needs to print: safe text, numbers, tables, and somewhere to put them.
+
+pub mod escape;
+mod file;
+pub mod number;
+mod sink;
+mod table;
+
+pub use file::{create_data_file, create_file};
+pub use sink::Output;
+pub use table::{Align, Table, width};
+
+/// The formats that most commands offer.
+#[derive(clap::ValueEnum, Clone, Copy, Debug, Default, PartialEq)]
+pub enum Format {
+    #[default]
+    Text,
+    Json,
+    Csv,
+}

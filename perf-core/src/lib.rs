@@ -1,8 +1,35 @@
 //! Linux perf events, with no notion of interrupts.
+//!
+//! Events are written as for `perf stat -e`. An [`EventList`] turns such text into the
+//! [`Attr`] that the kernel wants, and [`OpenOptions`] opens a [`Counter`] for a CPU, a task or a
+//! cgroup.
 
+mod attr;
+mod counter;
 #[cfg(feature = "data")]
 pub mod data;
+mod error;
+mod event;
 pub mod formula;
 pub mod sampling;
+mod suggest;
 #[cfg(feature = "symbols")]
 pub mod symbols;
+mod system;
+mod workload;
+
+pub use attr::Attr;
+pub use counter::{Counter, OpenError, OpenErrorKind, OpenOptions, Reading};
+pub use error::{Error, ErrorKind};
+pub use event::{Event, EventClass, EventList, EventParser, Group, Instance, Tool};
+pub use system::{CpuSet, Root};
+pub use workload::{Exit, StartError, Workload};
+
+/// What only this project's own crates need. It may change in any release.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::counter::syscalls::{IoctlArg, Syscalls, with_syscalls};
+    pub use crate::suggest::{did_you_mean, near_matches};
+    pub use crate::system::{cgroup_dir, reserve_descriptors, threads_of, tracefs};
+    pub use crate::workload::remember_signals;
+}

@@ -1,0 +1,13 @@
+//! What /proc and /sys say about the machine.
+
+mod cpu_set;
+mod limits;
+mod mounts;
+mod root;
+
+pub use cpu_set::CpuSet;
+pub use limits::reserve_descriptors;
+pub(crate) use limits::{original_descriptor_limit, raise_descriptor_limit};
+pub use mounts::{cgroup_dir, tracefs};
+pub use root::{Root, threads_of};
+pub(crate) use root::{file_names, read_trimmed};

@@ -1,1 +1,24 @@
-//! Ring buffers and the records in them.
+//! Sampling: the kernel's ring buffer, and the records that rings and perf.data files hold.
+//!
+//! This module serves the perf-irq crates and is outside the compatibility promise.
+#![doc(hidden)]
+
+pub mod abi;
+mod bytes;
+pub mod encode;
+mod layout;
+mod record;
+#[allow(unsafe_code)]
+mod ring;
+mod sample;
+mod stat;
+
+pub use bytes::{Cursor, Malformed, Words};
+pub use layout::Layout;
+pub use record::{Comm, Ksymbol, Mmap, RawRecord, Record, Task, Throttle};
+pub use ring::Ring;
+pub use sample::{CpuMode, ReadValue, ReadValues, Sample, SampleId};
+pub use stat::{EventUpdate, Stat, StatConfig, StatRound};
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,172 @@
+//! The memory-mapped ring that the kernel writes an event's records into.
+
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::ptr::NonNull;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
+
+use super::RawRecord;
+
+/// Offsets in `perf_event_mmap_page`.
+const DATA_HEAD: usize = 1024;
+const DATA_TAIL: usize = 1032;
+
+/// One event's ring. Poll it through [`AsFd`].
+#[derive(Debug)]
+pub struct Ring {
+    fd: OwnedFd,
+    base: NonNull<u8>,
+    page_size: usize,
+    size: usize,
+    writable: bool,
+    /// Where the next unread record starts.
+    position: u64,
+    /// The kernel's head when it was last looked at.
+    head: u64,
+    /// Holds a record that wraps around the end.
+    joined: Vec<u8>,
+}
+
+// SAFETY: the mapping belongs to this value alone and is tied to no thread.
+unsafe impl Send for Ring {}
+// SAFETY: no method that takes `&self` writes to the mapping or lends any of it out.
+unsafe impl Sync for Ring {}
+
+impl Ring {
+    /// Maps `pages` data pages, a power of two. When they are full, the kernel drops new records
+    /// and later says how many.
+    pub fn new(event: BorrowedFd<'_>, pages: usize) -> io::Result<Self> {
+        Self::map(event, pages, true)
+    }
+
+    /// Maps a ring in which the kernel overwrites what is oldest. The reader can't hold the
+    /// kernel back, so every record is copied, and those overtaken meanwhile are skipped.
+    pub fn overwriting(event: BorrowedFd<'_>, pages: usize) -> io::Result<Self> {
+        Self::map(event, pages, false)
+    }
+
+    fn map(event: BorrowedFd<'_>, pages: usize, writable: bool) -> io::Result<Self> {
+        let page_size = rustix::param::page_size();
+        let size = pages.checked_mul(page_size).filter(|size| size.is_power_of_two());
+        let size = size.ok_or_else(|| {
+            io::Error::new(io::ErrorKind::InvalidInput, "a ring's pages must be a power of two")
+        })?;
+        let fd = event.try_clone_to_owned()?;
+        let protection =
+            ProtFlags::READ | if writable { ProtFlags::WRITE } else { ProtFlags::empty() };
+        // SAFETY: the kernel picks the address, so no existing memory is affected.
+        let base = unsafe {
+            mmap(std::ptr::null_mut(), page_size + size, protection, MapFlags::SHARED, &fd, 0)?
+        };
+        let base = NonNull::new(base.cast()).ok_or(io::ErrorKind::OutOfMemory)?;
+        Ok(Self { fd, base, page_size, size, writable, position: 0, head: 0, joined: Vec::new() })
+    }
+
+    /// Makes another event of the same CPU (or task) write into this ring.
+    pub fn redirect(&self, event: BorrowedFd<'_>) -> io::Result<()> {
+        // SAFETY: both descriptors are open, and the request takes its argument by value.
+        let status = unsafe {
+            perf_event_open_sys::ioctls::SET_OUTPUT(event.as_raw_fd(), self.fd.as_raw_fd())
+        };
+        if status < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+    }
+
+    /// The next record, if there is one. Its space goes back to the kernel at a later call.
+    pub fn next_record(&mut self) -> Option<RawRecord<'_>> {
+        if self.position == self.head {
+            self.refresh();
+        }
+        self.next_seen()
+    }
+
+    /// Visits the records that are there now, and none that arrive meanwhile.
+    pub fn drain<E>(
+        &mut self,
+        mut visit: impl FnMut(RawRecord<'_>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        self.refresh();
+        while let Some(record) = self.next_seen() {
+            visit(record)?;
+        }
+        self.release();
+        Ok(())
+    }
+
+    fn control(&self, offset: usize) -> &AtomicU64 {
+        // SAFETY: the offset is an aligned word of the control page, which is mapped as long as
+        // `self` lives. A read-only page only ever gets relaxed loads.
+        unsafe { AtomicU64::from_ptr(self.base.add(offset).cast().as_ptr()) }
+    }
+
+    fn kernel_head(&self) -> u64 {
+        let head = self.control(DATA_HEAD).load(Ordering::Relaxed);
+        std::sync::atomic::fence(Ordering::Acquire);
+        head
+    }
+
+    fn release(&mut self) {
+        if self.writable {
+            self.control(DATA_TAIL).store(self.position, Ordering::Release);
+        }
+    }
+
+    fn refresh(&mut self) {
+        self.release();
+        self.head = self.kernel_head();
+    }
+
+    fn next_seen(&mut self) -> Option<RawRecord<'_>> {
+        let unread = self.head.wrapping_sub(self.position);
+        if unread == 0 {
+            return None;
+        }
+        let start = self.position as usize & (self.size - 1);
+        // SAFETY: records are word-aligned, so the header's size field lies inside the data pages.
+        let len =
+            unsafe { self.base.add(self.page_size + start + 6).cast::<u16>().read_volatile() };
+        let len = usize::from(len);
+        if len < 8 || len % 8 != 0 || len as u64 > unread || unread > self.size as u64 {
+            self.position = self.head;
+            return None;
+        }
+        let position = self.position;
+        self.position = position.wrapping_add(len as u64);
+        let before_end = len.min(self.size - start);
+        // SAFETY: the data pages follow the control page.
+        let data = unsafe { self.base.add(self.page_size).as_ptr() };
+        if self.writable && before_end == len {
+            // SAFETY: the range is inside the data pages, and the kernel leaves it alone until
+            // `release`, which needs `self` and so ends this borrow.
+            let bytes = unsafe { std::slice::from_raw_parts(data.add(start), len) };
+            return RawRecord::first_in(bytes).ok();
+        }
+        self.joined.resize(len, 0);
+        let (first, second) = self.joined.split_at_mut(before_end);
+        // SAFETY: both sources are inside the data pages, since `len` is at most their size.
+        unsafe {
+            data.add(start).copy_to_nonoverlapping(first.as_mut_ptr(), first.len());
+            data.copy_to_nonoverlapping(second.as_mut_ptr(), second.len());
+        }
+        std::sync::atomic::fence(Ordering::Acquire);
+        if self.kernel_head().wrapping_sub(position) > self.size as u64 {
+            self.position = self.head;
+            return None;
+        }
+        RawRecord::first_in(&self.joined).ok()
+    }
+}
+
+impl AsFd for Ring {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.fd.as_fd()
+    }
+}
+
+impl Drop for Ring {
+    fn drop(&mut self) {
+        // SAFETY: this is the range that `map` mapped, and nothing borrows from it any more.
+        let _ = unsafe { munmap(self.base.as_ptr().cast(), self.page_size + self.size) };
+    }
+}

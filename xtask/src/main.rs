@@ -2,14 +2,13 @@
 
 mod bench;
 mod build_ebpf;
-// Until every task that uses them has landed.
-#[allow(dead_code)]
 mod cache;
+mod lab;
 mod run;
-#[allow(dead_code)]
 mod rust_src;
-#[allow(dead_code)]
 mod shell;
+mod tally;
+mod test;
 
 use std::process::ExitCode;
 
@@ -21,6 +20,10 @@ use clap::Parser;
 enum Task {
     /// Build perf-irq and run it as root
     Run(run::Args),
+    /// Run all tests, the guests' included
+    Test(test::Args),
+    /// Test on real kernels under QEMU, or run a command there
+    Lab(lab::Args),
     /// Regenerate the committed BPF object
     BuildEbpf(build_ebpf::Args),
     /// Measure what perf-irq costs
@@ -30,6 +33,8 @@ enum Task {
 fn main() -> ExitCode {
     let result = match Task::parse() {
         Task::Run(args) => run::run(args),
+        Task::Test(args) => test::run(args),
+        Task::Lab(args) => lab::run(args),
         Task::BuildEbpf(args) => build_ebpf::run(args),
         Task::Bench(args) => bench::run(args),
     };

@@ -116,3 +116,20 @@ pub fn build_perf_irq(profile: &str) -> Result<PathBuf> {
     let built = build(cargo().args(["build", "--bin", "perf-irq", "--profile", profile]))?;
     Ok(built.into_iter().next().context("cargo built no perf-irq")?.path)
 }
+
+/// The regular files below `dir`, sorted, without what tools leave in a source tree.
+pub fn files_under(dir: &Path) -> Result<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    for entry in dir.read_dir().with_context(|| format!("can't list {}", dir.display()))? {
+        let entry = entry?;
+        let (name, kind) = (entry.file_name(), entry.file_type()?);
+        let is_output = name == "target" || name.as_encoded_bytes().starts_with(b".");
+        if kind.is_dir() && !is_output {
+            files.extend(files_under(&entry.path())?);
+        } else if kind.is_file() {
+            files.push(entry.path());
+        }
+    }
+    files.sort();
+    Ok(files)
+}

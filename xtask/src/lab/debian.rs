@@ -1,0 +1,70 @@
+//! Unpacks Debian packages of either architecture. It needs no root and installs nothing.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use tempfile::TempDir;
+
+use super::Unavailable;
+use super::guest::Arch;
+use crate::cache;
+use crate::shell::Checked;
+
+/// An apt with this machine's sources and a state of its own.
+pub struct Apt {
+    state: TempDir,
+}
+
+impl Apt {
+    /// Fetches fresh package lists, since old kernels vanish from the archive.
+    pub fn new(arch: Arch) -> Result<Self> {
+        let state = tempfile::Builder::new().prefix("apt-").tempdir_in(cache::dir()?)?;
+        let (dir, arch) = (state.path().display(), arch.debian());
+        fs::create_dir_all(state.path().join("lists/partial"))?;
+        fs::write(state.path().join("status"), "")?;
+        let settings = format!(
+            r#"#clear APT::Update::Pre-Invoke; #clear APT::Update::Post-Invoke;
+            #clear APT::Update::Post-Invoke-Success; #clear APT::Architectures;
+            APT::Architecture "{arch}"; APT::Architectures {{ "{arch}"; }};
+            Dir::State "{dir}"; Dir::State::status "{dir}/status";
+            Dir::Cache "{dir}"; Dir::Cache::pkgcache "pkgcache.bin";
+            Acquire::Languages "none"; Acquire::Retries "3";"#
+        );
+        fs::write(state.path().join("apt.conf"), settings)?;
+        let apt = Self { state };
+        // A source that we don't need may fail. One that we do need shows as a missing package.
+        if let Err(error) = apt.command("apt-get").arg("update").read() {
+            eprintln!("warning: {error}");
+        }
+        Ok(apt)
+    }
+
+    fn command(&self, program: &str) -> Command {
+        let mut command = Command::new(program);
+        command.env("LC_ALL", "C").arg("-c").arg(self.state.path().join("apt.conf"));
+        command
+    }
+
+    /// The first dependency of `package` whose name starts with `prefix`.
+    pub fn dependency(&self, package: &str, prefix: &str) -> Result<String> {
+        let unavailable = || Unavailable(format!("apt has no {package}; Debian 12 does"));
+        let list = self.command("apt-cache").args(["depends", package]).read();
+        let list = list.with_context(unavailable)?;
+        let mut names = list.lines().filter_map(|line| Some(line.split_once("Depends: ")?.1));
+        Ok(names.find(|name| name.starts_with(prefix)).with_context(unavailable)?.into())
+    }
+
+    /// Downloads `package` and unpacks it into `dir`.
+    pub fn unpack(&self, package: &str, dir: &Path) -> Result<()> {
+        eprintln!("fetching {package}");
+        let download = tempfile::tempdir_in(self.state.path())?;
+        let fetch =
+            self.command("apt-get").args(["download", package]).current_dir(&download).read();
+        fetch.with_context(|| Unavailable(format!("apt can't download {package}")))?;
+        let deb = fs::read_dir(&download)?.next().context("apt downloaded nothing")??;
+        fs::create_dir_all(dir)?;
+        Command::new("dpkg-deb").arg("--extract").arg(deb.path()).arg(dir).run()
+    }
+}

@@ -1,0 +1,122 @@
+//! The guest lab: real kernels under QEMU, with a module whose handlers have known costs.
+
+mod boot;
+mod debian;
+mod guest;
+mod initramfs;
+mod kernel;
+mod nmi;
+mod programs;
+mod suite;
+
+use std::time::Duration;
+use std::{env, fmt, process};
+
+use anyhow::{Result, bail, ensure};
+
+use self::boot::{Boot, quote};
+use self::guest::{Arch, Guest};
+use self::suite::Suite;
+use crate::shell::which;
+use crate::tally::Tally;
+
+#[derive(clap::Args)]
+#[command(args_conflicts_with_subcommands = true)]
+pub struct Args {
+    #[command(subcommand)]
+    task: Option<Task>,
+    /// The guests to test [default: all with a stock kernel]
+    #[arg(value_parser = Guest::parse)]
+    guests: Vec<Guest>,
+    /// Fail, not skip, when a guest can't be had
+    #[arg(long)]
+    no_skip: bool,
+    /// Arguments for the test program, such as a part of a test's name
+    #[arg(last = true)]
+    arguments: Vec<String>,
+}
+
+#[derive(clap::Subcommand)]
+enum Task {
+    /// Run one command in a guest, in the current directory, with the test module loaded
+    Run(RunArgs),
+    /// Test sampling inside hardirq handlers, on a kernel that takes 15 CPU minutes to build once
+    Nmi,
+    /// Show the instructions that the probe adds to a hardirq, and fail if they grew by over 5%
+    Cost,
+}
+
+#[derive(clap::Args)]
+struct RunArgs {
+    #[arg(value_parser = Guest::parse)]
+    guest: Guest,
+    /// Copy one of this machine's programs into an x86 guest
+    #[arg(long, value_name = "PROGRAM")]
+    with: Vec<String>,
+    /// Kill the guest after this many seconds
+    #[arg(long, default_value_t = 300, value_name = "SECONDS")]
+    timeout: u32,
+    /// The command. The guest has perf-irq and busybox
+    #[arg(last = true, required = true)]
+    command: Vec<String>,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let (guests, arguments, no_skip) = match args.task {
+        Some(Task::Run(args)) => process::exit(run_command(&args)?),
+        Some(Task::Nmi) => (vec![guest::NMI], vec![], true),
+        Some(Task::Cost) => {
+            let guests = guest::STOCK.into_iter().filter(|guest| guest.arch == Arch::Arm64);
+            (guests.collect(), vec!["probe_cost::".into()], true)
+        }
+        None if args.guests.is_empty() => (guest::STOCK.into(), args.arguments, args.no_skip),
+        None => (args.guests, args.arguments, args.no_skip),
+    };
+    Suite { guests: &guests, arguments: &arguments, no_skip }.run().conclude()
+}
+
+/// Runs the tests of every guest that has a stock kernel.
+pub fn test(arguments: &[String], no_skip: bool) -> Tally {
+    Suite { guests: &guest::STOCK, arguments, no_skip }.run()
+}
+
+fn run_command(args: &RunArgs) -> Result<i32> {
+    let guest = &args.guest;
+    ensure!(args.with.is_empty() || guest.arch == Arch::X86, "--with needs an x86 guest");
+    need_host(guest.arch)?;
+    let mut user_space = programs::user_space(guest.arch, false)?;
+    for program in &args.with {
+        programs::add_host_program(&mut user_space, program)?;
+    }
+    user_space.add("usr/local/bin/lab", include_bytes!("lab.sh"));
+    let script = format!("insmod /lab/irq_lab.ko && {}", quote(&args.command));
+    let (share, timeout) = (env::current_dir()?, Duration::from_secs(args.timeout.into()));
+    Boot { guest, user_space, script, share: Some(&share), timeout }.run(|line| println!("{line}"))
+}
+
+/// Something that a guest needs can't be had on this machine. It is a skip, not a failure.
+#[derive(Debug)]
+struct Unavailable(String);
+
+impl fmt::Display for Unavailable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+fn need_host(arch: Arch) -> Result<()> {
+    if env::consts::ARCH != "x86_64" {
+        bail!(Unavailable("the lab needs an x86-64 machine".into()));
+    }
+    need_tools(&arch.tools())
+}
+
+/// Takes pairs of a program and its Debian package.
+fn need_tools(tools: &[(&str, &str)]) -> Result<()> {
+    let missing = tools.iter().filter(|(program, _)| which(program).is_none());
+    let packages: Vec<_> = missing.map(|(_, package)| *package).collect();
+    if !packages.is_empty() {
+        bail!(Unavailable(format!("needs the Debian packages {}", packages.join(" "))));
+    }
+    Ok(())
+}

@@ -1,0 +1,102 @@
+//! Builds the programs that run in guests.
+//!
+//! The build is kept in the cache, so that a fresh checkout doesn't optimise every dependency
+//! twice more. Cargo judges freshness by file times, which mean nothing between checkouts, so it
+//! builds from a mirror in which a file is rewritten exactly when its content differs.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result};
+
+use super::guest::{Arch, CROSS_GCC};
+use super::initramfs::Initramfs;
+use super::{Unavailable, kernel};
+use crate::shell::{self, Checked, checkout, files_under};
+use crate::{cache, rust_src};
+
+/// All of a guest's files that don't depend on its kernel. `guest-tests` is built only if asked for.
+pub fn user_space(arch: Arch, with_tests: bool) -> Result<Initramfs> {
+    let mut files = Initramfs::new();
+    files.add("init", include_bytes!("init.sh"));
+    files.copy("bin/busybox", &kernel::busybox(arch)?)?;
+
+    let _lock = cache::lock("lab-build")?;
+    for program in build(arch, with_tests)? {
+        let name = if program.is_test { "guest-tests" } else { &program.name };
+        files.copy(&format!("usr/local/bin/{name}"), &program.path)?;
+        if arch == Arch::X86 {
+            add_libraries(&mut files, &program.path)?;
+        }
+    }
+    match arch {
+        Arch::X86 => add_host_program(&mut files, "hwclock")?,
+        Arch::Arm64 => add_cross_libraries(&mut files)?,
+    }
+    Ok(files)
+}
+
+/// Adds one of this machine's programs, with its libraries, to an x86 guest.
+pub fn add_host_program(files: &mut Initramfs, name: &str) -> Result<()> {
+    let program = shell::which(name).with_context(|| format!("there is no program {name}"))?;
+    let name = program.file_name().unwrap_or_default().to_string_lossy();
+    files.copy(&format!("usr/local/bin/{name}"), &program)?;
+    add_libraries(files, &program)
+}
+
+fn add_libraries(files: &mut Initramfs, program: &Path) -> Result<()> {
+    // ldd fails on a static program, which needs none.
+    let listing = Command::new("ldd").arg(program).read().unwrap_or_default();
+    for library in listing.split_whitespace().filter(|word| word.starts_with('/')) {
+        files.copy(&library[1..], Path::new(library))?;
+    }
+    Ok(())
+}
+
+fn add_cross_libraries(files: &mut Initramfs) -> Result<()> {
+    for name in ["ld-linux-aarch64.so.1", "libc.so.6", "libm.so.6", "libgcc_s.so.1"] {
+        let library = Command::new(CROSS_GCC).arg(format!("-print-file-name={name}")).read()?;
+        files.copy(&format!("lib/{name}"), Path::new(&library))?;
+    }
+    Ok(())
+}
+
+fn build(arch: Arch, with_tests: bool) -> Result<Vec<shell::Executable>> {
+    let dir = cache::dir()?.join("lab-build");
+    let source = dir.join("source");
+    mirror(checkout(), &source)?;
+
+    let target = arch.rust_target();
+    let has_std = rust_src::sysroot()?.join("lib/rustlib").join(target).exists();
+    let mut cargo = if has_std { shell::cargo() } else { cargo_with_std_source(target)? };
+    cargo.current_dir(&source).args(["build", "--config", "xtask/src/lab/cargo.toml"]);
+    let target_dir = dir.join(target.split('-').next().unwrap_or(target));
+    cargo.args(["--target", target, "--target-dir"]).arg(target_dir).args(["--bin", "perf-irq"]);
+    if with_tests {
+        cargo.args(["--test", "guest"]);
+    }
+    shell::build(&mut cargo)
+}
+
+fn cargo_with_std_source(target: &str) -> Result<Command> {
+    let unavailable = || Unavailable(format!("no standard library for {target}"));
+    let mut cargo = rust_src::cargo().with_context(unavailable)?;
+    cargo.arg("-Zbuild-std");
+    Ok(cargo)
+}
+
+fn mirror(from: &Path, to: &Path) -> Result<()> {
+    fs::create_dir_all(to)?;
+    let mut stale: BTreeSet<PathBuf> = files_under(to)?.into_iter().collect();
+    for file in files_under(from)? {
+        let copy = to.join(file.strip_prefix(from)?);
+        let content = fs::read(&file)?;
+        if !stale.remove(&copy) || fs::read(&copy)? != content {
+            fs::create_dir_all(copy.parent().unwrap_or(to))?;
+            fs::write(&copy, content)?;
+        }
+    }
+    Ok(stale.iter().try_for_each(fs::remove_file)?)
+}

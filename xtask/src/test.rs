@@ -1,0 +1,83 @@
+//! Runs every test: units, documentation, end-to-end areas and guests.
+
+use std::env;
+use std::ffi::OsString;
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result};
+
+use crate::lab;
+use crate::shell::{self, Checked, Executable, cargo, checkout};
+use crate::tally::Tally;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Run only the tests whose names contain this
+    filter: Option<String>,
+    /// Leave out the guests
+    #[arg(long)]
+    no_lab: bool,
+    /// Fail, not skip, when a guest can't be had
+    #[arg(long, conflicts_with = "no_lab")]
+    require_lab: bool,
+    /// Skip the tests that need root, rather than ask sudo
+    #[arg(long)]
+    no_sudo: bool,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let filter = Vec::from_iter(args.filter);
+    let programs = shell::build(cargo().args(["test", "--no-run"]))?;
+    let binary = shell::build_perf_irq("dev")?;
+
+    let mut tally = Tally::default();
+    for program in programs.iter().filter(|program| program.is_test && program.name != "guest") {
+        println!("\n== {}", program.name);
+        let is_end_to_end = program.package == checkout().join("tests");
+        let sudo = is_end_to_end && !args.no_sudo && can_sudo();
+        tally += count(command(program, &binary, sudo)?.args(&filter))?;
+    }
+    println!("\n== documentation");
+    tally += count(cargo().args(["test", "--doc", "--no-fail-fast", "--"]).args(&filter))?;
+    if !args.no_lab {
+        println!("\n== guests");
+        tally += lab::test(&filter, args.require_lab);
+    }
+    println!();
+    tally.conclude()
+}
+
+/// Whether we aren't root and can become it. This may ask for a password.
+fn can_sudo() -> bool {
+    !shell::is_root() && shell::as_root("true").is_ok_and(|mut sudo| sudo.run().is_ok())
+}
+
+fn command(program: &Executable, binary: &Path, sudo: bool) -> Result<Command> {
+    // sudo clears the environment, so the variables go through env.
+    let mut command = if sudo { shell::as_root("env")? } else { Command::new("env") };
+    let variables = [
+        ("PERF_IRQ_BIN", binary.into()),
+        ("CARGO_MANIFEST_DIR", program.package.clone().into()),
+        ("PATH", env::var_os("PATH").unwrap_or_default()),
+    ];
+    for (name, value) in variables {
+        command.arg(OsString::from_iter([format!("{name}=").into(), value]));
+    }
+    command.arg(&program.path).current_dir(&program.package);
+    Ok(command)
+}
+
+/// Runs a test program, showing its output as it comes.
+fn count(command: &mut Command) -> Result<Tally> {
+    let mut child = command.stdin(Stdio::null()).stdout(Stdio::piped()).spawn()?;
+    let mut tally = Tally::default();
+    for line in BufReader::new(child.stdout.take().context("no pipe")?).split(b'\n') {
+        let line = String::from_utf8_lossy(&line?).into_owned();
+        tally.read(&line);
+        println!("{line}");
+    }
+    tally.ended(child.wait()?.success());
+    Ok(tally)
+}

@@ -1,4 +1,5 @@
 use super::abi::field;
+use crate::Attr;
 
 /// What it takes to decode an event's records: the relevant fields of its `perf_event_attr`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -22,26 +23,23 @@ pub struct Layout {
 impl Layout {
     /// Reads the bytes of a `perf_event_attr` of any version. Fields past its end are 0.
     pub fn from_attr(attr: &[u8]) -> Self {
-        let word = |offset: usize| {
-            attr.get(offset..).and_then(<[u8]>::first_chunk).map_or(0, |b| u64::from_ne_bytes(*b))
-        };
-        let flag = |bit: u32| {
-            let bit = if cfg!(target_endian = "big") { 63 - bit } else { bit };
-            word(40) >> bit & 1 != 0
-        };
+        Self::of(&Attr::from_bytes(attr))
+    }
+
+    pub fn of(attr: &Attr) -> Self {
         Self {
-            pmu_type: attr.first_chunk().map_or(0, |bytes| u32::from_ne_bytes(*bytes)),
-            config: word(8),
-            sample_period: word(16),
-            freq: flag(10),
-            sample_type: word(24),
-            read_format: word(32),
-            sample_id_all: flag(18),
-            exclude_user: flag(4),
-            exclude_kernel: flag(5),
-            branch_sample_type: word(72),
-            sample_regs_user: word(80),
-            sample_regs_intr: word(96),
+            pmu_type: attr.type_,
+            config: attr.config,
+            sample_period: attr.sample_period,
+            freq: attr.freq,
+            sample_type: attr.sample_type,
+            read_format: attr.read_format,
+            sample_id_all: attr.sample_id_all,
+            exclude_user: attr.exclude_user,
+            exclude_kernel: attr.exclude_kernel,
+            branch_sample_type: attr.branch_sample_type,
+            sample_regs_user: attr.sample_regs_user,
+            sample_regs_intr: attr.sample_regs_intr,
         }
     }
 

@@ -1,1 +1,38 @@
-//! From sampled addresses to functions.
+//! Turning sampled addresses into functions, as the processes and the kernel were at the time.
+//!
+//! This module serves the perf-irq crates and is outside the compatibility promise.
+#![doc(hidden)]
+
+mod binary;
+mod build_id;
+mod elf;
+mod kallsyms;
+mod kernel;
+mod machine;
+mod maps;
+mod source;
+mod table;
+mod tasks;
+
+use std::path::PathBuf;
+
+pub use build_id::{hex, kernel_build_id, module_build_id};
+pub use elf::{Elf, file_build_id};
+pub use kallsyms::{KERNEL_SYMBOLS_NOTE, LoadedModule, loaded_modules, parse_kallsyms};
+pub use machine::{Dso, DsoId, Function, FunctionId, Location, Machine};
+pub use maps::Map;
+pub use source::SourceFiles;
+pub use table::{Binding, Symbol, SymbolTable, demangle};
+
+/// The name of the kernel's own image among the binaries.
+pub const KERNEL: &str = "[kernel.kallsyms]";
+
+/// Where to look for symbols, besides the usual places.
+#[derive(Clone, Debug, Default)]
+pub struct SearchPaths {
+    pub vmlinux: Option<PathBuf>,
+    /// A copy of the recorded machine's /proc/kallsyms.
+    pub kallsyms: Option<PathBuf>,
+    /// A copy of the recorded machine's root directory.
+    pub symfs: Option<PathBuf>,
+}

@@ -1,0 +1,146 @@
+//! What profiles need from an ELF file. Only those parts are read.
+
+use std::cmp::Reverse;
+use std::fs::File;
+use std::io;
+use std::path::Path;
+
+use object::elf::{self, FileHeader32, FileHeader64};
+use object::read::elf::{FileHeader, ProgramHeader, SectionHeader, Sym};
+use object::{Endianness, FileKind, ReadCache, ReadRef};
+
+use super::{Binding, Symbol, SymbolTable};
+use crate::sampling::Cursor;
+
+#[derive(Debug, Default)]
+pub struct Elf {
+    /// Empty if it has none.
+    pub build_id: Vec<u8>,
+    /// By virtual address.
+    pub symbols: SymbolTable,
+    /// Whether it has the full symbol table, and not just the exported names.
+    pub(super) unstripped: bool,
+    pub(super) has_dwarf: bool,
+    /// File offset, length and virtual address.
+    segments: Vec<(u64, u64, u64)>,
+    /// The symbols that a kernel's load address is given by.
+    pub(super) anchors: Vec<(String, u64)>,
+}
+
+/// The build id alone.
+pub fn file_build_id(path: &Path) -> Option<Vec<u8>> {
+    let elf = Elf::parse(&ReadCache::new(open_regular(path).ok()?), false).ok()?;
+    Some(elf.build_id).filter(|id| !id.is_empty())
+}
+
+/// A recording can name any path, and opening a pipe or a device may block or act.
+pub(super) fn open_regular(path: &Path) -> io::Result<File> {
+    match path.metadata()?.is_file() {
+        true => File::open(path),
+        false => Err(io::Error::other("it is not a regular file")),
+    }
+}
+
+impl Elf {
+    pub fn open(path: &Path) -> io::Result<Self> {
+        Self::parse(&ReadCache::new(open_regular(path)?), true)
+    }
+
+    pub(super) fn parse<'d>(data: impl ReadRef<'d>, with_symbols: bool) -> io::Result<Self> {
+        let parsed = match FileKind::parse(data) {
+            Ok(FileKind::Elf32) => Self::parse_as::<FileHeader32<_>>(data, with_symbols),
+            Ok(FileKind::Elf64) => Self::parse_as::<FileHeader64<_>>(data, with_symbols),
+            _ => return Err(io::Error::other("it is not an ELF file")),
+        };
+        parsed.map_err(io::Error::other)
+    }
+
+    fn parse_as<'d, H: FileHeader<Endian = Endianness>>(
+        data: impl ReadRef<'d>,
+        with_symbols: bool,
+    ) -> object::Result<Self> {
+        let header = H::parse(data)?;
+        let endian = header.endian()?;
+        let mut elf = Self::default();
+        for segment in header.program_headers(endian, data)? {
+            if segment.p_type(endian) == elf::PT_LOAD {
+                let (offset, len) = segment.file_range(endian);
+                elf.segments.push((offset, len, segment.p_vaddr(endian).into()));
+            }
+        }
+        let sections = header.sections(endian, data)?;
+        elf.has_dwarf = sections.section_by_name(endian, b".debug_info").is_some();
+        for section in sections.iter() {
+            let Ok(Some(mut notes)) = section.notes(endian, data) else { continue };
+            while let Ok(Some(note)) = notes.next() {
+                if note.name() == b"GNU" && note.n_type(endian) == elf::NT_GNU_BUILD_ID {
+                    elf.build_id = note.desc().to_vec();
+                }
+            }
+        }
+        if !with_symbols {
+            return Ok(elf);
+        }
+
+        // On 32-bit Arm the lowest bit marks Thumb code.
+        let mask = if header.e_machine(endian) == elf::EM_ARM { !1 } else { u64::MAX };
+        let code = sections
+            .iter()
+            .filter(|section| section.sh_flags(endian).into() & u64::from(elf::SHF_EXECINSTR) != 0);
+        let code: Vec<(u64, u64)> =
+            code.map(|code| (code.sh_addr(endian).into(), code.sh_size(endian).into())).collect();
+        let code_end = |address: u64| {
+            let section = code.iter().find(|&&(start, len)| address.wrapping_sub(start) < len);
+            section.map(|&(start, len)| start.saturating_add(len))
+        };
+        for kind in [elf::SHT_SYMTAB, elf::SHT_DYNSYM] {
+            let table = sections.symbols(endian, data, kind)?;
+            if table.is_empty() {
+                continue;
+            }
+            elf.unstripped |= kind == elf::SHT_SYMTAB;
+            let names = sections.section(table.string_section())?.data(endian, data)?;
+            for symbol in table.iter().filter(|symbol| !symbol.is_undefined(endian)) {
+                let name = names.get(symbol.st_name(endian) as usize..).unwrap_or_default();
+                let name = &*String::from_utf8_lossy(Cursor(name).c_string());
+                let start = symbol.st_value(endian).into() & mask;
+                if matches!(name, "_text" | "_stext") {
+                    elf.anchors.push((name.to_owned(), start));
+                }
+                let is_code = match symbol.st_type() {
+                    elf::STT_FUNC | elf::STT_GNU_IFUNC => true,
+                    elf::STT_NOTYPE => !name.starts_with(['$', '.']) && code_end(start).is_some(),
+                    _ => false,
+                };
+                let binding = match symbol.st_bind() {
+                    elf::STB_GLOBAL => Binding::Global,
+                    elf::STB_WEAK => Binding::Weak,
+                    _ => Binding::Local,
+                };
+                if is_code && !name.is_empty() {
+                    let end = start.saturating_add(symbol.st_size(endian).into());
+                    elf.symbols.push(Symbol { start, end, name, binding, module: "" });
+                }
+            }
+        }
+        // Among aliases, the name that a programmer would have called.
+        elf.symbols.sort(|Symbol { start, end, name, binding, .. }| {
+            let underscores = name.len() - name.trim_start_matches('_').len();
+            (end > start, binding, Reverse(underscores), name.len())
+        });
+        // In a stripped file, what follows a label is other functions whose names are gone.
+        let unstripped = elf.unstripped;
+        elf.symbols
+            .extend_unsized(|start, _| code_end(start).filter(|_| unstripped).unwrap_or(start));
+        Ok(elf)
+    }
+
+    /// The virtual address of a byte of the file.
+    pub(super) fn address_of(&self, offset: u64) -> Option<u64> {
+        let inside = |&&(start, len, _): &&(u64, u64, u64)| offset.wrapping_sub(start) < len;
+        self.segments
+            .iter()
+            .find(inside)
+            .map(|(start, _, address)| address.wrapping_add(offset - start))
+    }
+}

@@ -1,0 +1,108 @@
+//! The kernel's lists of symbols and of modules.
+
+use super::{Binding, Symbol, SymbolTable};
+
+/// The tag of notes that hold the kernel symbols that a recording needs, one a line.
+pub const KERNEL_SYMBOLS_NOTE: u32 = 100;
+
+/// Parses /proc/kallsyms. The table is empty if the addresses are hidden.
+pub fn parse_kallsyms(text: &str) -> SymbolTable {
+    /// A gap this wide is the end of a section and not one function.
+    const LONGEST_FUNCTION: u64 = 1 << 20;
+    let mut table = SymbolTable::default();
+    for line in text.trim_start_matches('\u{feff}').lines() {
+        let mut words = line.split_ascii_whitespace();
+        let start = words.next().and_then(|word| u64::from_str_radix(word, 16).ok());
+        let (Some(start @ 1..), Some(kind), Some(name)) = (start, words.next(), words.next())
+        else {
+            continue;
+        };
+        let module = words.next().unwrap_or_default().trim_matches(['[', ']']);
+        let (name, binding) = match kind {
+            // Arm's mapping symbols and local labels lie inside functions.
+            _ if name.starts_with('$') || name.starts_with(".L") => continue,
+            "T" => (name, Binding::Global),
+            "t" => (name, Binding::Local),
+            "W" | "w" => (name, Binding::Weak),
+            _ => ("", Binding::Local),
+        };
+        table.push(Symbol { start, end: start, name, binding, module });
+    }
+    table.sort(|symbol| !symbol.name.is_empty());
+    table.extend_unsized(|start, next| match next - start {
+        ..LONGEST_FUNCTION => next,
+        _ => start.saturating_add(4096),
+    });
+    table.drop_markers();
+    table
+}
+
+/// The address of `name`, which need not be a function or the first name of its address.
+pub(super) fn address_in_kallsyms(text: &str, name: &str) -> Option<u64> {
+    let line = text.lines().find(|line| line.trim_end().rsplit(' ').next() == Some(name))?;
+    u64::from_str_radix(line.trim_start_matches('\u{feff}').split(' ').next()?, 16).ok()
+}
+
+impl<'a> Symbol<'a> {
+    /// Its line in a note with the tag [`KERNEL_SYMBOLS_NOTE`].
+    pub fn note_line(&self) -> String {
+        let Self { start, end, name, binding, module } = self;
+        format!("{start:x} {:x} {} {name} {module}\n", end - start, *binding as u8)
+    }
+
+    pub(super) fn from_note_line(line: &'a str) -> Option<Self> {
+        let mut words = line.split(' ');
+        let mut number = || u64::from_str_radix(words.next()?, 16).ok();
+        let (start, len, binding) = (number()?, number()?, number()?);
+        let binding = *[Binding::Weak, Binding::Local, Binding::Global].get(binding as usize)?;
+        let (name, module) = (words.next()?, words.next()?);
+        Some(Self { start, end: start.checked_add(len)?, name, binding, module })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LoadedModule {
+    pub name: String,
+    pub start: u64,
+    pub len: u64,
+}
+
+/// The running kernel's modules in order of address, as far as we may see their addresses.
+pub fn loaded_modules() -> Vec<LoadedModule> {
+    let parse = |line: &str| {
+        let words: Vec<_> = line.split(' ').collect();
+        let start = u64::from_str_radix(words.get(5)?.strip_prefix("0x")?, 16).ok()?;
+        Some(LoadedModule { name: words[0].to_owned(), start, len: words[1].parse().ok()? })
+    };
+    let text = std::fs::read_to_string("/proc/modules").unwrap_or_default();
+    let mut modules: Vec<_> = text.lines().filter_map(parse).filter(|m| m.start != 0).collect();
+    modules.sort_by_key(|module| module.start);
+    modules
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_function_ends_at_the_next_symbol_of_any_kind() {
+        let table = parse_kallsyms(
+            "c0001000 T _text\nc0001000 T first\nc0001100 D data\n\
+             f0000000 t probe\t[e1000]\nf0000010 t $x\t[e1000]\n",
+        );
+        let at = |address| table.find(address).map(|symbol| (symbol.name, symbol.module));
+        assert_eq!(at(0xc000_10ff), Some(("first", "")));
+        assert_eq!(at(0xc000_1100), None);
+        assert_eq!(at(0xf000_0020), Some(("probe", "e1000")));
+        assert_eq!(at(0xf100_0000), None);
+        for symbol in table.iter() {
+            let line = symbol.note_line();
+            assert_eq!(Symbol::from_note_line(line.trim_end_matches('\n')), Some(symbol));
+        }
+    }
+
+    #[test]
+    fn hidden_addresses_give_no_symbols() {
+        assert!(parse_kallsyms("0000000000000000 T _text\n0000000000000000 t a\n").is_empty());
+    }
+}

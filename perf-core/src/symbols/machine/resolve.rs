@@ -1,0 +1,151 @@
+//! Looking addresses up.
+
+use std::path::PathBuf;
+
+use super::{DsoId, FunctionId, Location, Machine, intern};
+use crate::sampling::{CpuMode, Sample};
+use crate::symbols::binary::Binary;
+use crate::symbols::{KERNEL, Map, SourceFiles, Symbol};
+
+const CACHE_BITS: u32 = 15;
+
+/// Version 0 is the address space with no mappings, so an empty entry is a true one.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Cached {
+    address: u64,
+    version: u64,
+    function: FunctionId,
+}
+
+pub(super) fn empty_cache() -> Box<[Cached]> {
+    vec![Cached::default(); 1 << CACHE_BITS].into()
+}
+
+impl Machine {
+    /// Appends the sample's functions, leaf first: the whole call chain if `callers`, else the leaf.
+    #[inline]
+    pub fn functions_of(&mut self, sample: &Sample<'_>, callers: bool, out: &mut Vec<u32>) {
+        let pid = sample.pid.unwrap_or(u32::MAX);
+        let user_version = self.tasks.process(pid).map_or(0, |process| process.version);
+        let mut look_up = |mode, address: u64| {
+            let version = match mode {
+                CpuMode::Kernel => self.kernel_version,
+                CpuMode::User => user_version,
+                _ => return 0,
+            };
+            let hash = (address ^ version.rotate_right(24)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+            let slot = (hash >> (64 - CACHE_BITS)) as usize;
+            if (self.cache[slot].address, self.cache[slot].version) != (address, version) {
+                let function = self.resolve(pid, mode, address).function;
+                self.cache[slot] = Cached { address, version, function };
+            }
+            self.cache[slot].function.0
+        };
+        let leaf = sample.ip.map_or(0, |ip| look_up(sample.mode, ip));
+        out.push(leaf);
+        if callers {
+            // A chain starts with the leaf again; with skid, at another address of it or elsewhere.
+            let mut chain = sample.frames().map(|(mode, address)| look_up(mode, address));
+            out.extend(chain.next().filter(|&first| first != leaf));
+            out.extend(chain);
+        }
+    }
+
+    pub fn resolve(&mut self, pid: u32, mode: CpuMode, address: u64) -> Location {
+        match mode {
+            CpuMode::Kernel => self.resolve_kernel(address),
+            CpuMode::User => match self.tasks.process(pid).and_then(|p| p.maps.find(address)) {
+                Some(map) => self.resolve_user(map, address),
+                None => Location::default(),
+            },
+            _ => Location::default(),
+        }
+    }
+
+    fn located(&self, function: FunctionId, map: Option<Map>, address: u64) -> Location {
+        let found = self.function(function);
+        let offset = if found.name.is_some() { address.wrapping_sub(found.start) } else { 0 };
+        Location { function, offset, map }
+    }
+
+    fn resolve_kernel(&mut self, address: u64) -> Location {
+        if let Some(map) = self.generated.find(address) {
+            let name = &self.dso(map.dso).path.clone();
+            let symbol = Symbol { start: map.start, end: map.end, name, ..Symbol::default() };
+            let function = self.function_id(map.dso, Some(symbol));
+            return self.located(function, Some(map), address);
+        }
+        let map = self.kernel_maps.find(address);
+        if let Some((_, &function)) = self.carried.range(..=address).next_back()
+            && address < self.function(function).end
+        {
+            return self.located(function, map, address);
+        }
+        let Some(map) = map else { return Location::default() };
+        if self.kernel_symbols.is_none() {
+            let loaded = self.recorded_kernel.symbols(&self.search);
+            self.kernel_symbols = Some(loaded.map_err(|why| self.warn(why)).unwrap_or_default());
+        }
+        let (symbols, dso) =
+            (self.kernel_symbols.get_or_insert_default(), &self.dsos[map.dso.0 as usize]);
+        let found = match dso.name.trim_matches(['[', ']']) {
+            _ if dso.path == KERNEL => Ok(symbols.in_image(address)),
+            module => symbols.in_module((module, &dso.build_id, map.start), address),
+        };
+        let symbol = found.as_ref().ok().copied().flatten();
+        let function = intern(&mut self.functions, &mut self.function_ids, map.dso, symbol);
+        if let Err(why) = found {
+            self.warn(why);
+        }
+        self.located(function, Some(map), address)
+    }
+
+    fn resolve_user(&mut self, map: Map, address: u64) -> Location {
+        let index = map.dso.0 as usize;
+        if self.dsos[index].binary.is_none() {
+            self.dsos[index].binary = Some(self.load_binary(map.dso));
+        }
+        let dso = &self.dsos[index];
+        let elf = dso.binary.as_ref().and_then(Option::as_ref).map(|binary| &binary.elf);
+        let own_address = match dso.path.as_str() {
+            path if is_jit_map(path) => Some(address),
+            "[vdso]" => elf.and_then(|elf| elf.address_of(address - map.start)),
+            _ => elf.and_then(|elf| elf.address_of((address - map.start).wrapping_add(map.pgoff))),
+        };
+        let symbol = elf.zip(own_address).and_then(|(elf, address)| elf.symbols.find(address));
+        let function = intern(&mut self.functions, &mut self.function_ids, map.dso, symbol);
+        self.located(function, Some(map), own_address.unwrap_or(0))
+    }
+
+    fn load_binary(&mut self, id: DsoId) -> Option<Binary> {
+        let dso = self.dso(id);
+        match dso.path.as_str() {
+            "[vdso]" => Binary::vdso(&dso.build_id, self.recorded_kernel.is_running()),
+            path if is_jit_map(path) => Binary::jit_map(&self.search.rooted(path)),
+            path if path.starts_with('/') && !path.starts_with("//") => {
+                Binary::find(path, &dso.build_id, &self.search).map_err(|why| self.warn(why)).ok()
+            }
+            _ => None,
+        }
+    }
+
+    /// The source file of a function, where its binary has DWARF.
+    pub fn source_file(&mut self, id: FunctionId, files: &mut SourceFiles) -> Option<PathBuf> {
+        let function = &self.functions[id.0 as usize];
+        let dso = &self.dsos[function.dso.filter(|_| function.name.is_some())?.0 as usize];
+        if dso.path != KERNEL {
+            return files.of(dso.binary.as_ref()?.as_ref()?.dwarf.as_ref()?, function.start);
+        }
+        let start = function.start;
+        if self.vmlinux.is_none() {
+            let found = self.recorded_kernel.vmlinux(&self.search).map_err(|why| self.warn(why));
+            self.vmlinux = Some(found.ok().flatten().map(|(_, path, shift)| (path, shift)));
+        }
+        let (path, shift) = self.vmlinux.as_ref()?.as_ref()?;
+        files.of(path, start.wrapping_sub(*shift))
+    }
+}
+
+fn is_jit_map(path: &str) -> bool {
+    path.starts_with("/tmp/perf-") && path.ends_with(".map")
+}

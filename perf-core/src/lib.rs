@@ -21,7 +21,7 @@ mod workload;
 pub use attr::Attr;
 pub use counter::{Counter, OpenError, OpenErrorKind, OpenOptions, Reading};
 pub use error::{Error, ErrorKind};
-pub use event::{Event, EventClass, EventList, EventParser, Group, Instance, Tool};
+pub use event::{Event, EventClass, EventList, EventParser, Group, Instance, Metric, Tool};
 pub use system::{CpuSet, Root};
 pub use workload::{Exit, StartError, Workload};
 
@@ -29,6 +29,7 @@ pub use workload::{Exit, StartError, Workload};
 #[doc(hidden)]
 pub mod internal {
     pub use crate::counter::syscalls::{IoctlArg, Syscalls, with_syscalls};
+    pub use crate::event::catalogue::{CatalogueEntry, named_events, tracepoints};
     pub use crate::suggest::{did_you_mean, near_matches};
     pub use crate::system::{cgroup_dir, reserve_descriptors, threads_of, tracefs};
     pub use crate::workload::remember_signals;

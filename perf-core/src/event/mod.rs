@@ -3,6 +3,7 @@
 //! `syntax` cuts the text into pieces, and `resolve` looks each up: among the built-in `names`, in
 //! a `pmu`'s sysfs directory, among the `tracepoint`s, or in a vendor's tables.
 
+pub(crate) mod catalogue;
 mod list;
 mod mistake;
 mod modifiers;
@@ -15,12 +16,14 @@ mod terms;
 #[cfg(test)]
 mod tests;
 mod tracepoint;
+mod vendor;
 
 use std::path::PathBuf;
 
 pub use list::{EventList, Group};
 use modifiers::Modifiers;
 pub use parser::EventParser;
+pub use vendor::Metric;
 
 use crate::{Attr, CpuSet};
 

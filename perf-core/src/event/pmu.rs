@@ -19,7 +19,7 @@ pub(super) struct Pmu {
     pub type_: u32,
     pub is_core: bool,
     pub class: EventClass,
-    cpus: Option<CpuSet>,
+    pub cpus: Option<CpuSet>,
     dir: PathBuf,
     formats: OnceLock<BTreeMap<String, Format>>,
     alias_names: OnceLock<Vec<String>>,

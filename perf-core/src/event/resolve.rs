@@ -65,12 +65,16 @@ impl EventParser {
         if let Some(config) = terms::raw_config(name) {
             return Ok(vec![self.generic(Attr::new(Attr::TYPE_RAW, config?), terms)?]);
         }
-        let mut owners = Vec::new();
-        for pmu in self.pmus() {
-            owners.extend(self.alias(pmu, name)?.map(|_| pmu));
-        }
+        let knows = |pmu: &&Pmu| self.alias(pmu, name).is_some();
+        let owners: Vec<&Pmu> = self.pmus().iter().filter(knows).collect();
         if owners.is_empty() {
-            return Err(self.unknown(name, has_slashes));
+            // The processor has it, but its PMU is hidden, as in a virtual machine.
+            let class = match self.table().ok().and_then(|table| table.called(name).next()) {
+                Some(event) if event.is_on_a_core() => EventClass::Hardware,
+                Some(_) => EventClass::PackageWide,
+                None => return Err(self.unknown(name, has_slashes)),
+            };
+            return Ok(vec![Event::new(class, Vec::new())]);
         }
         self.on_pmus(name, &owners, &[&[Term { name, value: None }], terms].concat())
     }
@@ -179,12 +183,14 @@ impl EventParser {
                 fields.push(*term);
                 continue;
             };
-            let alias = self.alias(pmu, name)?;
+            let alias = self.alias(pmu, name);
             let generic = names::built_in(name).and_then(Result::ok);
             match generic.filter(|attr| pmu.is_core && attr.type_ != Attr::TYPE_SOFTWARE) {
                 _ if alias.is_some() => {}
                 Some(generic) if self.cores().count() > 1 => attr = for_core(generic, pmu),
                 Some(generic) => attr = generic,
+                // Only vendors' names have dots.
+                None if name.contains('.') => return Err(self.unknown_to(pmu, name)),
                 None => {
                     fields.push(*term);
                     continue;
@@ -202,6 +208,15 @@ impl EventParser {
         Ok(on_pmu(pmu, attr, alias.unwrap_or_default()))
     }
 
+    fn unknown_to<'a>(&self, pmu: &Pmu, name: &'a str) -> Mistake<'a> {
+        match self.table() {
+            Ok(table) if table.called(name).next().is_some() => {
+                Mistake::at(name, format_args!("{name} is no event of the PMU {}", pmu.name))
+            }
+            _ => self.unknown(name, false),
+        }
+    }
+
     fn unknown<'a>(&self, name: &'a str, has_slashes: bool) -> Mistake<'a> {
         let pmus = self.pmus().iter();
         if has_slashes && name == "cpu" {
@@ -213,14 +228,23 @@ impl EventParser {
             let message = format!("{name} is a PMU; name one of its events, as in {name}/EVENT/");
             return Mistake::at(name, message);
         }
+        let vendors = match self.table() {
+            Ok(table) => &table.events,
+            Err(error) => return Mistake::caused_by(name, &error),
+        };
         let mut known: Vec<String> = names::all().collect();
+        known.extend(vendors.iter().map(|event| event.name.clone()));
         known.extend(pmus.clone().flat_map(|pmu| pmu.alias_names()).cloned());
         if has_slashes {
             known.extend(pmus.flat_map(|pmu| [&pmu.name, pmu.family()]).map(str::to_owned));
         }
+        let otherwise = match vendors.is_empty() && name.contains('.') {
+            true => "a vendor's names need its tables, so name those with --event-dir",
+            false => SEE_THE_LIST,
+        };
         let what = if has_slashes { "PMU or event" } else { "event" };
         Mistake::at(name, format_args!("unknown {what} {}", quoted(name)))
-            .suggesting(known, SEE_THE_LIST)
+            .suggesting(known, otherwise)
     }
 }
 

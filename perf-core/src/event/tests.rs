@@ -14,7 +14,7 @@ impl Machine {
         for (path, text) in files.lines().filter_map(|line| line.trim().split_once(' ')) {
             let path = machine.root().path(std::path::Path::new(pmu::DEVICES).join(path));
             fs::create_dir_all(path.parent().unwrap()).unwrap();
-            fs::write(path, format!("{text}\n")).unwrap();
+            fs::write(path, format!("{}\n", text.replace("\\n", "\n"))).unwrap();
         }
         machine
     }

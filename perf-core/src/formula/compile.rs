@@ -101,8 +101,9 @@ impl<'a> Compiler<'a> {
             self.event(source, name.clone())
         } else if let Some(metric) = self.environment.vendor_metric(text) {
             self.vendor_metric(source, name, &metric.expression)?
-        } else if text == "TSC" && self.is_event("msr/tsc/") {
-            self.event(source, Name { text: "msr/tsc/".to_owned(), offset: name.offset })
+        } else if text == "TSC" {
+            // Intel's name for the time-stamp counter.
+            self.name(source, &Name { text: "msr/tsc/".to_owned(), offset: name.offset })?
         } else {
             return Err(self.unknown(source, name, self.environment.check_event(text).err()));
         };

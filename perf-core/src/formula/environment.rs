@@ -1,8 +1,10 @@
 use std::path::Path;
 
 use super::{event_text, literals};
+use crate::EventParser;
 
-/// What formulas may ask about the machine that they count on.
+/// What formulas may ask about the machine that they count on: an [`EventParser`] for a live run,
+/// or a [`StoredRun`].
 pub trait Environment {
     /// Whether `event` is a valid event string here, and if not, why.
     fn check_event(&self, event: &str) -> Result<(), String>;
@@ -28,6 +30,36 @@ pub trait Environment {
     }
 }
 
+impl Environment for EventParser {
+    fn check_event(&self, event: &str) -> Result<(), String> {
+        // The formula's own error shows the place, so only the cause is kept.
+        let cause = |error: crate::Error| error.to_string().lines().take(1).collect::<String>();
+        let list = self.parse(event).map_err(cause)?;
+        match list.len() == 1 || list.events().any(|it| it.name() == event_text::name(event)) {
+            true => Ok(()),
+            false => Err(format!("it stands for {} events; name one of them", list.len())),
+        }
+    }
+
+    fn vendor_metric(&self, name: &str) -> Option<VendorMetric> {
+        let metric = self.metrics().ok()?.iter().find(|it| it.name().eq_ignore_ascii_case(name))?;
+        Some(VendorMetric::new(metric.expression(), metric.scale_unit()))
+    }
+
+    fn literal(&self, name: &str) -> Option<f64> {
+        literals::read(&self.root().path(""), name)
+    }
+
+    fn source_count(&self, event: &str) -> Option<usize> {
+        let list = self.parse(event).ok()?;
+        Some(list.events().last()?.instances().len())
+    }
+
+    fn is_cpuid(&self, cpuid: &str) -> Option<bool> {
+        EventParser::is_cpuid(self, cpuid)
+    }
+}
+
 /// A metric from a vendor's table.
 #[derive(Clone, Debug)]
 pub struct VendorMetric {
@@ -47,6 +79,13 @@ impl VendorMetric {
             .unwrap_or((1.0, text));
         let unit = (!unit.is_empty()).then(|| unit.to_owned());
         Self { expression: expression.to_owned(), scale, unit }
+    }
+
+    /// The arguments that [`new`](Self::new) would make it from. It may change in any release.
+    #[doc(hidden)]
+    pub fn parts(&self) -> (&str, String) {
+        let unit = self.unit.as_deref().unwrap_or_default();
+        (&self.expression, format!("{:e} {unit}", self.scale))
     }
 }
 

@@ -84,13 +84,6 @@ pub(super) fn quoted(name: &str) -> String {
 
 /// A clause that offers the known name nearest to `name`, or nothing.
 pub(super) fn suggestion<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
-    let name = name.to_lowercase();
-    let allowed = (name.len() / 3).clamp(1, 3);
-    known
-        .into_iter()
-        .filter(|other| other.len() <= 2 * EXCERPT && other.len().abs_diff(name.len()) <= allowed)
-        .map(|other| (strsim::osa_distance(&name, &other.to_lowercase()), other))
-        .filter(|&(distance, _)| distance <= allowed)
-        .min()
-        .map_or_else(String::new, |(_, other)| format!("; did you mean `{other}`?"))
+    let nearest = crate::suggest::near_matches(name, known).into_iter().next();
+    nearest.map_or_else(String::new, |other| format!("; did you mean `{other}`?"))
 }

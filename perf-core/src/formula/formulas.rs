@@ -106,6 +106,13 @@ impl Formulas {
             .map(|set| (&*set.name.text, set.printed.iter().map(|it| &*it.text).collect()))
     }
 
+    /// The origin and text of each file that was loaded. It may change in any release.
+    #[doc(hidden)]
+    pub fn sources(&self) -> impl Iterator<Item = (&str, &str)> {
+        let files = self.loaded.chunk_by(|a, b| Arc::ptr_eq(&a.source, &b.source));
+        files.map(|sets| (&*sets[0].source.origin, &*sets[0].source.text))
+    }
+
     fn all_sets(&self) -> impl Iterator<Item = &Set> {
         let is_replaced = |set: &Set| self.loaded.iter().any(|it| it.name.text == set.name.text);
         self.loaded.iter().chain(self.shipped.iter().filter(move |set| !is_replaced(set)))

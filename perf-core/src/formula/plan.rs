@@ -112,6 +112,10 @@ impl Plan {
                 missing.push(event.text.clone());
             }
         }
+        // A weak group covers one stretch of time where it fits, and falls apart where it does not.
+        if missing.len() > 1 {
+            missing = vec![format!("{{{}}}:W", missing.join(","))];
+        }
         self.add_events(&missing);
         self.units.push((unit, outputs.iter().map(|&(.., step)| step).collect()));
         let outputs = outputs.into_iter();

@@ -129,7 +129,7 @@ fn mistakes_have_a_line_and_a_column() {
         ("s { a = 1 $ 2 print a }", "f:1:11: expected a name, `events`, `print` or `}`, found `$`"),
         ("s { a = 1 +\nprint a }", "f:2:1: expected a value, found `print`"),
         ("s { a = 1 a = 2 print a }", "f:1:11: `a` is defined twice"),
-        ("s { a = 1 print q }", "f:1:17: unknown name `q`; did you mean `a`?"),
+        ("s { a = 1 print q }", "f:1:17: unknown name `q`"),
         ("s { a = 1 if 1 else zzz print a }", "f:1:21: unknown name `zzz`"),
         (
             "s { hit-rate = 1 a = hit-rat print a }",
@@ -216,7 +216,10 @@ fn vendor_metrics_use_each_other_unscaled() {
     let (mut formulas, environment) = (Formulas::new(), AnyEvent(table.into()));
     formulas.add_vendor_metric("rest");
     let plan = formulas.plan(&[] as &[&str], &environment).unwrap();
-    assert_eq!((plan.events(), plan.outputs()[0].unit()), (&["cpu/a-b/,B".into()][..], Some("%")));
+    assert_eq!(
+        (plan.events(), plan.outputs()[0].unit()),
+        (&["{cpu/a-b/,B}:W".into()][..], Some("%"))
+    );
     let evaluator = plan.bind(&["B", "cpu/a-b/"]).unwrap();
     assert_eq!(evaluator.evaluate(|i| Some([4.0, 1.0][i]), Variables::new()), [Some(75.0)]);
     formulas.add_vendor_metric("x");
@@ -240,6 +243,19 @@ fn every_skylake_metric_compiles() {
     let plan = formulas.plan(&[] as &[&str], &AnyEvent(table)).unwrap();
     assert_eq!(plan.outputs().len(), 39);
     assert!(plan.events()[0].contains("cha/UNC_CHA_TOR_INSERTS.IA_MISS,config1=0x12d40433/"));
+}
+
+#[test]
+fn the_event_parser_tells_hyphenated_events_from_subtractions() {
+    let plan = |definition: &str| {
+        let mut formulas = Formulas::new();
+        formulas.add_metric(definition)?;
+        formulas.plan(&["cs"], &crate::EventParser::default())
+    };
+    let events = plan("m = page-faults-minor-faults + L1-dcache-load-misses:k-cs").unwrap();
+    assert_eq!(events.events(), ["cs", "{page-faults,minor-faults,L1-dcache-load-misses:k}:W"]);
+    let typo = plan("m = 1 / page-fautls").unwrap_err();
+    assert!(typo.column() == Some(9) && typo.to_string().contains("page-faults"), "{typo}");
 }
 
 #[test]

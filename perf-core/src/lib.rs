@@ -1,8 +1,15 @@
 //! Linux perf events, with no notion of interrupts.
 //!
-//! Events are written as for `perf stat -e`. An [`EventList`] turns such text into the
-//! [`Attr`] that the kernel wants, and [`OpenOptions`] opens a [`Counter`] for a CPU, a task or a
-//! cgroup.
+//! ```no_run
+//! let mut region = perf_core::Region::new("instructions:u")?;
+//! let ((), counts) = region.measure(|| println!("Hello"))?;
+//! println!("that took {:?} instructions", counts.get("instructions:u"));
+//! # Ok::<(), perf_core::Error>(())
+//! ```
+//!
+//! A [`Region`] counts a stretch of one's own code. Beneath it, events are written as for
+//! `perf stat -e`. An [`EventList`] turns such text into the [`Attr`] that the kernel wants, and
+//! [`OpenOptions`] opens a [`Counter`] for a CPU, a task or a cgroup.
 
 mod attr;
 mod counter;
@@ -11,6 +18,7 @@ pub mod data;
 mod error;
 mod event;
 pub mod formula;
+mod region;
 pub mod sampling;
 mod suggest;
 #[cfg(feature = "symbols")]
@@ -22,6 +30,7 @@ pub use attr::Attr;
 pub use counter::{Counter, OpenError, OpenErrorKind, OpenOptions, Reading};
 pub use error::{Error, ErrorKind};
 pub use event::{Event, EventClass, EventList, EventParser, Group, Instance, Metric, Tool};
+pub use region::{Region, RegionCounts};
 pub use system::{CpuSet, Root};
 pub use workload::{Exit, StartError, Workload};
 
@@ -29,6 +38,9 @@ pub use workload::{Exit, StartError, Workload};
 #[doc(hidden)]
 pub mod internal {
     pub use crate::counter::syscalls::{IoctlArg, Syscalls, with_syscalls};
+    pub use crate::counter::{
+        CounterSet, check_group, hardware_counters, spin_check, watchdog_note,
+    };
     pub use crate::event::catalogue::{CatalogueEntry, named_events, tracepoints};
     pub use crate::suggest::{did_you_mean, near_matches};
     pub use crate::system::{cgroup_dir, reserve_descriptors, threads_of, tracefs};

@@ -165,9 +165,7 @@ fn missing_rights(options: &OpenOptions<'_>, attr: &Attr) -> String {
 
 fn group_conflict(leader_pmu: Option<&str>, pmu: Option<&str>) -> String {
     match leader_pmu.zip(pmu) {
-        Some((leader, member)) if leader != member => format!(
-            "its group mixes the PMUs {leader} and {member}, and a group must lie on one; split it"
-        ),
+        Some((leader, member)) if leader != member => mixed_pmus(leader, member),
         _ => format!(
             "its group needs more counters than the PMU has; split the group, or add :W to let it \
              fall apart{}",
@@ -176,8 +174,12 @@ fn group_conflict(leader_pmu: Option<&str>, pmu: Option<&str>) -> String {
     }
 }
 
+pub(super) fn mixed_pmus(one: &str, other: &str) -> String {
+    format!("its group mixes the PMUs {one} and {other}, and a group must lie on one; split it")
+}
+
 /// Says so if the NMI watchdog is keeping a hardware counter.
-pub(crate) fn watchdog_note() -> Option<&'static str> {
+pub fn watchdog_note() -> Option<&'static str> {
     (sysctl("nmi_watchdog")? > 0).then_some(
         "the NMI watchdog holds one counter; free it with `sudo sysctl kernel.nmi_watchdog=0`",
     )

@@ -2,16 +2,22 @@
 #![allow(unsafe_code)]
 
 mod diagnose;
+mod health;
 mod open;
+mod set;
 pub(crate) mod syscalls;
+#[cfg(test)]
+mod tests;
 
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 use std::{fmt, io};
 
-pub use diagnose::{OpenError, OpenErrorKind};
+pub use diagnose::{OpenError, OpenErrorKind, watchdog_note};
+pub use health::{hardware_counters, spin_check};
 pub use open::OpenOptions;
 use perf_event_open_sys::bindings as abi;
+pub use set::{CounterSet, check_group};
 use syscalls::{IoctlArg, Kernel};
 
 use crate::{Attr, Error};

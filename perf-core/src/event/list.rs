@@ -15,7 +15,7 @@ pub struct Group {
 }
 
 impl Group {
-    pub(super) fn new(events: Vec<Event>) -> Self {
+    pub(crate) fn new(events: Vec<Event>) -> Self {
         Self { events }
     }
 
@@ -96,6 +96,17 @@ impl EventList {
             });
         }
         Ok(())
+    }
+
+    /// The list with [`Event::user_only`] applied wherever it can be.
+    pub fn user_only(&self) -> Self {
+        let mut list = self.clone();
+        for event in list.events_mut() {
+            if let Some(limited) = event.user_only() {
+                *event = limited;
+            }
+        }
+        list
     }
 
     fn events_mut(&mut self) -> impl Iterator<Item = &mut Event> {

@@ -14,7 +14,7 @@ mod resolve;
 mod syntax;
 mod terms;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 mod tracepoint;
 mod vendor;
 
@@ -214,7 +214,7 @@ impl Event {
     /// The same event in user mode only, with `:u` added to its name. This is what perf falls back
     /// to without the rights to count in the kernel. `None` if the event names its own modes.
     pub fn user_only(&self) -> Option<Self> {
-        if "ukh".chars().any(|mode| self.modifiers.has(mode)) {
+        if self.tool.is_some() || "ukh".chars().any(|mode| self.modifiers.has(mode)) {
             return None;
         }
         let mut event = self.clone();

@@ -44,7 +44,7 @@ impl Machine {
     }
 }
 
-const SERVER: &str = "
+pub(crate) const SERVER: &str = "
     cpu/type 4
     cpu/format/event config:0-7,32-35
     cpu/format/umask config:8-15
@@ -75,7 +75,7 @@ const SERVER: &str = "
     /sys/kernel/tracing/events/irq/enable 0
     /sys/kernel/tracing/events/9p/9p_client_req/id 13";
 
-const HYBRID: &str = "
+pub(crate) const HYBRID: &str = "
     cpu_core/type 4
     cpu_core/cpus 0-1
     cpu_core/format/event config:0-7

@@ -1,11 +1,36 @@
-//! `perf-irq report`.
+//! `perf-irq report`: a recording or an address trace becomes a [`Profile`], which is filtered
+//! and then rendered.
 
+mod args;
+mod collect;
+mod contexts;
+mod filter;
+mod histogram;
+mod profile;
+mod render;
+mod trace;
+
+use std::io::Write;
 use std::process::ExitCode;
 
-/// Summarise a perf.data file or an address trace
-#[derive(clap::Args)]
-pub struct Args {}
+pub use args::Args;
+use filter::Filter;
+use profile::Profile;
 
-pub fn run(_args: Args) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("`report` is not built yet")
+use crate::exit;
+use crate::output::Output;
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    args.check()?;
+    let filter = Filter::new(&args.filter)?;
+    let mut profile: Profile = match &args.trace.trace {
+        Some(path) => trace::read(path, &args.trace)?,
+        None => collect::read(&args)?,
+    };
+    profile.warnings.iter().for_each(exit::warn);
+    filter.apply(&mut profile)?;
+    let mut out = Output::create(args.output.as_deref())?;
+    render::write(&mut out, profile, &args)?;
+    out.flush()?;
+    Ok(ExitCode::SUCCESS)
 }

@@ -1,0 +1,176 @@
+//! CSV as people and spreadsheets save it: any separator, line end and common encoding.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::Path;
+
+use anyhow::ensure;
+
+/// How much of the start decides the separator.
+const PREVIEW: u64 = 64 << 10;
+const LONGEST_ROW: usize = 1 << 20;
+
+pub struct Sheet {
+    reader: csv::Reader<Box<dyn Read>>,
+    row: Row,
+}
+
+#[derive(Default)]
+pub struct Row(csv::StringRecord);
+
+impl Row {
+    pub fn line(&self) -> u64 {
+        self.0.position().map_or(0, csv::Position::line)
+    }
+
+    pub fn cells(&self) -> impl Iterator<Item = &str> {
+        (0..self.0.len()).map(|index| self.cell(index))
+    }
+
+    /// Without blanks or quotes around it; empty past the end of the row.
+    pub fn cell(&self, index: usize) -> &str {
+        let cell = self.0.get(index).unwrap_or_default().trim();
+        // The CSV reader leaves the quotes of a cell that starts with a blank.
+        cell.strip_prefix('"').and_then(|cell| cell.strip_suffix('"')).unwrap_or(cell).trim()
+    }
+}
+
+impl Sheet {
+    /// Opens a file, or standard input for `-`, with the separator whose rows `score` highest.
+    pub fn open(path: &Path, score: impl Fn(&Row) -> usize) -> anyhow::Result<Self> {
+        let input: Box<dyn Read> = if path == Path::new("-") {
+            Box::new(io::stdin())
+        } else {
+            Box::new(File::open(path)?)
+        };
+        let mut text = Text::new(input)?;
+        let mut preview = Vec::new();
+        text.by_ref().take(PREVIEW).read_to_end(&mut preview)?;
+        ensure!(!preview.starts_with(b"PK\x03\x04"), "it is a workbook; save it as CSV");
+        let total = |&separator: &u8| {
+            let mut sheet = Self::new(Box::new(io::Cursor::new(preview.clone())), separator);
+            std::iter::from_fn(|| sheet.next_row().ok()?.map(&score)).sum::<usize>()
+        };
+        // The last of equals wins.
+        let separator = b"|\t;,".iter().copied().max_by_key(total).unwrap_or(b',');
+        Ok(Self::new(Box::new(io::Cursor::new(preview).chain(text)), separator))
+    }
+
+    fn new(input: Box<dyn Read>, separator: u8) -> Self {
+        let mut builder = csv::ReaderBuilder::new();
+        builder.delimiter(separator).has_headers(false).flexible(true);
+        Self { reader: builder.from_reader(input), row: Row::default() }
+    }
+
+    /// The next row that is not blank.
+    pub fn next_row(&mut self) -> anyhow::Result<Option<&Row>> {
+        while self.reader.read_record(&mut self.row.0)? {
+            // A title may run over a few lines; a quote that swallows rows would lose samples.
+            let lines = self.row.0.as_slice().matches('\n').count();
+            ensure!(lines < 4, "line {}: a quote is not closed", self.row.line());
+            if self.row.cells().any(|cell| !cell.is_empty()) {
+                return Ok(Some(&self.row));
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// Turns UTF-8, UTF-16 or Latin-1 with any line ends into UTF-8 with `\n`, a line at a time.
+struct Text {
+    input: Box<dyn BufRead>,
+    /// Reads a UTF-16 unit, if that is the encoding.
+    wide: Option<fn([u8; 2]) -> u16>,
+    after_return: bool,
+    line: io::Cursor<String>,
+}
+
+impl Text {
+    fn new(mut input: Box<dyn Read>) -> io::Result<Self> {
+        let mut start = Vec::new();
+        input.by_ref().take(2).read_to_end(&mut start)?;
+        let wide: Option<fn([u8; 2]) -> u16> = match start[..] {
+            [0xff, 0xfe] | [1..=255, 0] => Some(u16::from_le_bytes),
+            [0xfe, 0xff] | [0, 1..=255] => Some(u16::from_be_bytes),
+            _ => None,
+        };
+        let input = Box::new(BufReader::new(io::Cursor::new(start).chain(input)));
+        Ok(Self { input, wide, after_return: false, line: io::Cursor::default() })
+    }
+
+    fn unit(&mut self) -> io::Result<Option<u16>> {
+        let mut bytes = [0; 2];
+        match self.input.read_exact(&mut bytes[..if self.wide.is_some() { 2 } else { 1 }]) {
+            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Ok(None),
+            read => read.map(|()| Some(self.wide.unwrap_or(u16::from_le_bytes)(bytes))),
+        }
+    }
+
+    fn next_line(&mut self) -> io::Result<String> {
+        const RETURN: u16 = b'\r' as u16;
+        const NEWLINE: u16 = b'\n' as u16;
+        let mut units = Vec::with_capacity(128);
+        while let Some(unit) = self.unit()? {
+            if std::mem::replace(&mut self.after_return, unit == RETURN) && unit == NEWLINE {
+                continue;
+            }
+            if matches!(unit, RETURN | NEWLINE) {
+                units.push(NEWLINE);
+                break;
+            }
+            if units.len() == LONGEST_ROW {
+                return Err(io::Error::other("a line is longer than 1 MiB; is it a CSV file?"));
+            }
+            units.push(unit);
+        }
+        let narrow = self.wide.is_none().then(|| units.iter().map(|&unit| unit as u8).collect());
+        let utf8 = narrow.and_then(|bytes| String::from_utf8(bytes).ok());
+        // Latin-1 is the first 256 units of UTF-16.
+        let line = utf8.unwrap_or_else(|| String::from_utf16_lossy(&units));
+        Ok(line.strip_prefix('\u{feff}').map_or_else(|| line.clone(), str::to_owned))
+    }
+}
+
+impl Read for Text {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.line.fill_buf()?.is_empty() {
+            self.line = io::Cursor::new(self.next_line()?);
+        }
+        self.line.read(buffer)
+    }
+}
+
+/// With or without `0x`.
+pub fn hexadecimal(cell: &str) -> Option<u64> {
+    let digits = cell.strip_prefix("0x").or(cell.strip_prefix("0X")).unwrap_or(cell);
+    u64::from_str_radix(digits, 16).ok()
+}
+
+/// `1234`, `1,234`, `1.234`, `1 234` or `1234.0`. What is counted has no fractions, so a
+/// separator before three digits can only be one of thousands.
+pub fn whole_number(cell: &str) -> Option<u64> {
+    if let Ok(plain) = cell.parse() {
+        return Some(plain);
+    }
+    let mut groups: Vec<_> = cell.split([',', '.', ' ', '\'', '’', '\u{a0}', '\u{202f}']).collect();
+    if groups.len() > 1 && matches!(groups.last(), Some(&("0" | "00"))) {
+        groups.pop();
+    }
+    let grouped = groups[1..].iter().all(|group| group.len() == 3 && groups[0].len() <= 3);
+    grouped.then(|| groups.concat().parse().ok())?
+}
+
+#[cfg(test)]
+mod tests {
+    use super::whole_number;
+
+    #[test]
+    fn counts_are_read_in_any_locale_and_never_rounded() {
+        for text in ["1234000", "1,234,000", "1.234.000,00", "1\u{a0}234\u{a0}000", "1234000.0"] {
+            assert_eq!(whole_number(text), Some(1_234_000), "{text}");
+        }
+        for text in ["", "1.5", "1.23E+06", "1234.000", "-1"] {
+            assert_eq!(whole_number(text), None, "{text}");
+        }
+    }
+}

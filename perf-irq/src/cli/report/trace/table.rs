@@ -1,0 +1,109 @@
+//! The functions of an embedded target.
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use anyhow::{bail, ensure};
+use perf_core::symbols::{Elf, SourceFiles, demangle};
+
+use super::sheet::{Row, Sheet, hexadecimal, whole_number};
+use crate::report::profile::{Function, SourceFile};
+
+struct Entry {
+    range: Range<u64>,
+    name: String,
+    file: String,
+    /// The highest end among this entry and those before it.
+    reach: u64,
+}
+
+pub struct FunctionTable {
+    entries: Vec<Entry>,
+    /// Where file names are to be found, if the entries have none.
+    elf: Option<PathBuf>,
+}
+
+/// A row's addresses and where they start: spreadsheets add an empty or an index column in front.
+fn addresses(row: &Row) -> Option<(usize, Range<u64>)> {
+    let at =
+        |first| Some((first, hexadecimal(row.cell(first))?..hexadecimal(row.cell(first + 1))?));
+    let prefixed = (2..4)
+        .find(|&first| row.cell(first).get(..2).is_some_and(|p| p.eq_ignore_ascii_case("0x")));
+    at(prefixed.unwrap_or(2))
+}
+
+impl FunctionTable {
+    pub fn from_csv(path: &Path) -> anyhow::Result<Self> {
+        let mut sheet = Sheet::open(path, |row| addresses(row).is_some().into())?;
+        let mut entries = Vec::new();
+        while let Some(row) = sheet.next_row()? {
+            let line = row.line();
+            let Some((first, range)) = addresses(row) else {
+                // Titles, headings and footers hold nothing like an address.
+                let holds_address = row.cells().any(|cell| cell.starts_with("0x"))
+                    || (!entries.is_empty()
+                        && row.cells().filter(|cell| !cell.is_empty()).count() >= 4);
+                ensure!(
+                    !holds_address,
+                    "line {line}: expected a name, a file, and a start and an end address in hexadecimal"
+                );
+                continue;
+            };
+            ensure!(range.start <= range.end, "line {line}: the function ends before it starts");
+            let decimal = whole_number(row.cell(first + 1)).zip(whole_number(row.cell(first)));
+            let size = whole_number(row.cell(first + 2));
+            if size.is_some_and(|size| size != range.end - range.start)
+                && decimal.is_some_and(|(end, start)| end.checked_sub(start) == size)
+                && !row.cell(first).starts_with('0')
+            {
+                bail!("line {line}: by its size the addresses are decimal; write them like 0x4ee0");
+            }
+            let (name, file) = (row.cell(first - 2).to_owned(), row.cell(first - 1).to_owned());
+            entries.push(Entry { range, name, file, reach: 0 });
+        }
+        ensure!(!entries.is_empty(), r#"it has no row like "main","main.c",0x4ee0,0x4f00,32"#);
+        Ok(Self::new(entries, None))
+    }
+
+    pub fn from_elf(path: &Path) -> anyhow::Result<Self> {
+        let elf = Elf::open(path)?;
+        ensure!(!elf.symbols.is_empty(), "it has no symbols; use the file from before `strip`");
+        let entries = elf.symbols.iter().map(|symbol| Entry {
+            range: symbol.start..symbol.end,
+            name: symbol.name.into(),
+            file: String::new(),
+            reach: 0,
+        });
+        Ok(Self::new(entries.collect(), Some(path.into())))
+    }
+
+    fn new(mut entries: Vec<Entry>, elf: Option<PathBuf>) -> Self {
+        entries.sort_by_key(|entry| (entry.range.start, std::cmp::Reverse(entry.range.end)));
+        let mut reach = 0;
+        for entry in &mut entries {
+            reach = entry.range.end.max(reach);
+            entry.reach = reach;
+        }
+        Self { entries, elf }
+    }
+
+    /// The innermost function at `address`.
+    pub fn find(&self, address: u64) -> Option<usize> {
+        let started = self.entries.partition_point(|entry| entry.range.start <= address);
+        let mut candidates = (0..started).rev().take_while(|&at| address < self.entries[at].reach);
+        candidates.find(|&at| address < self.entries[at].range.end)
+    }
+
+    pub fn describe(&self, found: impl Iterator<Item = Option<usize>>) -> Vec<Function> {
+        let mut files = SourceFiles::default();
+        let mut describe = |entry: &Entry| {
+            let file = match &self.elf {
+                Some(elf) => files.of(elf, entry.range.start).as_deref().map(SourceFile::at),
+                None if entry.file.is_empty() => None,
+                None => Some(SourceFile { name: entry.file.clone(), path: entry.file.clone() }),
+            };
+            Function { name: Some(demangle(&entry.name)), dso: None, file }
+        };
+        found.map(|index| index.map(|at| describe(&self.entries[at])).unwrap_or_default()).collect()
+    }
+}

@@ -38,3 +38,20 @@ impl Error {
         Self::new(ErrorKind::Machine, message)
     }
 }
+
+impl From<perf_core::Error> for Error {
+    fn from(error: perf_core::Error) -> Self {
+        let kind = match error.kind() {
+            perf_core::ErrorKind::Usage => ErrorKind::Usage,
+            perf_core::ErrorKind::Permission => ErrorKind::Permission,
+            _ => ErrorKind::Machine,
+        };
+        Self::new(kind, error)
+    }
+}
+
+impl From<perf_core::OpenError> for Error {
+    fn from(error: perf_core::OpenError) -> Self {
+        perf_core::Error::from(error).into()
+    }
+}

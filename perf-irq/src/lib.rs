@@ -1,12 +1,50 @@
-//! Count Linux perf events inside interrupt contexts.
+//! Count Linux perf events only inside interrupt contexts: one handler, a softirq, a threaded
+//! handler, the timer, or all of them.
+//!
+//! ```no_run
+//! use std::{thread, time::Duration};
+//!
+//! let mut session = perf_irq::Session::builder()
+//!     .hardirq("nvme*")
+//!     .softirq("BLOCK")
+//!     .events("cycles,instructions")
+//!     .start()?;
+//! thread::sleep(Duration::from_secs(1));
+//! for row in session.snapshot()?.rows {
+//!     println!("{:?}: {:?} calls, {:?} cycles", row.name, row.calls, row.events[0].value);
+//! }
+//! # Ok::<(), perf_irq::Error>(())
+//! ```
+//!
+//! A [`Session`] needs root, or `CAP_BPF` and `CAP_PERFMON`. Dropping it takes everything out of
+//! the kernel. A figure that was not measured is `None`, never 0.
 
+pub mod analysis;
+mod backend;
 mod error;
 mod model;
 pub mod namespace;
 mod selection;
+mod session;
 
 pub use error::{Error, ErrorKind};
 pub use model::{
     Backend, Bucket, Cause, Context, Count, CountState, Dropped, EventInfo, Histogram, Invocation,
     ProbeCost, Row, Sender, Snapshot, Victim,
 };
+pub use perf_core::{CpuSet, EventList};
+pub use session::{Builder, Session, Split};
+
+/// What the `perf-irq` binary needs for sampling. It may change in any release.
+#[doc(hidden)]
+pub mod sampling {
+    pub use crate::backend::ebpf::{Gate, Mark};
+}
+
+/// What only this project's own crates need. It may change in any release.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::backend::ebpf::{KernelFacts, fuzz_btf};
+    #[allow(unused_imports)]
+    pub use crate::backend::{native::exports::*, unbound::exports::*};
+}

@@ -76,9 +76,10 @@ impl Count {
             raw: super::row::sum(self.raw, other.raw),
             coverage: Some(coverage),
             running_ns: super::row::sum(self.running_ns, other.running_ns),
-            within_noise: (self.within_noise || other.within_noise)
-                && (self.within_noise || left == 0)
-                && (other.within_noise || right == 0),
+            within_noise: super::row::all_noise([
+                (self.within_noise, left == 0),
+                (other.within_noise, right == 0),
+            ]),
         }
     }
 }

@@ -33,6 +33,8 @@ pub struct Row {
     pub handled: Option<u64>,
     /// Calls that returned `IRQ_NONE`.
     pub unhandled: Option<u64>,
+    /// Softirq calls that ran in ksoftirqd.
+    pub ksoftirqd_calls: Option<u64>,
     /// Total time, without the probe's cost.
     pub time_ns: Option<u64>,
     /// Total time as measured.
@@ -98,12 +100,12 @@ impl Row {
         keep_if_shared(&mut self.cause, &other.cause);
         keep_if_shared(&mut self.function, &other.function);
         keep_if_shared(&mut self.module, &other.module);
-        self.within_noise = (self.within_noise || other.within_noise)
-            && (self.within_noise || self.calls == Some(0))
-            && (other.within_noise || other.calls == Some(0));
+        self.within_noise =
+            all_noise([&*self, other].map(|row| (row.within_noise, row.calls == Some(0))));
         self.calls = sum(self.calls, other.calls);
         self.handled = sum(self.handled, other.handled);
         self.unhandled = sum(self.unhandled, other.unhandled);
+        self.ksoftirqd_calls = sum(self.ksoftirqd_calls, other.ksoftirqd_calls);
         self.time_ns = sum(self.time_ns, other.time_ns);
         self.raw_time_ns = sum(self.raw_time_ns, other.raw_time_ns);
         self.max_ns = self.max_ns.max(other.max_ns);
@@ -119,6 +121,11 @@ impl Row {
 
 pub(super) fn sum(left: Option<u64>, right: Option<u64>) -> Option<u64> {
     Some(left?.saturating_add(right?))
+}
+
+/// Whether a sum is within noise, from whether each part is, and whether it is empty.
+pub(super) fn all_noise(parts: [(bool, bool); 2]) -> bool {
+    parts.iter().any(|(noise, _)| *noise) && parts.iter().all(|(noise, empty)| *noise || *empty)
 }
 
 fn keep_if_shared<T: PartialEq>(field: &mut Option<T>, other: &Option<T>) {

@@ -1,0 +1,112 @@
+//! Who raised a softirq and when, and who sent an IPI.
+
+use super::rows::Fingerprint;
+use crate::Machine;
+use crate::layout::{Cpu, Ipi, Key, MAX_CAUSES, Mailbox, cause};
+
+/// A softirq is being raised, with interrupts off.
+#[inline(always)]
+pub fn raise<M: Machine>(m: M, cpu: &Cpu, softirq: u32) {
+    let Some(raises) = cpu.raises.get(softirq as usize) else { return };
+    let (made, taken) = (raises.made.get(), raises.taken.get());
+    let waiting = made.wrapping_sub(taken);
+    if waiting == 0 {
+        raises.first_at.set(m.clock());
+    }
+    let raiser = if m.by_cause() == 0 { cause::UNKNOWN } else { running_context(cpu) };
+    for earlier in 0..MAX_CAUSES as u64 {
+        if earlier == waiting {
+            raises.causes[made as usize % MAX_CAUSES].set(raiser);
+            raises.made.set(made.wrapping_add(1));
+            return;
+        }
+        if raises.causes[taken.wrapping_add(earlier) as usize % MAX_CAUSES].get() == raiser {
+            return;
+        }
+    }
+}
+
+/// A softirq passes its own cause on, so that work put off to a later run stays with its device.
+#[inline(always)]
+fn running_context(cpu: &Cpu) -> u64 {
+    if let Some(frame) = cpu.hard.get(cpu.hard_depth.get().wrapping_sub(1) as usize) {
+        frame.row.get()
+    } else if cpu.task.soft.open.is_set() {
+        cpu.task.soft.causes[0].get()
+    } else if cpu.task.call.action.is_set() {
+        cpu.task.call.row.get()
+    } else {
+        cause::TASK
+    }
+}
+
+/// Gives the run that is starting its causes, and returns when it was first raised, or 0.
+#[inline(always)]
+pub(super) fn take_raises<M: Machine>(m: M, cpu: &Cpu, softirq: u32) -> u64 {
+    if m.by_cause() | m.latency() == 0 {
+        return 0;
+    }
+    let Some(raises) = cpu.raises.get(softirq as usize) else { return 0 };
+    let frame = &cpu.task.soft;
+    let (made, taken) = (raises.made.get(), raises.taken.get());
+    if made == taken {
+        // It was raised as the run before was starting, and that run took the raise.
+        frame.cause_count.set(1);
+        frame.causes[0].set(raises.last_cause.get());
+        return 0;
+    }
+    let first_at = raises.first_at.get();
+    frame.cause_count.set(made.wrapping_sub(taken));
+    for (offset, cause) in frame.causes.iter().enumerate() {
+        cause.set(raises.causes[(taken as usize).wrapping_add(offset) % MAX_CAUSES].get());
+    }
+    raises.last_cause.set(frame.causes[0].get());
+    raises.taken.set(made);
+    first_at
+}
+
+/// The current task on CPU `from` is sending `target` an IPI.
+#[inline(always)]
+pub fn send_ipi<M: Machine>(m: M, target: &Cpu, ipi: Ipi, from: u32, function: u64) {
+    let mailbox = &target.mailboxes[ipi as usize];
+    // Two senders can write at once, so the checksum comes from a private copy.
+    let sender = crate::layout::Process { pid: Default::default(), comm: Default::default() };
+    m.describe_current(&sender);
+    let from = u64::from(from) + 1;
+    mailbox.cpu.set(from);
+    mailbox.function.set(function);
+    mailbox.sender.copy_from(&sender);
+    mailbox.checksum.set(Fingerprint::of(from).and(function).and_process(&sender).value());
+}
+
+/// If the key's context is an IPI, fills in who sent it.
+#[inline(always)]
+pub(super) fn read_mailbox<M: Machine>(m: M, cpu: &Cpu, key: &Key) {
+    if m.by_cause() == 0 {
+        return;
+    }
+    let context = key.context.get();
+    let ipi = if context == m.reschedule_ipi() {
+        Ipi::Reschedule
+    } else if context == m.call_ipi() || context == m.single_call_ipi() {
+        Ipi::Call
+    } else if context == m.work_ipi() {
+        Ipi::Work
+    } else {
+        return;
+    };
+    open_mailbox(m, &cpu.mailboxes[ipi as usize], key);
+}
+
+#[inline(never)]
+fn open_mailbox<M: Machine>(m: M, mailbox: &Mailbox, key: &Key) {
+    key.sender_cpu.set(mailbox.cpu.get());
+    key.function.set(mailbox.function.get());
+    key.sender.copy_from(&mailbox.sender);
+    let checksum =
+        Fingerprint::of(key.sender_cpu.get()).and(key.function.get()).and_process(&key.sender);
+    if checksum.value() != mailbox.checksum.get() {
+        key.begin(m, key.context.get());
+    }
+    mailbox.checksum.set(0);
+}

@@ -1,0 +1,148 @@
+//! Taking readings, and arithmetic on them. All of it wraps: only differences have a meaning.
+
+use crate::layout::{Cpu, MAX_SLOTS, Reading};
+use crate::{Machine, Word};
+
+/// Which end of a frame a reading marks. The clock is read nearest to the frame.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Edge {
+    Start,
+    End,
+}
+
+/// Calls `visit` for each slot that the run uses.
+#[inline(always)]
+pub(super) fn each_slot<M: Machine>(m: M, mut visit: impl FnMut(usize)) {
+    for slot in 0..(m.slots() as usize).min(MAX_SLOTS) {
+        visit(slot);
+    }
+}
+
+/// The slots of a timed event's enabled and running times.
+#[inline(always)]
+pub(super) fn time_slots<M: Machine>(m: M, event: usize) -> [usize; 2] {
+    let first = m.events() as usize + 2 * event;
+    [first, first + 1]
+}
+
+impl Reading {
+    /// Reads `counter - hard_total` into `self`, and returns the clock.
+    #[inline(always)]
+    pub(super) fn take<M: Machine>(&self, m: M, cpu: &Cpu, edge: Edge) -> u64 {
+        let mut now = 0;
+        if edge == Edge::End {
+            now = m.clock();
+        }
+        if m.events() != 0 {
+            self.take_events(m, cpu);
+        }
+        self.nested.set(cpu.hard_total.nested.get().wrapping_neg());
+        if edge == Edge::Start {
+            now = m.clock();
+        }
+        self.time.set(now.wrapping_sub(cpu.hard_total.time.get()));
+        now
+    }
+
+    #[inline(always)]
+    fn take_events<M: Machine>(&self, m: M, cpu: &Cpu) {
+        let store = |slot: usize, value: u64| {
+            if let (Some(word), Some(total)) =
+                (self.slots.get(slot), cpu.hard_total.slots.get(slot))
+            {
+                word.set(value.wrapping_sub(total.get()));
+            }
+        };
+        let fail = |event: u64| self.unread.set(self.unread.get() | 1 << (event & 63));
+        self.unread.set(cpu.dead_counters.get());
+        for event in 0..m.timed_events() {
+            let Some([count, enabled, running]) = m.read_timed(cpu.first_counter.get() + event)
+            else {
+                fail(event);
+                continue;
+            };
+            let [enabled_slot, running_slot] = time_slots(m, event as usize);
+            store(event as usize, count);
+            store(enabled_slot, enabled);
+            store(running_slot, running);
+        }
+        for event in m.timed_events()..m.events() {
+            match m.read_count(cpu.first_counter.get() + event) {
+                Some(count) => store(event as usize, count),
+                None => fail(event),
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn combine<M: Machine>(&self, m: M, other: &Self, apply: impl Fn(&Word, u64)) {
+        apply(&self.time, other.time.get());
+        apply(&self.nested, other.nested.get());
+        each_slot(m, |slot| apply(&self.slots[slot], other.slots[slot].get()));
+    }
+
+    #[inline(always)]
+    pub(super) fn add<M: Machine>(&self, m: M, other: &Self) {
+        self.combine(m, other, Word::add);
+    }
+
+    #[inline(always)]
+    pub(super) fn sub<M: Machine>(&self, m: M, other: &Self) {
+        self.combine(m, other, Word::sub);
+    }
+
+    #[inline(always)]
+    pub(super) fn copy_from<M: Machine>(&self, m: M, other: &Self) {
+        self.combine(m, other, Word::set);
+        self.unread.set(other.unread.get());
+    }
+
+    #[inline(always)]
+    pub(super) fn clear<M: Machine>(&self, m: M) {
+        self.combine(m, self, |word, _| word.set(0));
+        self.unread.set(0);
+    }
+
+    /// Marks as unread here what is unread in `other`.
+    #[inline(always)]
+    pub(super) fn doubt<M: Machine>(&self, m: M, other: &Self) {
+        if m.events() != 0 {
+            self.unread.set(self.unread.get() | other.unread.get());
+        }
+    }
+
+    /// Turns an end reading into the change since `start`. An unread event changes by nothing.
+    #[inline(always)]
+    pub(super) fn since<M: Machine>(&self, m: M, start: &Self) {
+        self.sub(m, start);
+        self.doubt(m, start);
+        if m.events() != 0 && self.unread.is_set() {
+            self.blank_unread(m);
+        }
+    }
+
+    #[inline(always)]
+    fn blank_unread<M: Machine>(&self, m: M) {
+        for event in 0..m.events() as usize {
+            let keep = crate::word::opaque(self.unread.get() >> (event & 63) & 1).wrapping_sub(1);
+            let blank = |slot: usize| {
+                if let Some(word) = self.slots.get(slot) {
+                    word.set(word.get() & keep);
+                }
+            };
+            blank(event);
+            if event < m.timed_events() as usize {
+                let [enabled, running] = time_slots(m, event);
+                blank(enabled);
+                blank(running);
+            }
+        }
+    }
+
+    /// Adds a finished frame to a layer's total, which makes it one nested pair to its parent.
+    #[inline(always)]
+    pub(super) fn absorb<M: Machine>(&self, m: M, own: &Self) {
+        self.add(m, own);
+        self.nested.sub(1);
+    }
+}

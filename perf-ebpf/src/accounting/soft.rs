@@ -1,0 +1,163 @@
+//! Softirqs and their tasklets. These programs can be interrupted, and on `PREEMPT_RT` preempted.
+
+use super::reading::Edge;
+use super::rows::{self, Call, Fingerprint};
+use super::{cause, lose, victim_counts};
+use crate::Machine;
+use crate::layout::{Beginning, Cpu, Kind, Layer, Loss, MAX_CAUSES, Reading, mode};
+use crate::word::opaque;
+
+/// How often a reading is tried before the call is given up.
+const ATTEMPTS: u64 = 6;
+
+#[inline(always)]
+pub fn enter<M: Machine>(m: M, cpu: &Cpu, softirq: u32) {
+    let frame = &cpu.task.soft;
+    if frame.open.is_set() {
+        lose(m, cpu, Layer::Soft, Loss::Unpaired, Kind::Softirq.context(softirq));
+    }
+    // From here on, whatever interrupts or preempts us keeps account of it.
+    frame.open.set(u64::from(softirq) + 1);
+    let raised_at = cause::take_raises(m, cpu, softirq);
+    if m.softirqs() >> (softirq & 63) & 1 != 0 && victim_counts(m) {
+        frame.mode.set(mode::COUNTED);
+    } else if m.threads() != 0 && cpu.task.call.action.is_set() {
+        frame.mode.set(mode::MEASURED);
+    } else {
+        frame.mode.set(mode::TRACKED);
+        return;
+    }
+    if m.sampling() != 0 {
+        return;
+    }
+    let Some(now) = read(m, cpu, &frame.start, Edge::Start) else {
+        frame.mode.set(mode::TRACKED);
+        return;
+    };
+    if m.trace() != 0 {
+        frame.beginning.at.set(now);
+    }
+    if m.latency() != 0 {
+        frame.beginning.latency.set(if raised_at == 0 {
+            0
+        } else {
+            now.saturating_sub(raised_at) + 1
+        });
+    }
+}
+
+#[inline(always)]
+pub fn exit<M: Machine>(m: M, cpu: &Cpu, softirq: u32) {
+    let frame = &cpu.task.soft;
+    if frame.open.get() != u64::from(softirq) + 1 {
+        lose(m, cpu, Layer::Soft, Loss::Unpaired, Kind::Softirq.context(softirq));
+    } else if m.sampling() == 0
+        && frame.mode.get() != mode::TRACKED
+        && let Some(end) = measure(m, cpu, &frame.start)
+        && frame.mode.get() == mode::COUNTED
+    {
+        count(m, cpu, 0, &frame.beginning, end);
+    }
+    frame.open.set(0);
+}
+
+#[inline(always)]
+pub fn enter_tasklet<M: Machine>(m: M, cpu: &Cpu) {
+    let frame = &cpu.task.soft;
+    frame.in_tasklet.set(0);
+    if frame.open.is_set()
+        && frame.mode.get() == mode::COUNTED
+        && let Some(now) = read(m, cpu, &frame.tasklet_start, Edge::Start)
+    {
+        frame.tasklet_beginning.at.set(now);
+        frame.in_tasklet.set(1);
+    }
+}
+
+#[inline(always)]
+pub fn exit_tasklet<M: Machine>(m: M, cpu: &Cpu, function: u64) {
+    let frame = &cpu.task.soft;
+    if frame.open.is_set()
+        && frame.in_tasklet.is_set()
+        && let Some(end) = measure(m, cpu, &frame.tasklet_start)
+    {
+        // Moving the run's start takes the tasklet out of it.
+        frame.start.absorb(m, &frame.end);
+        frame.start.doubt(m, &frame.end);
+        count(m, cpu, function, &frame.tasklet_beginning, end);
+    }
+    frame.in_tasklet.set(0);
+}
+
+/// Takes a reading that no interrupt and no task switch fell into, and returns the clock.
+#[inline(always)]
+fn read<M: Machine>(m: M, cpu: &Cpu, reading: &Reading, edge: Edge) -> Option<u64> {
+    for _ in 0..opaque(ATTEMPTS) {
+        let interruptions = cpu.hard_total.nested.get();
+        let now = reading.take(m, cpu, edge);
+        if m.preemptible_softirqs() != 0 {
+            reading.sub(m, &cpu.task.soft.away);
+        }
+        if cpu.hard_total.nested.get() == interruptions {
+            return Some(now);
+        }
+    }
+    lose(m, cpu, Layer::Soft, Loss::Interrupted, context(cpu));
+    None
+}
+
+/// Leaves the frame's own cost in `end`, and returns the clock.
+#[inline(always)]
+fn measure<M: Machine>(m: M, cpu: &Cpu, start: &Reading) -> Option<u64> {
+    let own = &cpu.task.soft.end;
+    let now = read(m, cpu, own, Edge::End)?;
+    own.since(m, start);
+    if m.threads() != 0 {
+        cpu.soft_total.absorb(m, own);
+    }
+    Some(now)
+}
+
+#[inline(always)]
+fn context(cpu: &Cpu) -> u64 {
+    Kind::Softirq.context(cpu.task.soft.open.get().wrapping_sub(1) as u32)
+}
+
+/// Adds the measured run to its row. Several causes share its sums equally, and the first has the call.
+#[inline(always)]
+fn count<M: Machine>(m: M, cpu: &Cpu, function: u64, beginning: &Beginning, end: u64) {
+    let frame = &cpu.task.soft;
+    let own = &frame.end;
+    let id = row_for(m, cpu, 0, function);
+    let Some(row) = m.row(id) else { return };
+    row.calls.add(1);
+    row.tally.add(m.current_is_ksoftirqd(cpu).into());
+    if m.by_cause() == 0 {
+        row.add_share(m, own, |value| value);
+    } else {
+        let sharers = || frame.cause_count.get().max(1);
+        row.add_share(m, own, |value| value / sharers() + value % sharers());
+        for cause in 1..opaque(MAX_CAUSES as u64) {
+            if cause < sharers()
+                && let Some(row) = m.row(row_for(m, cpu, cause as usize, function))
+            {
+                row.add_share(m, own, |value| value / sharers());
+            }
+        }
+    }
+    Call { layer: Layer::Soft, id, row, own, beginning, end, thread: None }.finish(m, cpu);
+}
+
+#[inline(always)]
+fn row_for<M: Machine>(m: M, cpu: &Cpu, cause: usize, function: u64) -> u64 {
+    if m.split() == 0 {
+        return cpu.softirq_rows.get() + cpu.task.soft.open.get() - 1;
+    }
+    let key = &cpu.soft_pool.key;
+    key.begin(m, context(cpu));
+    key.function.set(function);
+    if m.by_cause() != 0 {
+        key.cause.set(cpu.task.soft.causes[cause % MAX_CAUSES].get());
+    }
+    rows::find(m, cpu, Layer::Soft, Fingerprint::of(key.context.get()))
+}

@@ -1,0 +1,186 @@
+use super::{MAX_SLOTS, Pool, Process, SOFTIRQS};
+use crate::Word;
+
+/// How deep handlers can nest.
+pub const MAX_DEPTH: usize = 4;
+/// How many causes can share one softirq run.
+pub const MAX_CAUSES: usize = 4;
+
+/// The clock and all counters at one moment, or the difference of two moments.
+#[repr(C)]
+pub struct Reading {
+    pub time: Word,
+    /// Probe pairs, counted like an event that occurs just outside each pair.
+    pub nested: Word,
+    /// Bit `n`: event `n` could not be read.
+    pub unread: Word,
+    pub slots: [Word; MAX_SLOTS],
+}
+
+/// What is done with an open frame.
+pub mod mode {
+    /// Known to be running, and nothing more.
+    pub const TRACKED: u64 = 0;
+    /// Measured, to take it out of what it interrupted.
+    pub const MEASURED: u64 = 1;
+    /// Measured and added to its row.
+    pub const COUNTED: u64 = 2;
+}
+
+/// What a traced call, and the latency distribution, need to know of its start.
+#[repr(C)]
+pub struct Beginning {
+    pub at: Word,
+    /// One more than the wait from raise or wake-up; 0 if unknown.
+    pub latency: Word,
+}
+
+#[repr(C)]
+pub struct HardFrame {
+    /// The action's address, or the vector: what the exit must match.
+    pub token: Word,
+    pub mode: Word,
+    pub row: Word,
+    /// The action that follows on the line, and this one's index. They outlive the frame.
+    pub next_action: Word,
+    pub index: Word,
+    pub beginning: Beginning,
+    pub start: Reading,
+}
+
+#[repr(C)]
+pub struct SoftFrame {
+    /// One more than the softirq that is running; 0 if none is.
+    pub open: Word,
+    pub mode: Word,
+    pub in_tasklet: Word,
+    pub cause_count: Word,
+    pub causes: [Word; MAX_CAUSES],
+    pub beginning: Beginning,
+    pub start: Reading,
+    pub end: Reading,
+    /// What went by while this task was switched out. Only the switch program writes it.
+    pub away: Reading,
+    pub tasklet_beginning: Beginning,
+    pub tasklet_start: Reading,
+}
+
+/// A threaded handler's call, from wake-up until it waits for the next interrupt.
+#[repr(C)]
+pub struct ThreadCall {
+    /// The `struct irqaction` that it serves; 0 if no call is open.
+    pub action: Word,
+    pub row: Word,
+    pub counted: Word,
+    /// The stack pointer with which the thread waited for this interrupt; 0 if unknown.
+    pub waiting_depth: Word,
+    /// It last left the CPU in an interruptible sleep.
+    pub slept: Word,
+    /// How many times it has been on a CPU.
+    pub slices: Word,
+    pub beginning: Beginning,
+    pub victim: Process,
+    pub start: Reading,
+    /// The slices that have been added to a row so far.
+    pub total: Reading,
+}
+
+/// What belongs to the running task. Like registers, it is saved and restored at a task switch.
+#[repr(C)]
+pub struct TaskState {
+    pub soft: SoftFrame,
+    pub call: ThreadCall,
+}
+
+/// The raises of one softirq: a ring that the raise program fills and the entry program drains.
+#[repr(C)]
+pub struct Raises {
+    pub made: Word,
+    pub taken: Word,
+    pub first_at: Word,
+    pub causes: [Word; MAX_CAUSES],
+    /// The first cause of the run before.
+    pub last_cause: Word,
+}
+
+/// Who last sent this CPU one kind of IPI. Any CPU writes it, so it carries a checksum.
+#[repr(C)]
+pub struct Mailbox {
+    pub checksum: Word,
+    pub cpu: Word,
+    pub function: Word,
+    pub sender: Process,
+}
+
+#[derive(Clone, Copy)]
+pub enum Ipi {
+    Reschedule,
+    Call,
+    Work,
+}
+
+/// Programs that can interrupt each other are in different layers, and never write the same word.
+#[derive(Clone, Copy)]
+pub enum Layer {
+    /// Interrupts are off: handlers, vectors, raises and task switches.
+    Hard,
+    Soft,
+    Task,
+}
+pub const LAYERS: usize = 3;
+
+#[derive(Clone, Copy)]
+pub enum Loss {
+    Unpaired,
+    TableFull,
+    Interrupted,
+    Record,
+    /// The call was counted, but in a row that is not split.
+    Split,
+}
+pub const LOSSES: usize = 5;
+
+/// Finds how far the switch program's arguments lie from the stack pointer that the switch saves.
+#[repr(C)]
+pub struct StackGauge {
+    pub task: Word,
+    pub mark: Word,
+    pub gap: Word,
+}
+
+#[repr(C, align(64))]
+pub struct Cpu {
+    /// One more than the CPU's number, if it is measured; else 0. Set by user space.
+    pub measured: Word,
+    pub hard_depth: Word,
+    /// The first of [`SOFTIRQS`] rows for softirqs that are not split.
+    pub softirq_rows: Word,
+    /// Where this CPU's counters start in their map.
+    pub first_counter: Word,
+    /// Bit `n`: event `n` has no live counter here. Hotplug sets all; user space clears them.
+    pub dead_counters: Word,
+    /// The last task seen in a softirq, shifted left, and whether it is ksoftirqd.
+    pub softirq_host: Word,
+    /// Calls shorter than this are not traced.
+    pub trace_threshold: Word,
+    pub hotplug_steps: Word,
+    /// The sum of all measured hardirq and vector frames.
+    pub hard_total: Reading,
+    pub task: TaskState,
+    /// The sum of all measured softirq frames, kept only for threads.
+    pub soft_total: Reading,
+    pub hard: [HardFrame; MAX_DEPTH],
+    pub hard_end: Reading,
+    pub hard_pool: Pool,
+    pub soft_pool: Pool,
+    /// Softirq frames of this CPU whose tasks are switched out.
+    pub parked_softirqs: Word,
+    pub gauge: StackGauge,
+    pub raises: [Raises; SOFTIRQS],
+    pub mailboxes: [Mailbox; 3],
+    pub lost: [[Word; LOSSES]; LAYERS],
+    /// A copy of the `struct irqaction` being identified.
+    pub action: [Word; 24],
+    /// The group members' counts at the last sample.
+    pub members: [Word; super::MAX_MEMBERS],
+}

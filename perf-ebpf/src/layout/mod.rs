@@ -1,0 +1,31 @@
+//! What the maps hold. Every type is made of [`Word`](crate::Word)s alone, so all zeros is valid.
+
+mod cpu;
+mod record;
+mod row;
+
+pub use cpu::*;
+pub use record::*;
+pub use row::*;
+
+pub const MAX_EVENTS: usize = 32;
+/// A value for each event, then enabled and running time for each timed one.
+pub const MAX_SLOTS: usize = 3 * MAX_EVENTS;
+pub const SOFTIRQS: usize = 10;
+pub const NAME_WORDS: usize = 8;
+
+/// What the line table says of a line. One beyond the table is wanted.
+pub mod line {
+    pub const WANTED: u64 = 0;
+    /// Measured only to take it out of the context that it interrupts.
+    pub const UNWANTED: u64 = 1;
+    /// An NMI. It can land inside our own hardirq programs, so it must not touch their state.
+    pub const NMI: u64 = 2;
+}
+
+/// What is added to an id in the table of watched tasks.
+pub mod watched {
+    pub const THREAD: u64 = 1 << 32;
+    /// The id is one of our own pid namespace.
+    pub const IN_NAMESPACE: u64 = 1 << 33;
+}

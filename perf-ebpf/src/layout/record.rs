@@ -1,0 +1,34 @@
+use super::{Process, Reading};
+use crate::Word;
+
+/// How many members a sampled group can have beside its leader.
+pub const MAX_MEMBERS: usize = 15;
+
+/// One call in the trace buffer, cut after the slots that the run uses.
+#[repr(C)]
+pub struct CallRecord {
+    pub row: Word,
+    pub cpu: Word,
+    pub start: Word,
+    pub end: Word,
+    /// As in [`Beginning`](super::Beginning).
+    pub latency: Word,
+    /// How many entry and exit pairs measured it.
+    pub windows: Word,
+    pub victim: Process,
+    pub own: Reading,
+}
+
+/// What is written into a sample ring just before a sample, cut after the members that are read.
+#[repr(C)]
+pub struct SampleMark {
+    /// The row of the context that the sample hit, [`SampleMark::OUTSIDE`] or [`SampleMark::UNWANTED`].
+    pub row: u64,
+    /// Each member's change since the overflow before; `u64::MAX` if it could not be read.
+    pub members: [u64; MAX_MEMBERS],
+}
+
+impl SampleMark {
+    pub const OUTSIDE: u64 = u64::MAX;
+    pub const UNWANTED: u64 = super::NO_ROW;
+}

@@ -1,0 +1,58 @@
+use crate::layout::{
+    CallRecord, Cpu, Distribution, Extra, IndexEntry, Key, Loss, Process, Row, TaskState,
+};
+use crate::settings::Configured;
+
+/// The members of a `struct irqaction` that don't go into a [`Key`].
+#[derive(Clone, Copy)]
+pub struct Action {
+    pub irq: u32,
+    pub next: u64,
+    pub thread_fn: u64,
+}
+
+/// An interrupt thread that is being switched in.
+#[derive(Clone, Copy)]
+pub struct ThreadWakeup {
+    pub action: u64,
+    /// An interrupt is waiting for it.
+    pub has_work: bool,
+}
+
+/// All that the accounting needs from the kernel.
+pub trait Machine: Configured {
+    fn clock(self) -> u64;
+    fn read_count(self, counter: u64) -> Option<u64>;
+    /// The count, the time enabled and the time running.
+    fn read_timed(self, counter: u64) -> Option<[u64; 3]>;
+
+    fn row(self, id: u64) -> Option<&'static Row>;
+    fn index_entry(self, position: u64) -> Option<&'static IndexEntry>;
+    fn distribution(self, row: u64, which: Extra) -> Option<&'static Distribution>;
+    /// Fills a record in the trace buffer; false if that is full.
+    fn trace_call(self, fill: impl FnOnce(&CallRecord)) -> bool;
+    /// Tells `-vv` of a loss.
+    fn log(self, loss: Loss, context: u64);
+
+    /// Fills in the key's members of the action, and its name.
+    fn describe_action(self, cpu: &Cpu, action: u64, key: &Key) -> Action;
+    fn describe_current(self, process: &Process);
+    fn current_cgroup(self) -> u64;
+    fn current_is_watched(self) -> bool;
+    fn current_is_idle(self) -> bool;
+    fn current_is_ksoftirqd(self, cpu: &Cpu) -> bool;
+
+    fn as_irq_thread(self, task: u64) -> Option<ThreadWakeup>;
+    /// The kernel's `TASK_*` bits.
+    fn state_of(self, task: u64) -> u64;
+    /// The stack pointer of a task that is switched out; 0 if unknown.
+    fn saved_stack_pointer(self, task: u64) -> u64;
+    /// Whether an interrupt thread has got as far as its loop.
+    fn has_started(self, task: u64) -> bool;
+    /// When an interrupt thread was woken; 0 if unknown. It is forgotten once asked for.
+    fn take_wake_time(self, task: u64) -> u64;
+    /// Saves a task's state; false if there is no room.
+    fn park(self, task: u64, state: &TaskState) -> bool;
+    /// Restores what `park` saved; false if there is nothing.
+    fn unpark(self, task: u64, state: &TaskState) -> bool;
+}

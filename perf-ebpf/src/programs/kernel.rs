@@ -1,0 +1,376 @@
+//! The running kernel as a [`Machine`]. All of the programs' unsafe code is here.
+#![allow(unsafe_code)]
+
+use core::ffi::c_void;
+use core::mem::{MaybeUninit, offset_of, size_of};
+use core::ptr;
+
+use aya_ebpf::bindings::{
+    BPF_F_CURRENT_CPU, BPF_RB_NO_WAKEUP, bpf_perf_event_value, bpf_pidns_info,
+};
+use aya_ebpf::helpers::generated as helpers;
+use aya_log_ebpf::debug;
+use perf_ebpf::layout::{
+    CallRecord, Cpu, Distribution, Extra, IndexEntry, Key, Loss, Process, Reading, Row, SampleMark,
+    TaskState, watched,
+};
+use perf_ebpf::settings::Configured;
+use perf_ebpf::{Action, Machine, ThreadWakeup, Word};
+
+use crate::maps;
+
+const IRQTF_RUNTHREAD: u64 = 1;
+
+#[derive(Clone, Copy)]
+pub struct Kernel;
+
+impl Configured for Kernel {}
+
+fn raw<T>(value: &T) -> *mut c_void {
+    ptr::from_ref(value).cast_mut().cast()
+}
+
+/// Reads kernel memory. A failed read gives zeros.
+#[inline(always)]
+pub fn peek<T: Copy + Into<u64>>(address: u64) -> u64 {
+    let mut value = MaybeUninit::<T>::uninit();
+    // SAFETY: the helper checks the address, and writes all of `value` whether or not it fails.
+    unsafe {
+        helpers::bpf_probe_read_kernel(
+            value.as_mut_ptr().cast(),
+            size_of::<T>() as u32,
+            address as _,
+        );
+        value.assume_init().into()
+    }
+}
+
+/// Fills words from kernel memory.
+#[inline(always)]
+fn fill<T>(words: &T, size: u64, address: u64) {
+    // SAFETY: `T` is made of cells, and the verifier checks that `size` stays inside their map.
+    unsafe { helpers::bpf_probe_read_kernel(raw(words), size as u32, address as _) };
+}
+
+#[inline(always)]
+fn element<T>(map: &aya_ebpf::maps::Array<T>, index: u64) -> Option<&'static T> {
+    // SAFETY: an array's elements live as long as the program.
+    map.get_ptr(index as u32).map(|element| unsafe { &*element })
+}
+
+impl Kernel {
+    #[inline(always)]
+    pub fn cpu_number(self) -> u32 {
+        // SAFETY: the helper takes no argument.
+        unsafe { helpers::bpf_get_smp_processor_id() }
+    }
+
+    #[inline(always)]
+    pub fn cpu(self, number: u64) -> Option<&'static Cpu> {
+        element(&maps::CPUS, number).filter(|cpu| cpu.measured.is_set())
+    }
+
+    #[inline(always)]
+    pub fn this_cpu(self) -> Option<&'static Cpu> {
+        self.cpu(self.cpu_number().into())
+    }
+
+    #[inline(always)]
+    pub fn line(self, irq: u32) -> u64 {
+        element(&maps::LINES, irq.into()).map_or(perf_ebpf::layout::line::WANTED, Word::get)
+    }
+
+    /// The thread id below the process id, in the initial namespace.
+    #[inline(always)]
+    fn ids(self) -> u64 {
+        // SAFETY: the helper takes no argument.
+        unsafe { helpers::bpf_get_current_pid_tgid() }
+    }
+
+    /// The same in our own namespace, if the task is in it.
+    #[inline(always)]
+    fn ids_in_namespace(self) -> Option<u64> {
+        let mut ids = bpf_pidns_info { pid: 0, tgid: 0 };
+        let (device, inode) = (self.pid_namespace_device(), self.pid_namespace_inode());
+        // SAFETY: the size is that of `ids`.
+        let error = unsafe {
+            helpers::bpf_get_ns_current_pid_tgid(
+                device,
+                inode,
+                &mut ids,
+                size_of::<bpf_pidns_info>() as u32,
+            )
+        };
+        (error == 0).then_some(u64::from(ids.tgid) << 32 | u64::from(ids.pid))
+    }
+
+    #[inline(always)]
+    fn is_listed(self, ids: u64, namespace: u64) -> bool {
+        let listed = |id: u64| maps::WATCHED.get_ptr(id | namespace).is_some();
+        self.watch_processes() != 0 && listed(ids >> 32)
+            || self.watch_threads() != 0 && listed(ids & 0xffff_ffff | watched::THREAD)
+    }
+
+    /// Whether the current task is a watched process or thread, whatever its cgroup.
+    #[inline(always)]
+    pub fn current_is_listed(self) -> bool {
+        self.is_listed(self.ids(), 0)
+            || self.pid_namespace_inode() != 0
+                && self
+                    .ids_in_namespace()
+                    .is_some_and(|ids| self.is_listed(ids, watched::IN_NAMESPACE))
+    }
+
+    #[inline(always)]
+    pub fn has_irq_thread_name(self, task: u64) -> bool {
+        peek::<u32>(task + self.task_comm()) == u64::from(u32::from_ne_bytes(*b"irq/"))
+    }
+
+    /// Writes a mark, with its first `members` members, into this CPU's sample ring.
+    #[inline(always)]
+    pub fn write_mark(self, context: *mut c_void, mark: &SampleMark, members: u64) -> bool {
+        let size = offset_of!(SampleMark, members) as u64 + 8 * members;
+        // SAFETY: `context` is the program's own, and the verifier checks `size` against `mark`.
+        unsafe {
+            helpers::bpf_perf_event_output(
+                context,
+                raw(&maps::MARKS),
+                BPF_F_CURRENT_CPU,
+                raw(mark),
+                size,
+            ) == 0
+        }
+    }
+}
+
+impl Machine for Kernel {
+    #[inline(always)]
+    fn clock(self) -> u64 {
+        // SAFETY: the helper takes no argument.
+        unsafe { helpers::bpf_ktime_get_ns() }
+    }
+
+    #[inline(always)]
+    fn read_count(self, counter: u64) -> Option<u64> {
+        // SAFETY: the map is a perf event array.
+        let count = unsafe { helpers::bpf_perf_event_read(raw(&maps::COUNTERS), counter) };
+        // The helper folds its errors into the count.
+        (count < -4095i64 as u64).then_some(count)
+    }
+
+    #[inline(always)]
+    fn read_timed(self, counter: u64) -> Option<[u64; 3]> {
+        let mut value = MaybeUninit::<bpf_perf_event_value>::uninit();
+        let size = size_of::<bpf_perf_event_value>() as u32;
+        // SAFETY: the map is a perf event array, and the helper writes all of `value`.
+        unsafe {
+            let error = helpers::bpf_perf_event_read_value(
+                raw(&maps::COUNTERS),
+                counter,
+                value.as_mut_ptr(),
+                size,
+            );
+            let value = value.assume_init();
+            (error == 0).then_some([value.counter, value.enabled, value.running])
+        }
+    }
+
+    #[inline(always)]
+    fn row(self, id: u64) -> Option<&'static Row> {
+        element(&maps::ROWS, id.wrapping_sub(1))
+    }
+
+    #[inline(always)]
+    fn index_entry(self, position: u64) -> Option<&'static IndexEntry> {
+        element(&maps::ROW_INDEX, position)
+    }
+
+    #[inline(always)]
+    fn distribution(self, row: u64, which: Extra) -> Option<&'static Distribution> {
+        match which {
+            Extra::Latency => element(&maps::LATENCIES, row.wrapping_sub(1)),
+            Extra::Event => element(&maps::EVENT_COUNTS, row.wrapping_sub(1)),
+        }
+    }
+
+    #[inline(always)]
+    fn trace_call(self, fill: impl FnOnce(&CallRecord)) -> bool {
+        let size =
+            (offset_of!(CallRecord, own) + offset_of!(Reading, slots)) as u64 + 8 * self.slots();
+        // SAFETY: the record is ours until it is submitted, and the verifier keeps `fill` inside it.
+        unsafe {
+            let record = helpers::bpf_ringbuf_reserve(raw(&maps::CALLS), size, 0);
+            if record.is_null() {
+                return false;
+            }
+            fill(&*record.cast());
+            // A wake-up would be one more interrupt to trace.
+            helpers::bpf_ringbuf_submit(record, BPF_RB_NO_WAKEUP.into());
+        }
+        true
+    }
+
+    #[inline(always)]
+    fn log(self, loss: Loss, context: u64) {
+        if self.diagnostics() != 0 {
+            log_loss(loss as u64, context);
+        }
+    }
+
+    #[inline(always)]
+    fn describe_action(self, cpu: &Cpu, action: u64, key: &Key) -> Action {
+        fill(&cpu.action, self.action_size(), action);
+        let member = |offset: u64| cpu.action.get(offset as usize / 8).map_or(0, Word::get);
+        key.dev_id.set(member(self.action_dev_id()));
+        key.handler.set(member(self.action_handler()));
+        key.thread_flags.set(member(self.action_thread_flags()));
+        key.name.iter().for_each(|word| word.set(0));
+        let size = size_of::<[Word; perf_ebpf::layout::NAME_WORDS]>() as u32;
+        // SAFETY: the size is that of the name, and the helper checks the address.
+        unsafe {
+            helpers::bpf_probe_read_kernel_str(
+                raw(&key.name),
+                size,
+                member(self.action_name()) as _,
+            )
+        };
+        Action {
+            irq: (member(self.action_irq()) >> (self.action_irq() % 8 * 8)) as u32,
+            next: member(self.action_next()),
+            thread_fn: member(self.action_thread_fn()),
+        }
+    }
+
+    #[inline(always)]
+    fn describe_current(self, process: &Process) {
+        describe_current(process);
+    }
+
+    #[inline(always)]
+    fn current_cgroup(self) -> u64 {
+        // SAFETY: the helper takes no argument.
+        unsafe { helpers::bpf_get_current_cgroup_id() }
+    }
+
+    #[inline(always)]
+    fn current_is_watched(self) -> bool {
+        current_is_watched() != 0
+    }
+
+    #[inline(always)]
+    fn current_is_idle(self) -> bool {
+        self.ids() == 0
+    }
+
+    #[inline(always)]
+    fn current_is_ksoftirqd(self, cpu: &Cpu) -> bool {
+        let thread = self.ids() & 0xffff_ffff;
+        if cpu.softirq_host.get() >> 1 != thread {
+            let mut comm = [0u64; 2];
+            // SAFETY: the size is that of `comm`.
+            unsafe { helpers::bpf_get_current_comm(comm.as_mut_ptr().cast(), 16) };
+            cpu.softirq_host
+                .set(thread << 1 | u64::from(comm[0] == u64::from_ne_bytes(*b"ksoftirq")));
+        }
+        cpu.softirq_host.get() & 1 != 0
+    }
+
+    #[inline(always)]
+    fn as_irq_thread(self, task: u64) -> Option<ThreadWakeup> {
+        if !self.has_irq_thread_name(task) {
+            return None;
+        }
+        // Any task can take such a name, but only the real thread is named by its action.
+        let action = peek::<u64>(peek::<u64>(task + self.task_kthread()) + self.kthread_data());
+        (peek::<u64>(action + self.action_thread()) == task).then(|| ThreadWakeup {
+            action,
+            has_work: peek::<u64>(action + self.action_thread_flags()) & IRQTF_RUNTHREAD != 0,
+        })
+    }
+
+    #[inline(always)]
+    fn state_of(self, task: u64) -> u64 {
+        peek::<u32>(task + self.task_state())
+    }
+
+    #[inline(always)]
+    fn saved_stack_pointer(self, task: u64) -> u64 {
+        if self.task_stack_pointer() == 0 {
+            0
+        } else {
+            peek::<u64>(task + self.task_stack_pointer())
+        }
+    }
+
+    #[inline(always)]
+    fn has_started(self, task: u64) -> bool {
+        // The thread queues its own clean-up just before its loop.
+        peek::<u64>(task + self.task_works()) != 0
+    }
+
+    #[inline(always)]
+    fn take_wake_time(self, task: u64) -> u64 {
+        // SAFETY: the entry is read at once, and only this task's switch removes it.
+        let time = maps::WAKE_TIMES.get_ptr(task).map_or(0, |time| unsafe { *time });
+        let _ = maps::WAKE_TIMES.remove(task);
+        time
+    }
+
+    #[inline(always)]
+    fn park(self, task: u64, state: &TaskState) -> bool {
+        maps::PARKED.insert(task, state, 0).is_ok()
+    }
+
+    #[inline(always)]
+    fn unpark(self, task: u64, state: &TaskState) -> bool {
+        let Some(saved) = maps::PARKED.get_ptr(task) else { return false };
+        fill(state, size_of::<TaskState>() as u64, saved as u64);
+        let _ = maps::PARKED.remove(task);
+        true
+    }
+}
+
+#[inline(never)]
+fn describe_current(process: &Process) {
+    let m = Kernel;
+    let ids = m.ids();
+    process.pid.set(ids >> 32);
+    if m.pid_namespace_inode() != 0 && ids != 0 {
+        process.pid.set(m.ids_in_namespace().map_or(Process::FOREIGN, |ids| ids >> 32));
+    }
+    // SAFETY: the helper takes no argument.
+    let task = unsafe { helpers::bpf_get_current_task() };
+    fill(&process.comm, 16, peek::<u64>(task + m.task_group_leader()) + m.task_comm());
+}
+
+#[inline(never)]
+fn current_is_watched() -> u64 {
+    let m = Kernel;
+    let under = |cgroup: u64| {
+        // SAFETY: the map is a cgroup array.
+        unsafe { helpers::bpf_current_task_under_cgroup(raw(&maps::CGROUPS), cgroup as u32) == 1 }
+    };
+    (m.current_is_listed() || (0..m.watch_cgroups()).any(under)).into()
+}
+
+#[inline(never)]
+fn log_loss(loss: u64, context: u64) {
+    let cpu = Kernel.cpu_number();
+    match loss {
+        _ if loss == Loss::Unpaired as u64 => debug!((), "CPU {}: no pair for {:x}", cpu, context),
+        _ if loss == Loss::Interrupted as u64 => {
+            debug!((), "CPU {}: no quiet reading in {:x}", cpu, context)
+        }
+        _ => debug!((), "CPU {}: no room for {:x}", cpu, context),
+    }
+}
+
+#[unsafe(link_section = "license")]
+#[unsafe(no_mangle)]
+static LICENSE: [u8; 13] = *b"Dual MIT/GPL\0";
+
+#[panic_handler]
+fn panic(_: &core::panic::PanicInfo) -> ! {
+    // The verifier refuses any program that can get here.
+    loop {}
+}

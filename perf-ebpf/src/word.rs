@@ -1,0 +1,87 @@
+//! The only kind of shared memory that the accounting touches.
+#![cfg_attr(target_arch = "bpf", allow(unsafe_code))]
+
+/// A 64-bit cell that is read and written whole, in program order.
+///
+/// There is no read-modify-write: each word has one writer, so none is needed. In tests an
+/// interrupt can arrive before any access.
+#[derive(Default)]
+#[repr(transparent)]
+pub struct Word(Cell);
+
+#[cfg(target_arch = "bpf")]
+type Cell = core::cell::UnsafeCell<u64>;
+#[cfg(not(target_arch = "bpf"))]
+type Cell = core::sync::atomic::AtomicU64;
+
+// SAFETY: every access is one aligned load or store, which BPF does not tear.
+#[cfg(target_arch = "bpf")]
+unsafe impl Sync for Word {}
+
+#[cfg(target_arch = "bpf")]
+impl Word {
+    #[inline(always)]
+    pub fn get(&self) -> u64 {
+        // SAFETY: the cell is aligned and lives as long as `self`.
+        unsafe { self.0.get().read_volatile() }
+    }
+
+    #[inline(always)]
+    pub fn set(&self, value: u64) {
+        // SAFETY: as in `get`; no reference to the cell's content ever exists.
+        unsafe { self.0.get().write_volatile(value) }
+    }
+}
+
+#[cfg(not(target_arch = "bpf"))]
+impl Word {
+    #[inline]
+    pub fn get(&self) -> u64 {
+        #[cfg(test)]
+        crate::simulation::step();
+        self.0.load(core::sync::atomic::Ordering::Relaxed)
+    }
+
+    #[inline]
+    pub fn set(&self, value: u64) {
+        #[cfg(test)]
+        crate::simulation::step();
+        self.0.store(value, core::sync::atomic::Ordering::Relaxed);
+    }
+
+    /// Reads the word and leaves 0 in it.
+    pub fn take(&self) -> u64 {
+        self.0.swap(0, core::sync::atomic::Ordering::Relaxed)
+    }
+}
+
+impl Word {
+    #[inline(always)]
+    pub fn add(&self, amount: u64) {
+        self.set(self.get().wrapping_add(amount));
+    }
+
+    #[inline(always)]
+    pub fn sub(&self, amount: u64) {
+        self.set(self.get().wrapping_sub(amount));
+    }
+
+    #[inline(always)]
+    pub fn is_set(&self) -> bool {
+        self.get() != 0
+    }
+}
+
+/// Hides a value from the optimiser, which would else turn arithmetic into branches that the
+/// verifier must explore one by one.
+#[inline(always)]
+pub(crate) fn opaque(value: u64) -> u64 {
+    #[cfg(target_arch = "bpf")]
+    let mut value = value;
+    #[cfg(target_arch = "bpf")]
+    // SAFETY: the template is empty.
+    unsafe {
+        core::arch::asm!("/* {0} */", inout(reg) value, options(pure, nomem, nostack));
+    }
+    value
+}

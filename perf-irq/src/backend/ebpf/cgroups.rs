@@ -1,0 +1,58 @@
+//! Cgroups of the unified hierarchy, the only one that BPF sees.
+
+use std::collections::HashMap;
+use std::fs;
+use std::os::unix::fs::{DirEntryExt, MetadataExt};
+use std::path::{Path, PathBuf};
+
+use crate::Error;
+
+const CGROUP2_MAGIC: u64 = 0x6367_7270;
+
+fn is_unified(dir: &Path) -> bool {
+    rustix::fs::statfs(dir).is_ok_and(|filesystem| filesystem.f_type as u64 == CGROUP2_MAGIC)
+}
+
+fn mount() -> Option<PathBuf> {
+    let mounts = fs::read_to_string("/proc/self/mounts").ok()?;
+    let mut points = mounts
+        .lines()
+        .filter(|line| line.contains(" cgroup2 "))
+        .filter_map(|line| line.split(' ').nth(1));
+    points.find(|point| is_unified(point.as_ref())).map(PathBuf::from)
+}
+
+/// The directory of a cgroup that is named by its whole path, or from the hierarchy's root.
+pub(super) fn dir(name: &str) -> Result<PathBuf, Error> {
+    if Path::new(name).is_absolute() && is_unified(name.as_ref()) {
+        return Ok(name.into());
+    }
+    let mount = mount().ok_or_else(|| {
+        Error::machine("watching a cgroup takes cgroup2: `mount -t cgroup2 none DIR`")
+    })?;
+    let dir = mount.join(name.trim_start_matches('/'));
+    match is_unified(&dir) && dir.is_dir() {
+        true => Ok(dir),
+        false => {
+            Err(Error::usage(format!("there is no cgroup '{name}' under {}", mount.display())))
+        }
+    }
+}
+
+/// Each cgroup's path by its id, which is its directory's inode number.
+pub(super) fn paths() -> HashMap<u64, String> {
+    let mut paths = HashMap::new();
+    let Some(mount) = mount() else { return paths };
+    paths.extend(fs::metadata(&mount).map(|root| (root.ino(), "/".to_owned())));
+    let mut pending = vec![(mount, String::new())];
+    while let Some((dir, path)) = pending.pop() {
+        for entry in fs::read_dir(dir).into_iter().flatten().flatten() {
+            if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                let path = format!("{path}/{}", entry.file_name().to_string_lossy());
+                paths.insert(entry.ino(), path.clone());
+                pending.push((entry.path(), path));
+            }
+        }
+    }
+    paths
+}

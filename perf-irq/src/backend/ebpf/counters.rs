@@ -1,0 +1,275 @@
+//! The counters that the programs read: opened on each CPU, and again when one comes back online.
+
+use std::collections::BTreeMap;
+use std::os::fd::AsFd;
+
+use perf_core::{Counter, CpuSet, Event, EventClass, EventList, OpenErrorKind, OpenOptions, Root};
+use perf_ebpf::layout::MAX_EVENTS;
+use perf_ebpf::settings::Settings;
+
+use super::object::refused;
+use super::probe::Probe;
+use super::sys;
+use crate::{CountState, Error};
+
+/// One event on one CPU, or why it is not counted there.
+type Opened = Result<Counter, CountState>;
+
+pub(super) struct Counters {
+    events: EventList,
+    /// Without running times a multiplexed count could not be told from a whole one.
+    pin_hardware: bool,
+    /// For each event that the programs read, in their order, its place in `events`.
+    order: Vec<usize>,
+    timed: usize,
+    /// Each CPU's counters, in the order of `events`.
+    open: BTreeMap<u32, Vec<Opened>>,
+    pub warnings: Vec<String>,
+}
+
+/// Refuses events whose count inside a context would mean nothing.
+pub(super) fn check(events: &EventList) -> Result<(), Error> {
+    let count = events.events().count();
+    if count > MAX_EVENTS {
+        return Err(Error::usage(format!(
+            "at most {MAX_EVENTS} events can be counted in interrupt contexts, not {count}: split them over several runs"
+        )));
+    }
+    for event in events.events() {
+        let reason = if event.class() == EventClass::PackageWide || event.is_per_package() {
+            "it counts for a whole package, so its change during a handler is not that handler's doing"
+        } else if event.is_gauge() {
+            "it is a level and not a count"
+        } else if event.is_topdown_metric() {
+            "it is a coarse fraction that means nothing over a few microseconds"
+        } else {
+            continue;
+        };
+        return Err(Error::usage(format!(
+            "'{}' can't be bound to an interrupt context: {reason}; count it with --unbound",
+            event.name()
+        )));
+    }
+    Ok(())
+}
+
+impl Counters {
+    pub fn open(events: &EventList, cpus: &CpuSet, running_times: bool) -> Result<Self, Error> {
+        let mut counters = Self {
+            events: events.clone(),
+            pin_hardware: !running_times,
+            order: Vec::new(),
+            timed: 0,
+            open: BTreeMap::new(),
+            warnings: Vec::new(),
+        };
+        for cpu in cpus.intersection(&CpuSet::online(&Root::host())?).iter() {
+            counters.open_on(cpu)?;
+        }
+        let is_live = |place: &usize| counters.open.values().any(|opened| opened[*place].is_ok());
+        let multiplexed = counters.multiplexed();
+        let (timed, plain): (Vec<_>, Vec<_>) =
+            (0..multiplexed.len()).filter(is_live).partition(|place| multiplexed[*place]);
+        counters.timed = timed.len();
+        counters.order = [timed, plain].concat();
+        counters.warnings = counters.gaps();
+        Ok(counters)
+    }
+
+    /// For each event, whether it can lose its place on the PMU without a read failing.
+    fn multiplexed(&self) -> Vec<bool> {
+        let of_group =
+            |events: &[Event]| vec![has_hardware(events) && !self.pins(events); events.len()];
+        self.events.groups().iter().flat_map(|group| of_group(group.events())).collect()
+    }
+
+    fn pins(&self, group: &[Event]) -> bool {
+        has_hardware(group) && (self.pin_hardware || group.iter().any(Event::is_pinned))
+    }
+
+    /// False if the CPU is offline.
+    fn open_on(&mut self, cpu: u32) -> Result<bool, Error> {
+        let mut all = Vec::new();
+        for group in self.events.groups() {
+            let Some(opened) = self.open_group(cpu, group.events())? else { return Ok(false) };
+            all.extend(opened);
+        }
+        self.open.insert(cpu, all);
+        Ok(true)
+    }
+
+    fn open_group(&self, cpu: u32, events: &[Event]) -> Result<Option<Vec<Opened>>, Error> {
+        let mut opened: Vec<Opened> = Vec::new();
+        for event in events {
+            if event.tool().is_some() || event.attr_on(cpu).is_none() {
+                opened.push(Err(CountState::NotSupported));
+                continue;
+            }
+            let leader = opened.iter().flatten().next();
+            let options =
+                OpenOptions::cpu(cpu).leader(leader).pinned(leader.is_none() && self.pins(events));
+            opened.push(match options.open(event) {
+                Ok(counter) => Ok(counter),
+                Err(error) if error.kind() == OpenErrorKind::NotSupported => {
+                    Err(CountState::NotSupported)
+                }
+                Err(error) if error.kind() == OpenErrorKind::CpuOffline => return Ok(None),
+                Err(error) => return Err(error.into()),
+            });
+        }
+        if let Some(leader) = opened.iter().flatten().next() {
+            leader.enable()?;
+            if self.pins(events) && leader.read()?.is_none() {
+                opened
+                    .iter_mut()
+                    .filter(|one| one.is_ok())
+                    .for_each(|one| *one = Err(CountState::NotCounted));
+            }
+        }
+        Ok(Some(opened))
+    }
+
+    fn gaps(&self) -> Vec<String> {
+        let mut warnings = Vec::new();
+        for (place, event) in self.events.events().enumerate() {
+            let cpus_with = |state| -> CpuSet {
+                self.open
+                    .keys()
+                    .copied()
+                    .filter(|cpu| self.gap(*cpu, place) == Some(state))
+                    .collect()
+            };
+            let (name, crowded, lacking) = (
+                event.name(),
+                cpus_with(CountState::NotCounted),
+                cpus_with(CountState::NotSupported),
+            );
+            if !crowded.is_empty() {
+                let why = if self.pin_hardware {
+                    "this kernel gives BPF no running times, so events are pinned"
+                } else {
+                    "it is pinned"
+                };
+                warnings.push(format!("'{name}' is not counted on CPU {crowded}: {why}, and the PMU is full; count fewer events"));
+            }
+            if !lacking.is_empty() && lacking.len() < self.open.len() {
+                warnings.push(format!(
+                    "'{name}' does not exist on CPU {lacking}; a row that also ran there is scaled"
+                ));
+            }
+        }
+        warnings
+    }
+
+    /// Why an event has no counter on a CPU.
+    pub fn gap(&self, cpu: u32, place: usize) -> Option<CountState> {
+        self.open.get(&cpu)?[place].as_ref().err().copied()
+    }
+
+    /// Where the programs keep an event, or why they don't read it at all.
+    pub fn slot(&self, place: usize) -> Result<usize, CountState> {
+        let crowded_out =
+            || self.open.keys().any(|cpu| self.gap(*cpu, place) == Some(CountState::NotCounted));
+        let slot = self.order.iter().position(|read| *read == place);
+        slot.ok_or_else(|| {
+            if crowded_out() { CountState::NotCounted } else { CountState::NotSupported }
+        })
+    }
+
+    /// The events that the programs read, by slot, with their places in the request.
+    pub fn read_events(&self) -> impl Iterator<Item = (usize, &Event)> {
+        self.order.iter().filter_map(|place| Some((*place, self.events.events().nth(*place)?)))
+    }
+
+    pub fn configure(&self, settings: &mut Settings, histogram: Option<&str>) {
+        settings.events = self.order.len() as u64;
+        settings.timed_events = self.timed as u64;
+        settings.slots = settings.events + 2 * settings.timed_events;
+        let slot = self.read_events().position(|(_, event)| Some(event.name()) == histogram);
+        settings.histogram_event = slot.map_or(0, |slot| slot as u64 + 1);
+    }
+
+    /// Hands every CPU's counters to the programs.
+    pub fn publish_all(&self, probe: &Probe) -> Result<(), Error> {
+        for (number, cpu) in probe.cpus() {
+            cpu.first_counter.set(self.first_counter(number).into());
+            match self.open.contains_key(&number) {
+                true => self.publish(probe, number)?,
+                false => cpu.dead_counters.set(u64::MAX),
+            }
+        }
+        Ok(())
+    }
+
+    pub fn first_counter(&self, cpu: u32) -> u32 {
+        cpu * self.order.len() as u32
+    }
+
+    fn publish(&self, probe: &Probe, cpu: u32) -> Result<(), Error> {
+        let map = probe.object.map("COUNTERS");
+        for (index, place) in (self.first_counter(cpu)..).zip(&self.order) {
+            match self.open.get(&cpu).map(|opened| &opened[*place]) {
+                Some(Ok(counter)) => sys::store_fd(map, index, counter.as_fd())
+                    .map_err(|error| refused("hand a counter to BPF", error))?,
+                _ => drop(sys::delete(map, index)),
+            }
+        }
+        Ok(())
+    }
+
+    /// Runs `body` with counters on `cpu`, even if it is not a measured one.
+    pub fn borrow_cpu<T>(
+        &mut self,
+        probe: &Probe,
+        cpu: u32,
+        body: impl FnOnce() -> T,
+    ) -> Result<T, Error> {
+        if self.open.contains_key(&cpu) {
+            return Ok(body());
+        }
+        self.open_on(cpu)?;
+        self.publish(probe, cpu)?;
+        let result = body();
+        self.close(cpu);
+        self.publish(probe, cpu).map(|()| result)
+    }
+
+    /// Opens new counters on the CPUs that have come online.
+    pub fn revive(&mut self, probe: &Probe) -> Result<(), Error> {
+        for (number, cpu) in probe.cpus().filter(|(_, cpu)| cpu.dead_counters.is_set()) {
+            let steps = cpu.hotplug_steps.get();
+            self.close(number);
+            if self.open_on(number)? {
+                self.publish(probe, number)?;
+                cpu.dead_counters.set(0);
+                if cpu.hotplug_steps.get() != steps {
+                    cpu.dead_counters.set(u64::MAX);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The map lets go of a counter only after a grace period, and until then it would hold its
+    /// place on the PMU against the next run.
+    fn close(&mut self, cpu: u32) {
+        let opened = self.open.remove(&cpu).unwrap_or_default();
+        for (counter, event) in opened.iter().zip(self.events.events()) {
+            if let (Ok(counter), EventClass::Hardware) = (counter, event.class()) {
+                let _ = counter.disable();
+            }
+        }
+    }
+}
+
+impl Drop for Counters {
+    fn drop(&mut self) {
+        while let Some(cpu) = self.open.keys().next().copied() {
+            self.close(cpu);
+        }
+    }
+}
+
+fn has_hardware(events: &[Event]) -> bool {
+    events.iter().any(|event| event.class() == EventClass::Hardware)
+}

@@ -1,0 +1,177 @@
+//! Lets through only the samples that hit a selected context, and says which one each hit.
+//!
+//! Before each sample that is kept, the programs write a mark into the same ring.
+
+use std::collections::HashMap;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+
+use perf_core::Counter;
+use perf_ebpf::layout::{Loss, MAX_MEMBERS, SampleMark};
+use perf_ebpf::settings::Settings;
+
+use super::identity::Namer;
+use super::object::refused;
+use super::plan::Plan;
+use super::probe::{Probe, link};
+use super::sys;
+use crate::backend::Scope;
+use crate::selection::Named;
+use crate::session::affinity::KeptOff;
+use crate::{Builder, Context, Dropped, Error};
+
+/// What a mark says of the sample that follows it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Mark {
+    /// False if the sample is to be dropped. The other fields may then say nothing.
+    pub selected: bool,
+    /// The kind of context.
+    pub context: Context,
+    /// The line of a handler or thread.
+    pub irq: Option<u32>,
+    /// The action's index on its line.
+    pub action: Option<u32>,
+    /// The action, the vector's label or the softirq.
+    pub name: Option<String>,
+    /// Each group member's change since the overflow before; `None` if it could not be read.
+    pub members: Vec<Option<u64>>,
+}
+
+/// The context tracking for a sampler.
+pub struct Gate {
+    links: Vec<OwnedFd>,
+    /// By whether the sampler is a timer, and its number of members.
+    filters: HashMap<(bool, usize), OwnedFd>,
+    probe: Probe,
+    namer: Namer,
+    /// What was lost while attaching.
+    lost_before: Dropped,
+    _kept_off: Option<KeptOff>,
+}
+
+impl Gate {
+    /// Starts tracking the builder's contexts. Its events are not opened.
+    pub fn start(builder: Builder) -> Result<Self, Error> {
+        let (mut request, kept_off) = builder.no_events().prepare()?;
+        request.splits.clear();
+        if request.scope == Scope::Outside
+            && request.pids.len() + request.tids.len() + request.cgroups.len() == 0
+        {
+            request
+                .pids
+                .extend(request.workload.filter(|_| !request.all_cpus && request.cpus.is_none()));
+        }
+        let mut plan = Plan::new(&request)?;
+        plan.settings.sampling = 1;
+        plan.settings.sample_outside = (request.scope == Scope::Outside).into();
+        let mut probe = Probe::new(plan, &request)?;
+        probe.cpus().for_each(|(number, cpu)| {
+            cpu.first_counter.set(u64::from(number) * MAX_MEMBERS as u64)
+        });
+        probe.attach()?;
+        let namer = Namer::new(&probe);
+        let mut gate = Self {
+            links: Vec::new(),
+            filters: HashMap::new(),
+            probe,
+            namer,
+            lost_before: Dropped::default(),
+            _kept_off: kept_off,
+        };
+        gate.lost_before = gate.dropped();
+        Ok(gate)
+    }
+
+    /// Whether any context of this kind is selected.
+    pub fn wants(&self, context: Context) -> bool {
+        self.probe.plan.settings.sample_outside == 0 && self.probe.plan.selection.wants(context)
+    }
+
+    /// What a reader must know of the selection.
+    pub fn warnings(&self) -> &[String] {
+        &self.probe.warnings
+    }
+
+    /// The losses that can have put samples in the wrong context.
+    pub fn dropped(&self) -> Dropped {
+        Dropped {
+            unpaired: self.probe.lost(Loss::Unpaired) - self.lost_before.unpaired,
+            skipped: self.probe.skipped().saturating_sub(self.lost_before.skipped),
+            table_full: self.probe.lost(Loss::TableFull) - self.lost_before.table_full,
+            ..Dropped::default()
+        }
+    }
+
+    /// Names the `PERF_COUNT_SW_BPF_OUTPUT` event through which a CPU's marks are written.
+    pub fn set_side_channel(&self, cpu: u32, event: BorrowedFd<'_>) -> Result<(), Error> {
+        sys::store_fd(self.probe.object.map("MARKS"), cpu, event)
+            .map_err(|error| refused("hand a ring to BPF", error))
+    }
+
+    /// Filters a sampling event. `from_timer`: it fires from an interrupt that is no NMI.
+    pub fn filter(&mut self, event: &Counter, from_timer: bool) -> Result<(), Error> {
+        self.filter_leader(event, 0, from_timer, &[])
+    }
+
+    /// Filters the leader of the one sampled group on `cpu`, whose marks then carry its members.
+    pub fn filter_leader(
+        &mut self,
+        event: &Counter,
+        cpu: u32,
+        from_timer: bool,
+        members: &[&Counter],
+    ) -> Result<(), Error> {
+        if members.len() > MAX_MEMBERS {
+            return Err(Error::usage(format!(
+                "a sampled group can have {MAX_MEMBERS} members beside its leader, not {}",
+                members.len()
+            )));
+        }
+        for (index, member) in (cpu * MAX_MEMBERS as u32..).zip(members) {
+            sys::store_fd(self.probe.object.map("COUNTERS"), index, member.as_fd())
+                .map_err(|error| refused("hand a counter to BPF", error))?;
+        }
+        let kind = (from_timer, members.len());
+        if !self.filters.contains_key(&kind) {
+            let settings = Settings {
+                sample_from_timer: from_timer.into(),
+                sample_members: members.len() as u64,
+                ..self.probe.plan.settings
+            };
+            self.filters.insert(kind, self.probe.object.program("sample_filter", &settings)?);
+        }
+        Ok(event.set_bpf(self.filters[&kind].as_fd())?)
+    }
+
+    /// Makes a tracepoint write a mark at each firing. Call it before opening the tracepoint's
+    /// event: the kernel calls its probes in the order that they were added.
+    pub fn mark_tracepoint(&mut self, tracepoint: &str) -> Result<(), Error> {
+        let name = tracepoint.rsplit(':').next().unwrap_or(tracepoint);
+        let link =
+            link(&self.probe.object.program("sample_mark", &self.probe.plan.settings)?, name)?;
+        self.links.push(link.ok_or_else(|| {
+            Error::usage(format!("'{tracepoint}' is no static tracepoint, so its context can't be told; record it with --unbound"))
+        })?);
+        Ok(())
+    }
+
+    /// Reads a mark from the raw data of a side channel's sample.
+    pub fn decode(&mut self, raw: &[u8]) -> Option<Mark> {
+        let mut words = raw.as_chunks().0.iter().map(|bytes| u64::from_ne_bytes(*bytes));
+        let row = words.next()?;
+        let mark = Mark {
+            members: words.map(|change| (change != u64::MAX).then_some(change)).collect(),
+            ..Mark::default()
+        };
+        match row {
+            SampleMark::UNWANTED => return Some(mark),
+            SampleMark::OUTSIDE => {
+                return Some(Mark { selected: true, context: Context::Outside, ..mark });
+            }
+            _ if self.namer.get(row).is_none() => self.namer.update(&self.probe),
+            _ => {}
+        }
+        let known = self.namer.get(row)?;
+        let Named { context, irq, action, name } = known.identity.source.clone();
+        Some(Mark { selected: known.selected, context, irq, action, name: Some(name), ..mark })
+    }
+}

@@ -1,0 +1,253 @@
+//! Says what each kernel row measures, in the model's terms.
+
+use std::collections::{HashMap, HashSet};
+use std::fs::File;
+use std::io::{BufRead, BufReader};
+use std::sync::atomic::{Ordering, fence};
+
+use perf_ebpf::Word;
+use perf_ebpf::layout::{Key, Kind, Process, cause};
+
+use super::actions::{Actions, Handler};
+use super::probe::Probe;
+use super::{cgroups, vectors};
+use crate::namespace::SOFTIRQ_NAMES;
+use crate::selection::Named;
+use crate::{Cause, Context, Row, Sender, Victim};
+
+const IRQTF_FORCED_THREAD: u64 = 1 << 3;
+
+/// Kernel rows with the same identity make one row of the model.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Identity {
+    pub source: Named,
+    pub cpu: Option<u32>,
+    pub victim: Option<Victim>,
+    pub cause: Option<Cause>,
+    pub function: Option<Symbol>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Symbol {
+    name: String,
+    module: Option<String>,
+}
+
+impl Identity {
+    pub fn whole(source: Named) -> Self {
+        Self { source, cpu: None, victim: None, cause: None, function: None }
+    }
+
+    pub fn to_row(&self) -> Row {
+        Row {
+            context: self.source.context,
+            irq: self.source.irq,
+            action: self.source.action,
+            name: Some(self.source.name.clone()),
+            cpu: self.cpu,
+            victim: self.victim.clone(),
+            cause: self.cause.clone(),
+            function: self.function.as_ref().map(|symbol| symbol.name.clone()),
+            module: self.function.as_ref().and_then(|symbol| symbol.module.clone()),
+            ..Row::default()
+        }
+    }
+}
+
+/// A kernel row that has been named.
+pub(super) struct Known {
+    pub identity: Identity,
+    pub selected: bool,
+    /// The address of a hardirq's handler.
+    pub handler: u64,
+}
+
+pub(super) struct Namer {
+    actions: Actions,
+    known: HashMap<u64, Known>,
+    cgroups: HashMap<u64, String>,
+    symbols: HashMap<u64, Symbol>,
+    /// The address of the stub that stands in for a handler which was forced into a thread.
+    pub stub: Option<u64>,
+}
+
+impl Namer {
+    pub fn new(probe: &Probe) -> Self {
+        let actions = Actions::new(&probe.plan.interrupts);
+        Self {
+            actions,
+            known: HashMap::new(),
+            cgroups: HashMap::new(),
+            symbols: HashMap::new(),
+            stub: None,
+        }
+    }
+
+    pub fn get(&self, row: u64) -> Option<&Known> {
+        self.known.get(&row)
+    }
+
+    /// Names the rows that are new, and tells the programs which of them need no measuring.
+    pub fn update(&mut self, probe: &Probe) {
+        let ids = probe
+            .cpus()
+            .flat_map(|(_, cpu)| probe.claimed_rows(cpu))
+            .filter(|id| !self.known.contains_key(id));
+        let new: Vec<_> = ids
+            .filter_map(|id| Some((id, probe.row(id)?)))
+            .filter(|(_, row)| row.key.context.is_set())
+            .collect();
+        fence(Ordering::Acquire);
+        let keys = || new.iter().map(|(_, row)| &row.key);
+        let handlers = || keys().filter(|key| kind(key) == Some(Kind::Hardirq));
+        self.actions.learn(
+            &handlers().map(|key| (handler(key), key.index.get() as u32)).collect::<Vec<_>>(),
+        );
+        let forced = handlers().find(|key| key.thread_flags.get() & IRQTF_FORCED_THREAD != 0);
+        self.stub = self.stub.or(forced.map(|key| key.handler.get()));
+        let settings = &probe.plan.settings;
+        if settings.by_cgroup != 0
+            && keys().any(|key| key.split.is_set() && !self.cgroups.contains_key(&key.cgroup.get()))
+        {
+            self.cgroups.extend(cgroups::paths());
+        }
+        if settings.by_function != 0 {
+            self.look_up(keys().filter_map(|key| function(probe, key)).collect());
+        }
+        for (id, row) in &new {
+            let Some(identity) = self.identify(probe, &row.key) else { continue };
+            let source = &identity.source;
+            let selected = probe.plan.selection.matches(
+                source.context,
+                source.irq,
+                source.action,
+                &source.name,
+            );
+            row.ignored.set((!selected).into());
+            self.known.insert(*id, Known { identity, selected, handler: row.key.handler.get() });
+        }
+    }
+
+    fn source(&self, probe: &Probe, key: &Key) -> Option<Named> {
+        let (kind, number) = Kind::unpack(key.context.get())?;
+        let labelled = |context, name: &str| {
+            Some(Named { context, irq: None, action: None, name: name.into() })
+        };
+        let context = match (kind, probe.plan.ipi_lines.get(&number)) {
+            (Kind::Softirq, _) => {
+                return labelled(Context::Softirq, SOFTIRQ_NAMES.get(number as usize)?);
+            }
+            (Kind::Vector, _) => return labelled(Context::Vector, vectors::x86_label(number)),
+            (Kind::Hardirq, Some(label)) => return labelled(Context::Vector, label),
+            (Kind::Hardirq, None) => Context::Hardirq,
+            (Kind::Thread, _) => Context::Thread,
+        };
+        let handler = handler(key);
+        Some(Named {
+            context,
+            irq: Some(number),
+            action: self.actions.index(&handler),
+            name: self.actions.whole_name(&handler),
+        })
+    }
+
+    fn identify(&self, probe: &Probe, key: &Key) -> Option<Identity> {
+        let settings = &probe.plan.settings;
+        let mut identity = Identity::whole(self.source(probe, key)?);
+        let is_split = key.split.is_set();
+        if settings.by_victim | settings.by_cgroup != 0 {
+            let mut victim = if is_split && settings.by_victim != 0 {
+                process(&key.victim)
+            } else {
+                Victim::default()
+            };
+            victim.cgroup = self.cgroups.get(&key.cgroup.get()).filter(|_| is_split).cloned();
+            identity.victim = Some(victim);
+        }
+        if settings.by_cause != 0 {
+            identity.cause = match identity.source.context {
+                Context::Softirq if !is_split => None,
+                Context::Softirq if key.cause.get() == cause::TASK => {
+                    Some(Cause { context: Context::Task, ..Cause::default() })
+                }
+                Context::Softirq => probe
+                    .row(key.cause.get())
+                    .and_then(|row| self.source(probe, &row.key))
+                    .map(as_cause),
+                _ => Some(Cause {
+                    sender: sender(key).filter(|_| is_split),
+                    ..as_cause(identity.source.clone())
+                }),
+            };
+        }
+        identity.function =
+            function(probe, key).and_then(|address| self.symbols.get(&address)).cloned();
+        Some(identity)
+    }
+
+    /// Reads /proc/kallsyms, which is slow, only for addresses that are new.
+    fn look_up(&mut self, mut addresses: HashSet<u64>) {
+        addresses.retain(|address| !self.symbols.contains_key(address));
+        let file = File::open("/proc/kallsyms").into_iter().filter(|_| !addresses.is_empty());
+        for line in file.flat_map(|file| BufReader::new(file).lines().map_while(Result::ok)) {
+            let mut fields = line.split_whitespace();
+            let address = fields.next().and_then(|address| u64::from_str_radix(address, 16).ok());
+            if let (Some(address), Some(name)) =
+                (address.filter(|address| addresses.contains(address)), fields.nth(1))
+            {
+                let module = fields.next().map(|module| module.trim_matches(['[', ']']).into());
+                self.symbols.entry(address).or_insert(Symbol { name: name.into(), module });
+            }
+        }
+        for address in addresses {
+            self.symbols
+                .entry(address)
+                .or_insert(Symbol { name: "[unknown]".into(), module: None });
+        }
+    }
+}
+
+fn kind(key: &Key) -> Option<Kind> {
+    Some(Kind::unpack(key.context.get())?.0)
+}
+
+fn handler(key: &Key) -> Handler {
+    let name = text(key.name.iter().map(Word::get));
+    // This is how the kernel prints a handler that has no name.
+    let name = if name.is_empty() { "(null)".into() } else { name };
+    Handler { irq: key.context.get() as u32, dev_id: key.dev_id.get(), name }
+}
+
+/// The address of the function that a row is split by.
+fn function(probe: &Probe, key: &Key) -> Option<u64> {
+    let is_device = kind(key) == Some(Kind::Hardirq)
+        && !probe.plan.ipi_lines.contains_key(&(key.context.get() as u32));
+    let address = if is_device { key.handler.get() } else { key.function.get() };
+    (probe.plan.settings.by_function != 0 && key.split.is_set() && address != 0).then_some(address)
+}
+
+/// A thread's work is its handler's, so that a device has one cause.
+fn as_cause(source: Named) -> Cause {
+    let context = if source.context == Context::Thread { Context::Hardirq } else { source.context };
+    Cause { context, irq: source.irq, action: source.action, name: Some(source.name), sender: None }
+}
+
+fn sender(key: &Key) -> Option<Sender> {
+    let Victim { pid, comm, .. } = process(&key.sender);
+    Some(Sender { cpu: key.sender_cpu.get().checked_sub(1)? as u32, pid, comm })
+}
+
+fn process(process: &Process) -> Victim {
+    victim(process.pid.get(), [process.comm[0].get(), process.comm[1].get()])
+}
+
+pub(super) fn victim(pid: u64, comm: [u64; 2]) -> Victim {
+    let comm = if pid == 0 { "idle".into() } else { text(comm) };
+    Victim { pid: (pid != Process::FOREIGN).then_some(pid as u32), comm: Some(comm), cgroup: None }
+}
+
+fn text(words: impl IntoIterator<Item = u64>) -> String {
+    let bytes: Vec<u8> =
+        words.into_iter().flat_map(u64::to_ne_bytes).take_while(|byte| *byte != 0).collect();
+    String::from_utf8_lossy(&bytes).into_owned()
+}

@@ -1,0 +1,193 @@
+//! What the running kernel offers, and where it keeps the fields that the programs read.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use aya_obj::generated::{BPF_CALL, BPF_JMP, bpf_func_id, bpf_insn, bpf_prog_type};
+use perf_ebpf::settings::Settings;
+
+use super::btf::Btf;
+use super::{object, sys};
+use crate::Error;
+
+const BTF_PATH: &str = "/sys/kernel/btf/vmlinux";
+const OLDEST: (u32, u32) = (5, 10);
+const INITIAL_PID_NAMESPACE: u64 = 0xefff_fffc;
+/// The room that a CPU's state has for a copy of `struct irqaction`.
+const ACTION_ROOM: u64 = 192;
+
+/// What `perf-irq doctor` reports of BPF.
+#[derive(Debug)]
+pub struct KernelFacts {
+    /// Whether the kernel is new enough and of a kind that the programs run on.
+    pub version: Result<(), Error>,
+    /// Whether its BTF has all that the programs need.
+    pub btf: Result<(), Error>,
+    /// Whether BPF can read a counter's running time; an error if no program can be loaded.
+    pub running_times: Result<bool, Error>,
+    /// Whether this is `PREEMPT_RT`.
+    pub realtime: bool,
+}
+
+impl KernelFacts {
+    /// Asks the running kernel.
+    pub fn gather() -> Self {
+        Self {
+            version: check_version(),
+            btf: read_offsets(&mut Settings::default()),
+            running_times: gives_running_times(),
+            realtime: is_realtime(),
+        }
+    }
+}
+
+pub(super) fn check_version() -> Result<(), Error> {
+    if cfg!(any(target_endian = "big", not(target_pointer_width = "64"))) {
+        return Err(Error::machine(
+            "the BPF programs need a 64-bit little-endian machine; --unbound works anywhere",
+        ));
+    }
+    check_release(&rustix::system::uname().release().to_string_lossy())
+}
+
+fn check_release(release: &str) -> Result<(), Error> {
+    let mut numbers =
+        release.split(|c: char| !c.is_ascii_digit()).map_while(|part| part.parse().ok());
+    match numbers.next().zip(numbers.next()) {
+        Some(version) if version < OLDEST => Err(Error::machine(format!(
+            "Linux {release} is too old to measure interrupts: boot {}.{} or later",
+            OLDEST.0, OLDEST.1
+        ))),
+        _ => Ok(()),
+    }
+}
+
+pub(super) fn is_realtime() -> bool {
+    rustix::system::uname().version().to_string_lossy().contains("PREEMPT_RT")
+        || Path::new("/sys/kernel/realtime").exists()
+}
+
+pub(super) fn is_locked_down() -> bool {
+    fs::read_to_string("/sys/kernel/security/lockdown")
+        .is_ok_and(|modes| modes.contains("[confidentiality]"))
+}
+
+/// Whether some lines are delivered as NMIs, on arm64.
+pub(super) fn has_pseudo_nmis() -> bool {
+    let words = fs::read_to_string("/proc/cmdline").unwrap_or_default();
+    let mut values =
+        words.split_whitespace().filter_map(|word| word.strip_prefix("irqchip.gicv3_pseudo_nmi="));
+    values.any(|value| value.starts_with(['1', 'y', 'Y']) || value == "on")
+}
+
+/// Whether programs can call `bpf_perf_event_read_value`. BTF lists it even where they can't.
+pub(super) fn gives_running_times() -> Result<bool, Error> {
+    const BPF_EXIT: u32 = 0x90;
+    let instruction = |code: u32, imm| bpf_insn {
+        code: code as u8,
+        _bitfield_align_1: [],
+        _bitfield_1: bpf_insn::new_bitfield_1(0, 0),
+        off: 0,
+        imm,
+    };
+    let helper = bpf_func_id::BPF_FUNC_perf_event_read_value as i32;
+    let code = [instruction(BPF_JMP | BPF_CALL, helper), instruction(BPF_JMP | BPF_EXIT, 0)];
+    // The call has no valid arguments. Only a verifier that knows the helper gets to them.
+    match sys::load_program(
+        "probe",
+        bpf_prog_type::BPF_PROG_TYPE_RAW_TRACEPOINT,
+        &code,
+        c"Dual MIT/GPL",
+        &mut [],
+    ) {
+        Err(error) if error.raw_os_error() == Some(libc::EINVAL) => Ok(false),
+        Err(error) if error.raw_os_error() != Some(libc::EACCES) => {
+            Err(object::refused("load a BPF program", error))
+        }
+        _ => Ok(true),
+    }
+}
+
+/// Names our pid namespace, unless it is the one whose ids BPF sees.
+pub(super) fn read_pid_namespace(settings: &mut Settings) {
+    if let Ok(namespace) = fs::metadata("/proc/self/ns/pid")
+        && namespace.ino() != INITIAL_PID_NAMESPACE
+    {
+        let (major, minor) =
+            (rustix::fs::major(namespace.dev()), rustix::fs::minor(namespace.dev()));
+        // The helper compares the kernel's own encoding of a device number.
+        settings.pid_namespace_device = u64::from(major) << 20 | u64::from(minor);
+        settings.pid_namespace_inode = namespace.ino();
+    }
+}
+
+pub(super) fn read_offsets(settings: &mut Settings) -> Result<(), Error> {
+    let bytes = fs::read(BTF_PATH).map_err(|error| {
+        let fix = match error.raw_os_error() {
+            Some(libc::EMFILE) => "raise the limit on open files (`ulimit -n`)",
+            _ => "boot a kernel built with CONFIG_DEBUG_INFO_BTF=y, and in a container mount /sys",
+        };
+        Error::machine(format!("can't read the kernel's BTF at {BTF_PATH}: {error}; {fix}"))
+    })?;
+    let lacks = |what: &str| {
+        Error::machine(format!(
+            "the kernel's BTF at {BTF_PATH} lacks {what}; boot a kernel with whole BTF, or update perf-irq"
+        ))
+    };
+    let btf = &Btf::parse(&bytes).ok_or_else(|| lacks("a valid header"))?;
+    // Each member is the first of its names that this kernel has.
+    let members_of = |name: &'static str| {
+        let id = btf.find(name);
+        move |paths: &[&str]| {
+            paths
+                .iter()
+                .find_map(|path| btf.offset(id?, path))
+                .ok_or_else(|| lacks(&format!("{name}.{}", paths[0])))
+        }
+    };
+    let action = members_of("irqaction");
+    for (setting, member) in [
+        (&mut settings.action_handler, "handler"),
+        (&mut settings.action_dev_id, "dev_id"),
+        (&mut settings.action_next, "next"),
+        (&mut settings.action_thread_fn, "thread_fn"),
+        (&mut settings.action_thread, "thread"),
+        (&mut settings.action_irq, "irq"),
+        (&mut settings.action_thread_flags, "thread_flags"),
+        (&mut settings.action_name, "name"),
+    ] {
+        *setting = action(&[member])?;
+        settings.action_size = settings.action_size.max(*setting / 8 * 8 + 8);
+    }
+    if settings.action_size > ACTION_ROOM {
+        return Err(lacks("a struct irqaction of the expected size"));
+    }
+    settings.kthread_data = members_of("kthread")(&["data"])?;
+    let task = members_of("task_struct");
+    settings.task_comm = task(&["comm"])?;
+    settings.task_state = task(&["__state", "state"])?;
+    settings.task_pid = task(&["pid"])?;
+    settings.task_tgid = task(&["tgid"])?;
+    settings.task_group_leader = task(&["group_leader"])?;
+    settings.task_kthread = task(&["worker_private", "set_child_tid"])?;
+    settings.task_works = task(&["task_works"])?;
+    settings.task_stack_pointer =
+        task(&["thread.sp", "thread.cpu_context.sp", "thread.ksp"]).unwrap_or(0);
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::check_release;
+
+    #[test]
+    fn an_old_kernel_is_refused_with_the_fix() {
+        for old in ["4.19.0-21-amd64", "5.4.0", "5.9.16+"] {
+            assert!(check_release(old).unwrap_err().to_string().contains("boot 5.10 or later"));
+        }
+        for new in ["5.10.0-33-rt-amd64", "6.1", "7.3.0-rc1", "custom"] {
+            assert!(check_release(new).is_ok());
+        }
+    }
+}

@@ -1,0 +1,247 @@
+//! A probe that counts, and how its ledger becomes a snapshot.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use aya_log::EbpfLogger;
+use perf_core::{CpuSet, Root};
+
+use super::correction::{Correction, Treatment};
+use super::counters::{self, Counters};
+use super::cross_check::{BlindSpots, KernelCounts};
+use super::identity::{Identity, Namer};
+use super::ledger::{Entry, Ledger};
+use super::plan::Plan;
+use super::probe::Probe;
+use super::trace::Trace;
+use super::{Purpose, calibration};
+use crate::backend::{Request, Span};
+use crate::selection::Named;
+use crate::{
+    Backend, Context, Count, CountState, Error, EventInfo, Invocation, Row, Snapshot, Split,
+};
+
+/// /proc/interrupts has 13 MB on the largest machines, so frequent reads don't check each time.
+const CROSS_CHECK_PERIOD: Duration = Duration::from_secs(5);
+
+pub(super) struct Meter {
+    pub probe: Probe,
+    counters: Counters,
+    namer: Namer,
+    ledger: Ledger,
+    correction: Correction,
+    trace: Option<Trace>,
+    logger: Option<EbpfLogger<&'static dyn log::Log>>,
+    events: Vec<EventInfo>,
+    by_cpu: bool,
+    /// The CPUs that were asked for, or all.
+    wanted_cpus: Option<CpuSet>,
+    /// The measured CPUs that have been online.
+    seen_cpus: BTreeSet<u32>,
+    counts_at_start: Option<KernelCounts>,
+    cross_checked: Option<Instant>,
+    blind_spots: BlindSpots,
+    warnings: BTreeSet<String>,
+}
+
+impl Meter {
+    pub fn start(request: &Request, purpose: Purpose) -> Result<Self, Error> {
+        counters::check(&request.events)?;
+        let mut plan = Plan::new(request)?;
+        let mut counters = Counters::open(&request.events, &plan.cpus, plan.running_times)?;
+        counters.configure(&mut plan.settings, request.event_histogram.as_deref());
+        let mut probe = Probe::new(plan, request)?;
+        if probe.plan.settings.events != 0 {
+            probe.hook("cpu_hotplug", "cpuhp_enter")?;
+        }
+        counters.publish_all(&probe)?;
+        probe.cpus().for_each(|(_, cpu)| cpu.trace_threshold.set(u64::MAX));
+        probe.attach()?;
+        // Last, because after its detaching any attaching would wait for a grace period.
+        let calibration = calibration::calibrate(&probe, &mut counters)?;
+
+        let mut warnings: BTreeSet<_> =
+            probe.warnings.iter().chain(&counters.warnings).cloned().collect();
+        if calibration.time.is_none() {
+            warnings.insert(
+                "the probe's own cost could not be measured, so it is still in every figure".into(),
+            );
+        }
+        let treatment = match purpose {
+            _ if request.raw => Treatment::Leave,
+            Purpose::Report => Treatment::TakeOff,
+            Purpose::Subtraction => Treatment::AddAround,
+        };
+        let events = request.event_infos();
+        let slots = (0..events.len()).map(|place| counters.slot(place)).collect();
+        let by_cpu = request.splits_by(Split::Cpu);
+        let mut meter = Self {
+            namer: Namer::new(&probe),
+            ledger: Ledger::new(&probe, by_cpu)?,
+            correction: Correction { settings: probe.plan.settings, calibration, treatment, slots },
+            trace: request.trace.map(|_| Trace::new(&probe)).transpose()?,
+            logger: start_logger(&probe),
+            wanted_cpus: request.cpus.clone(),
+            seen_cpus: BTreeSet::new(),
+            counts_at_start: None,
+            cross_checked: None,
+            blind_spots: BlindSpots::default(),
+            probe,
+            counters,
+            events,
+            by_cpu,
+            warnings,
+        };
+        meter.set_slower_than(request.trace.unwrap_or_default());
+        meter.reset()?;
+        Ok(meter)
+    }
+
+    /// What can't wait for the next read.
+    pub fn maintain(&mut self) {
+        if let Err(error) = self.counters.revive(&self.probe) {
+            self.warnings
+                .insert(format!("events are not counted on a CPU that came online: {error}"));
+        }
+        self.namer.update(&self.probe);
+        self.logger.iter_mut().for_each(EbpfLogger::flush);
+    }
+
+    fn collect(&mut self) {
+        self.namer.update(&self.probe);
+        self.ledger.collect(&self.probe, &self.namer, &self.counters);
+        self.logger.iter_mut().for_each(EbpfLogger::flush);
+        let online = CpuSet::online(&Root::host()).unwrap_or_default();
+        self.seen_cpus.extend(online.intersection(&self.probe.plan.cpus).iter());
+        let unplanned = online.difference(&self.probe.plan.cpus);
+        if self.wanted_cpus.is_none() && !unplanned.is_empty() {
+            self.warnings.insert(format!(
+                "CPU {unplanned} was plugged in during the run and is not measured"
+            ));
+        }
+    }
+
+    pub fn reset(&mut self) -> Result<(), Error> {
+        self.seen_cpus.clear();
+        self.collect();
+        self.ledger.reopen(Span::Total);
+        self.ledger.reopen(Span::Interval);
+        self.trace.iter_mut().for_each(Trace::restart);
+        (self.cross_checked, self.blind_spots) = Default::default();
+        // Interrupts that hit other tasks move /proc as well.
+        self.counts_at_start =
+            (self.probe.plan.settings.watch == 0).then(KernelCounts::read).transpose()?;
+        Ok(())
+    }
+
+    pub fn read(&mut self, span: Span) -> Result<Snapshot, Error> {
+        let is_due = span == Span::Total
+            || self.cross_checked.is_none_or(|last| last.elapsed() > CROSS_CHECK_PERIOD);
+        let counts =
+            (is_due && self.counts_at_start.is_some()).then(KernelCounts::read).transpose()?;
+        self.collect();
+        if let Some((counts, start)) = counts.zip(self.counts_at_start.as_ref()) {
+            let seen =
+                self.ledger.account(Span::Total).entries.keys().map(|identity| &identity.source);
+            self.blind_spots = counts.blind_spots(start, &self.probe.plan, seen);
+            self.cross_checked = Some(Instant::now());
+        }
+        let losses = self.ledger.losses(span);
+        let mut warnings: Vec<_> =
+            self.warnings.iter().chain(&self.blind_spots.warnings).cloned().collect();
+        if losses.unsplit != 0 {
+            warnings.push(format!("{} calls are in rows with no victim or cause, as the table for those was full; select fewer contexts", losses.unsplit));
+        }
+        let snapshot = Snapshot {
+            backend: Backend::Ebpf,
+            elapsed_ns: (self.ledger.collected - self.ledger.account(span).opened).as_nanos()
+                as u64,
+            cpus: self.seen_cpus.iter().copied().collect(),
+            events: self.events.clone(),
+            rows: self.rows(span, &mut warnings),
+            dropped: losses.dropped,
+            probe: self.correction.probe_cost(),
+            warnings,
+        };
+        if span == Span::Interval {
+            self.ledger.reopen(span);
+        }
+        Ok(snapshot)
+    }
+
+    fn rows(&self, span: Span, warnings: &mut Vec<String>) -> Vec<Row> {
+        let entries = &self.ledger.account(span).entries;
+        let mut rows: Vec<_> =
+            entries.iter().map(|(identity, entry)| self.row(identity, entry)).collect();
+        let ran: BTreeSet<_> =
+            entries.keys().map(|identity| (&identity.source, identity.cpu)).collect();
+        let cpus: Vec<_> = if self.by_cpu {
+            self.seen_cpus.iter().copied().map(Some).collect()
+        } else {
+            vec![None]
+        };
+        let lost_calls = self.ledger.losses(span).dropped.table_full != 0;
+        for source in self.probe.plan.selection.named() {
+            let is_untraced = source.context == Context::Vector
+                && self.probe.blind_vectors.contains(&&*source.name);
+            if is_untraced {
+                warnings.push(format!(
+                    "{} is not measured: this kernel has no tracepoints for it",
+                    source.name
+                ));
+            }
+            let is_known = !(is_untraced || lost_calls || self.blind_spots.hides(source));
+            let idle_cpus = cpus.iter().filter(|cpu| !ran.contains(&(source, **cpu)));
+            rows.extend(idle_cpus.map(|cpu| self.idle_row(source, *cpu, is_known)));
+        }
+        rows.sort_by_key(|row| std::cmp::Reverse((row.time_ns, row.calls)));
+        rows
+    }
+
+    /// The row of a context that was named and was not seen to run.
+    fn idle_row(&self, source: &Named, cpu: Option<u32>, is_known: bool) -> Row {
+        let identity = Identity { cpu, ..Identity::whole(source.clone()) };
+        match is_known {
+            true => self.row(&identity, &Entry::default()),
+            false => Row {
+                events: vec![Count::missing(CountState::NotCounted); self.events.len()],
+                ..identity.to_row()
+            },
+        }
+    }
+
+    fn row(&self, identity: &Identity, entry: &Entry) -> Row {
+        let mut row = identity.to_row();
+        self.correction.fill(&mut row, &entry.totals);
+        if row.context == Context::Hardirq && self.namer.stub != Some(entry.handler) {
+            let handled = entry.totals.tally.min(entry.totals.calls);
+            (row.handled, row.unhandled) = (Some(handled), Some(entry.totals.calls - handled));
+        }
+        for (place, count) in row.events.iter_mut().enumerate() {
+            if let Some(gap) = identity.cpu.and_then(|cpu| self.counters.gap(cpu, place)) {
+                *count = Count::missing(gap);
+            }
+        }
+        row
+    }
+
+    pub fn invocations(&mut self) -> Vec<Invocation> {
+        self.trace
+            .as_mut()
+            .map(|trace| trace.drain(&self.probe, &mut self.namer, &self.correction))
+            .unwrap_or_default()
+    }
+
+    pub fn set_slower_than(&self, threshold: Duration) {
+        let nanoseconds = threshold.as_nanos().try_into().unwrap_or(u64::MAX);
+        self.probe.cpus().for_each(|(_, cpu)| cpu.trace_threshold.set(nanoseconds));
+    }
+}
+
+fn start_logger(probe: &Probe) -> Option<EbpfLogger<&'static dyn log::Log>> {
+    let program = probe.any_program_id().filter(|_| probe.plan.settings.diagnostics != 0)?;
+    let logger = EbpfLogger::init_from_id(program);
+    logger
+        .inspect_err(|error| log::debug!("the programs' diagnostics take CAP_SYS_ADMIN: {error}"))
+        .ok()
+}

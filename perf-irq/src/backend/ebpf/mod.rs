@@ -1,0 +1,103 @@
+//! The eBPF back end.
+//!
+//! A [`plan`] turns the request into settings, a [`probe`] loads and attaches the programs, the
+//! [`ledger`] reads their rows, and the [`meter`] makes snapshots of it. The [`gate`] uses the same
+//! probe to filter samples.
+
+mod actions;
+mod btf;
+mod calibration;
+mod cgroups;
+mod correction;
+mod counters;
+mod cross_check;
+mod gate;
+mod identity;
+mod kernel;
+mod ledger;
+mod meter;
+mod object;
+mod plan;
+mod probe;
+mod sizes;
+mod sys;
+mod totals;
+mod trace;
+mod vectors;
+mod watcher;
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+pub use btf::fuzz_btf;
+pub use gate::{Gate, Mark};
+pub use kernel::KernelFacts;
+use meter::Meter;
+use rustix::thread::CapabilitySet;
+use watcher::Watcher;
+
+use super::{Engine, Request, Span};
+use crate::{Error, Invocation, Snapshot};
+
+#[derive(Clone, Copy)]
+pub(crate) enum Purpose {
+    Report,
+    /// The rows are to be taken off a plain count, so they should hold all of the probe's cost.
+    Subtraction,
+}
+
+struct Ebpf {
+    watcher: Option<Watcher>,
+    meter: Arc<Mutex<Meter>>,
+}
+
+pub(crate) fn start(request: &Request, purpose: Purpose) -> Result<Box<dyn Engine>, Error> {
+    let meter = Meter::start(request, purpose)?;
+    let settings = meter.probe.plan.settings;
+    let may_ignore_rows = settings.handlers != 0 && !meter.probe.plan.selection.is_everything();
+    // Modules and cgroups must be named while they still exist.
+    let has_chores = may_ignore_rows
+        || settings.events | settings.diagnostics | settings.by_function | settings.by_cgroup != 0;
+    let meter = Arc::new(Mutex::new(meter));
+    let shared = Arc::clone(&meter);
+    let needs =
+        if settings.events == 0 { CapabilitySet::empty() } else { rights_to_open_counters() };
+    let watcher = has_chores
+        .then(|| Watcher::spawn(request.cpus.clone(), needs, move || lock(&shared).maintain()));
+    Ok(Box::new(Ebpf { watcher: watcher.transpose()?, meter }))
+}
+
+fn rights_to_open_counters() -> CapabilitySet {
+    let paranoia = std::fs::read_to_string("/proc/sys/kernel/perf_event_paranoid")
+        .ok()
+        .and_then(|text| text.trim().parse::<i32>().ok());
+    // Debian adds a level at which CAP_PERFMON is not enough.
+    let admin = if paranoia > Some(2) { CapabilitySet::SYS_ADMIN } else { CapabilitySet::empty() };
+    CapabilitySet::PERFMON | CapabilitySet::BPF | admin
+}
+
+fn lock(meter: &Mutex<Meter>) -> MutexGuard<'_, Meter> {
+    meter.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Engine for Ebpf {
+    fn read(&mut self, span: Span) -> Result<Snapshot, Error> {
+        lock(&self.meter).read(span)
+    }
+
+    fn reset(&mut self) -> Result<(), Error> {
+        lock(&self.meter).reset()
+    }
+
+    fn invocations(&mut self) -> Result<Vec<Invocation>, Error> {
+        Ok(lock(&self.meter).invocations())
+    }
+
+    fn set_slower_than(&mut self, threshold: Duration) {
+        lock(&self.meter).set_slower_than(threshold);
+    }
+
+    fn drop_privileges(&mut self) -> Result<(), Error> {
+        self.watcher.as_mut().map_or(Ok(()), Watcher::drop_privileges)
+    }
+}

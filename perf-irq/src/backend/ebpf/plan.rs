@@ -1,0 +1,138 @@
+//! Turns a request into the programs' settings, for this machine.
+
+use std::collections::BTreeMap;
+
+use perf_core::{CpuSet, Root};
+use perf_ebpf::layout::{SOFTIRQS, line};
+use perf_ebpf::settings::Settings;
+
+use super::sizes::{Machine, Sizes};
+use super::{kernel, vectors};
+use crate::backend::Request;
+use crate::namespace::{Interrupts, SOFTIRQ_NAMES};
+use crate::selection::Selection;
+use crate::{Context, Error, Split};
+
+const MAX_CGROUPS: usize = 64;
+/// A guest can have room for hundreds of CPUs that are never plugged in. This many get tables.
+const SPARE_CPUS: usize = 8;
+
+#[derive(Default)]
+pub(super) struct Plan {
+    pub settings: Settings,
+    /// The interrupts as they were when the selectors were read.
+    pub interrupts: Interrupts,
+    pub selection: Selection,
+    pub ipi_lines: BTreeMap<u32, String>,
+    /// The CPUs that get tables, online or not.
+    pub cpus: CpuSet,
+    pub cpu_numbers: u32,
+    pub running_times: bool,
+    pub pseudo_nmis: bool,
+}
+
+impl Plan {
+    /// Reports the user's mistakes before the machine's shortcomings.
+    pub fn new(request: &Request) -> Result<Self, Error> {
+        let interrupts = Interrupts::read("/".as_ref())?;
+        let selection = request.selectors.resolve(&interrupts)?;
+        if request.cgroups.len() > MAX_CGROUPS {
+            return Err(Error::usage(format!(
+                "at most {MAX_CGROUPS} cgroups can be watched: name their parent instead"
+            )));
+        }
+        let mut settings = settings_for(request, &selection);
+        kernel::check_version()?;
+        let running_times = kernel::gives_running_times()?;
+        kernel::read_offsets(&mut settings)?;
+        kernel::read_pid_namespace(&mut settings);
+        settings.preemptible_softirqs =
+            (settings.tracked_softirqs != 0 && kernel::is_realtime()).into();
+        if interrupts.is_x86() {
+            settings.vectors = vectors::x86_mask(|label| {
+                settings.by_cause != 0 || selection.matches(Context::Vector, None, None, label)
+            });
+        }
+        let ipi_lines = vectors::ipi_lines(&interrupts);
+        settings.handlers |= u64::from(!ipi_lines.is_empty() && selection.wants(Context::Vector));
+        vectors::set_ipi_contexts(&mut settings, &interrupts, &ipi_lines);
+
+        let (possible, present) =
+            (CpuSet::possible(&Root::host())?, CpuSet::present(&Root::host())?);
+        let with_spares = || {
+            present.iter().chain(possible.difference(&present).iter().take(SPARE_CPUS)).collect()
+        };
+        Ok(Self {
+            cpus: request.cpus.clone().unwrap_or_else(with_spares),
+            cpu_numbers: possible.iter().last().map_or(1, |last| last + 1),
+            pseudo_nmis: kernel::has_pseudo_nmis(),
+            settings,
+            interrupts,
+            selection,
+            ipi_lines,
+            running_times,
+        })
+    }
+
+    pub fn sizes(&self, forced_rows: Option<u32>) -> Sizes {
+        let rows = &self.interrupts.rows;
+        let machine = Machine {
+            cpu_numbers: self.cpu_numbers,
+            measured_cpus: self.cpus.len() as u32,
+            line_numbers: rows.iter().filter_map(|row| row.irq).max().map_or(0, |last| last + 1),
+            actions: rows.iter().map(|row| row.actions.len() as u32).sum(),
+        };
+        Sizes::new(machine, &self.settings, forced_rows)
+    }
+
+    /// The lines that arrive as NMIs, and so can't be measured.
+    pub fn nmi_lines(&self) -> Vec<u32> {
+        if !self.pseudo_nmis {
+            return Vec::new();
+        }
+        let pmus = self
+            .interrupts
+            .rows
+            .iter()
+            .filter(|row| row.actions.iter().any(|name| name == "arm-pmu"));
+        // Those for backtraces and the debugger come after the six ordinary ones.
+        pmus.filter_map(|row| row.irq).chain(self.ipi_lines.keys().copied().skip(6)).collect()
+    }
+
+    /// The entry of the line table, unless the line is an NMI.
+    pub fn line(&self, irq: u32) -> u64 {
+        let selected = match self.ipi_lines.get(&irq) {
+            Some(label) => self.selection.matches(Context::Vector, None, None, label),
+            None => self.settings.handlers != 0 && self.selection.may_match_line(irq),
+        };
+        if selected || self.settings.by_cause != 0 { line::WANTED } else { line::UNWANTED }
+    }
+}
+
+fn settings_for(request: &Request, selection: &Selection) -> Settings {
+    let by_cause = request.splits_by(Split::Cause);
+    // Whatever can raise a softirq must be known, selected or not.
+    let threads = selection.wants(Context::Thread) || by_cause;
+    let selected =
+        |softirq: &usize| selection.matches(Context::Softirq, None, None, SOFTIRQ_NAMES[*softirq]);
+    let softirqs = (0..SOFTIRQS).filter(selected).fold(0, |mask, softirq| mask | 1 << softirq);
+    Settings {
+        softirqs,
+        tracked_softirqs: if threads { (1 << SOFTIRQS) - 1 } else { softirqs },
+        threads: threads.into(),
+        handlers: (threads || selection.wants(Context::Hardirq)).into(),
+        split: request.splits.iter().any(|split| *split != Split::Cpu).into(),
+        by_victim: request.splits_by(Split::Victim).into(),
+        by_cgroup: request.splits_by(Split::Cgroup).into(),
+        by_cause: by_cause.into(),
+        by_function: (by_cause || request.splits_by(Split::Function)).into(),
+        latency: request.latency.into(),
+        trace: request.trace.is_some().into(),
+        watch: (request.pids.len() + request.tids.len() + request.cgroups.len() > 0).into(),
+        watch_processes: (!request.pids.is_empty()).into(),
+        watch_threads: (!request.tids.is_empty()).into(),
+        watch_cgroups: request.cgroups.len() as u64,
+        diagnostics: log::log_enabled!(log::Level::Debug).into(),
+        ..Settings::default()
+    }
+}

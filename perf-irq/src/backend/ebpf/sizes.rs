@@ -1,0 +1,144 @@
+//! How big the tables are. docs/performance.md gives the same as a formula.
+
+use std::mem::offset_of;
+
+use perf_ebpf::layout::{Row, SOFTIRQS};
+use perf_ebpf::settings::Settings;
+
+use super::object::MapSize;
+
+/// What a small machine gets all the same, for handlers that register or reload during the run.
+const LEAST_ROW_BYTES: usize = 2 << 20;
+/// What all CPUs share for rows that are split by victim or cgroup.
+const VICTIM_ROW_BYTES: usize = 64 << 20;
+const TRACE_BYTES: u32 = 8 << 20;
+const WATCHED_TASKS: u32 = 1 << 16;
+
+/// The dimensions of a machine.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Machine {
+    /// One more than the highest possible CPU number.
+    pub cpu_numbers: u32,
+    pub measured_cpus: u32,
+    /// One more than the highest line's number.
+    pub line_numbers: u32,
+    pub actions: u32,
+}
+
+/// The rows of one measured CPU: its softirqs, their split rows, then the hard layer's.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Sizes {
+    pub machine: Machine,
+    pub soft_split_rows: u32,
+    pub hard_split_rows: u32,
+    pub hard_whole_rows: u32,
+    row_bytes: u32,
+}
+
+impl Sizes {
+    pub fn new(machine: Machine, settings: &Settings, forced_rows: Option<u32>) -> Self {
+        let counts = (settings.slots + settings.events) as usize;
+        let row_bytes = (offset_of!(Row, counts) + 8 * counts).next_multiple_of(align_of::<Row>());
+        let cpus = machine.measured_cpus.max(1);
+        let share_of = |bytes: usize| (bytes / row_bytes) as u32 / cpus;
+        // A handler and its thread take a row each. No CPU serves all lines of a large machine.
+        let contexts = 2 * machine.actions;
+        let needed = 48 + contexts.min((8 * contexts / cpus).max(208));
+        let split_rows = match settings {
+            Settings { by_victim: 1, .. } | Settings { by_cgroup: 1, .. } => {
+                share_of(VICTIM_ROW_BYTES).clamp(256, 4096)
+            }
+            Settings { split: 1, .. } => 2 * needed.max(share_of(LEAST_ROW_BYTES)),
+            _ => 0,
+        };
+        let split_rows = forced_rows.map_or(split_rows, |rows| split_rows.min(2 * rows));
+        let has_handlers = settings.vectors | settings.threads | settings.handlers != 0;
+        let whole_rows = if has_handlers { needed.max(share_of(LEAST_ROW_BYTES)) } else { 16 };
+        Self {
+            machine,
+            soft_split_rows: split_rows / 2,
+            hard_split_rows: split_rows / 2,
+            hard_whole_rows: forced_rows.unwrap_or(whole_rows),
+            row_bytes: row_bytes as u32,
+        }
+    }
+
+    pub fn rows_per_cpu(&self) -> u32 {
+        SOFTIRQS as u32 + self.soft_split_rows + self.hard_split_rows + self.hard_whole_rows
+    }
+
+    pub fn soft_index(&self) -> u32 {
+        (2 * self.soft_split_rows).next_power_of_two()
+    }
+
+    pub fn hard_index(&self) -> u32 {
+        (2 * (self.hard_split_rows + self.hard_whole_rows)).next_power_of_two()
+    }
+
+    /// The first of the two rows that calibration fills.
+    pub fn calibration_row(&self) -> u64 {
+        1 + u64::from(self.machine.measured_cpus * self.rows_per_cpu())
+    }
+
+    pub fn calibration_index(&self) -> u32 {
+        self.machine.measured_cpus * (self.soft_index() + self.hard_index())
+    }
+
+    pub fn maps(&self, settings: &Settings) -> Vec<MapSize> {
+        let Machine { cpu_numbers, measured_cpus, line_numbers, actions } = self.machine;
+        // One row more than is used, so that a whole `Row` fits behind the start of the last.
+        let rows = self.calibration_row() as u32 + 2;
+        let when = |setting: u64, entries: u32| if setting == 0 { 0 } else { entries };
+        let page = rustix::param::page_size() as u32;
+        let sleeping_threads = 64 + (2 * actions).min(8 * measured_cpus);
+        let counters = if settings.sampling == 0 {
+            settings.events
+        } else {
+            perf_ebpf::layout::MAX_MEMBERS as u64
+        };
+        let entries = [
+            ("CPUS", cpu_numbers + 1),
+            ("ROW_INDEX", self.calibration_index() + 1),
+            ("LATENCIES", when(settings.latency, rows)),
+            ("EVENT_COUNTS", when(settings.histogram_event, rows)),
+            ("LINES", line_numbers + 1024),
+            ("COUNTERS", cpu_numbers * counters as u32),
+            (
+                "PARKED",
+                when(settings.threads, sleeping_threads)
+                    + when(settings.preemptible_softirqs, 64 + 4 * measured_cpus),
+            ),
+            ("WAKE_TIMES", when(settings.latency, 1024 + 4 * actions)),
+            ("WATCHED", when(settings.watch_processes | settings.watch_threads, WATCHED_TASKS)),
+            ("CGROUPS", settings.watch_cgroups as u32),
+            ("CALLS", when(settings.trace, TRACE_BYTES).max(page)),
+            ("MARKS", when(settings.sampling, cpu_numbers)),
+            ("AYA_LOGS", when(settings.diagnostics, 1 << 17).max(page)),
+        ];
+        let whole = entries.map(|(name, entries)| MapSize { name, entries, value: None });
+        whole
+            .into_iter()
+            .chain([MapSize { name: "ROWS", entries: rows, value: Some(self.row_bytes) }])
+            .collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rows_do_not_grow_as_lines_times_cpus() {
+        let rows = |cpus, actions| {
+            let machine =
+                Machine { cpu_numbers: cpus, measured_cpus: cpus, line_numbers: actions, actions };
+            let sizes = Sizes::new(machine, &Settings { handlers: 1, ..Settings::default() }, None);
+            u64::from(sizes.rows_per_cpu())
+        };
+        // Few CPUs have room for every handler and its thread; many have room for eight times their share.
+        assert!(rows(8, 16_384) > 2 * 16_384);
+        assert!(rows(128, 4000) > 8 * 2 * 4000 / 128);
+        assert_eq!(rows(1280, 4000), 266);
+        assert_eq!(rows(4096, 16_384), 266);
+    }
+}

@@ -1,0 +1,71 @@
+//! The interrupts that /proc/interrupts shows by label: x86 vectors, and the IPIs of Arm.
+
+use std::collections::BTreeMap;
+use std::fs;
+
+use perf_ebpf::layout::Kind;
+use perf_ebpf::settings::Settings;
+
+use crate::namespace::Interrupts;
+
+/// The number, the label and the tracepoints' stem. The numbers have stood since Linux 4.17.
+pub(super) const X86: [(u32, &str, &str); 11] = [
+    (0xec, "LOC", "local_timer"),
+    (0xf4, "DFR", "deferred_error_apic"),
+    (0xf6, "IWI", "irq_work"),
+    (0xf7, "PLT", "x86_platform_ipi"),
+    (0xf9, "THR", "threshold_apic"),
+    (0xfa, "TRM", "thermal_apic"),
+    (0xfb, "CAL", "call_function_single"),
+    (0xfc, "CAL", "call_function"),
+    (0xfd, "RES", "reschedule"),
+    (0xfe, "ERR", "error_apic"),
+    (0xff, "SPU", "spurious_apic"),
+];
+
+/// A spurious interrupt can come with any number.
+pub(super) fn x86_label(vector: u32) -> &'static str {
+    X86.iter().find(|(number, ..)| *number == vector).map_or("SPU", |(_, label, _)| label)
+}
+
+/// The value for [`Settings::vectors`].
+pub(super) fn x86_mask(is_wanted: impl Fn(&str) -> bool) -> u64 {
+    (0xc0..=0xff)
+        .filter(|vector| is_wanted(x86_label(*vector)))
+        .fold(0, |mask, vector| mask | 1 << (vector % 64))
+}
+
+/// The lines that carry IPIs, with their labels. /proc/interrupts hides their numbers.
+pub(super) fn ipi_lines(interrupts: &Interrupts) -> BTreeMap<u32, String> {
+    if !interrupts.rows.iter().any(|row| row.label == "IPI0") {
+        return BTreeMap::new();
+    }
+    let read = |irq, file| fs::read_to_string(format!("/sys/kernel/irq/{irq}/{file}")).ok();
+    // They are the first lines to be allocated.
+    let hidden = (0..64).filter(|irq| interrupts.line(*irq).is_none());
+    let ipis =
+        hidden.filter(|irq| read(*irq, "actions").is_some_and(|actions| actions.trim() == "IPI"));
+    ipis.filter_map(|irq| Some((irq, format!("IPI{}", read(irq, "hwirq")?.trim())))).collect()
+}
+
+/// Tells the programs in which contexts each kind of IPI arrives.
+pub(super) fn set_ipi_contexts(
+    settings: &mut Settings,
+    interrupts: &Interrupts,
+    lines: &BTreeMap<u32, String>,
+) {
+    if interrupts.is_x86() {
+        [settings.reschedule_ipi, settings.call_ipi, settings.single_call_ipi, settings.work_ipi] =
+            [0xfd, 0xfc, 0xfb, 0xf6].map(|vector| Kind::Vector.context(vector));
+        return;
+    }
+    let described = |text: &str| {
+        let row = interrupts.rows.iter().find(|row| row.description.starts_with(text))?;
+        lines
+            .iter()
+            .find(|(_, label)| **label == row.label)
+            .map(|(irq, _)| Kind::Hardirq.context(*irq))
+    };
+    [settings.reschedule_ipi, settings.call_ipi, settings.work_ipi] =
+        ["Rescheduling", "Function call", "IRQ work"].map(|text| described(text).unwrap_or(0));
+}

@@ -1,0 +1,101 @@
+//! A thread that looks after a session between reads: after hotplug, and once a second.
+
+use std::io::{self, Read, Write};
+use std::net::Shutdown;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::thread::{self, JoinHandle};
+
+use perf_core::CpuSet;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::net::{AddressFamily, RecvFlags, SocketFlags, SocketType, netlink};
+use rustix::thread::CapabilitySet;
+
+use crate::Error;
+use crate::session::{affinity, privileges};
+
+/// A container may get no uevents, and new handlers send none.
+const PERIOD: Timespec = Timespec { tv_sec: 1, tv_nsec: 0 };
+
+pub(super) struct Watcher {
+    /// A byte asks the thread to drop its privileges, and closing ends it.
+    control: UnixStream,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Watcher {
+    /// `needs` is what `chore` takes, and `avoid` where the thread should not run.
+    pub fn spawn(
+        avoid: Option<CpuSet>,
+        needs: CapabilitySet,
+        chore: impl FnMut() + Send + 'static,
+    ) -> Result<Self, Error> {
+        let spawn = || -> io::Result<Self> {
+            let (control, theirs) = UnixStream::pair()?;
+            let uevents = listen_to_uevents().ok();
+            let thread = thread::Builder::new().name("perf-irq-watch".into()).spawn(move || {
+                let _kept_off = avoid.as_ref().and_then(affinity::keep_off);
+                run(theirs, uevents, needs, chore);
+            })?;
+            Ok(Self { control, thread: Some(thread) })
+        };
+        spawn().map_err(|error| {
+            Error::machine(format!(
+                "can't start a thread: {error}; raise `ulimit -n` or `ulimit -u`"
+            ))
+        })
+    }
+
+    pub fn drop_privileges(&mut self) -> Result<(), Error> {
+        let mut done = [0];
+        match self.control.write_all(&[0]).and_then(|()| self.control.read_exact(&mut done)) {
+            Ok(()) if done == [1] => Ok(()),
+            _ => {
+                Err(Error::machine("can't drop the privileges of the thread that follows hotplug"))
+            }
+        }
+    }
+}
+
+impl Drop for Watcher {
+    fn drop(&mut self) {
+        let _ = self.control.shutdown(Shutdown::Both);
+        let _ = self.thread.take().map(JoinHandle::join);
+    }
+}
+
+fn listen_to_uevents() -> io::Result<OwnedFd> {
+    let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
+    let socket = rustix::net::socket_with(
+        AddressFamily::NETLINK,
+        SocketType::DGRAM,
+        flags,
+        Some(netlink::KOBJECT_UEVENT),
+    )?;
+    rustix::net::bind(&socket, &netlink::SocketAddrNetlink::new(0, 1))?;
+    Ok(socket)
+}
+
+fn run(
+    mut control: UnixStream,
+    uevents: Option<OwnedFd>,
+    needs: CapabilitySet,
+    mut chore: impl FnMut(),
+) {
+    loop {
+        let fds = [control.as_fd()].into_iter().chain(uevents.as_ref().map(AsFd::as_fd));
+        let mut fds: Vec<_> = fds.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
+        let _ = poll(&mut fds, Some(&PERIOD));
+        if !fds[0].revents().is_empty() {
+            if control.read_exact(&mut [0]).is_err() {
+                return;
+            }
+            let _ = control.write_all(&[privileges::keep_only(needs).is_ok().into()]);
+        }
+        // What they say does not matter: the programs have marked the CPUs that need counters.
+        while uevents.as_ref().is_some_and(|socket| {
+            rustix::net::recv(socket, &mut [0; 1], RecvFlags::empty()).is_ok()
+        }) {}
+        chore();
+    }
+}

@@ -1,0 +1,101 @@
+//! Counting around interrupts: the plain count, less what the interrupt contexts took.
+
+use super::{Engine, Request, Scope, Span, ebpf, unbound};
+use crate::selection::Selectors;
+use crate::{Context, Count, CountState, Error, Row, Snapshot, Split};
+
+struct Outside {
+    everything: Box<dyn Engine>,
+    inside: Box<dyn Engine>,
+    /// Whole CPUs are counted, so their time is the wall time.
+    whole_cpus: bool,
+    /// For each event, whether the tool measures it, so that nothing is to be taken off.
+    from_tool: Vec<bool>,
+}
+
+pub(super) fn start(request: &Request) -> Result<Box<dyn Engine>, Error> {
+    let mut inside = Request { scope: Scope::Contexts, ..request.clone() };
+    let has_tasks = !(request.pids.is_empty() && request.tids.is_empty());
+    if !has_tasks && request.cgroups.is_empty() && !request.all_cpus && request.cpus.is_none() {
+        inside.pids.extend(request.workload);
+    }
+    let whole_cpus = inside.pids.is_empty() && inside.tids.is_empty() && inside.cgroups.is_empty();
+    if !whole_cpus {
+        // A task's counters stop by themselves while an interrupt thread runs.
+        let all = vec!["all".to_owned()];
+        inside.selectors = Selectors { hardirq: all.clone(), thread: Vec::new(), softirq: all };
+    }
+    if request.cgroups.len() > 1 {
+        return Err(Error::usage("counting outside interrupts takes one cgroup at a time"));
+    }
+    inside.splits.retain(|split| *split == Split::Cpu);
+    let inside = ebpf::start(&inside, ebpf::Purpose::Subtraction)?;
+    let everything = unbound::start(&Request { scope: Scope::Unbound, ..request.clone() })?;
+    let from_tool = request.events.events().map(|event| event.tool().is_some()).collect();
+    let mut outside = Outside { everything, inside, whole_cpus, from_tool };
+    outside.inside.reset()?;
+    Ok(Box::new(outside))
+}
+
+impl Engine for Outside {
+    fn read(&mut self, span: Span) -> Result<Snapshot, Error> {
+        let everything = self.everything.read(span)?;
+        let mut snapshot = self.inside.read(span)?;
+        let mut rows = everything.rows;
+        for row in &mut rows {
+            let on_its_cpu = snapshot.rows.iter().filter(|inside| inside.cpu == row.cpu);
+            let inside = Row::total(on_its_cpu);
+            row.context = Context::Outside;
+            if self.whole_cpus {
+                let cpus = if row.cpu.is_some() { 1 } else { snapshot.cpus.len() as u64 };
+                let rest = |taken: Option<u64>| {
+                    (everything.elapsed_ns * cpus).saturating_sub(taken.unwrap_or(0))
+                };
+                row.time_ns = Some(rest(inside.as_ref().and_then(|inside| inside.time_ns)));
+                row.raw_time_ns = Some(rest(inside.as_ref().and_then(|inside| inside.raw_time_ns)));
+            }
+            let taken = inside.iter().flat_map(|inside| &inside.events);
+            for ((count, taken), from_tool) in row.events.iter_mut().zip(taken).zip(&self.from_tool)
+            {
+                if !from_tool {
+                    *count = less(count, taken);
+                }
+            }
+        }
+        snapshot.warnings.extend(everything.warnings);
+        Ok(Snapshot {
+            rows,
+            elapsed_ns: everything.elapsed_ns,
+            events: everything.events,
+            ..snapshot
+        })
+    }
+
+    fn reset(&mut self) -> Result<(), Error> {
+        self.everything.reset()?;
+        self.inside.reset()
+    }
+
+    fn drop_privileges(&mut self) -> Result<(), Error> {
+        self.inside.drop_privileges()
+    }
+}
+
+fn less(all: &Count, taken: &Count) -> Count {
+    let (Some(value), Some(taken_value)) = (all.value, taken.value) else {
+        return Count::missing(if all.value.is_none() {
+            all.state
+        } else {
+            CountState::NotCounted
+        });
+    };
+    let exact = all.state == CountState::Counted && taken.state == CountState::Counted;
+    Count {
+        state: if exact { CountState::Counted } else { CountState::Scaled },
+        value: Some(value.saturating_sub(taken_value)),
+        raw: all.raw.zip(taken.raw).map(|(all, taken)| all.saturating_sub(taken)),
+        coverage: all.coverage.zip(taken.coverage).map(|(all, taken)| all.min(taken)),
+        running_ns: all.running_ns,
+        within_noise: taken_value > value,
+    }
+}

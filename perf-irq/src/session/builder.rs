@@ -1,0 +1,202 @@
+use std::time::Duration;
+
+use perf_core::{CpuSet, EventList};
+
+use super::{Session, affinity};
+use crate::backend::{self, Request};
+use crate::{Backend, Error};
+
+/// A way of dividing a context's row further.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Split {
+    /// By the CPU that it ran on.
+    Cpu,
+    /// By the process that it interrupted.
+    Victim,
+    /// By the cgroup (version 2) that it interrupted.
+    Cgroup,
+    /// By what raised a softirq or sent an IPI. It includes [`Split::Function`].
+    Cause,
+    /// By the function of a handler or tasklet.
+    Function,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Events {
+    Text(String),
+    Parsed(EventList),
+}
+
+/// Describes a [`Session`]. Each method that takes a list can be called again, and adds to it.
+/// All mistakes are reported by [`start`](Self::start).
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Builder {
+    pub(super) request: Request,
+    /// `None` is the default events.
+    pub(super) events: Option<Vec<Events>>,
+    pub(super) outside: bool,
+    pub(super) unbound: bool,
+    keep_off_cpus: bool,
+}
+
+impl Builder {
+    /// Selects handlers and system vectors: `8`, `24-31`, `11:1`, `rtc0`, `nvme*`, `LOC`, `all`,
+    /// or a comma list of those.
+    pub fn hardirq(mut self, selectors: impl Into<String>) -> Self {
+        self.request.selectors.hardirq.push(selectors.into());
+        self
+    }
+
+    /// Selects threaded handlers, as for [`hardirq`](Self::hardirq).
+    pub fn irq_thread(mut self, selectors: impl Into<String>) -> Self {
+        self.request.selectors.thread.push(selectors.into());
+        self
+    }
+
+    /// Selects handlers together with their threads.
+    pub fn irq(self, selectors: impl Into<String>) -> Self {
+        let selectors = selectors.into();
+        self.hardirq(selectors.clone()).irq_thread(selectors)
+    }
+
+    /// Selects softirqs: `NET_RX`, `3`, `all`, or a comma list of those.
+    pub fn softirq(mut self, softirqs: impl Into<String>) -> Self {
+        self.request.selectors.softirq.push(softirqs.into());
+        self
+    }
+
+    /// Counts what is left when every interrupt context is taken away.
+    pub fn outside_irq(mut self) -> Self {
+        self.outside = true;
+        self
+    }
+
+    /// Counts everything, as `perf stat` does. It loads no BPF.
+    pub fn unbound(mut self) -> Self {
+        self.unbound = true;
+        self
+    }
+
+    /// Adds events, written as for `perf stat -e`.
+    pub fn events(mut self, events: impl Into<String>) -> Self {
+        self.events.get_or_insert_default().push(Events::Text(events.into()));
+        self
+    }
+
+    /// Adds events that are already parsed.
+    pub fn event_list(mut self, events: EventList) -> Self {
+        self.events.get_or_insert_default().push(Events::Parsed(events));
+        self
+    }
+
+    /// Leaves the default events out. Calls and times need none.
+    pub fn no_events(mut self) -> Self {
+        self.events.get_or_insert_default();
+        self
+    }
+
+    /// Measures only these CPUs.
+    pub fn cpus(mut self, cpus: CpuSet) -> Self {
+        self.request.cpus =
+            Some(self.request.cpus.iter().flat_map(CpuSet::iter).chain(cpus.iter()).collect());
+        self
+    }
+
+    /// Counts whole CPUs even though there is a [`workload`](Self::workload). Interrupt contexts
+    /// always are.
+    pub fn all_cpus(mut self) -> Self {
+        self.request.all_cpus = true;
+        self
+    }
+
+    /// Moves the calling thread off the [`cpus`](Self::cpus) until the session is dropped, if it
+    /// has anywhere else to run. Threads and children that it starts meanwhile inherit that.
+    pub fn keep_off_cpus(mut self) -> Self {
+        self.keep_off_cpus = true;
+        self
+    }
+
+    /// Keeps only what hits this process, and the children that it starts from now on.
+    pub fn pid(mut self, pid: u32) -> Self {
+        self.request.pids.push(pid);
+        self
+    }
+
+    /// Keeps only what hits this thread, and those that it starts from now on.
+    pub fn tid(mut self, tid: u32) -> Self {
+        self.request.tids.push(tid);
+        self
+    }
+
+    /// Keeps only what hits this cgroup, or one below it.
+    pub fn cgroup(mut self, cgroup: impl Into<String>) -> Self {
+        self.request.cgroups.push(cgroup.into());
+        self
+    }
+
+    /// Names a child that is about to exec, such as a held [`perf_core::Workload`].
+    /// [`unbound`](Self::unbound) and [`outside_irq`](Self::outside_irq) then count it and its
+    /// children. Interrupt contexts are counted whoever they hit.
+    pub fn workload(mut self, pid: u32) -> Self {
+        self.request.workload = Some(pid);
+        self
+    }
+
+    /// Divides rows further.
+    pub fn split(mut self, split: Split) -> Self {
+        self.request.splits.push(split);
+        self
+    }
+
+    /// Leaves the probe's own cost in the results.
+    pub fn raw(mut self) -> Self {
+        self.request.raw = true;
+        self
+    }
+
+    /// Fills [`Row::latency`](crate::Row::latency).
+    pub fn latency(mut self) -> Self {
+        self.request.latency = true;
+        self
+    }
+
+    /// Fills [`Row::event_histogram`](crate::Row::event_histogram) for the event with this name.
+    pub fn event_histogram(mut self, event: impl Into<String>) -> Self {
+        self.request.event_histogram = Some(event.into());
+        self
+    }
+
+    /// Keeps each call that took at least this long, as measured, for [`Session::invocations`].
+    pub fn trace(mut self, slower_than: Duration) -> Self {
+        self.request.trace = Some(slower_than);
+        self
+    }
+
+    /// Insists on one back end. Otherwise the native ABI is used where it exists and is enough.
+    pub fn backend(mut self, backend: Backend) -> Self {
+        self.request.backend = Some(backend);
+        self
+    }
+
+    /// For tests: how many rows each CPU has for handlers. It may change in any release.
+    #[doc(hidden)]
+    pub fn table_rows(mut self, rows: u32) -> Self {
+        self.request.table_rows = Some(rows);
+        self
+    }
+
+    /// Starts the session. Counting has begun when this returns.
+    pub fn start(self) -> Result<Session, Error> {
+        let (request, kept_off) = self.prepare()?;
+        Ok(Session { engine: backend::start(&request)?, _kept_off: kept_off })
+    }
+
+    pub(crate) fn prepare(self) -> Result<(Request, Option<affinity::KeptOff>), Error> {
+        let keep_off_cpus = self.keep_off_cpus;
+        let request = self.into_request()?;
+        let kept_off = request.cpus.as_ref().filter(|_| keep_off_cpus).and_then(affinity::keep_off);
+        Ok((request, kept_off))
+    }
+}

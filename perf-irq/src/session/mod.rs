@@ -1,0 +1,79 @@
+//! Starting, reading and stopping a measurement.
+
+pub(crate) mod affinity;
+mod builder;
+pub(crate) mod privileges;
+mod validate;
+
+use std::fmt;
+use std::time::Duration;
+
+pub use builder::{Builder, Split};
+
+use crate::backend::{Engine, Span};
+use crate::{Error, Invocation, Snapshot};
+
+/// A measurement in progress. Dropping it takes everything out of the kernel.
+///
+/// ```no_run
+/// let mut session = perf_irq::Session::builder().softirq("NET_RX").no_events().start()?;
+/// for _ in 0..10 {
+///     std::thread::sleep(std::time::Duration::from_secs(1));
+///     let row = &session.interval()?.rows[0];
+///     println!("{:?} calls, the longest {:?} ns", row.calls, row.max_ns);
+/// }
+/// # Ok::<(), perf_irq::Error>(())
+/// ```
+pub struct Session {
+    engine: Box<dyn Engine>,
+    _kept_off: Option<affinity::KeptOff>,
+}
+
+impl Session {
+    /// Starts describing a session. As it stands, it measures every interrupt context on every
+    /// CPU, with cycles and instructions where the machine can count them.
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
+
+    /// The results since the start, or since [`reset`](Self::reset).
+    pub fn snapshot(&mut self) -> Result<Snapshot, Error> {
+        self.engine.read(Span::Total)
+    }
+
+    /// The results since this was last called. It does not affect [`snapshot`](Self::snapshot).
+    pub fn interval(&mut self) -> Result<Snapshot, Error> {
+        self.engine.read(Span::Interval)
+    }
+
+    /// Forgets all results so far.
+    pub fn reset(&mut self) -> Result<(), Error> {
+        self.engine.reset()
+    }
+
+    /// The single calls that [`Builder::trace`] asked for, since this was last called, in the
+    /// order that they ended. The kernel holds some 60,000; later ones are counted as lost.
+    pub fn invocations(&mut self) -> Result<Vec<Invocation>, Error> {
+        self.engine.invocations()
+    }
+
+    /// Changes the threshold of [`Builder::trace`].
+    pub fn set_slower_than(&mut self, threshold: Duration) {
+        self.engine.set_slower_than(threshold);
+    }
+
+    /// Gives up, for good, the rights that starting took. The calling thread loses all
+    /// capabilities and, if it is root, becomes `nobody`. The session's own thread does the same,
+    /// but keeps what it needs to reopen counters when a CPU comes back online. Call it before
+    /// starting other threads: it does not reach them.
+    pub fn drop_privileges(&mut self) -> Result<(), Error> {
+        self.engine.drop_privileges()?;
+        privileges::keep_only(rustix::thread::CapabilitySet::empty())
+    }
+}
+
+impl fmt::Debug for Session {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Session").finish_non_exhaustive()
+    }
+}

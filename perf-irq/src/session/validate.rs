@@ -1,0 +1,126 @@
+//! Checks what every back end would else have to.
+
+use std::path::Path;
+
+use perf_core::internal::did_you_mean;
+use perf_core::{CpuSet, EventList, OpenErrorKind, OpenOptions, Root};
+
+use super::builder::{Builder, Events};
+use crate::backend::{Request, Scope};
+use crate::{Backend, Error, Split};
+
+const CONTEXT_EVENTS: &str = "cycles,instructions";
+/// What `perf stat` counts by default.
+const PLAIN_EVENTS: &str = "task-clock,context-switches,cpu-migrations,page-faults,cycles,instructions,branches,branch-misses";
+
+impl Builder {
+    pub(super) fn into_request(self) -> Result<Request, Error> {
+        let mut request = self.request;
+        request.scope = match (self.outside, self.unbound) {
+            (true, true) => {
+                return Err(Error::usage(
+                    "--outside-irq and --unbound exclude each other: give one",
+                ));
+            }
+            (true, false) => Scope::Outside,
+            (false, true) => Scope::Unbound,
+            (false, false) => Scope::Contexts,
+        };
+        check_scope(&request)?;
+        request.events = match self.events {
+            Some(lists) => join(lists)?,
+            None if request.scope != Scope::Contexts => PLAIN_EVENTS.parse()?,
+            None if has_pmu() => CONTEXT_EVENTS.parse()?,
+            None => EventList::default(),
+        };
+        if let Some(cpus) = &request.cpus {
+            check_cpus(cpus)?;
+        }
+        check_histogram(&request)?;
+        let mut tasks = request.pids.iter().chain(&request.tids);
+        if let Some(id) = tasks.find(|id| !Path::new("/proc").join(id.to_string()).exists()) {
+            return Err(Error::usage(format!("there is no process or thread {id}")));
+        }
+        Ok(request)
+    }
+}
+
+fn join(lists: Vec<Events>) -> Result<EventList, Error> {
+    let mut all = EventList::default();
+    for list in lists {
+        all.append(match list {
+            Events::Text(text) => text.parse()?,
+            Events::Parsed(list) => list,
+        });
+    }
+    Ok(all)
+}
+
+fn has_pmu() -> bool {
+    let Ok(list) = "cycles:u".parse::<EventList>() else { return false };
+    list.events().any(|cycles| match OpenOptions::this_thread().open(cycles) {
+        Ok(_) => true,
+        Err(error) => error.kind() != OpenErrorKind::NotSupported,
+    })
+}
+
+fn check_scope(request: &Request) -> Result<(), Error> {
+    let option = match request.scope {
+        Scope::Contexts if request.backend == Some(Backend::Perf) => {
+            return Err(Error::usage(
+                "plain perf events can't be bound to a context: use --unbound",
+            ));
+        }
+        Scope::Contexts => return Ok(()),
+        Scope::Outside => "--outside-irq",
+        Scope::Unbound => "--unbound",
+    };
+    let selectors = &request.selectors;
+    let needs_contexts = [
+        (
+            "a selection of interrupts",
+            [&selectors.hardirq, &selectors.thread, &selectors.softirq]
+                .iter()
+                .any(|list| !list.is_empty()),
+        ),
+        (
+            "splitting by victim, cause or function",
+            request.splits.iter().any(|split| !matches!(split, Split::Cpu | Split::Cgroup)),
+        ),
+        ("latency", request.latency),
+        ("a histogram", request.event_histogram.is_some()),
+        ("tracing single calls", request.trace.is_some()),
+    ];
+    match needs_contexts.iter().find(|(_, asked)| *asked) {
+        Some((what, _)) => {
+            Err(Error::usage(format!("{option} does not go with {what}: leave one of them out")))
+        }
+        None => Ok(()),
+    }
+}
+
+fn check_cpus(cpus: &CpuSet) -> Result<(), Error> {
+    let root = Root::host();
+    let (present, online) = (CpuSet::present(&root)?, CpuSet::online(&root)?);
+    let unknown = cpus.difference(&present);
+    if !unknown.is_empty() {
+        return Err(Error::usage(format!("there is no CPU {unknown}; this machine has {present}")));
+    }
+    if cpus.intersection(&online).is_empty() {
+        return Err(Error::usage(format!("no CPU of '{cpus}' is online; {online} are")));
+    }
+    Ok(())
+}
+
+fn check_histogram(request: &Request) -> Result<(), Error> {
+    let names = || request.events.events().map(|event| event.name());
+    match &request.event_histogram {
+        Some(name) if !names().any(|known| known == name) => {
+            let hint = did_you_mean(name, names()).unwrap_or_else(|| "add it with -e".into());
+            Err(Error::usage(format!(
+                "the histogram's event '{name}' is not being counted; {hint}"
+            )))
+        }
+        _ => Ok(()),
+    }
+}

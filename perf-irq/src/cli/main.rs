@@ -6,6 +6,7 @@ mod explain;
 mod list;
 mod logger;
 mod manual;
+mod options;
 mod output;
 mod record;
 mod report;

@@ -6,8 +6,8 @@ mod rule;
 #[cfg(test)]
 mod tests;
 
-use crate::Context;
-use crate::namespace::SOFTIRQ_NAMES;
+use crate::namespace::{Interrupts, SOFTIRQ_NAMES};
+use crate::{Context, Error};
 use rule::Rule;
 
 /// Comma lists as typed. `--irq` is in both `hardirq` and `thread`. None at all selects everything.
@@ -89,5 +89,23 @@ impl Selection {
 
     pub fn warnings(&self) -> &[String] {
         &self.warnings
+    }
+}
+
+impl Interrupts {
+    /// A test for the contexts that these selectors pick. It may change in any release.
+    #[doc(hidden)]
+    #[allow(clippy::type_complexity)]
+    pub fn selector(
+        &self,
+        hardirq: &[String],
+        thread: &[String],
+        softirq: &[String],
+    ) -> Result<impl Fn(Context, Option<u32>, Option<u32>, &str) -> bool + Send + use<>, Error>
+    {
+        let selectors =
+            Selectors { hardirq: hardirq.into(), thread: thread.into(), softirq: softirq.into() };
+        let selection = selectors.resolve(self)?;
+        Ok(move |context, irq, action, name: &str| selection.matches(context, irq, action, name))
     }
 }

@@ -1,0 +1,76 @@
+//! Value parsers for lengths of time, such as `50us` or `1.5s`.
+
+use std::time::Duration;
+
+const UNITS: [(&str, f64); 9] = [
+    ("ns", 1.0),
+    ("us", 1e3),
+    ("µs", 1e3),
+    ("μs", 1e3),
+    ("ms", 1e6),
+    ("s", 1e9),
+    ("m", 60e9),
+    ("min", 60e9),
+    ("h", 3600e9),
+];
+
+/// Ten years, which keeps every sum of times far from overflow.
+const MAX_NANOSECONDS: f64 = 3.2e17;
+
+/// A time with its unit; only `0` may go without.
+pub fn with_unit(text: &str) -> Result<Duration, String> {
+    parse(text, if text.trim() == "0" { "s" } else { "" })
+}
+
+/// A time above zero, in seconds unless it has a unit.
+pub fn seconds(text: &str) -> Result<Duration, String> {
+    above_zero(parse(text, "s")?)
+}
+
+/// A time in milliseconds unless it has a unit, as perf's `-D` takes it.
+pub fn milliseconds(text: &str) -> Result<Duration, String> {
+    parse(text, "ms")
+}
+
+/// The same, of at least a millisecond, as perf's `-I` takes it.
+pub fn interval(text: &str) -> Result<Duration, String> {
+    match milliseconds(text)? {
+        short if short < Duration::from_millis(1) => Err("the shortest interval is 1ms".into()),
+        interval => Ok(interval),
+    }
+}
+
+fn above_zero(duration: Duration) -> Result<Duration, String> {
+    if duration.is_zero() { Err("it must be longer than 0".into()) } else { Ok(duration) }
+}
+
+fn parse(text: &str, default_unit: &str) -> Result<Duration, String> {
+    let text = text.trim();
+    let unit = text.trim_start_matches(|c: char| c.is_ascii_digit() || c == '.');
+    let number = text[..text.len() - unit.len()].parse::<f64>().ok();
+    let unit = if unit.is_empty() { default_unit } else { unit.trim_start() };
+    let scale = UNITS.iter().find(|(name, _)| *name == unit).map(|(_, scale)| scale);
+    match number.zip(scale).map(|(number, scale)| number * scale) {
+        Some(time) if time <= MAX_NANOSECONDS => Ok(Duration::from_nanos(time.round() as u64)),
+        Some(_) => Err("the longest time is ten years".into()),
+        None => Err("write a number and one of ns, us, ms, s, m or h, such as 50us".into()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn bare_numbers_take_the_options_unit() {
+        assert_eq!(seconds("1.5"), Ok(Duration::from_millis(1500)));
+        assert_eq!(interval("100"), Ok(Duration::from_millis(100)));
+        assert_eq!(interval("2s"), Ok(Duration::from_secs(2)));
+        assert_eq!(with_unit("50 µs"), Ok(Duration::from_micros(50)));
+        assert_eq!(with_unit("0"), Ok(Duration::ZERO));
+        for bad in ["50", "", "-1s", "1e3s", "1..2s", "inf", "5 days", "99999999999999999999h"] {
+            assert!(with_unit(bad).is_err(), "{bad}");
+        }
+        assert!(seconds("0").is_err() && interval("0.5").is_err());
+    }
+}

@@ -1,0 +1,71 @@
+//! Turns the signals that end a run into bytes on a pipe, which can be polled.
+#![allow(unsafe_code)]
+
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::sync::OnceLock;
+
+use rustix::pipe::{PipeFlags, pipe_with};
+
+/// Marks a signal that the terminal sent to the whole foreground group.
+const FROM_TERMINAL: u8 = 0x80;
+
+static PIPE: OnceLock<(OwnedFd, OwnedFd)> = OnceLock::new();
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Signal {
+    pub number: i32,
+    /// If so, the workload has had it too.
+    pub from_terminal: bool,
+}
+
+pub struct Signals(BorrowedFd<'static>);
+
+impl Signals {
+    /// From now on SIGINT, SIGTERM and SIGHUP no longer kill this process.
+    pub fn catch() -> io::Result<Self> {
+        let pipe = pipe_with(PipeFlags::CLOEXEC | PipeFlags::NONBLOCK)?;
+        let (reader, _) = PIPE.get_or_init(|| pipe);
+        perf_core::internal::remember_signals();
+        for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP] {
+            // SAFETY: zeroes are a valid sigaction, both pointers are to a live one, and the
+            // handler has the type that SA_SIGINFO calls for and is async-signal-safe.
+            unsafe {
+                let mut action: libc::sigaction = std::mem::zeroed();
+                libc::sigaction(signal, std::ptr::null(), &mut action);
+                let under_nohup = signal == libc::SIGHUP && action.sa_sigaction == libc::SIG_IGN;
+                action.sa_sigaction = note as *const () as usize;
+                action.sa_flags = libc::SA_SIGINFO | libc::SA_RESTART;
+                if !under_nohup && libc::sigaction(signal, &action, std::ptr::null_mut()) != 0 {
+                    return Err(io::Error::last_os_error());
+                }
+            }
+        }
+        Ok(Self(reader.as_fd()))
+    }
+
+    /// The oldest signal that has not been taken yet.
+    pub fn take(&self) -> Option<Signal> {
+        let mut byte = [0];
+        (rustix::io::read(self.0, &mut byte) == Ok(1)).then_some(Signal {
+            number: (byte[0] & !FROM_TERMINAL).into(),
+            from_terminal: byte[0] & FROM_TERMINAL != 0,
+        })
+    }
+
+    pub fn fd(&self) -> BorrowedFd<'static> {
+        self.0
+    }
+}
+
+extern "C" fn note(signal: i32, info: *mut libc::siginfo_t, _: *mut libc::c_void) {
+    let Some((_, writer)) = PIPE.get() else { return };
+    // SAFETY: the kernel passes a valid siginfo, errno is this thread's, and the buffer is one
+    // readable byte.
+    unsafe {
+        let errno = *libc::__errno_location();
+        let origin = if (*info).si_code == libc::SI_KERNEL { FROM_TERMINAL } else { 0 };
+        libc::write(writer.as_raw_fd(), [signal as u8 | origin].as_ptr().cast(), 1);
+        *libc::__errno_location() = errno;
+    }
+}

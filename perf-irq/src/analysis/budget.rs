@@ -1,0 +1,119 @@
+use std::time::Duration;
+
+use crate::{Error, Row, Snapshot};
+
+/// Limits that each context must keep to; on each CPU, if the snapshot is split by CPU.
+///
+/// They judge raw time, since the machine really spent what the probe adds.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Budget {
+    limits: Vec<Limit>,
+}
+
+/// One limit of a [`Budget`]. Reaching it is allowed.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Limit {
+    /// The longest call.
+    Max(Duration),
+    /// The 99th percentile of calls.
+    P99(Duration),
+    /// The share of one CPU, where 1 is all of it.
+    CpuShare(f64),
+    /// The number of calls.
+    Calls(u64),
+}
+
+/// A context that went over a limit.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Breach {
+    /// The limit.
+    pub limit: Limit,
+    /// What was measured: nanoseconds, a share or calls, as the limit is.
+    pub measured: f64,
+    /// The offender.
+    pub row: Row,
+}
+
+/// How a snapshot fared against a [`Budget`].
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Verdict {
+    /// By limit, the worst first.
+    pub breaches: Vec<Breach>,
+    /// Calls that were dropped, and so could have gone over a limit unseen.
+    pub unseen_calls: u64,
+}
+
+impl Verdict {
+    /// Whether every call was seen and kept to the budget.
+    pub fn passed(&self) -> bool {
+        self.breaches.is_empty() && self.unseen_calls == 0
+    }
+}
+
+impl Budget {
+    /// A budget with no limit.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Limits the longest call.
+    pub fn max(self, time: Duration) -> Self {
+        self.limit(Limit::Max(time))
+    }
+
+    /// Adds any limit.
+    pub fn limit(mut self, limit: Limit) -> Self {
+        self.limits.push(limit);
+        self
+    }
+
+    /// Fails if the snapshot lacks a figure that a limit needs, as the native back end's do.
+    pub fn judge(&self, snapshot: &Snapshot) -> Result<Verdict, Error> {
+        let mut rows = super::contexts(snapshot, true);
+        if rows.is_empty() && !snapshot.rows.is_empty() {
+            return Err(Error::usage("a budget judges interrupt contexts, and none was measured"));
+        }
+        rows.retain(|row| row.calls != Some(0));
+        let mut breaches = Vec::new();
+        for &limit in &self.limits {
+            let first = breaches.len();
+            for row in &rows {
+                let measured = limit.measure(row, snapshot.elapsed_ns).ok_or_else(|| {
+                    Error::machine(format_args!(
+                        "the budget can't be judged: the calls and times of {:?} were not measured",
+                        row.name.as_deref().unwrap_or("the handlers")
+                    ))
+                })?;
+                if measured > limit.allowed() {
+                    breaches.push(Breach { limit, measured, row: row.clone() });
+                }
+            }
+            breaches[first..].sort_by(|a, b| b.measured.total_cmp(&a.measured));
+        }
+        let lost = snapshot.dropped;
+        let lost = [lost.unpaired, lost.skipped, lost.table_full, lost.interrupted];
+        Ok(Verdict { breaches, unseen_calls: lost.into_iter().fold(0, u64::saturating_add) })
+    }
+}
+
+impl Limit {
+    fn allowed(self) -> f64 {
+        match self {
+            Self::Max(time) | Self::P99(time) => time.as_nanos() as f64,
+            Self::CpuShare(share) => share,
+            Self::Calls(calls) => calls as f64,
+        }
+    }
+
+    fn measure(self, row: &Row, elapsed_ns: u64) -> Option<f64> {
+        Some(match self {
+            Self::Max(_) => row.raw_max_ns? as f64,
+            Self::P99(_) => row.raw_p99_ns? as f64,
+            Self::CpuShare(_) => row.raw_time_ns? as f64 / elapsed_ns.max(1) as f64,
+            Self::Calls(_) => row.calls? as f64,
+        })
+    }
+}

@@ -1,0 +1,160 @@
+//! The few things worth saying in words. The thresholds are set so that a quiet machine has none.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use crate::namespace::{InterruptRow, Interrupts};
+use crate::{Context, Row, Snapshot};
+
+/// Fewer interrupts than this, in all or in a second, show no pattern.
+const BUSY: u64 = 1000;
+const STORM_SHARE: f64 = 0.5;
+const NEARLY_ALL: f64 = 0.9;
+const SPILL_SHARE: f64 = 0.2;
+/// Some kernels run every softirq in ksoftirqd, which matters only once it costs something.
+const SPILL_CPU_SHARE: f64 = 0.05;
+
+/// What a [`Finding`] is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum FindingKind {
+    /// A line fires often, and mostly none of its handlers claims the interrupt.
+    UnhandledStorm,
+    /// One CPU takes nearly all interrupts of a device that has several queues.
+    OneCpuForAllQueues,
+    /// A softirq has more work than fits at the end of interrupts, so ksoftirqd runs it.
+    KsoftirqdSpill,
+}
+
+/// Something that the numbers show. It displays as one sentence, with drivers' names escaped.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Finding {
+    kind: FindingKind,
+    text: String,
+}
+
+impl Finding {
+    /// What it is about.
+    pub fn kind(&self) -> FindingKind {
+        self.kind
+    }
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.text)
+    }
+}
+
+/// Finds at most one of each kind. `moved` is /proc/interrupts [over](Interrupts::since) the
+/// snapshot's time, which tells of the handlers and queues that were not selected.
+pub fn findings(snapshot: &Snapshot, moved: &Interrupts) -> Vec<Finding> {
+    let evidence = Evidence {
+        rows: super::contexts(snapshot, false),
+        seconds: snapshot.elapsed_ns as f64 / 1e9,
+        moved,
+    };
+    let found = [
+        (FindingKind::UnhandledStorm, evidence.storm()),
+        (FindingKind::OneCpuForAllQueues, evidence.one_cpu()),
+        (FindingKind::KsoftirqdSpill, evidence.spill()),
+    ];
+    found.into_iter().filter_map(|(kind, text)| Some(Finding { kind, text: text? })).collect()
+}
+
+/// A queue's name with `*` for its number: `nvme0q*`, `eth0-TxRx-*`, `mlx5_comp*@pci:…`. It is
+/// `None` where the number is the device's own, as in `eth1`. It may change in any release.
+pub fn device_name(handler: &str) -> Option<String> {
+    const BEFORE_A_QUEUE: [&str; 9] = ["q", "-", ".", "_", "comp", "queue", "msix", "rx", "tx"];
+    let (name, address) = handler.split_at(handler.find('@').unwrap_or(handler.len()));
+    let stem = name.trim_end_matches(|c: char| c.is_ascii_digit());
+    let lower = stem.to_ascii_lowercase();
+    (stem.len() < name.len() && BEFORE_A_QUEUE.iter().any(|end| lower.ends_with(end)))
+        .then(|| format!("{stem}*{address}"))
+}
+
+struct Evidence<'a> {
+    rows: Vec<Row>,
+    seconds: f64,
+    moved: &'a Interrupts,
+}
+
+impl Evidence<'_> {
+    fn is_busy(&self, calls: u64) -> bool {
+        calls >= BUSY && calls as f64 >= BUSY as f64 * self.seconds
+    }
+
+    /// On a shared line it is normal for a handler to decline, so all of them must have.
+    fn storm(&self) -> Option<String> {
+        let handlers: Vec<_> = self.rows.iter().filter(|r| r.context == Context::Hardirq).collect();
+        let storms = handlers.chunk_by(|a, b| a.irq == b.irq).filter_map(|actions| {
+            let fired = actions.iter().map(|row| row.calls).max()??;
+            let handled: u64 = actions.iter().map(|row| row.handled).sum::<Option<_>>()?;
+            let unclaimed = fired.saturating_sub(handled);
+            let share = unclaimed as f64 / fired as f64;
+            let line = (self.is_busy(unclaimed) && share >= STORM_SHARE)
+                .then(|| self.moved.line(actions[0].irq?))??;
+            (actions.len() >= line.actions.len()).then_some((unclaimed, share, line))
+        });
+        let (unclaimed, share, line) = storms.max_by_key(|(unclaimed, ..)| *unclaimed)?;
+        Some(format!(
+            "No handler claimed {unclaimed} interrupts on line {} ({}), {:.0}% of all: a device on \
+             it has no driver, or is not being silenced.",
+            line.label,
+            line.actions.join(", ").escape_debug(),
+            share * 100.0
+        ))
+    }
+
+    fn one_cpu(&self) -> Option<String> {
+        let mut devices = BTreeMap::<String, Vec<&InterruptRow>>::new();
+        for line in &self.moved.rows {
+            let by_message = ["MSI", "xen-"].iter().any(|chip| line.description.contains(chip));
+            if let ([handler], true) = (line.actions.as_slice(), by_message)
+                && let Some(device) = device_name(handler)
+            {
+                devices.entry(device).or_default().push(line);
+            }
+        }
+        let lopsided = devices.iter().filter_map(|(device, queues)| self.lopsided(device, queues));
+        lopsided.max().map(|(_, text)| text)
+    }
+
+    fn lopsided(&self, device: &str, queues: &[&InterruptRow]) -> Option<(u64, String)> {
+        let total: u64 = queues.iter().map(|queue| queue.total()).sum();
+        let selected = || self.rows.iter().any(|row| queues.iter().any(|q| q.irq == row.irq));
+        if queues.len() < 2 || self.moved.cpus.len() < 2 || !self.is_busy(total) || !selected() {
+            return None;
+        }
+        let on = |column| queues.iter().filter_map(|q| q.counts.get(column)).sum::<u64>();
+        let (taken, cpu) = self.moved.cpus.iter().enumerate().map(|(i, cpu)| (on(i), cpu)).max()?;
+        let share = taken as f64 / total as f64;
+        let busiest = queues.iter().map(|queue| queue.total()).max()?;
+        let why = match busiest as f64 >= NEARLY_ALL * total as f64 {
+            true => "the load is on one of its",
+            false => "check the affinity of its",
+        };
+        let text = format!(
+            "CPU {cpu} took {:.0}% of the interrupts of {}: {why} {} queues.",
+            share * 100.0,
+            device.escape_debug(),
+            queues.len()
+        );
+        (share >= NEARLY_ALL).then_some((total, text))
+    }
+
+    fn spill(&self) -> Option<String> {
+        let spills = self.rows.iter().filter_map(|row| {
+            let share = row.ksoftirqd_calls? as f64 / row.calls? as f64;
+            let costly = row.time_ns? as f64 / 1e9 >= SPILL_CPU_SHARE * self.seconds;
+            (costly && row.ksoftirqd_calls? >= BUSY / 10 && share >= SPILL_SHARE)
+                .then_some((row, share))
+        });
+        let (row, share) = spills.max_by_key(|(row, _)| row.time_ns)?;
+        Some(format!(
+            "{:.0}% of {} runs were left to ksoftirqd, where they wait their turn with ordinary tasks.",
+            share * 100.0,
+            row.name.as_deref()?.escape_debug()
+        ))
+    }
+}

@@ -1,0 +1,93 @@
+use std::time::Duration;
+
+use super::*;
+use crate::Victim;
+use crate::namespace::Interrupts;
+
+fn handler(irq: u32, action: u32, calls: u64, handled: u64) -> Row {
+    Row {
+        irq: Some(irq),
+        action: Some(action),
+        calls: Some(calls),
+        handled: Some(handled),
+        time_ns: Some(calls * 900),
+        raw_time_ns: Some(calls * 1000),
+        max_ns: Some(900),
+        raw_max_ns: Some(1000),
+        ..Row::default()
+    }
+}
+
+fn second(rows: Vec<Row>) -> Snapshot {
+    Snapshot { elapsed_ns: 1_000_000_000, rows, ..Snapshot::default() }
+}
+
+fn found(rows: Vec<Row>, lines: &str) -> String {
+    let root = tempfile::tempdir().unwrap();
+    std::fs::create_dir(root.path().join("proc")).unwrap();
+    std::fs::write(root.path().join("proc/interrupts"), format!(" CPU0 CPU1\n{lines}")).unwrap();
+    let findings = findings(&second(rows), &Interrupts::read(root.path()).unwrap());
+    findings.iter().map(Finding::to_string).collect()
+}
+
+#[test]
+fn budgets_judge_raw_time() {
+    let snapshot = second(vec![handler(8, 0, 30_000, 0), handler(9, 0, 0, 0)]);
+    let judge = |limit| Budget::new().limit(limit).judge(&snapshot).unwrap();
+    assert!(judge(Limit::Max(Duration::from_nanos(1000))).passed());
+    assert_eq!(judge(Limit::Max(Duration::from_nanos(950))).breaches[0].measured, 1000.0);
+    assert_eq!(judge(Limit::CpuShare(0.028)).breaches[0].row.irq, Some(8));
+    assert_eq!(judge(Limit::Calls(0)).breaches.len(), 1);
+}
+
+#[test]
+fn a_split_by_victim_does_not_hide_a_breach() {
+    let part =
+        |pid| Row { victim: Some(Victim { pid, ..Victim::default() }), ..handler(8, 0, 6, 6) };
+    let snapshot = second(vec![part(Some(1)), part(Some(2))]);
+    let verdict = Budget::new().limit(Limit::Calls(10)).judge(&snapshot).unwrap();
+    assert_eq!(verdict.breaches[0].measured, 12.0);
+}
+
+#[test]
+fn what_was_not_measured_does_not_pass() {
+    let budget = Budget::new().max(Duration::from_secs(1));
+    let mut snapshot = second(vec![handler(8, 0, 1, 1)]);
+    snapshot.dropped.skipped = 2;
+    assert!(!budget.judge(&snapshot).unwrap().passed());
+    assert!(budget.judge(&second(vec![Row::default()])).is_err());
+}
+
+#[test]
+fn a_storm_needs_every_handler_of_the_line_to_decline() {
+    let line = " 11:  5000  0  IO-APIC  11-fasteoi  a, b\n";
+    let storm = found(vec![handler(11, 0, 5000, 100), handler(11, 1, 5000, 0)], line);
+    assert!(storm.starts_with("No handler claimed 4900 interrupts on line 11 (a, b), 98%"));
+    assert_eq!(found(vec![handler(11, 0, 5000, 5000), handler(11, 1, 5000, 0)], line), "");
+    assert_eq!(found(vec![handler(11, 1, 5000, 0)], line), "");
+}
+
+#[test]
+fn queues_on_one_cpu_are_named() {
+    let two = |a, b, second| format!(" 1:  0  900  PCI-MSI  {a}\n 2:  {second}  PCI-MSI  {b}\n");
+    let found = |lines: String| found(vec![handler(1, 0, 900, 900)], &lines);
+    assert_eq!(
+        found(two("nvme0q1", "nvme0q2", "0  900")),
+        "CPU 1 took 100% of the interrupts of nvme0q*: check the affinity of its 2 queues."
+    );
+    assert_eq!(found(two("nvme0q1", "nvme0q2", "900  0")), "");
+    assert_eq!(found(two("eth0", "eth1", "0  900")), "");
+    assert_eq!(device_name("mlx5_comp12@pci:3b:00.1").unwrap(), "mlx5_comp*@pci:3b:00.1");
+}
+
+#[test]
+fn ksoftirqd_is_named_when_it_does_real_work() {
+    let net_rx = |calls, spilled| Row {
+        context: Context::Softirq,
+        name: Some("NET_RX".into()),
+        ksoftirqd_calls: Some(spilled),
+        ..handler(0, 0, calls, 0)
+    };
+    assert!(found(vec![net_rx(100_000, 40_000)], "").starts_with("40% of NET_RX runs"));
+    assert_eq!(found(vec![net_rx(100_000, 4000)], "") + &found(vec![net_rx(500, 500)], ""), "");
+}

@@ -1,6 +1,7 @@
 //! What to measure and where.
 
-use perf_core::CpuSet;
+use perf_core::{CpuSet, EventList};
+use perf_irq::{Backend, Builder, Session};
 
 use super::EventArgs;
 
@@ -33,6 +34,20 @@ pub struct ContextArgs {
     pub unbound: bool,
 }
 
+impl ContextArgs {
+    pub fn apply(&self, mut builder: Builder) -> Builder {
+        builder = self.hardirq.iter().fold(builder, |builder, list| builder.hardirq(list));
+        builder = self.irq_thread.iter().fold(builder, |builder, list| builder.irq_thread(list));
+        builder = self.irq.iter().fold(builder, |builder, list| builder.irq(list));
+        builder = self.softirq.iter().fold(builder, |builder, list| builder.softirq(list));
+        match (self.unbound, self.outside_irq) {
+            (true, _) => builder.unbound(),
+            (_, true) => builder.outside_irq(),
+            _ => builder,
+        }
+    }
+}
+
 #[derive(clap::Args, Clone, Default)]
 #[command(about = None, long_about = None, next_help_heading = "Where")]
 pub struct TargetArgs {
@@ -61,6 +76,17 @@ impl TargetArgs {
     /// All that `-C` names, if it was given.
     pub fn cpus(&self) -> Option<CpuSet> {
         (!self.cpu.is_empty()).then(|| self.cpu.iter().flat_map(CpuSet::iter).collect())
+    }
+
+    pub fn apply(&self, mut builder: Builder) -> Builder {
+        builder = self.pid.iter().fold(builder, |builder, &pid| builder.pid(pid));
+        builder = self.tid.iter().fold(builder, |builder, &tid| builder.tid(tid));
+        builder = self.cgroup.iter().fold(builder, |builder, cgroup| builder.cgroup(cgroup));
+        match self.cpus() {
+            Some(cpus) => builder.cpus(cpus).keep_off_cpus(),
+            None if self.all_cpus => builder.all_cpus(),
+            None => builder,
+        }
     }
 }
 
@@ -98,4 +124,35 @@ pub struct MeasureArgs {
     /// How to bind counters to interrupts; auto takes the kernel's native ABI where it serves
     #[arg(long, value_name = "KIND", default_value = "auto", help_heading = "Method")]
     backend: BackendChoice,
+}
+
+impl MeasureArgs {
+    /// A session as the options describe it. `workload` is [`Run::pid`](super::Run::pid).
+    pub fn builder(&self, workload: Option<u32>) -> anyhow::Result<Builder> {
+        Ok(self.builder_with(self.events.list()?, workload))
+    }
+
+    /// The same, with `events` in the place of those of `-e`.
+    pub fn builder_with(&self, events: Option<EventList>, workload: Option<u32>) -> Builder {
+        let builder = self.builder_without_events(workload);
+        match events {
+            Some(events) => builder.event_list(events),
+            None if self.events.null => builder.no_events(),
+            None => builder,
+        }
+    }
+
+    /// The same, for a command that chooses the events itself.
+    pub fn builder_without_events(&self, workload: Option<u32>) -> Builder {
+        let mut builder = self.targets.apply(self.contexts.apply(Session::builder()));
+        builder = workload.into_iter().fold(builder, Builder::workload);
+        if self.raw {
+            builder = builder.raw();
+        }
+        match self.backend {
+            BackendChoice::Auto => builder,
+            BackendChoice::Ebpf => builder.backend(Backend::Ebpf),
+            BackendChoice::Native => builder.backend(Backend::Native),
+        }
+    }
 }

@@ -1,11 +1,13 @@
 //! The options that the measuring commands share, and the run that they describe.
 
+mod budget;
 pub mod duration;
 mod events;
 mod measure;
 mod run;
 mod signals;
 
+pub use budget::BudgetArgs;
 pub use events::{EventArgs, VendorArgs};
 pub use measure::{ContextArgs, MeasureArgs, TargetArgs};
 pub use run::{Run, RunArgs, Wake};

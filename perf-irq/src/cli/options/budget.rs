@@ -1,0 +1,90 @@
+//! `--budget`.
+
+use perf_irq::Snapshot;
+use perf_irq::analysis::{Breach, Budget, Limit};
+
+use super::duration;
+use crate::exit;
+use crate::output::{escape, number};
+
+const MAX_NAMED: usize = 10;
+
+#[derive(clap::Args, Clone, Default)]
+#[command(about = None, long_about = None)]
+pub struct BudgetArgs {
+    /// Exit with 3 if a context goes over max=50us, p99=10us, cpu=2% or calls=0; judges raw time
+    #[arg(long, value_name = "LIMIT", value_delimiter = ',', value_parser = limit)]
+    #[arg(help_heading = "Questions")]
+    budget: Vec<Limit>,
+}
+
+impl BudgetArgs {
+    pub fn is_set(&self) -> bool {
+        !self.budget.is_empty()
+    }
+
+    /// Names the offenders on stderr, and returns whether there were any.
+    pub fn judge(&self, snapshot: &Snapshot) -> anyhow::Result<bool> {
+        if !self.is_set() {
+            return Ok(false);
+        }
+        let verdict =
+            self.budget.iter().copied().fold(Budget::new(), Budget::limit).judge(snapshot)?;
+        for breaches in verdict.breaches.chunk_by(|a, b| a.limit == b.limit) {
+            for breach in breaches.iter().take(MAX_NAMED) {
+                exit::say("over budget", escape::terminal(&describe(breach)));
+            }
+            if breaches.len() > MAX_NAMED {
+                exit::say("over budget", format_args!("and {} more", breaches.len() - MAX_NAMED));
+            }
+        }
+        if verdict.unseen_calls > 0 {
+            exit::warn(format_args!(
+                "the budget is not proven: {} calls were dropped and could not be judged",
+                number::count(verdict.unseen_calls)
+            ));
+        }
+        Ok(!verdict.breaches.is_empty())
+    }
+}
+
+fn describe(Breach { limit, measured, row, .. }: &Breach) -> String {
+    let times = |allowed: &std::time::Duration| {
+        (number::time(*measured as u64), number::time(allowed.as_nanos() as u64))
+    };
+    let (name, (measured, allowed)) = match limit {
+        Limit::Max(allowed) => ("max", times(allowed)),
+        Limit::P99(allowed) => ("p99", times(allowed)),
+        Limit::CpuShare(allowed) => {
+            ("cpu", (number::percent(*measured), number::percent(*allowed)))
+        }
+        Limit::Calls(allowed) => {
+            ("calls", (number::count(*measured as u64), number::count(*allowed)))
+        }
+        other => ("limit", (measured.to_string(), format!("{other:?}"))),
+    };
+    let line = row.irq.zip(row.action).map(|(irq, action)| format!(" {irq}:{action}"));
+    let cpu = row.cpu.map(|cpu| format!(" on CPU {cpu}"));
+    format!(
+        "{}{} {}{}: {name} {measured}, above {allowed}",
+        row.context,
+        line.unwrap_or_default(),
+        row.name.as_deref().unwrap_or("?"),
+        cpu.unwrap_or_default()
+    )
+}
+
+fn limit(text: &str) -> Result<Limit, String> {
+    match text.split_once('=').map(|(name, value)| (name.trim(), value.trim())) {
+        Some(("max", time)) => duration::with_unit(time).map(Limit::Max),
+        Some(("p99", time)) => duration::with_unit(time).map(Limit::P99),
+        Some(("calls", calls)) => {
+            calls.parse().map(Limit::Calls).map_err(|_| "write a whole number of calls".into())
+        }
+        Some(("cpu", share)) => (share.strip_suffix('%').and_then(|n| n.trim().parse().ok()))
+            .filter(|percent: &f64| percent.is_finite() && *percent >= 0.0)
+            .map(|percent| Limit::CpuShare(percent / 100.0))
+            .ok_or_else(|| "write a share of one CPU, such as cpu=2%".into()),
+        _ => Err("write max=50us, p99=10us, cpu=2% or calls=0".into()),
+    }
+}

@@ -1,0 +1,194 @@
+//! `stat` and `stat record`: runs the sessions and hands each result on.
+
+use std::path::Path;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use perf_core::EventList;
+use perf_irq::analysis::findings;
+use perf_irq::namespace::Interrupts;
+use perf_irq::{Session, Snapshot};
+
+use super::formulas::Plans;
+use super::printer::Printer;
+use super::report::Report;
+use super::stored::{self, Recorder};
+use super::{CountArgs, Measurement, Setup, plan};
+use crate::exit;
+use crate::options::{Run, RunArgs, Wake};
+
+pub fn count(args: CountArgs) -> anyhow::Result<ExitCode> {
+    Counting::new(&args, None)?.run()
+}
+
+pub fn record(args: CountArgs) -> anyhow::Result<ExitCode> {
+    let path = args.view.output.as_deref().unwrap_or(Path::new(stored::DEFAULT_PATH));
+    if args.view.append || path == Path::new("-") {
+        return Err(exit::usage(
+            "a stored run needs a file of its own: drop --append, or name one",
+        ));
+    }
+    Counting::new(&args, Some(path))?.run()
+}
+
+struct Counting<'a> {
+    args: &'a CountArgs,
+    record_to: Option<&'a Path>,
+    setup: Setup,
+    events: Option<EventList>,
+    plans: Plans,
+}
+
+/// Where results go.
+struct Sinks<'a> {
+    /// `None` once its reader has gone.
+    printer: Option<Printer<'a>>,
+    recorder: Option<Recorder>,
+}
+
+/// A run whose workload is held, and whose counters are counting.
+struct Started {
+    run: Run,
+    session: Session,
+}
+
+impl<'a> Counting<'a> {
+    fn new(args: &'a CountArgs, record_to: Option<&'a Path>) -> anyhow::Result<Self> {
+        let (setup, events, plans) = plan::prepare(args, record_to.is_some())?;
+        Ok(Self { args, record_to, setup, events, plans })
+    }
+
+    fn run(&self) -> anyhow::Result<ExitCode> {
+        let wanted = self.args.schedule.repeat.unwrap_or(1) as usize;
+        let mut started = self.start()?;
+        let mut sinks = self.open_sinks(&mut started.session)?;
+        let (mut runs, mut status) = (Vec::new(), 0);
+        let mut run = loop {
+            runs.push(self.measure(&mut started, &mut sinks)?);
+            let Started { mut run, session } = started;
+            drop(session);
+            if runs.len() == wanted || run.interrupted() {
+                break run;
+            }
+            status = keep_failure(status, run.finish()?);
+            started = self.start()?;
+        };
+        // Every call counts against the budget, even those of a run that was cut short.
+        let everything = if self.args.budget.is_set() { runs.clone() } else { Vec::new() };
+        if run.interrupted() && runs.len() > 1 {
+            runs.pop();
+            exit::warn(format_args!("interrupted; the mean is of {} whole runs", runs.len()));
+        }
+        if self.setup.interval_ns.is_none() || self.args.schedule.summary {
+            self.emit(&runs, &mut sinks)?;
+        }
+        sinks.recorder.map(Recorder::finish).transpose()?;
+        status = keep_failure(status, run.finish()?);
+        for measurement in &everything {
+            if self.args.budget.judge(&measurement.snapshot)? {
+                return Ok(exit::OVER_BUDGET.into());
+            }
+        }
+        Ok(status.into())
+    }
+
+    fn start(&self) -> anyhow::Result<Started> {
+        let (args, schedule) = (self.args, &self.args.schedule);
+        let duration = args.run.duration.or(schedule.timeout);
+        let duration = duration.map(|duration| duration + schedule.delay.unwrap_or_default());
+        let mut run = Run::hold(&RunArgs { duration, workload: args.run.workload.clone() })?;
+        let session = plan::builder(args, &self.setup, self.events.clone(), run.pid()).start()?;
+        let targets = &args.measure.targets;
+        run.follow(&[&targets.pid[..], &targets.tid].concat());
+        Ok(Started { run, session })
+    }
+
+    /// Only now is the usage known to be good, so only now may files be replaced.
+    fn open_sinks(&self, session: &mut Session) -> anyhow::Result<Sinks<'a>> {
+        if self.plans.0.iter().any(|plan| !plan.outputs().is_empty()) {
+            let events = session.snapshot()?.events;
+            self.plans.bind(&events.iter().map(|event| event.name.as_str()).collect::<Vec<_>>())?;
+        }
+        let view = &self.args.view;
+        let print_to = view.output.as_deref().filter(|_| self.record_to.is_none());
+        let recorder = self.record_to.map(|path| Recorder::create(path, &self.setup));
+        Ok(Sinks { recorder: recorder.transpose()?, printer: Some(Printer::open(view, print_to)?) })
+    }
+
+    /// Reports the intervals as they pass, and returns the whole run.
+    fn measure(&self, started: &mut Started, sinks: &mut Sinks) -> anyhow::Result<Measurement> {
+        let Started { run, session } = started;
+        let schedule = &self.args.schedule;
+        let mut lines = self.read_lines();
+        let mut too_short = false;
+        // What setting up caused is not part of the run.
+        session.reset()?;
+        run.start(schedule.delay.filter(|delay| !delay.is_zero()))?;
+        if schedule.delay > Some(Duration::ZERO) {
+            too_short = run.wait()? == Wake::Done;
+            lines = self.read_lines();
+            session.reset()?;
+        }
+        run.set_tick(schedule.interval_print);
+
+        let (mut end_ns, mut intervals) = (0, 0);
+        let (mut whole, mut last_interval) = (None, None);
+        while whole.is_none() {
+            let is_done = run.wait()? == Wake::Done;
+            if schedule.interval_print.is_some() {
+                let snapshot = session.interval()?;
+                (end_ns, intervals) = (end_ns + snapshot.elapsed_ns, intervals + 1);
+                last_interval =
+                    Some(Measurement { snapshot, end_ns: Some(end_ns), ..Default::default() });
+            }
+            let is_unread =
+                sinks.printer.is_none() && sinks.recorder.is_none() && run.pid().is_none();
+            if is_done || is_unread || Some(intervals) == schedule.interval_count {
+                whole = Some(session.snapshot()?);
+            }
+            self.emit(last_interval.take().as_slice(), sinks)?;
+        }
+        let mut snapshot = whole.unwrap_or_default();
+        if too_short {
+            snapshot.warnings.push("the run ended during --delay, so nothing was measured".into());
+        }
+        let times =
+            |exit: perf_core::Exit| [exit.user, exit.system].map(|time| time.as_nanos() as u64);
+        Ok(Measurement {
+            findings: self.findings(&snapshot, lines),
+            workload_ns: run.exit().filter(|_| plan::counts_the_workload(self.args)).map(times),
+            end_ns: None,
+            snapshot,
+        })
+    }
+
+    fn read_lines(&self) -> Option<Interrupts> {
+        let is_shown = self.setup.interval_ns.is_none() || self.args.schedule.summary;
+        (is_shown && plan::counts_interrupts(self.args))
+            .then(|| Interrupts::read("/".as_ref()).ok())?
+    }
+
+    fn findings(&self, snapshot: &Snapshot, before: Option<Interrupts>) -> Vec<String> {
+        let Some((before, after)) = before.zip(self.read_lines()) else { return Vec::new() };
+        findings(snapshot, &after.since(&before)).iter().map(ToString::to_string).collect()
+    }
+
+    fn emit(&self, runs: &[Measurement], sinks: &mut Sinks) -> anyhow::Result<()> {
+        if runs.is_empty() {
+            return Ok(());
+        }
+        let report = Report::new(&self.setup, runs, &self.plans)?;
+        // Either may fail, and the other still gets the results.
+        let stored = sinks.recorder.as_mut().map(|recorder| recorder.add(runs, &report));
+        match sinks.printer.as_mut().map(|printer| printer.print(&report)) {
+            Some(Err(error)) if exit::is_closed_pipe(&error) => sinks.printer = None,
+            printed => printed.unwrap_or(Ok(()))?,
+        }
+        stored.unwrap_or(Ok(()))
+    }
+}
+
+/// One failure among repeated runs is not hidden by a later success.
+fn keep_failure(earlier: u8, later: u8) -> u8 {
+    if later == 0 { earlier } else { later }
+}

@@ -1,0 +1,126 @@
+//! What a run yields. Stored runs hold these as JSON, so fields may be added but never changed.
+
+use perf_irq::{Snapshot, Split};
+use serde::{Deserialize, Serialize};
+
+use super::formulas::Recipe;
+
+/// What is fixed before a run starts.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Setup {
+    /// What follows `Performance counter stats for`.
+    pub title: String,
+    pub cgroup: Option<String>,
+    /// The splits other than by CPU.
+    pub by: Vec<By>,
+    pub aggregation: Aggregation,
+    /// Empty unless the rows were measured per CPU.
+    pub places: Vec<Place>,
+    pub interval_ns: Option<u64>,
+    pub latency: bool,
+    pub histogram: Option<HistogramOf>,
+    pub formulas: Recipe,
+}
+
+#[derive(clap::ValueEnum, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum By {
+    /// The CPU that it ran on
+    Cpu,
+    /// The process that it interrupted
+    Victim,
+    /// That process's cgroup
+    Cgroup,
+    /// The interrupt that raised a softirq, or the sender of an IPI
+    Cause,
+    /// The handler's, tasklet's or IPI's function, with its module
+    Function,
+}
+
+impl From<By> for Split {
+    fn from(by: By) -> Self {
+        match by {
+            By::Cpu => Self::Cpu,
+            By::Victim => Self::Victim,
+            By::Cgroup => Self::Cgroup,
+            By::Cause => Self::Cause,
+            By::Function => Self::Function,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Aggregation {
+    #[default]
+    Global,
+    Cpu,
+    Core,
+    Socket,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum HistogramOf {
+    Time,
+    Event(String),
+}
+
+/// Where a CPU sits.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Place {
+    pub cpu: u32,
+    /// Socket, die and core; unknown for a CPU that is offline.
+    pub position: Option<[u32; 3]>,
+}
+
+impl Place {
+    pub fn read(cpu: u32) -> Self {
+        let id = |name| {
+            let path = format!("/sys/devices/system/cpu/cpu{cpu}/topology/{name}_id");
+            // Some machines say -1 for a level that they don't have.
+            Some(std::fs::read_to_string(path).ok()?.trim().parse().unwrap_or(0))
+        };
+        let position = || Some([id("physical_package")?, id("die").unwrap_or(0), id("core")?]);
+        Self { cpu, position: position() }
+    }
+}
+
+/// One whole run, or one interval.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Measurement {
+    pub snapshot: Snapshot,
+    /// When the interval ended, since counting began; `None` for a whole run.
+    pub end_ns: Option<u64>,
+    /// The workload's CPU time in user mode and in the kernel.
+    pub workload_ns: Option<[u64; 2]>,
+    pub findings: Vec<String>,
+}
+
+impl Measurement {
+    /// Parts one after the other, as one run. Its rows repeat; a report adds them up.
+    pub fn join<'a>(parts: impl IntoIterator<Item = &'a Self>) -> Option<Self> {
+        let mut parts = parts.into_iter();
+        let mut whole = parts.next()?.snapshot.clone();
+        for Self { snapshot, .. } in parts {
+            whole.elapsed_ns = whole.elapsed_ns.saturating_add(snapshot.elapsed_ns);
+            whole.rows.extend_from_slice(&snapshot.rows);
+            whole.warnings.extend_from_slice(&snapshot.warnings);
+            let (sum, more) = (&mut whole.dropped, snapshot.dropped);
+            for (sum, more) in [
+                (&mut sum.unpaired, more.unpaired),
+                (&mut sum.skipped, more.skipped),
+                (&mut sum.failed_reads, more.failed_reads),
+                (&mut sum.table_full, more.table_full),
+                (&mut sum.interrupted, more.interrupted),
+                (&mut sum.lost_records, more.lost_records),
+            ] {
+                *sum = sum.saturating_add(more);
+            }
+        }
+        Some(Self { snapshot: whole, ..Self::default() })
+    }
+}

@@ -1,0 +1,146 @@
+//! From `stat`'s options to a session, with every check that can be made before one starts.
+
+use perf_core::{CpuSet, EventList, Root};
+use perf_irq::{Builder, Split};
+
+use super::formulas::Plans;
+use super::measurement::{Aggregation, By, HistogramOf, Place};
+use super::{CountArgs, Setup};
+use crate::exit;
+
+pub fn prepare(
+    args: &CountArgs,
+    is_stored: bool,
+) -> anyhow::Result<(Setup, Option<EventList>, Plans)> {
+    check(args)?;
+    let (questions, event_args) = (&args.questions, &args.measure.events);
+    let histogram =
+        questions.hist.clone().map(|event| event.map_or(HistogramOf::Time, HistogramOf::Event));
+    let typed = match &histogram {
+        Some(HistogramOf::Event(event)) if event_args.event.is_empty() => {
+            std::slice::from_ref(event)
+        }
+        _ => &event_args.event,
+    };
+    let parser = event_args.parser()?;
+    let (plan, mut formulas) = args.formulas.plan(typed, &parser)?;
+    let events = event_args.list_of(plan.events(), &parser)?;
+    if event_args.null && events.is_some() {
+        return Err(exit::usage(format_args!(
+            "-n opens no event, but {} is needed",
+            plan.events()[0]
+        )));
+    }
+    if is_stored {
+        formulas.note_machine(&parser);
+    }
+
+    let by_cpu = questions.by.contains(&By::Cpu).then_some(Aggregation::Cpu);
+    let aggregation = args.view.aggregation().or(by_cpu).unwrap_or_default();
+    // perf stores each CPU's counts, so that a report can still split them.
+    let per_cpu = aggregation != Aggregation::Global
+        || (is_stored && args.measure.contexts.unbound && is_cpu_wide(args));
+    let cpus = match args.measure.targets.cpus() {
+        _ if !per_cpu => CpuSet::default(),
+        Some(cpus) => cpus,
+        None => CpuSet::present(&Root::host())?,
+    };
+    let splits = [By::Victim, By::Cgroup, By::Cause, By::Function].into_iter();
+    let setup = Setup {
+        title: title(args),
+        cgroup: args.measure.targets.cgroup.clone().filter(|_| args.measure.contexts.unbound),
+        by: splits.filter(|by| questions.by.contains(by)).collect(),
+        aggregation,
+        places: cpus.iter().map(Place::read).collect(),
+        interval_ns: args.schedule.interval_print.map(|interval| interval.as_nanos() as u64),
+        latency: questions.latency,
+        histogram,
+        formulas,
+    };
+    Ok((setup, events, Plans(vec![plan])))
+}
+
+pub fn builder(
+    args: &CountArgs,
+    setup: &Setup,
+    events: Option<EventList>,
+    workload: Option<u32>,
+) -> Builder {
+    let mut builder = args.measure.builder_with(events, workload);
+    builder = setup.by.iter().fold(builder, |builder, &by| builder.split(by.into()));
+    if !setup.places.is_empty() {
+        builder = builder.split(Split::Cpu);
+    }
+    if setup.latency {
+        builder = builder.latency();
+    }
+    match &setup.histogram {
+        Some(HistogramOf::Event(event)) => builder.event_histogram(event),
+        _ => builder,
+    }
+}
+
+fn check(args: &CountArgs) -> anyhow::Result<()> {
+    let questions = &args.questions;
+    let about_interrupts = [
+        ("--budget", args.budget.is_set()),
+        ("--latency", questions.latency),
+        ("--hist", questions.hist.is_some()),
+        ("--by, other than by cpu,", questions.by.iter().any(|&by| by != By::Cpu)),
+    ];
+    let refuse = |message: &str| Err(exit::usage(message));
+    if let Some((option, _)) = about_interrupts.iter().find(|(_, is_given)| *is_given)
+        && !counts_interrupts(args)
+    {
+        return refuse(&format!("{option} is about interrupts; drop --unbound or --outside-irq"));
+    }
+    let ends =
+        !args.run.workload.is_empty() || args.run.duration.or(args.schedule.timeout).is_some();
+    if args.schedule.repeat > Some(1) && !ends {
+        return refuse("-r needs a workload or --duration to repeat");
+    }
+    let per_cpu = args.view.aggregation().is_some() || questions.by.contains(&By::Cpu);
+    if per_cpu && args.measure.contexts.unbound && !is_cpu_wide(args) {
+        return refuse("a task's counts can't be split by CPU, core or socket; add -a or -C");
+    }
+    Ok(())
+}
+
+pub fn counts_interrupts(args: &CountArgs) -> bool {
+    !args.measure.contexts.unbound && !args.measure.contexts.outside_irq
+}
+
+/// As in perf, whole CPUs are counted if they are named, or if no task is.
+fn is_cpu_wide(args: &CountArgs) -> bool {
+    let targets = &args.measure.targets;
+    let names_cpus = targets.all_cpus || !targets.cpu.is_empty() || targets.cgroup.is_some();
+    targets.pid.is_empty() && targets.tid.is_empty() && (names_cpus || args.run.workload.is_empty())
+}
+
+pub fn counts_the_workload(args: &CountArgs) -> bool {
+    let targets = &args.measure.targets;
+    !counts_interrupts(args)
+        && !is_cpu_wide(args)
+        && targets.pid.is_empty()
+        && targets.tid.is_empty()
+}
+
+/// In perf's words.
+fn title(args: &CountArgs) -> String {
+    let targets = &args.measure.targets;
+    let list = |ids: &[u32]| ids.iter().map(u32::to_string).collect::<Vec<_>>().join(",");
+    match targets.cpus() {
+        _ if !targets.pid.is_empty() => format!("process id '{}'", list(&targets.pid)),
+        _ if !targets.tid.is_empty() => format!("thread id '{}'", list(&targets.tid)),
+        _ if counts_the_workload(args) => {
+            let words: Vec<_> =
+                args.run.workload.iter().map(|word| word.to_string_lossy()).collect();
+            format!("'{}'", words.join(" "))
+        }
+        Some(cpus) => format!("'CPU(s) {cpus}'"),
+        None => match targets.cgroup.as_ref().filter(|_| !args.measure.contexts.unbound) {
+            Some(cgroup) => format!("cgroup '{cgroup}'"),
+            None => "'system wide'".into(),
+        },
+    }
+}

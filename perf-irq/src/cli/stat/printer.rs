@@ -1,0 +1,71 @@
+//! Sends each report to the renderer and the stream that the options ask for.
+
+use std::collections::HashSet;
+use std::io::Write;
+use std::path::Path;
+
+use super::ViewArgs;
+use super::render;
+use super::report::Report;
+use crate::exit;
+use crate::output::{Format, Output};
+
+pub struct Printer<'a> {
+    view: &'a ViewArgs,
+    out: Output,
+    is_stderr: bool,
+    is_first: bool,
+    /// A warning is not repeated for every interval.
+    said: HashSet<String>,
+}
+
+impl<'a> Printer<'a> {
+    /// Empties the file at `path`, so the usage must be known to be good.
+    pub fn open(view: &'a ViewArgs, path: Option<&Path>) -> anyhow::Result<Self> {
+        let is_stderr = path.is_none() && view.format == Format::Text;
+        let out = match (is_stderr, view.append) {
+            (true, _) => Output::stderr(),
+            (_, true) => Output::append(path)?,
+            _ => Output::create(path)?,
+        };
+        // A CSV file that is added to has its header already.
+        let continues = view.format == Format::Csv
+            && view.append
+            && path.and_then(|path| path.metadata().ok()).is_some_and(|file| file.len() > 0);
+        Ok(Self { view, out, is_stderr, is_first: !continues, said: HashSet::new() })
+    }
+
+    pub fn print(&mut self, report: &Report) -> anyhow::Result<()> {
+        let (view, is_first) = (self.view, std::mem::take(&mut self.is_first));
+        let columns = self.out.columns();
+        let out = &mut self.out;
+        let mut warnings = report.snapshot.warnings.clone();
+        warnings.retain(|warning| self.said.insert(warning.clone()));
+        let is_table =
+            view.format == Format::Text && view.field_separator.is_none() && !view.json_output;
+        match (view.format, &view.field_separator) {
+            (Format::Json, _) => render::json::write(out, report)?,
+            (Format::Csv, _) => render::csv::write(out, report, is_first)?,
+            (_, Some(separator)) => render::fields::write_separated(out, report, separator)?,
+            _ if view.json_output => render::fields::write_json(out, report)?,
+            _ => {
+                let style = render::text::Style {
+                    columns,
+                    is_first,
+                    fold: !view.no_fold,
+                    big_numbers: !view.no_big_num,
+                };
+                render::text::write(out, report, &style)?;
+                if !self.is_stderr {
+                    render::text::write_warnings(out, &warnings)?;
+                }
+            }
+        }
+        out.flush()?;
+        if !is_table && view.format != Format::Json {
+            warnings.extend(render::notes::drops(report));
+        }
+        warnings.iter().for_each(exit::warn);
+        Ok(())
+    }
+}

@@ -1,0 +1,189 @@
+//! The table's columns of figures. Those in one group stay side by side.
+
+use perf_irq::{CountState, Histogram};
+
+use super::super::derived;
+use super::super::line::{Figure, Line};
+use super::super::report::Report;
+use super::labels;
+use crate::output::number::{self, or_missing};
+use crate::output::{Align, escape, width};
+
+pub struct Column {
+    pub heading: String,
+    pub align: Align,
+    pub cells: Vec<String>,
+}
+
+impl Column {
+    pub fn new(heading: &str, align: Align, cells: impl Iterator<Item = String>) -> Self {
+        Self { heading: heading.into(), align, cells: cells.collect() }
+    }
+
+    /// With the gap that follows it.
+    pub fn width(&self) -> usize {
+        let cells = self.cells.iter().chain([&self.heading]);
+        cells.map(|cell| width(&escape::terminal(cell))).max().unwrap_or(0) + 2
+    }
+}
+
+pub fn groups(report: &Report, lines: &[&Line]) -> Vec<Vec<Column>> {
+    let columns = Columns { report, lines };
+    let mut groups = vec![columns.calls_and_times(), columns.latency()];
+    groups.extend((0..report.snapshot.events.len()).map(|event| columns.event(event)));
+    groups.extend(columns.metrics());
+    groups.retain(|group| !group.is_empty());
+    groups
+}
+
+struct Columns<'a> {
+    report: &'a Report<'a>,
+    lines: &'a [&'a Line],
+}
+
+impl Columns<'_> {
+    fn always(&self, heading: &str, cell: impl Fn(&Line) -> String) -> Option<Column> {
+        Some(Column::new(heading, Align::Right, self.lines.iter().map(|line| cell(line))))
+    }
+
+    /// A column that is left out if no line has anything in it.
+    fn if_any(&self, heading: &str, cell: impl Fn(&Line) -> Option<String>) -> Option<Column> {
+        self.lines.iter().find_map(|line| cell(line))?;
+        self.always(heading, |line| or_missing(cell(line), |text| text))
+    }
+
+    fn spread(&self, figure: Figure) -> Option<Column> {
+        self.if_any("+-", |line| {
+            line.spread(figure).map(|spread| format!("{:.1}%", spread * 100.0))
+        })
+    }
+
+    /// A mean below one call would round to none.
+    fn mean_count(&self, sum: u64) -> String {
+        match self.report.runs() as u64 {
+            runs if !sum.is_multiple_of(runs) && sum < 10 * runs => {
+                number::decimal(sum as f64 / runs as f64, 2)
+            }
+            _ => number::count(self.report.mean(sum)),
+        }
+    }
+
+    fn calls_and_times(&self) -> Vec<Column> {
+        if self.lines.iter().all(|line| line.row.calls.is_none() && line.row.time_ns.is_none()) {
+            return Vec::new();
+        }
+        let report = self.report;
+        let time = |line: &Line, time: Option<u64>| {
+            or_missing(time, |time| flag(line.row.within_noise, number::time(time)))
+        };
+        let of_calls = |line: &Line, time: Option<u64>| {
+            or_missing(time.filter(|_| line.row.calls != Some(0)), number::time)
+        };
+        let any_unhandled = self.lines.iter().any(|line| line.row.unhandled > Some(0));
+        let unhandled =
+            |line: &Line| Some(self.mean_count(line.row.unhandled.filter(|_| any_unhandled)?));
+        let columns = [
+            self.always("calls", |line| or_missing(line.row.calls, |calls| self.mean_count(calls))),
+            self.spread(Figure::Calls),
+            self.if_any("unhandled", unhandled),
+            self.always("time", |line| time(line, line.row.time_ns.map(|sum| report.mean(sum)))),
+            self.spread(Figure::Time),
+            self.always("%cpu", |line| or_missing(report.share(line), number::percent)),
+            self.always("mean", |line| {
+                time(line, line.per_call(Figure::Time).map(|ns| ns.round() as u64))
+            }),
+            self.always("p99", |line| of_calls(line, line.row.p99_ns)),
+            self.always("max", |line| of_calls(line, line.row.max_ns)),
+        ];
+        columns.into_iter().flatten().collect()
+    }
+
+    fn latency(&self) -> Vec<Column> {
+        let column = |heading, figure: fn(&Histogram) -> Option<u64>| {
+            self.if_any(heading, |line| figure(line.row.latency.as_ref()?).map(number::time))
+        };
+        let columns = [
+            column("wait p50", |waits| waits.quantile(0.5)),
+            column("wait p99", |waits| waits.quantile(0.99)),
+            column("wait max", |waits| waits.quantile(1.0)),
+        ];
+        columns.into_iter().flatten().collect()
+    }
+
+    fn event(&self, event: usize) -> Vec<Column> {
+        let (report, figure) = (self.report, Figure::Event(event));
+        let info = &report.snapshot.events[event];
+        let is_clock = info.unit.as_deref() == Some("msec");
+        let scale = report.scale(event);
+        let noisy =
+            |line: &Line| line.row.events.get(event).is_some_and(|count| count.within_noise);
+        let value = |line: &Line| {
+            let Some(sum) = line.figure(figure) else {
+                return labels::missing(line.row.events.get(event)).into();
+            };
+            let text = match () {
+                _ if is_clock => number::time(report.mean(sum)),
+                _ if scale == 1.0 => self.mean_count(sum),
+                _ => number::decimal(report.mean(sum) as f64 * scale, 2),
+            };
+            flag(noisy(line), text)
+        };
+        let per_call = |line: &Line| {
+            let count = line.per_call(figure)?;
+            let text = match count * scale {
+                _ if is_clock => number::time(count.round() as u64),
+                small @ ..100.0 => number::compact(small),
+                large => number::decimal(large, 0),
+            };
+            Some(flag(noisy(line), text))
+        };
+        let is_scaled = |line: &&Line| {
+            line.row.events.get(event).is_some_and(|count| count.state == CountState::Scaled)
+        };
+        let any_scaled = self.lines.iter().any(is_scaled);
+        let coverage = |line: &Line| {
+            let share = line.row.events.get(event)?.coverage.filter(|_| any_scaled)?;
+            Some(format!("{}%", (share * 100.0).floor()))
+        };
+        let ratio = derived::divisor(report, event).and_then(|(_, unit)| {
+            let heading = match unit {
+                "insn per cycle" => "IPC",
+                _ if unit.ends_with("idle") => "idle",
+                _ => "missed",
+            };
+            self.if_any(heading, |line| {
+                let ratio = derived::ratio(report, line, event)?;
+                Some(format!("{:.2}{}", ratio.value, if ratio.is_percent { "%" } else { "" }))
+            })
+        });
+        let columns = [
+            self.always(&with_unit(&info.name, info.unit.as_deref().filter(|_| !is_clock)), value),
+            self.spread(figure),
+            self.if_any("/call", per_call),
+            self.if_any("ran", coverage),
+            ratio,
+        ];
+        columns.into_iter().flatten().collect()
+    }
+
+    fn metrics(&self) -> Vec<Vec<Column>> {
+        let values: Vec<_> = self.lines.iter().map(|line| self.report.evaluate(line)).collect();
+        let columns = self.report.metrics().iter().enumerate().map(|(index, metric)| {
+            let cells = values.iter().map(|line| metric_value(line[index]));
+            vec![Column::new(&with_unit(&metric.name, metric.unit.as_deref()), Align::Right, cells)]
+        });
+        columns.collect()
+    }
+}
+
+pub fn metric_value(value: Option<f64>) -> String {
+    value.map_or_else(|| "<undefined>".into(), |value| format!("{value:.8}"))
+}
+
+fn with_unit(name: &str, unit: Option<&str>) -> String {
+    unit.map_or_else(|| name.into(), |unit| format!("{name} ({unit})"))
+}
+
+fn flag(within_noise: bool, text: String) -> String {
+    if within_noise { format!("~{text}") } else { text }
+}

@@ -1,0 +1,85 @@
+//! `--hist`: a bar for each power of two.
+
+use std::io::{self, Write};
+
+use perf_irq::Histogram;
+
+use super::super::line::Line;
+use super::super::measurement::{By, HistogramOf};
+use super::super::report::Report;
+use super::labels;
+use crate::output::{escape, number};
+
+const BAR: u128 = 50;
+const MAX_DRAWN: usize = 32;
+
+pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
+    let Some(subject) = &report.setup.histogram else { return Ok(()) };
+    let mut lines = report.interrupts();
+    lines.retain(|line| line.row.calls > Some(0));
+    for line in lines.iter().take(MAX_DRAWN) {
+        let (row, title) = (&line.row, title(report, line));
+        let mut draw = |what: &str, histogram: &Option<Histogram>, format| match histogram {
+            Some(histogram) if histogram.count() > 0 => {
+                writeln!(out, "\n {}", escape::terminal(&format!("{title}: {what}")))?;
+                draw(out, histogram, format)
+            }
+            _ => Ok(()),
+        };
+        match subject {
+            HistogramOf::Time => {
+                draw("time per call", &row.time_histogram, number::time as fn(_) -> _)?
+            }
+            HistogramOf::Event(event) => {
+                draw(&format!("{event} per call"), &row.event_histogram, number::count)?;
+            }
+        }
+        draw("wait before running", &row.latency, number::time)?;
+    }
+    if lines.len() > MAX_DRAWN {
+        writeln!(
+            out,
+            "\n {} more rows are not drawn; JSON has them all.",
+            lines.len() - MAX_DRAWN
+        )?;
+    }
+    Ok(())
+}
+
+fn title(report: &Report, line: &Line) -> String {
+    let row = &line.row;
+    let splits = report.setup.by.iter().map(|by| match by {
+        By::Victim => labels::victim(row),
+        By::Cgroup => labels::cgroup(row),
+        By::Cause => format!("from {}", labels::cause(row)),
+        By::Function | By::Cpu => labels::function(row),
+    });
+    let area = line.area.iter().map(|area| area.label.clone());
+    let parts = [labels::context(row).to_string()].into_iter().chain(area).chain(splits);
+    parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join(", ")
+}
+
+fn draw(out: &mut impl Write, histogram: &Histogram, format: fn(u64) -> String) -> io::Result<()> {
+    // Bin n holds the values of n bits.
+    let mut bins = [0u64; 65];
+    for bucket in &histogram.buckets {
+        let middle = bucket.low.midpoint(bucket.high).min(histogram.max);
+        let bin = &mut bins[(u64::BITS - middle.leading_zeros()) as usize];
+        *bin = bin.saturating_add(bucket.count);
+    }
+    let first = bins.iter().position(|&count| count > 0).unwrap_or(0);
+    let last = bins.iter().rposition(|&count| count > 0).unwrap_or(0);
+    let tallest = u128::from(bins.into_iter().max().unwrap_or(0).max(1));
+    for (bits, &count) in bins.iter().enumerate().take(last + 1).skip(first) {
+        let (low, high) = (((1u128 << bits) / 2) as u64, ((1u128 << bits) - 1) as u64);
+        let bar = "#".repeat((u128::from(count) * BAR).div_ceil(tallest) as usize);
+        let line = format!(
+            "{:>12} - {:<10} {:>12}  {bar}",
+            format(low),
+            format(high),
+            number::count(count)
+        );
+        writeln!(out, "{}", line.trim_end())?;
+    }
+    Ok(())
+}

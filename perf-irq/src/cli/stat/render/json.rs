@@ -1,0 +1,233 @@
+//! `--format json`: one object for each report, on one line. Keys may be added, never changed.
+
+use std::io::{self, Write};
+
+use perf_irq::{Backend, Bucket, Cause, Context, CountState, Dropped, Histogram, Victim};
+use serde::{Serialize, Serializer};
+
+use super::super::line::{Figure, Line};
+use super::super::measurement::{Aggregation, By, HistogramOf};
+use super::super::report::Report;
+use crate::output::escape;
+
+pub const SCHEMA: u32 = 1;
+
+/// An object whose keys keep their order.
+pub struct Object<'a, T>(pub Vec<(&'a str, T)>);
+
+impl<T: Serialize> Serialize for Object<'_, T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.0.iter().map(|(key, value)| (key, value)))
+    }
+}
+
+#[derive(Serialize)]
+struct Document<'a> {
+    schema: u32,
+    backend: Backend,
+    elapsed_ns: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    interval_end_ns: Option<u64>,
+    runs: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    elapsed_spread: Option<f64>,
+    cpus: &'a [u32],
+    rows: Vec<Row<'a>>,
+    total: Option<Figures<'a>>,
+    probe: Option<Probe<'a>>,
+    dropped: Dropped,
+    findings: &'a [String],
+    warnings: &'a [String],
+}
+
+#[derive(Serialize)]
+struct Probe<'a> {
+    corrected: bool,
+    time_ns: u64,
+    noise_ns: u64,
+    pair_ns: u64,
+    events: Object<'a, Option<u64>>,
+}
+
+/// The outer `Option` of a split is whether it was asked for; the inner is whether it is known.
+#[derive(Serialize)]
+struct Row<'a> {
+    context: Context,
+    irq: Option<u32>,
+    action: Option<u32>,
+    name: &'a Option<String>,
+    cpu: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    core: Option<Option<&'a str>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    socket: Option<Option<&'a str>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    victim: Option<&'a Option<Victim>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cause: Option<&'a Option<Cause>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    function: Option<&'a Option<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    module: Option<&'a Option<String>>,
+    #[serde(flatten)]
+    figures: Figures<'a>,
+}
+
+#[derive(Serialize)]
+struct Figures<'a> {
+    calls: Option<u64>,
+    handled: Option<u64>,
+    unhandled: Option<u64>,
+    ksoftirqd_calls: Option<u64>,
+    time_ns: Option<u64>,
+    raw_time_ns: Option<u64>,
+    max_ns: Option<u64>,
+    p50_ns: Option<u64>,
+    p99_ns: Option<u64>,
+    raw_max_ns: Option<u64>,
+    raw_p99_ns: Option<u64>,
+    within_noise: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    calls_spread: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    time_spread: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    latency: Option<Option<Latency<'a>>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    histogram: Option<Option<&'a [Bucket]>>,
+    events: Object<'a, Count<'a>>,
+    metrics: Object<'a, Option<f64>>,
+}
+
+#[derive(Serialize)]
+struct Latency<'a> {
+    count: u64,
+    mean_ns: u64,
+    p50_ns: Option<u64>,
+    p99_ns: Option<u64>,
+    max_ns: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    histogram: Option<&'a [Bucket]>,
+}
+
+#[derive(Serialize)]
+struct Count<'a> {
+    state: CountState,
+    value: Option<u64>,
+    raw: Option<u64>,
+    coverage: Option<f64>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    within_noise: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    unit: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    quantity: Option<Option<f64>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    spread: Option<f64>,
+}
+
+pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
+    let snapshot = &report.snapshot;
+    let total = Line::sum(&report.lines.iter().collect::<Vec<_>>());
+    let keys = report.event_keys.iter().map(String::as_str);
+    let probe = snapshot.probe.as_ref().map(|probe| Probe {
+        corrected: probe.corrected,
+        time_ns: probe.time_ns,
+        noise_ns: probe.noise_ns,
+        pair_ns: probe.pair_ns,
+        events: Object(keys.zip(probe.events.iter().copied()).collect()),
+    });
+    let document = Document {
+        schema: SCHEMA,
+        backend: snapshot.backend,
+        elapsed_ns: report.mean(snapshot.elapsed_ns),
+        interval_end_ns: report.end_ns,
+        runs: report.runs(),
+        elapsed_spread: report.elapsed_spread(),
+        cpus: &snapshot.cpus,
+        rows: report.lines.iter().map(|line| row(report, line)).collect(),
+        total: total.as_ref().map(|total| figures(report, total)),
+        probe,
+        dropped: snapshot.dropped,
+        findings: &report.findings,
+        warnings: &snapshot.warnings,
+    };
+    escape::json_line(out, &document)
+}
+
+fn row<'a>(report: &'a Report, line: &'a Line) -> Row<'a> {
+    let (row, setup) = (&line.row, report.setup);
+    let splits = |by| setup.by.contains(&by);
+    let area = line.area.as_ref().map(|area| area.label.as_str());
+    let has_function = splits(By::Function) || splits(By::Cause);
+    Row {
+        context: row.context,
+        irq: row.irq,
+        action: row.action,
+        name: &row.name,
+        cpu: row.cpu,
+        core: (setup.aggregation == Aggregation::Core).then_some(area),
+        socket: (setup.aggregation == Aggregation::Socket).then_some(area),
+        victim: (splits(By::Victim) || splits(By::Cgroup)).then_some(&row.victim),
+        cause: splits(By::Cause).then_some(&row.cause),
+        function: has_function.then_some(&row.function),
+        module: has_function.then_some(&row.module),
+        figures: figures(report, line),
+    }
+}
+
+fn figures<'a>(report: &'a Report, line: &'a Line) -> Figures<'a> {
+    let (row, setup) = (&line.row, report.setup);
+    let mean = |sum: Option<u64>| sum.map(|sum| report.mean(sum));
+    let events = report.event_keys.iter().zip(&report.snapshot.events).zip(&row.events).enumerate();
+    let events = events.map(|(index, ((key, info), count))| {
+        let count = Count {
+            state: count.state,
+            value: mean(count.value),
+            raw: mean(count.raw),
+            coverage: count.coverage,
+            within_noise: count.within_noise,
+            unit: info.unit.as_deref(),
+            quantity: (info.unit.is_some() || info.scale.is_some())
+                .then(|| report.quantity(line, index)),
+            spread: line.spread(Figure::Event(index)),
+        };
+        (key.as_str(), count)
+    });
+    let metrics = report.metrics().iter().map(|metric| metric.name.as_str());
+    let histogram = setup.histogram.as_ref().map(|subject| match subject {
+        HistogramOf::Time => &row.time_histogram,
+        HistogramOf::Event(_) => &row.event_histogram,
+    });
+    Figures {
+        calls: mean(row.calls),
+        handled: mean(row.handled),
+        unhandled: mean(row.unhandled),
+        ksoftirqd_calls: mean(row.ksoftirqd_calls),
+        time_ns: mean(row.time_ns),
+        raw_time_ns: mean(row.raw_time_ns),
+        max_ns: row.max_ns,
+        p50_ns: row.p50_ns,
+        p99_ns: row.p99_ns,
+        raw_max_ns: row.raw_max_ns,
+        raw_p99_ns: row.raw_p99_ns,
+        within_noise: row.within_noise,
+        calls_spread: line.spread(Figure::Calls),
+        time_spread: line.spread(Figure::Time),
+        latency: setup.latency.then(|| latency(row.latency.as_ref()?, histogram.is_some())),
+        histogram: histogram.map(|histogram| Some(histogram.as_ref()?.buckets.as_slice())),
+        events: Object(events.collect()),
+        metrics: Object(metrics.zip(report.evaluate(line)).collect()),
+    }
+}
+
+fn latency(waits: &Histogram, with_buckets: bool) -> Option<Latency<'_>> {
+    Some(Latency {
+        count: waits.count(),
+        mean_ns: waits.sum.checked_div(waits.count())?,
+        p50_ns: waits.quantile(0.5),
+        p99_ns: waits.quantile(0.99),
+        max_ns: waits.max,
+        histogram: with_buckets.then_some(&waits.buckets),
+    })
+}

@@ -1,0 +1,53 @@
+//! The lines under the table.
+
+use perf_irq::{CountState, ProbeCost};
+
+use super::super::report::Report;
+use crate::output::number;
+
+/// What doesn't change between intervals is only `with_method`.
+pub fn all(report: &Report, with_method: bool) -> Vec<String> {
+    let mut notes: Vec<String> =
+        report.findings.iter().map(|text| format!("Finding: {text}")).collect();
+    notes.extend(drops(report).map(|drops| format!("Warning: {drops}.")));
+    let rows = || report.lines.iter().map(|line| &line.row);
+    let counts = || rows().flat_map(|row| &row.events);
+    if with_method || report.end_ns.is_none() {
+        notes.extend(report.snapshot.probe.as_ref().map(|probe| probe_cost(report, probe)));
+        if rows().any(|row| row.within_noise) || counts().any(|count| count.within_noise) {
+            notes.push("~ marks a value too small to tell from the probe's own variation.".into());
+        }
+        if !report.interrupts().is_empty()
+            && counts().any(|count| count.state == CountState::Scaled)
+        {
+            notes.push(
+                "Counts are scaled up where `ran` says that the counter ran part of the time."
+                    .into(),
+            );
+        }
+    }
+    notes
+}
+
+pub fn drops(report: &Report) -> Option<String> {
+    let dropped = report.snapshot.dropped.iter().filter(|(_, count)| *count > 0);
+    let parts: Vec<_> =
+        dropped.map(|(why, count)| format!("{} {why}", number::count(count))).collect();
+    (!parts.is_empty())
+        .then(|| format!("calls were dropped, so the figures are low: {}", parts.join(", ")))
+}
+
+fn probe_cost(report: &Report, probe: &ProbeCost) -> String {
+    let time = format!("{} (+-{})", number::time(probe.time_ns), number::time(probe.noise_ns));
+    let events = probe.events.iter().zip(&report.snapshot.events).filter_map(|(cost, event)| {
+        // A clock's cost is the time again.
+        let cost = cost.filter(|_| event.unit.is_none())?;
+        Some(format!(", {} {}", number::count(cost), event.name))
+    });
+    format!(
+        "Probe: {time}{} in each call, {}. With what lies around the call it costs {}.",
+        events.collect::<String>(),
+        if probe.corrected { "taken off" } else { "left in" },
+        number::time(probe.pair_ns)
+    )
+}

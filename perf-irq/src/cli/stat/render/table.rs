@@ -1,0 +1,213 @@
+//! The table of interrupt contexts: which lines it has, and how its columns are laid out.
+
+use std::borrow::Cow;
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+use super::super::line::Line;
+use super::super::measurement::{Aggregation, By};
+use super::super::report::Report;
+use super::columns::{self, Column};
+use super::labels::{self, SharedLines};
+use super::text::Style;
+use crate::output::{Align, Table, number};
+
+/// A context on more CPUs than this lists only its busiest ones.
+const MAX_UNFOLDED: usize = 16;
+const BUSIEST: usize = 6;
+/// What a column of names is taken to need, since it can be cut.
+const NAME_COLUMNS: usize = 24;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    Single,
+    /// The sum of the lines that follow.
+    Group,
+    /// The sum of so many CPUs that are not listed.
+    Others(usize),
+    Total,
+}
+
+struct Entry<'a> {
+    line: Cow<'a, Line>,
+    role: Role,
+}
+
+impl<'a> Entry<'a> {
+    fn single(line: &'a Line) -> Self {
+        Self { line: Cow::Borrowed(line), role: Role::Single }
+    }
+
+    fn sum(lines: &[&Line], role: Role) -> Option<Self> {
+        Some(Self { line: Cow::Owned(Line::sum(lines)?), role })
+    }
+}
+
+/// What lines are grouped under.
+#[derive(Clone, Copy, PartialEq)]
+enum Grouping {
+    None,
+    Cause,
+    Victim,
+    Context,
+}
+
+pub fn write(out: &mut impl Write, report: &Report, style: &Style) -> io::Result<()> {
+    let lines = report.interrupts();
+    if lines.is_empty() {
+        return writeln!(out, " No selected interrupt ran.");
+    }
+    let by = &report.setup.by;
+    let grouping = match () {
+        _ if by.contains(&By::Cause) => Grouping::Cause,
+        _ if by.contains(&By::Victim) || by.contains(&By::Cgroup) => Grouping::Victim,
+        _ if report.setup.aggregation != Aggregation::Global => Grouping::Context,
+        _ => Grouping::None,
+    };
+    let mut entries = entries(&lines, grouping, style.fold);
+    entries.extend(Entry::sum(&lines, Role::Total).filter(|_| lines.len() > 1));
+    let keys = keys(report, &entries, grouping);
+    let shown: Vec<&Line> = entries.iter().map(|entry| entry.line.as_ref()).collect();
+    let key_width: usize = keys.iter().map(|key| key.width().min(NAME_COLUMNS + 2)).sum();
+    let room = (style.columns + 1).saturating_sub(key_width);
+
+    for (index, block) in pack(columns::groups(report, &shown), room).iter().enumerate() {
+        let columns = || keys.iter().chain(block);
+        let mut table = Table::new(columns().map(|column| (&column.heading, column.align)));
+        for (position, entry) in entries.iter().enumerate() {
+            if entry.role == Role::Total {
+                table.rule();
+            }
+            table.row(columns().map(|column| &column.cells[position]));
+        }
+        out.write_all(if index > 0 { b"\n" } else { b"" })?;
+        table.write(out, style.columns)?;
+    }
+    Ok(())
+}
+
+/// Everything goes side by side if it fits. If not, the events continue in tables below.
+fn pack(groups: Vec<Vec<Column>>, room: usize) -> Vec<Vec<Column>> {
+    let width = |columns: &[Column]| columns.iter().map(Column::width).sum::<usize>();
+    let all_fit = groups.iter().map(|group| width(group)).sum::<usize>() <= room;
+    let mut blocks: Vec<Vec<Column>> = Vec::new();
+    for (index, group) in groups.into_iter().enumerate() {
+        match blocks.last_mut() {
+            Some(block) if all_fit || (index > 1 && width(block) + width(&group) <= room) => {
+                block.extend(group);
+            }
+            _ => blocks.push(group),
+        }
+    }
+    blocks
+}
+
+fn entries<'a>(lines: &[&'a Line], grouping: Grouping, fold: bool) -> Vec<Entry<'a>> {
+    let mut groups = BTreeMap::<_, Vec<&Line>>::new();
+    for &line in lines {
+        let row = &line.row;
+        let key = match grouping {
+            Grouping::None => return lines.iter().map(|line| Entry::single(line)).collect(),
+            Grouping::Cause => (
+                None,
+                row.cause
+                    .as_ref()
+                    .map(|cause| (cause.context, cause.irq, cause.action, &cause.name)),
+            ),
+            Grouping::Victim => (row.victim.as_ref(), None),
+            Grouping::Context => (None, Some((row.context, row.irq, row.action, &row.name))),
+        };
+        groups.entry(key).or_default().push(line);
+    }
+    let mut groups: Vec<_> = groups.into_values().collect();
+    let time =
+        |lines: &[&Line]| lines.iter().filter_map(|l| l.row.time_ns).map(u128::from).sum::<u128>();
+    groups.sort_by_cached_key(|group| Reverse(time(group)));
+
+    let mut entries = Vec::new();
+    let has_one_group = groups.len() == 1;
+    for mut group in groups {
+        entries
+            .extend(Entry::sum(&group, Role::Group).filter(|_| group.len() > 1 && !has_one_group));
+        let mut others = Vec::new();
+        if grouping == Grouping::Context && fold && group.len() > MAX_UNFOLDED {
+            others = group.split_off(BUSIEST);
+            // The CPU with the longest call is worth naming, however little else it did.
+            let longest = |lines: &[&Line]| lines.iter().map(|line| line.row.max_ns).max();
+            if longest(&others) > longest(&group) {
+                let at = (0..others.len()).max_by_key(|&at| others[at].row.max_ns).unwrap_or(0);
+                group.push(others.remove(at));
+            }
+        } else if grouping == Grouping::Context {
+            group.sort_by_key(|line| &line.area);
+        }
+        entries.extend(group.into_iter().map(Entry::single));
+        entries.extend(Entry::sum(&others, Role::Others(others.len())));
+    }
+    entries
+}
+
+/// The columns that say what each line is.
+fn keys(report: &Report, entries: &[Entry], grouping: Grouping) -> Vec<Column> {
+    let shared = SharedLines::of(report.lines.iter().map(|line| &line.row));
+    let splits = |by| report.setup.by.contains(&by);
+    // A group's line says `all` in the first column that its members differ in.
+    let key =
+        |heading: &str, align, of_group: Option<Grouping>, label: &dyn Fn(&Line) -> String| {
+            let cell = |entry: &Entry| match entry.role {
+                Role::Total => String::new(),
+                Role::Group if of_group != Some(grouping) => String::new(),
+                Role::Others(count) if heading == area_heading(report) => format!("{count} more"),
+                _ => label(&entry.line),
+            };
+            let column = Column::new(heading, align, entries.iter().map(cell));
+            (of_group == Some(grouping), column)
+        };
+    let (cause, victim, context) =
+        (Some(Grouping::Cause), Some(Grouping::Victim), Some(Grouping::Context));
+    let mut keys = vec![
+        key("line", Align::Left, context, &|line| shared.label(&line.row)),
+        key("name", Align::Elastic, context, &|line| labels::name(&line.row)),
+    ];
+    if report.setup.aggregation != Aggregation::Global {
+        keys.push(key(area_heading(report), Align::Right, None, &area));
+    }
+    if splits(By::Victim) {
+        keys.push(key("victim", Align::Elastic, victim, &|line| labels::victim(&line.row)));
+    }
+    if splits(By::Cgroup) {
+        keys.push(key("cgroup", Align::Elastic, victim, &|line| labels::cgroup(&line.row)));
+    }
+    if splits(By::Cause) {
+        keys.push(key("cause", Align::Elastic, cause, &|line| labels::cause(&line.row)));
+        keys.push(key("sender", Align::Elastic, None, &|line| labels::sender(&line.row)));
+    }
+    if splits(By::Cause) || splits(By::Function) {
+        keys.push(key("function", Align::Elastic, None, &|line| labels::function(&line.row)));
+    }
+    keys.retain(|(_, column)| column.cells.iter().any(|cell| !cell.is_empty()));
+    keys.sort_by_key(|(of_group, _)| !of_group);
+    let first_differing = keys.iter().position(|(of_group, _)| !of_group);
+    let mut keys: Vec<Column> = keys.into_iter().map(|(_, column)| column).collect();
+    for (position, entry) in entries.iter().enumerate() {
+        match (entry.role, first_differing) {
+            (Role::Total, _) => keys[0].cells[position] = "total".into(),
+            (Role::Group, Some(column)) => keys[column].cells[position] = "all".into(),
+            _ => {}
+        }
+    }
+    keys
+}
+
+fn area_heading(report: &Report) -> &'static str {
+    match report.setup.aggregation {
+        Aggregation::Core => "core",
+        Aggregation::Socket => "socket",
+        _ => "cpu",
+    }
+}
+
+fn area(line: &Line) -> String {
+    number::or_missing(line.area.as_ref(), |area| area.label.trim_start_matches("CPU").into())
+}

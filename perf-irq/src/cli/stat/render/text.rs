@@ -1,0 +1,87 @@
+//! The text report: perf's heading, the table or perf's own lines, and what to know about them.
+
+use std::io::{self, Write};
+
+use super::super::report::Report;
+use super::{counters, cpu_grid, histogram, notes, table};
+use crate::output::{escape, number};
+
+pub struct Style {
+    pub columns: usize,
+    /// No report has been printed before this one.
+    pub is_first: bool,
+    pub fold: bool,
+    pub big_numbers: bool,
+}
+
+pub fn write(out: &mut impl Write, report: &Report, style: &Style) -> io::Result<()> {
+    let has_table = report.lines.is_empty() || !report.interrupts().is_empty();
+    match report.end_ns {
+        None => {
+            let title = escape::terminal(&report.setup.title);
+            let runs = Some(report.runs()).filter(|&runs| runs > 1).map(|n| format!(" ({n} runs)"));
+            writeln!(
+                out,
+                "\n Performance counter stats for {title}{}:\n",
+                runs.unwrap_or_default()
+            )?;
+        }
+        Some(end_ns) if has_table => writeln!(out, "\n# time {}", seconds(end_ns))?,
+        Some(_) if style.is_first => counters::write_interval_heading(out, report)?,
+        Some(_) => {}
+    }
+    if has_table {
+        table::write(out, report, style)?;
+        cpu_grid::write(out, report, style)?;
+    }
+    counters::write(out, report, style)?;
+    histogram::write(out, report)?;
+    let notes = notes::all(report, style.is_first);
+    if !notes.is_empty() && (has_table || report.end_ns.is_none()) {
+        writeln!(out)?;
+    }
+    notes.iter().try_for_each(|note| write_wrapped(out, note, style.columns))?;
+    if report.end_ns.is_none() {
+        write_times(out, report)?;
+    }
+    Ok(())
+}
+
+pub fn write_warnings(out: &mut impl Write, warnings: &[String]) -> io::Result<()> {
+    warnings.iter().try_for_each(|warning| writeln!(out, " Warning: {}", escape::lines(warning)))
+}
+
+/// `1.000412345`.
+pub fn seconds(nanoseconds: u64) -> String {
+    format!("{}.{:09}", nanoseconds / 1_000_000_000, nanoseconds % 1_000_000_000)
+}
+
+fn write_wrapped(out: &mut impl Write, text: &str, columns: usize) -> io::Result<()> {
+    let mut line = String::new();
+    for word in escape::terminal(text).split(' ') {
+        if !line.is_empty()
+            && crate::output::width(&line) + 1 + crate::output::width(word) > columns
+        {
+            writeln!(out, "{line}")?;
+            line = "  ".into();
+        }
+        line.extend([" ", word]);
+    }
+    writeln!(out, "{line}")
+}
+
+fn write_times(out: &mut impl Write, report: &Report) -> io::Result<()> {
+    let elapsed_ns = report.mean(report.snapshot.elapsed_ns);
+    match report.elapsed_spread() {
+        None => writeln!(out, "\n{:>18} seconds time elapsed", seconds(elapsed_ns))?,
+        Some(spread) => {
+            let mean = elapsed_ns as f64 / 1e9;
+            let (error, share) = (mean * spread, number::percent(spread));
+            writeln!(out, "\n{mean:18.6} +- {error:.6} seconds time elapsed  ( +- {share:>6} )")?;
+        }
+    }
+    if let Some([user, system]) = report.workload_ns {
+        writeln!(out, "\n{:>18} seconds user\n{:>18} seconds sys", seconds(user), seconds(system))?;
+    }
+    writeln!(out)
+}

@@ -1,0 +1,127 @@
+//! Reads the files of `perf stat record` into our model.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use perf_core::data::{Header, Item};
+use perf_core::sampling::{Record, Stat, StatConfig, StatRound};
+use perf_irq::{Backend, Context, Count, CountState, EventInfo, Row, Snapshot};
+
+use super::super::measurement::{Aggregation, Place};
+use super::super::{Measurement, Setup};
+use super::StoredRun;
+
+/// The value, the time enabled and the time running.
+type Reading = [u64; 3];
+/// By CPU, if the counter has one, and by event.
+type Readings = BTreeMap<(Option<u32>, usize), Reading>;
+
+#[derive(Default)]
+pub struct Collector {
+    cpus: Vec<i32>,
+    config: StatConfig,
+    /// Totals so far, by event, CPU index and thread index.
+    totals: BTreeMap<(usize, u32, u32), Reading>,
+    pending: Readings,
+    rounds: Vec<(StatRound, Readings)>,
+}
+
+impl Collector {
+    pub fn add(&mut self, item: &Item) {
+        match &item.record {
+            Record::CpuMap(cpus) => self.cpus.clone_from(cpus),
+            Record::StatConfig(config) => self.config = *config,
+            Record::Stat(stat) => self.add_stat(stat, item.header),
+            Record::StatRound(round) if !self.pending.is_empty() => {
+                self.rounds.push((*round, std::mem::take(&mut self.pending)));
+            }
+            _ => {}
+        }
+    }
+
+    fn add_stat(&mut self, stat: &Stat, header: &Header) {
+        let Some(event) = header.event_index(stat.id) else { return };
+        let cpus = header.events[event].cpus.as_ref().unwrap_or(&self.cpus);
+        let cpu = cpus.get(stat.cpu as usize).and_then(|&cpu| u32::try_from(cpu).ok());
+        // A task's counter is on no CPU, whichever CPUs its PMU serves.
+        let cpu = cpu.filter(|_| self.cpus != [-1]);
+        let now = [stat.value, stat.enabled, stat.running];
+        let before = self.totals.insert((event, stat.cpu, stat.thread), now).unwrap_or_default();
+        let sums = self.pending.entry((cpu, event)).or_default();
+        for (sum, (now, before)) in sums.iter_mut().zip(now.into_iter().zip(before)) {
+            *sum = sum.saturating_add(now.saturating_sub(before));
+        }
+    }
+
+    pub fn finish(self, header: &Header) -> StoredRun {
+        let readings = self.rounds.iter().flat_map(|(_, readings)| readings.keys());
+        let cpus: BTreeSet<u32> = readings.filter_map(|(cpu, _)| *cpu).collect();
+        let place = |&cpu: &u32| {
+            let position = header.topology.get(cpu as usize).map(|it| [it.socket, 0, it.core]);
+            Place { cpu, position }
+        };
+        let has_intervals = self.config.interval_ms > 0;
+        let setup = Setup {
+            title: format!("'{}'", header.cmdline.join(" ")),
+            // perf's versions agree on these numbers only.
+            aggregation: match self.config.aggregation {
+                0 if !cpus.is_empty() => Aggregation::Cpu,
+                2 if !cpus.is_empty() => Aggregation::Socket,
+                _ => Aggregation::Global,
+            },
+            places: cpus.iter().map(place).collect(),
+            interval_ns: has_intervals.then(|| self.config.interval_ms.saturating_mul(1_000_000)),
+            ..Setup::default()
+        };
+        let mut start_ns = 0;
+        let measurements = self.rounds.iter().map(|(round, readings)| {
+            let mut snapshot = self.snapshot(header, readings);
+            snapshot.elapsed_ns = round.time.saturating_sub(start_ns);
+            let end_ns = has_intervals.then_some(round.time);
+            start_ns = end_ns.unwrap_or(0);
+            Measurement { snapshot, end_ns, ..Measurement::default() }
+        });
+        StoredRun { setup, measurements: measurements.collect() }
+    }
+
+    fn snapshot(&self, header: &Header, readings: &Readings) -> Snapshot {
+        let cpus: BTreeSet<Option<u32>> = readings.keys().map(|(cpu, _)| *cpu).collect();
+        let rows = cpus.iter().map(|&cpu| {
+            let mut row = Row::default();
+            (row.context, row.cpu) = (Context::Unbound, cpu);
+            let events = 0..header.events.len();
+            row.events = events.map(|event| self.count(readings.get(&(cpu, event)))).collect();
+            row
+        });
+        let events = header.events.iter().map(|event| {
+            let mut info = EventInfo::default();
+            info.name.clone_from(&event.name);
+            info.scale = event.scale.filter(|&scale| scale != 1.0);
+            info.unit = event.unit.clone().filter(|unit| !unit.is_empty());
+            info
+        });
+        let mut snapshot = Snapshot::default();
+        snapshot.backend = Backend::Perf;
+        snapshot.cpus = cpus.iter().flatten().copied().collect();
+        (snapshot.rows, snapshot.events) = (rows.collect(), events.collect());
+        snapshot
+    }
+
+    fn count(&self, reading: Option<&Reading>) -> Count {
+        let mut count = Count::default();
+        match reading {
+            // perf writes nothing for an event that it could not open.
+            None => count.state = CountState::NotSupported,
+            Some(&[_, _, 0]) => count.state = CountState::NotCounted,
+            Some(&[value, enabled, running]) => {
+                let coverage = (running as f64 / enabled as f64).min(1.0);
+                let is_scaled = coverage < 1.0 && self.config.scale;
+                count.state = if is_scaled { CountState::Scaled } else { CountState::Counted };
+                count.value =
+                    Some(if is_scaled { (value as f64 / coverage).round() as u64 } else { value });
+                (count.raw, count.coverage, count.running_ns) =
+                    (Some(value), Some(coverage), Some(running));
+            }
+        }
+        count
+    }
+}

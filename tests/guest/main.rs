@@ -1,3 +1,62 @@
-//! End-to-end tests: guest.
+//! Tests that run inside the guests of `cargo xtask lab`, against the module in tests/module.
+//!
+//! They take CPUs offline and load modules, so they refuse to run anywhere else.
 
-fn main() {}
+/// Makes the tests that apply to this guest. A failure shows the last measurement.
+macro_rules! on {
+    ($($applies:expr => [$($function:ident),* $(,)?]),* $(,)?) => {{
+        let mut tests = Vec::new();
+        $(if $applies {
+            tests.extend(perf_irq_tests::tests![$($function),*]);
+        })*
+        tests.into_iter().map(|test| test.explain($crate::measure::last_run)).collect()
+    }};
+}
+
+mod around;
+mod changes;
+mod counters;
+mod counting;
+mod exactness;
+mod machine;
+mod measure;
+mod module;
+mod nesting;
+mod probe_cost;
+mod questions;
+#[allow(unsafe_code)]
+mod raw;
+mod rights;
+mod sampling;
+mod threads;
+
+use std::env;
+use std::process::ExitCode;
+
+use perf_irq_tests::run_tests;
+
+fn main() -> ExitCode {
+    let Some(guest) = machine::Guest::detect() else {
+        eprintln!("the guest tests run under `cargo xtask lab`");
+        return ExitCode::SUCCESS;
+    };
+    // Some tests need a helper process, and this is the only program of ours in the guest.
+    let arguments: Vec<_> = env::args().skip(1).collect();
+    match arguments.split_first() {
+        Some((helper, rest)) if helper == around::SPIN => around::spin(rest),
+        Some((helper, rest)) if helper == rights::AS_USER => rights::as_user(rest),
+        _ => run_tests([
+            counting::tests(guest),
+            threads::tests(guest),
+            nesting::tests(guest),
+            exactness::tests(guest),
+            probe_cost::tests(guest),
+            counters::tests(guest),
+            around::tests(guest),
+            questions::tests(guest),
+            sampling::tests(guest),
+            rights::tests(guest),
+            changes::tests(guest),
+        ]),
+    }
+}

@@ -68,14 +68,19 @@ static void spin_for(unsigned long microseconds)
 		spin(100);
 }
 
+static void note_thread(struct task_struct **task)
+{
+	if (in_task() && str_has_prefix(current->comm, "irq/"))
+		*task = current;
+}
+
 static irqreturn_t lab_handler(int irq, void *data)
 {
 	struct lab_action *action = data;
 	const struct lab_options *options = &action->options;
 	bool ours = lab_is_pending(action);
 
-	if (in_task() && (current->flags & PF_KTHREAD) && !strncmp(current->comm, "irq/", 4))
-		action->tasks[0] = current;
+	note_thread(&action->tasks[0]);
 	lab_mark(options->marks);
 	if (ours)
 		raise_other(options->nest);
@@ -109,7 +114,7 @@ static irqreturn_t lab_thread(int irq, void *data)
 	struct lab_action *action = data;
 	const struct lab_options *options = &action->options;
 
-	action->tasks[1] = current;
+	note_thread(&action->tasks[1]);
 	if (options->threaded == 2)
 		lab_acknowledge(action);
 	spin(options->thread / 2);

@@ -15,6 +15,7 @@
 struct lab_line {
 	unsigned int irq;
 	void __iomem *regs;	/* NULL on a soft line */
+	bool untraced;		/* a soft line whose threads run nested, past every tracepoint */
 	unsigned long status;	/* a soft line's stand-in for the status register */
 	unsigned long bits;	/* the status bits that actions own */
 };

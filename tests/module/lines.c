@@ -12,7 +12,7 @@
 #define EDU_ACKNOWLEDGE 0x64
 
 static struct lab_line pci_lines[LAB_PCI_LINES];
-static struct lab_line soft_lines[LAB_SOFT_LINES];
+static struct lab_line soft_lines[LAB_SOFT_LINES + 1];
 static unsigned int pci_count;
 
 void lab_raise(struct lab_action *action)
@@ -25,7 +25,10 @@ void lab_raise(struct lab_action *action)
 		readl(line->regs + EDU_STATUS);
 	} else {
 		set_bit(action->bit, &line->status);
-		generic_handle_irq_safe(line->irq);
+		if (line->untraced)
+			handle_nested_irq(line->irq);
+		else
+			generic_handle_irq_safe(line->irq);
 	}
 }
 
@@ -48,25 +51,35 @@ void lab_acknowledge(struct lab_action *action)
 		clear_bit(action->bit, &line->status);
 }
 
-/* Takes "pciN" or "softN". A soft line gets its number when first asked for. */
-struct lab_line *lab_line_get(const char *name)
+/* A soft line gets its number when first asked for. */
+static struct lab_line *soft_line(unsigned int index, bool untraced)
 {
-	unsigned int index;
+	struct lab_line *line = &soft_lines[index];
 	int irq;
 
-	if (sscanf(name, "pci%u", &index) == 1)
-		return index < pci_count ? &pci_lines[index] : NULL;
-	if (sscanf(name, "soft%u", &index) != 1 || index >= LAB_SOFT_LINES)
-		return NULL;
-	if (!soft_lines[index].irq) {
+	if (!line->irq) {
 		irq = irq_alloc_desc_from(1, NUMA_NO_NODE);
 		if (irq < 0)
 			return NULL;
 		irq_set_chip_and_handler(irq, &dummy_irq_chip, handle_simple_irq);
+		irq_set_nested_thread(irq, untraced);
 		irq_clear_status_flags(irq, IRQ_NOREQUEST);
-		soft_lines[index].irq = irq;
+		line->irq = irq;
+		line->untraced = untraced;
 	}
-	return &soft_lines[index];
+	return line;
+}
+
+/* Takes "pciN", "softN" or "untraced". */
+struct lab_line *lab_line_get(const char *name)
+{
+	unsigned int index;
+
+	if (sscanf(name, "pci%u", &index) == 1 && index < pci_count)
+		return &pci_lines[index];
+	if (sscanf(name, "soft%u", &index) == 1 && index < LAB_SOFT_LINES)
+		return soft_line(index, false);
+	return strcmp(name, "untraced") ? NULL : soft_line(LAB_SOFT_LINES, true);
 }
 
 static int edu_probe(struct pci_dev *device, const struct pci_device_id *id)
@@ -103,7 +116,7 @@ void lab_lines_exit(void)
 {
 	unsigned int i;
 
-	for (i = 0; i < LAB_SOFT_LINES; i++)
+	for (i = 0; i < ARRAY_SIZE(soft_lines); i++)
 		if (soft_lines[i].irq)
 			irq_free_desc(soft_lines[i].irq);
 	pci_unregister_driver(&edu_driver);

@@ -45,6 +45,20 @@ impl Test {
         Self { timeout, ..self }
     }
 
+    /// Adds what `details` returns to the message, if the test fails.
+    pub fn explain(self, details: fn() -> String) -> Self {
+        let body = self.body;
+        let explained = move || {
+            let result = body();
+            let details = details();
+            result.map_err(|error| match error.is::<Skip>() {
+                true => error,
+                false => anyhow::anyhow!("{error:#}\n{details}"),
+            })
+        };
+        Self { body: Box::new(explained), ..self }
+    }
+
     fn into_trial(self) -> Trial {
         let Self { name, timeout, body } = self;
         Trial::ignorable_test(name, move || {

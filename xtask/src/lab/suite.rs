@@ -51,7 +51,8 @@ impl Suite<'_> {
     }
 
     fn boot(&self, guest: &Guest, user_space: Initramfs) -> Result<Tally> {
-        let script = format!("guest-tests --color=never {}", quote(self.arguments));
+        let script =
+            format!("PERF_IRQ_BIN=/usr/local/bin/perf-irq guest-tests {}", quote(self.arguments));
         let (mut tally, start) = (Tally::default(), Instant::now());
         let boot = Boot { guest, user_space, script, share: None, timeout: TIMEOUT };
         let status = boot.run(|line| {

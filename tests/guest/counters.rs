@@ -1,0 +1,96 @@
+//! More events than counters.
+
+use perf_irq_tests::{Result, Rows, Test, ensure, perf_irq};
+
+use crate::machine::Guest;
+use crate::measure::{INSTRUCTIONS, Report, Row, close, figure, noted, stat};
+use crate::module::Lab;
+use crate::raw;
+
+/// The guest's PMU has these for any event, and one more for cycles.
+const GENERAL_COUNTERS: usize = 6;
+
+pub fn tests(guest: Guest) -> Vec<Test> {
+    on![
+        guest.arm64 => [nine_events_are_scaled_or_else_pinned, an_occupied_pmu_is_not_read_as_zero],
+        true => [sixteen_events_count_at_once],
+    ]
+}
+
+fn named(event: &str, count: usize, modifiers: &str) -> String {
+    (0..count).map(|n| format!(" -e {event}/name=e{n}/{modifiers}")).collect()
+}
+
+fn nine_events_are_scaled_or_else_pinned() -> Result {
+    const LENGTH: f64 = 20_003.0;
+    let lab = Lab::load()?;
+    let (action, bare) = (lab.add("pci0")?, lab.add("pci0 bare=1 work=20000")?);
+    let options = format!("--hardirq=lab1{}", named("instructions", 9, "k"));
+    let report = stat(&options, || action.fire(5000))?;
+    let row = report.of("hardirq", &bare)?;
+    let names: Vec<_> = (0..9).map(|n| format!("e{n}")).collect();
+    let in_state = |state: &str| {
+        names.iter().filter(|name| row["events"][name]["state"] == state).collect::<Vec<_>>()
+    };
+
+    let can_scale = raw::has_read_value_helper();
+    ensure!(can_scale || !Guest::this().old, "6.1 has the helper, so the probe for it is wrong");
+    if can_scale {
+        ensure!(in_state("scaled").len() == 9);
+        let mut worst = 0f64;
+        for name in &names {
+            close(name, row.per_call(name)?, LENGTH, 0.1)?;
+            close(
+                "coverage",
+                row["events"][name]["coverage"].as_f64().unwrap_or(0.0),
+                6.0 / 9.0,
+                0.25,
+            )?;
+            worst = worst.max((row.per_call(name)? / LENGTH - 1.0).abs());
+        }
+        figure(format!("scaled, off by {:.2}% at most", worst * 100.0));
+    } else {
+        figure("pinned".into());
+        ensure!(in_state("counted").len() == GENERAL_COUNTERS);
+        ensure!(in_state("not-counted").len() == 9 - GENERAL_COUNTERS);
+        ensure!(in_state("not-counted").iter().all(|name| row["events"][name]["value"].is_null()));
+        for name in in_state("counted") {
+            close(name, row.per_call(name)?, LENGTH, 0.01)?;
+        }
+    }
+    let text = noted(perf_irq("stat").words(&options).around(|| action.fire(2000))?).ok()?;
+    text.stderr_has(if can_scale { "%)" } else { "<not counted>" }).map(drop)
+}
+
+fn an_occupied_pmu_is_not_read_as_zero() -> Result {
+    let lab = Lab::load()?;
+    let action = lab.add("pci0 work=2000")?;
+    let options =
+        format!("--hardirq=lab0 -e {INSTRUCTIONS},cycles:k --metric half={INSTRUCTIONS}/2");
+    stat(format!("--unbound -a{}", named("instructions", GENERAL_COUNTERS, "D")), || {
+        let report = stat(&options, || action.fire(500))?;
+        let row = report.of("hardirq", &action)?;
+        ensure!(row.calls()? == 500);
+        ensure!(row["events"][INSTRUCTIONS]["state"] == "not-counted");
+        ensure!(row["events"][INSTRUCTIONS]["value"].is_null());
+        ensure!(row["metrics"].get("half").is_some_and(|half| half.is_null()));
+        // The cycle counter was left free.
+        ensure!(row.per_call("cycles:k")? >= 1900.0);
+        Ok(())
+    })
+    .map(drop)
+}
+
+fn sixteen_events_count_at_once() -> Result {
+    let lab = Lab::load()?;
+    let action = lab.add("pci0 marks=2 tasklet=100")?;
+    let events: String = (0..16).map(|n| format!(" -e irq_lab:lab_mark/name=e{n}/")).collect();
+    let report = stat(events, || action.fire(20))?;
+    let handler = report.of(if Guest::this().forced { "thread" } else { "hardirq" }, &action)?;
+    for row in [handler, report.row("softirq", "TASKLET")?] {
+        for n in 0..16 {
+            ensure!(row.count(&format!("e{n}"))? == 40);
+        }
+    }
+    Ok(())
+}

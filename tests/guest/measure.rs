@@ -1,0 +1,98 @@
+//! Runs perf-irq around a load, and picks its report apart.
+
+use std::sync::Mutex;
+
+use perf_irq_tests::{Cmd, Result, Rows, Run, bail, ensure, perf_irq};
+use serde_json::Value;
+
+use crate::module::Action;
+
+pub const INSTRUCTIONS: &str = "instructions:k";
+
+static LAST_RUN: Mutex<String> = Mutex::new(String::new());
+
+/// The last run that went through [`noted`], for a failure's message.
+pub fn last_run() -> String {
+    std::mem::take(&mut LAST_RUN.lock().expect("nothing panics while holding this"))
+}
+
+pub fn noted(run: Run) -> Run {
+    let shown: String = run.to_string().chars().take(4000).collect();
+    *LAST_RUN.lock().expect("nothing panics while holding this") = format!("last run: {shown}");
+    run
+}
+
+/// `perf-irq stat OPTIONS` around `load`.
+pub fn stat(options: impl AsRef<str>, load: impl FnOnce() -> Result) -> Result<Value> {
+    report(perf_irq("stat --format json").words(options.as_ref()), load)
+}
+
+pub fn report(command: Cmd, load: impl FnOnce() -> Result) -> Result<Value> {
+    noted(command.around(load)?.ok()?).json()
+}
+
+/// Prints a measured figure beside the test's name.
+pub fn figure(text: String) {
+    print!("({text}) ");
+}
+
+/// Fails unless `value` is within `share` of `truth`.
+pub fn close(what: &str, value: f64, truth: f64, share: f64) -> Result {
+    let percent = share * 100.0;
+    ensure!((value - truth).abs() <= truth * share, "{what} is {value}, not {truth} ± {percent}%");
+    Ok(())
+}
+
+pub trait Report {
+    /// The rows of one context of one action. There are several if they are split.
+    fn rows_of(&self, context: &str, action: &Action) -> Result<Vec<&Value>>;
+
+    /// The only such row.
+    fn of(&self, context: &str, action: &Action) -> Result<&Value> {
+        match self.rows_of(context, action)?[..] {
+            [row] => Ok(row),
+            ref rows => bail!("{} {context} rows for {}", rows.len(), action.name),
+        }
+    }
+
+    /// The sum of the `dropped` counters.
+    fn dropped(&self) -> Result<u64>;
+}
+
+impl Report for Value {
+    fn rows_of(&self, context: &str, action: &Action) -> Result<Vec<&Value>> {
+        let matches = |row: &&Value| {
+            row["context"] == context
+                && row["irq"] == action.irq
+                && row["action"] == action.index
+                && row["name"] == *action.name
+        };
+        Ok(self.rows()?.iter().filter(matches).collect())
+    }
+
+    fn dropped(&self) -> Result<u64> {
+        let Some(counters) = self["dropped"].as_object() else { bail!("no drop counters") };
+        counters.keys().map(|name| self.number(&["dropped", name])).sum()
+    }
+}
+
+pub trait Row {
+    fn calls(&self) -> Result<u64>;
+
+    /// An event's value.
+    fn count(&self, event: &str) -> Result<u64>;
+
+    fn per_call(&self, event: &str) -> Result<f64> {
+        Ok(self.count(event)? as f64 / self.calls()? as f64)
+    }
+}
+
+impl Row for Value {
+    fn calls(&self) -> Result<u64> {
+        self.number(&["calls"])
+    }
+
+    fn count(&self, event: &str) -> Result<u64> {
+        self.number(&["events", event, "value"])
+    }
+}

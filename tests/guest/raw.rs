@@ -1,0 +1,92 @@
+//! The little that the tests do below the product's level: a known loop, and BPF of their own.
+
+use std::arch::asm;
+use std::ffi::CStr;
+use std::os::fd::{AsFd, FromRawFd, OwnedFd};
+use std::{fs, io};
+
+use perf_core::{Attr, Counter, OpenOptions};
+use perf_irq_tests::{Context, Result};
+
+/// Runs `instructions` instructions, which must be even, and a constant few more.
+#[inline(never)]
+pub fn spin(instructions: u64) {
+    let turns = instructions / 2 + 1;
+    // SAFETY: the loop touches only its own register and the flags.
+    unsafe {
+        #[cfg(target_arch = "aarch64")]
+        asm!("2: subs {0}, {0}, #1", "b.ne 2b", inout(reg) turns => _, options(nomem, nostack));
+        #[cfg(target_arch = "x86_64")]
+        asm!("2: dec {0}", "jnz 2b", inout(reg) turns => _, options(nomem, nostack));
+    }
+}
+
+/// Gives the calling thread a real-time priority above that of interrupt threads.
+pub fn outrank_interrupt_threads() -> io::Result<()> {
+    let priority = libc::sched_param { sched_priority: 90 };
+    // SAFETY: the parameter outlives the call.
+    let result = unsafe { libc::sched_setscheduler(0, libc::SCHED_FIFO, &priority) };
+    if result == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+}
+
+const KPROBE: u32 = 2;
+const RAW_TRACEPOINT: u32 = 17;
+const RETURN_ZERO: [u64; 2] = [0xb7, 0x95];
+
+const fn call(helper: u64) -> u64 {
+    helper << 32 | 0x85
+}
+
+/// The start of `union bpf_attr`, as BPF_PROG_LOAD reads it.
+#[repr(C)]
+struct Load {
+    kind: u32,
+    length: u32,
+    code: u64,
+    license: u64,
+    log_level: u32,
+    log_size: u32,
+    log: u64,
+}
+
+/// Returns the program, or the verifier's log.
+fn load(kind: u32, code: &[u64]) -> std::result::Result<OwnedFd, String> {
+    const BPF_PROG_LOAD: libc::c_long = 5;
+    let mut log = vec![0u8; 1 << 20];
+    let request = Load {
+        kind,
+        length: code.len() as u32,
+        code: code.as_ptr() as u64,
+        license: c"Dual MIT/GPL".as_ptr() as u64,
+        log_level: 1,
+        log_size: log.len() as u32,
+        log: log.as_mut_ptr() as u64,
+    };
+    // SAFETY: every pointer in the request is valid for its stated length during the call.
+    let fd = unsafe { libc::syscall(libc::SYS_bpf, BPF_PROG_LOAD, &request, size_of::<Load>()) };
+    if fd < 0 {
+        return Err(CStr::from_bytes_until_nul(&log).unwrap_or_default().to_string_lossy().into());
+    }
+    // SAFETY: the kernel just gave us this descriptor.
+    Ok(unsafe { OwnedFd::from_raw_fd(fd as i32) })
+}
+
+/// Whether BPF programs can learn a counter's running time on this kernel.
+pub fn has_read_value_helper() -> bool {
+    // The call lacks its arguments, which the verifier notices only if it knows the helper.
+    let code = [call(55), RETURN_ZERO[0], RETURN_ZERO[1]];
+    load(RAW_TRACEPOINT, &code).is_err_and(|log| log.contains("R1 type=ctx") || log.contains("R2"))
+}
+
+/// Attaches a slow BPF program to a kernel function, as another tool might, until it is dropped.
+pub fn slow_kprobe(function: &CStr) -> Result<Counter> {
+    const KTIME_GET_NS: u64 = 5;
+    let code: Vec<_> = [call(KTIME_GET_NS); 200].into_iter().chain(RETURN_ZERO).collect();
+    let program = load(KPROBE, &code).map_err(io::Error::other).context("can't load the kprobe")?;
+    let kind = fs::read_to_string("/sys/bus/event_source/devices/kprobe/type")?.trim().parse()?;
+    let mut attr = Attr::new(kind, 0);
+    attr.config1 = function.as_ptr() as u64;
+    let kprobe = OpenOptions::cpu(0).open_attr(&attr)?;
+    kprobe.set_bpf(program.as_fd())?;
+    Ok(kprobe)
+}

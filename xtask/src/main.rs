@@ -1,8 +1,11 @@
 //! Development tasks: `cargo xtask --help`.
 
+mod api;
 mod bench;
 mod build_ebpf;
 mod cache;
+mod check_install;
+mod dist;
 mod lab;
 mod run;
 mod rust_src;
@@ -28,6 +31,12 @@ enum Task {
     BuildEbpf(build_ebpf::Args),
     /// Measure what perf-irq costs
     Bench(bench::Args),
+    /// Check that the libraries' public API has not changed
+    Api(api::Args),
+    /// Make a tarball and a .deb
+    Dist(dist::Args),
+    /// Install from git and from packaged crates, outside the checkout, and run the results
+    CheckInstall(check_install::Args),
 }
 
 fn main() -> ExitCode {
@@ -37,6 +46,9 @@ fn main() -> ExitCode {
         Task::Lab(args) => lab::run(args),
         Task::BuildEbpf(args) => build_ebpf::run(args),
         Task::Bench(args) => bench::run(args),
+        Task::Api(args) => api::run(args),
+        Task::Dist(args) => dist::run(args),
+        Task::CheckInstall(args) => check_install::run(args),
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,

@@ -97,8 +97,14 @@ pub struct Executable {
 
 /// Runs `cargo build` or `cargo test --no-run`, and returns the programs that it made.
 pub fn build(cargo: &mut Command) -> Result<Vec<Executable>> {
-    let messages =
-        cargo.arg("--message-format=json-render-diagnostics").stderr(Stdio::inherit()).read()?;
+    executables(cargo.arg(JSON_MESSAGES))
+}
+
+pub const JSON_MESSAGES: &str = "--message-format=json-render-diagnostics";
+
+/// The same, for a command that has [`JSON_MESSAGES`] already.
+pub fn executables(cargo: &mut Command) -> Result<Vec<Executable>> {
+    let messages = cargo.stderr(Stdio::inherit()).read()?;
     let executable = |line: &str| {
         let message: Value = serde_json::from_str(line).ok()?;
         Some(Executable {

@@ -74,6 +74,7 @@ fn build(arch: Arch, with_tests: bool) -> Result<Vec<shell::Executable>> {
     cargo.current_dir(&source).args(["build", "--config", "xtask/src/lab/cargo.toml"]);
     let target_dir = dir.join(target.split('-').next().unwrap_or(target));
     cargo.args(["--target", target, "--target-dir"]).arg(target_dir).args(["--bin", "perf-irq"]);
+    cargo.env("CARGO_INCREMENTAL", "1");
     if with_tests {
         cargo.args(["--test", "guest"]);
     }

@@ -53,6 +53,6 @@ pub trait Machine: Configured {
     fn take_wake_time(self, task: u64) -> u64;
     /// Saves a task's state; false if there is no room.
     fn park(self, task: u64, state: &TaskState) -> bool;
-    /// Restores what `park` saved; false if there is nothing.
-    fn unpark(self, task: u64, state: &TaskState) -> bool;
+    /// Restores what `park` saved, if anything.
+    fn unpark(self, task: u64, state: &TaskState);
 }

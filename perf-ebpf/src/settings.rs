@@ -7,8 +7,18 @@
 /// The upper half of an immediate that stands for a setting.
 pub const MARKER: u32 = 0x5e77_1465;
 
+/// The programs that run for each interrupt are compiled once for each tier, with the settings of
+/// higher tiers fixed at 0. What the verifier leaves of unused code is slower than what the
+/// compiler leaves, and much slower to load.
+pub mod tier {
+    /// Calls and time.
+    pub const TIME: u8 = 0;
+    pub const EVENTS: u8 = 1;
+    pub const FULL: u8 = 2;
+}
+
 macro_rules! settings {
-    ($($(#[$doc:meta])* $name:ident,)*) => {
+    ($($(#[$doc:meta])* $name:ident: $tier:ident,)*) => {
         #[derive(Clone, Copy, Debug, Default)]
         pub struct Settings {
             $($(#[$doc])* pub $name: u64,)*
@@ -16,12 +26,17 @@ macro_rules! settings {
 
         /// Read access to the settings.
         pub trait Configured: Copy {
+            const TIER: u8;
+
             /// Where the settings are, unless they are in the instructions.
             #[cfg(not(target_arch = "bpf"))]
             fn settings(self) -> Settings;
 
             $($(#[$doc])* #[inline(always)]
             fn $name(self) -> u64 {
+                if !matches!(Self::TIER, tier::$tier..) {
+                    return 0;
+                }
                 #[cfg(not(target_arch = "bpf"))]
                 return self.settings().$name;
                 #[cfg(target_arch = "bpf")]
@@ -42,8 +57,12 @@ macro_rules! settings {
                 })*
                 None
             }
-        }
 
+            /// The lowest tier that has all of these settings.
+            pub fn tier(&self) -> u8 {
+                [$((self.$name, tier::$tier),)*].into_iter().filter(|(value, _)| *value != 0).fold(tier::TIME, |highest, (_, tier)| highest.max(tier))
+            }
+        }
     };
 }
 
@@ -60,78 +79,78 @@ fn immediate<const MARKED: u64>() -> u64 {
 
 settings! {
     /// How many events are counted.
-    events,
+    events: EVENTS,
     /// How many of them, from the first, are read with their enabled and running times.
-    timed_events,
+    timed_events: EVENTS,
     /// `events + 2 * timed_events`.
-    slots,
+    slots: EVENTS,
     /// Bit `n`: softirq `n` is selected.
-    softirqs,
+    softirqs: TIME,
     /// Bit `n`: softirq `n` is selected, or can matter to something that is.
-    tracked_softirqs,
+    tracked_softirqs: TIME,
     /// Bit `n % 64`: system vector `n` is selected, or can be a cause.
-    vectors,
+    vectors: TIME,
     /// Some line's handlers must be told apart.
-    handlers,
+    handlers: TIME,
     /// Threaded handlers are selected, or can be causes.
-    threads,
+    threads: TIME,
     /// Softirqs can be preempted (`PREEMPT_RT`).
-    preemptible_softirqs,
+    preemptible_softirqs: FULL,
     /// Contexts are tracked for a sampler and not measured.
-    sampling,
+    sampling: FULL,
     /// Any of the four `by_` settings is on.
-    split,
-    by_victim,
-    by_cgroup,
-    by_cause,
-    by_function,
-    latency,
+    split: FULL,
+    by_victim: FULL,
+    by_cgroup: FULL,
+    by_cause: FULL,
+    by_function: FULL,
+    latency: FULL,
     /// One more than the event whose per-call distribution is kept; 0 for none.
-    histogram_event,
+    histogram_event: FULL,
     /// Single calls go to the trace buffer.
-    trace,
+    trace: FULL,
     /// Only interrupts that hit a watched process, thread or cgroup count.
-    watch,
-    watch_processes,
-    watch_threads,
+    watch: FULL,
+    watch_processes: FULL,
+    watch_threads: FULL,
     /// How many cgroups are watched.
-    watch_cgroups,
+    watch_cgroups: FULL,
     /// The device and inode of our pid namespace; 0 in the initial one.
-    pid_namespace_device,
-    pid_namespace_inode,
+    pid_namespace_device: TIME,
+    pid_namespace_inode: TIME,
     /// The contexts, as [`Key::context`](crate::layout::Key), in which each kind of IPI arrives.
-    reschedule_ipi,
-    call_ipi,
-    single_call_ipi,
-    work_ipi,
+    reschedule_ipi: TIME,
+    call_ipi: TIME,
+    single_call_ipi: TIME,
+    work_ipi: TIME,
     /// Losses are logged.
-    diagnostics,
+    diagnostics: FULL,
     /// The entry of the CPU table that calibration uses.
-    calibration_state,
+    calibration_state: TIME,
     /// The sampler fires from a maskable interrupt, so any hardirq frame is its own.
-    sample_from_timer,
+    sample_from_timer: FULL,
     /// Samples outside all contexts are kept, and the rest dropped.
-    sample_outside,
+    sample_outside: FULL,
     /// How many group members are read at each sample.
-    sample_members,
+    sample_members: FULL,
     /// How much of a `struct irqaction` holds the members below.
-    action_size,
-    action_handler,
-    action_dev_id,
-    action_next,
-    action_thread_fn,
-    action_thread,
-    action_irq,
-    action_thread_flags,
-    action_name,
-    kthread_data,
-    task_comm,
-    task_state,
-    task_pid,
-    task_tgid,
-    task_group_leader,
-    task_kthread,
-    task_works,
+    action_size: TIME,
+    action_handler: TIME,
+    action_dev_id: TIME,
+    action_next: TIME,
+    action_thread_fn: TIME,
+    action_thread: TIME,
+    action_irq: TIME,
+    action_thread_flags: TIME,
+    action_name: TIME,
+    kthread_data: TIME,
+    task_comm: TIME,
+    task_state: TIME,
+    task_pid: TIME,
+    task_tgid: TIME,
+    task_group_leader: TIME,
+    task_kthread: TIME,
+    task_works: TIME,
     /// Where a task that is switched out keeps its stack pointer; 0 if unknown.
-    task_stack_pointer,
+    task_stack_pointer: TIME,
 }

@@ -9,29 +9,43 @@ use crate::layout::{Cpu, HardFrame, Kind, Layer, Loss, MAX_DEPTH, NO_ROW, mode};
 /// A handler is about to be called. `wanted` is false if nothing on its line can be selected.
 #[inline(always)]
 pub fn enter_handler<M: Machine>(m: M, cpu: &Cpu, irq: u32, action: u64, wanted: bool) {
-    enter(m, cpu, action, wanted, |frame| {
-        let key = &cpu.hard_pool.key;
-        key.begin(m, Kind::Hardirq.context(irq));
-        let next = m.describe_action(cpu, action, key).next;
-        // The kernel calls a line's actions in the order of its list.
-        let index = if frame.next_action.get() == action { frame.index.get() + 1 } else { 0 };
-        frame.index.set(index);
-        frame.next_action.set(next);
-        key.index.set(index);
-        cause::read_mailbox(m, cpu, key);
-        let print = Fingerprint::of(key.context.get()).and(index).and_action(key);
-        rows::find(m, cpu, Layer::Hard, print)
-    });
+    enter(
+        m,
+        cpu,
+        action,
+        wanted,
+        #[inline(always)]
+        |frame| {
+            let key = &cpu.hard_pool.key;
+            key.begin(m, Kind::Hardirq.context(irq));
+            let next = m.describe_action(cpu, action, key).next;
+            // The kernel calls a line's actions in the order of its list.
+            let index = if frame.next_action.get() == action { frame.index.get() + 1 } else { 0 };
+            frame.index.set(index);
+            frame.next_action.set(next);
+            key.index.set(index);
+            cause::read_mailbox(m, cpu, key);
+            let print = Fingerprint::of(key.context.get()).and(index).and_action(key);
+            rows::find(m, cpu, Layer::Hard, print)
+        },
+    );
 }
 
 #[inline(always)]
 pub fn enter_vector<M: Machine>(m: M, cpu: &Cpu, vector: u32, wanted: bool) {
-    enter(m, cpu, vector.into(), wanted, |_| {
-        let key = &cpu.hard_pool.key;
-        key.begin(m, Kind::Vector.context(vector));
-        cause::read_mailbox(m, cpu, key);
-        rows::find(m, cpu, Layer::Hard, Fingerprint::of(key.context.get()))
-    });
+    enter(
+        m,
+        cpu,
+        vector.into(),
+        wanted,
+        #[inline(always)]
+        |_| {
+            let key = &cpu.hard_pool.key;
+            key.begin(m, Kind::Vector.context(vector));
+            cause::read_mailbox(m, cpu, key);
+            rows::find(m, cpu, Layer::Hard, Fingerprint::of(key.context.get()))
+        },
+    );
 }
 
 #[inline(always)]
@@ -50,7 +64,7 @@ fn enter<M: Machine>(
     }
     if depth >= MAX_DEPTH {
         // Frames whose exits we missed would else block the stack for good.
-        lose(m, cpu, Layer::Hard, Loss::TableFull, token);
+        lose(m, cpu, Layer::Hard, Loss::TableFull, 0);
         depth = 0;
     }
     let Some(frame) = cpu.hard.get(depth) else { return };
@@ -118,7 +132,7 @@ fn unwind_to<M: Machine>(m: M, cpu: &Cpu, token: u64) -> bool {
         let depth = below as u64 + 1;
         if depth < cpu.hard_depth.get() && frame.token.get() == token {
             cpu.hard_depth.set(depth);
-            lose(m, cpu, Layer::Hard, Loss::Unpaired, token);
+            lose(m, cpu, Layer::Hard, Loss::Unpaired, 0);
             return true;
         }
     }

@@ -24,15 +24,13 @@ pub mod task;
 use crate::Machine;
 use crate::layout::{Cpu, Layer, Loss};
 
-/// A log record wakes its reader, and that interrupt may be lost in the same way: stop early.
-const LOGGED_LOSSES: u64 = 8;
-
-/// Counts a loss in `context`.
+/// Counts a loss in `context`, which is 0 if unknown.
 #[inline(always)]
 pub fn lose<M: Machine>(m: M, cpu: &Cpu, layer: Layer, loss: Loss, context: u64) {
-    let counter = &cpu.lost[layer as usize][loss as usize];
-    counter.add(1);
-    if counter.get() <= LOGGED_LOSSES {
+    cpu.lost[layer as usize][loss as usize].add(1);
+    let budget = &cpu.log_budget[layer as usize];
+    if m.diagnostics() != 0 && budget.is_set() {
+        budget.sub(1);
         m.log(loss, context);
     }
 }

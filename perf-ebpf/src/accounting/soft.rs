@@ -51,12 +51,20 @@ pub fn exit<M: Machine>(m: M, cpu: &Cpu, softirq: u32) {
     let frame = &cpu.task.soft;
     if frame.open.get() != u64::from(softirq) + 1 {
         lose(m, cpu, Layer::Soft, Loss::Unpaired, Kind::Softirq.context(softirq));
-    } else if m.sampling() == 0
-        && frame.mode.get() != mode::TRACKED
-        && let Some(end) = measure(m, cpu, &frame.start)
-        && frame.mode.get() == mode::COUNTED
-    {
-        count(m, cpu, 0, &frame.beginning, end);
+    } else if m.sampling() == 0 && frame.mode.get() != mode::TRACKED {
+        alone(
+            m,
+            cpu,
+            0,
+            #[inline(always)]
+            || {
+                if let Some(end) = measure(m, cpu, &frame.start)
+                    && frame.mode.get() == mode::COUNTED
+                {
+                    count(m, cpu, 0, &frame.beginning, end);
+                }
+            },
+        );
     }
     frame.open.set(0);
 }
@@ -77,16 +85,41 @@ pub fn enter_tasklet<M: Machine>(m: M, cpu: &Cpu) {
 #[inline(always)]
 pub fn exit_tasklet<M: Machine>(m: M, cpu: &Cpu, function: u64) {
     let frame = &cpu.task.soft;
-    if frame.open.is_set()
-        && frame.in_tasklet.is_set()
-        && let Some(end) = measure(m, cpu, &frame.tasklet_start)
-    {
-        // Moving the run's start takes the tasklet out of it.
-        frame.start.absorb(m, &frame.end);
-        frame.start.doubt(m, &frame.end);
-        count(m, cpu, function, &frame.tasklet_beginning, end);
+    if frame.open.is_set() && frame.in_tasklet.is_set() {
+        alone(
+            m,
+            cpu,
+            1,
+            #[inline(always)]
+            || {
+                if let Some(end) = measure(m, cpu, &frame.tasklet_start) {
+                    // Moving the run's start takes the tasklet out of it.
+                    frame.start.absorb(m, &frame.end);
+                    frame.start.doubt(m, &frame.end);
+                    count(m, cpu, function, &frame.tasklet_beginning, end);
+                }
+            },
+        );
     }
     frame.in_tasklet.set(0);
+}
+
+/// The two exit programs share their totals and their pool, and one can be preempted half-way.
+/// The other then gives its call up. The kernel already keeps each from overtaking itself.
+#[inline(always)]
+fn alone<M: Machine>(m: M, cpu: &Cpu, program: usize, write: impl FnOnce()) {
+    let can_meet = m.preemptible_softirqs() & m.by_function() != 0;
+    if can_meet {
+        cpu.soft_writers[program].set(1);
+    }
+    if can_meet && cpu.soft_writers[1 - program].is_set() {
+        lose(m, cpu, Layer::Soft, Loss::Interrupted, context(cpu));
+    } else {
+        write();
+    }
+    if can_meet {
+        cpu.soft_writers[program].set(0);
+    }
 }
 
 /// Takes a reading that no interrupt and no task switch fell into, and returns the clock.

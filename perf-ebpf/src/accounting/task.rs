@@ -23,18 +23,22 @@ pub fn switch<M: Machine>(m: M, cpu: &Cpu, switch: Switch) {
     if cpu.task.call.action.is_set() || in_softirq(m, cpu) {
         switch_out(m, cpu, switch.prev, switch.preempted, switch.stack_mark);
     }
+    let mut thread = None;
     if m.threads() != 0 {
         gauge_stack(m, cpu, switch);
-        if let Some(thread) = m.as_irq_thread(switch.next) {
-            resume(m, cpu, switch.next);
-            enter_thread(m, cpu, switch.next, thread.action, thread.has_work);
-            return;
-        }
+        thread = m.as_irq_thread(switch.next);
     }
-    if m.preemptible_softirqs() != 0 && cpu.parked_softirqs.is_set() {
-        resume(m, cpu, switch.next);
+    if let Some(thread) = thread {
+        m.unpark(switch.next, &cpu.task);
+        enter_thread(m, cpu, switch.next, thread.action, thread.has_work);
+    } else if m.preemptible_softirqs() != 0 && cpu.parked_softirqs.is_set() {
+        m.unpark(switch.next, &cpu.task);
         // An interrupt thread's address can have passed to another task.
         cpu.task.call.action.set(0);
+    }
+    // Last, so that a softirq's time lies within its thread's.
+    if in_softirq(m, cpu) {
+        resume_softirq(m, cpu);
     }
 }
 
@@ -69,9 +73,9 @@ fn switch_out<M: Machine>(m: M, cpu: &Cpu, task: u64, preempted: bool, stack_mar
     }
     if state.call.action.is_set() || in_softirq(m, cpu) {
         if dying {
-            lose(m, cpu, Layer::Hard, Loss::Unpaired, task);
+            lose(m, cpu, Layer::Hard, Loss::Unpaired, 0);
         } else if !m.park(task, state) {
-            lose(m, cpu, Layer::Hard, Loss::TableFull, task);
+            lose(m, cpu, Layer::Hard, Loss::TableFull, 0);
         } else if in_softirq(m, cpu) {
             cpu.parked_softirqs.add(1);
         }
@@ -157,17 +161,16 @@ fn end_call<M: Machine>(m: M, cpu: &Cpu, end: u64) {
     call.action.set(0);
 }
 
-/// Brings back what the task had open, and lets its softirq go on.
 #[inline(never)]
-fn resume<M: Machine>(m: M, cpu: &Cpu, task: u64) {
-    if m.unpark(task, &cpu.task) && in_softirq(m, cpu) {
-        cpu.parked_softirqs.sub(1);
-        // A softirq program that was preempted in the middle of a reading must take it again.
-        cpu.hard_total.nested.sub(1);
-        read(m, cpu, &cpu.hard_end);
-        cpu.task.soft.away.add(m, &cpu.hard_end);
-        cpu.task.soft.start.doubt(m, &cpu.hard_end);
-    }
+fn resume_softirq<M: Machine>(m: M, cpu: &Cpu) {
+    cpu.parked_softirqs.sub(1);
+    // A softirq program that was preempted in the middle of a reading must take it again.
+    // That is no nested pair, though, for the thread whose slice has just begun.
+    cpu.hard_total.nested.sub(1);
+    cpu.task.call.start.nested.add(1);
+    read(m, cpu, &cpu.hard_end);
+    cpu.task.soft.away.add(m, &cpu.hard_end);
+    cpu.task.soft.start.doubt(m, &cpu.hard_end);
 }
 
 #[inline(never)]

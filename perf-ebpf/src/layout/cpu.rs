@@ -173,12 +173,16 @@ pub struct Cpu {
     pub hard_end: Reading,
     pub hard_pool: Pool,
     pub soft_pool: Pool,
+    /// Whether the exit program of softirqs, and that of tasklets, is writing.
+    pub soft_writers: [Word; 2],
     /// Softirq frames of this CPU whose tasks are switched out.
     pub parked_softirqs: Word,
     pub gauge: StackGauge,
     pub raises: [Raises; SOFTIRQS],
     pub mailboxes: [Mailbox; 3],
     pub lost: [[Word; LOSSES]; LAYERS],
+    /// How many more losses are logged. A record wakes its reader, and that interrupt can be lost too.
+    pub log_budget: [Word; LAYERS],
     /// A copy of the `struct irqaction` being identified.
     pub action: [Word; 24],
     /// The group members' counts at the last sample.

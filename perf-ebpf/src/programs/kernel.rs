@@ -14,7 +14,7 @@ use perf_ebpf::layout::{
     CallRecord, Cpu, Distribution, Extra, IndexEntry, Key, Loss, Process, Reading, Row, SampleMark,
     TaskState, watched,
 };
-use perf_ebpf::settings::Configured;
+use perf_ebpf::settings::{Configured, tier};
 use perf_ebpf::{Action, Machine, ThreadWakeup, Word};
 
 use crate::maps;
@@ -22,9 +22,13 @@ use crate::maps;
 const IRQTF_RUNTHREAD: u64 = 1;
 
 #[derive(Clone, Copy)]
-pub struct Kernel;
+pub struct Kernel<const TIER: u8>;
 
-impl Configured for Kernel {}
+impl<const TIER: u8> Configured for Kernel<TIER> {
+    const TIER: u8 = TIER;
+}
+
+pub const FULL: Kernel<{ tier::FULL }> = Kernel;
 
 fn raw<T>(value: &T) -> *mut c_void {
     ptr::from_ref(value).cast_mut().cast()
@@ -58,7 +62,7 @@ fn element<T>(map: &aya_ebpf::maps::Array<T>, index: u64) -> Option<&'static T> 
     map.get_ptr(index as u32).map(|element| unsafe { &*element })
 }
 
-impl Kernel {
+impl<const TIER: u8> Kernel<TIER> {
     #[inline(always)]
     pub fn cpu_number(self) -> u32 {
         // SAFETY: the helper takes no argument.
@@ -143,7 +147,7 @@ impl Kernel {
     }
 }
 
-impl Machine for Kernel {
+impl<const TIER: u8> Machine for Kernel<TIER> {
     #[inline(always)]
     fn clock(self) -> u64 {
         // SAFETY: the helper takes no argument.
@@ -212,9 +216,7 @@ impl Machine for Kernel {
 
     #[inline(always)]
     fn log(self, loss: Loss, context: u64) {
-        if self.diagnostics() != 0 {
-            log_loss(loss as u64, context);
-        }
+        log_loss(loss as u64, context);
     }
 
     #[inline(always)]
@@ -322,17 +324,16 @@ impl Machine for Kernel {
     }
 
     #[inline(always)]
-    fn unpark(self, task: u64, state: &TaskState) -> bool {
-        let Some(saved) = maps::PARKED.get_ptr(task) else { return false };
+    fn unpark(self, task: u64, state: &TaskState) {
+        let Some(saved) = maps::PARKED.get_ptr(task) else { return };
         fill(state, size_of::<TaskState>() as u64, saved as u64);
         let _ = maps::PARKED.remove(task);
-        true
     }
 }
 
 #[inline(never)]
 fn describe_current(process: &Process) {
-    let m = Kernel;
+    let m = FULL;
     let ids = m.ids();
     process.pid.set(ids >> 32);
     if m.pid_namespace_inode() != 0 && ids != 0 {
@@ -345,7 +346,7 @@ fn describe_current(process: &Process) {
 
 #[inline(never)]
 fn current_is_watched() -> u64 {
-    let m = Kernel;
+    let m = FULL;
     let under = |cgroup: u64| {
         // SAFETY: the map is a cgroup array.
         unsafe { helpers::bpf_current_task_under_cgroup(raw(&maps::CGROUPS), cgroup as u32) == 1 }
@@ -355,14 +356,9 @@ fn current_is_watched() -> u64 {
 
 #[inline(never)]
 fn log_loss(loss: u64, context: u64) {
-    let cpu = Kernel.cpu_number();
-    match loss {
-        _ if loss == Loss::Unpaired as u64 => debug!((), "CPU {}: no pair for {:x}", cpu, context),
-        _ if loss == Loss::Interrupted as u64 => {
-            debug!((), "CPU {}: no quiet reading in {:x}", cpu, context)
-        }
-        _ => debug!((), "CPU {}: no room for {:x}", cpu, context),
-    }
+    // Each use of the macro is some 400 instructions, so there is one, and user space has the legend.
+    let (cpu, kind, number) = (FULL.cpu_number(), context >> 32, context as u32);
+    debug!((), "CPU {}: loss {} in context {}:{}", cpu, loss, kind, number);
 }
 
 #[unsafe(link_section = "license")]

@@ -1,1 +1,10 @@
-pub fn step() {}
+//! A simulated CPU that runs the real accounting, and can interrupt it before any memory access.
+//!
+//! The simulation knows who owns each moment, so it knows what every row must hold.
+
+mod machine;
+mod script;
+mod tests;
+mod world;
+
+pub use world::step;

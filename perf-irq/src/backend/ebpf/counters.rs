@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::os::fd::AsFd;
 
+use perf_core::internal::{check_group, spin_check};
 use perf_core::{Counter, CpuSet, Event, EventClass, EventList, OpenErrorKind, OpenOptions, Root};
 use perf_ebpf::layout::MAX_EVENTS;
 use perf_ebpf::settings::Settings;
@@ -35,6 +36,7 @@ pub(super) fn check(events: &EventList) -> Result<(), Error> {
             "at most {MAX_EVENTS} events can be counted in interrupt contexts, not {count}: split them over several runs"
         )));
     }
+    events.groups().iter().filter(|group| !group.is_weak()).try_for_each(check_group)?;
     for event in events.events() {
         let reason = if event.class() == EventClass::PackageWide || event.is_per_package() {
             "it counts for a whole package, so its change during a handler is not that handler's doing"
@@ -63,6 +65,7 @@ impl Counters {
             open: BTreeMap::new(),
             warnings: Vec::new(),
         };
+        let weak_pmu = has_hardware(events.events()).then(spin_check).flatten();
         for cpu in cpus.intersection(&CpuSet::online(&Root::host())?).iter() {
             counters.open_on(cpu)?;
         }
@@ -72,7 +75,7 @@ impl Counters {
             (0..multiplexed.len()).filter(is_live).partition(|place| multiplexed[*place]);
         counters.timed = timed.len();
         counters.order = [timed, plain].concat();
-        counters.warnings = counters.gaps();
+        counters.warnings = weak_pmu.into_iter().chain(counters.gaps()).collect();
         Ok(counters)
     }
 
@@ -91,14 +94,21 @@ impl Counters {
     fn open_on(&mut self, cpu: u32) -> Result<bool, Error> {
         let mut all = Vec::new();
         for group in self.events.groups() {
-            let Some(opened) = self.open_group(cpu, group.events())? else { return Ok(false) };
-            all.extend(opened);
+            // A weak group that does not open whole is counted event by event.
+            let (events, pinned) = (group.events(), self.pins(group.events()));
+            let open = |size| -> Result<Option<Vec<_>>, Error> {
+                events.chunks(size).map(|part| Self::open_group(cpu, part, pinned)).collect()
+            };
+            let parts = open(events.len())
+                .or_else(|error| if group.is_weak() { open(1) } else { Err(error) });
+            let Some(parts) = parts? else { return Ok(false) };
+            all.extend(parts.into_iter().flatten());
         }
         self.open.insert(cpu, all);
         Ok(true)
     }
 
-    fn open_group(&self, cpu: u32, events: &[Event]) -> Result<Option<Vec<Opened>>, Error> {
+    fn open_group(cpu: u32, events: &[Event], pinned: bool) -> Result<Option<Vec<Opened>>, Error> {
         let mut opened: Vec<Opened> = Vec::new();
         for event in events {
             if event.tool().is_some() || event.attr_on(cpu).is_none() {
@@ -106,8 +116,7 @@ impl Counters {
                 continue;
             }
             let leader = opened.iter().flatten().next();
-            let options =
-                OpenOptions::cpu(cpu).leader(leader).pinned(leader.is_none() && self.pins(events));
+            let options = OpenOptions::cpu(cpu).leader(leader).pinned(leader.is_none() && pinned);
             opened.push(match options.open(event) {
                 Ok(counter) => Ok(counter),
                 Err(error) if error.kind() == OpenErrorKind::NotSupported => {
@@ -119,7 +128,7 @@ impl Counters {
         }
         if let Some(leader) = opened.iter().flatten().next() {
             leader.enable()?;
-            if self.pins(events) && leader.read()?.is_none() {
+            if pinned && leader.read()?.is_none() {
                 opened
                     .iter_mut()
                     .filter(|one| one.is_ok())
@@ -270,6 +279,6 @@ impl Drop for Counters {
     }
 }
 
-fn has_hardware(events: &[Event]) -> bool {
-    events.iter().any(|event| event.class() == EventClass::Hardware)
+fn has_hardware<'a>(events: impl IntoIterator<Item = &'a Event>) -> bool {
+    events.into_iter().any(|event| event.class() == EventClass::Hardware)
 }

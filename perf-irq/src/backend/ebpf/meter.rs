@@ -24,6 +24,9 @@ use crate::{
 /// /proc/interrupts has 13 MB on the largest machines, so frequent reads don't check each time.
 const CROSS_CHECK_PERIOD: Duration = Duration::from_secs(5);
 
+/// For each layer of each CPU.
+const LOGGED_LOSSES: u64 = 16;
+
 pub(super) struct Meter {
     pub probe: Probe,
     counters: Counters,
@@ -240,6 +243,9 @@ impl Meter {
 
 fn start_logger(probe: &Probe) -> Option<EbpfLogger<&'static dyn log::Log>> {
     let program = probe.any_program_id().filter(|_| probe.plan.settings.diagnostics != 0)?;
+    probe.cpus().flat_map(|(_, cpu)| &cpu.log_budget).for_each(|budget| budget.set(LOGGED_LOSSES));
+    log::debug!("losses: 0 unpaired, 1 table full, 2 interrupted, 3 trace record, 4 not split");
+    log::debug!("contexts: 1:line of a handler, 2:vector, 3:softirq, 4:line of a thread");
     let logger = EbpfLogger::init_from_id(program);
     logger
         .inspect_err(|error| log::debug!("the programs' diagnostics take CAP_SYS_ADMIN: {error}"))

@@ -59,7 +59,9 @@ impl Loaded {
 
     /// Loads one program, with `settings` written into its instructions.
     pub fn program(&self, name: &str, settings: &Settings) -> Result<OwnedFd, Error> {
-        let program = &self.object.programs[name];
+        let programs = &self.object.programs;
+        let program =
+            programs.get(&format!("{name}_{}", settings.tier())).unwrap_or(&programs[name]);
         let mut code = self.object.functions[&program.function_key()].instructions.clone();
         apply(settings, &mut code);
         let kind = match program.section {
@@ -76,7 +78,7 @@ impl Loaded {
             }
             _ => refused(&format!("load the BPF program {name}"), error),
         })?;
-        log::debug!("loaded {name} in {:?}", started.elapsed());
+        log::info!("loaded {name} ({} instructions) in {:?}", code.len(), started.elapsed());
         Ok(fd)
     }
 }

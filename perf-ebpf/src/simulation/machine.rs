@@ -1,0 +1,113 @@
+use core::sync::atomic::Ordering::Relaxed;
+
+use super::script::{self, THREAD_ACTION, THREAD_TASK};
+use super::world::{memory, step, words, world};
+use crate::layout::{
+    CallRecord, Cpu, Distribution, Extra, IndexEntry, Key, Loss, Process, Row, TaskState,
+};
+use crate::settings::{Configured, Settings, tier};
+use crate::{Action, Machine, ThreadWakeup};
+
+#[derive(Clone, Copy)]
+pub struct Simulated;
+
+impl Configured for Simulated {
+    const TIER: u8 = tier::FULL;
+
+    fn settings(self) -> Settings {
+        world().settings.get()
+    }
+}
+
+impl Machine for Simulated {
+    fn clock(self) -> u64 {
+        step();
+        world().clock.get()
+    }
+
+    fn read_count(self, _: u64) -> Option<u64> {
+        step();
+        Some(world().work.get())
+    }
+
+    fn read_timed(self, _: u64) -> Option<[u64; 3]> {
+        Some([self.clock(); 3])
+    }
+
+    fn row(self, id: u64) -> Option<&'static Row> {
+        memory().rows.get(id.checked_sub(1)? as usize)
+    }
+
+    fn index_entry(self, position: u64) -> Option<&'static IndexEntry> {
+        memory().index.get(position as usize)
+    }
+
+    fn distribution(self, _: u64, _: Extra) -> Option<&'static Distribution> {
+        None
+    }
+
+    fn trace_call(self, _: impl FnOnce(&CallRecord)) -> bool {
+        false
+    }
+
+    fn log(self, _: Loss, _: u64) {}
+
+    fn describe_action(self, _: &Cpu, action: u64, key: &Key) -> Action {
+        key.dev_id.set(action);
+        Action { irq: script::line_of(action), next: 0, thread_fn: 0 }
+    }
+
+    fn describe_current(self, process: &Process) {
+        process.pid.set(world().task.get());
+    }
+
+    fn current_cgroup(self) -> u64 {
+        0
+    }
+
+    fn current_is_watched(self) -> bool {
+        true
+    }
+
+    fn current_is_idle(self) -> bool {
+        world().task.get() == script::FIRST_TASK
+    }
+
+    fn current_is_ksoftirqd(self, _: &Cpu) -> bool {
+        false
+    }
+
+    fn as_irq_thread(self, task: u64) -> Option<ThreadWakeup> {
+        let has_work = self.saved_stack_pointer(task) == script::WAITING_DEPTH;
+        (task == THREAD_TASK).then_some(ThreadWakeup { action: THREAD_ACTION, has_work })
+    }
+
+    fn state_of(self, _: u64) -> u64 {
+        world().task_state.get()
+    }
+
+    fn saved_stack_pointer(self, task: u64) -> u64 {
+        world().stack_pointers.borrow().get(&task).copied().unwrap_or(script::WAITING_DEPTH)
+    }
+
+    fn has_started(self, _: u64) -> bool {
+        true
+    }
+
+    fn take_wake_time(self, _: u64) -> u64 {
+        0
+    }
+
+    fn park(self, task: u64, state: &TaskState) -> bool {
+        world()
+            .parked
+            .borrow_mut()
+            .insert(task, words(state).iter().map(|word| word.load(Relaxed)).collect());
+        true
+    }
+
+    fn unpark(self, task: u64, state: &TaskState) {
+        let Some(saved) = world().parked.borrow_mut().remove(&task) else { return };
+        words(state).iter().zip(saved).for_each(|(word, value)| word.store(value, Relaxed));
+    }
+}

@@ -1,0 +1,239 @@
+use std::boxed::Box;
+use std::collections::BTreeMap;
+use std::vec;
+use std::vec::Vec;
+
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use super::machine::Simulated;
+use super::script::{self, Activity, Disturbance, Handler, Part, Softirq, UNWANTED_LINE};
+use super::world::{self, COUNTERS, Truth, memory, world};
+use crate::accounting::hard;
+use crate::layout::{Kind, Loss, Row, cause};
+use crate::settings::Settings;
+
+/// Softirq 2 is not selected.
+const SELECTED_SOFTIRQS: u64 = 0b11;
+
+fn settings(preemptible: bool, split: bool) -> Settings {
+    Settings {
+        events: COUNTERS as u64,
+        timed_events: 1,
+        slots: COUNTERS as u64 + 2,
+        softirqs: SELECTED_SOFTIRQS,
+        threads: 1,
+        preemptible_softirqs: preemptible.into(),
+        split: split.into(),
+        by_function: split.into(),
+        task_stack_pointer: 1,
+        ..Settings::default()
+    }
+}
+
+fn rows() -> impl Iterator<Item = &'static Row> {
+    memory().rows.iter().filter(|row| row.calls.is_set() || row.time.is_set())
+}
+
+fn lost(loss: Loss) -> u64 {
+    memory().cpu.lost.iter().map(|layer| layer[loss as usize].get()).sum()
+}
+
+fn is_selected(context: u64) -> bool {
+    match Kind::unpack(context).unwrap() {
+        (Kind::Softirq, number) => SELECTED_SOFTIRQS >> number & 1 != 0,
+        (_, line) => line != UNWANTED_LINE,
+    }
+}
+
+/// Runs a script, and holds the rows against what really happened.
+fn check(
+    settings: Settings,
+    activities: &[Activity],
+    disturbances: Vec<(u64, Disturbance)>,
+) -> Result<(), TestCaseError> {
+    world::reset(settings, disturbances);
+    let started = world().clock.get();
+    script::run(activities);
+    let elapsed = world().clock.get() - started;
+
+    let mut measured = BTreeMap::<u64, Truth>::new();
+    for row in rows() {
+        let (time, work) = (row.time.get(), row.counts[1].get());
+        let sum = measured.entry(row.key.context.get()).or_default();
+        (sum.calls, sum.work) = (sum.calls + row.calls.get(), sum.work + work);
+        prop_assert!((work..=elapsed).contains(&time), "time {time} for work {work} in {elapsed}");
+        prop_assert!((work..=elapsed).contains(&row.counts[0].get()));
+        prop_assert_eq!(row.counts[2].get(), row.counts[3].get(), "enabled and running");
+        prop_assert_eq!(
+            row.durations.buckets.iter().map(|count| count.get()).sum::<u64>(),
+            row.calls.get()
+        );
+        prop_assert!(row.nested.get() < 1000);
+    }
+    prop_assert!(
+        rows().map(|row| row.time.get()).sum::<u64>() <= elapsed,
+        "time was counted twice"
+    );
+
+    let mut truth = world().truth.borrow().clone();
+    truth.retain(|context, _| is_selected(*context));
+    if world().skipped.get() + lost(Loss::Interrupted) == 0 {
+        prop_assert_eq!(measured, truth);
+        prop_assert_eq!(lost(Loss::Unpaired) + lost(Loss::TableFull), 0);
+    } else {
+        // A softirq run that was lost is counted as such, and the layer above it stays exact.
+        let handlers = |all: &BTreeMap<u64, Truth>| -> Vec<_> {
+            all.range(..Kind::Vector.context(0)).map(|(context, sum)| (*context, *sum)).collect()
+        };
+        prop_assert_eq!(handlers(&measured), handlers(&truth));
+    }
+    Ok(())
+}
+
+fn plain_handler(line: u32, work: u64) -> Handler {
+    Handler { line, work, raises: None, nested: None }
+}
+
+#[test]
+fn a_disturbance_before_any_step_leaves_every_row_exact() {
+    let softirq = |number| Softirq { number, work: 1000, tasklet: Some(300) };
+    let thread = vec![
+        Part::Work(70),
+        Part::Softirq(softirq(1)),
+        Part::Sleep(5000),
+        Part::Softirq(softirq(2)),
+        Part::Work(30),
+    ];
+    let activities =
+        [Activity::Softirq(softirq(0)), Activity::Thread(thread), Activity::Softirq(softirq(1))];
+    let nested = Handler {
+        nested: Some(Box::new(plain_handler(1, 900))),
+        ..plain_handler(UNWANTED_LINE, 4000)
+    };
+    for (preemptible, disturbance) in
+        [(false, Disturbance::Interrupt(nested)), (true, Disturbance::Preemption(7000, None))]
+    {
+        let settings = settings(preemptible, true);
+        check(settings, &activities, Vec::new()).unwrap();
+        let steps = world().open_steps.get();
+        assert!(steps > 500);
+        for step in 0..steps {
+            check(settings, &activities, vec![(step, disturbance.clone())])
+                .unwrap_or_else(|error| panic!("at step {step}: {error}"));
+            assert_eq!((world().pending.borrow().len(), lost(Loss::Interrupted)), (0, 0));
+        }
+    }
+}
+
+#[test]
+fn a_softirq_that_never_gets_a_quiet_reading_is_counted_as_lost() {
+    let flood = vec![(2, Disturbance::Interrupt(plain_handler(1, 10))); 200];
+    check(
+        settings(false, false),
+        &[Activity::Softirq(Softirq { number: 0, work: 5, tasklet: None })],
+        flood,
+    )
+    .unwrap();
+    assert_eq!((lost(Loss::Interrupted), memory().rows[0].calls.get()), (1, 0));
+}
+
+#[test]
+fn a_parent_counts_only_the_pairs_directly_inside_it() {
+    let nested = Handler { nested: Some(Box::new(plain_handler(1, 9))), ..plain_handler(2, 40) };
+    let thread = vec![Part::Softirq(Softirq { number: 0, work: 5, tasklet: None })];
+    check(
+        settings(false, false),
+        &[Activity::Thread(thread)],
+        vec![(40, Disturbance::Interrupt(nested))],
+    )
+    .unwrap();
+    let nested: Vec<_> = rows()
+        .map(|row| (Kind::unpack(row.key.context.get()).unwrap(), row.nested.get()))
+        .collect();
+    assert_eq!(
+        nested,
+        [
+            ((Kind::Softirq, 0), 1),
+            ((Kind::Thread, 9), 1),
+            ((Kind::Hardirq, 2), 1),
+            ((Kind::Hardirq, 1), 0)
+        ]
+    );
+}
+
+#[test]
+fn an_exit_drops_the_frames_whose_exits_were_missed() {
+    world::reset(settings(false, false), Vec::new());
+    let cpu = &memory().cpu;
+    assert!(!hard::exit(Simulated, cpu, 0x100, true));
+    hard::enter_handler(Simulated, cpu, 1, 0x100, true);
+    hard::enter_handler(Simulated, cpu, 2, 0x200, true);
+    assert!(!hard::exit(Simulated, cpu, 0x700, true));
+    assert!(hard::exit(Simulated, cpu, 0x100, true));
+    assert_eq!((cpu.hard_depth.get(), lost(Loss::Unpaired), rows().count()), (0, 1, 1));
+}
+
+#[test]
+fn two_causes_share_a_run_and_the_first_has_the_call() {
+    let raising =
+        |line| (0, Disturbance::Interrupt(Handler { raises: Some(0), ..plain_handler(line, 1) }));
+    let run = Activity::Softirq(Softirq { number: 0, work: 500, tasklet: None });
+    let activities = [Activity::Work(1), Activity::Work(1), Activity::Work(1), run];
+    world::reset(
+        Settings { by_cause: 1, ..settings(false, true) },
+        vec![raising(1), raising(2), raising(1)],
+    );
+    script::run(&activities);
+    let shares =
+        rows().filter(|row| row.key.context.get() == Kind::Softirq.context(0)).map(|row| {
+            assert_ne!(row.key.cause.get(), cause::TASK);
+            let line = memory().rows[row.key.cause.get() as usize - 1].key.context.get() as u32;
+            (line, row.calls.get(), row.counts[1].get())
+        });
+    assert_eq!(shares.collect::<Vec<_>>(), [(1, 1, 500), (2, 0, 500)]);
+}
+
+fn handler() -> impl Strategy<Value = Handler> {
+    let plain = (1..=UNWANTED_LINE, 1..5000u64).prop_map(|(line, work)| plain_handler(line, work));
+    (plain.clone(), prop::option::weighted(0.3, plain))
+        .prop_map(|(outer, nested)| Handler { nested: nested.map(Box::new), ..outer })
+}
+
+fn softirq() -> impl Strategy<Value = Softirq> {
+    (0..3u32, 1..5000u64, prop::option::of(1..5000u64))
+        .prop_map(|(number, work, tasklet)| Softirq { number, work, tasklet })
+}
+
+fn activity() -> impl Strategy<Value = Activity> {
+    let part = prop_oneof![
+        (1..5000u64).prop_map(Part::Work),
+        softirq().prop_map(Part::Softirq),
+        (1..5000u64).prop_map(Part::Sleep)
+    ];
+    prop_oneof![
+        (1..5000u64).prop_map(Activity::Work),
+        softirq().prop_map(Activity::Softirq),
+        prop::collection::vec(part, 1..5).prop_map(Activity::Thread),
+    ]
+}
+
+fn disturbance() -> impl Strategy<Value = (u64, Disturbance)> {
+    let preemption = (1..5000u64, prop::option::of(softirq()))
+        .prop_map(|(work, softirq)| Disturbance::Preemption(work, softirq));
+    (0..80u64, prop_oneof![3 => handler().prop_map(Disturbance::Interrupt), 1 => preemption])
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 1500, rng_seed: RngSeed::Fixed(2014), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn any_interleaving_leaves_every_row_exact(
+        preemptible: bool,
+        split: bool,
+        activities in prop::collection::vec(activity(), 1..6),
+        disturbances in prop::collection::vec(disturbance(), 0..12),
+    ) {
+        check(settings(preemptible, split), &activities, disturbances)?;
+    }
+}

@@ -1,0 +1,152 @@
+//! The state of the simulated CPU, and the passing of its time.
+#![allow(unsafe_code)]
+
+use std::boxed::Box;
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeMap, VecDeque};
+use std::vec::Vec;
+
+use super::script::{self, Disturbance};
+use crate::layout::{Cpu, IndexEntry, Kind, Row, SOFTIRQS, TaskState};
+use crate::settings::Settings;
+
+pub const ROWS: usize = 32;
+pub const INDEX: usize = 64;
+
+/// Counter 0 is read with its times. It and the clock also count the probe's own steps.
+/// Counter 1 counts work alone, so it must come out exact.
+pub const COUNTERS: usize = 2;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Truth {
+    pub calls: u64,
+    pub work: u64,
+}
+
+#[repr(C)]
+pub struct Memory {
+    pub cpu: Cpu,
+    pub rows: [Row; ROWS],
+    pub index: [IndexEntry; INDEX],
+}
+
+#[derive(Default)]
+pub struct World {
+    pub settings: Cell<Settings>,
+    pub clock: Cell<u64>,
+    pub work: Cell<u64>,
+    /// Steps taken with interrupts on.
+    pub open_steps: Cell<u64>,
+    pub interrupts_on: Cell<bool>,
+    /// What strikes, each after so many more steps with interrupts on.
+    pub pending: RefCell<VecDeque<(u64, Disturbance)>>,
+    /// The softirq programs that are running. The kernel skips one that is.
+    pub active_programs: RefCell<Vec<&'static str>>,
+    pub skipped: Cell<u64>,
+    pub task: Cell<u64>,
+    pub stack_pointers: RefCell<BTreeMap<u64, u64>>,
+    pub task_state: Cell<u64>,
+    pub parked: RefCell<BTreeMap<u64, Vec<u64>>>,
+    pub truth: RefCell<BTreeMap<u64, Truth>>,
+}
+
+std::thread_local! {
+    static WORLD: &'static World = Box::leak(Box::default());
+    // SAFETY: `Memory` is made of words, for which zero is valid.
+    static MEMORY: &'static Memory = Box::leak(unsafe { Box::new_zeroed().assume_init() });
+}
+
+pub fn world() -> &'static World {
+    WORLD.with(|world| *world)
+}
+
+pub fn memory() -> &'static Memory {
+    MEMORY.with(|memory| *memory)
+}
+
+/// Marks the layout types that tests copy and clear as a whole.
+pub trait Words {}
+impl Words for Memory {}
+impl Words for TaskState {}
+
+pub fn words<T: Words>(value: &T) -> &[core::sync::atomic::AtomicU64] {
+    // SAFETY: the type is words, and padding that was zeroed when it was allocated.
+    unsafe { std::slice::from_raw_parts(std::ptr::from_ref(value).cast(), size_of::<T>() / 8) }
+}
+
+/// Starts afresh, with counters close enough to their end to wrap.
+pub fn reset(settings: Settings, pending: Vec<(u64, Disturbance)>) {
+    let (world, cpu) = (world(), &memory().cpu);
+    world.interrupts_on.set(false);
+    words(memory()).iter().for_each(|word| word.store(0, core::sync::atomic::Ordering::Relaxed));
+    cpu.measured.set(1);
+    cpu.softirq_rows.set(1);
+    for (softirq, row) in (0..).zip(&memory().rows[..SOFTIRQS]) {
+        row.key.context.set(Kind::Softirq.context(softirq));
+    }
+    for (pool, rows, index) in
+        [(&cpu.soft_pool, 11..22, 0), (&cpu.hard_pool, 22..33, INDEX as u64 / 2)]
+    {
+        pool.next_row.set(rows.start);
+        pool.split_limit.set(rows.end);
+        pool.limit.set(rows.end);
+        pool.index_start.set(index);
+        pool.index_mask.set(INDEX as u64 / 2 - 1);
+    }
+    world.settings.set(settings);
+    world.clock.set(1000);
+    world.work.set(u64::MAX - 50_000);
+    world.open_steps.set(0);
+    world.skipped.set(0);
+    world.task.set(script::FIRST_TASK);
+    *world.pending.borrow_mut() = pending.into();
+    world.stack_pointers.borrow_mut().clear();
+    world.parked.borrow_mut().clear();
+    world.truth.borrow_mut().clear();
+}
+
+/// One step of the probe. If interrupts are on, one may strike first.
+pub fn step() {
+    let world = world();
+    world.clock.set(world.clock.get() + 1);
+    if !world.interrupts_on.get() {
+        return;
+    }
+    world.open_steps.set(world.open_steps.get() + 1);
+    let due = {
+        let mut pending = world.pending.borrow_mut();
+        match pending.front_mut() {
+            Some((0, _)) => pending.pop_front(),
+            Some((steps, _)) => {
+                *steps -= 1;
+                None
+            }
+            None => None,
+        }
+    };
+    if let Some((_, disturbance)) = due {
+        script::disturb(&disturbance);
+    }
+}
+
+/// Work of `context`, or of no context.
+pub fn work(context: Option<u64>, amount: u64) {
+    let world = world();
+    step();
+    world.clock.set(world.clock.get() + amount);
+    world.work.set(world.work.get().wrapping_add(amount));
+    if let Some(context) = context {
+        world.truth.borrow_mut().entry(context).or_default().work += amount;
+    }
+}
+
+pub fn count_call(context: u64) {
+    world().truth.borrow_mut().entry(context).or_default().calls += 1;
+}
+
+pub fn with_interrupts<T>(on: bool, body: impl FnOnce() -> T) -> T {
+    let before = world().interrupts_on.replace(on);
+    let result = body();
+    world().interrupts_on.set(before);
+    result
+}

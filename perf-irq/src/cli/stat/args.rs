@@ -113,7 +113,7 @@ pub struct ViewArgs {
     #[arg(long)]
     per_socket: bool,
 
-    /// In the table, list every CPU of a context and not only the busiest
+    /// In the table, list every row of a long group and not only the busiest
     #[arg(long)]
     pub no_fold: bool,
 

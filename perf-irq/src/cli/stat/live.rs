@@ -13,7 +13,7 @@ use super::formulas::Plans;
 use super::printer::Printer;
 use super::report::Report;
 use super::stored::{self, Recorder};
-use super::{CountArgs, Measurement, Setup, plan};
+use super::{CountArgs, Measurement, Setup, is_over_budget, plan};
 use crate::exit;
 use crate::options::{Run, RunArgs, Wake};
 
@@ -84,12 +84,8 @@ impl<'a> Counting<'a> {
         }
         sinks.recorder.map(Recorder::finish).transpose()?;
         status = keep_failure(status, run.finish()?);
-        for measurement in &everything {
-            if self.args.budget.judge(&measurement.snapshot)? {
-                return Ok(exit::OVER_BUDGET.into());
-            }
-        }
-        Ok(status.into())
+        Ok(if is_over_budget(&self.args.budget, &everything)? { exit::OVER_BUDGET } else { status }
+            .into())
     }
 
     fn start(&self) -> anyhow::Result<Started> {

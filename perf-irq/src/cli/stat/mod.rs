@@ -22,6 +22,9 @@ use std::process::ExitCode;
 use args::{CountArgs, ViewArgs};
 pub use measurement::{Measurement, Setup};
 
+use crate::exit;
+use crate::options::BudgetArgs;
+
 /// Count events inside interrupt contexts; store, replay and compare runs
 ///
 /// Examples:
@@ -60,4 +63,17 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         Some(Action::Report(args)) => replay::run(*args),
         Some(Action::Diff(args)) => diff::run(args),
     }
+}
+
+/// Each repeat is judged by itself, and the first that goes over is named.
+fn is_over_budget(budget: &BudgetArgs, runs: &[Measurement]) -> anyhow::Result<bool> {
+    for (number, run) in (1..).zip(runs) {
+        if budget.judge(&run.snapshot)? {
+            if runs.len() > 1 {
+                exit::say("over budget", format_args!("in run {number} of {}", runs.len()));
+            }
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }

@@ -7,7 +7,7 @@ use super::formulas::{FormulaArgs, Plans};
 use super::measurement::Aggregation;
 use super::printer::Printer;
 use super::report::Report;
-use super::{Measurement, ViewArgs, stored};
+use super::{Measurement, ViewArgs, is_over_budget, stored};
 use crate::exit;
 use crate::options::{BudgetArgs, VendorArgs};
 
@@ -69,10 +69,5 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     for runs in run.measurements.chunk_by(are_repeats) {
         printer.print(&Report::new(&run.setup, runs, &plans)?)?;
     }
-    for measurement in &whole_runs {
-        if args.budget.judge(&measurement.snapshot)? {
-            return Ok(exit::OVER_BUDGET.into());
-        }
-    }
-    Ok(ExitCode::SUCCESS)
+    Ok(if is_over_budget(&args.budget, &whole_runs)? { exit::OVER_BUDGET } else { 0 }.into())
 }

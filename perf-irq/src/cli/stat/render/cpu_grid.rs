@@ -32,11 +32,7 @@ pub fn write(out: &mut impl Write, report: &Report, style: &Style) -> io::Result
         table.row([first.to_string()].into_iter().chain(cells));
     }
     writeln!(out, "\n Percent of each CPU spent in these contexts (. is under 0.05):\n")?;
-    table.write(out, style.columns)?;
-    if style.fold {
-        writeln!(out, "\n --no-fold lists every CPU of every context, as JSON and CSV do.")?;
-    }
-    Ok(())
+    table.write(out, style.columns)
 }
 
 /// At most three characters, so that sixteen fit on a line.

@@ -45,7 +45,7 @@ fn probe_cost(report: &Report, probe: &ProbeCost) -> String {
         Some(format!(", {} {}", number::count(cost), event.name))
     });
     format!(
-        "Probe: {time}{} in each call, {}. With what lies around the call it costs {}.",
+        "Probe cost: {time}{} inside each call, {}; {} a call in all.",
         events.collect::<String>(),
         if probe.corrected { "taken off" } else { "left in" },
         number::time(probe.pair_ns)

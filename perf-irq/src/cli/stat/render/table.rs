@@ -13,7 +13,7 @@ use super::labels::{self, SharedLines};
 use super::text::Style;
 use crate::output::{Align, Table, number};
 
-/// A context on more CPUs than this lists only its busiest ones.
+/// A group with more lines than this, such as a context on many CPUs, lists only the busiest.
 const MAX_UNFOLDED: usize = 16;
 const BUSIEST: usize = 6;
 /// What a column of names is taken to need, since it can be cut.
@@ -24,23 +24,25 @@ enum Role {
     Single,
     /// The sum of the lines that follow.
     Group,
-    /// The sum of so many CPUs that are not listed.
+    /// The sum of so many lines that are not listed.
     Others(usize),
     Total,
 }
 
 struct Entry<'a> {
     line: Cow<'a, Line>,
+    /// The first of the lines that it sums, which has the keys of their group.
+    first: &'a Line,
     role: Role,
 }
 
 impl<'a> Entry<'a> {
     fn single(line: &'a Line) -> Self {
-        Self { line: Cow::Borrowed(line), role: Role::Single }
+        Self { line: Cow::Borrowed(line), first: line, role: Role::Single }
     }
 
-    fn sum(lines: &[&Line], role: Role) -> Option<Self> {
-        Some(Self { line: Cow::Owned(Line::sum(lines)?), role })
+    fn sum(lines: &[&'a Line], role: Role) -> Option<Self> {
+        Some(Self { line: Cow::Owned(Line::sum(lines)?), first: lines.first()?, role })
     }
 }
 
@@ -83,6 +85,9 @@ pub fn write(out: &mut impl Write, report: &Report, style: &Style) -> io::Result
         }
         out.write_all(if index > 0 { b"\n" } else { b"" })?;
         table.write(out, style.columns)?;
+    }
+    if entries.iter().any(|entry| matches!(entry.role, Role::Others(_))) {
+        writeln!(out, "\n --no-fold lists every row, as JSON and CSV do.")?;
     }
     Ok(())
 }
@@ -131,9 +136,9 @@ fn entries<'a>(lines: &[&'a Line], grouping: Grouping, fold: bool) -> Vec<Entry<
         entries
             .extend(Entry::sum(&group, Role::Group).filter(|_| group.len() > 1 && !has_one_group));
         let mut others = Vec::new();
-        if grouping == Grouping::Context && fold && group.len() > MAX_UNFOLDED {
+        if fold && group.len() > MAX_UNFOLDED {
             others = group.split_off(BUSIEST);
-            // The CPU with the longest call is worth naming, however little else it did.
+            // The line with the longest call is worth naming, however little else it did.
             let longest = |lines: &[&Line]| lines.iter().map(|line| line.row.max_ns).max();
             if longest(&others) > longest(&group) {
                 let at = (0..others.len()).max_by_key(|&at| others[at].row.max_ns).unwrap_or(0);
@@ -157,9 +162,8 @@ fn keys(report: &Report, entries: &[Entry], grouping: Grouping) -> Vec<Column> {
         |heading: &str, align, of_group: Option<Grouping>, label: &dyn Fn(&Line) -> String| {
             let cell = |entry: &Entry| match entry.role {
                 Role::Total => String::new(),
-                Role::Group if of_group != Some(grouping) => String::new(),
-                Role::Others(count) if heading == area_heading(report) => format!("{count} more"),
-                _ => label(&entry.line),
+                Role::Group | Role::Others(_) if of_group != Some(grouping) => String::new(),
+                _ => label(entry.first),
             };
             let column = Column::new(heading, align, entries.iter().map(cell));
             (of_group == Some(grouping), column)
@@ -170,9 +174,13 @@ fn keys(report: &Report, entries: &[Entry], grouping: Grouping) -> Vec<Column> {
         key("line", Align::Left, context, &|line| shared.label(&line.row)),
         key("name", Align::Elastic, context, &|line| labels::name(&line.row)),
     ];
-    if report.setup.aggregation != Aggregation::Global {
-        keys.push(key(area_heading(report), Align::Right, None, &area));
-    }
+    let area_heading = match report.setup.aggregation {
+        Aggregation::Global => None,
+        Aggregation::Cpu => Some("cpu"),
+        Aggregation::Core => Some("core"),
+        Aggregation::Socket => Some("socket"),
+    };
+    keys.extend(area_heading.map(|heading| key(heading, Align::Right, None, &area)));
     if splits(By::Victim) {
         keys.push(key("victim", Align::Elastic, victim, &|line| labels::victim(&line.row)));
     }
@@ -194,18 +202,13 @@ fn keys(report: &Report, entries: &[Entry], grouping: Grouping) -> Vec<Column> {
         match (entry.role, first_differing) {
             (Role::Total, _) => keys[0].cells[position] = "total".into(),
             (Role::Group, Some(column)) => keys[column].cells[position] = "all".into(),
+            (Role::Others(count), Some(column)) => {
+                keys[column].cells[position] = format!("{count} more")
+            }
             _ => {}
         }
     }
     keys
-}
-
-fn area_heading(report: &Report) -> &'static str {
-    match report.setup.aggregation {
-        Aggregation::Core => "core",
-        Aggregation::Socket => "socket",
-        _ => "cpu",
-    }
 }
 
 fn area(line: &Line) -> String {

@@ -1,1 +1,151 @@
+use perf_irq::{Context, Count, CountState, EventInfo, Row, Snapshot};
 
+use super::super::formulas::Plans;
+use super::super::measurement::{Aggregation, Place};
+use super::super::report::Report;
+use super::super::{Measurement, Setup};
+use super::text::Style;
+use super::*;
+
+const HOSTILE: &str = "=cmd|\x1b[2J\n\"a,b\" %d";
+
+fn handler(irq: u32, name: &str, calls: u64, time_ns: u64, events: &[u64]) -> Row {
+    let mut row = Row::default();
+    (row.irq, row.action, row.name) = (Some(irq), Some(0), Some(name.into()));
+    (row.calls, row.time_ns, row.max_ns) = (Some(calls), Some(time_ns), Some(time_ns / calls * 3));
+    row.events = events.iter().map(|&value| counted(value)).collect();
+    row
+}
+
+fn counted(value: u64) -> Count {
+    let mut count = Count::default();
+    (count.state, count.value, count.raw) = (CountState::Counted, Some(value), Some(value));
+    count.coverage = Some(1.0);
+    count
+}
+
+fn second(events: &[&str], rows: Vec<Row>) -> Measurement {
+    let event = |name: &&str| {
+        let mut event = EventInfo::default();
+        event.name = (*name).into();
+        event
+    };
+    let mut snapshot = Snapshot::default();
+    snapshot.elapsed_ns = 1_000_000_000;
+    snapshot.cpus = (0..=rows.iter().filter_map(|row| row.cpu).max().unwrap_or(0)).collect();
+    (snapshot.events, snapshot.rows) = (events.iter().map(event).collect(), rows);
+    Measurement { snapshot, ..Measurement::default() }
+}
+
+fn setup() -> Setup {
+    Setup { title: "'system wide'".into(), ..Setup::default() }
+}
+
+fn render(setup: &Setup, runs: &[Measurement], format: &str) -> String {
+    let report = Report::new(setup, runs, &Plans::default()).unwrap();
+    let style = Style { columns: 100, is_first: true, fold: true, big_numbers: true };
+    let mut out = Vec::new();
+    match format {
+        "text" => text::write(&mut out, &report, &style).unwrap(),
+        "json" => json::write(&mut out, &report).unwrap(),
+        "csv" => csv::write(&mut out, &report, true).unwrap(),
+        "-j" => fields::write_json(&mut out, &report).unwrap(),
+        _ => fields::write_separated(&mut out, &report, ",").unwrap(),
+    }
+    String::from_utf8(out).unwrap()
+}
+
+fn assert_fits(text: &str) {
+    assert!(text.lines().all(|line| crate::output::width(line) <= 100), "{text}");
+}
+
+#[test]
+fn the_default_table_fits_100_columns() {
+    let mut rows = vec![
+        handler(
+            1290,
+            "mlx5_comp12@pci:0000:3b:00.0",
+            12_345_678,
+            812_345_678,
+            &[2_412_345_678, 1_900_000_000],
+        ),
+        handler(8, "rtc0", 1, 120, &[374, 210]),
+        handler(131, "nvme0q3", 5000, 9_000_000, &[27_000_000, 30_000_000]),
+    ];
+    rows[1].within_noise = true;
+    (rows[2].events[1].state, rows[2].events[1].coverage) = (CountState::Scaled, Some(0.5));
+    let text = render(&setup(), &[second(&["cycles", "instructions"], rows)], "text");
+    assert_fits(&text);
+    insta::assert_snapshot!(text);
+}
+
+#[test]
+fn two_hundred_and_fifty_six_cpus_stay_readable() {
+    let on_cpu = |cpu: u32| {
+        let mut row = handler(40, "eth0", 1000, 100_000 * u64::from(cpu % 100 + 1), &[]);
+        row.cpu = Some(cpu);
+        row.max_ns = row.max_ns.max((cpu == 200).then_some(900_000));
+        row
+    };
+    let setup = Setup { aggregation: Aggregation::Cpu, ..setup() };
+    let runs = [second(&[], (0..256).map(on_cpu).collect())];
+    let text = render(&setup, &runs, "text");
+    assert_fits(&text);
+    insta::assert_snapshot!(text);
+    assert_eq!(render(&setup, &runs, "csv").lines().count(), 257);
+}
+
+#[test]
+fn a_hostile_name_stays_text_in_every_format() {
+    let runs = [second(&["cs"], vec![handler(1, HOSTILE, 1, 1, &[1])])];
+    let output = |format| render(&setup(), &runs, format);
+    for format in ["text", "json", "csv", "-x", "-j"] {
+        assert!(!output(format).contains(|c: char| c.is_control() && c != '\n'), "{format}");
+    }
+    let json: serde_json::Value = serde_json::from_str(&output("json")).unwrap();
+    assert_eq!(json["rows"][0]["name"], HOSTILE);
+    let table = output("csv");
+    let record = ::csv::Reader::from_reader(table.as_bytes()).records().next().unwrap().unwrap();
+    assert_eq!(&record[3], r#"'=cmd|\x1b[2J\n"a,b" %d"#);
+    assert_eq!(output("-x").split(',').count(), 8);
+    assert!(serde_json::from_str::<serde_json::Value>(&output("-j")).is_ok());
+}
+
+#[test]
+fn what_was_not_counted_is_never_zero() {
+    let mut row = handler(1, "a", 1, 1, &[0, 0]);
+    row.events[0] = Count::default();
+    let runs = [second(&["cycles", "cycles"], vec![row])];
+    let json: serde_json::Value = serde_json::from_str(&render(&setup(), &runs, "json")).unwrap();
+    let events = &json["rows"][0]["events"];
+    assert!(events["cycles"]["value"].is_null() && events["cycles#2"]["value"] == 0);
+    assert!(render(&setup(), &runs, "text").contains("<not counted>"));
+    assert!(render(&setup(), &runs, "csv").ends_with(",,,0,1\n"));
+}
+
+#[test]
+fn a_run_in_which_a_context_was_silent_counts_as_zero() {
+    let runs = [second(&[], vec![handler(1, "a", 10, 100, &[])]), second(&[], Vec::new())];
+    let json: serde_json::Value = serde_json::from_str(&render(&setup(), &runs, "json")).unwrap();
+    let row = &json["rows"][0];
+    assert_eq!((row["calls"].as_u64(), row["calls_spread"].as_f64()), (Some(5), Some(1.0)));
+}
+
+#[test]
+fn a_sockets_event_is_counted_once_for_it() {
+    let on_cpu = |cpu: u32| {
+        let mut row = Row::default();
+        (row.context, row.cpu) = (Context::Unbound, Some(cpu));
+        row.events = vec![counted(10), counted(7)];
+        if cpu % 2 == 1 {
+            row.events[1] = Count::default();
+            row.events[1].state = CountState::NotSupported;
+        }
+        row
+    };
+    let places = (0..4).map(|cpu| Place { cpu, position: Some([cpu / 2, 0, cpu % 2]) }).collect();
+    let setup = Setup { aggregation: Aggregation::Socket, places, ..setup() };
+    let lines = render(&setup, &[second(&["cs", "imc"], (0..4).map(on_cpu).collect())], "-x");
+    let starts: Vec<_> = lines.lines().map(|line| line.split(",0,100").next().unwrap()).collect();
+    assert_eq!(starts, ["S0,2,20,,cs", "S0,2,7,,imc", "S1,2,20,,cs", "S1,2,7,,imc"]);
+}

@@ -19,7 +19,7 @@ type Readings = BTreeMap<(Option<u32>, usize), Reading>;
 pub struct Collector {
     cpus: Vec<i32>,
     config: StatConfig,
-    /// Totals so far, by event, CPU index and thread index.
+    /// Totals so far, by event, CPU and thread.
     totals: BTreeMap<(usize, u32, u32), Reading>,
     pending: Readings,
     rounds: Vec<(StatRound, Readings)>,
@@ -41,7 +41,11 @@ impl Collector {
     fn add_stat(&mut self, stat: &Stat, header: &Header) {
         let Some(event) = header.event_index(stat.id) else { return };
         let cpus = header.events[event].cpus.as_ref().unwrap_or(&self.cpus);
-        let cpu = cpus.get(stat.cpu as usize).and_then(|&cpu| u32::try_from(cpu).ok());
+        let cpu = match names_cpus_by_number(header) {
+            true => Some(stat.cpu as i32),
+            false => cpus.get(stat.cpu as usize).copied(),
+        };
+        let cpu = cpu.and_then(|cpu| u32::try_from(cpu).ok());
         // A task's counter is on no CPU, whichever CPUs its PMU serves.
         let cpu = cpu.filter(|_| self.cpus != [-1]);
         let now = [stat.value, stat.enabled, stat.running];
@@ -124,4 +128,11 @@ impl Collector {
         }
         count
     }
+}
+
+/// Before 5.17, perf wrote an index into the CPU map.
+fn names_cpus_by_number(header: &Header) -> bool {
+    let parts = header.version.iter().flat_map(|version| version.split('.'));
+    let numbers: Vec<u32> = parts.take(2).map_while(|part| part.parse().ok()).collect();
+    numbers.len() < 2 || numbers[..] >= [5, 17][..]
 }

@@ -135,7 +135,9 @@ impl Recorder {
         for update in unit.into_iter().chain(figure.scale.map(EventUpdate::Scale)) {
             self.writer.write(&encode::event_update(first_id, &update));
         }
-        let per_cpu = ids.zip(0..).map(|(id, cpu)| Stat { id, cpu, ..Stat::default() });
+        // perf names a CPU here by its number, with -1 for none.
+        let cpus = self.cpus.iter().copied().chain([u32::MAX]);
+        let per_cpu = ids.zip(cpus).map(|(id, cpu)| Stat { id, cpu, ..Stat::default() });
         Counter {
             per_cpu: per_cpu.collect(),
             zero_if_absent: !is_unbound && figure.value.is_some(),

@@ -1,0 +1,56 @@
+//! Every table can fill, and none does so in silence.
+
+use std::time::Duration;
+
+use perf_irq::{ErrorKind, Session, Split};
+use perf_irq_tests::{Result, Test, load, tests};
+
+use crate::{calls, net_rx, start};
+
+pub fn tests() -> Vec<Test> {
+    tests![
+        report_19_a_full_table_is_counted_and_is_no_zero,
+        calls_that_find_no_split_row_are_kept_whole,
+        a_full_trace_buffer_is_counted,
+        too_many_events_are_refused_at_once,
+    ]
+}
+
+fn report_19_a_full_table_is_counted_and_is_no_zero() -> Result {
+    let disk = load::Disk::find()?;
+    let mut session = start(Session::builder().hardirq(disk.irq()).no_events().table_rows(0))?;
+    disk.read(200)?;
+    let snapshot = session.snapshot()?;
+    assert!(snapshot.dropped.table_full >= 100, "{:?}", snapshot.dropped);
+    assert_eq!((snapshot.rows[0].calls, snapshot.rows[0].time_ns), (None, None));
+    Ok(())
+}
+
+fn calls_that_find_no_split_row_are_kept_whole() -> Result {
+    let mut session = start(net_rx().split(Split::Victim).table_rows(0))?;
+    load::loopback(1000)?;
+    let snapshot = session.snapshot()?;
+    assert!(
+        calls(&snapshot, |row| row.victim.as_ref().is_some_and(|victim| victim.pid.is_none()))
+            >= 1000
+    );
+    assert!(snapshot.warnings.iter().any(|warning| warning.contains("no victim or cause")));
+    Ok(())
+}
+
+fn a_full_trace_buffer_is_counted() -> Result {
+    let mut session = start(net_rx().pid(std::process::id()).trace(Duration::ZERO))?;
+    load::loopback(120_000)?;
+    let snapshot = session.snapshot()?;
+    let kept = session.invocations()?.len() as u64;
+    assert!(snapshot.dropped.lost_records > 0);
+    assert!((kept + snapshot.dropped.lost_records).abs_diff(calls(&snapshot, |_| true)) <= 2);
+    Ok(())
+}
+
+fn too_many_events_are_refused_at_once() -> Result {
+    let error = net_rx().events(["cs"; 33].join(",")).start().unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Usage);
+    assert!(error.to_string().contains("at most 32 events"), "{error}");
+    Ok(())
+}

@@ -1,0 +1,134 @@
+use std::time::Duration;
+
+use perf_irq::{CountState, Session};
+use perf_irq_tests::{Interrupts, Result, Test, load, tests};
+
+use crate::{calls, net_rx, start, total};
+
+pub fn tests() -> Vec<Test> {
+    tests![
+        calls_lie_between_two_readings_of_proc,
+        intervals_add_up_to_the_snapshot,
+        reset_forgets_what_was_counted,
+        thirty_two_events_are_each_exact,
+        clocks_are_corrected_and_occurrences_are_not,
+        traced_calls_are_those_of_the_row,
+    ]
+}
+
+fn calls_lie_between_two_readings_of_proc() -> Result {
+    let disk = load::Disk::find()?;
+    let outer_start = Interrupts::read()?;
+    let mut session = start(Session::builder().hardirq(format!("{},LOC", disk.irq())).no_events())?;
+    let inner_start = Interrupts::read()?;
+    disk.read(500)?;
+    let inner_end = Interrupts::read()?;
+    let snapshot = session.snapshot()?;
+    let outer_end = Interrupts::read()?;
+    for (label, name) in [(disk.irq(), disk.handler()), ("LOC", "LOC")] {
+        // /proc counts an interrupt as it begins, and we as it ends.
+        let under_way = snapshot.cpus.len() as u64;
+        let bounds = inner_end.since(&inner_start, label)?.saturating_sub(under_way)
+            ..=outer_end.since(&outer_start, label)? + under_way;
+        let seen = calls(&snapshot, |row| row.name.as_deref() == Some(name));
+        assert!(bounds.contains(&seen), "{name}: {seen} calls, /proc says {bounds:?}");
+    }
+    assert_eq!(snapshot.dropped.total(), 0);
+    Ok(())
+}
+
+/// The session hears only of this process's own datagrams, so its numbers are exact.
+fn own_net_rx() -> perf_irq::Builder {
+    net_rx().pid(std::process::id())
+}
+
+fn intervals_add_up_to_the_snapshot() -> Result {
+    let mut session = start(own_net_rx().raw())?;
+    let mut intervals = Vec::new();
+    for datagrams in [300, 100, 200] {
+        load::loopback(datagrams)?;
+        intervals.push(total(&session.interval()?, |_| true)?);
+    }
+    let (whole, last) =
+        (total(&session.snapshot()?, |_| true)?, total(&session.interval()?, |_| true)?);
+    let sum = perf_irq::Row::total(&intervals).unwrap();
+    assert!(sum.calls >= Some(590) && intervals[1].calls < intervals[0].calls);
+    assert!(
+        sum.calls <= whole.calls && whole.calls <= Some(sum.calls.unwrap() + last.calls.unwrap())
+    );
+    if last.calls == Some(0) {
+        assert_eq!(
+            (sum.time_ns, sum.max_ns, &sum.time_histogram),
+            (whole.time_ns, whole.max_ns, &whole.time_histogram)
+        );
+    }
+    assert!(
+        whole.p50_ns <= whole.p99_ns
+            && whole.p99_ns <= whole.max_ns
+            && whole.max_ns <= whole.time_ns
+    );
+    Ok(())
+}
+
+fn reset_forgets_what_was_counted() -> Result {
+    let mut session = start(own_net_rx())?;
+    load::loopback(5000)?;
+    session.reset()?;
+    load::loopback(100)?;
+    assert!((95..1000).contains(&calls(&session.snapshot()?, |_| true)));
+    Ok(())
+}
+
+fn thirty_two_events_are_each_exact() -> Result {
+    // Each packet passes the first tracepoint once, and no system call is made inside a softirq.
+    let events = ["net:netif_receive_skb", "raw_syscalls:sys_enter"].repeat(16).join(",");
+    let mut session = start(own_net_rx().events(events))?;
+    load::loopback(2000)?;
+    let row = total(&session.snapshot()?, |_| true)?;
+    assert_eq!(row.events.len(), 32);
+    for pair in row.events.chunks(2) {
+        assert_eq!(
+            (pair[0].state, pair[0].value, pair[1].value),
+            (CountState::Counted, row.events[0].value, Some(0))
+        );
+    }
+    assert!(row.events[0].value >= Some(1990));
+    Ok(())
+}
+
+fn clocks_are_corrected_and_occurrences_are_not() -> Result {
+    let mut session = start(own_net_rx().events("cpu-clock,net:netif_receive_skb"))?;
+    load::loopback(2000)?;
+    let snapshot = session.snapshot()?;
+    let (row, probe) = (total(&snapshot, |_| true)?, snapshot.probe.unwrap());
+    let (calls, clock, packets) = (row.calls.unwrap(), &row.events[0], &row.events[1]);
+    assert!(
+        probe.time_ns > 0
+            && row.raw_time_ns.unwrap() - row.time_ns.unwrap() >= calls * probe.time_ns
+    );
+    assert!(clock.raw.unwrap() - clock.value.unwrap() >= calls * probe.events[0].unwrap());
+    assert_eq!((probe.events[1], packets.value), (None, packets.raw));
+    Ok(())
+}
+
+fn traced_calls_are_those_of_the_row() -> Result {
+    let mut session = start(own_net_rx().events("net:netif_receive_skb").trace(Duration::ZERO))?;
+    load::loopback(1000)?;
+    let early = session.invocations()?;
+    let row = total(&session.snapshot()?, |_| true)?;
+    let late = session.invocations()?;
+    assert!(
+        (early.len()..=early.len() + late.len()).contains(&(row.calls.unwrap() as usize))
+            && early.len() >= 990
+    );
+    assert!(early.iter().all(|call| call.victim.pid == Some(std::process::id())
+        && call.raw_time_ns <= call.end_ns - call.start_ns));
+    assert_eq!(early.iter().chain(&late).map(|call| call.raw_time_ns).max(), row.raw_max_ns);
+    assert!(early.iter().filter_map(|call| call.events[0]).sum::<u64>() >= 990);
+
+    session.set_slower_than(Duration::from_secs(10));
+    session.invocations()?;
+    load::loopback(100)?;
+    assert_eq!(session.invocations()?, []);
+    Ok(())
+}

@@ -131,6 +131,8 @@ settings! {
     sample_from_timer: FULL,
     /// Samples outside all contexts are kept, and the rest dropped.
     sample_outside: FULL,
+    /// One more than the number of the tracepoint that is being marked; 0 for a filter.
+    sample_tracepoint: FULL,
     /// How many group members are read at each sample.
     sample_members: FULL,
     /// How much of a `struct irqaction` holds the members below.

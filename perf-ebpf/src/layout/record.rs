@@ -19,11 +19,13 @@ pub struct CallRecord {
     pub own: Reading,
 }
 
-/// What is written into a sample ring just before a sample, cut after the members that are read.
+/// What is written into a sample ring next to a sample, cut after the members that are read.
 #[repr(C)]
 pub struct SampleMark {
     /// The row of the context that the sample hit, [`SampleMark::OUTSIDE`] or [`SampleMark::UNWANTED`].
     pub row: u64,
+    /// [`Settings::sample_tracepoint`](crate::settings::Settings).
+    pub tracepoint: u64,
     /// Each member's change since the overflow before; `u64::MAX` if it could not be read.
     pub members: [u64; MAX_MEMBERS],
 }

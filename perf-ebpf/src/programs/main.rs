@@ -199,7 +199,7 @@ program! { fn cal_soft_exit_0 | cal_soft_exit_1 | cal_soft_exit(m, _) {
 program! {
     /// Marks a tracepoint's samples. A filter would hide them from every other perf user too.
     fn sample_mark(m, context) {
-        let mark = SampleMark { row: sample::context_of(m, m.this_cpu()?), members: [0; MAX_MEMBERS] };
+        let mark = SampleMark { row: sample::context_of(m, m.this_cpu()?), tracepoint: m.sample_tracepoint(), members: [0; MAX_MEMBERS] };
         m.write_mark(context.as_ptr(), &mark, 0);
     }
 }
@@ -212,7 +212,7 @@ program! {
 pub fn sample_filter(context: *mut core::ffi::c_void) -> u32 {
     let m = FULL;
     let Some(cpu) = m.this_cpu() else { return 0 };
-    let mut mark = SampleMark { row: 0, members: [0; MAX_MEMBERS] };
+    let mut mark = SampleMark { row: 0, tracepoint: 0, members: [0; MAX_MEMBERS] };
     for member in 0..(m.sample_members() as usize).min(MAX_MEMBERS) {
         let last: &Word = &cpu.members[member];
         mark.members[member] =

@@ -1,6 +1,7 @@
 //! Lets through only the samples that hit a selected context, and says which one each hit.
 //!
-//! Before each sample that is kept, the programs write a mark into the same ring.
+//! The programs write a mark into the sample's own ring: before it from a filter, and after it
+//! from a tracepoint.
 
 use std::collections::HashMap;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -19,7 +20,7 @@ use crate::selection::Named;
 use crate::session::affinity::KeptOff;
 use crate::{Builder, Context, Dropped, Error};
 
-/// What a mark says of the sample that follows it.
+/// What a mark says of its sample.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Mark {
     /// False if the sample is to be dropped. The other fields may then say nothing.
@@ -32,13 +33,15 @@ pub struct Mark {
     pub action: Option<u32>,
     /// The action, the vector's label or the softirq.
     pub name: Option<String>,
+    /// Which of the gate's tracepoints wrote it; `None` for a filter.
+    pub tracepoint: Option<usize>,
     /// Each group member's change since the overflow before; `None` if it could not be read.
     pub members: Vec<Option<u64>>,
 }
 
 /// The context tracking for a sampler.
 pub struct Gate {
-    links: Vec<OwnedFd>,
+    _links: Vec<OwnedFd>,
     /// By whether the sampler is a timer, and its number of members.
     filters: HashMap<(bool, usize), OwnedFd>,
     probe: Probe,
@@ -50,7 +53,10 @@ pub struct Gate {
 
 impl Gate {
     /// Starts tracking the builder's contexts. Its events are not opened.
-    pub fn start(builder: Builder) -> Result<Self, Error> {
+    ///
+    /// Each of `tracepoints` writes a mark at every firing. Open their events first: the kernel
+    /// calls probes in the order that they were added, and perf's may be there already.
+    pub fn start(builder: Builder, tracepoints: &[&str]) -> Result<Self, Error> {
         let (mut request, kept_off) = builder.no_events().prepare()?;
         request.splits.clear();
         if request.scope == Scope::Outside
@@ -67,10 +73,15 @@ impl Gate {
         probe.cpus().for_each(|(number, cpu)| {
             cpu.first_counter.set(u64::from(number) * MAX_MEMBERS as u64)
         });
+        // An exit belongs to the frame that our own exit program is about to close.
+        let (exits, others): (Vec<_>, Vec<_>) =
+            tracepoints.iter().copied().enumerate().partition(|(_, name)| name.ends_with("_exit"));
+        let mut links = mark(&probe, &exits)?;
         probe.attach()?;
+        links.extend(mark(&probe, &others)?);
         let namer = Namer::new(&probe);
         let mut gate = Self {
-            links: Vec::new(),
+            _links: links,
             filters: HashMap::new(),
             probe,
             namer,
@@ -84,6 +95,17 @@ impl Gate {
     /// Whether any context of this kind is selected.
     pub fn wants(&self, context: Context) -> bool {
         self.probe.plan.settings.sample_outside == 0 && self.probe.plan.selection.wants(context)
+    }
+
+    /// Whether one context is selected.
+    pub fn selects(
+        &self,
+        context: Context,
+        irq: Option<u32>,
+        action: Option<u32>,
+        name: &str,
+    ) -> bool {
+        self.wants(context) && self.probe.plan.selection.matches(context, irq, action, name)
     }
 
     /// What a reader must know of the selection.
@@ -142,23 +164,12 @@ impl Gate {
         Ok(event.set_bpf(self.filters[&kind].as_fd())?)
     }
 
-    /// Makes a tracepoint write a mark at each firing. Call it before opening the tracepoint's
-    /// event: the kernel calls its probes in the order that they were added.
-    pub fn mark_tracepoint(&mut self, tracepoint: &str) -> Result<(), Error> {
-        let name = tracepoint.rsplit(':').next().unwrap_or(tracepoint);
-        let link =
-            link(&self.probe.object.program("sample_mark", &self.probe.plan.settings)?, name)?;
-        self.links.push(link.ok_or_else(|| {
-            Error::usage(format!("'{tracepoint}' is no static tracepoint, so its context can't be told; record it with --unbound"))
-        })?);
-        Ok(())
-    }
-
     /// Reads a mark from the raw data of a side channel's sample.
     pub fn decode(&mut self, raw: &[u8]) -> Option<Mark> {
         let mut words = raw.as_chunks().0.iter().map(|bytes| u64::from_ne_bytes(*bytes));
-        let row = words.next()?;
+        let (row, tracepoint) = (words.next()?, (words.next()? as usize).checked_sub(1));
         let mark = Mark {
+            tracepoint,
             members: words.map(|change| (change != u64::MAX).then_some(change)).collect(),
             ..Mark::default()
         };
@@ -174,4 +185,15 @@ impl Gate {
         let Named { context, irq, action, name } = known.identity.source.clone();
         Some(Mark { selected: known.selected, context, irq, action, name: Some(name), ..mark })
     }
+}
+
+fn mark(probe: &Probe, tracepoints: &[(usize, &str)]) -> Result<Vec<OwnedFd>, Error> {
+    let attach = |(number, tracepoint): &(usize, &str)| {
+        let settings = Settings { sample_tracepoint: *number as u64 + 1, ..probe.plan.settings };
+        let name = tracepoint.rsplit(':').next().unwrap_or(tracepoint);
+        link(&probe.object.program("sample_mark", &settings)?, name)?.ok_or_else(|| {
+            Error::usage(format!("'{tracepoint}' is no static tracepoint, so its context can't be told; record it with --unbound"))
+        })
+    };
+    tracepoints.iter().map(attach).collect()
 }

@@ -30,6 +30,7 @@ pub struct OpenOptions<'a> {
     pinned: Option<bool>,
     inherit: bool,
     enable_on_exec: bool,
+    adjust: fn(&mut Attr),
 }
 
 impl<'a> OpenOptions<'a> {
@@ -41,6 +42,7 @@ impl<'a> OpenOptions<'a> {
         pinned: None,
         inherit: false,
         enable_on_exec: false,
+        adjust: |_| {},
     };
 
     /// Everything that runs on one CPU.
@@ -86,6 +88,12 @@ impl<'a> OpenOptions<'a> {
     /// Starts counting when the task calls exec.
     pub fn enable_on_exec(self, enable_on_exec: bool) -> Self {
         Self { enable_on_exec, ..self }
+    }
+
+    /// Changes each attr last of all. Outside the promise of a stable API.
+    #[doc(hidden)]
+    pub fn adjust(self, adjust: fn(&mut Attr)) -> Self {
+        Self { adjust, ..self }
     }
 
     /// Opens `event` for counting, on the PMU that serves the chosen CPU. A leader starts disabled
@@ -168,6 +176,7 @@ impl<'a> OpenOptions<'a> {
         attr.exclusive &= leads;
         attr.inherit |= self.inherit;
         attr.enable_on_exec |= leads && self.enable_on_exec;
+        (self.adjust)(&mut attr);
         attr
     }
 

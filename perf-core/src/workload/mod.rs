@@ -154,12 +154,11 @@ impl Workload {
             _ => {}
         }
         let signal = libc::WIFSIGNALED(status).then(|| libc::WTERMSIG(status));
-        let time = |t: libc::timeval| Duration::new(t.tv_sec as u64, t.tv_usec as u32 * 1000);
         self.exit = Some(Exit {
             code: signal.map_or(libc::WEXITSTATUS(status), |signal| 128 + signal) as u8,
             signal,
-            user: time(usage.ru_utime),
-            system: time(usage.ru_stime),
+            user: duration(usage.ru_utime),
+            system: duration(usage.ru_stime),
         });
         Ok(self.exit)
     }
@@ -175,6 +174,21 @@ impl Drop for Workload {
     fn drop(&mut self) {
         let _ = if self.gate.is_some() { self.wait().map(Some) } else { self.try_wait() };
     }
+}
+
+/// The user and system time of all children that this process has waited for.
+pub fn reaped_children_times() -> [Duration; 2] {
+    // SAFETY: rusage is plain numbers, for which zeroes are valid, and the pointer is to it.
+    let usage = unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        libc::getrusage(libc::RUSAGE_CHILDREN, &mut usage);
+        usage
+    };
+    [usage.ru_utime, usage.ru_stime].map(duration)
+}
+
+fn duration(time: libc::timeval) -> Duration {
+    Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1000)
 }
 
 /// A descriptor that becomes readable when `pid` exits.

@@ -1,11 +1,170 @@
 //! Plain counting, as `perf stat` does it.
 
+mod cpu_time;
+mod packages;
+mod sum;
+pub(super) mod tally;
+#[cfg(test)]
+mod tests;
+
+use std::fs::File;
+use std::os::fd::AsFd;
+
+use cpu_time::CpuTime;
+use perf_core::internal::{CounterSet, cgroup_dir, threads_of};
+use perf_core::{Attr, CpuSet, Event, Instance, OpenErrorKind, OpenOptions, Root};
+use tally::{Place, Tally};
+
 use super::{Engine, Request};
-use crate::Error;
+use crate::{Backend, Context, Error, ErrorKind, Row, Split, Victim};
 
 /// Items for `perf_irq::internal`.
 pub mod exports {}
 
-pub(crate) fn start(_request: &Request) -> Result<Box<dyn Engine>, Error> {
-    Err(Error::machine("plain counting is not built yet"))
+/// The software event that counts nothing.
+const DUMMY: u64 = 9;
+
+/// What is counted.
+enum Subject {
+    Cpus,
+    Cgroups,
+    Tasks(Vec<u32>),
+    Workload(u32),
+}
+
+pub(crate) fn start(request: &Request) -> Result<Box<dyn Engine>, Error> {
+    Ok(Box::new(start_on(request, &Root::host())?))
+}
+
+fn start_on(request: &Request, root: &Root) -> Result<Tally, Error> {
+    let subject = subject(request)?;
+    let follows_tasks = matches!(subject, Subject::Tasks(_) | Subject::Workload(_));
+    let mut tally = match open(request, &subject, root) {
+        Err(error) if error.kind() == ErrorKind::Permission && follows_tasks => {
+            let limited = Request { events: request.events.user_only(), ..request.clone() };
+            let mut tally = open(&limited, &subject, root)?;
+            tally.warn(
+                "without the rights to count in the kernel, events count in user mode only (:u), \
+                 where context switches and most tracepoints never happen",
+            );
+            tally
+        }
+        result => result?,
+    };
+    tally.begin(!matches!(subject, Subject::Workload(_)))?;
+    Ok(tally)
+}
+
+fn subject(request: &Request) -> Result<Subject, Error> {
+    let mut tasks = request.tids.clone();
+    for pid in &request.pids {
+        tasks.extend(threads_of(*pid)?);
+    }
+    tasks.sort_unstable();
+    tasks.dedup();
+    let whole_cpus = request.all_cpus || request.cpus.is_some();
+    match (tasks.is_empty(), request.cgroups.is_empty(), request.workload) {
+        (false, false, _) => Err(Error::usage("plain counting takes -p and -t or -G, not both")),
+        (_, true, _) if request.splits_by(Split::Cgroup) => {
+            Err(Error::usage("plain counting can't find cgroups by itself; name them with -G"))
+        }
+        (false, true, _) => Ok(Subject::Tasks(tasks)),
+        (true, false, _) => Ok(Subject::Cgroups),
+        (true, true, Some(pid)) if !whole_cpus => Ok(Subject::Workload(pid)),
+        (true, true, _) => Ok(Subject::Cpus),
+    }
+}
+
+fn open(request: &Request, subject: &Subject, root: &Root) -> Result<Tally, Error> {
+    let mut tally = Tally::new(request, Backend::Perf, root)?;
+    let cpus = tally.cpus().clone();
+    let row = Row { context: Context::Unbound, ..Row::default() };
+    match subject {
+        Subject::Cpus => {
+            for cpu in cpus.iter() {
+                let counters = open_on_cpu(request, OpenOptions::cpu(cpu), cpu)?;
+                tally.add(&row, Place::whole_cpu(cpu, counters));
+            }
+            tally.time_with(CpuTime::of_cpus(cpus.clone()));
+        }
+        Subject::Cgroups => {
+            for name in &request.cgroups {
+                let path = cgroup_dir(name)?;
+                let dir = File::open(&path).map_err(|error| {
+                    Error::machine(format!("cannot open {}: {error}", path.display()))
+                })?;
+                let victim = Some(Victim { cgroup: Some(name.clone()), ..Victim::default() });
+                for cpu in cpus.iter() {
+                    let counters =
+                        open_on_cpu(request, OpenOptions::cgroup(dir.as_fd(), cpu), cpu)?;
+                    let row = Row { victim: victim.clone(), ..row.clone() };
+                    tally.add(&row, Place::new(Some(cpu), counters));
+                }
+            }
+        }
+        Subject::Tasks(tasks) => {
+            let mut places = Vec::new();
+            for tid in tasks {
+                match follow(request, OpenOptions::task(*tid), &cpus) {
+                    // One of a process's threads may end while the others are opened.
+                    Err(e) if e.kind() == OpenErrorKind::NoSuchTask && tasks.len() > 1 => {}
+                    result => places.extend(result?),
+                }
+            }
+            if places.is_empty() {
+                return Err(Error::usage("the tasks to be counted have all exited"));
+            }
+            places.into_iter().for_each(|place| tally.add(&row, place));
+            tally.time_with(CpuTime::of_tasks(&request.pids, &request.tids));
+        }
+        Subject::Workload(pid) => {
+            let places = follow(request, OpenOptions::task(*pid).enable_on_exec(true), &cpus)?;
+            places.into_iter().for_each(|place| tally.add(&row, place));
+            tally.time_with(CpuTime::of_workload(*pid));
+        }
+    }
+
+    let wide = || request.events.events().filter(|event| packages::is_wide(event));
+    for place in packages::open(request, &cpus, root)? {
+        tally.add(&row, place);
+    }
+    let is_perfs_habit =
+        matches!(subject, Subject::Workload(_)) && wide().count() == request.events.len();
+    if let Some(event) =
+        wide().next().filter(|_| !matches!(subject, Subject::Cpus) && !is_perfs_habit)
+    {
+        tally.warn(format!("{} counts for whole packages, whatever runs there", event.name()));
+    }
+    Ok(tally)
+}
+
+/// The events of one CPU's own. A CPU that has just gone offline has none.
+fn open_on_cpu(request: &Request, options: OpenOptions<'_>, cpu: u32) -> Result<CounterSet, Error> {
+    let keep = |event: &Event, on: &Instance| !packages::is_wide(event) && on.serves(cpu);
+    match CounterSet::open(request.events.groups(), options, keep) {
+        Err(error) if error.kind() == OpenErrorKind::CpuOffline => Ok(CounterSet::default()),
+        result => Ok(result?),
+    }
+}
+
+/// Follows a task and its children: everywhere at once, or CPU by CPU if those were asked about.
+fn follow(
+    request: &Request,
+    task: OpenOptions<'_>,
+    cpus: &CpuSet,
+) -> Result<Vec<Place>, perf_core::OpenError> {
+    let (task, groups) = (task.inherit(true), request.events.groups());
+    if request.cpus.is_none() && !request.splits_by(Split::Cpu) {
+        let counters = CounterSet::open(groups, task, |event, _| !packages::is_wide(event))?;
+        return Ok(vec![Place::new(None, counters)]);
+    }
+    let mut dummy = Attr::new(Attr::TYPE_SOFTWARE, DUMMY);
+    (dummy.disabled, dummy.exclude_kernel, dummy.exclude_hv) = (true, true, true);
+    dummy.read_format = tally::READ_TIMES;
+    let on_cpu = |cpu| {
+        let keep = |event: &Event, on: &Instance| !packages::is_wide(event) && on.serves(cpu);
+        let counters = CounterSet::open(groups, task.on_cpu(cpu), keep)?;
+        Ok(Place::new(Some(cpu), counters).timed_by(task.on_cpu(cpu).open_attr(&dummy)?))
+    };
+    cpus.iter().map(on_cpu).collect()
 }

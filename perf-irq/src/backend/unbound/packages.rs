@@ -1,0 +1,39 @@
+//! Events that count for a whole package, and so are opened on one CPU of each.
+
+use std::collections::HashSet;
+
+use perf_core::internal::CounterSet;
+use perf_core::{CpuSet, Event, EventClass, Instance, OpenOptions, Root};
+
+use super::tally::Place;
+use crate::Error;
+use crate::backend::Request;
+
+pub(super) fn is_wide(event: &Event) -> bool {
+    event.class() == EventClass::PackageWide || event.is_per_package()
+}
+
+/// Opens the package-wide events, for each package that holds one of `cpus`.
+pub(super) fn open(request: &Request, cpus: &CpuSet, root: &Root) -> Result<Vec<Place>, Error> {
+    if !request.events.events().any(is_wide) {
+        return Ok(Vec::new());
+    }
+    let package = |cpu: u32| {
+        root.read(format!("/sys/devices/system/cpu/cpu{cpu}/topology/physical_package_id")).ok()
+    };
+    let mut packages = HashSet::new();
+    let firsts: CpuSet = cpus.iter().filter(|cpu| packages.insert(package(*cpu))).collect();
+
+    let mut places = Vec::new();
+    for cpu in CpuSet::online(root)?.iter().filter(|cpu| packages.contains(&package(*cpu))) {
+        let keep = |event: &Event, instance: &Instance| match (event.class(), instance.cpus()) {
+            (EventClass::PackageWide, Some(readers)) => readers.contains(cpu),
+            _ => is_wide(event) && firsts.contains(cpu),
+        };
+        let counters = CounterSet::open(request.events.groups(), OpenOptions::cpu(cpu), keep)?;
+        if counters.counters().next().is_some() {
+            places.push(Place::whole_cpu(cpu, counters));
+        }
+    }
+    Ok(places)
+}

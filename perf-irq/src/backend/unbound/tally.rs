@@ -1,0 +1,250 @@
+//! Counters in many places, read into rows. The native back end counts this way too.
+
+use std::time::{Duration, Instant};
+
+use perf_core::internal::{CounterSet, spin_check, watchdog_note};
+use perf_core::{Counter, CpuSet, Event, EventClass, Reading, Root, Tool};
+
+use super::cpu_time::{self, CpuTime, Times};
+use super::sum::Sum;
+use crate::backend::{Engine, Request, Span};
+use crate::{Backend, Count, CountState, Error, Row, Snapshot, Split};
+
+/// `PERF_FORMAT_TOTAL_TIME_ENABLED` and `PERF_FORMAT_TOTAL_TIME_RUNNING`.
+pub(super) const READ_TIMES: u64 = 3;
+
+/// Readings with their event's index; see [`CounterSet::read`].
+type Readings = Vec<(usize, Option<Reading>)>;
+
+/// The counters of one CPU, task or cgroup.
+pub(crate) struct Place {
+    cpu: Option<u32>,
+    counters: CounterSet,
+    /// Its counters are enabled for as long as the CPU stays online.
+    whole_cpu: bool,
+    /// A task's counter for one CPU is "enabled" while the task runs on others too, which would
+    /// pass for multiplexing. This one is never multiplexed, so it runs for the true time.
+    clock: Option<Counter>,
+}
+
+impl Place {
+    pub fn new(cpu: Option<u32>, counters: CounterSet) -> Self {
+        Self { cpu, counters, whole_cpu: false, clock: None }
+    }
+
+    pub fn whole_cpu(cpu: u32, counters: CounterSet) -> Self {
+        Self { whole_cpu: true, ..Self::new(Some(cpu), counters) }
+    }
+
+    pub fn timed_by(self, clock: Counter) -> Self {
+        Self { clock: Some(clock), ..self }
+    }
+
+    fn enable(&self) -> Result<(), Error> {
+        self.counters.enable()?;
+        Ok(self.clock.iter().try_for_each(Counter::enable)?)
+    }
+
+    fn read(&self) -> Result<Readings, Error> {
+        // Enabled last and read first, the clock never shows more time than an unshared counter.
+        let clock = self.clock.as_ref().map(Counter::read).transpose()?.flatten();
+        let mut readings = self.counters.read()?;
+        if let Some(clock) = clock {
+            for reading in readings.iter_mut().filter_map(|(_, reading)| reading.as_mut()) {
+                reading.enabled_ns = clock.running_ns.max(reading.running_ns);
+            }
+        }
+        Ok(readings)
+    }
+}
+
+/// Everything as it stood at one moment.
+#[derive(Clone)]
+struct Mark {
+    at: Instant,
+    /// Empty at the very start.
+    places: Vec<Readings>,
+    times: Times,
+}
+
+pub(crate) struct Tally {
+    /// What each snapshot starts from: its rows have no counts yet.
+    blank: Snapshot,
+    events: Vec<Event>,
+    cpus: CpuSet,
+    /// Where to look for CPUs that came online, if all were asked for.
+    watch_for_cpus: Option<Root>,
+    by_cpu: bool,
+    /// Each with the index of its row.
+    places: Vec<(usize, Place)>,
+    cpu_time: Option<CpuTime>,
+    all_enabled_at: Instant,
+    at_reset: Mark,
+    at_interval: Mark,
+}
+
+impl Tally {
+    pub fn new(request: &Request, backend: Backend, root: &Root) -> Result<Self, Error> {
+        let online = CpuSet::online(root)?;
+        let cpus = request.cpus.as_ref().map_or(online.clone(), |cpus| cpus.intersection(&online));
+        let start = Mark { at: Instant::now(), places: Vec::new(), times: [0; 2] };
+        let events = request.event_infos();
+        let mut tally = Self {
+            blank: Snapshot { backend, cpus: cpus.iter().collect(), events, ..Snapshot::default() },
+            events: request.events.events().cloned().collect(),
+            cpus,
+            watch_for_cpus: request.cpus.is_none().then(|| root.clone()),
+            by_cpu: request.splits_by(Split::Cpu),
+            places: Vec::new(),
+            cpu_time: None,
+            all_enabled_at: start.at,
+            at_reset: start.clone(),
+            at_interval: start,
+        };
+        let offline = request.cpus.as_ref().map(|cpus| cpus.difference(&online));
+        if let Some(offline) = offline.filter(|offline| !offline.is_empty()) {
+            tally.warn(format!("CPU {offline} is offline and is not counted"));
+        }
+        let uses_the_pmu = tally.events.iter().any(|event| event.class() == EventClass::Hardware);
+        if let Some(warning) = uses_the_pmu.then(spin_check).flatten() {
+            tally.warn(warning);
+        }
+        Ok(tally)
+    }
+
+    /// The chosen CPUs that are online.
+    pub fn cpus(&self) -> &CpuSet {
+        &self.cpus
+    }
+
+    pub fn warn(&mut self, warning: impl Into<String>) {
+        let warning = warning.into();
+        if !self.blank.warnings.contains(&warning) {
+            self.blank.warnings.push(warning);
+        }
+    }
+
+    /// Counts `place` into a row like `row`: the same one for all CPUs, unless they are split.
+    pub fn add(&mut self, row: &Row, place: Place) {
+        place.counters.notes().iter().for_each(|note| self.warn(note));
+        let row = Row { cpu: place.cpu.filter(|_| self.by_cpu), ..row.clone() };
+        let rows = &mut self.blank.rows;
+        let index = rows.iter().rposition(|known| *known == row).unwrap_or_else(|| {
+            rows.push(row);
+            rows.len() - 1
+        });
+        self.places.push((index, place));
+    }
+
+    /// Says where `user_time` and `system_time` come from, should they be among the events.
+    pub(super) fn time_with(&mut self, source: CpuTime) {
+        let wanted = |event: &Event| matches!(event.tool(), Some(Tool::User | Tool::System));
+        self.cpu_time = self.events.iter().any(wanted).then_some(source);
+    }
+
+    /// Starts counting. A workload's counters are left for its exec to enable.
+    pub fn begin(&mut self, tasks_too: bool) -> Result<(), Error> {
+        let times = self.cpu_time.as_mut().map(CpuTime::now).unwrap_or_default();
+        self.at_reset = Mark { at: Instant::now(), places: Vec::new(), times };
+        self.at_interval = self.at_reset.clone();
+        let mut places = self.places.iter().filter(|(_, place)| tasks_too || place.whole_cpu);
+        places.try_for_each(|(_, place)| place.enable())?;
+        self.all_enabled_at = Instant::now();
+        Ok(())
+    }
+
+    fn mark(&mut self) -> Result<Mark, Error> {
+        let at = Instant::now();
+        let places = self.places.iter().map(|(_, place)| place.read()).collect::<Result<_, _>>()?;
+        Ok(Mark { at, places, times: self.cpu_time.as_mut().map(CpuTime::now).unwrap_or_default() })
+    }
+
+    fn between(&self, before: &Mark, now: &Mark) -> Snapshot {
+        let mut sums = vec![vec![Sum::default(); self.events.len()]; self.blank.rows.len()];
+        for (index, ((row, _), readings)) in self.places.iter().zip(&now.places).enumerate() {
+            for (slot, (event, reading)) in readings.iter().enumerate() {
+                let earlier = before.places.get(index).and_then(|readings| readings[slot].1);
+                sums[*row][*event].add(reading.map(|reading| {
+                    let mut added = reading.since(&earlier.unwrap_or_default());
+                    if self.events[*event].is_gauge() {
+                        (added.value, added.enabled_ns) = (reading.value, added.running_ns);
+                    }
+                    added
+                }));
+            }
+        }
+        let mut snapshot = self.blank.clone();
+        snapshot.elapsed_ns = (now.at - before.at).as_nanos() as u64;
+        for (row, sums) in snapshot.rows.iter_mut().zip(&sums) {
+            row.events = sums.iter().map(Sum::count).collect();
+        }
+        self.fill_in_tool_events(&mut snapshot, cpu_time::since(now.times, before.times));
+        snapshot.warnings.extend(self.hotplug_warnings(now));
+        let mut counts = snapshot.rows.iter().flat_map(|row| &row.events);
+        if counts.any(|count| count.state == CountState::NotCounted) {
+            let note = watchdog_note().map(|note| format!("; {note}")).unwrap_or_default();
+            snapshot.warnings.push(format!("some events never had a place on the PMU{note}"));
+        }
+        snapshot
+    }
+
+    /// They go in the first row alone, as in perf, so that rows still add up.
+    fn fill_in_tool_events(&self, snapshot: &mut Snapshot, [user_ns, system_ns]: Times) {
+        let elapsed_ns = snapshot.elapsed_ns;
+        let counts = snapshot.rows.iter_mut().take(1).flat_map(|row| &mut row.events);
+        for (count, event) in counts.zip(&self.events) {
+            let value = match (event.tool(), &self.cpu_time) {
+                (Some(Tool::Duration), _) => elapsed_ns,
+                (Some(Tool::User), Some(_)) => user_ns,
+                (Some(Tool::System), Some(_)) => system_ns,
+                _ => continue,
+            };
+            *count = Count { running_ns: Some(value), ..Count::covering(value, 1.0) };
+        }
+    }
+
+    /// The kernel stops a CPU's counters for good when it goes offline, and their clocks with them.
+    fn hotplug_warnings(&self, now: &Mark) -> Vec<String> {
+        const CLOCK_SLACK: Duration = Duration::from_millis(10);
+        let least = (now.at - self.all_enabled_at).mul_f64(0.99).saturating_sub(CLOCK_SLACK);
+        let stopped = |readings: &Readings| {
+            let enabled_ns =
+                readings.iter().filter_map(|(_, r)| Some(r.as_ref()?.enabled_ns)).max();
+            enabled_ns.is_some_and(|enabled_ns| u128::from(enabled_ns) < least.as_nanos())
+        };
+        let places = self.places.iter().zip(&now.places);
+        let lost = places.filter(|((_, place), readings)| place.whole_cpu && stopped(readings));
+        let lost: CpuSet = lost.filter_map(|((_, place), _)| place.cpu).collect();
+
+        let by_cpus = self.places.iter().any(|(_, place)| place.cpu.is_some());
+        let online = self.watch_for_cpus.as_ref().filter(|_| by_cpus).map(CpuSet::online);
+        let new = online.and_then(Result::ok).unwrap_or_default().difference(&self.cpus);
+        [
+            (lost, "went offline, and has not been counted since"),
+            (new, "came online and is not counted"),
+        ]
+        .iter()
+        .filter(|(cpus, _)| !cpus.is_empty())
+        .map(|(cpus, what)| format!("CPU {cpus} {what}"))
+        .collect()
+    }
+}
+
+impl Engine for Tally {
+    fn read(&mut self, span: Span) -> Result<Snapshot, Error> {
+        let now = self.mark()?;
+        Ok(match span {
+            Span::Total => self.between(&self.at_reset, &now),
+            Span::Interval => {
+                let before = std::mem::replace(&mut self.at_interval, now);
+                self.between(&before, &self.at_interval)
+            }
+        })
+    }
+
+    fn reset(&mut self) -> Result<(), Error> {
+        self.at_reset = self.mark()?;
+        self.at_interval = self.at_reset.clone();
+        Ok(())
+    }
+}

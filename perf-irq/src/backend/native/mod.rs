@@ -1,21 +1,116 @@
-//! The `PERF_EVENT_IOC_SET_HARDIRQ` ABI.
+//! The `PERF_EVENT_IOC_SET_HARDIRQ` ABI, with which the kernel itself starts a counter when a
+//! handler is entered and stops it on the way out.
 
-use super::{Engine, Request};
-use crate::Error;
+mod abi;
+mod plan;
+#[cfg(test)]
+mod simulation;
+#[cfg(test)]
+mod tests;
+
+use abi::NativeAbi;
+use perf_core::internal::CounterSet;
+use perf_core::{OpenOptions, Root};
+use plan::Plan;
+
+use super::unbound::tally::{Place, Tally};
+use super::{Engine, Request, Span};
+use crate::namespace::Interrupts;
+use crate::{Backend, Error, Row, Snapshot};
 
 /// Items for `perf_irq::internal`.
-pub mod exports {}
+pub mod exports {
+    pub use super::abi::NativeAbi;
+}
 
 /// Whether the three-answer probe finds the ABI.
 pub(crate) fn is_present() -> bool {
-    false
+    NativeAbi::probe() == NativeAbi::Present
 }
 
-/// Whether the ABI gives all that the request asks for.
-pub(crate) fn can_serve(_request: &Request) -> bool {
-    false
+/// Whether the ABI is here and gives the rows that the request asks for. It has one total for each
+/// event, so that takes a single handler.
+pub(crate) fn can_serve(request: &Request) -> bool {
+    let plan = || Plan::new(request, &read_interrupts(&Root::host())?);
+    // Reading /proc/interrupts is slow on a large machine, so it comes last.
+    plan::check_options(request).is_ok()
+        && is_present()
+        && plan().is_ok_and(|plan| plan.handlers.len() == 1 && !plan.is_partial)
 }
 
-pub(crate) fn start(_request: &Request) -> Result<Box<dyn Engine>, Error> {
-    Err(Error::machine("the native back end is not built yet"))
+pub(crate) fn start(request: &Request) -> Result<Box<dyn Engine>, Error> {
+    Ok(Box::new(Native::start(request, Root::host())?))
+}
+
+struct Native {
+    tally: Tally,
+    root: Root,
+    /// Each bound line with its actions at the start. A mask is by position, and can't follow them.
+    lines: Vec<(u32, Vec<String>)>,
+}
+
+impl Native {
+    fn start(request: &Request, root: Root) -> Result<Self, Error> {
+        let why = match NativeAbi::probe() {
+            NativeAbi::Present => None,
+            NativeAbi::Absent => Some("this kernel lacks it, as all mainline kernels do".into()),
+            NativeAbi::Unknown(why) => Some(why),
+        };
+        if let Some(why) = why {
+            return Err(Error::machine(format!(
+                "can't use the native ABI (PERF_EVENT_IOC_SET_HARDIRQ): {why}; leave --backend out \
+                 to use eBPF"
+            )));
+        }
+        let interrupts = read_interrupts(&root)?;
+        let plan = Plan::new(request, &interrupts)?;
+        let row = Row::total(&plan.handlers).unwrap_or_default();
+        let mut tally = Tally::new(request, Backend::Native, &root)?;
+        plan.warnings.iter().for_each(|warning| tally.warn(warning));
+        for cpu in tally.cpus().clone().iter() {
+            let options = OpenOptions::cpu(cpu).adjust(abi::set_hardirq_flag);
+            let counters =
+                CounterSet::open(request.events.groups(), options, |_, on| on.serves(cpu))?;
+            for (event, counter) in counters.counters() {
+                abi::bind(counter, &plan.bindings).map_err(|error| {
+                    let name = request.events.events().nth(event).map_or("", |event| event.name());
+                    Error::machine(format!(
+                        "the kernel refused to bind {name} on CPU {cpu}: {error}; if a handler has \
+                         just been removed, try again"
+                    ))
+                })?;
+            }
+            tally.add(&row, Place::whole_cpu(cpu, counters));
+        }
+        tally.begin(true)?;
+        let lines = plan.bindings.iter().map(|binding| binding.irq as u32);
+        let lines = lines.map(|irq| (irq, actions_of(&interrupts, irq).to_vec())).collect();
+        Ok(Self { tally, root, lines })
+    }
+}
+
+impl Engine for Native {
+    fn read(&mut self, span: Span) -> Result<Snapshot, Error> {
+        let interrupts = read_interrupts(&self.root)?;
+        for (irq, actions) in &self.lines {
+            if actions_of(&interrupts, *irq) != actions {
+                self.tally.warn(format!(
+                    "the handlers of line {irq} have changed, so the counts may be another's"
+                ));
+            }
+        }
+        self.tally.read(span)
+    }
+
+    fn reset(&mut self) -> Result<(), Error> {
+        self.tally.reset()
+    }
+}
+
+fn read_interrupts(root: &Root) -> Result<Interrupts, Error> {
+    Interrupts::read(&root.path("/"))
+}
+
+fn actions_of(interrupts: &Interrupts, irq: u32) -> &[String] {
+    interrupts.line(irq).map_or(&[], |line| &line.actions)
 }

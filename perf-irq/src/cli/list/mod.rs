@@ -1,16 +1,20 @@
 //! `perf-irq list`.
 
+mod events;
 mod irqs;
+mod metrics;
 
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::ValueEnum;
 use globset::{GlobBuilder, GlobMatcher};
+use perf_core::Root;
 
 use crate::exit;
-use crate::output::{Format, Output};
+use crate::options::VendorArgs;
+use crate::output::{Format, Output, escape};
 
 /// Show what can be selected or counted here
 ///
@@ -38,12 +42,19 @@ pub struct Args {
     /// Read DIR/proc and DIR/sys, such as an unpacked sosreport
     #[arg(long, value_name = "DIR")]
     root: Option<PathBuf>,
+
+    #[command(flatten)]
+    vendor: VendorArgs,
 }
 
 #[derive(ValueEnum, Clone, Copy)]
 enum Kind {
     #[value(alias = "irq", alias = "interrupts")]
     Irqs,
+    #[value(alias = "event")]
+    Events,
+    #[value(alias = "metric", alias = "metricgroups", alias = "formulas")]
+    Metrics,
 }
 
 /// What the user is looking for.
@@ -60,6 +71,12 @@ impl Pattern {
         }
         let glob = GlobBuilder::new(text).case_insensitive(true).build().ok();
         Ok(Self { text: text.to_lowercase(), glob: glob.map(|glob| glob.compile_matcher()) })
+    }
+
+    /// Whether it names a kind of entry, as in `perf list hw`.
+    fn is(&self, kind: &str) -> bool {
+        [(kind, kind), ("hw", "hardware"), ("sw", "software"), ("hwcache", "cache")]
+            .contains(&(self.text.as_str(), kind))
     }
 
     fn matches(&self, name: &str) -> bool {
@@ -79,11 +96,50 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let pattern = Pattern::new(pattern)?;
     // The list is made first, so that bad input leaves the output file as it was.
     let mut list = Vec::new();
-    match kind.unwrap_or(Kind::Irqs) {
-        Kind::Irqs => irqs::write(&mut list, &args, &pattern)?,
+    let root = root_at(args.root.as_deref())?;
+    // One JSON object or CSV table can hold only one kind.
+    let kinds = match kind {
+        None if args.format == Format::Text && root.is_host() => Kind::value_variants().to_vec(),
+        kind => vec![kind.unwrap_or(Kind::Irqs)],
+    };
+    let parser = args.vendor.parser_at(root);
+    for kind in kinds {
+        match kind {
+            Kind::Irqs => irqs::write(&mut list, &args, &pattern)?,
+            Kind::Events => events::write(&mut list, args.format, &parser, &pattern)?,
+            Kind::Metrics => metrics::write(&mut list, args.format, &parser, &pattern)?,
+        }
+    }
+    if list.is_empty() {
+        exit::say("note", "nothing matches");
     }
     let mut out = Output::create(args.output.as_deref())?;
-    out.write_all(&list)?;
+    out.write_all(list.strip_prefix(b"\n").unwrap_or(&list))?;
     out.flush()?;
     Ok(ExitCode::SUCCESS)
+}
+
+/// The machine that `--root` names, or else this one.
+pub fn root_at(dir: Option<&Path>) -> anyhow::Result<Root> {
+    match dir {
+        None => Ok(Root::host()),
+        Some(dir) if dir.is_dir() => Ok(Root::new(dir)),
+        Some(dir) => Err(exit::usage(format_args!("--root: {} is no directory", dir.display()))),
+    }
+}
+
+/// Names with a remark beside each. One long name does not push all the remarks out.
+fn write_section(
+    out: &mut impl Write,
+    heading: &str,
+    rows: Vec<(String, String)>,
+) -> std::io::Result<()> {
+    const WIDEST: usize = 44;
+    let width = rows.iter().map(|(name, _)| name.len()).max().unwrap_or(0).min(WIDEST);
+    writeln!(out, "\n{heading}")?;
+    for (name, remark) in &rows {
+        let line = format!("  {:width$}  {}", escape::terminal(name), escape::terminal(remark));
+        writeln!(out, "{}", line.trim_end())?;
+    }
+    Ok(())
 }

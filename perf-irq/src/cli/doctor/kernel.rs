@@ -1,0 +1,71 @@
+//! What the kernel offers.
+
+use perf_irq::internal::{KernelFacts, NativeAbi};
+use perf_irq::{Backend, ErrorKind, Session};
+
+use super::{Finding, Status, booted_with};
+
+pub fn version(facts: &KernelFacts) -> Finding {
+    if let Err(error) = &facts.version {
+        return Finding::from_error(Status::Failed, error);
+    }
+    let system = rustix::system::uname();
+    let threaded = match (facts.realtime, booted_with(|word| word == "threadirqs")) {
+        (true, _) => ", PREEMPT_RT: handlers run in threads, so select them with --irq",
+        (_, true) => ", threadirqs: handlers run in threads, so select them with --irq",
+        _ => "",
+    };
+    let (release, machine) =
+        (system.release().to_string_lossy(), system.machine().to_string_lossy());
+    Finding::ok(format_args!("Linux {release} on {machine}{threaded}"))
+}
+
+pub fn btf(facts: &KernelFacts) -> Finding {
+    match &facts.btf {
+        Ok(()) => Finding::ok("it describes all that the BPF programs read"),
+        Err(error) => Finding::from_error(Status::Failed, error),
+    }
+}
+
+pub fn helpers(facts: &KernelFacts) -> Finding {
+    match &facts.running_times {
+        Ok(true) => Finding::ok("BPF can read counters and their running times"),
+        Ok(false) => Finding::limited(
+            "no bpf_perf_event_read_value, so events that don't fit the PMU are not counted",
+            "count fewer hardware events at once, or boot a kernel that has the helper",
+        ),
+        Err(error) if error.kind() == ErrorKind::Permission => {
+            Finding::new(Status::Unknown, "this takes the rights to load a BPF program")
+        }
+        Err(error) => Finding::from_error(Status::Failed, error),
+    }
+}
+
+pub fn native_abi() -> Finding {
+    match NativeAbi::probe() {
+        NativeAbi::Present => Finding::ok("present"),
+        NativeAbi::Absent => Finding::ok("absent, as on all mainline kernels; eBPF does its job"),
+        NativeAbi::Unknown(why) => Finding::from_error(Status::Unknown, why),
+    }
+}
+
+/// The proof of all the rest: a real session, started and read.
+pub fn measuring() -> Finding {
+    let session = Session::builder().no_events().backend(Backend::Ebpf).start();
+    match session.and_then(|mut session| session.snapshot()) {
+        Ok(snapshot) => Finding::ok(match snapshot.probe {
+            Some(probe) => {
+                format!("it works; the probe adds about {} ns to each call", probe.pair_ns)
+            }
+            None => "it works".to_owned(),
+        }),
+        Err(_) if NativeAbi::probe() == NativeAbi::Present => Finding::ok(
+            "through the native ABI alone: hardware events in handlers, no calls or time",
+        ),
+        Err(error) if error.kind() == ErrorKind::Permission => Finding::failed(
+            "no permission to load the BPF programs",
+            "see rights, paranoid and lockdown above; --unbound needs no BPF",
+        ),
+        Err(error) => Finding::from_error(Status::Failed, error),
+    }
+}

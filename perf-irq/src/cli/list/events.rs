@@ -1,0 +1,83 @@
+//! `perf-irq list events`.
+
+use std::io::Write;
+
+use perf_core::EventParser;
+use perf_core::internal::{CatalogueEntry, named_events, tracepoints};
+
+use super::Pattern;
+use crate::exit;
+use crate::output::{Format, escape};
+
+pub fn write(
+    out: &mut impl Write,
+    format: Format,
+    parser: &EventParser,
+    pattern: &Pattern,
+) -> anyhow::Result<()> {
+    let mut events = named_events(parser)?;
+    match tracepoints(parser) {
+        Ok(tracepoints) => events.extend(tracepoints),
+        Err(error) if parser.root().is_host() => exit::say("note", error),
+        // A captured tree seldom has them.
+        Err(_) => {}
+    }
+    events.retain(|event| {
+        let mut names = [&event.name].into_iter().chain(&event.aliases).chain(&event.pmu);
+        pattern.is(event.kind) || names.any(|name| pattern.matches(name))
+    });
+    match format {
+        Format::Text => write_text(out, &events),
+        Format::Json => {
+            #[derive(serde::Serialize)]
+            struct Listing {
+                events: Vec<CatalogueEntry>,
+            }
+            Ok(escape::json_line(out, &Listing { events })?)
+        }
+        Format::Csv => write_csv(out, &events),
+    }
+}
+
+fn write_text(out: &mut impl Write, events: &[CatalogueEntry]) -> anyhow::Result<()> {
+    for events in events.chunk_by(|a, b| a.kind == b.kind) {
+        let heading = format!("{} events", events[0].kind.replace("pmu", "PMU"));
+        let rows = events.iter().map(|event| (event.name.clone(), remark(event)));
+        super::write_section(out, &heading, rows.collect())?;
+    }
+    Ok(())
+}
+
+fn remark(event: &CatalogueEntry) -> String {
+    let parts = [
+        (event.supported == Some(false)).then(|| "<not supported>".to_owned()),
+        event.deprecated.then(|| "<deprecated>".to_owned()),
+        (!event.aliases.is_empty()).then(|| format!("or {}", event.aliases.join(", "))),
+        event.description.clone().or_else(|| event.terms.clone()),
+        event.unit.as_ref().map(|unit| format!("in {unit}")),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join("  ")
+}
+
+fn write_csv(out: &mut impl Write, events: &[CatalogueEntry]) -> anyhow::Result<()> {
+    let mut csv = csv::Writer::from_writer(out);
+    csv.write_record(
+        "name aliases kind pmu terms unit description deprecated supported".split(' '),
+    )?;
+    for event in events {
+        let text = |field: &Option<String>| field.clone().unwrap_or_default();
+        let cells = [
+            event.name.clone(),
+            event.aliases.join(" "),
+            event.kind.to_owned(),
+            text(&event.pmu),
+            text(&event.terms),
+            text(&event.unit),
+            text(&event.description),
+            event.deprecated.to_string(),
+            text(&event.supported.map(|supported| supported.to_string())),
+        ];
+        csv.write_record(cells.map(|cell| escape::csv(&cell).into_owned()))?;
+    }
+    Ok(csv.flush()?)
+}

@@ -28,7 +28,7 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 ///   perf-irq stat --irq='nvme*' -e cycles sleep 5   one device's cycles
 ///   perf-irq top                                    watch them live
 #[derive(Parser)]
-#[command(name = "perf-irq", version, verbatim_doc_comment, args_override_self = true)]
+#[command(name = "perf-irq", version, verbatim_doc_comment)]
 #[command(max_term_width = 100)]
 struct Cli {
     #[command(subcommand)]

@@ -45,6 +45,10 @@ impl Lines {
         let mut line = String::from_utf8(bytes)
             .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned());
         line.truncate(line.trim_end_matches(['\n', '\r']).len());
+        // A copy from a web page or a mail may be padded with no-break spaces.
+        if line.contains(":\u{a0}") || line.contains("\u{a0}\u{a0}") {
+            line = line.replace('\u{a0}', " ");
+        }
         Ok(Some(line))
     }
 

@@ -71,6 +71,9 @@ impl Interrupts {
         while let Some(line) = lines.next()? {
             // What has no label is blank, or the rest of a name that holds a newline.
             let Some((label, rest)) = split_label(&line) else { continue };
+            if label.contains('\x1b') {
+                return Err(lines.error("the copy holds terminal colour codes; make a plain one"));
+            }
             let mut row = InterruptRow { label: label.into(), ..InterruptRow::default() };
             row.irq = label.parse().ok();
             let limit = if row.irq.is_some() { cpus.len() } else { usize::MAX };

@@ -27,6 +27,19 @@ fn a_counter_may_touch_its_label() {
 }
 
 #[test]
+fn a_pasted_copy_reads_the_same() {
+    let text = "  CPU0  CPU1\n  8:   1   2   IO-APIC   8-edge   rtc0, a b\nLOC:   3   4   Timer\n";
+    for copy in [
+        text.replace("  ", "\u{a0}\u{a0}"),
+        text.replace('\n', "\r\n"),
+        text.replace("   ", " "),
+        format!("\u{feff}$ cat /proc/interrupts\n{text}"),
+    ] {
+        assert_eq!(parse(&copy).rows, parse(text).rows, "{copy:?}");
+    }
+}
+
+#[test]
 fn ragged_rows_keep_the_counts_they_have() {
     let rows = parse("  CPU0 CPU1\nFIQ:   usb_fiq\nIPI1:  1  2  3  4  Wake\nErr:  7\n   \n").rows;
     let counts: Vec<_> = rows.iter().map(|row| row.counts.clone()).collect();

@@ -52,7 +52,7 @@ impl ContextArgs {
 #[command(about = None, long_about = None, next_help_heading = "Where")]
 pub struct TargetArgs {
     /// All CPUs, which is the default for interrupt contexts
-    #[arg(short, long)]
+    #[arg(short, long, overrides_with = "all_cpus")]
     pub all_cpus: bool,
 
     /// Only these CPUs, such as 0-3,8
@@ -67,7 +67,7 @@ pub struct TargetArgs {
     #[arg(short, long, value_name = "TID", value_delimiter = ',')]
     pub tid: Vec<u32>,
 
-    /// Only this cgroup, or the interrupts that hit it
+    /// Only these cgroups, or the interrupts that hit them
     #[arg(short = 'G', long, value_name = "CGROUP")]
     pub cgroup: Option<String>,
 }
@@ -81,7 +81,8 @@ impl TargetArgs {
     pub fn apply(&self, mut builder: Builder) -> Builder {
         builder = self.pid.iter().fold(builder, |builder, &pid| builder.pid(pid));
         builder = self.tid.iter().fold(builder, |builder, &tid| builder.tid(tid));
-        builder = self.cgroup.iter().fold(builder, |builder, cgroup| builder.cgroup(cgroup));
+        let cgroups = self.cgroup.iter().flat_map(|list| list.split(','));
+        builder = cgroups.fold(builder, |builder, cgroup| builder.cgroup(cgroup));
         match self.cpus() {
             Some(cpus) => builder.cpus(cpus).keep_off_cpus(),
             None if self.all_cpus => builder.all_cpus(),

@@ -12,6 +12,10 @@ pub struct CountArgs {
     #[command(flatten)]
     pub measure: MeasureArgs,
 
+    /// Add cache events, as perf does; twice or three times for more
+    #[arg(short, long, action = clap::ArgAction::Count, conflicts_with = "null", help_heading = "Events")]
+    pub detailed: u8,
+
     #[command(flatten)]
     pub formulas: FormulaArgs,
 

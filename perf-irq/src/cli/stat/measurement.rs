@@ -11,7 +11,7 @@ use super::formulas::Recipe;
 pub struct Setup {
     /// What follows `Performance counter stats for`.
     pub title: String,
-    pub cgroup: Option<String>,
+
     /// The splits other than by CPU.
     pub by: Vec<By>,
     pub aggregation: Aggregation,

@@ -8,6 +8,19 @@ use super::measurement::{Aggregation, By, HistogramOf, Place};
 use super::{CountArgs, Setup};
 use crate::exit;
 
+/// What `-d` adds to when there is no `-e`: for plain counting, and for interrupts.
+const USUAL_EVENTS: [&str; 2] = [
+    "task-clock,context-switches,cpu-migrations,page-faults,cycles,instructions,branches,branch-misses",
+    "cycles,instructions",
+];
+
+/// What each `-d` adds.
+const DETAILED_EVENTS: [&str; 3] = [
+    "L1-dcache-loads,L1-dcache-load-misses,LLC-loads,LLC-load-misses",
+    "L1-icache-loads,L1-icache-load-misses,dTLB-loads,dTLB-load-misses,iTLB-loads,iTLB-load-misses",
+    "L1-dcache-prefetches,L1-dcache-prefetch-misses",
+];
+
 pub fn prepare(
     args: &CountArgs,
     is_stored: bool,
@@ -16,14 +29,17 @@ pub fn prepare(
     let (questions, event_args) = (&args.questions, &args.measure.events);
     let histogram =
         questions.hist.clone().map(|event| event.map_or(HistogramOf::Time, HistogramOf::Event));
-    let typed = match &histogram {
-        Some(HistogramOf::Event(event)) if event_args.event.is_empty() => {
-            std::slice::from_ref(event)
+    let mut typed = event_args.event.clone();
+    match &histogram {
+        Some(HistogramOf::Event(event)) if typed.is_empty() => typed.push(event.clone()),
+        _ if typed.is_empty() && args.detailed > 0 => {
+            typed.push(USUAL_EVENTS[usize::from(counts_interrupts(args))].into())
         }
-        _ => &event_args.event,
-    };
+        _ => {}
+    }
+    typed.extend(DETAILED_EVENTS.iter().take(args.detailed.into()).map(|&events| events.into()));
     let parser = event_args.parser()?;
-    let (plan, mut formulas) = args.formulas.plan(typed, &parser)?;
+    let (plan, mut formulas) = args.formulas.plan(&typed, &parser)?;
     let events = event_args.list_of(plan.events(), &parser)?;
     if event_args.null && events.is_some() {
         return Err(exit::usage(format_args!(
@@ -46,10 +62,13 @@ pub fn prepare(
         None => CpuSet::present(&Root::host())?,
     };
     let splits = [By::Victim, By::Cgroup, By::Cause, By::Function].into_iter();
+    // As in perf, plain counts are given for each cgroup that is named.
+    let per_cgroup = args.measure.contexts.unbound && args.measure.targets.cgroup.is_some();
+    let is_wanted = |by: &By| questions.by.contains(by) || (per_cgroup && *by == By::Cgroup);
     let setup = Setup {
         title: title(args),
-        cgroup: args.measure.targets.cgroup.clone().filter(|_| args.measure.contexts.unbound),
-        by: splits.filter(|by| questions.by.contains(by)).collect(),
+
+        by: splits.filter(is_wanted).collect(),
         aggregation,
         places: cpus.iter().map(Place::read).collect(),
         interval_ns: args.schedule.interval_print.map(|interval| interval.as_nanos() as u64),
@@ -99,10 +118,7 @@ fn check(args: &CountArgs) -> anyhow::Result<()> {
     if args.schedule.repeat > Some(1) && !ends {
         return refuse("-r needs a workload or --duration to repeat");
     }
-    let per_cpu = args.view.aggregation().is_some() || questions.by.contains(&By::Cpu);
-    if per_cpu && args.measure.contexts.unbound && !is_cpu_wide(args) {
-        return refuse("a task's counts can't be split by CPU, core or socket; add -a or -C");
-    }
+
     Ok(())
 }
 

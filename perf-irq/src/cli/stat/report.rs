@@ -1,8 +1,9 @@
 //! Folds measurements into what is printed.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
+use perf_core::formula::Variables;
 use perf_irq::{Context, Row, Snapshot};
 
 use super::formulas::{Metric, Metrics, Plans};
@@ -34,7 +35,7 @@ impl<'a> Report<'a> {
         };
         let mut snapshot = whole.snapshot;
         snapshot.rows = Vec::new();
-        let mut seen = std::collections::HashSet::new();
+        let mut seen = HashSet::new();
         snapshot.warnings.retain(|warning| seen.insert(warning.clone()));
         let names: Vec<&str> = snapshot.events.iter().map(|event| event.name.as_str()).collect();
         Ok(Self {
@@ -89,9 +90,9 @@ impl<'a> Report<'a> {
 
     /// One value for each of [`Report::metrics`].
     pub fn evaluate(&self, line: &Line) -> Vec<Option<f64>> {
-        let variables = perf_core::formula::Variables::new()
-            .calls(line.row.calls.map(|calls| self.mean(calls)))
-            .time_ns(line.row.time_ns.map(|time| self.mean(time)))
+        let mean = |sum: Option<u64>| Some(sum? as f64 / self.runs() as f64);
+        let variables = Variables::new()
+            .means(mean(line.row.calls), mean(line.row.time_ns))
             .elapsed_ns(self.mean(self.snapshot.elapsed_ns));
         self.metrics.evaluate(|event| self.quantity(line, event), variables)
     }

@@ -8,6 +8,7 @@ use super::super::line::Line;
 use super::super::measurement::Aggregation;
 use super::super::report::Report;
 use super::columns::metric_value;
+use super::labels;
 use super::readings::{self, Count, Reading, Value};
 use super::text::{Style, seconds};
 use crate::output::{escape, number};
@@ -37,7 +38,7 @@ pub fn write(out: &mut impl Write, report: &Report, style: &Style) -> io::Result
             _ => format!("{:<12}{:>4} ", area.label, area.cpus),
         });
         let figures = match reading {
-            Reading::Count(count) => count_text(report, &count, unit_width, style),
+            Reading::Count(count) => count_text(line, &count, unit_width, style),
             Reading::Metric { name, value } => {
                 format!("{:>18} {:unit_width$} {name}", metric_value(value), "")
             }
@@ -48,14 +49,14 @@ pub fn write(out: &mut impl Write, report: &Report, style: &Style) -> io::Result
     Ok(())
 }
 
-fn count_text(report: &Report, count: &Count, unit_width: usize, style: &Style) -> String {
+fn count_text(line: &Line, count: &Count, unit_width: usize, style: &Style) -> String {
     let mut value = match count.value {
         Value::Whole(count) => number::count(count),
         Value::InUnit(quantity) => number::decimal(quantity, 2),
         Value::Missing(why) => why.into(),
     };
     value.retain(|c| style.big_numbers || c != ',');
-    let cgroup = report.setup.cgroup.as_ref().map(|cgroup| format!("{cgroup} "));
+    let cgroup = labels::counted_cgroup(&line.row).map(|cgroup| format!("{cgroup} "));
     let derived = count.derived.as_ref().map(|derived| {
         let figure = format!("{:.*}", derived.decimals, derived.value);
         let sign = if derived.is_percent { "%" } else { "" };

@@ -80,7 +80,7 @@ fn place(report: &Report, line: &Line) -> Vec<(&'static str, Field)> {
     if row.context != Context::Unbound {
         fields.push(("context", Field::Text(labels::context(row).to_string())));
     }
-    for by in &report.setup.by {
+    for by in report.setup.by.iter().filter(|_| line.is_interrupt()) {
         fields.push(match by {
             By::Victim => ("victim", Field::Text(labels::victim(row))),
             By::Cgroup => ("victim-cgroup", Field::Text(labels::cgroup(row))),
@@ -110,7 +110,7 @@ fn place(report: &Report, line: &Line) -> Vec<(&'static str, Field)> {
 }
 
 fn figures(report: &Report, line: &Line, reading: Reading) -> Vec<(&'static str, Field)> {
-    let cgroup = report.setup.cgroup.as_ref().filter(|_| line.row.context == Context::Unbound);
+    let cgroup = labels::counted_cgroup(&line.row);
     let is_repeated = report.runs() > 1;
     let count = match reading {
         Reading::Count(count) => count,
@@ -132,7 +132,7 @@ fn figures(report: &Report, line: &Line, reading: Reading) -> Vec<(&'static str,
         ("unit", Field::Text(count.unit.into())),
         ("event", Field::Text(count.name.into())),
     ];
-    fields.extend(cgroup.map(|cgroup| ("cgroup", Field::Text(cgroup.clone()))));
+    fields.extend(cgroup.map(|cgroup| ("cgroup", Field::Text(cgroup.into()))));
     if is_repeated {
         let percent = format!("{:.2}", count.spread.unwrap_or(0.0) * 100.0);
         fields.push(("variance", Field::Number(format!("{percent}%"), percent)));

@@ -55,6 +55,11 @@ pub fn cgroup(row: &Row) -> String {
     row.victim.as_ref().and_then(|victim| victim.cgroup.clone()).unwrap_or(MISSING.into())
 }
 
+/// The cgroup that a plain count is of, which perf puts after the event.
+pub fn counted_cgroup(row: &Row) -> Option<&str> {
+    row.victim.as_ref().filter(|_| row.context == Context::Unbound)?.cgroup.as_deref()
+}
+
 pub fn cause(row: &Row) -> String {
     match &row.cause {
         Some(Cause { irq: Some(irq), name, .. }) => {

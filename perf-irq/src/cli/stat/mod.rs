@@ -20,6 +20,7 @@ pub mod stored;
 use std::process::ExitCode;
 
 use args::{CountArgs, ViewArgs};
+pub use formulas::FormulaArgs;
 pub use measurement::{Measurement, Setup};
 
 use crate::exit;

@@ -44,7 +44,7 @@ pub mod sampling {
 /// What only this project's own crates need. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::backend::ebpf::{KernelFacts, fuzz_btf};
+    pub use crate::backend::ebpf::{KernelFacts, fuzz_btf, made_up_snapshot};
     #[allow(unused_imports)]
     pub use crate::backend::{native::exports::*, unbound::exports::*};
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use perf_irq::{ErrorKind, Session, Split};
-use perf_irq_tests::{Result, Test, load, tests};
+use perf_irq_tests::{Result, Test, load, need, tests};
 
 use crate::{calls, net_rx, start};
 
@@ -13,6 +13,7 @@ pub fn tests() -> Vec<Test> {
         calls_that_find_no_split_row_are_kept_whole,
         a_full_trace_buffer_is_counted,
         too_many_events_are_refused_at_once,
+        report_19_no_line_of_a_large_machine_is_left_out,
     ]
 }
 
@@ -52,5 +53,18 @@ fn too_many_events_are_refused_at_once() -> Result {
     let error = net_rx().events(["cs"; 33].join(",")).start().unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Usage);
     assert!(error.to_string().contains("at most 32 events"), "{error}");
+    Ok(())
+}
+
+fn report_19_no_line_of_a_large_machine_is_left_out() -> Result {
+    need::bpf()?;
+    let (snapshot, _) = perf_irq::internal::made_up_snapshot(130, 16_384)?;
+    assert_eq!(snapshot.rows.len(), 130 * 10 + 16_384);
+    for (row, irq) in snapshot.rows.iter().filter(|row| row.irq.is_some()).zip((0..16_384).rev()) {
+        assert_eq!(
+            (row.irq, row.action, row.cpu, row.max_ns),
+            (Some(irq), Some(0), Some(irq % 130), Some(1000 + u64::from(irq)))
+        );
+    }
     Ok(())
 }

@@ -1,5 +1,7 @@
 //! Counting around interrupts: the plain count, less what the interrupt contexts took.
 
+use std::collections::BTreeMap;
+
 use super::{Engine, Request, Scope, Span, ebpf, unbound};
 use crate::selection::Selectors;
 use crate::{Context, Count, CountState, Error, Row, Snapshot, Split};
@@ -42,9 +44,10 @@ impl Engine for Outside {
         let everything = self.everything.read(span)?;
         let mut snapshot = self.inside.read(span)?;
         let mut rows = everything.rows;
+        let mut by_cpu = BTreeMap::<_, Vec<_>>::new();
+        snapshot.rows.iter().for_each(|row| by_cpu.entry(row.cpu).or_default().push(row));
         for row in &mut rows {
-            let on_its_cpu = snapshot.rows.iter().filter(|inside| inside.cpu == row.cpu);
-            let inside = Row::total(on_its_cpu);
+            let inside = Row::total(by_cpu.remove(&row.cpu).unwrap_or_default());
             row.context = Context::Outside;
             if self.whole_cpus {
                 let cpus = if row.cpu.is_some() { 1 } else { snapshot.cpus.len() as u64 };

@@ -54,13 +54,14 @@ impl Count {
         Self { state, value: Some(value), raw: Some(raw), coverage, ..Self::default() }
     }
 
-    /// The sum of two counts. A part that was not counted leaves the sum unknown.
+    /// The sum of two counts. A part that was not counted leaves the sum unknown, but a CPU on
+    /// which the event does not exist adds nothing.
     pub(crate) fn plus(&self, other: &Self) -> Self {
-        let (Some(left), Some(right)) = (self.value, other.value) else {
-            return Self::missing(match self.state == other.state {
-                true => self.state,
-                false => CountState::NotCounted,
-            });
+        let (left, right) = match (self.value, other.value) {
+            (Some(left), Some(right)) => (left, right),
+            _ if other.state == CountState::NotSupported => return self.clone(),
+            _ if self.state == CountState::NotSupported => return other.clone(),
+            _ => return Self::missing(CountState::NotCounted),
         };
         let value = left.saturating_add(right);
         let (left_share, right_share) =

@@ -1,10 +1,52 @@
-//! Measures what perf-irq costs.
+//! What perf-irq costs, as ratios to its peers in the same run. docs/performance.md has the method.
 
-use anyhow::{Result, bail};
+mod empty_pair;
+mod overhead;
+mod startup;
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+
+use crate::shell::{self, Checked};
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Part {
+    /// Added time per softirq
+    Overhead,
+    /// Time and memory of `stat -- true`
+    Startup,
+    /// Snapshots of made-up machines
+    Snapshots,
+}
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// What to measure [default: everything]
+    parts: Vec<Part>,
+    /// Measure this binary, and build none
+    #[arg(long)]
+    binary: Option<PathBuf>,
+}
 
-pub fn run(_args: Args) -> Result<()> {
-    bail!("there is no benchmark yet")
+pub fn run(args: Args) -> Result<()> {
+    ensure!(shell::is_root(), "the benchmark attaches BPF programs: run it as root");
+    let binary = args.binary.map_or_else(|| shell::build_perf_irq("release"), Ok)?;
+    let all = <Part as clap::ValueEnum>::value_variants();
+    for part in if args.parts.is_empty() { all } else { &args.parts } {
+        match part {
+            Part::Overhead => overhead::run(&binary)?,
+            Part::Snapshots => {
+                shell::cargo().args(["run", "--quiet", "--bin", "snapshot_scale"]).run()?
+            }
+            Part::Startup => startup::run(&binary)?,
+        }
+        println!();
+    }
+    Ok(())
+}
+
+/// How a figure stands to its target.
+fn verdict(figure: f64, at_most: f64) -> &'static str {
+    if figure <= at_most { "met" } else { "MISSED" }
 }

@@ -124,7 +124,10 @@ fn measure(probe: &Probe, cpu: u32, first_counter: u32) -> Result<Vec<Option<Cos
     // Programs run in the order that they were attached.
     let mut links = Vec::new();
     for name in ["cal_soft_entry", "cal_hard_entry", "cal_hard_exit", "cal_soft_exit"] {
-        let Some(link) = link(&probe.object.program(name, &settings)?, "task_rename")? else {
+        let program = probe.object.program(name, &settings)?;
+        let link = link(&program, "task_rename")?;
+        probe.keep(program);
+        let Some(link) = link else {
             return Ok(Vec::new());
         };
         links.push(link);

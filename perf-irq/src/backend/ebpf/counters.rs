@@ -25,6 +25,9 @@ pub(super) struct Counters {
     timed: usize,
     /// Each CPU's counters, in the order of `events`.
     open: BTreeMap<u32, Vec<Opened>>,
+    /// Testing the PMU opens counters for a task. A second after the last such counter closes,
+    /// the kernel patches its code, with an IPI to every CPU. So one stays open.
+    _task_counter: Option<Counter>,
     pub warnings: Vec<String>,
 }
 
@@ -63,6 +66,7 @@ impl Counters {
             order: Vec::new(),
             timed: 0,
             open: BTreeMap::new(),
+            _task_counter: has_hardware(events.events()).then(idle_task_counter).flatten(),
             warnings: Vec::new(),
         };
         let weak_pmu = has_hardware(events.events()).then(spin_check).flatten();
@@ -281,4 +285,9 @@ impl Drop for Counters {
 
 fn has_hardware<'a>(events: impl IntoIterator<Item = &'a Event>) -> bool {
     events.into_iter().any(|event| event.class() == EventClass::Hardware)
+}
+
+fn idle_task_counter() -> Option<Counter> {
+    let list = "dummy:u".parse::<EventList>().ok()?;
+    OpenOptions::this_thread().open(list.events().next()?).ok()
 }

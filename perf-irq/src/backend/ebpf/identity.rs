@@ -6,7 +6,7 @@ use std::io::{BufRead, BufReader};
 use std::sync::atomic::{Ordering, fence};
 
 use perf_ebpf::Word;
-use perf_ebpf::layout::{Key, Kind, Process, cause};
+use perf_ebpf::layout::{self, Key, Kind, Process, cause};
 
 use super::actions::{Actions, Handler};
 use super::probe::Probe;
@@ -89,17 +89,12 @@ impl Namer {
 
     /// Names the rows that are new, and tells the programs which of them need no measuring.
     pub fn update(&mut self, probe: &Probe) {
-        let ids = probe
-            .cpus()
-            .flat_map(|(_, cpu)| probe.claimed_rows(cpu))
-            .filter(|id| !self.known.contains_key(id));
-        let new: Vec<_> = ids
-            .filter_map(|id| Some((id, probe.row(id)?)))
-            .filter(|(_, row)| row.key.context.is_set())
-            .collect();
-        fence(Ordering::Acquire);
+        let new = self.unnamed(probe);
         let keys = || new.iter().map(|(_, row)| &row.key);
-        let handlers = || keys().filter(|key| kind(key) == Some(Kind::Hardirq));
+        // A handler's row is older than its thread's, but its CPU may have been looked at first.
+        let newer = self.unnamed(probe);
+        let handlers =
+            || newer.iter().map(|(_, row)| &row.key).filter(|key| kind(key) == Some(Kind::Hardirq));
         self.actions.learn(
             &handlers().map(|key| (handler(key), key.index.get() as u32)).collect::<Vec<_>>(),
         );
@@ -126,6 +121,19 @@ impl Namer {
             row.ignored.set((!selected).into());
             self.known.insert(*id, Known { identity, selected, handler: row.key.handler.get() });
         }
+    }
+
+    fn unnamed<'a>(&self, probe: &'a Probe) -> Vec<(u64, &'a layout::Row)> {
+        let ids = probe
+            .cpus()
+            .flat_map(|(_, cpu)| probe.claimed_rows(cpu))
+            .filter(|id| !self.known.contains_key(id));
+        let rows = ids
+            .filter_map(|id| Some((id, probe.row(id)?)))
+            .filter(|(_, row)| row.key.context.is_set())
+            .collect();
+        fence(Ordering::Acquire);
+        rows
     }
 
     fn source(&self, probe: &Probe, key: &Key) -> Option<Named> {

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use aya_log::EbpfLogger;
 use perf_core::{CpuSet, Root};
 
+use super::calibration::Calibration;
 use super::correction::{Correction, Treatment};
 use super::counters::{self, Counters};
 use super::cross_check::{BlindSpots, KernelCounts};
@@ -63,6 +64,19 @@ impl Meter {
         // Last, because after its detaching any attaching would wait for a grace period.
         let calibration = calibration::calibrate(&probe, &mut counters)?;
 
+        let mut meter = Self::new(probe, counters, calibration, request, purpose)?;
+        meter.set_slower_than(request.trace.unwrap_or_default());
+        meter.reset()?;
+        Ok(meter)
+    }
+
+    pub fn new(
+        probe: Probe,
+        counters: Counters,
+        calibration: Calibration,
+        request: &Request,
+        purpose: Purpose,
+    ) -> Result<Self, Error> {
         let mut warnings: BTreeSet<_> =
             probe.warnings.iter().chain(&counters.warnings).cloned().collect();
         if calibration.time.is_none() {
@@ -78,7 +92,7 @@ impl Meter {
         let events = request.event_infos();
         let slots = (0..events.len()).map(|place| counters.slot(place)).collect();
         let by_cpu = request.splits_by(Split::Cpu);
-        let mut meter = Self {
+        Ok(Self {
             namer: Namer::new(&probe),
             ledger: Ledger::new(&probe, by_cpu)?,
             correction: Correction { settings: probe.plan.settings, calibration, treatment, slots },
@@ -94,10 +108,7 @@ impl Meter {
             events,
             by_cpu,
             warnings,
-        };
-        meter.set_slower_than(request.trace.unwrap_or_default());
-        meter.reset()?;
-        Ok(meter)
+        })
     }
 
     /// What can't wait for the next read.
@@ -129,7 +140,7 @@ impl Meter {
         self.collect();
         self.ledger.reopen(Span::Total);
         self.ledger.reopen(Span::Interval);
-        self.trace.iter_mut().for_each(Trace::restart);
+        self.trace.iter_mut().for_each(Trace::discard);
         (self.cross_checked, self.blind_spots) = Default::default();
         // Interrupts that hit other tasks move /proc as well.
         self.counts_at_start =

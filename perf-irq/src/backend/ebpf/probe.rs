@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
+use std::sync::{Mutex, PoisonError};
 
 use perf_ebpf::layout::{Cpu, Kind, Loss, Pool, Row, SOFTIRQS, line, watched};
 
@@ -19,6 +20,7 @@ pub(super) struct Probe {
     /// First, so that the programs are detached before anything else goes.
     links: Vec<OwnedFd>,
     programs: BTreeMap<&'static str, OwnedFd>,
+    spent: Mutex<Vec<OwnedFd>>,
     pub object: Loaded,
     pub plan: Plan,
     pub sizes: Sizes,
@@ -37,6 +39,7 @@ impl Probe {
         let probe = Self {
             links: Vec::new(),
             programs: BTreeMap::new(),
+            spent: Mutex::default(),
             cpus: object.table("CPUS")?,
             rows: object.table("ROWS")?,
             blind_vectors: Vec::new(),
@@ -84,6 +87,11 @@ impl Probe {
             .filter_map(|(_, program)| sys::program_info(program.as_fd()).ok())
             .map(|info| info.recursion_misses)
             .sum()
+    }
+
+    /// Keeps a program that is no longer needed. Freeing it would send IPIs during the run.
+    pub fn keep(&self, program: OwnedFd) {
+        self.spent.lock().unwrap_or_else(PoisonError::into_inner).push(program);
     }
 
     pub fn any_program_id(&self) -> Option<u32> {

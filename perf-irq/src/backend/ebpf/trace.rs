@@ -16,8 +16,6 @@ const MOST_PER_READ: usize = 1 << 17;
 
 pub(super) struct Trace {
     ring: RingBuf<MapData>,
-    /// Calls that ended before this were before the run.
-    since_ns: u64,
 }
 
 impl Trace {
@@ -28,12 +26,15 @@ impl Trace {
         };
         let ring = open()
             .map_err(|error| Error::machine(format!("can't map the trace buffer: {error}")))?;
-        Ok(Self { ring, since_ns: 0 })
+        Ok(Self { ring })
     }
 
-    pub fn restart(&mut self) {
-        let now = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
-        self.since_ns = now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64;
+    pub fn discard(&mut self) {
+        for _ in 0..MOST_PER_READ {
+            if self.ring.next().is_none() {
+                break;
+            }
+        }
     }
 
     pub fn drain(
@@ -55,9 +56,7 @@ impl Trace {
             if namer.get(row).is_none() {
                 namer.update(probe);
             }
-            if let Some(known) = namer.get(row).filter(|known| {
-                known.selected && word(offset_of!(CallRecord, end)) >= self.since_ns
-            }) {
+            if let Some(known) = namer.get(row).filter(|known| known.selected) {
                 let source = known.identity.source.clone();
                 let call = Invocation {
                     context: source.context,

@@ -1,0 +1,33 @@
+//! The floor: programs that do nothing, or only read the clock, on the softirq tracepoints.
+#![allow(unsafe_code)]
+
+use std::io;
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+
+const PROG_LOAD: u32 = 5;
+const RAW_TRACEPOINT_OPEN: u32 = 17;
+const RAW_TRACEPOINT_TYPE: u64 = 17;
+const CALL_KTIME_GET_NS: u64 = 0x85 | 5 << 32;
+const RETURN_ZERO: [u64; 2] = [0xb7, 0x95];
+
+fn bpf(command: u32, attr: &[u64]) -> io::Result<OwnedFd> {
+    // SAFETY: the size is that of `attr`, whose pointers outlive the call.
+    match unsafe { libc::syscall(libc::SYS_bpf, command, attr.as_ptr(), size_of_val(attr)) } {
+        ..0 => Err(io::Error::last_os_error()),
+        // SAFETY: both commands return a new descriptor.
+        fd => Ok(unsafe { OwnedFd::from_raw_fd(fd as i32) }),
+    }
+}
+
+/// The pair stays attached until the descriptors are dropped.
+pub fn attach(reads_clock: bool) -> io::Result<Vec<OwnedFd>> {
+    let code: Vec<u64> =
+        reads_clock.then_some(CALL_KTIME_GET_NS).into_iter().chain(RETURN_ZERO).collect();
+    let attach = |tracepoint: &std::ffi::CStr| {
+        let header = RAW_TRACEPOINT_TYPE | (code.len() as u64) << 32;
+        let program =
+            bpf(PROG_LOAD, &[header, code.as_ptr() as u64, c"Dual MIT/GPL".as_ptr() as u64])?;
+        bpf(RAW_TRACEPOINT_OPEN, &[tracepoint.as_ptr() as u64, program.as_raw_fd() as u64])
+    };
+    [c"softirq_entry", c"softirq_exit"].into_iter().map(attach).collect()
+}

@@ -1,3 +1,12 @@
-//! End-to-end tests: views.
+//! `trace`, `top` and `serve`, run for real.
 
-fn main() {}
+mod hostile;
+mod prometheus;
+mod serve;
+mod terminal;
+mod top;
+mod trace;
+
+fn main() -> std::process::ExitCode {
+    perf_irq_tests::run_tests([trace::tests(), top::tests(), serve::tests(), prometheus::tests()])
+}

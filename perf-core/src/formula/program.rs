@@ -3,8 +3,8 @@
 /// What a row holds besides its counts. A variable that is not set is undefined.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Variables {
-    calls: Option<u64>,
-    time_ns: Option<u64>,
+    calls: Option<f64>,
+    time_ns: Option<f64>,
     elapsed_ns: Option<u64>,
 }
 
@@ -16,12 +16,18 @@ impl Variables {
 
     /// Sets `calls`.
     pub fn calls(self, calls: impl Into<Option<u64>>) -> Self {
-        Self { calls: calls.into(), ..self }
+        Self { calls: calls.into().map(|calls| calls as f64), ..self }
     }
 
     /// Sets `time_ns`, the time spent in what the row measures.
     pub fn time_ns(self, time_ns: impl Into<Option<u64>>) -> Self {
-        Self { time_ns: time_ns.into(), ..self }
+        Self { time_ns: time_ns.into().map(|ns| ns as f64), ..self }
+    }
+
+    /// Sets `calls` and `time_ns` to the means of repeated runs. It may change in any release.
+    #[doc(hidden)]
+    pub fn means(self, calls: Option<f64>, time_ns: Option<f64>) -> Self {
+        Self { calls, time_ns, ..self }
     }
 
     /// Sets the wall time that the row covers, which formulas read in seconds as `duration_time`.
@@ -111,8 +117,8 @@ pub(super) fn run(
         values.push(match *step {
             Step::Constant(value) => value,
             Step::Event(event) => count(event).filter(|count| count.is_finite()),
-            Step::Calls => variables.calls.map(|calls| calls as f64),
-            Step::TimeNs => variables.time_ns.map(|ns| ns as f64),
+            Step::Calls => variables.calls,
+            Step::TimeNs => variables.time_ns,
             Step::Seconds => variables.elapsed_ns.map(|ns| ns as f64 / 1e9),
             Step::Apply(operator, left, right) => operator.apply(values[left], values[right]),
             Step::Choose { condition, yes, no } => {

@@ -1,11 +1,165 @@
 //! `perf-irq trace`.
 
+mod lines;
+mod protobuf;
+mod timeline;
+mod worst;
+
+use std::io::IsTerminal;
+use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
 
-/// List single invocations: the slow ones, or a timeline
+use perf_irq::{Invocation, Session, Snapshot};
+
+use crate::exit;
+use crate::options::{BudgetArgs, MeasureArgs, Run, RunArgs, Wake, duration};
+use crate::output::{Output, number};
+use lines::Columns;
+pub use lines::victim;
+use worst::Worst;
+
+const POLL: Duration = Duration::from_millis(50);
+
+/// List single invocations: the slow ones, the worst, or a timeline of all
+///
+/// Examples:
+///   perf-irq trace --slower-than 50us                        as they happen
+///   perf-irq trace --worst 10 --latency sleep 60             the ten slowest of a minute
+///   perf-irq trace --format perfetto -o irq.pftrace sleep 1  for ui.perfetto.dev
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(verbatim_doc_comment)]
+pub struct Args {
+    /// Only calls that took longer than this, such as 50us; the kernel drops the others
+    #[arg(long, value_name = "TIME", value_parser = duration::with_unit)]
+    slower_than: Option<Duration>,
 
-pub fn run(_args: Args) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("`trace` is not built yet")
+    /// Only the N slowest calls, listed at the end
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=100_000))]
+    worst: Option<u32>,
+
+    /// Show how long a softirq waited since it was raised, and a thread since it was woken
+    #[arg(long)]
+    latency: bool,
+
+    /// How to write them
+    #[arg(long, default_value = "text")]
+    format: Format,
+
+    /// Write to this file instead of standard output
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+
+    #[command(flatten)]
+    budget: BudgetArgs,
+
+    #[command(flatten)]
+    measure: MeasureArgs,
+
+    #[command(flatten)]
+    run: RunArgs,
+}
+
+#[derive(clap::ValueEnum, Clone, Copy, PartialEq)]
+enum Format {
+    Text,
+    Json,
+    Csv,
+    Perfetto,
+}
+
+/// An output format.
+trait Listing {
+    fn add(&mut self, calls: Vec<Invocation>) -> anyhow::Result<()>;
+    fn finish(&mut self, snapshot: &Snapshot, totals: Totals) -> anyhow::Result<()>;
+}
+
+#[derive(Clone, Copy, Default)]
+struct Totals {
+    listed: u64,
+    /// The calls that were measured, listed or not.
+    calls: u64,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    check(&args)?;
+    let mut run = Run::hold(&args.run)?;
+    let threshold = args.slower_than.unwrap_or_default();
+    let builder = args.measure.builder(run.pid())?.trace(threshold);
+    let mut session = if args.latency { builder.latency() } else { builder }.start()?;
+    let columns = Columns { events: session.snapshot()?.events, latency: args.latency };
+    let mut listing = open(&args, columns)?;
+
+    let mut worst = args.worst.map(|limit| Worst::new(limit as usize));
+    let mut listed = 0;
+    run.follow(&args.measure.targets.pid);
+    run.start(Some(POLL))?;
+    let snapshot = loop {
+        // The totals are read first, so that writing the last calls is no part of them.
+        let last = (run.wait()? == Wake::Done).then(|| session.snapshot()).transpose()?;
+        let mut calls = session.invocations()?;
+        match &mut worst {
+            Some(worst) => keep_worst(worst, calls, &mut session, threshold),
+            None => {
+                calls.sort_by_key(|call| call.start_ns);
+                listed += calls.len() as u64;
+                listing.add(calls)?;
+            }
+        }
+        if let Some(snapshot) = last {
+            break snapshot;
+        }
+    };
+    drop(session);
+    if let Some(calls) = worst.map(Worst::slowest_first) {
+        listed = calls.len() as u64;
+        listing.add(calls)?;
+    }
+    let calls = snapshot.rows.iter().filter_map(|row| row.calls).sum();
+    listing.finish(&snapshot, Totals { listed, calls })?;
+    warn(&snapshot);
+
+    let status = run.finish()?;
+    Ok(if args.budget.judge(&snapshot)? { exit::OVER_BUDGET } else { status }.into())
+}
+
+fn check(args: &Args) -> anyhow::Result<()> {
+    if args.measure.contexts.unbound || args.measure.contexts.outside_irq {
+        return Err(exit::usage(
+            "trace lists the calls of interrupt contexts; --unbound and --outside-irq have none",
+        ));
+    }
+    let to_stdout = args.output.as_ref().is_none_or(|path| path.as_os_str() == "-");
+    if args.format == Format::Perfetto && to_stdout && std::io::stdout().is_terminal() {
+        return Err(exit::usage("a Perfetto trace is binary; add -o FILE"));
+    }
+    Ok(())
+}
+
+fn open(args: &Args, columns: Columns) -> anyhow::Result<Box<dyn Listing>> {
+    let out = Output::create(args.output.as_deref())?;
+    Ok(match args.format {
+        Format::Text => Box::new(lines::Text::new(out, columns)?),
+        Format::Json => Box::new(lines::Json { out, columns }),
+        Format::Csv => Box::new(lines::Csv::new(out, columns)?),
+        Format::Perfetto => Box::new(timeline::Timeline::new(out, columns.events)),
+    })
+}
+
+/// Once the list is full, the kernel need not send a call that would not get in.
+fn keep_worst(worst: &mut Worst, calls: Vec<Invocation>, session: &mut Session, floor: Duration) {
+    calls.into_iter().for_each(|call| worst.offer(call));
+    if let Some(bar_ns) = worst.bar_ns() {
+        session.set_slower_than(floor.max(Duration::from_nanos(bar_ns)));
+    }
+}
+
+fn warn(snapshot: &Snapshot) {
+    snapshot.warnings.iter().for_each(exit::warn);
+    if snapshot.dropped.lost_records > 0 {
+        exit::warn(format_args!(
+            "{} calls came too fast to be listed; raise --slower-than or select fewer contexts",
+            number::count(snapshot.dropped.lost_records)
+        ));
+    }
 }

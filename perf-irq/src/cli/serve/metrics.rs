@@ -1,0 +1,199 @@
+//! What `/metrics` says.
+
+use std::collections::BTreeSet;
+
+use perf_irq::Snapshot;
+use rustix::time::{ClockId, clock_gettime};
+
+use super::exposition::Kind::{Counter, Gauge, Histogram};
+use super::exposition::{Format, Page, label};
+use super::series::{BOUNDS, Counters, Distribution, Series};
+
+pub fn render(series: &Series, snapshot: &Snapshot, format: Format) -> String {
+    let mut page = Page::new(format);
+    contexts(&mut page, series);
+    events(&mut page, series, snapshot);
+    losses(&mut page, series, snapshot);
+    overhead(&mut page, snapshot);
+    page.finish()
+}
+
+fn seconds(nanoseconds: u64) -> f64 {
+    nanoseconds as f64 / 1e9
+}
+
+fn contexts(page: &mut Page, series: &Series) {
+    let mut counter = |name, help, value: fn(&Counters) -> Option<f64>| {
+        page.family(name, Counter, help);
+        for (labels, counters) in &series.counters {
+            value(counters).inspect(|value| page.sample(&[labels], value));
+        }
+    };
+    counter("perf_irq_calls_total", "Completed invocations.", |it| Some(it.calls.0? as f64));
+    counter("perf_irq_unhandled_total", "Calls of a handler that returned IRQ_NONE.", |it| {
+        Some(it.unhandled.0? as f64)
+    });
+    counter("perf_irq_time_seconds_total", "Time in the context, without nested contexts.", |it| {
+        it.time_ns.0.map(seconds)
+    });
+
+    page.family("perf_irq_duration_seconds", Histogram, "Time per call.");
+    for (labels, distributions) in &series.distributions {
+        histogram(page, labels, &distributions.duration);
+    }
+    page.family("perf_irq_latency_seconds", Histogram, "Wait from raise or wake-up to run.");
+    for (labels, distributions) in &series.distributions {
+        histogram(page, labels, &distributions.latency);
+    }
+}
+
+fn histogram(page: &mut Page, labels: &str, distribution: &Distribution) {
+    let Some(sum_ns) = distribution.sum_ns.0 else { return };
+    let counts = distribution.at_most.map(|count| count.0.unwrap_or(0));
+    for (count, (_, bound)) in counts.iter().zip(BOUNDS) {
+        page.part("_bucket", &[labels, bound], count);
+    }
+    page.part("_sum", &[labels], seconds(sum_ns));
+    page.part("_count", &[labels], counts[BOUNDS.len() - 1]);
+}
+
+fn events(page: &mut Page, series: &Series, snapshot: &Snapshot) {
+    let mut seen = BTreeSet::new();
+    let events = snapshot.events.iter().enumerate();
+    let events: Vec<_> = events
+        .map(|(index, event)| (index, label("event", &event.name), event.scale.unwrap_or(1.0)))
+        .filter(|(_, label, _)| seen.insert(label.clone()))
+        .collect();
+    let samples = || {
+        series.counters.iter().flat_map(|(labels, counters)| {
+            events.iter().filter_map(move |(index, event, scale)| {
+                Some(([labels.as_str(), event], *counters.events.get(*index)?, *scale))
+            })
+        })
+    };
+    page.family("perf_irq_events_total", Counter, "Perf events counted in the context.");
+    for (labels, (total, _), scale) in samples() {
+        total.0.inspect(|&total| page.sample(&labels, total as f64 * scale));
+    }
+    let help = "Share of the time that an event was counted for, where that is less than all.";
+    page.family("perf_irq_event_coverage_ratio", Gauge, help);
+    for (labels, (_, coverage), _) in samples() {
+        coverage.filter(|&share| share < 1.0).inspect(|share| page.sample(&labels, share));
+    }
+}
+
+fn losses(page: &mut Page, series: &Series, snapshot: &Snapshot) {
+    page.family("perf_irq_dropped_total", Counter, "Invocations, or parts of one, that were lost.");
+    for (reason, count) in snapshot.dropped.iter() {
+        page.sample(&[&label("reason", reason)], count);
+    }
+    page.family("perf_irq_folded_rows", Gauge, "Rows beyond --max-rows, added up as (other).");
+    page.sample(&[], series.folded_rows);
+    page.family(
+        "perf_irq_warnings",
+        Gauge,
+        "Warnings about these figures; the log has their text.",
+    );
+    page.sample(&[], snapshot.warnings.len());
+    page.family("perf_irq_cpus", Gauge, "CPUs that are measured.");
+    page.sample(&[], snapshot.cpus.len());
+}
+
+fn overhead(page: &mut Page, snapshot: &Snapshot) {
+    if let Some(probe) = &snapshot.probe {
+        let calls: u64 = snapshot.rows.iter().filter_map(|row| row.calls).sum();
+        let help = "Time that the probes took: the calls times the cost measured at start-up.";
+        page.family("perf_irq_probe_seconds_total", Counter, help);
+        page.sample(&[], seconds(calls.saturating_mul(probe.pair_ns)));
+    }
+    let used = clock_gettime(ClockId::ProcessCPUTime);
+    page.family("process_cpu_seconds_total", Counter, "CPU time of the exporter's process.");
+    page.sample(&[], seconds(used.tv_sec as u64 * 1_000_000_000 + used.tv_nsec as u64));
+    page.family("process_resident_memory_bytes", Gauge, "Resident memory of that process.");
+    resident_bytes().inspect(|bytes| page.sample(&[], bytes));
+    page.family("perf_irq_build_info", Gauge, "The exporter's version.");
+    page.sample(&[&label("version", env!("CARGO_PKG_VERSION"))], 1);
+}
+
+fn resident_bytes() -> Option<usize> {
+    let statm = std::fs::read_to_string("/proc/self/statm").ok()?;
+    Some(statm.split(' ').nth(1)?.parse::<usize>().ok()? * rustix::param::page_size())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn scrape(series: &mut Series, rows: Value, format: Format) -> String {
+        let snapshot = json!({"rows": rows, "events": [{"name": "cycles"}, {"name": "cs"}]});
+        let snapshot = serde_json::from_value(snapshot).unwrap();
+        series.update(&snapshot);
+        render(series, &snapshot, format)
+    }
+
+    fn samples<'a>(page: &'a str, prefix: &str) -> Vec<&'a str> {
+        page.lines().filter_map(|line| line.strip_prefix(prefix)).collect()
+    }
+
+    #[test]
+    fn hostile_names_stay_inside_their_label() {
+        let rows = json!([{"irq": 9, "action": 0, "name": "=a\"} 1\nb\\\u{1b}[2J", "calls": 3}]);
+        assert_eq!(
+            samples(&scrape(&mut Series::new(9), rows, Format::Text), "perf_irq_calls_total"),
+            [r#"{context="hardirq",irq="9",action="0",name="=a\"} 1\nb\\\\x1b[2J"} 3"#]
+        );
+    }
+
+    #[test]
+    fn what_was_not_measured_has_no_sample() {
+        let events = json!([{"state": "not-supported"}, {"state": "counted", "value": 0}]);
+        let rows = json!([{"context": "softirq", "name": "RCU", "calls": 1, "events": events}]);
+        let page = scrape(&mut Series::new(9), rows, Format::OpenMetrics);
+        assert_eq!(
+            samples(&page, "perf_irq_events_total"),
+            [r#"{context="softirq",irq="",action="",name="RCU",event="cs"} 0"#]
+        );
+        assert!(!page.contains("unhandled") && !page.contains("perf_irq_time"));
+        assert!(page.contains("# TYPE perf_irq_calls counter\n") && page.ends_with("\n# EOF\n"));
+    }
+
+    #[test]
+    fn counters_never_step_back() {
+        let mut series = Series::new(9);
+        scrape(&mut series, json!([{"time_ns": 2_000_000_000}]), Format::Text);
+        let page = scrape(&mut series, json!([{"time_ns": 1_999_999_990}]), Format::Text);
+        assert!(samples(&page, "perf_irq_time_seconds_total")[0].ends_with("} 2"));
+    }
+
+    #[test]
+    fn rows_beyond_the_limit_are_added_up() {
+        let mut series = Series::new(2);
+        let row = |irq: u32| json!({"irq": irq, "calls": 10});
+        scrape(&mut series, [7, 8].map(row).into_iter().collect(), Format::Text);
+        let page = scrape(&mut series, (0..100).map(row).collect(), Format::Text);
+        assert_eq!(
+            samples(&page, r#"perf_irq_calls_total{context="hardirq",irq="#),
+            [
+                r#""",action="",name="(other)"} 980"#,
+                r#""7",action="",name=""} 10"#,
+                r#""8",action="",name=""} 10"#
+            ]
+        );
+        assert_eq!(samples(&page, "perf_irq_folded_rows "), ["98"]);
+    }
+
+    #[test]
+    fn histograms_are_cumulative_and_add_up_the_cpus() {
+        let row = |cpu: u32, ns: u64| {
+            let buckets = json!([{"low": ns, "high": ns, "count": 1}]);
+            json!({"cpu": cpu, "time_histogram": {"buckets": buckets, "sum": ns, "max": ns}})
+        };
+        let page =
+            scrape(&mut Series::new(9), json!([row(0, 1500), row(1, 1 << 30)]), Format::Text);
+        let buckets = samples(&page, "perf_irq_duration_seconds_bucket");
+        let counts: String = buckets.iter().map(|line| &line[line.len() - 1..]).collect();
+        assert_eq!(counts, "011111111112");
+    }
+}

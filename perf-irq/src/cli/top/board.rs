@@ -1,0 +1,144 @@
+//! What `top` remembers: each context's last interval, its total and its history.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use perf_irq::{Context, Row, Snapshot};
+
+/// How many intervals a sparkline can show.
+const HISTORY: usize = 120;
+
+/// One context.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Key {
+    pub context: Context,
+    pub irq: Option<u32>,
+    pub action: Option<u32>,
+    pub name: String,
+}
+
+impl Key {
+    pub fn of(row: &Row) -> Self {
+        let name = row.name.clone().unwrap_or_default();
+        Self { context: row.context, irq: row.irq, action: row.action, name }
+    }
+}
+
+/// What can be added up across CPUs and queues.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Load {
+    pub calls: u64,
+    pub time_ns: u64,
+}
+
+impl Load {
+    pub fn of(row: &Row) -> Self {
+        Self { calls: row.calls.unwrap_or(0), time_ns: row.time_ns.unwrap_or(0) }
+    }
+}
+
+impl std::ops::AddAssign for Load {
+    fn add_assign(&mut self, other: Self) {
+        self.calls += other.calls;
+        self.time_ns += other.time_ns;
+    }
+}
+
+/// What some contexts cost over some time.
+#[derive(Clone, Default)]
+pub struct Usage {
+    /// `None` if they did not run.
+    pub row: Option<Row>,
+    pub cpus: BTreeMap<u32, Load>,
+}
+
+impl Usage {
+    pub fn load(&self) -> Load {
+        self.row.as_ref().map(Load::of).unwrap_or_default()
+    }
+
+    pub fn total<'a>(parts: impl Iterator<Item = &'a Usage> + Clone) -> Self {
+        let mut cpus = BTreeMap::<u32, Load>::new();
+        for (&cpu, &load) in parts.clone().flat_map(|part| &part.cpus) {
+            *cpus.entry(cpu).or_default() += load;
+        }
+        Self { row: Row::total(parts.filter_map(|part| part.row.as_ref())), cpus }
+    }
+
+    fn of(rows: &[Row]) -> Self {
+        let mut cpus = BTreeMap::<u32, Load>::new();
+        for row in rows.iter().filter(|row| Load::of(row) != Load::default()) {
+            row.cpu.inspect(|&cpu| *cpus.entry(cpu).or_default() += Load::of(row));
+        }
+        Self { row: Row::total(rows), cpus }
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Entry {
+    pub recent: Usage,
+    pub total: Usage,
+    /// The rate in each interval, per second, the latest first.
+    pub history: VecDeque<Rate>,
+}
+
+/// A [`Load`] per second.
+#[derive(Clone, Copy, Default)]
+pub struct Rate {
+    pub calls: f32,
+    pub time_ns: f32,
+}
+
+/// A context that has run once keeps its entry, so that rows don't come and go.
+#[derive(Clone, Default)]
+pub struct Board {
+    pub entries: BTreeMap<Key, Entry>,
+    /// The last interval, without its rows.
+    pub last: Snapshot,
+    pub total_ns: u64,
+    /// What was lost since the start, by reason.
+    pub dropped: BTreeMap<&'static str, u64>,
+    /// Why there are only counts, if that is so.
+    pub counts_only: Option<String>,
+    pub has_latency: bool,
+}
+
+impl Board {
+    pub fn add(&mut self, mut interval: Snapshot) {
+        let mut rows = BTreeMap::<Key, Vec<Row>>::new();
+        for row in std::mem::take(&mut interval.rows) {
+            rows.entry(Key::of(&row)).or_default().push(row);
+        }
+        self.entries.values_mut().for_each(|entry| entry.recent = Usage::default());
+        for (key, rows) in rows {
+            let entry = self.entries.entry(key).or_default();
+            entry.recent = Usage::of(&rows);
+            entry.total = Usage::total([&entry.total, &entry.recent].into_iter());
+        }
+        let per_second = 1e9 / interval.elapsed_ns.max(1) as f32;
+        for entry in self.entries.values_mut() {
+            let Load { calls, time_ns } = entry.recent.load();
+            let (calls, time_ns) = (calls as f32 * per_second, time_ns as f32 * per_second);
+            entry.history.truncate(HISTORY - 1);
+            entry.history.push_front(Rate { calls, time_ns });
+        }
+        for (reason, count) in interval.dropped.iter().filter(|&(_, count)| count > 0) {
+            *self.dropped.entry(reason).or_default() += count;
+        }
+        self.total_ns += interval.elapsed_ns;
+        self.last = interval;
+    }
+
+    pub fn has_times(&self) -> bool {
+        self.counts_only.is_none()
+    }
+
+    /// What a reader must know before trusting the figures.
+    pub fn notices(&self) -> Vec<String> {
+        let counts_only =
+            self.counts_only.iter().map(|why| format!("Counts only, from /proc: {why}"));
+        let dropped: Vec<_> =
+            self.dropped.iter().map(|(why, count)| format!("{count} {why}")).collect();
+        let dropped = (!dropped.is_empty()).then(|| format!("Dropped: {}", dropped.join(", ")));
+        counts_only.chain(dropped).chain(self.last.warnings.iter().cloned()).collect()
+    }
+}

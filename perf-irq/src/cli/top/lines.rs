@@ -1,0 +1,176 @@
+//! Picks the lines to show from the board: filtered, folded and sorted.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use perf_irq::Context;
+
+use super::board::{Board, Entry, Key, Load, Rate, Usage};
+use super::columns::Column;
+use crate::output::number;
+
+/// What the user chose to see.
+#[derive(Clone, Default)]
+pub struct Choice {
+    pub sort: Column,
+    pub reverse: bool,
+    pub filter: String,
+    pub fold: bool,
+    /// Since the start, instead of the last interval.
+    pub totals: bool,
+}
+
+/// One context, or the queues of one device.
+pub struct Line<'a> {
+    /// For a device, it has the device's name and no line number.
+    pub key: Cow<'a, Key>,
+    pub members: Vec<(&'a Key, &'a Entry)>,
+    pub usage: Cow<'a, Usage>,
+}
+
+impl Line<'_> {
+    /// `36`, `11:1` for a later action of a shared line, or `x8` for eight queues.
+    pub fn irq_label(&self) -> String {
+        match (self.members.len(), self.key.irq, self.key.action) {
+            (count @ 2.., ..) => format!("x{count}"),
+            (_, Some(irq), Some(action @ 1..)) => format!("{irq}:{action}"),
+            (_, irq, _) => number::or_missing(irq, |irq| irq.to_string()),
+        }
+    }
+
+    /// The rate in the interval `age` before the last, unless the line had not appeared by then.
+    pub fn rate(&self, age: usize) -> Option<Rate> {
+        let rates = self.members.iter().filter_map(|(_, entry)| entry.history.get(age).copied());
+        rates.reduce(|a, b| Rate { calls: a.calls + b.calls, time_ns: a.time_ns + b.time_ns })
+    }
+}
+
+/// The lines, and the time that their figures cover.
+pub struct Sheet<'a> {
+    pub board: &'a Board,
+    pub choice: &'a Choice,
+    pub lines: Vec<Line<'a>>,
+    pub elapsed_ns: u64,
+}
+
+impl<'a> Sheet<'a> {
+    pub fn new(board: &'a Board, choice: &'a Choice) -> Self {
+        let filter = choice.filter.to_lowercase();
+        let mut groups = BTreeMap::<Cow<Key>, Vec<(&Key, &Entry)>>::new();
+        for (key, entry) in board.entries.iter().filter(|(key, _)| matches(key, &filter)) {
+            let device = || Cow::Owned(device_key(key));
+            let group =
+                if choice.fold && key.irq.is_some() { device() } else { Cow::Borrowed(key) };
+            groups.entry(group).or_default().push((key, entry));
+        }
+        let usage = |entry: &'a Entry| if choice.totals { &entry.total } else { &entry.recent };
+        let lines = groups.into_iter().map(|(key, members)| match members[..] {
+            [(key, entry)] => {
+                Line { key: Cow::Borrowed(key), usage: Cow::Borrowed(usage(entry)), members }
+            }
+            _ => {
+                let usage = Usage::total(members.iter().map(|(_, entry)| usage(entry)));
+                Line { key, members, usage: Cow::Owned(usage) }
+            }
+        });
+        let elapsed_ns = if choice.totals { board.total_ns } else { board.last.elapsed_ns };
+        let mut sheet = Self { board, choice, lines: lines.collect(), elapsed_ns };
+        sheet.sort();
+        sheet
+    }
+
+    /// Without times, sorting by one means sorting by calls.
+    pub fn sort_column(&self) -> Column {
+        let columns = Column::all(self.board);
+        Some(self.choice.sort).filter(|it| columns.contains(it)).unwrap_or(Column::Calls)
+    }
+
+    fn sort(&mut self) {
+        match self.sort_column() {
+            Column::Name => self.lines.sort_by_cached_key(|line| natural(&line.key.name)),
+            Column::Irq => self.lines.sort_by_key(|line| line.members[0].0.irq.unwrap_or(u32::MAX)),
+            column => {
+                let value = |line: &Line| column.value(line).unwrap_or(-1.0);
+                self.lines.sort_by(|a, b| value(b).total_cmp(&value(a)));
+            }
+        }
+        if self.choice.reverse {
+            self.lines.reverse();
+        }
+    }
+
+    /// Whether sparklines and the map show time. Otherwise they show calls.
+    pub fn draws_time(&self) -> bool {
+        self.board.has_times() && self.sort_column() != Column::Calls
+    }
+
+    pub fn per_second(&self, count: u64) -> f64 {
+        count as f64 * 1e9 / self.elapsed_ns.max(1) as f64
+    }
+
+    /// As a share of one CPU.
+    pub fn share(&self, time_ns: u64) -> f64 {
+        self.per_second(time_ns) / 1e9
+    }
+
+    /// All lines together, on each CPU.
+    pub fn cpus(&self) -> BTreeMap<u32, Load> {
+        let mut cpus = BTreeMap::<u32, Load>::new();
+        for (&cpu, &load) in self.lines.iter().flat_map(|line| &line.usage.cpus) {
+            *cpus.entry(cpu).or_default() += load;
+        }
+        cpus
+    }
+
+    /// Two lines that sum the sheet up.
+    pub fn summary(&self) -> [String; 2] {
+        let mut kinds = BTreeMap::<Context, Load>::new();
+        let mut all = Load::default();
+        for line in &self.lines {
+            *kinds.entry(line.key.context).or_default() += line.usage.load();
+            all += line.usage.load();
+        }
+        let rate = |load: &Load| number::compact(self.per_second(load.calls));
+        let (timed, count) = (self.board.has_times(), self.board.last.cpus.len());
+        let amount = |load: &Load| match timed {
+            true => number::percent(self.share(load.time_ns)),
+            false => format!("{}/s", rate(load)),
+        };
+        let mut first =
+            format!("{count} CPU{}, {} calls/s", if count == 1 { "" } else { "s" }, rate(&all));
+        if timed {
+            first += &format!(", {} of one CPU", amount(&all));
+        }
+        let busiest = self.cpus().into_iter().max_by_key(|(_, load)| (load.time_ns, load.calls));
+        if let Some((cpu, load)) = busiest.filter(|_| count > 1) {
+            first += &format!(", most on CPU {cpu} ({})", amount(&load));
+        }
+        let mut parts: Vec<_> =
+            kinds.iter().map(|(kind, load)| format!("{kind} {}", amount(load))).collect();
+        let probes =
+            self.board.last.probe.as_ref().map(|probe| self.share(probe.pair_ns * all.calls));
+        parts.extend(probes.map(|share| format!("our probes {}", number::percent(share))));
+        [first, parts.join("  ")]
+    }
+}
+
+/// Every word must be part of the name or the kind of context, or be the line's number.
+fn matches(key: &Key, filter: &str) -> bool {
+    filter.split_whitespace().all(|word| {
+        key.name.to_lowercase().contains(word)
+            || (word.len() > 3 && key.context.as_str().starts_with(word))
+            || word.parse().is_ok_and(|irq| key.irq == Some(irq))
+    })
+}
+
+/// Orders `nvme0q2` before `nvme0q10`.
+fn natural(name: &str) -> Vec<(usize, Vec<u8>)> {
+    let name = name.to_lowercase();
+    let runs = name.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
+    runs.map(|run| (if run[0].is_ascii_digit() { run.len() } else { 0 }, run.to_vec())).collect()
+}
+
+fn device_key(key: &Key) -> Key {
+    let name = perf_irq::analysis::device_name(&key.name).unwrap_or_else(|| key.name.clone());
+    Key { context: key.context, name, ..Key::default() }
+}

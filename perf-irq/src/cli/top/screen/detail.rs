@@ -1,0 +1,96 @@
+//! One line in depth: its histogram, CPUs, victims and causes.
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Constraint, Layout, Rect};
+use ratatui::style::Style;
+
+use super::histogram;
+use super::paint::{self, BOLD, DIM, PLAIN, left, pane, paragraph, right, take, take_rows};
+use crate::output::number;
+use crate::top::board::{Load, Usage};
+use crate::top::columns::Column;
+use crate::top::detail::{Findings, Ranking, rank};
+use crate::top::lines::{Line, Sheet};
+
+pub fn draw(buffer: &mut Buffer, mut area: Rect, sheet: &Sheet, line: &Line, findings: &Findings) {
+    let style = paint::style_of(line.key.context);
+    let title = left(buffer, take_rows(&mut area, 1), &format!("{} ", line.key.context), style);
+    let title = left(buffer, title, &line.key.name, BOLD);
+    match (line.members.len(), line.key.irq) {
+        (1, None) => title,
+        (1, Some(_)) => left(buffer, title, &format!("  line {}", line.irq_label()), PLAIN),
+        (queues, _) => left(buffer, title, &format!("  {queues} queues"), PLAIN),
+    };
+    area = paint::flow(buffer, area, figures(sheet, line).iter().map(String::as_str), PLAIN);
+
+    let halves = Layout::horizontal([Constraint::Fill(1); 2]).spacing(2);
+    let [upper, lower] = Layout::vertical([Constraint::Fill(1); 2]).areas(area);
+    let ([times, cpus], [hit, why]) = (halves.areas(upper), halves.areas(lower));
+
+    let total = Usage::total(line.members.iter().map(|(_, entry)| &entry.total));
+    let times = pane(buffer, times, "Time per call, since the start");
+    match total.row.as_ref().and_then(|row| row.time_histogram.as_ref()) {
+        Some(histogram) => histogram::draw(buffer, times, histogram, style),
+        None => _ = left(buffer, times, "Not measured.", DIM),
+    }
+    let loads = rank(total.cpus.iter().map(|(cpu, load)| (format!("CPU {cpu}"), *load)));
+    let cpus = pane(buffer, cpus, "CPUs, since the start");
+    ranking(buffer, cpus, &loads, style);
+
+    let hit = pane(buffer, hit, "Victims, since Enter");
+    let why = pane(buffer, why, "Causes, since Enter");
+    match findings {
+        Findings::Pending => _ = left(buffer, hit, "Measuring...", DIM),
+        Findings::Failed(reason) => _ = paragraph(buffer, hit.union(why), reason, DIM),
+        Findings::Found { victims, causes } => {
+            ranking(buffer, hit, victims, style);
+            ranking(buffer, why, causes, style);
+        }
+    }
+}
+
+/// Every figure of the line, including those that the table had no room for.
+fn figures(sheet: &Sheet, line: &Line) -> Vec<String> {
+    let columns = Column::all(sheet.board).into_iter();
+    let columns = columns.filter(|column| !column.is_text() && *column != Column::Irq);
+    let mut parts: Vec<String> = columns
+        .map(|column| format!("{} {}", column.heading(sheet.board), column.cell(line, sheet)))
+        .collect();
+    let unhandled =
+        line.usage.row.as_ref().and_then(|row| row.unhandled).filter(|&count| count > 0);
+    parts.extend(
+        unhandled.map(|count| format!("UNHANDLED/s {}", number::compact(sheet.per_second(count)))),
+    );
+    parts.into_iter().map(|part| part + "  ").collect()
+}
+
+/// Each label with its share of the time, or of the calls where there are no times.
+fn ranking(buffer: &mut Buffer, mut area: Rect, ranking: &Ranking, style: Style) {
+    if ranking.is_empty() {
+        left(buffer, area, "No calls yet.", DIM);
+    }
+    let timed = ranking.iter().any(|(_, load)| load.time_ns > 0);
+    let weight = |load: &Load| if timed { load.time_ns } else { load.calls } as f64;
+    let total: f64 = ranking.iter().map(|(_, load)| weight(load)).sum();
+    let fits = ranking.len() <= area.height.into();
+    let shown = if fits { ranking.len() } else { usize::from(area.height.saturating_sub(1)) };
+    let (shown, rest) = ranking.split_at(shown);
+    let rest = (!rest.is_empty()).then(|| {
+        let mut sum = Load::default();
+        rest.iter().for_each(|(_, load)| sum += *load);
+        (format!("{} more", rest.len()), sum)
+    });
+    let longest = ranking.iter().map(|(label, _)| crate::output::width(label)).max().unwrap_or(0);
+    for (label, load) in shown.iter().chain(&rest) {
+        let share = weight(load) / total;
+        let amount =
+            if timed { number::time(load.time_ns) } else { number::compact(load.calls as f64) };
+        let figures = format!(" {amount:>6} {:>3.0}%", share * 100.0);
+        let mut row = right(buffer, take_rows(&mut area, 1), &figures, PLAIN);
+        paint::name(buffer, take(&mut row, longest.clamp(8, 200) as u16), label, PLAIN);
+        take(&mut row, 1);
+        if row.width >= 4 {
+            left(buffer, row, &"■".repeat((share * f64::from(row.width)).round() as usize), style);
+        }
+    }
+}

@@ -1,0 +1,260 @@
+//! One line for each invocation, as text, JSON or CSV.
+
+use std::io::Write;
+
+use perf_irq::{Context, Dropped, EventInfo, Invocation, Snapshot, Victim};
+use serde::Serialize;
+
+use super::{Listing, Totals};
+use crate::output::{escape, number, width};
+
+/// What each line shows besides the usual.
+#[derive(Clone, Default)]
+pub struct Columns {
+    pub events: Vec<EventInfo>,
+    pub latency: bool,
+}
+
+/// Lines are printed as they come, so the columns have fixed widths.
+pub struct Text<W> {
+    out: W,
+    columns: Columns,
+}
+
+const NAME_WIDTH: usize = 22;
+const EVENT_WIDTH: usize = 9;
+
+impl<W: Write> Text<W> {
+    pub fn new(out: W, columns: Columns) -> anyhow::Result<Self> {
+        let mut text = Self { out, columns };
+        let names = text.columns.events.iter().map(|event| escape::terminal(&event.name).into());
+        let names: Vec<String> = names.collect();
+        text.line(
+            ["TIMESTAMP", "CPU", "CONTEXT", "IRQ", "NAME", "TIME", "WAITED", "VICTIM"],
+            &names,
+        )?;
+        text.out.flush()?;
+        Ok(text)
+    }
+
+    fn line(&mut self, cells: [&str; 8], counts: &[String]) -> std::io::Result<()> {
+        let [at, cpu, context, irq, name, time, waited, victim] = cells;
+        let (out, name) = (&mut self.out, escape::terminal(name));
+        let padding = NAME_WIDTH.saturating_sub(width(&name));
+        write!(out, "{at:>15}  {cpu:>3}  {context:<7}  {irq:>4}  {name}{:padding$} {time:>7}", "")?;
+        if self.columns.latency {
+            write!(out, "  {waited:>7}")?;
+        }
+        for (count, event) in counts.iter().zip(&self.columns.events) {
+            write!(out, "  {count:>0$}", width(&event.name).max(EVENT_WIDTH))?;
+        }
+        writeln!(out, "  {victim}")
+    }
+}
+
+impl<W: Write> Listing for Text<W> {
+    fn add(&mut self, calls: Vec<Invocation>) -> anyhow::Result<()> {
+        for call in &calls {
+            let counts: Vec<String> = counts(call, &self.columns)
+                .map(|(_, count)| number::or_missing(count, number::count))
+                .collect();
+            let (seconds, nanoseconds) =
+                (call.start_ns / 1_000_000_000, call.start_ns % 1_000_000_000);
+            let cells = [
+                &format!("{seconds}.{:06}", nanoseconds / 1000),
+                &call.cpu.to_string(),
+                call.context.as_str(),
+                &number::or_missing(call.irq, |irq| irq.to_string()),
+                call.name.as_deref().unwrap_or(number::MISSING),
+                &number::time(call.time_ns),
+                &number::or_missing(call.latency_ns, number::time),
+                &victim(&call.victim),
+            ];
+            self.line(cells, &counts)?;
+        }
+        Ok(self.out.flush()?)
+    }
+
+    fn finish(&mut self, snapshot: &Snapshot, totals: Totals) -> anyhow::Result<()> {
+        let (listed, calls) = (number::count(totals.listed), number::count(totals.calls));
+        let elapsed = number::time(snapshot.elapsed_ns);
+        let lost = number::count(snapshot.dropped.lost_records);
+        writeln!(self.out, "\n{listed} of {calls} calls in {elapsed}; {lost} records lost")?;
+        Ok(self.out.flush()?)
+    }
+}
+
+/// `comm (pid)`, safe for a terminal.
+pub fn victim(victim: &Victim) -> String {
+    let comm = escape::terminal(victim.comm.as_deref().unwrap_or(number::MISSING));
+    match victim.pid {
+        Some(pid @ 1..) => format!("{comm} ({pid})"),
+        _ => comm.into_owned(),
+    }
+}
+
+fn counts<'a>(
+    call: &'a Invocation,
+    columns: &'a Columns,
+) -> impl Iterator<Item = (&'a str, Option<u64>)> {
+    let events = columns.events.iter().enumerate();
+    events.map(|(index, event)| (event.name.as_str(), call.events.get(index).copied().flatten()))
+}
+
+pub struct Json<W> {
+    pub out: W,
+    pub columns: Columns,
+}
+
+const SCHEMA: u32 = 1;
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "lowercase")]
+enum Record<'a> {
+    Invocation {
+        schema: u32,
+        start_ns: u64,
+        end_ns: u64,
+        cpu: u32,
+        context: Context,
+        irq: Option<u32>,
+        action: Option<u32>,
+        name: Option<&'a str>,
+        time_ns: u64,
+        raw_time_ns: u64,
+        latency_ns: Option<u64>,
+        victim: &'a Victim,
+        events: std::collections::BTreeMap<&'a str, Option<u64>>,
+    },
+    Summary {
+        schema: u32,
+        elapsed_ns: u64,
+        listed: u64,
+        calls: u64,
+        dropped: Dropped,
+        warnings: &'a [String],
+    },
+}
+
+impl<W: Write> Listing for Json<W> {
+    fn add(&mut self, calls: Vec<Invocation>) -> anyhow::Result<()> {
+        for call in &calls {
+            let record = Record::Invocation {
+                schema: SCHEMA,
+                start_ns: call.start_ns,
+                end_ns: call.end_ns,
+                cpu: call.cpu,
+                context: call.context,
+                irq: call.irq,
+                action: call.action,
+                name: call.name.as_deref(),
+                time_ns: call.time_ns,
+                raw_time_ns: call.raw_time_ns,
+                latency_ns: call.latency_ns,
+                victim: &call.victim,
+                events: counts(call, &self.columns).collect(),
+            };
+            escape::json_line(&mut self.out, &record)?;
+        }
+        Ok(self.out.flush()?)
+    }
+
+    fn finish(&mut self, snapshot: &Snapshot, totals: Totals) -> anyhow::Result<()> {
+        let summary = Record::Summary {
+            schema: SCHEMA,
+            elapsed_ns: snapshot.elapsed_ns,
+            listed: totals.listed,
+            calls: totals.calls,
+            dropped: snapshot.dropped,
+            warnings: &snapshot.warnings,
+        };
+        escape::json_line(&mut self.out, &summary)?;
+        Ok(self.out.flush()?)
+    }
+}
+
+pub struct Csv<W: Write> {
+    writer: csv::Writer<W>,
+    columns: Columns,
+}
+
+impl<W: Write> Csv<W> {
+    pub fn new(out: W, columns: Columns) -> anyhow::Result<Self> {
+        const HEADER: &str = "start_ns,end_ns,cpu,context,irq,action,name,time_ns,raw_time_ns,\
+                              latency_ns,victim_pid,victim_comm";
+        let mut writer = csv::Writer::from_writer(out);
+        let events = columns.events.iter().map(|event| escape::csv(&event.name).into_owned());
+        writer.write_record(HEADER.split(',').map(String::from).chain(events))?;
+        Ok(Self { writer, columns })
+    }
+}
+
+impl<W: Write> Listing for Csv<W> {
+    fn add(&mut self, calls: Vec<Invocation>) -> anyhow::Result<()> {
+        for call in &calls {
+            let counts: Vec<_> = counts(call, &self.columns).map(|(_, count)| count).collect();
+            let [name, comm] =
+                [&call.name, &call.victim.comm].map(|it| it.as_deref().map(escape::csv));
+            self.writer.serialize((
+                (call.start_ns, call.end_ns, call.cpu, call.context, call.irq, call.action, name),
+                (call.time_ns, call.raw_time_ns, call.latency_ns, call.victim.pid, comm),
+                counts,
+            ))?;
+        }
+        Ok(self.writer.flush()?)
+    }
+
+    fn finish(&mut self, _: &Snapshot, _: Totals) -> anyhow::Result<()> {
+        Ok(self.writer.flush()?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    const HOSTILE: &str = "=a,\"\u{1b}[2J\nb";
+
+    fn sample() -> (Columns, Vec<Invocation>) {
+        let events = serde_json::from_value(json!([{"name": "cs"}, {"name": "cycles"}])).unwrap();
+        let call = json!({
+            "start_ns": 12_000_345_678u64, "end_ns": 12_000_400_000u64, "cpu": 3, "irq": 9,
+            "action": 1, "name": HOSTILE, "time_ns": 54_000, "raw_time_ns": 54_100,
+            "victim": {"pid": 77, "comm": HOSTILE}, "events": [0, null],
+        });
+        (Columns { events, latency: true }, vec![serde_json::from_value(call).unwrap()])
+    }
+
+    #[test]
+    fn text_is_aligned_and_inert() {
+        let ((columns, calls), mut out) = (sample(), Vec::new());
+        Text::new(&mut out, columns).unwrap().add(calls).unwrap();
+        assert_eq!(
+            str::from_utf8(&out).unwrap().lines().collect::<Vec<_>>(),
+            [
+                r#"      TIMESTAMP  CPU  CONTEXT   IRQ  NAME                      TIME   WAITED         cs     cycles  VICTIM"#,
+                r#"      12.000345    3  hardirq     9  =a,"\x1b[2J\nb          54.0us        -          0          -  =a,"\x1b[2J\nb (77)"#,
+            ]
+        );
+    }
+
+    #[test]
+    fn csv_cells_are_not_formulas() {
+        let ((columns, calls), mut out) = (sample(), Vec::new());
+        Csv::new(&mut out, columns).unwrap().add(calls).unwrap();
+        let row = csv::Reader::from_reader(&*out).records().next().unwrap().unwrap();
+        let cell = r#"'=a,"\x1b[2J\nb"#;
+        assert_eq!([&row[6], &row[11], &row[12], &row[13]], [cell, cell, "0", ""]);
+    }
+
+    #[test]
+    fn json_keeps_names_exactly() {
+        let ((columns, calls), mut out) = (sample(), Vec::new());
+        Json { out: &mut out, columns }.add(calls).unwrap();
+        let record: Value = serde_json::from_slice(&out).unwrap();
+        assert_eq!([&record["name"], &record["victim"]["comm"]], [HOSTILE, HOSTILE]);
+        assert_eq!(record["events"], json!({"cs": 0, "cycles": null}));
+    }
+}

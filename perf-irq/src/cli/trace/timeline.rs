@@ -1,0 +1,203 @@
+//! A Perfetto timeline: a track for each CPU, on which slices nest, and one for each thread.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+use perf_irq::{Context, EventInfo, Invocation, Snapshot};
+use prost::Message;
+
+use super::protobuf::{self, Annotation, Packet, Trace, TrackDescriptor, TrackEvent};
+use super::{Listing, Totals};
+use crate::output::escape;
+
+/// A call arrives when it ends, after those nested in it, which wait this long for it.
+const HOLD_NS: u64 = 250_000_000;
+/// The track that says what was lost. The others count up from it.
+const NOTES_TRACK: u64 = 1;
+
+pub struct Timeline<W> {
+    out: W,
+    events: Vec<EventInfo>,
+    held: Vec<Invocation>,
+    latest_ns: u64,
+    /// By name. A call that fits no lane of its track, as a preempted one may not, opens another.
+    tracks: BTreeMap<String, Vec<Lane>>,
+    last_uuid: u64,
+}
+
+struct Lane {
+    uuid: u64,
+    /// The time of the last packet.
+    written_ns: u64,
+    /// When each open slice ends, the innermost last.
+    open: Vec<u64>,
+}
+
+impl Lane {
+    fn has_room_for(&self, call: &Invocation) -> bool {
+        let enclosing = self.open.iter().rfind(|&&end_ns| end_ns > call.start_ns);
+        call.start_ns >= self.written_ns && enclosing.is_none_or(|&end_ns| call.end_ns <= end_ns)
+    }
+
+    fn close_until(&mut self, out: &mut impl Write, time_ns: u64) -> io::Result<()> {
+        while let Some(end_ns) = self.open.pop_if(|end_ns| *end_ns <= time_ns) {
+            let end =
+                TrackEvent { kind: protobuf::SLICE_END, track: self.uuid, ..Default::default() };
+            write_event(out, end_ns, end)?;
+        }
+        Ok(())
+    }
+}
+
+impl<W: Write> Timeline<W> {
+    pub fn new(out: W, events: Vec<EventInfo>) -> Self {
+        let (held, tracks) = Default::default();
+        Self { out, events, held, latest_ns: 0, tracks, last_uuid: NOTES_TRACK }
+    }
+
+    fn release(&mut self, until_ns: u64) -> io::Result<()> {
+        self.held.sort_by_key(|call| (call.start_ns, Reverse(call.end_ns)));
+        let later = self.held.split_off(self.held.partition_point(|call| call.start_ns < until_ns));
+        std::mem::replace(&mut self.held, later).iter().try_for_each(|call| self.begin(call))
+    }
+
+    fn begin(&mut self, call: &Invocation) -> io::Result<()> {
+        let name = escape::terminal(call.name.as_deref().unwrap_or("(unknown)"));
+        // A thread sleeps and migrates in the middle of a call, so it belongs to no one CPU.
+        let track = match (call.context, call.irq) {
+            (Context::Thread, Some(irq)) => format!("irq/{irq}-{name}"),
+            _ => format!("CPU {}", call.cpu),
+        };
+        let lanes = self.tracks.entry(track.clone()).or_default();
+        let index = lanes.iter().position(|lane| lane.has_room_for(call)).unwrap_or(lanes.len());
+        if index == lanes.len() {
+            self.last_uuid += 1;
+            lanes.push(Lane { uuid: self.last_uuid, written_ns: 0, open: Vec::new() });
+            let title = if index == 0 { track } else { format!("{track} ({})", index + 1) };
+            write_track(&mut self.out, self.last_uuid, title)?;
+        }
+        let lane = &mut lanes[index];
+        lane.close_until(&mut self.out, call.start_ns)?;
+        lane.written_ns = call.start_ns;
+        lane.open.push(call.end_ns.max(call.start_ns));
+        let begin = TrackEvent {
+            annotations: annotations(call, &self.events),
+            kind: protobuf::SLICE_BEGIN,
+            track: lane.uuid,
+            category: Some(call.context.to_string()),
+            name: Some(name.into_owned()),
+        };
+        write_event(&mut self.out, call.start_ns, begin)
+    }
+}
+
+impl<W: Write> Listing for Timeline<W> {
+    fn add(&mut self, calls: Vec<Invocation>) -> anyhow::Result<()> {
+        self.latest_ns = calls.iter().map(|call| call.end_ns).fold(self.latest_ns, u64::max);
+        self.held.extend(calls);
+        Ok(self.release(self.latest_ns.saturating_sub(HOLD_NS))?)
+    }
+
+    fn finish(&mut self, snapshot: &Snapshot, _: Totals) -> anyhow::Result<()> {
+        self.release(u64::MAX)?;
+        for lane in self.tracks.values_mut().flatten() {
+            lane.close_until(&mut self.out, u64::MAX)?;
+        }
+        let losses: Vec<_> = snapshot.dropped.iter().filter(|&(_, count)| count > 0).collect();
+        if !losses.is_empty() || self.tracks.is_empty() {
+            write_track(&mut self.out, NOTES_TRACK, "perf-irq".into())?;
+        }
+        for (reason, count) in losses {
+            let name = Some(format!("dropped during the run: {count} {reason}"));
+            let (kind, track) = (protobuf::INSTANT, NOTES_TRACK);
+            let note = TrackEvent { kind, track, name, ..Default::default() };
+            write_event(&mut self.out, self.latest_ns, note)?;
+        }
+        Ok(self.out.flush()?)
+    }
+}
+
+fn annotations(call: &Invocation, events: &[EventInfo]) -> Vec<Annotation> {
+    let own = [
+        ("time_ns", Some(call.time_ns)),
+        ("cpu", Some(call.cpu.into())),
+        ("irq", call.irq.map(u64::from)),
+        ("latency_ns", call.latency_ns),
+        ("victim_pid", call.victim.pid.map(u64::from)),
+    ];
+    let counts = events.iter().map(|event| event.name.as_str()).zip(call.events.iter().copied());
+    let numbers = own.into_iter().chain(counts).filter(|(_, number)| number.is_some());
+    let comm = call.victim.comm.as_deref().map(|comm| escape::terminal(comm).into_owned());
+    numbers
+        .map(|(name, number)| Annotation { name: name.into(), number, text: None })
+        .chain(comm.map(|comm| Annotation {
+            name: "victim".into(),
+            number: None,
+            text: Some(comm),
+        }))
+        .collect()
+}
+
+fn write_track(out: &mut impl Write, uuid: u64, name: String) -> io::Result<()> {
+    write(out, Packet { track: Some(TrackDescriptor { uuid, name }), ..Default::default() })
+}
+
+fn write_event(out: &mut impl Write, time_ns: u64, event: TrackEvent) -> io::Result<()> {
+    write(out, Packet { timestamp: Some(time_ns), event: Some(event), ..Default::default() })
+}
+
+fn write(out: &mut impl Write, packet: Packet) -> io::Result<()> {
+    out.write_all(&Trace { packets: vec![Packet { sequence: 1, ..packet }] }.encode_to_vec())
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
+    use super::*;
+
+    /// Writes the spans one at a time, and reads back each slice's start, end, track and depth.
+    fn slices(spans: &[(u64, u64)]) -> Vec<(u64, u64, u64, usize)> {
+        let mut timeline = Timeline::new(Vec::new(), Vec::new());
+        for &(start_ns, end_ns) in spans {
+            let mut call = Invocation::default();
+            (call.start_ns, call.end_ns) = (start_ns, end_ns);
+            timeline.add(vec![call]).unwrap();
+        }
+        timeline.finish(&Snapshot::default(), Totals::default()).unwrap();
+        let (mut slices, mut tracks) = (Vec::new(), BTreeMap::<u64, (u64, Vec<u64>)>::new());
+        for packet in Trace::decode(&*timeline.out).unwrap().packets {
+            let (Some(time), Some(event)) = (packet.timestamp, packet.event) else { continue };
+            let (last, open) = tracks.entry(event.track).or_default();
+            assert!(std::mem::replace(last, time) <= time, "a track runs backwards");
+            match event.kind {
+                protobuf::SLICE_BEGIN => open.push(time),
+                _ => slices.push((open.pop().unwrap(), time, event.track, open.len())),
+            }
+        }
+        assert!(tracks.values().all(|(_, open)| open.is_empty()));
+        slices.sort();
+        slices
+    }
+
+    #[test]
+    fn a_handler_nests_in_the_softirq_that_it_interrupts() {
+        let expected = [(10, 50, 2, 0), (20, 30, 2, 1), (50, 60, 2, 0)];
+        assert_eq!(slices(&[(20, 30), (10, 50), (50, 60)]), expected);
+    }
+
+    proptest! {
+        #![proptest_config(Config { rng_seed: RngSeed::Fixed(5), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn any_spans_in_any_order_come_back_whole(spans in prop::collection::vec((0..30u64, 0..9u64), 0..30)) {
+            let step = HOLD_NS / 4;
+            let mut spans: Vec<_> = spans.iter().map(|(at, length)| (at * step, (at + length) * step)).collect();
+            let read: Vec<_> = slices(&spans).iter().map(|&(start, end, ..)| (start, end)).collect();
+            spans.sort();
+            prop_assert_eq!(read, spans);
+        }
+    }
+}

@@ -1,0 +1,36 @@
+rule_files: [../../contrib/perf-irq.rules.yml]
+tests:
+  # Line 9 is a storm. Line 11 is shared, and one of its actions takes every interrupt.
+  - interval: 1m
+    input_series:
+      - {series: 'perf_irq_calls_total{instance="a",context="hardirq",irq="9",action="0"}', values: 0+300000x40}
+      - {series: 'perf_irq_unhandled_total{instance="a",context="hardirq",irq="9",action="0"}', values: 0+300000x40}
+      - {series: 'perf_irq_calls_total{instance="a",context="hardirq",irq="11",action="0"}', values: 0+300000x40}
+      - {series: 'perf_irq_unhandled_total{instance="a",context="hardirq",irq="11",action="0"}', values: 0+300000x40}
+      - {series: 'perf_irq_calls_total{instance="a",context="hardirq",irq="11",action="1"}', values: 0+300000x40}
+      - {series: 'perf_irq_unhandled_total{instance="a",context="hardirq",irq="11",action="1"}', values: 0+0x40}
+    promql_expr_test:
+      - expr: count by (alertname, irq) (ALERTS{alertstate="firing"})
+        eval_time: 40m
+        exp_samples:
+          - {labels: '{alertname="UnhandledInterruptStorm",irq="9"}', value: 1}
+
+  # Everything else goes wrong on b, and nothing on c.
+  - interval: 1m
+    input_series:
+      - {series: 'perf_irq_cpus{instance="b"}', values: 2+0x40}
+      - {series: 'perf_irq_time_seconds_total{instance="b",context="hardirq",name="x"}', values: 0+54x40}
+      - {series: 'perf_irq_duration_seconds_bucket{instance="b",context="hardirq",le="0.0005"}', values: 0+0x40}
+      - {series: 'perf_irq_duration_seconds_bucket{instance="b",context="hardirq",le="0.001"}', values: 0+60x40}
+      - {series: 'perf_irq_duration_seconds_bucket{instance="b",context="hardirq",le="+Inf"}', values: 0+60x40}
+      - {series: 'perf_irq_calls_total{instance="b"}', values: 0+60x40}
+      - {series: 'perf_irq_dropped_total{instance="b",reason="unpaired"}', values: 0+6x40}
+      - {series: 'perf_irq_probe_seconds_total{instance="b"}', values: 0+6x40}
+      - {series: 'process_cpu_seconds_total{instance="b"}', values: 0+0x40}
+      - {series: 'perf_irq_cpus{instance="c"}', values: 2+0x40}
+      - {series: 'perf_irq_time_seconds_total{instance="c",context="hardirq",name="x"}', values: 0+1x40}
+    promql_expr_test:
+      - expr: count by (instance) (ALERTS{alertstate="firing"})
+        eval_time: 40m
+        exp_samples:
+          - {labels: '{instance="b"}', value: 5}

@@ -1,0 +1,130 @@
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::time::Duration;
+
+use perf_irq_tests::{
+    Context, Interrupts, Result, Running, Signal, Test, load, need, perf_irq, tests,
+};
+
+pub fn tests() -> Vec<Test> {
+    tests![
+        each_scrape_is_fresh,
+        privileges_are_gone_from_every_thread,
+        bad_clients_are_refused_and_block_nobody,
+        a_taken_port_is_named,
+    ]
+}
+
+/// An exporter on a free port of loopback.
+pub struct Exporter {
+    running: Running,
+    pub address: String,
+}
+
+impl Exporter {
+    pub fn start(options: &str) -> Result<Self> {
+        need::bpf()?;
+        let mut running = perf_irq("serve --listen 127.0.0.1:0").words(options).spawn()?;
+        running.wait_for("/metrics")?;
+        let log = running.stderr();
+        let address = log.split("http://").nth(1).and_then(|rest| rest.split('/').next());
+        Ok(Self { address: address.context("no address")?.to_owned(), running })
+    }
+
+    pub fn metrics(&self) -> Result<String> {
+        get(&self.address, "/metrics")
+    }
+}
+
+/// Sends a request as it is, and returns all that comes back before the server hangs up.
+fn exchange(address: &str, request: &str) -> Result<String> {
+    let mut stream = TcpStream::connect(address)?;
+    stream.set_read_timeout(Some(Duration::from_secs(60)))?;
+    let mut response = Vec::new();
+    // A server that refuses a request may reset the connection in the middle of it.
+    let _ = stream.write_all(request.as_bytes());
+    if let Err(error) = stream.read_to_end(&mut response) {
+        assert_eq!(error.kind(), std::io::ErrorKind::ConnectionReset);
+    }
+    Ok(String::from_utf8(response)?)
+}
+
+pub fn get(address: &str, path: &str) -> Result<String> {
+    let response = exchange(address, &format!("GET {path} HTTP/1.0\r\n\r\n"))?;
+    Ok(response.split_once("\r\n\r\n").context("no body")?.1.to_owned())
+}
+
+fn sum(page: &str, prefix: &str) -> f64 {
+    let samples = page.lines().filter(|line| line.starts_with(prefix));
+    samples.filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok()).sum()
+}
+
+fn each_scrape_is_fresh() -> Result {
+    let exporter = Exporter::start("--softirq=NET_RX -A -e cs")?;
+    let labels = r#"{context="softirq",irq="",action="",name="NET_RX""#;
+    let calls = |page: &str| sum(page, &format!("perf_irq_calls_total{labels},cpu="));
+    let proc_before = Interrupts::read_softirqs()?;
+    let before = exporter.metrics()?;
+    load::loopback(1000)?;
+    let after = exporter.metrics()?;
+    let most = Interrupts::read_softirqs()?.since(&proc_before, "NET_RX")? as f64;
+    let grown = calls(&after) - calls(&before);
+    // /proc counts a call as it begins and we as it ends, so each CPU may have one under way.
+    assert!(grown >= 950.0 && grown <= most + sum(&after, "perf_irq_cpus"), "{grown} of {most}");
+    assert!(sum(&after, &format!("perf_irq_duration_seconds_count{labels}}}")) >= 950.0, "{after}");
+    for family in ["events_total", "time_seconds_total", "dropped_total", "probe_seconds_total"] {
+        assert!(after.contains(&format!("\nperf_irq_{family}")), "no {family} in {after}");
+    }
+
+    let request = "GET /metrics HTTP/1.0\r\nAccept: application/openmetrics-text\r\n\r\n";
+    assert!(exchange(&exporter.address, request)?.ends_with("\n# EOF\n"));
+    assert!(!after.contains("# EOF"));
+    exporter.running.signal(Signal::TERM)?;
+    exporter.running.wait()?.ok().map(drop)
+}
+
+fn privileges_are_gone_from_every_thread() -> Result {
+    const CAP_PERFMON_AND_BPF: u64 = 1 << 38 | 1 << 39;
+    for (options, kept) in [("", 0), ("-e cs", CAP_PERFMON_AND_BPF)] {
+        let exporter = Exporter::start(options)?;
+        assert!(exporter.metrics()?.contains("perf_irq_cpus"));
+        for thread in std::fs::read_dir(format!("/proc/{}/task", exporter.running.pid()))? {
+            let status = std::fs::read_to_string(thread?.path().join("status"))?;
+            let permitted = status.lines().find_map(|line| line.strip_prefix("CapPrm:\t"));
+            let permitted = u64::from_str_radix(permitted.context("no CapPrm")?, 16)?;
+            assert_eq!(permitted & !kept, 0, "with {options:?}: {status}");
+            assert!(status.contains("NoNewPrivs:\t1"), "{status}");
+        }
+    }
+    Ok(())
+}
+
+fn bad_clients_are_refused_and_block_nobody() -> Result {
+    let exporter = Exporter::start("--softirq=RCU")?;
+    let address = &exporter.address;
+    let idle: Vec<_> =
+        (0..100).map(|_| TcpStream::connect(address)).collect::<std::io::Result<_>>()?;
+    assert!(exporter.metrics()?.contains("perf_irq_calls_total"));
+    drop(idle);
+    for (request, status) in [
+        (format!("GET /metrics HTTP/1.1\r\nX: {}\r\n\r\n", "x".repeat(40_000)), " 431 "),
+        ("GET /metrics HTTP/1.1\r\nContent-Length: 999999999\r\n\r\n".into(), " 413 "),
+        ("POST /metrics HTTP/1.1\r\n\r\n".into(), " 405 "),
+        ("GET /other HTTP/1.1\r\n\r\n".into(), " 404 "),
+        ("\x01 nonsense\r\n\r\n".into(), " 400 "),
+    ] {
+        let response = exchange(address, &request)?;
+        assert!(response.contains(status), "expected{status}in {response:?}");
+    }
+    // This returns only because the server gives up on a request that never ends.
+    assert!(!exchange(address, "GET /metrics HTTP/1.1\r\n")?.contains("perf_irq"));
+    Ok(())
+}
+
+fn a_taken_port_is_named() -> Result {
+    need::bpf()?;
+    let taken = std::net::TcpListener::bind("127.0.0.1:0")?;
+    let address = taken.local_addr()?.to_string();
+    perf_irq("serve --listen").arg(&address).run()?.exits(1)?.stderr_has(&address)?;
+    perf_irq("serve --listen 127.0.0.1").run()?.exits(2)?.stderr_has("a port").map(drop)
+}

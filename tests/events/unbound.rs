@@ -1,5 +1,6 @@
 //! `stat --unbound`, beside `perf stat`.
 
+use std::collections::BTreeSet;
 use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
 use std::sync::Barrier;
@@ -65,10 +66,15 @@ fn counts_and_fields_equal_perfs() -> Result {
 fn filters_and_globs_equal_perfs() -> Result {
     let options =
         ["-e", "syscalls:sys_enter_write", "--filter", "count == 5", "-e", "sched:*_exe?"];
-    let counts =
-        |lines: Vec<Vec<String>>| -> Vec<_> { lines.iter().map(|l| l[..3].join(",")).collect() };
+    // perf expands a glob in the order of the directory.
+    let counts = |lines: Vec<Vec<String>>| -> BTreeSet<_> {
+        lines.iter().map(|l| l[..3].join(",")).collect()
+    };
     let [ours, perfs] = both(&options)?.map(counts);
-    ensure!(ours == perfs && ours[0].starts_with("40,"), "ours: {ours:?}, perf's: {perfs:?}");
+    ensure!(
+        ours == perfs && ours.contains("40,,syscalls:sys_enter_write"),
+        "ours: {ours:?}, perf's: {perfs:?}"
+    );
     Ok(())
 }
 

@@ -129,6 +129,10 @@ impl<'a> OpenOptions<'a> {
         instance: &Instance,
         attr: Attr,
     ) -> Result<Counter, OpenError> {
+        if event.wants_retire_latency() {
+            let message = format!("cannot open {}: :R takes perf's own sampling", event.name());
+            return Err(OpenError::new(OpenErrorKind::NotSupported, message));
+        }
         let mut attr = self.applied_to(attr);
         let precisions = match event.wants_highest_precision() {
             true => 0..=3,

@@ -90,6 +90,11 @@ fn an_unsupported_leader_hands_over() {
 }
 
 #[test]
+fn a_count_is_not_passed_off_as_a_latency() {
+    assert_eq!(values(&open(SERVER, "mem-loads:R,cs").unwrap()), [(1, Some(20))]);
+}
+
+#[test]
 fn the_highest_precision_is_found() {
     let set = open(SERVER, "cycles:P").unwrap();
     assert_eq!(set.counters().next().unwrap().1.attr().precise_ip, 2);

@@ -223,6 +223,11 @@ impl Event {
         Some(event)
     }
 
+    /// `:R` asks for an instruction's mean latency, which no counter holds.
+    pub(crate) fn wants_retire_latency(&self) -> bool {
+        self.modifiers.has('R')
+    }
+
     pub(crate) fn names_guest_or_host(&self) -> bool {
         self.modifiers.has('G') || self.modifiers.has('H')
     }

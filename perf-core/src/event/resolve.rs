@@ -158,7 +158,10 @@ impl EventParser {
         let mut first_mistake = None;
         for pmu in pmus {
             match (self.encode_for(pmu, terms), families.iter().position(|f| f.0 == pmu.family())) {
-                (Ok(event), Some(known)) => families[known].1.instances.extend(event.instances),
+                (Ok(event), Some(known)) => {
+                    families[known].1.topdown |= event.topdown;
+                    families[known].1.instances.extend(event.instances);
+                }
                 (Ok(event), None) => families.push((pmu.family(), event)),
                 (Err(mistake), _) => first_mistake = first_mistake.or(Some(mistake)),
             }

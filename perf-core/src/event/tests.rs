@@ -81,6 +81,9 @@ pub(crate) const HYBRID: &str = "
     cpu_core/format/event config:0-7
     cpu_core/events/mem-stores event=0xcd
     cpu_core/events/only-big event=1
+    cpu_core/events/slots config=0x400
+    cpu_core/events/topdown-retiring config=0x8000
+    cpu_atom/events/topdown-retiring event=0xc2
     cpu_atom/type 10
     cpu_atom/cpus 2-3
     cpu_atom/format/event config:0-7
@@ -152,6 +155,7 @@ fn names_are_as_typed_and_never_ambiguous() {
 
 #[test]
 fn top_down_metrics_follow_slots() {
+    assert_eq!(Machine::new(HYBRID).names("topdown-retiring"), ["slots", "topdown-retiring"]);
     let machine = Machine::new(SERVER);
     let text = "topdown-retiring,cs,topdown-be-bound";
     assert_eq!(machine.names(text), ["slots", "topdown-retiring", "topdown-be-bound", "cs"]);

@@ -58,19 +58,30 @@ impl Reader {
 
     /// Reads an open file or pipe.
     pub fn from_file(mut file: File) -> Result<Self, Error> {
-        let (header, stream) = if starts_as_pipe(&mut file)? {
-            (Header::default(), Stream::new(Box::new(file), None))
-        } else if file.metadata()?.is_file() {
-            let (header, records) = Header::read(&file)?;
-            file.seek(SeekFrom::Start(records.start))?;
-            let len = records.end - records.start;
-            (header, Stream::new(Box::new(file.take(len)), Some(len)))
-        } else {
+        if !file.metadata()?.is_file() {
+            return Self::from_pipe(file);
+        }
+        if starts_as_pipe(&mut file)? {
+            return Self::new(Header::default(), Stream::new(Box::new(file), None));
+        }
+        let (header, records) = Header::read(&file)?;
+        file.seek(SeekFrom::Start(records.start))?;
+        let len = records.end - records.start;
+        Self::new(header, Stream::new(Box::new(file.take(len)), Some(len)))
+    }
+
+    /// Reads what `perf record -o -` writes.
+    pub fn from_pipe(mut input: impl Read + Send + 'static) -> Result<Self, Error> {
+        if !starts_as_pipe(&mut input)? {
             return Err(Error::format(
                 "it was written as a file and can't be read through a pipe; \
                  give its path, or record with `perf record -o -`",
             ));
-        };
+        }
+        Self::new(Header::default(), Stream::new(Box::new(input), None))
+    }
+
+    fn new(header: Header, stream: Stream) -> Result<Self, Error> {
         let (sorter, note) = Default::default();
         let (held, ended, undescribed) = (false, false, false);
         let mut reader =
@@ -227,9 +238,9 @@ impl Reader {
     }
 }
 
-fn starts_as_pipe(file: &mut File) -> Result<bool, Error> {
+fn starts_as_pipe(input: &mut impl Read) -> Result<bool, Error> {
     let mut start = Vec::new();
-    file.take(PIPE_HEADER_LEN).read_to_end(&mut start)?;
+    input.take(PIPE_HEADER_LEN).read_to_end(&mut start)?;
     let mut c = Cursor(&start);
     match (c.u64(), c.u64()) {
         (Ok(MAGIC), Ok(len)) => Ok(len == PIPE_HEADER_LEN),

@@ -51,7 +51,7 @@ impl Layout {
 
     /// How many bytes these one-word fields take, as far as they are present.
     #[inline]
-    pub(super) fn size_of(&self, fields: u64) -> usize {
+    pub fn size_of(&self, fields: u64) -> usize {
         8 * (self.sample_type & fields).count_ones() as usize
     }
 

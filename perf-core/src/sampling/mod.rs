@@ -5,6 +5,8 @@
 
 pub mod abi;
 mod bytes;
+#[allow(unsafe_code)]
+mod control;
 pub mod encode;
 mod layout;
 mod record;
@@ -14,6 +16,7 @@ mod sample;
 mod stat;
 
 pub use bytes::{Cursor, Malformed, Words};
+pub use control::{lost_records, set_period};
 pub use layout::Layout;
 pub use record::{Comm, Ksymbol, Mmap, RawRecord, Record, Task, Throttle};
 pub use ring::Ring;

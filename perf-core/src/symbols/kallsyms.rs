@@ -38,7 +38,7 @@ pub fn parse_kallsyms(text: &str) -> SymbolTable {
 }
 
 /// The address of `name`, which need not be a function or the first name of its address.
-pub(super) fn address_in_kallsyms(text: &str, name: &str) -> Option<u64> {
+pub fn address_in_kallsyms(text: &str, name: &str) -> Option<u64> {
     let line = text.lines().find(|line| line.trim_end().rsplit(' ').next() == Some(name))?;
     u64::from_str_radix(line.trim_start_matches('\u{feff}').split(' ').next()?, 16).ok()
 }

@@ -6,7 +6,7 @@ use super::{Cursor, Malformed};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Stat {
     pub id: u64,
-    /// An index into the CPU map, not a CPU number.
+    /// The CPU's number, or -1 for any. Before perf 5.17, an index into the CPU map.
     pub cpu: u32,
     /// An index into the thread map.
     pub thread: u32,

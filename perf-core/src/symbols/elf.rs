@@ -18,6 +18,8 @@ pub struct Elf {
     pub build_id: Vec<u8>,
     /// By virtual address.
     pub symbols: SymbolTable,
+    /// The stubs that lead to other binaries' functions, which have no symbols of their own.
+    pub(super) stubs: SymbolTable,
     /// Whether it has the full symbol table, and not just the exported names.
     pub(super) unstripped: bool,
     pub(super) has_dwarf: bool,
@@ -123,6 +125,10 @@ impl Elf {
                 }
             }
         }
+        if header.e_machine(endian) == elf::EM_X86_64 {
+            // Without them the file is still of use.
+            elf.stubs = super::plt::stubs(&sections, endian, data).unwrap_or_default();
+        }
         // Among aliases, the name that a programmer would have called.
         elf.symbols.sort(|Symbol { start, end, name, binding, .. }| {
             let underscores = name.len() - name.trim_start_matches('_').len();
@@ -133,6 +139,10 @@ impl Elf {
         elf.symbols
             .extend_unsized(|start, _| code_end(start).filter(|_| unstripped).unwrap_or(start));
         Ok(elf)
+    }
+
+    pub(super) fn function_at(&self, address: u64) -> Option<Symbol<'_>> {
+        self.stubs.find(address).or_else(|| self.symbols.find(address))
     }
 
     /// The virtual address of a byte of the file.

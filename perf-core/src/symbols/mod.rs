@@ -10,6 +10,7 @@ mod kallsyms;
 mod kernel;
 mod machine;
 mod maps;
+mod plt;
 mod source;
 mod table;
 mod tasks;
@@ -18,7 +19,9 @@ use std::path::PathBuf;
 
 pub use build_id::{hex, kernel_build_id, module_build_id};
 pub use elf::{Elf, file_build_id};
-pub use kallsyms::{address_in_kallsyms, KERNEL_SYMBOLS_NOTE, LoadedModule, loaded_modules, parse_kallsyms};
+pub use kallsyms::{
+    KERNEL_SYMBOLS_NOTE, LoadedModule, address_in_kallsyms, loaded_modules, parse_kallsyms,
+};
 pub use machine::{Dso, DsoId, Function, FunctionId, Location, Machine};
 pub use maps::Map;
 pub use source::SourceFiles;

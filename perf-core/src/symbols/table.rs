@@ -111,6 +111,9 @@ impl SymbolTable {
 
 /// A Rust or C++ name as it is written, without hash or parameters; any other name as it is.
 pub fn demangle(name: &str) -> String {
+    if let Some(target) = name.strip_suffix("@plt").filter(|target| !target.ends_with("@plt")) {
+        return demangle(target) + "@plt";
+    }
     if let Ok(rust) = rustc_demangle::try_demangle(name) {
         return format!("{rust:#}");
     }

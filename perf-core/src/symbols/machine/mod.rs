@@ -28,7 +28,7 @@ pub struct FunctionId(pub u32);
 pub struct Dso {
     /// As `perf script` shows it.
     pub path: String,
-    /// As `perf report` shows it: `libc.so.6`, `[kernel.kallsyms]`, `[e1000]`.
+    /// For a report: `libc.so.6`, `[kernel.kallsyms]`, `[e1000]`, `[bpf]`.
     pub name: String,
     /// Empty if the recording has none.
     pub build_id: Vec<u8>,
@@ -66,6 +66,7 @@ pub struct Machine {
     function_ids: FxHashMap<(DsoId, Option<u64>), FunctionId>,
     recorded_kernel: RecordedKernel,
     kernel_maps: Maps,
+    kernel_image: Option<Map>,
     kernel_version: u64,
     kernel_symbols: Option<KernelSymbols>,
     /// Code made at run time, each piece a binary of its own with one function.
@@ -100,6 +101,7 @@ impl Machine {
                 anchor: None,
             },
             kernel_maps: Maps::default(),
+            kernel_image: None,
             kernel_symbols: None,
             generated: Maps::default(),
             carried: BTreeMap::new(),
@@ -159,6 +161,7 @@ impl Machine {
             let file = path.rsplit('/').next().unwrap_or(path);
             let name = match file.split_once(".ko").filter(|_| kernel) {
                 Some((module, _)) => format!("[{}]", module.replace('-', "_")),
+                None if kernel && file.starts_with("bpf_") => "[bpf]".to_owned(),
                 None => file.to_owned(),
             };
             let (path, build_id) = (path.to_owned(), build_id.to_vec());
@@ -193,6 +196,7 @@ impl Machine {
         let new =
             Map { start: map.start, end: map.start.saturating_add(map.len), pgoff: map.pgoff, dso };
         if kernel {
+            self.kernel_image = (path == KERNEL).then_some(new).or(self.kernel_image);
             self.kernel_maps.insert(new);
             self.kernel_version = self.tasks.new_version();
         } else {

@@ -81,7 +81,9 @@ impl Machine {
         {
             return self.located(function, map, address);
         }
-        let Some(map) = map else { return Location::default() };
+        // The recorded mapping ends with the main text, and leaves out the code that ran at boot.
+        let beyond_image = self.kernel_image.filter(|image| map.is_none() && address >= image.end);
+        let Some(map) = map.or(beyond_image) else { return Location::default() };
         if self.kernel_symbols.is_none() {
             let loaded = self.recorded_kernel.symbols(&self.search);
             self.kernel_symbols = Some(loaded.map_err(|why| self.warn(why)).unwrap_or_default());
@@ -93,6 +95,9 @@ impl Machine {
             module => symbols.in_module((module, &dso.build_id, map.start), address),
         };
         let symbol = found.as_ref().ok().copied().flatten();
+        if symbol.is_none() && beyond_image.is_some() {
+            return Location::default();
+        }
         let function = intern(&mut self.functions, &mut self.function_ids, map.dso, symbol);
         if let Err(why) = found {
             self.warn(why);
@@ -112,7 +117,7 @@ impl Machine {
             "[vdso]" => elf.and_then(|elf| elf.address_of(address - map.start)),
             _ => elf.and_then(|elf| elf.address_of((address - map.start).wrapping_add(map.pgoff))),
         };
-        let symbol = elf.zip(own_address).and_then(|(elf, address)| elf.symbols.find(address));
+        let symbol = elf.zip(own_address).and_then(|(elf, address)| elf.function_at(address));
         let function = intern(&mut self.functions, &mut self.function_ids, map.dso, symbol);
         self.located(function, Some(map), own_address.unwrap_or(0))
     }

@@ -1,0 +1,235 @@
+//! Stores what a sampler yields as perf.data.
+
+mod events;
+mod kernel;
+mod tasks;
+mod window;
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use anyhow::anyhow;
+use events::FileEvents;
+use kernel::Kernel;
+use perf_core::Root;
+use perf_core::data::Writer;
+use perf_core::data::tracepoint::Format;
+use perf_core::sampling::abi::kind;
+use perf_core::sampling::{Layout, RawRecord, SampleId, encode};
+use perf_core::symbols::KERNEL_SYMBOLS_NOTE;
+use window::Window;
+
+use super::Args;
+use super::sampler::{Sampler, Taken, tracker};
+use crate::exit;
+use crate::output::{create_data_file, number};
+
+const DEFAULT_WINDOW: u64 = 16 << 20;
+/// What the records that close a round can take, beside the text of its symbols.
+const ROUND_END: u64 = 256;
+
+pub struct Recording {
+    path: PathBuf,
+    file: OpenFile,
+    description: Description,
+    /// With `--overwrite`, where records go instead of the file.
+    window: Option<Window>,
+    max_size: u64,
+    full: bool,
+    samples: u64,
+}
+
+/// What a file needs beside the records. It only ever grows.
+struct Description {
+    events: FileEvents,
+    kernel: Kernel,
+    tracepoints: Option<(PathBuf, Vec<Format>)>,
+    warnings: Vec<String>,
+}
+
+/// A writer, and how much of the description it has been given.
+struct OpenFile {
+    writer: Writer,
+    symbols: usize,
+    kernel_maps: usize,
+}
+
+impl OpenFile {
+    fn create(path: &Path, description: &Description) -> anyhow::Result<Self> {
+        let file = create_data_file(path)?;
+        let is_pipe = rustix::fs::tell(&file).is_err();
+        if is_pipe {
+            return Err(exit::usage(format!(
+                "{} is a pipe or a terminal; name a file",
+                path.display()
+            )));
+        }
+        let mut writer = Writer::new(file);
+        if let Some((tracefs, formats)) = &description.tracepoints {
+            writer.set_tracepoints(tracefs, formats)?;
+        }
+        writer.set_extra("warnings", description.warnings.clone().into());
+        let mut file = Self { writer, symbols: 0, kernel_maps: 0 };
+        file.catch_up(description).map_err(|error| unwritable(path, &error))?;
+        Ok(file)
+    }
+
+    fn catch_up(&mut self, Description { events, kernel, .. }: &Description) -> io::Result<()> {
+        for event in &events.all[self.writer.events().len()..] {
+            self.writer.add_event(event.clone());
+        }
+        if self.kernel_maps < kernel.maps.len() {
+            self.writer.write(&kernel.maps[self.kernel_maps..]);
+            kernel
+                .build_ids
+                .iter()
+                .for_each(|(name, id)| self.writer.add_build_id(name, id.clone()));
+        }
+        if self.symbols < kernel.symbols.len() {
+            self.writer.note(KERNEL_SYMBOLS_NOTE, &kernel.symbols.as_bytes()[self.symbols..])?;
+        }
+        (self.symbols, self.kernel_maps) = (kernel.symbols.len(), kernel.maps.len());
+        Ok(())
+    }
+
+    /// Writes the window, if there is one, and returns its samples and the file's size.
+    fn finish(
+        mut self,
+        description: &Description,
+        window: Option<&Window>,
+        sampler: &Sampler,
+        max_size: u64,
+    ) -> io::Result<(u64, u64)> {
+        self.catch_up(description)?;
+        let warnings = [description.warnings.clone(), sampler.hidden_losses()].concat();
+        self.writer.set_extra("warnings", warnings.into());
+        self.writer.flush()?;
+        let room = max_size.saturating_sub(self.writer.size());
+        let samples = window.map_or(Ok(0), |window| window.write_to(&mut self.writer, room))?;
+        let size = self.writer.size();
+        self.writer.finish().map(|()| (samples, size))
+    }
+}
+
+fn unwritable(path: &Path, error: &io::Error) -> anyhow::Error {
+    anyhow!("cannot write to {}: {error}; what was written until now can be read", path.display())
+}
+
+/// The trailer of a record that we make up: no time, and the id that stands for the first event.
+fn blank_trailer() -> Vec<u8> {
+    encode::trailer(&Layout::of(&tracker(false, false)), &SampleId::default())
+}
+
+impl Recording {
+    /// Creates the file and describes what is running. The sampler must be tracking by now.
+    pub fn create(args: &Args, sampler: &Sampler) -> anyhow::Result<Self> {
+        let names: Vec<_> =
+            sampler.events.iter().filter_map(|e| e.event.tracepoint()?.split_once(':')).collect();
+        let tracepoints = if names.is_empty() {
+            None
+        } else {
+            let tracefs = perf_core::internal::tracefs(&Root::host())?;
+            let formats = names.iter().map(|(system, name)| Format::load(&tracefs, system, name));
+            Some((tracefs.clone(), formats.collect::<io::Result<_>>()?))
+        };
+        let kernel =
+            Kernel::describe(sampler.events.iter().any(|event| !event.attr.exclude_kernel));
+        let events = FileEvents::new(sampler);
+        let description =
+            Description { events, kernel, tracepoints, warnings: sampler.warnings.clone() };
+        let max_size =
+            args.max_size.unwrap_or(if args.overwrite { DEFAULT_WINDOW } else { u64::MAX });
+        let mut recording = Self {
+            path: args.output.clone(),
+            file: OpenFile::create(&args.output, &description)?,
+            description,
+            window: args.overwrite.then(|| Window::new(max_size)),
+            max_size,
+            full: false,
+            samples: 0,
+        };
+        recording.flush()?;
+        tasks::describe(sampler, &mut |record| recording.store(&record));
+        recording.flush()?;
+        Ok(recording)
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.full
+    }
+
+    fn store(&mut self, record: &[u8]) {
+        if let Some(window) = &mut self.window {
+            return window.push(record);
+        }
+        let symbols = self.description.kernel.symbols.len() - self.file.symbols;
+        let needed = self.file.writer.size() + (record.len() + symbols) as u64 + ROUND_END;
+        self.full |= needed > self.max_size;
+        if !self.full {
+            self.samples +=
+                u64::from(RawRecord::first_in(record).is_ok_and(|r| r.kind() == kind::SAMPLE));
+            self.file.writer.write(record);
+        }
+    }
+
+    fn flush(&mut self) -> anyhow::Result<()> {
+        let flushed = self.file.catch_up(&self.description).and_then(|()| self.file.writer.flush());
+        flushed.map_err(|error| unwritable(&self.path, &error))
+    }
+
+    /// Moves what is in the sampler's rings to the disk, or into the window.
+    pub fn take_round(&mut self, sampler: &mut Sampler) -> anyhow::Result<()> {
+        let mut record = Vec::new();
+        sampler.drain(&mut |taken| {
+            record.clear();
+            match taken {
+                _ if self.full => return,
+                Taken::Sample(kept) => {
+                    self.description.kernel.note_addresses(&kept);
+                    self.description.events.translate(&kept, &mut record);
+                }
+                Taken::Other(raw) => events::translate_other(raw, &mut record),
+                Taken::Lost(lost) => record = encode::lost(0, lost, &blank_trailer()),
+            }
+            self.store(&record);
+        });
+        if record.capacity() == 0 {
+            return Ok(());
+        }
+        self.description.kernel.follow_modules();
+        self.store(&encode::finished_round());
+        if self.window.is_some() { Ok(()) } else { self.flush() }
+    }
+
+    /// Writes the window to the first of `FILE.1`, `FILE.2`… that is free. A failure is said,
+    /// and recording goes on.
+    pub fn dump(&self, sampler: &Sampler) {
+        if self.window.is_none() {
+            return exit::warn("SIGUSR2 asks for a dump, which needs --overwrite");
+        }
+        let mut paths = (1u64..).map(|number| self.path.with_added_extension(number.to_string()));
+        let path = paths.find(|path| path.symlink_metadata().is_err()).unwrap_or_default();
+        let dumped = OpenFile::create(&path, &self.description).and_then(|file| {
+            let written =
+                file.finish(&self.description, self.window.as_ref(), sampler, self.max_size);
+            written.map_err(|error| unwritable(&path, &error))
+        });
+        match dumped {
+            Ok((samples, _)) => {
+                exit::say(
+                    "record",
+                    format_args!("wrote {} samples to {}", number::count(samples), path.display()),
+                );
+            }
+            Err(error) => exit::warn(error),
+        }
+    }
+
+    /// Returns the number of samples in the file, and its size.
+    pub fn finish(self, sampler: &Sampler) -> anyhow::Result<(u64, u64)> {
+        let written =
+            self.file.finish(&self.description, self.window.as_ref(), sampler, self.max_size);
+        let (dumped, size) = written.map_err(|error| unwritable(&self.path, &error))?;
+        Ok((self.samples + dumped, size))
+    }
+}

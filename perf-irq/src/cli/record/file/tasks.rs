@@ -1,0 +1,86 @@
+//! Describes the threads and mappings that existed before the kernel began to report them.
+
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+use perf_core::internal::threads_of;
+use perf_core::sampling::{Comm, CpuMode, Mmap, encode};
+use perf_core::symbols::file_build_id;
+use rustc_hash::FxHashMap;
+
+use super::blank_trailer;
+use crate::record::sampler::{Sampler, Target};
+
+/// Whatever exits or is hidden from us meanwhile is left out.
+pub fn describe(sampler: &Sampler, store: &mut dyn FnMut(Vec<u8>)) {
+    let pids: BTreeSet<u32> = match &sampler.target {
+        Target::Workload(pid) => [*pid].into(),
+        Target::Threads(threads) => threads.iter().filter_map(|&tid| process_of(tid)).collect(),
+        Target::Cpus | Target::Cgroup(_) => {
+            let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
+            entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+        }
+    };
+    let (trailer, mut build_ids) = (blank_trailer(), FxHashMap::default());
+    for pid in pids {
+        for tid in threads_of(pid).unwrap_or_default() {
+            if let Ok(name) = std::fs::read(format!("/proc/{pid}/task/{tid}/comm")) {
+                // perf keeps 15 bytes of a name, as the kernel does for all but its own threads.
+                let name = name.strip_suffix(b"\n").unwrap_or(&name);
+                store(encode::comm(
+                    &Comm { pid, tid, name: &name[..name.len().min(15)], exec: false },
+                    &trailer,
+                ));
+            }
+        }
+        if sampler.kernel_only || matches!(sampler.target, Target::Workload(_)) {
+            continue;
+        }
+        let maps = std::fs::read(format!("/proc/{pid}/maps")).unwrap_or_default();
+        for map in maps.split(|&byte| byte == b'\n').filter_map(|line| code_mapping(pid, line)) {
+            let id = build_ids.entry(map.inode).or_insert_with(|| {
+                let mut path = PathBuf::from(format!("/proc/{pid}/root"));
+                path.push(OsStr::from_bytes(map.path.strip_prefix(b"/")?));
+                file_build_id(&path)
+            });
+            store(encode::mmap(
+                &Mmap { build_id: id.as_deref().unwrap_or_default(), ..map },
+                &trailer,
+            ));
+        }
+    }
+}
+
+fn process_of(tid: u32) -> Option<u32> {
+    let status = std::fs::read(format!("/proc/{tid}/status")).ok()?;
+    String::from_utf8_lossy(&status)
+        .lines()
+        .find_map(|line| line.strip_prefix("Tgid:")?.trim().parse().ok())
+}
+
+/// `55d0c4a00000-55d0c4a21000 r-xp 00002000 fe:01 1234   /usr/bin/cat`
+fn code_mapping(pid: u32, line: &[u8]) -> Option<Mmap<'_>> {
+    let mut words = line.splitn(6, |&byte| byte == b' ');
+    let mut word = || str::from_utf8(words.next()?).ok();
+    let hex = |text: &str| u64::from_str_radix(text, 16).ok();
+    let ((start, end), rights, pgoff) = (word()?.split_once('-')?, word()?, hex(word()?)?);
+    let ((major, minor), inode) = (word()?.split_once(':')?, word()?.parse().ok()?);
+    let path = words.next().unwrap_or_default().trim_ascii_start();
+    let has = |letter, bit: i32| if rights.contains(letter) { bit as u32 } else { 0 };
+    rights.contains('x').then_some(Mmap {
+        mode: CpuMode::User,
+        pid,
+        tid: pid,
+        start: hex(start)?,
+        len: hex(end)? - hex(start)?,
+        pgoff,
+        inode: Some((hex(major)? as u32, hex(minor)? as u32, inode, 0)),
+        build_id: &[],
+        prot: has('r', libc::PROT_READ) | has('w', libc::PROT_WRITE) | has('x', libc::PROT_EXEC),
+        flags: has('s', libc::MAP_SHARED) | has('p', libc::MAP_PRIVATE),
+        executable: true,
+        path: if path.is_empty() { b"//anon" } else { path },
+    })
+}

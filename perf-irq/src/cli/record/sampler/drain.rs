@@ -1,0 +1,123 @@
+//! Empties the rings, and gives each sample the context of its mark.
+
+use perf_core::sampling::abi::kind;
+use perf_core::sampling::{Cursor, Layout, RawRecord, Record, lost_records};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+
+use super::pairing::Pairing;
+use super::{CpuRing, Kept, Sampled, Sampler, Source, Taken};
+
+impl Sampler {
+    /// Takes what is in the rings now: one round.
+    pub fn drain(&mut self, visit: &mut dyn FnMut(Taken<'_>)) {
+        self.note_hang_ups();
+        let mut rings = std::mem::take(&mut self.rings);
+        for CpuRing { ring, pairing, .. } in &mut rings {
+            pairing.start_round();
+            let Ok(()) = ring.drain(|raw| {
+                self.route(raw, pairing, visit);
+                Ok::<_, std::convert::Infallible>(())
+            });
+        }
+        self.rings = rings;
+        if self.stopped {
+            // The kernel tells of a loss only in front of the next record that fits.
+            let counters = self.sources.iter().map(|source| &source.counter);
+            let counters = counters.chain(&self.side_channels).chain(&self.trackers);
+            let untold = counters.filter_map(lost_records).sum::<u64>().saturating_sub(self.lost);
+            if untold > 0 {
+                self.lost += untold;
+                visit(Taken::Lost(untold));
+            }
+        }
+    }
+
+    /// The descriptor of a task that has exited stays readable for ever.
+    fn note_hang_ups(&mut self) {
+        let mut polled: Vec<_> =
+            self.trackers.iter().map(|fd| PollFd::new(fd, PollFlags::empty())).collect();
+        if poll(&mut polled, Some(&Timespec::default())).is_ok() {
+            self.hung_up = polled.iter().map(|fd| !fd.revents().is_empty()).collect();
+        }
+    }
+
+    fn route(
+        &mut self,
+        raw: RawRecord<'_>,
+        pairing: &mut Pairing,
+        visit: &mut dyn FnMut(Taken<'_>),
+    ) {
+        if raw.kind() != kind::SAMPLE {
+            match raw.decode(&Layout::default()) {
+                Ok(Record::Lost { lost, .. } | Record::LostSamples { lost }) => {
+                    self.lost += lost;
+                    pairing.forget();
+                }
+                Ok(Record::Throttle(_)) => self.throttled += 1,
+                _ => {}
+            }
+            return visit(Taken::Other(raw));
+        }
+        let mut body = Cursor(raw.body());
+        match body.u64().ok().and_then(|id| self.by_id.get(&id).copied()) {
+            Some(Some(source)) => self.take_sample(raw, source, pairing, visit),
+            Some(None) => {
+                let data = body.u32().and_then(|len| body.take(len.into()));
+                self.take_mark(data.unwrap_or_default(), pairing, visit);
+            }
+            None => {}
+        }
+    }
+
+    fn take_sample(
+        &mut self,
+        raw: RawRecord<'_>,
+        source: usize,
+        pairing: &mut Pairing,
+        visit: &mut dyn FnMut(Taken<'_>),
+    ) {
+        let index = self.sources[source].event;
+        if self.gate.is_none() {
+            visit(self.kept(raw, source, None, &[]));
+        } else if self.events[index].event.tracepoint().is_some() {
+            pairing.hold_sample(index, source, raw, &self.events[index].layout);
+        } else if let Some((Some(context), members)) = pairing.mark_of_sample() {
+            self.unread_members += u64::from(members.contains(&None));
+            visit(self.kept(raw, source, Some(context), &members));
+        }
+    }
+
+    fn take_mark(&mut self, data: &[u8], pairing: &mut Pairing, visit: &mut dyn FnMut(Taken<'_>)) {
+        let Some(mut mark) = self.gate.as_mut().and_then(|gate| gate.decode(data)) else {
+            return pairing.forget();
+        };
+        let context = mark.selected.then(|| self.contexts.number(&mut mark));
+        let Some(tracepoint) = mark.tracepoint else {
+            return pairing.hold_mark(context, mark.members);
+        };
+        let in_hardirq =
+            matches!(mark.context, perf_irq::Context::Hardirq | perf_irq::Context::Vector);
+        for &index in self.marked.get(tracepoint).into_iter().flatten() {
+            let Sampled { event, attr, .. } = &self.events[index];
+            let every_firing = event.filter().is_none() && attr.sample_period == 1 && !attr.freq;
+            let held = pairing.sample_of_mark(index, context.map(|_| in_hardirq), every_firing);
+            if let Some(held) = held.filter(|_| context.is_some())
+                && let Ok(raw) = RawRecord::first_in(&held.bytes)
+            {
+                visit(self.kept(raw, held.source, context, &[]));
+            }
+        }
+    }
+
+    fn kept<'a>(
+        &'a self,
+        raw: RawRecord<'a>,
+        source: usize,
+        context: Option<usize>,
+        members: &'a [Option<u64>],
+    ) -> Taken<'a> {
+        let Source { event: index, place, .. } = self.sources[source];
+        let context = context.map(|number| (number, self.context(number)));
+        Taken::Sample(Kept { raw, event: &self.events[index], index, place, context, members })
+    }
+}

@@ -1,0 +1,218 @@
+//! Opens sampling events, and hands out their samples, each with the context that it hit.
+
+mod attrs;
+mod blind;
+mod drain;
+mod open;
+mod pairing;
+mod rate;
+mod target;
+
+use std::os::fd::{AsFd, BorrowedFd};
+
+pub use attrs::tracker;
+use pairing::Pairing;
+use perf_core::data::EventContext;
+use perf_core::sampling::{Layout, RawRecord, Ring};
+use perf_core::{Attr, Counter, Event, EventList};
+use perf_irq::sampling::Gate;
+pub use rate::Rate;
+use rustc_hash::FxHashMap;
+pub use target::Target;
+
+use crate::options::{ContextArgs, TargetArgs};
+use crate::output::number::count;
+
+pub struct Request<'a> {
+    pub contexts: &'a ContextArgs,
+    pub targets: &'a TargetArgs,
+    /// Forked, and held back from running.
+    pub workload: Option<u32>,
+    /// By default cycles, or the CPU clock where there are none.
+    pub events: Option<EventList>,
+    pub rate: Option<Rate>,
+    pub jitter: bool,
+    pub stacks: bool,
+    pub addresses: bool,
+    pub pages: Option<usize>,
+    /// Whether to ask for the records that name threads and code.
+    pub track_tasks: bool,
+}
+
+/// An event, as it was opened.
+pub struct Sampled {
+    pub event: Event,
+    pub attr: Attr,
+    pub layout: Layout,
+    /// The indices of the events of its group, the leader first.
+    pub group: std::ops::Range<usize>,
+    /// It fires from an interrupt that can't enter hardirq handlers.
+    pub from_timer: bool,
+}
+
+/// One event on one CPU, for one task or all.
+struct Source {
+    counter: Counter,
+    event: usize,
+    cpu: u32,
+    /// Counts the pairs of CPU and task.
+    place: usize,
+}
+
+struct CpuRing {
+    cpu: u32,
+    ring: Ring,
+    pairing: Pairing,
+}
+
+pub struct Sampler {
+    pub events: Vec<Sampled>,
+    pub target: Target,
+    /// How many pairs of CPU and task each event is opened for.
+    pub places: usize,
+    /// Whether only interrupt contexts are sampled, so that user space is of no interest.
+    pub kernel_only: bool,
+    /// What the user must know before the run.
+    pub warnings: Vec<String>,
+    sources: Vec<Source>,
+    /// They own the rings and write the records of tasks and code.
+    trackers: Vec<Counter>,
+    hung_up: Vec<bool>,
+    side_channels: Vec<Counter>,
+    /// The index of the source with each id. Side channels have none.
+    by_id: FxHashMap<u64, Option<usize>>,
+    rings: Vec<CpuRing>,
+    gate: Option<Gate>,
+    /// The events of each tracepoint that the gate marks.
+    marked: Vec<Vec<usize>>,
+    contexts: Contexts,
+    jitter: Option<rate::Jitter>,
+    stopped: bool,
+    lost: u64,
+    throttled: u64,
+    unread_members: u64,
+}
+
+pub enum Taken<'a> {
+    Sample(Kept<'a>),
+    /// Any other record of the kernel's.
+    Other(RawRecord<'a>),
+    /// Losses that no record told of.
+    Lost(u64),
+}
+
+pub struct Kept<'a> {
+    pub raw: RawRecord<'a>,
+    pub event: &'a Sampled,
+    /// The event's index.
+    pub index: usize,
+    pub place: usize,
+    /// With its number; none if the sampler is unbound.
+    pub context: Option<(usize, &'a EventContext)>,
+    /// How far each member of a sampled group has moved since the overflow before.
+    pub members: &'a [Option<u64>],
+}
+
+/// The kind, line, action and name.
+type ContextKey = (perf_irq::Context, Option<u32>, Option<u32>, Option<String>);
+
+/// Numbers the contexts in the order in which they are met.
+#[derive(Default)]
+struct Contexts {
+    known: Vec<EventContext>,
+    numbers: FxHashMap<ContextKey, usize>,
+}
+
+impl Contexts {
+    fn number(&mut self, mark: &mut perf_irq::sampling::Mark) -> usize {
+        let key = (mark.context, mark.irq, mark.action, mark.name.take());
+        *self.numbers.entry(key).or_insert_with_key(|&(kind, irq, action, ref name)| {
+            self.known.push(EventContext {
+                kind: kind.to_string(),
+                irq,
+                action,
+                name: name.clone(),
+            });
+            self.known.len() - 1
+        })
+    }
+}
+
+impl Sampler {
+    pub fn is_bound(&self) -> bool {
+        self.gate.is_some()
+    }
+
+    pub fn context(&self, number: usize) -> &EventContext {
+        &self.contexts.known[number]
+    }
+
+    /// Starts sampling, unless the workload's exec is to do that.
+    pub fn enable(&self) -> anyhow::Result<()> {
+        let counters = self.side_channels.iter().chain(self.sources.iter().map(|s| &s.counter));
+        let waiting = counters.filter(|c| c.attr().disabled && !c.attr().enable_on_exec);
+        Ok(waiting.into_iter().try_for_each(Counter::enable)?)
+    }
+
+    /// The next [`drain`](Self::drain) is then the last.
+    pub fn disable(&mut self) {
+        // A counter of a CPU that went offline has stopped by itself.
+        self.sources.iter().for_each(|source| _ = source.counter.disable());
+        self.side_channels.iter().chain(&self.trackers).for_each(|counter| _ = counter.disable());
+        self.stopped = true;
+    }
+
+    /// Readable when a ring is half full.
+    pub fn descriptors(&self) -> Vec<BorrowedFd<'_>> {
+        let live = self.trackers.iter().zip(&self.hung_up).filter(|(_, hung_up)| !**hung_up);
+        live.map(|(tracker, _)| tracker.as_fd()).collect()
+    }
+
+    pub fn vary_periods(&mut self) {
+        if let Some(jitter) = &mut self.jitter {
+            jitter.vary(self.sources.iter().map(|source| &source.counter));
+        }
+    }
+
+    /// Losses that the records themselves don't show.
+    pub fn hidden_losses(&self) -> Vec<String> {
+        let dropped = self.gate.as_ref().map(Gate::dropped).unwrap_or_default();
+        let missed = dropped.unpaired + dropped.skipped + dropped.table_full;
+        let unplaced = self.rings.iter().map(|ring| ring.pairing.unpaired).sum();
+        said([
+            (unplaced, "samples were dropped, since their context was not known"),
+            (
+                missed,
+                "entries or exits of contexts were missed; samples near them may be misplaced",
+            ),
+            (
+                self.unread_members,
+                "samples lack the value of a group member, which could not be read",
+            ),
+        ])
+    }
+
+    pub fn losses(&self) -> Vec<String> {
+        let mut losses = said([
+            (self.lost, "records were lost to full buffers; raise -m or lower -F"),
+            (self.throttled, "times the kernel paused sampling, as it came too fast; lower -F"),
+        ]);
+        losses.extend(self.hidden_losses());
+        losses
+    }
+
+    pub fn why_empty(&self) -> &'static str {
+        match self.kernel_only {
+            true => {
+                "no sample landed in the chosen contexts; `perf-irq stat` with the same options \
+                 shows how much they ran. Record for longer, under load, or with a higher -F"
+            }
+            false => "no sample was taken; record for longer, or with a higher -F or a lower -c",
+        }
+    }
+}
+
+fn said<const N: usize>(counts: [(u64, &str); N]) -> Vec<String> {
+    let happened = counts.into_iter().filter(|(times, _)| *times > 0);
+    happened.map(|(times, what)| format!("{} {what}", count(times))).collect()
+}

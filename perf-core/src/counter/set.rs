@@ -112,6 +112,13 @@ impl CounterSet {
     pub fn read(&self) -> Result<Vec<(usize, Option<Reading>)>, Error> {
         let read = |member: &Member| Ok((member.event, member.counter.read()?));
         let mut readings = self.members.iter().map(read).collect::<Result<Vec<_>, Error>>()?;
+        // The kernel tells only a leader that its group is off the PMU; members just stand still.
+        let ends = self.leaders.iter().skip(1).copied().chain([readings.len()]);
+        for (leader, end) in self.leaders.iter().copied().zip(ends) {
+            if readings[leader].1.is_none() {
+                readings[leader..end].iter_mut().for_each(|(_, reading)| *reading = None);
+            }
+        }
         if self.follows_a_task {
             readings.sort_by_key(|(event, _)| *event);
             readings.dedup_by(|(event, part), (same, whole)| {

@@ -84,9 +84,9 @@ fn a_weak_group_falls_apart_and_says_so() {
 }
 
 #[test]
-fn an_unsupported_leader_hands_over() {
-    let set = open(SERVER, "{bus-cycles,cycles}:D,cs").unwrap();
-    assert_eq!(values(&set), [(1, None), (2, Some(20))]);
+fn an_unsupported_leader_hands_over_and_a_pinned_group_is_evicted_whole() {
+    let set = open(SERVER, "{bus-cycles,cycles,faults}:D,cs").unwrap();
+    assert_eq!(values(&set), [(1, None), (2, None), (3, Some(20))]);
 }
 
 #[test]

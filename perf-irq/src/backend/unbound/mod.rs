@@ -39,6 +39,10 @@ pub(crate) fn start(request: &Request) -> Result<Box<dyn Engine>, Error> {
 fn start_on(request: &Request, root: &Root) -> Result<Tally, Error> {
     let subject = subject(request)?;
     let follows_tasks = matches!(subject, Subject::Tasks(_) | Subject::Workload(_));
+    let stays_behind = request.events.events().any(|event| event.setting("no-inherit").is_some());
+    if follows_tasks && stays_behind && needs_a_clock(request) {
+        return Err(Error::usage("for a task, no-inherit does not go with :D, -C or -A"));
+    }
     let mut tally = match open(request, &subject, root) {
         Err(error) if error.kind() == ErrorKind::Permission && follows_tasks => {
             let limited = Request { events: request.events.user_only(), ..request.clone() };
@@ -154,17 +158,28 @@ fn follow(
     cpus: &CpuSet,
 ) -> Result<Vec<Place>, perf_core::OpenError> {
     let (task, groups) = (task.inherit(true), request.events.groups());
-    if request.cpus.is_none() && !request.splits_by(Split::Cpu) {
-        let counters = CounterSet::open(groups, task, |event, _| !packages::is_wide(event))?;
-        return Ok(vec![Place::new(None, counters)]);
-    }
     let mut dummy = Attr::new(Attr::TYPE_SOFTWARE, DUMMY);
     (dummy.disabled, dummy.exclude_kernel, dummy.exclude_hv) = (true, true, true);
     dummy.read_format = tally::READ_TIMES;
-    let on_cpu = |cpu| {
-        let keep = |event: &Event, on: &Instance| !packages::is_wide(event) && on.serves(cpu);
-        let counters = CounterSet::open(groups, task.on_cpu(cpu), keep)?;
-        Ok(Place::new(Some(cpu), counters).timed_by(task.on_cpu(cpu).open_attr(&dummy)?))
+    let place = |cpu: Option<u32>| {
+        let task = cpu.map_or(task, |cpu| task.on_cpu(cpu));
+        let keep = |event: &Event, on: &Instance| {
+            !packages::is_wide(event) && cpu.is_none_or(|cpu| on.serves(cpu))
+        };
+        let place = Place::new(cpu, CounterSet::open(groups, task, keep)?);
+        Ok(if needs_a_clock(request) { place.timed_by(task.open_attr(&dummy)?) } else { place })
     };
-    cpus.iter().map(on_cpu).collect()
+    match is_about_cpus(request) {
+        true => cpus.iter().map(Some).map(place).collect(),
+        false => Ok(vec![place(None)?]),
+    }
+}
+
+fn is_about_cpus(request: &Request) -> bool {
+    request.cpus.is_some() || request.splits_by(Split::Cpu)
+}
+
+/// Whether a task's counters would misreport their enabled time; see [`Place::timed_by`].
+fn needs_a_clock(request: &Request) -> bool {
+    is_about_cpus(request) || request.events.events().any(Event::is_pinned)
 }

@@ -22,8 +22,6 @@ pub(crate) struct Place {
     counters: CounterSet,
     /// Its counters are enabled for as long as the CPU stays online.
     whole_cpu: bool,
-    /// A task's counter for one CPU is "enabled" while the task runs on others too, which would
-    /// pass for multiplexing. This one is never multiplexed, so it runs for the true time.
     clock: Option<Counter>,
 }
 
@@ -36,6 +34,9 @@ impl Place {
         Self { whole_cpu: true, ..Self::new(Some(cpu), counters) }
     }
 
+    /// Takes the enabled time from the running time of `clock`, which is never multiplexed. A
+    /// task's own is wrong in two cases: on one CPU it includes the time spent on others, and it
+    /// stops when a pinned event is evicted, of which no sign is left once the task has exited.
     pub fn timed_by(self, clock: Counter) -> Self {
         Self { clock: Some(clock), ..self }
     }

@@ -141,3 +141,23 @@ fn a_tasks_time_on_other_cpus_is_not_taken_for_multiplexing() {
     let [first, _] = count("cs", request, |_, _, _| Some([5, HOUR_NS, HOUR_NS / 4]));
     assert_eq!(values(&first), [[Some(5)]; 4]);
 }
+
+#[test]
+fn a_pinned_event_that_an_exited_task_never_ran_is_not_zero() {
+    let request = Request { workload: Some(1), ..Request::default() };
+    let [first, _] = count("r1:D", request, |attr, _, _| {
+        Some(if attr.pinned { [0; 3] } else { [0, HOUR_NS, HOUR_NS] })
+    });
+    assert_eq!(first.rows[0].events[0].state, CountState::NotCounted);
+}
+
+#[test]
+fn a_cpu_whose_clock_has_stopped_is_reported() {
+    let [_, second] = count("cs", Request::default(), |_, cpu, reads| {
+        if (cpu, reads) == (0, 1) {
+            std::thread::sleep(std::time::Duration::from_millis(30));
+        }
+        Some(if cpu == 2 { [1; 3] } else { [1, HOUR_NS, HOUR_NS] })
+    });
+    assert_eq!(second.warnings, ["CPU 2 went offline, and has not been counted since"]);
+}

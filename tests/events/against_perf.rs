@@ -84,13 +84,20 @@ fn generated_strings_mean_the_same() -> Result {
         accepted += u64::from(ours.is_ok());
         let documented =
             ours.as_ref().is_err_and(|why| spoiled || why.contains("only a whole group"));
-        if !documented && ours.clone().unwrap_or(None) != perfs {
+        if !documented && !has_a_member_in_all_modes(&text) && ours.clone().unwrap_or(None) != perfs
+        {
             disagreements.push(format!("{text}\n  ours: {ours:?}\n  perf: {perfs:?}"));
         }
     }
     ensure!(disagreements.is_empty(), "seed {seed}:\n{}", disagreements.join("\n"));
     ensure!(accepted > cases / 3 && accepted < cases, "{accepted} of {cases} were accepted");
     Ok(())
+}
+
+fn has_a_member_in_all_modes(text: &str) -> bool {
+    let members = text.strip_prefix('{').and_then(|group| group.split('}').next());
+    let mut modifiers = members.unwrap_or("").split(',').filter_map(|event| event.split_once(':'));
+    modifiers.any(|(_, letters)| "ukh".chars().all(|mode| letters.contains(mode)))
 }
 
 /// One example for each row of the table in docs/events.md.
@@ -106,6 +113,7 @@ fn the_documented_differences_are_real() -> Result {
         ("LLC-loads-stores", false),
         ("{cs,faults:D}", false),
         ("cs/freq=99/", true),
+        ("{cs:ukh}:k", true),
         ("cs#", false),
         ("{cs,faults", false),
         ("minor-faultsk", false),

@@ -45,16 +45,13 @@ impl Test {
         Self { timeout, ..self }
     }
 
-    /// Adds what `details` returns to the message, if the test fails.
+    /// Prints a failure at once, followed by what `details` returns. The summary, which repeats the
+    /// failure, never comes if a later test brings the machine down.
     pub fn explain(self, details: fn() -> String) -> Self {
         let body = self.body;
         let explained = move || {
-            let result = body();
-            let details = details();
-            result.map_err(|error| match error.is::<Skip>() {
-                true => error,
-                false => anyhow::anyhow!("{error:#}\n{details}"),
-            })
+            let (result, details) = (body(), details());
+            result.inspect_err(|error| println!("\n{error:#}\n{details}"))
         };
         Self { body: Box::new(explained), ..self }
     }

@@ -23,5 +23,6 @@ sh /lab/command </dev/null
 status=$?
 sync
 echo "lab: exit status $status"
-# The host ends the guest once it has read that line. If init exits, the kernel panics.
-read -r _
+# The host ends the guest once it has read that line. This is in case the host is gone.
+sleep 10
+poweroff -f

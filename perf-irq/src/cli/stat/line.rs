@@ -1,6 +1,6 @@
 //! One line of a report: a row, summed over whatever the report folds together.
 
-use perf_irq::{Context, Count, CountState, Row};
+use perf_irq::{Context, Row};
 
 /// A CPU, core or socket.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -41,7 +41,7 @@ impl Figure {
 impl Line {
     /// Adds up rows, each with the index of its run. A run without a row counts as 0.
     pub fn of(rows: &[(usize, &Row)], run_count: usize, area: Option<Area>) -> Option<Self> {
-        let row = total(rows.iter().map(|(_, row)| *row))?;
+        let row = Row::total(rows.iter().map(|(_, row)| *row))?;
         let mut runs = vec![vec![0; 2 + row.events.len()]; run_count];
         for (run, row) in rows {
             let events = row.events.iter().map(|count| count.value);
@@ -57,7 +57,7 @@ impl Line {
             add(&mut runs[sum], more.iter().copied().map(Some));
         }
         let area = first.area.clone().filter(|_| rest.iter().all(|line| line.area == first.area));
-        Some(Self { row: total(lines.iter().map(|line| &line.row))?, area, runs })
+        Some(Self { row: Row::total(lines.iter().map(|line| &line.row))?, area, runs })
     }
 
     pub fn is_interrupt(&self) -> bool {
@@ -100,27 +100,4 @@ fn add(sums: &mut [u64], values: impl Iterator<Item = Option<u64>>) {
     for (sum, value) in sums.iter_mut().zip(values) {
         *sum = sum.saturating_add(value.unwrap_or(0));
     }
-}
-
-/// An unbound event may exist on some CPUs only, as a socket's does. The others add nothing.
-fn total<'a>(rows: impl Iterator<Item = &'a Row> + Clone) -> Option<Row> {
-    let mut total = Row::total(rows.clone())?;
-    if total.context != Context::Unbound {
-        return Some(total);
-    }
-    for (index, count) in total.events.iter_mut().enumerate() {
-        let counts = rows.clone().filter_map(|row| row.events.get(index));
-        let present = counts.filter(|count| count.state != CountState::NotSupported);
-        let alone: Vec<Row> = present.map(row_of).collect();
-        if let Some(sum) = Row::total(&alone).and_then(|mut sum| sum.events.pop()) {
-            *count = sum;
-        }
-    }
-    Some(total)
-}
-
-fn row_of(count: &Count) -> Row {
-    let mut row = Row::default();
-    row.events.push(count.clone());
-    row
 }

@@ -9,7 +9,7 @@ use crate::terminal::Terminal;
 pub fn tests() -> Vec<Test> {
     tests![
         the_live_view_filters_maps_and_resizes,
-        victims_are_measured_only_while_they_are_shown,
+        details_are_measured_only_while_they_are_shown,
         the_terminal_is_restored_on_every_exit,
         it_ends_when_the_terminal_hangs_up,
         no_color_is_obeyed,
@@ -43,7 +43,7 @@ fn the_live_view_filters_maps_and_resizes() -> Result {
     terminal.shows("Too small").map(drop)
 }
 
-fn victims_are_measured_only_while_they_are_shown() -> Result {
+fn details_are_measured_only_while_they_are_shown() -> Result {
     let terminal = start("$P top -d 0.1 --softirq=NET_RX")?;
     let pid = terminal.job()?;
     let maps = || -> Result<usize> {
@@ -58,6 +58,16 @@ fn victims_are_measured_only_while_they_are_shown() -> Result {
     })?;
     assert!(screen.contains("Time per call") && screen.contains("task context"), "{screen}");
     assert!(maps()? > before);
+    terminal.shows("include the extra probes")?;
+    terminal.wait("a function of the network stack", |screen| {
+        let functions = screen.split_once("Functions").map_or("", |(_, below)| below);
+        load::loopback(5000).is_ok()
+            && ["udp", "ip_", "net"].iter().any(|it| functions.contains(it))
+    })?;
+    terminal.press(&["Enter", "F"])?;
+    terminal.wait("functions with their context", |screen| {
+        load::loopback(5000).is_ok() && screen.contains(" in NET_RX")
+    })?;
     terminal.press(&["Escape"])?;
     wait_until("the second session to end", || Ok(maps()? == before))
 }
@@ -113,7 +123,7 @@ fn batch_prints_count_time_and_max_together() -> Result {
     let run = perf_irq("top -n 3 -d 50ms").run()?.ok()?;
     assert_eq!(run.stdout.matches("CALLS/s").count(), 3, "{run}");
 
-    let command = perf_irq("top --batch -d 100 --softirq=NET_RX -e cs");
+    let command = perf_irq("top --batch -d 100 --softirq=NET_RX -e cs --metric one=calls/calls");
     let run = command.around(|| load::loopback(1000))?.ok()?;
     let words = |with: &str| {
         let line = run.stdout.lines().find(|line| line.contains(with)).unwrap_or_default();
@@ -121,6 +131,7 @@ fn batch_prints_count_time_and_max_together() -> Result {
     };
     assert_eq!(words("CALLS/s")[3..9], ["CALLS/s", "CPU%", "AVG", "P99", "MAX", "cs/call"]);
     assert!(words("NET_RX")[3..9].iter().all(|cell| *cell != "-"), "{run}");
+    assert_eq!((words("CALLS/s")[9], words("NET_RX")[9]), ("one", "1.00"));
     assert!(!run.stdout.contains('\x1b'));
     Ok(())
 }

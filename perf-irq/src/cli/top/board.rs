@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
+use perf_core::formula::Evaluator;
 use perf_irq::{Context, Row, Snapshot};
 
 /// How many intervals a sparkline can show.
@@ -100,6 +101,9 @@ pub struct Board {
     /// Why there are only counts, if that is so.
     pub counts_only: Option<String>,
     pub has_latency: bool,
+    pub formulas: Evaluator,
+    /// `total_ns` at the end of the last interval in which an inspector's probes ran.
+    pub inspected_until_ns: Option<u64>,
 }
 
 impl Board {

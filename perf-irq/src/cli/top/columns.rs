@@ -1,5 +1,8 @@
 //! The table's columns, for the screen and for `--batch` alike.
 
+use perf_core::formula::Variables;
+use perf_irq::{CountState, Row};
+
 use super::board::Board;
 use super::lines::{Line, Sheet};
 use crate::output::{escape, number};
@@ -19,6 +22,7 @@ pub enum Column {
     Wait,
     /// An event per call.
     Event(usize),
+    Formula(usize),
     Cpus,
 }
 
@@ -42,6 +46,7 @@ impl Column {
         }
         columns.extend(board.has_latency.then_some(Self::Wait));
         columns.extend((0..board.last.events.len()).map(Self::Event));
+        columns.extend((0..board.formulas.outputs().len()).map(Self::Formula));
         columns.push(Self::Cpus);
         columns
     }
@@ -66,6 +71,9 @@ impl Column {
             Self::Max => "MAX",
             Self::Wait => "P99 WAIT",
             Self::Cpus => "ON CPU",
+            Self::Formula(index) => {
+                return escape::terminal(board.formulas.outputs()[index].name()).into();
+            }
             Self::Event(index) => {
                 return format!("{}/call", escape::terminal(&board.last.events[index].name));
             }
@@ -74,7 +82,7 @@ impl Column {
     }
 
     /// The figure to sort by.
-    pub fn value(self, line: &Line) -> Option<f64> {
+    pub fn value(self, line: &Line, sheet: &Sheet) -> Option<f64> {
         let (row, load) = (line.usage.row.as_ref(), line.usage.load());
         let per_call = |total: u64| (load.calls > 0).then(|| total as f64 / load.calls as f64);
         match self {
@@ -85,15 +93,18 @@ impl Column {
             Self::Max => row?.max_ns.filter(|_| load.calls > 0).map(|ns| ns as f64),
             Self::Wait => Some(row?.latency.as_ref()?.quantile(0.99)? as f64),
             Self::Event(index) => per_call(row?.events.get(index)?.value?),
+            Self::Formula(index) => formulas(row?, sheet)[index],
             Self::Context | Self::Irq | Self::Name | Self::Cpus => None,
         }
     }
 
     /// The cell's text, safe for a terminal.
     pub fn cell(self, line: &Line, sheet: &Sheet) -> String {
-        let figure = |format: &dyn Fn(f64) -> String| number::or_missing(self.value(line), format);
+        let figure =
+            |format: &dyn Fn(f64) -> String| number::or_missing(self.value(line, sheet), format);
         // An estimate, or a figure that is lost in the probe's own variation.
-        let mark = |unsure: bool| if unsure && self.value(line).is_some() { "~" } else { "" };
+        let mark =
+            |unsure: bool| if unsure && self.value(line, sheet).is_some() { "~" } else { "" };
         let row = line.usage.row.as_ref();
         match self {
             Self::Context => line.key.context.to_string(),
@@ -108,15 +119,26 @@ impl Column {
             Self::P99 | Self::Max | Self::Wait => figure(&|ns| number::time(ns as u64)),
             Self::Event(index) => {
                 let count = row.and_then(|row| row.events.get(index));
-                let mark = mark(count.is_some_and(|count| {
-                    count.within_noise || count.state == perf_irq::CountState::Scaled
-                }));
+                let mark =
+                    mark(count.is_some_and(|count| {
+                        count.within_noise || count.state == CountState::Scaled
+                    }));
                 let scale = sheet.board.last.events[index].scale.unwrap_or(1.0);
                 format!("{mark}{}", figure(&|count| number::compact(count * scale)))
             }
+            Self::Formula(_) => figure(&number::compact),
             Self::Cpus => cpus(line),
         }
     }
+}
+
+fn formulas(row: &Row, sheet: &Sheet) -> Vec<Option<f64>> {
+    let count = |index: usize| {
+        let scale = sheet.board.last.events.get(index)?.scale.unwrap_or(1.0);
+        Some(row.events.get(index)?.value? as f64 * scale)
+    };
+    let variables = Variables::new().calls(row.calls).time_ns(row.time_ns);
+    sheet.board.formulas.evaluate(count, variables.elapsed_ns(sheet.elapsed_ns))
 }
 
 /// `3`, `0-7`, or where the list is long, how many there are.

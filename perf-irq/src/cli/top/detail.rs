@@ -1,17 +1,21 @@
-//! Finds a line's victims and causes with a second session, which lives only while they are shown.
+//! Finds a line's victims, causes and functions, with probes that live only while those are shown.
 
 use std::collections::BTreeMap;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
-use perf_irq::{Cause, Context, Row, Snapshot, Split};
+use perf_irq::{Cause, Context, Row, Session, Snapshot, Split};
 
 use super::board::{Key, Load};
+use super::profile::{Functions, Profile};
 use crate::options::{ContextArgs, MeasureArgs};
 use crate::output::number;
 
 /// The first findings come sooner than a refresh would bring them.
 const FIRST_LOOK: Duration = Duration::from_millis(300);
+
+/// The sampler's rings must be emptied before they fill.
+const LONGEST_WAIT: Duration = Duration::from_secs(2);
 
 /// Labels and their loads, the heaviest first.
 pub type Ranking = Vec<(String, Load)>;
@@ -20,17 +24,18 @@ pub type Ranking = Vec<(String, Load)>;
 pub enum Findings {
     Pending,
     Failed(String),
-    Found { victims: Ranking, causes: Ranking },
+    Found { victims: Ranking, causes: Ranking, functions: Functions },
 }
 
 impl Findings {
     /// `members` are picked out by key, since a selector can't always name them exactly.
-    pub fn of(snapshot: &Snapshot, members: &[Key]) -> Self {
+    pub fn of(snapshot: &Snapshot, members: &[Key], functions: Functions) -> Self {
         let rows = || snapshot.rows.iter().filter(|row| members.contains(&Key::of(row)));
         let victim = |row: &Row| number::or_missing(row.victim.as_ref(), crate::trace::victim);
         Self::Found {
             victims: rank(rows().map(|row| (victim(row), Load::of(row)))),
             causes: rank(rows().map(|row| (cause(row), Load::of(row)))),
+            functions,
         }
     }
 }
@@ -45,12 +50,13 @@ pub fn rank(loads: impl Iterator<Item = (String, Load)>) -> Ranking {
     ranking
 }
 
+pub fn function(name: &str, module: Option<&str>) -> String {
+    module.map_or_else(|| name.to_owned(), |module| format!("{name} [{module}]"))
+}
+
 /// What set the work off, and the function that did the work where that is known.
 fn cause(row: &Row) -> String {
-    let function = row.function.as_ref().map(|function| match &row.module {
-        Some(module) => format!("{function} [{module}]"),
-        None => function.clone(),
-    });
+    let function = row.function.as_deref().map(|name| function(name, row.module.as_deref()));
     let origin = row.cause.as_ref().map(|cause| match cause {
         Cause { sender: Some(sender), .. } => {
             format!("{} on CPU {}", sender.comm.as_deref().unwrap_or("?"), sender.cpu)
@@ -69,6 +75,7 @@ pub struct Inspector {
 }
 
 impl Inspector {
+    /// Without `members`, it finds only the functions, of all that `args` selects.
     pub fn start(
         args: &MeasureArgs,
         members: Vec<Key>,
@@ -77,15 +84,21 @@ impl Inspector {
     ) -> std::io::Result<Self> {
         let (stop, stopped) = mpsc::channel();
         let mut args = args.clone();
-        args.contexts = selectors(&members);
+        if !members.is_empty() {
+            args.contexts = selectors(&members);
+        }
         std::thread::Builder::new().name("detail".into()).spawn(move || {
             let measure = || -> Result<(), perf_irq::Error> {
                 let builder = args.builder_without_events(None).no_events();
-                let mut session = builder.split(Split::Victim).split(Split::Cause).start()?;
+                let builder = builder.split(Split::Victim).split(Split::Cause);
+                let mut session = (!members.is_empty()).then(|| builder.start()).transpose()?;
+                let mut profile = Profile::start(&args, &members);
                 let mut wait = FIRST_LOOK.min(period);
                 while stopped.recv_timeout(wait) == Err(RecvTimeoutError::Timeout) {
-                    report(Findings::of(&session.snapshot()?, &members));
-                    wait = period;
+                    let snapshot =
+                        session.as_mut().map(Session::snapshot).transpose()?.unwrap_or_default();
+                    report(Findings::of(&snapshot, &members, profile.update(&members)));
+                    wait = period.min(LONGEST_WAIT);
                 }
                 Ok(())
             };

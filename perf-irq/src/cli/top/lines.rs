@@ -90,8 +90,11 @@ impl<'a> Sheet<'a> {
             Column::Name => self.lines.sort_by_cached_key(|line| natural(&line.key.name)),
             Column::Irq => self.lines.sort_by_key(|line| line.members[0].0.irq.unwrap_or(u32::MAX)),
             column => {
-                let value = |line: &Line| column.value(line).unwrap_or(-1.0);
-                self.lines.sort_by(|a, b| value(b).total_cmp(&value(a)));
+                let value = |line: &Line| column.value(line, self).unwrap_or(f64::MIN);
+                let values: Vec<f64> = self.lines.iter().map(value).collect();
+                let mut ranked: Vec<_> = values.into_iter().zip(self.lines.drain(..)).collect();
+                ranked.sort_by(|(a, _), (b, _)| b.total_cmp(a));
+                self.lines.extend(ranked.into_iter().map(|(_, line)| line));
             }
         }
         if self.choice.reverse {

@@ -67,7 +67,7 @@ pub fn run(
     let mut screen = Screen::take()?;
     listen_to_terminal(&mailbox)?;
 
-    let (mut inspector, mut inspections) = (None, 0);
+    let (mut inspector, mut inspections, mut was_inspected) = (None, 0, false);
     run.start(Some(FIRST_LOOK.min(period)))?;
     loop {
         screen.draw(|frame| screen::draw(frame.buffer_mut(), &mut state))?;
@@ -78,6 +78,9 @@ pub fn run(
                     run.set_tick(Some(period));
                 }
                 state.board.add(source.interval()?);
+                if std::mem::replace(&mut was_inspected, inspector.is_some()) {
+                    state.board.inspected_until_ns = Some(state.board.total_ns);
+                }
             }
             Wake::Readable => drop(bell.read(&mut [0; 256])?),
         }
@@ -100,7 +103,7 @@ pub fn run(
                 Some(Request::Suspend) => screen.suspend()?,
                 Some(Request::Repaint) => screen.repaint()?,
                 Some(Request::Inspect(members)) => {
-                    inspections += 1;
+                    (inspections, was_inspected) = (inspections + 1, true);
                     state.paused = None;
                     let (mailbox, nth) = (mailbox.clone(), inspections);
                     let report = move |found| _ = mailbox.post(Message::Findings(nth, found));

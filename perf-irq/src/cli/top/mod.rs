@@ -9,6 +9,7 @@ mod columns;
 mod detail;
 mod lines;
 mod live;
+mod profile;
 mod screen;
 mod source;
 mod state;
@@ -23,11 +24,11 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use perf_irq::Split;
 
 use crate::exit;
 use crate::options::{MeasureArgs, Run, RunArgs, Wake, duration};
 use crate::output::Output;
+use crate::stat::FormulaArgs;
 use columns::{Column, SORT_KEYS};
 use lines::{Choice, Sheet};
 use source::Source;
@@ -37,7 +38,7 @@ use state::State;
 ///
 /// Examples:
 ///   perf-irq top                           everything; ? lists the keys
-///   perf-irq top --fold -e cache-misses    one row a device, with an event per call
+///   perf-irq top --fold -e formula-cpi     one row a device, with cycles per instruction
 ///   perf-irq top -n 5 -d 2 > irq.log       five tables of plain text, two seconds apart
 #[derive(clap::Args)]
 #[command(verbatim_doc_comment, mut_arg("null", |null| null.short(None)))]
@@ -74,6 +75,9 @@ pub struct Args {
     measure: MeasureArgs,
 
     #[command(flatten)]
+    formulas: FormulaArgs,
+
+    #[command(flatten)]
     run: RunArgs,
 }
 
@@ -98,10 +102,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         return Err(exit::usage("top shows interrupt contexts; for all the rest, use `perf top`"));
     }
     let mut run = Run::hold(&args.run)?;
-    let builder = args.measure.builder(run.pid())?.split(Split::Cpu);
-    let builder = if args.latency { builder.latency() } else { builder };
-    let (mut source, mut board) = Source::start(builder, &args.measure)?;
-    board.has_latency = args.latency && board.has_times();
+    let (mut source, board) = Source::start(&args, run.pid())?;
     let choice = Choice { sort: args.sort, fold: args.fold, ..Choice::default() };
     let colour = std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
     let state = State { board, choice, colour, ..State::default() };

@@ -5,8 +5,9 @@ use std::time::Instant;
 
 use perf_core::CpuSet;
 use perf_irq::namespace::{Interrupts, Softirqs};
-use perf_irq::{Builder, Context, ErrorKind, Row, Session, Snapshot};
+use perf_irq::{Context, ErrorKind, Row, Session, Snapshot, Split};
 
+use super::Args;
 use super::board::Board;
 use crate::options::MeasureArgs;
 
@@ -17,18 +18,32 @@ pub enum Source {
 
 impl Source {
     /// Starts measuring, and gives a board that knows what its columns will be.
-    pub fn start(builder: Builder, args: &MeasureArgs) -> anyhow::Result<(Self, Board)> {
-        let targets = &args.targets;
+    pub fn start(args: &Args, workload: Option<u32>) -> anyhow::Result<(Self, Board)> {
+        let MeasureArgs { contexts, targets, events, .. } = &args.measure;
+        let parser = events.parser()?;
+        let (plan, _) = args.formulas.plan(&events.event, &parser)?;
+        let builder = args.measure.builder_without_events(workload).split(Split::Cpu);
+        let builder = match events.list_of(plan.events(), &parser)? {
+            Some(list) => builder.event_list(list),
+            None if events.null => builder.no_events(),
+            None => builder,
+        };
         // /proc can't say who was hit, and whole-machine counts would answer another question.
         let needs_victims =
             !targets.pid.is_empty() || !targets.tid.is_empty() || targets.cgroup.is_some();
-        match builder.start() {
-            Ok(session) => Ok((Self::Session(Box::new(session)), Board::default())),
+        match if args.latency { builder.latency() } else { builder }.start() {
+            Ok(mut session) => {
+                let events = session.snapshot()?.events;
+                let names: Vec<_> = events.iter().map(|event| &event.name).collect();
+                let (formulas, has_latency) = (plan.bind(&names)?, args.latency);
+                let board = Board { formulas, has_latency, ..Board::default() };
+                Ok((Self::Session(Box::new(session)), board))
+            }
             Err(error) if error.kind() == ErrorKind::Usage => Err(error.into()),
-            Err(error) if needs_victims || args.contexts.outside_irq => Err(error.into()),
+            Err(error) if needs_victims || contexts.outside_irq => Err(error.into()),
             Err(error) => {
                 let board = Board { counts_only: Some(error.to_string()), ..Board::default() };
-                Ok((Self::Proc(Box::new(Proc::start(args)?)), board))
+                Ok((Self::Proc(Box::new(Proc::start(&args.measure)?)), board))
             }
         }
     }

@@ -22,13 +22,13 @@ pub enum Request {
     Quit,
     Suspend,
     Repaint,
-    /// Find the victims and causes of these contexts.
+    /// Find the victims, causes and functions of these contexts; of none, the functions of all.
     Inspect(Vec<Key>),
 }
 
-/// The detail view of one line.
+/// The detail view of one line, or without a key, the functions of all.
 pub struct Detail {
-    pub key: Key,
+    pub key: Option<Key>,
     pub findings: Findings,
 }
 
@@ -103,13 +103,18 @@ impl State {
             KeyCode::Char('p' | ' ') => {
                 self.paused = self.paused.is_none().then(|| self.board.clone());
             }
-            KeyCode::Esc | KeyCode::Enter | KeyCode::Backspace | KeyCode::Left
+            KeyCode::Esc
+            | KeyCode::Enter
+            | KeyCode::Backspace
+            | KeyCode::Left
+            | KeyCode::Char('F')
                 if self.detail.is_some() =>
             {
                 self.detail = None;
             }
             _ if self.detail.is_some() => {}
             KeyCode::Enter => return self.inspect(),
+            KeyCode::Char('F') => return self.open_detail(None, Vec::new()),
             code => self.browse(code),
         }
         None
@@ -131,12 +136,16 @@ impl State {
         let line = sheet.lines.get(self.position.index(&sheet))?;
         let members = line.members.iter().map(|&(key, _)| key.clone()).collect();
         let key = line.key.clone().into_owned();
+        self.position.selected = Some(key.clone());
+        self.open_detail(Some(key), members)
+    }
+
+    fn open_detail(&mut self, key: Option<Key>, members: Vec<Key>) -> Option<Request> {
         let can_measure = self.board.has_times();
         let findings = match can_measure {
             true => Findings::Pending,
-            false => Findings::Failed("Victims and causes need the rights to measure.".into()),
+            false => Findings::Failed("/proc tells no victims, causes or functions.".into()),
         };
-        self.position.selected = Some(key.clone());
         self.detail = Some(Detail { key, findings });
         can_measure.then_some(Request::Inspect(members))
     }

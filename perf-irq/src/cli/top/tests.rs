@@ -6,7 +6,7 @@ use ratatui::layout::Rect;
 use ratatui::style::Color;
 use serde_json::{Value, json};
 
-use super::board::Key;
+use super::board::{Key, Load};
 use super::detail::Findings;
 use super::lines::Sheet;
 use super::state::{Request, State};
@@ -129,7 +129,10 @@ fn enter_shows_victims_and_causes_of_that_line_only() {
         part("NET_RX", HOSTILE, 77, json!({"context": "task"}), 991),
         part("RCU", "other", 5, Value::Null, 9999),
     ];
-    state.detail.as_mut().unwrap().findings = Findings::of(&snapshot(256, rows), &members);
+    let ranking = vec![("ice_napi_poll [ice]".into(), Load { calls: 12, time_ns: 12_000 })];
+    let functions = profile::Functions { ranking, caveat: None };
+    let findings = Findings::of(&snapshot(256, rows), &members, functions);
+    state.detail.as_mut().unwrap().findings = findings;
     insta::assert_snapshot!("detail", text(&mut state, 80, 24));
 }
 
@@ -179,7 +182,7 @@ proptest! {
 
     #[test]
     fn any_keys_at_any_size_draw_only_text(
-        keys in "[jklhgGsSrftzmp?/\n\x1b]{0,8}", width in 0..130u16, height in 0..30u16, empty in prop::bool::weighted(0.1)
+        keys in "[jklhgGFsSrftzmp?/\n\x1b]{0,8}", width in 0..130u16, height in 0..30u16, empty in prop::bool::weighted(0.1)
     ) {
         let mut state = if empty { State::default() } else { laptop() };
         for key in keys.chars() {

@@ -1,4 +1,4 @@
-//! One line in depth: its histogram, CPUs, victims and causes.
+//! One line in depth: its histogram, CPUs, victims, causes and functions.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Rect};
@@ -23,9 +23,9 @@ pub fn draw(buffer: &mut Buffer, mut area: Rect, sheet: &Sheet, line: &Line, fin
     };
     area = paint::flow(buffer, area, figures(sheet, line).iter().map(String::as_str), PLAIN);
 
-    let halves = Layout::horizontal([Constraint::Fill(1); 2]).spacing(2);
-    let [upper, lower] = Layout::vertical([Constraint::Fill(1); 2]).areas(area);
-    let ([times, cpus], [hit, why]) = (halves.areas(upper), halves.areas(lower));
+    let [first, second] = Layout::horizontal([Constraint::Fill(1); 2]).spacing(2).areas(area);
+    let [times, cpus, hit] = Layout::vertical([7, 4, 7].map(Constraint::Fill)).areas(first);
+    let [why, hot] = Layout::vertical([7, 11].map(Constraint::Fill)).areas(second);
 
     let total = Usage::total(line.members.iter().map(|(_, entry)| &entry.total));
     let times = pane(buffer, times, "Time per call, since the start");
@@ -35,18 +35,40 @@ pub fn draw(buffer: &mut Buffer, mut area: Rect, sheet: &Sheet, line: &Line, fin
     }
     let loads = rank(total.cpus.iter().map(|(cpu, load)| (format!("CPU {cpu}"), *load)));
     let cpus = pane(buffer, cpus, "CPUs, since the start");
-    ranking(buffer, cpus, &loads, style);
+    let amount = if sheet.board.has_times() { time } else { count };
+    ranking(buffer, cpus, &loads, amount, style);
 
     let hit = pane(buffer, hit, "Victims, since Enter");
     let why = pane(buffer, why, "Causes, since Enter");
+    if let Findings::Found { victims, causes, .. } = findings {
+        ranking(buffer, hit, victims, time, style);
+        ranking(buffer, why, causes, time, style);
+    }
+    let hot = pane(buffer, hot, "Functions, in samples since Enter");
+    functions(buffer, hot, findings, style);
+}
+
+/// The hottest functions, or why there are no findings.
+pub fn functions(buffer: &mut Buffer, area: Rect, findings: &Findings, style: Style) {
     match findings {
-        Findings::Pending => _ = left(buffer, hit, "Measuring...", DIM),
-        Findings::Failed(reason) => _ = paragraph(buffer, hit.union(why), reason, DIM),
-        Findings::Found { victims, causes } => {
-            ranking(buffer, hit, victims, style);
-            ranking(buffer, why, causes, style);
+        Findings::Pending => _ = left(buffer, area, "Measuring...", DIM),
+        Findings::Failed(reason) => _ = paragraph(buffer, area, reason, DIM),
+        Findings::Found { functions, .. } => {
+            let area =
+                paragraph(buffer, area, functions.caveat.as_deref().unwrap_or_default(), DIM);
+            if functions.caveat.is_none() || !functions.ranking.is_empty() {
+                ranking(buffer, area, &functions.ranking, count, style);
+            }
         }
     }
+}
+
+fn time(load: &Load) -> String {
+    number::time(load.time_ns)
+}
+
+fn count(load: &Load) -> String {
+    number::count(load.calls)
 }
 
 /// Every figure of the line, including those that the table had no room for.
@@ -65,9 +87,15 @@ fn figures(sheet: &Sheet, line: &Line) -> Vec<String> {
 }
 
 /// Each label with its share of the time, or of the calls where there are no times.
-fn ranking(buffer: &mut Buffer, mut area: Rect, ranking: &Ranking, style: Style) {
+fn ranking(
+    buffer: &mut Buffer,
+    mut area: Rect,
+    ranking: &Ranking,
+    amount: fn(&Load) -> String,
+    style: Style,
+) {
     if ranking.is_empty() {
-        left(buffer, area, "No calls yet.", DIM);
+        left(buffer, area, "None yet.", DIM);
     }
     let timed = ranking.iter().any(|(_, load)| load.time_ns > 0);
     let weight = |load: &Load| if timed { load.time_ns } else { load.calls } as f64;
@@ -83,9 +111,8 @@ fn ranking(buffer: &mut Buffer, mut area: Rect, ranking: &Ranking, style: Style)
     let longest = ranking.iter().map(|(label, _)| crate::output::width(label)).max().unwrap_or(0);
     for (label, load) in shown.iter().chain(&rest) {
         let share = weight(load) / total;
-        let amount =
-            if timed { number::time(load.time_ns) } else { number::compact(load.calls as f64) };
-        let figures = format!(" {amount:>6} {:>3.0}%", share * 100.0);
+
+        let figures = format!(" {:>6} {:>3.0}%", amount(load), share * 100.0);
         let mut row = right(buffer, take_rows(&mut area, 1), &figures, PLAIN);
         paint::name(buffer, take(&mut row, longest.clamp(8, 200) as u16), label, PLAIN);
         take(&mut row, 1);

@@ -7,9 +7,10 @@ use ratatui::style::Style;
 use super::paint::{ACCENT, BOLD, PLAIN, left, pane, paragraph, take, take_rows};
 use crate::top::board::Board;
 
-const KEYS: [(&str, &str); 9] = [
+const KEYS: [(&str, &str); 10] = [
     ("↑ ↓", "Move; also j k, PgUp PgDn, Home End"),
-    ("Enter", "Histogram, CPUs, victims and causes. Its second probe adds to the times"),
+    ("Enter", "The row's histogram, CPUs, victims, causes and hottest functions"),
+    ("F", "The hottest functions of all contexts"),
     ("s S r", "Sort by the next or the previous column; reverse"),
     ("/", "Filter by name, kind of context or line number; Esc clears it"),
     ("f", "Fold each device's queues into one row"),

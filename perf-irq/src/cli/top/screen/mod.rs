@@ -49,12 +49,15 @@ fn draw_page(buffer: &mut Buffer, state: &State, position: &mut Position) {
     footer(buffer, keys, state);
 
     let inspected = state.detail.as_ref().and_then(|detail| {
-        Some((detail, sheet.lines.iter().find(|line| *line.key == detail.key)?))
+        Some((detail, sheet.lines.iter().find(|line| Some(&*line.key) == detail.key.as_ref())?))
     });
     if state.shows_help {
         help::draw(buffer, body, sheet.board);
     } else if let Some((detail, line)) = inspected {
         detail::draw(buffer, body, &sheet, line, &detail.findings);
+    } else if let Some(detail) = &state.detail {
+        let body = paint::pane(buffer, body, "Functions of all contexts, in samples since F");
+        detail::functions(buffer, body, &detail.findings, ACCENT);
     } else if sheet.lines.is_empty() {
         let why = match (sheet.board.total_ns, sheet.board.entries.is_empty()) {
             (0, _) => "Measuring...",
@@ -87,7 +90,10 @@ fn header(buffer: &mut Buffer, [title, kinds, notice]: [Rect; 3], sheet: &Sheet,
     ];
     let modes: String = modes.into_iter().flatten().map(|mode| format!(" [{mode}]")).collect();
     let notice = right(buffer, notice, &modes, BOLD.patch(ACCENT));
-    let notices = sheet.board.notices();
+    let mut notices = sheet.board.notices();
+    if sheet.board.inspected_until_ns > Some(sheet.board.total_ns - sheet.elapsed_ns) {
+        notices.push("These figures include the extra probes of Enter or F".into());
+    }
     let Some(text) = notices.first().and_then(|first| first.lines().next()) else { return };
     let is_whole = notices == [text] && width(text) <= notice.width.into();
     let notice = right(buffer, notice, if is_whole { "" } else { " (? for more)" }, DIM);
@@ -116,6 +122,7 @@ fn footer(buffer: &mut Buffer, mut area: Rect, state: &State) {
             "/ filter",
             "f fold",
             pause,
+            "F funcs",
             "t totals",
         ]
     };

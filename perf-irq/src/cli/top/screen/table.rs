@@ -89,8 +89,8 @@ fn lay_out(sheet: &Sheet, total: usize) -> Vec<(Column, usize)> {
         Column::Name => NARROWEST_NAME,
         Column::Calls => 8,
         Column::Mean | Column::P99 | Column::Max => 7,
-        Column::Wait | Column::Event(_) => {
-            (width(&column.heading(sheet.board)) + 1).min(WIDEST_EVENT)
+        Column::Wait | Column::Event(_) | Column::Formula(_) => {
+            (width(&column.heading(sheet.board)) + 1).clamp(6, WIDEST_EVENT)
         }
     };
     // What the user asked for outlasts the rest; the sorted column always stays.
@@ -98,10 +98,12 @@ fn lay_out(sheet: &Sheet, total: usize) -> Vec<(Column, usize)> {
         _ if column == sheet.sort_column() => usize::MAX,
         Column::Cpus => 0,
         Column::Mean => 1,
-        Column::Event(index @ 1..) => 100 - index.min(90),
+        Column::Event(0) if sheet.board.formulas.outputs().is_empty() => 103,
+        Column::Event(index) => 50 - index.min(40),
+        Column::Formula(index @ 1..) => 100 - index.min(40),
         Column::Context => 101,
         Column::P99 => 102,
-        Column::Event(_) | Column::Wait => 103,
+        Column::Formula(_) | Column::Wait => 103,
         Column::Irq | Column::Max => 104,
         Column::Calls | Column::Time => 105,
         Column::Name => usize::MAX,

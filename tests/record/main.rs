@@ -1,3 +1,10 @@
-//! End-to-end tests: record.
+//! `record`, checked against programs of known shape and against perf.
 
-fn main() {}
+mod contexts;
+mod files;
+mod programs;
+mod support;
+
+fn main() -> std::process::ExitCode {
+    perf_irq_tests::run_tests([programs::tests(), contexts::tests(), files::tests()])
+}

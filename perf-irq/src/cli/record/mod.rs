@@ -61,6 +61,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         exit::say("note", "the file has reached --max-size, so recording has stopped");
     }
     sampler.losses().iter().for_each(exit::warn);
+    if recording.in_probes > 0 && !args.quiet {
+        let samples = number::count(recording.in_probes);
+        exit::say("record", format_args!("left out {samples} samples that hit the probes"));
+    }
     let (samples, bytes) = recording.finish(&sampler)?;
     if samples == 0 {
         exit::warn(sampler.why_empty());

@@ -152,7 +152,9 @@ impl Args {
         if self.group && !matches!(self.format(), Format::Text | Format::Json) {
             return Err(exit::usage("--group needs --format text; choose one event with --event"));
         }
-        let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
+        let identity = |path: &Path| {
+            path.metadata().ok().filter(|file| file.is_file()).map(|file| (file.dev(), file.ino()))
+        };
         let symbols = [&self.vmlinux, &self.kallsyms, &self.symfs].into_iter().flatten();
         if let Some(missing) = symbols.clone().find(|path| !path.exists()) {
             return Err(exit::usage(format!("{} does not exist", missing.display())));

@@ -21,7 +21,8 @@ impl Entries {
     }
 }
 
-fn entered_through(function: &str) -> Option<&'static str> {
+/// The kind of context whose handlers this kernel function calls, if any.
+pub fn entered_through(function: &str) -> Option<&'static str> {
     // Compilers name their copies of a function `f.isra.0` or `f.llvm.123`.
     match function.split('.').next()? {
         "handle_softirqs" | "__do_softirq" => Some("softirq"),

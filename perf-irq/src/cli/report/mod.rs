@@ -14,6 +14,7 @@ use std::io::Write;
 use std::process::ExitCode;
 
 pub use args::Args;
+pub use contexts::entered_through;
 use filter::Filter;
 use profile::Profile;
 

@@ -6,11 +6,21 @@ use std::time::{Duration, Instant};
 use perf_core::data::BuildId;
 use perf_core::sampling::{CpuMode, Ksymbol, Mmap, Record, encode};
 use perf_core::symbols::{self, KERNEL, LoadedModule, SymbolTable};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::blank_trailer;
 use crate::exit;
 use crate::record::sampler::Kept;
+use crate::report::entered_through;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    /// It calls a context's handlers, and fires the tracepoints around them.
+    Entry,
+    /// It runs a tracepoint's probes.
+    Probe,
+    Other,
+}
 
 #[derive(Default)]
 pub struct Kernel {
@@ -22,7 +32,7 @@ pub struct Kernel {
     table: SymbolTable,
     modules: Vec<LoadedModule>,
     modules_checked: Option<Instant>,
-    seen_addresses: FxHashSet<u64>,
+    seen_addresses: FxHashMap<u64, Role>,
     noted_lines: FxHashSet<String>,
 }
 
@@ -101,27 +111,46 @@ impl Kernel {
         let loaded = symbols::loaded_modules();
         if loaded.iter().any(|module| !self.modules.contains(module)) {
             self.table = symbols::parse_kallsyms(&read_kallsyms());
-            let unnamed = self.seen_addresses.clone();
-            unnamed.into_iter().for_each(|address| self.note_function(address));
+            std::mem::take(&mut self.seen_addresses).into_keys().for_each(|at| _ = self.see(at));
         }
         self.add_modules(loaded);
     }
 
-    pub fn note_addresses(&mut self, kept: &Kept<'_>) {
-        let Ok(Record::Sample(sample)) = kept.raw.decode(&kept.event.layout) else { return };
-        let frames = sample.frames().chain(sample.ip.map(|ip| (sample.mode, ip)));
+    /// Notes the sample's functions. True if its stack shows that it hit a probe at the edge of its
+    /// context: time that only measuring has added.
+    pub fn inspect(&mut self, kept: &Kept<'_>) -> bool {
+        let Ok(Record::Sample(sample)) = kept.raw.decode(&kept.event.layout) else { return false };
+        let (mut callee, mut called_by_entry) = (Role::Other, None);
+        let frames = sample.ip.map(|ip| (sample.mode, ip)).into_iter().chain(sample.frames());
         for (_, address) in frames.filter(|(mode, _)| *mode == CpuMode::Kernel) {
-            if self.seen_addresses.insert(address) {
-                self.note_function(address);
+            let role = self.see(address);
+            if role == Role::Entry {
+                called_by_entry.get_or_insert(callee);
             }
+            callee = role;
         }
         // A tracepoint's fields can point to functions, such as a timer's.
         for word in sample.raw.as_chunks().0.iter().map(|word| usize::from_ne_bytes(*word) as u64) {
-            let is_high = word >> (usize::BITS - 1) != 0;
-            if is_high && self.table.find(word).is_some() && self.seen_addresses.insert(word) {
-                self.note_function(word);
+            if word >> (usize::BITS - 1) != 0 && self.table.find(word).is_some() {
+                self.see(word);
             }
         }
+        called_by_entry == Some(Role::Probe) && kept.context.is_some() && sample.raw.is_empty()
+    }
+
+    fn see(&mut self, address: u64) -> Role {
+        const PROBES: [&str; 3] = ["bpf_trace_run", "__bpf_trace_", "__traceiter_"];
+        if let Some(&role) = self.seen_addresses.get(&address) {
+            return role;
+        }
+        self.note_function(address);
+        let role = match self.table.find(address).map(|symbol| symbol.name) {
+            Some(name) if entered_through(name).is_some() => Role::Entry,
+            Some(name) if PROBES.iter().any(|start| name.starts_with(start)) => Role::Probe,
+            _ => Role::Other,
+        };
+        self.seen_addresses.insert(address, role);
+        role
     }
 
     fn note_function(&mut self, address: u64) {

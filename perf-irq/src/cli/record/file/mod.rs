@@ -37,6 +37,8 @@ pub struct Recording {
     max_size: u64,
     full: bool,
     samples: u64,
+    /// Samples left out for having hit the probes.
+    pub in_probes: u64,
 }
 
 /// What a file needs beside the records. It only ever grows.
@@ -147,6 +149,7 @@ impl Recording {
             max_size,
             full: false,
             samples: 0,
+            in_probes: 0,
         };
         recording.flush()?;
         tasks::describe(sampler, &mut |record| recording.store(&record));
@@ -184,10 +187,11 @@ impl Recording {
             record.clear();
             match taken {
                 _ if self.full => return,
-                Taken::Sample(kept) => {
-                    self.description.kernel.note_addresses(&kept);
-                    self.description.events.translate(&kept, &mut record);
+                Taken::Sample(kept) if self.description.kernel.inspect(&kept) => {
+                    return self.in_probes += 1;
                 }
+                Taken::Sample(kept) => self.description.events.translate(&kept, &mut record),
+                Taken::Other(raw) if tasks::is_outside_namespace(raw) => return,
                 Taken::Other(raw) => events::translate_other(raw, &mut record),
                 Taken::Lost(lost) => record = encode::lost(0, lost, &blank_trailer()),
             }

@@ -6,7 +6,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use perf_core::internal::threads_of;
-use perf_core::sampling::{Comm, CpuMode, Mmap, encode};
+use perf_core::sampling::abi::kind;
+use perf_core::sampling::{Comm, CpuMode, Cursor, Mmap, RawRecord, encode};
 use perf_core::symbols::file_build_id;
 use rustc_hash::FxHashMap;
 
@@ -51,6 +52,12 @@ pub fn describe(sampler: &Sampler, store: &mut dyn FnMut(Vec<u8>)) {
             ));
         }
     }
+}
+
+/// Tasks outside our pid namespace are all reported as 0, and would rename the idle task.
+pub fn is_outside_namespace(raw: RawRecord<'_>) -> bool {
+    matches!(raw.kind(), kind::COMM | kind::FORK | kind::EXIT | kind::MMAP | kind::MMAP2)
+        && Cursor(raw.body()).u32() == Ok(0)
 }
 
 fn process_of(tid: u32) -> Option<u32> {

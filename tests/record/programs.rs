@@ -1,0 +1,96 @@
+//! Profiles of ordinary programs.
+
+use perf_irq_tests::{Context, Result, Test, need, tests};
+
+use crate::support::{Bench, rows, sum};
+
+const UNITS: [u32; 9] = [500, 1000, 1500, 2000, 5000, 10000, 20000, 40000, 80000];
+
+pub fn tests() -> Vec<Test> {
+    tests![
+        nine_functions_get_their_shares_and_file,
+        perf_names_the_same_functions,
+        a_running_process_is_resolved_with_its_callers,
+        outside_irq_follows_a_workload_into_its_children,
+        a_rebuilt_program_is_a_mismatch_and_not_a_guess,
+        the_exit_status_is_the_workloads,
+    ]
+}
+
+fn nine_functions_get_their_shares_and_file() -> Result {
+    let bench = Bench::new()?;
+    bench.compile("")?;
+    bench.perf_irq("record --unbound -e cpu-clock -F 19997 ./nine 5000").run()?.ok()?;
+    let csv = bench.perf_irq("report --format csv --dso nine").run()?.ok()?.stdout;
+    assert!(csv.starts_with("Function name,File name,Times Encountered,Percentage\n"), "{csv}");
+    let mut reader = csv::Reader::from_reader(csv.as_bytes());
+    let rows: Vec<(String, String, u64, String)> =
+        reader.deserialize().collect::<csv::Result<_>>()?;
+    assert!(rows.iter().map(|row| row.2).sum::<u64>() >= 60_000, "{csv}");
+    for units in UNITS {
+        let row = rows.iter().find(|row| row.0 == format!("func{units}")).context(csv.clone())?;
+        let share: f64 = row.3.trim_end_matches('%').parse()?;
+        assert!((share - f64::from(units) / 1600.0).abs() <= 0.7, "func{units} in\n{csv}");
+        assert_eq!(row.1, "nine.c");
+    }
+    Ok(())
+}
+
+fn perf_names_the_same_functions() -> Result {
+    let bench = Bench::new()?;
+    bench.compile("")?;
+    bench.perf_irq("record --unbound -e cpu-clock -g --jitter ./nine 300").run()?.ok()?;
+    let (ours, perfs) = (bench.report("")?, bench.perf_counts()?);
+    assert_eq!(Some(perfs.values().sum()), ours["samples"].as_u64());
+    for name in ["func80000", "func40000", "func20000"] {
+        let theirs = perfs[&("cpu-clock".into(), name.into())];
+        assert_eq!(sum(&ours, "samples", &[("symbol", name), ("context", "unbound")]), theirs);
+    }
+    Ok(())
+}
+
+fn a_running_process_is_resolved_with_its_callers() -> Result {
+    let bench = Bench::new()?;
+    bench.compile("-O0")?;
+    let program = perf_irq_tests::Cmd::new(bench.path("nine")).arg("20000").spawn()?;
+    let record = bench.perf_irq("record --unbound -e cpu-clock -g --duration 1s -p");
+    record.arg(program.pid().to_string()).run()?.ok()?;
+    let report = bench.report("--children --sort comm,symbol --dso nine")?;
+    let main = rows(&report).find(|row| row["symbol"] == "main").context("no main")?;
+    assert!(main["children"]["share"].as_f64() > Some(0.95) && main["share"].as_f64() < Some(0.05));
+    assert_eq!(main["comm"], "nine");
+    Ok(())
+}
+
+fn outside_irq_follows_a_workload_into_its_children() -> Result {
+    need::bpf()?;
+    let bench = Bench::new()?;
+    bench.compile("")?;
+    bench.perf_irq("record --outside-irq -e cpu-clock sh -c").arg("./nine 300; :").run()?.ok()?;
+    let report = bench.report("--sort context,comm,symbol")?;
+    assert!(sum(&report, "samples", &[("context", "outside"), ("symbol", "func80000")]) > 200);
+    for row in rows(&report) {
+        assert_eq!(row["context"], "outside");
+        assert!(["nine", "sh"].contains(&row["comm"].as_str().unwrap_or_default()), "{row}");
+    }
+    Ok(())
+}
+
+fn a_rebuilt_program_is_a_mismatch_and_not_a_guess() -> Result {
+    let bench = Bench::new()?;
+    bench.compile("")?;
+    bench.perf_irq("record --unbound -e cpu-clock ./nine 100").run()?.ok()?;
+    bench.compile("-O0")?;
+    let run = bench.perf_irq("report --format csv --no-header --dso nine").run()?.ok()?;
+    let run = run.stderr_has("build id mismatch")?;
+    assert!(
+        run.stdout.starts_with("\"UNKNOWN\",\"UNKNOWN\",") && run.stdout.ends_with(",100.00%\n")
+    );
+    Ok(())
+}
+
+fn the_exit_status_is_the_workloads() -> Result {
+    let bench = Bench::new()?;
+    bench.perf_irq("record --unbound -e cpu-clock sh -c").arg("exit 7").run()?.exits(7)?;
+    bench.perf_irq("record --unbound -e cpu-clock ./absent").run()?.exits(127).map(drop)
+}

@@ -14,21 +14,23 @@ const MAX_LINE: u64 = 1 << 20;
 /// Reads a line at a time, since a large machine's file has tens of megabytes.
 pub(super) struct Lines {
     path: PathBuf,
+    /// A fault in this machine's own file is not the user's.
+    is_live: bool,
     reader: BufReader<File>,
     number: usize,
 }
 
 impl Lines {
     pub fn open(root: &Path, file: &str) -> Result<Self, Error> {
-        let path = root.join(file);
+        let (path, is_live) = (root.join(file), root == Path::new("/"));
         let file = File::open(&path).map_err(|error| {
             let message = format!("cannot read {}: {error}", path.display());
-            match root == Path::new("/") {
+            match is_live {
                 true => Error::machine(format!("{message}; is /proc mounted?")),
                 false => Error::usage(format!("{message}; the root must hold {file}")),
             }
         })?;
-        Ok(Self { path, reader: BufReader::with_capacity(1 << 16, file), number: 0 })
+        Ok(Self { path, is_live, reader: BufReader::with_capacity(1 << 16, file), number: 0 })
     }
 
     pub fn next(&mut self) -> Result<Option<String>, Error> {
@@ -64,14 +66,21 @@ impl Lines {
                 return Ok(cpus);
             }
         }
-        Err(Error::usage(format!(
-            "{} has no header such as `CPU0 CPU1`; it must be a plain copy of the kernel's file",
-            self.path.display()
-        )))
+        let path = self.path.display();
+        Err(match self.is_live {
+            true => Error::machine(format!(
+                "{path} is empty or masked, as in a container; start that with --privileged or \
+                 --security-opt systempaths=unconfined, or run on the host"
+            )),
+            false => Error::usage(format!(
+                "{path} has no header such as `CPU0 CPU1`; it must be a plain copy of the kernel's file"
+            )),
+        })
     }
 
     pub fn error(&self, problem: impl Display) -> Error {
-        Error::usage(format!("{}:{}: {problem}", self.path.display(), self.number))
+        let message = format!("{}:{}: {problem}", self.path.display(), self.number);
+        if self.is_live { Error::machine(message) } else { Error::usage(message) }
     }
 }
 

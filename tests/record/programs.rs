@@ -1,6 +1,6 @@
 //! Profiles of ordinary programs.
 
-use perf_irq_tests::{Context, Result, Test, need, tests};
+use perf_irq_tests::{Context, Result, Test, binary, need, skip, tests};
 
 use crate::support::{Bench, rows, sum};
 
@@ -14,6 +14,7 @@ pub fn tests() -> Vec<Test> {
         outside_irq_follows_a_workload_into_its_children,
         a_rebuilt_program_is_a_mismatch_and_not_a_guess,
         the_exit_status_is_the_workloads,
+        an_ordinary_user_records_user_space,
     ]
 }
 
@@ -93,4 +94,25 @@ fn the_exit_status_is_the_workloads() -> Result {
     let bench = Bench::new()?;
     bench.perf_irq("record --unbound -e cpu-clock sh -c").arg("exit 7").run()?.exits(7)?;
     bench.perf_irq("record --unbound -e cpu-clock ./absent").run()?.exits(127).map(drop)
+}
+
+fn an_ordinary_user_records_user_space() -> Result {
+    if std::fs::read_to_string("/proc/sys/kernel/perf_event_paranoid")?.trim() != "2" {
+        return skip("kernel.perf_event_paranoid is not 2");
+    }
+    let bench = Bench::new()?;
+    bench.compile("")?;
+    std::fs::copy(binary(), bench.path("perf-irq"))?;
+    std::os::unix::fs::chown(bench.path("."), Some(65534), None)?;
+    let record = bench.tool("setpriv", "--reuid 65534 --regid 65534 --clear-groups ./perf-irq")?;
+    record
+        .words("record --unbound -e cpu-clock -g ./nine 100")
+        .run()?
+        .ok()?
+        .stderr_has("cpu-clock:u")?;
+    assert!(
+        sum(&bench.report("--sort dso")?, "samples", &[("event", "cpu-clock:u"), ("dso", "nine")])
+            > 100
+    );
+    Ok(())
 }

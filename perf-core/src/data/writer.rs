@@ -150,7 +150,10 @@ impl Writer {
         self.finished = true;
         self.store_metadata(0)?;
         let table_end = self.data_end() + self.block.table.len() as u64;
-        self.file.set_len(table_end.max(self.block.end()))
+        match self.file.metadata()?.is_file() {
+            true => self.file.set_len(table_end.max(self.block.end())),
+            false => Ok(()),
+        }
     }
 
     fn data_start(&self) -> u64 {

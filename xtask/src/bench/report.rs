@@ -20,6 +20,7 @@ pub fn run(binary: &Path) -> Result<()> {
     let directory = directory.path();
     let samples = record(binary, directory)?;
     println!("report on {samples} samples with stacks, recorded by perf; best of {ROUNDS}");
+    println!("the target, with callers, is 3 times as fast in under 50% of the memory");
     for (job, perfs, ours) in [
         ("with callers", "report --stdio", "report --children"),
         ("flat", "report --stdio --no-children -g none", "report"),
@@ -37,7 +38,7 @@ pub fn run(binary: &Path) -> Result<()> {
         println!("  perf {perfs:<42} {perf_seconds:6.2} s {perf_memory:6.0} MiB");
         println!("  perf-irq {ours:<38} {seconds:6.2} s {memory:6.0} MiB");
         println!(
-            "  {job}: {:.1} times as fast (target 3), in {:.0}% of the memory (target under 50%)",
+            "  {job}: {:.1} times as fast, in {:.0}% of the memory",
             perf_seconds / seconds,
             100.0 * memory / perf_memory
         );
@@ -50,7 +51,7 @@ fn record(binary: &Path, directory: &Path) -> Result<u64> {
     let mut seconds = 20;
     for _ in 0..3 {
         Command::new("perf")
-            .args("record -q -N -g -e cpu-clock -F 49999 -- timeout".split(' '))
+            .args("record -q -N -m 8M -g -e cpu-clock -F 49999 -- timeout".split(' '))
             .args([&seconds.to_string(), "sh", "-c", LOAD])
             .current_dir(directory)
             .status()

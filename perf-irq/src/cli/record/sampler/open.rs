@@ -129,6 +129,10 @@ impl Sampler {
                 Err(error)
                     if error.kind() == OpenErrorKind::NotSupported
                         && attrs::ask_for_less(tracking) => {}
+                // The user's own event fails for the same reason, and makes a clearer message.
+                Err(error) if error.kind() == OpenErrorKind::Permission => {
+                    return Err(options.open(&self.events[0].event).err().unwrap_or(error).into());
+                }
                 result => break result?,
             }
         };
@@ -237,6 +241,8 @@ impl Sampled {
             (attr.type_, attr.config, attr.config1, attr.config2) =
                 (own.type_, own.config, own.config1, own.config2);
             attr.disabled = leads;
+            // Newer kernels want the rights for kernel stacks even if no sample can have one.
+            attr.exclude_callchain_kernel = attr.exclude_kernel;
             let error = match options.open_adjusted(&self.event, instance, attr) {
                 Ok(counter) => {
                     let got = counter.attr().precise_ip;

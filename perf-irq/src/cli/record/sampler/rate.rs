@@ -41,10 +41,11 @@ impl Limits {
         Self { highest_frequency: highest.unwrap_or(100_000).max(1), tick_ns: tick_ns.max(1) }
     }
 
-    /// The highest prime up to `wanted` that the kernel allows.
+    /// The highest prime up to `wanted` that the kernel allows and that drifts past the tick.
     fn prime_frequency(&self, wanted: u64) -> u64 {
         let is_prime = |n: &u64| (2..=n.isqrt()).all(|divisor| !n.is_multiple_of(divisor));
-        (1..=wanted.min(self.highest_frequency)).rev().find(is_prime).unwrap_or(1)
+        let mut primes = (1..=wanted.min(self.highest_frequency)).rev().filter(is_prime);
+        primes.find(|hertz| !self.keeps_step_with_tick(SECOND / hertz)).unwrap_or(1)
     }
 
     /// To a thousandth, since a tick of 300 Hz is no whole number of nanoseconds.

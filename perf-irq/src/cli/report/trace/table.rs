@@ -102,7 +102,11 @@ impl FunctionTable {
                 None if entry.file.is_empty() => None,
                 None => Some(SourceFile { name: entry.file.clone(), path: entry.file.clone() }),
             };
-            Function { name: Some(demangle(&entry.name)), dso: None, file }
+            Function {
+                name: (!entry.name.is_empty()).then(|| demangle(&entry.name)),
+                dso: None,
+                file,
+            }
         };
         found.map(|index| index.map(|at| describe(&self.entries[at])).unwrap_or_default()).collect()
     }

@@ -85,3 +85,18 @@ pub(crate) fn opaque(value: u64) -> u64 {
     }
     value
 }
+
+/// `array.get(index)` for an index that only the running program knows. The optimiser would work
+/// the address out again later, from a value whose bounds older verifiers have lost.
+#[inline(always)]
+pub(crate) fn element<T>(array: &[T], index: u64) -> Option<&T> {
+    let element = array.get(opaque(index) as usize)?;
+    #[cfg(target_arch = "bpf")]
+    // SAFETY: the template is empty, so the pointer is still that of the element.
+    let element = unsafe {
+        let mut pointer = core::ptr::from_ref(element);
+        core::arch::asm!("/* {0} */", inout(reg) pointer, options(nostack));
+        &*pointer
+    };
+    Some(element)
+}

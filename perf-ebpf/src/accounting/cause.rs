@@ -3,11 +3,12 @@
 use super::rows::Fingerprint;
 use crate::Machine;
 use crate::layout::{Cpu, Ipi, Key, MAX_CAUSES, Mailbox, cause};
+use crate::word::element;
 
 /// A softirq is being raised, with interrupts off.
 #[inline(always)]
 pub fn raise<M: Machine>(m: M, cpu: &Cpu, softirq: u32) {
-    let Some(raises) = cpu.raises.get(softirq as usize) else { return };
+    let Some(raises) = element(&cpu.raises, softirq.into()) else { return };
     let (made, taken) = (raises.made.get(), raises.taken.get());
     let waiting = made.wrapping_sub(taken);
     if waiting == 0 {
@@ -29,7 +30,7 @@ pub fn raise<M: Machine>(m: M, cpu: &Cpu, softirq: u32) {
 /// A softirq passes its own cause on, so that work put off to a later run stays with its device.
 #[inline(always)]
 fn running_context(cpu: &Cpu) -> u64 {
-    if let Some(frame) = cpu.hard.get(cpu.hard_depth.get().wrapping_sub(1) as usize) {
+    if let Some(frame) = cpu.top_frame() {
         frame.row.get()
     } else if cpu.task.soft.open.is_set() {
         cpu.task.soft.causes[0].get()
@@ -46,7 +47,7 @@ pub(super) fn take_raises<M: Machine>(m: M, cpu: &Cpu, softirq: u32) -> u64 {
     if m.by_cause() | m.latency() == 0 {
         return 0;
     }
-    let Some(raises) = cpu.raises.get(softirq as usize) else { return 0 };
+    let Some(raises) = element(&cpu.raises, softirq.into()) else { return 0 };
     let frame = &cpu.task.soft;
     let (made, taken) = (raises.made.get(), raises.taken.get());
     if made == taken {

@@ -5,6 +5,7 @@ use super::rows::{self, Call, Fingerprint};
 use super::{cause, lose, victim_counts};
 use crate::Machine;
 use crate::layout::{Cpu, HardFrame, Kind, Layer, Loss, MAX_DEPTH, NO_ROW, mode};
+use crate::word::element;
 
 /// A handler is about to be called. `wanted` is false if nothing on its line can be selected.
 #[inline(always)]
@@ -56,18 +57,18 @@ fn enter<M: Machine>(
     wanted: bool,
     find_row: impl FnOnce(&HardFrame) -> u64,
 ) {
-    let mut depth = cpu.hard_depth.get() as usize;
+    let mut depth = cpu.hard_depth.get();
     let interrupts_a_frame =
         || cpu.hard_depth.get() | cpu.task.soft.open.get() | cpu.task.call.action.get() != 0;
     if !wanted && !interrupts_a_frame() {
         return;
     }
-    if depth >= MAX_DEPTH {
+    if depth >= MAX_DEPTH as u64 {
         // Frames whose exits we missed would else block the stack for good.
         lose(m, cpu, Layer::Hard, Loss::TableFull, 0);
         depth = 0;
     }
-    let Some(frame) = cpu.hard.get(depth) else { return };
+    let Some(frame) = element(&cpu.hard, depth) else { return };
     frame.token.set(token);
     frame.mode.set(if interrupts_a_frame() { mode::MEASURED } else { mode::TRACKED });
     frame.row.set(NO_ROW);
@@ -79,7 +80,7 @@ fn enter<M: Machine>(
             Some(_) => {}
         }
     }
-    cpu.hard_depth.set(depth as u64 + 1);
+    cpu.hard_depth.set(depth + 1);
     if m.sampling() == 0 && frame.mode.get() != mode::TRACKED {
         let now = frame.start.take(m, cpu, Edge::Start);
         if m.trace() != 0 {
@@ -91,12 +92,11 @@ fn enter<M: Machine>(
 /// The handler or vector that `token` names has returned. False if it had no frame.
 #[inline(always)]
 pub fn exit<M: Machine>(m: M, cpu: &Cpu, token: u64, handled: bool) -> bool {
-    let top = |depth: u64| cpu.hard.get(depth.wrapping_sub(1) as usize);
-    let Some(frame) = top(cpu.hard_depth.get()) else { return false };
+    let Some(frame) = cpu.top_frame() else { return false };
     if frame.token.get() != token && !unwind_to(m, cpu, token) {
         return false;
     }
-    let Some(frame) = top(cpu.hard_depth.get()) else { return false };
+    let Some(frame) = cpu.top_frame() else { return false };
     if m.sampling() == 0 && frame.mode.get() != mode::TRACKED {
         let own = &cpu.hard_end;
         let end = own.take(m, cpu, Edge::End);

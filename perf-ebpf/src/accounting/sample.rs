@@ -12,7 +12,7 @@ pub fn context_of<M: Machine>(m: M, cpu: &Cpu) -> u64 {
     };
     let (soft, call) = (&cpu.task.soft, &cpu.task.call);
     if m.sample_from_timer() == 0
-        && let Some(frame) = cpu.hard.get(cpu.hard_depth.get().wrapping_sub(1) as usize)
+        && let Some(frame) = cpu.top_frame()
     {
         selected(frame.mode.get() == mode::COUNTED, frame.row.get())
     } else if let Some(softirq) = soft.open.get().checked_sub(1) {

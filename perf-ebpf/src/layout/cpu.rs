@@ -1,5 +1,6 @@
 use super::{MAX_SLOTS, Pool, Process, SOFTIRQS};
 use crate::Word;
+use crate::word::element;
 
 /// How deep handlers can nest.
 pub const MAX_DEPTH: usize = 4;
@@ -187,4 +188,12 @@ pub struct Cpu {
     pub action: [Word; 24],
     /// The group members' counts at the last sample.
     pub members: [Word; super::MAX_MEMBERS],
+}
+
+impl Cpu {
+    /// The frame of the handler or vector that is running.
+    #[inline(always)]
+    pub(crate) fn top_frame(&self) -> Option<&HardFrame> {
+        element(&self.hard, self.hard_depth.get().wrapping_sub(1))
+    }
 }

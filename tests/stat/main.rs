@@ -1,3 +1,19 @@
-//! End-to-end tests: stat.
+//! End-to-end tests of `stat` and `list irqs`.
 
-fn main() {}
+mod counting;
+mod list;
+mod questions;
+mod robustness;
+mod stored;
+mod unbound;
+
+fn main() -> std::process::ExitCode {
+    perf_irq_tests::run_tests([
+        list::tests(),
+        counting::tests(),
+        robustness::tests(),
+        unbound::tests(),
+        stored::tests(),
+        questions::tests(),
+    ])
+}

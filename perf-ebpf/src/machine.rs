@@ -39,7 +39,6 @@ pub trait Machine: Configured {
     fn describe_current(self, process: &Process);
     fn current_cgroup(self) -> u64;
     fn current_is_watched(self) -> bool;
-    fn current_is_idle(self) -> bool;
     fn current_is_ksoftirqd(self, cpu: &Cpu) -> bool;
 
     fn as_irq_thread(self, task: u64) -> Option<ThreadWakeup>;

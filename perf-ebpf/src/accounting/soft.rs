@@ -18,6 +18,9 @@ pub fn enter<M: Machine>(m: M, cpu: &Cpu, softirq: u32) {
     }
     // From here on, whatever interrupts or preempts us keeps account of it.
     frame.open.set(u64::from(softirq) + 1);
+    if m.by_function() != 0 {
+        frame.had_tasklet.set(0);
+    }
     let raised_at = cause::take_raises(m, cpu, softirq);
     if m.softirqs() >> (softirq & 63) & 1 != 0 && victim_counts(m) {
         frame.mode.set(mode::COUNTED);
@@ -61,7 +64,8 @@ pub fn exit<M: Machine>(m: M, cpu: &Cpu, softirq: u32) {
                 if let Some(end) = measure(m, cpu, &frame.start)
                     && frame.mode.get() == mode::COUNTED
                 {
-                    count(m, cpu, 0, &frame.beginning, end);
+                    let is_call = m.by_function() == 0 || !frame.had_tasklet.is_set();
+                    count(m, cpu, 0, is_call.then_some(&frame.beginning), end);
                 }
             },
         );
@@ -78,6 +82,8 @@ pub fn enter_tasklet<M: Machine>(m: M, cpu: &Cpu) {
         && let Some(now) = read(m, cpu, &frame.tasklet_start, Edge::Start)
     {
         frame.tasklet_beginning.at.set(now);
+        let latency = if frame.had_tasklet.is_set() { 0 } else { frame.beginning.latency.get() };
+        frame.tasklet_beginning.latency.set(latency);
         frame.in_tasklet.set(1);
     }
 }
@@ -96,7 +102,8 @@ pub fn exit_tasklet<M: Machine>(m: M, cpu: &Cpu, function: u64) {
                     // Moving the run's start takes the tasklet out of it.
                     frame.start.absorb(m, &frame.end);
                     frame.start.doubt(m, &frame.end);
-                    count(m, cpu, function, &frame.tasklet_beginning, end);
+                    count(m, cpu, function, Some(&frame.tasklet_beginning), end);
+                    frame.had_tasklet.set(1);
                 }
             },
         );
@@ -156,15 +163,18 @@ fn context(cpu: &Cpu) -> u64 {
     Kind::Softirq.context(cpu.task.soft.open.get().wrapping_sub(1) as u32)
 }
 
-/// Adds the measured run to its row. Several causes share its sums equally, and the first has the call.
+/// Adds what was measured to its row, as a call if it has a beginning.
+/// Several causes share its sums equally, and the first has the call.
 #[inline(always)]
-fn count<M: Machine>(m: M, cpu: &Cpu, function: u64, beginning: &Beginning, end: u64) {
+fn count<M: Machine>(m: M, cpu: &Cpu, function: u64, beginning: Option<&Beginning>, end: u64) {
     let frame = &cpu.task.soft;
     let own = &frame.end;
     let id = row_for(m, cpu, 0, function);
     let Some(row) = m.row(id) else { return };
-    row.calls.add(1);
-    row.tally.add(m.current_is_ksoftirqd(cpu).into());
+    if beginning.is_some() {
+        row.calls.add(1);
+        row.tally.add(m.current_is_ksoftirqd(cpu).into());
+    }
     if m.by_cause() == 0 {
         row.add_share(m, own, |value| value);
     } else {
@@ -178,7 +188,9 @@ fn count<M: Machine>(m: M, cpu: &Cpu, function: u64, beginning: &Beginning, end:
             }
         }
     }
-    Call { layer: Layer::Soft, id, row, own, beginning, end, thread: None }.finish(m, cpu);
+    if let Some(beginning) = beginning {
+        Call { layer: Layer::Soft, id, row, own, beginning, end, thread: None }.finish(m, cpu);
+    }
 }
 
 #[inline(always)]

@@ -20,14 +20,13 @@ pub struct Switch {
 
 #[inline(always)]
 pub fn switch<M: Machine>(m: M, cpu: &Cpu, switch: Switch) {
+    if m.threads() != 0 {
+        gauge_stack(m, cpu, switch);
+    }
     if cpu.task.call.action.is_set() || in_softirq(m, cpu) {
         switch_out(m, cpu, switch.prev, switch.preempted, switch.stack_mark);
     }
-    let mut thread = None;
-    if m.threads() != 0 {
-        gauge_stack(m, cpu, switch);
-        thread = m.as_irq_thread(switch.next);
-    }
+    let thread = if m.threads() == 0 { None } else { m.as_irq_thread(switch.next) };
     if let Some(thread) = thread {
         m.unpark(switch.next, &cpu.task);
         enter_thread(m, cpu, switch.next, thread.action, thread.has_work);
@@ -92,7 +91,7 @@ fn is_back_at_its_wait(cpu: &Cpu, stack_mark: u64) -> bool {
 }
 
 /// The gap changes when another tracer attaches, so each call of a thread measures it again.
-/// The idle task, which never leaves its CPU, gives the first value.
+/// The first value comes from any task that leaves the CPU and is the next to come back.
 #[inline(always)]
 fn gauge_stack<M: Machine>(m: M, cpu: &Cpu, switch: Switch) {
     let gauge = &cpu.gauge;
@@ -104,10 +103,7 @@ fn gauge_stack<M: Machine>(m: M, cpu: &Cpu, switch: Switch) {
             gauge.mark.get().wrapping_sub(stack_pointer)
         });
         gauge.task.set(0);
-    } else if gauge.gap.get() | gauge.task.get() == 0
-        && m.task_stack_pointer() != 0
-        && m.current_is_idle()
-    {
+    } else if !gauge.gap.is_set() {
         gauge.task.set(switch.prev);
         gauge.mark.set(switch.stack_mark);
     }
@@ -143,6 +139,7 @@ fn end_call<M: Machine>(m: M, cpu: &Cpu, end: u64) {
     let id = call.row.get();
     if m.sampling() == 0
         && call.counted.is_set()
+        && call.was_woken.is_set()
         && let Some(row) = m.row(id)
     {
         row.calls.add(1);
@@ -182,9 +179,10 @@ fn enter_thread<M: Machine>(m: M, cpu: &Cpu, task: u64, action: u64, has_work: b
         end_call(m, cpu, call.beginning.at.get().wrapping_add(call.total.time.get()));
     }
     if !call.action.is_set() {
-        if !has_work {
+        if !has_work && !m.has_started(task) {
             return;
         }
+        call.was_woken.set(has_work.into());
         begin_call(m, cpu, task, action, woken_at);
     }
     call.slices.add(1);

@@ -55,6 +55,8 @@ pub struct SoftFrame {
     pub open: Word,
     pub mode: Word,
     pub in_tasklet: Word,
+    /// The run's tasklets were counted as calls, so the run itself is none.
+    pub had_tasklet: Word,
     pub cause_count: Word,
     pub causes: [Word; MAX_CAUSES],
     pub beginning: Beginning,
@@ -73,6 +75,8 @@ pub struct ThreadCall {
     pub action: Word,
     pub row: Word,
     pub counted: Word,
+    /// An interrupt began it. If not, it is the rest of a call whose start we missed: time, but no call.
+    pub was_woken: Word,
     /// The stack pointer with which the thread waited for this interrupt; 0 if unknown.
     pub waiting_depth: Word,
     /// It last left the CPU in an interruptible sleep.

@@ -260,11 +260,6 @@ impl<const TIER: u8> Machine for Kernel<TIER> {
     }
 
     #[inline(always)]
-    fn current_is_idle(self) -> bool {
-        self.ids() == 0
-    }
-
-    #[inline(always)]
     fn current_is_ksoftirqd(self, cpu: &Cpu) -> bool {
         let thread = self.ids() & 0xffff_ffff;
         if cpu.softirq_host.get() >> 1 != thread {

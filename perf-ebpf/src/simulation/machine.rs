@@ -69,10 +69,6 @@ impl Machine for Simulated {
         true
     }
 
-    fn current_is_idle(self) -> bool {
-        world().task.get() == script::FIRST_TASK
-    }
-
     fn current_is_ksoftirqd(self, _: &Cpu) -> bool {
         false
     }

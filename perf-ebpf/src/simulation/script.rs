@@ -61,8 +61,6 @@ pub enum Disturbance {
 }
 
 pub fn run(activities: &[Activity]) {
-    // The idle task leaves and comes back once, as it would have by the first interrupt.
-    with_interrupts(false, || away(FIRST_TASK + 10, true, WAITING_DEPTH, || ()));
     with_interrupts(true, || {
         for activity in activities {
             match activity {
@@ -124,7 +122,6 @@ fn run_softirq(softirq: &Softirq) {
         guarded("tasklet entry", || soft::enter_tasklet(M, cpu));
         work(Some(context), amount);
         guarded("tasklet exit", || soft::exit_tasklet(M, cpu, 0xf00));
-        count_call(context);
     }
     work(Some(context), softirq.work);
     guarded("exit", || soft::exit(M, cpu, softirq.number));

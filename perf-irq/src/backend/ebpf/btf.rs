@@ -11,11 +11,12 @@ pub(super) struct Btf<'a> {
     strings: &'a [u8],
     /// Where each type starts, by id less one.
     starts: Vec<u32>,
+    /// Each struct's id and name.
+    structs: Vec<(u32, u32)>,
 }
 
 #[derive(Clone, Copy)]
 struct Type<'a> {
-    name: u32,
     kind: u32,
     /// The upper 8 bits of a member's offset are a bitfield's width.
     has_bitfields: bool,
@@ -33,7 +34,6 @@ impl<'a> Type<'a> {
     fn at(bytes: &'a [u8]) -> Option<Self> {
         let info = word(bytes, 1)?;
         Some(Self {
-            name: word(bytes, 0)?,
             kind: info >> 24 & 0x1f,
             has_bitfields: info >> 31 != 0,
             target: word(bytes, 2)?,
@@ -41,18 +41,17 @@ impl<'a> Type<'a> {
             rest: bytes.get(12..)?,
         })
     }
+}
 
-    /// The length of the whole record; `None` for a kind that is newer than this code.
-    fn length(&self) -> Option<usize> {
-        let tail = match self.kind {
-            2 | 7..=12 | 16 | 18 => 0,
-            1 | 14 | 17 => 4,
-            3 => 12,
-            6 | 13 => 8 * self.count,
-            STRUCT | UNION | 15 | 19 => 12 * self.count,
-            _ => return None,
-        };
-        Some(12 + tail)
+/// The length of a type's record; `None` for a kind that is newer than this code.
+fn record_length(kind: u32, count: usize) -> Option<usize> {
+    match kind {
+        2 | 7..=12 | 16 | 18 => Some(12),
+        1 | 14 | 17 => Some(16),
+        3 => Some(24),
+        6 | 13 => Some(12 + 8 * count),
+        STRUCT | UNION | 15 | 19 => Some(12 + 12 * count),
+        _ => None,
     }
 }
 
@@ -65,21 +64,26 @@ impl<'a> Btf<'a> {
         let section =
             |at| body.get(word(bytes, at)? as usize..)?.get(..word(bytes, at + 1)? as usize);
         let (types, strings) = (section(2)?, section(4)?);
-        let (mut starts, mut at) = (Vec::new(), 0);
-        while let Some(length) = types.get(at..).and_then(Type::at).and_then(|found| found.length())
-        {
+        let (mut starts, mut structs, mut at) = (Vec::new(), Vec::new(), 0);
+        // There are over 100,000 types, so this looks at as little of each as it can.
+        while at + 12 <= types.len() {
+            let (kind, count) = (
+                (types[at + 7] & 0x1f) as u32,
+                types[at + 4] as usize | (types[at + 5] as usize) << 8,
+            );
+            let Some(length) = record_length(kind, count) else { break };
             starts.push(at as u32);
+            if kind == STRUCT {
+                structs.push((starts.len() as u32, word(&types[at..], 0)?));
+            }
             at += length;
         }
-        Some(Self { types, strings, starts })
+        Some(Self { types, strings, starts, structs })
     }
 
     /// The struct with this name.
     pub fn find(&self, name: &str) -> Option<u32> {
-        (1..=self.starts.len() as u32).find(|id| {
-            self.get(*id)
-                .is_some_and(|found| found.kind == STRUCT && self.is_named(found.name, name))
-        })
+        self.structs.iter().find(|(_, found)| self.is_named(*found, name)).map(|(id, _)| *id)
     }
 
     /// The byte offset of a member such as `thread.sp`, through anonymous structs and unions.

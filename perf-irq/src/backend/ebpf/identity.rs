@@ -196,15 +196,19 @@ impl Namer {
     /// Reads /proc/kallsyms, which is slow, only for addresses that are new.
     fn look_up(&mut self, mut addresses: HashSet<u64>) {
         addresses.retain(|address| !self.symbols.contains_key(address));
+        let mut missing: HashMap<_, _> =
+            addresses.iter().map(|address| (format!("{address:016x}"), *address)).collect();
         let file = File::open("/proc/kallsyms").into_iter().filter(|_| !addresses.is_empty());
         for line in file.flat_map(|file| BufReader::new(file).lines().map_while(Result::ok)) {
-            let mut fields = line.split_whitespace();
-            let address = fields.next().and_then(|address| u64::from_str_radix(address, 16).ok());
-            if let (Some(address), Some(name)) =
-                (address.filter(|address| addresses.contains(address)), fields.nth(1))
-            {
-                let module = fields.next().map(|module| module.trim_matches(['[', ']']).into());
-                self.symbols.entry(address).or_insert(Symbol { name: name.into(), module });
+            let Some(address) = line.get(..16).and_then(|digits| missing.remove(digits)) else {
+                continue;
+            };
+            let mut fields = line.split_whitespace().skip(2);
+            let name = fields.next().unwrap_or_default().into();
+            let module = fields.next().map(|module| module.trim_matches(['[', ']']).into());
+            self.symbols.insert(address, Symbol { name, module });
+            if missing.is_empty() {
+                break;
             }
         }
         for address in addresses {

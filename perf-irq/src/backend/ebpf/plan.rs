@@ -13,6 +13,8 @@ use crate::namespace::{Interrupts, SOFTIRQ_NAMES};
 use crate::selection::Selection;
 use crate::{Context, Error, Split};
 
+/// For maps, programs and links.
+const OWN_DESCRIPTORS: usize = 96;
 const MAX_CGROUPS: usize = 64;
 /// A guest can have room for hundreds of CPUs that are never plugged in. This many get tables.
 const SPARE_CPUS: usize = 8;
@@ -34,6 +36,12 @@ pub(super) struct Plan {
 impl Plan {
     /// Reports the user's mistakes before the machine's shortcomings.
     pub fn new(request: &Request) -> Result<Self, Error> {
+        let (possible, present) =
+            (CpuSet::possible(&Root::host())?, CpuSet::present(&Root::host())?);
+        // If the limit can't rise that far, the run may still fit; if not, the failing call says so.
+        let _ = perf_core::internal::reserve_descriptors(
+            request.events.len() * present.len() + OWN_DESCRIPTORS,
+        );
         let interrupts = Interrupts::read("/".as_ref())?;
         let selection = request.selectors.resolve(&interrupts)?;
         if request.cgroups.len() > MAX_CGROUPS {
@@ -57,8 +65,6 @@ impl Plan {
         settings.handlers |= u64::from(!ipi_lines.is_empty() && selection.wants(Context::Vector));
         vectors::set_ipi_contexts(&mut settings, &interrupts, &ipi_lines);
 
-        let (possible, present) =
-            (CpuSet::possible(&Root::host())?, CpuSet::present(&Root::host())?);
         let with_spares = || {
             present.iter().chain(possible.difference(&present).iter().take(SPARE_CPUS)).collect()
         };

@@ -57,7 +57,11 @@ pub fn function(name: &str, module: Option<&str>) -> String {
 /// What set the work off, and the function that did the work where that is known.
 fn cause(row: &Row) -> String {
     let function = row.function.as_deref().map(|name| function(name, row.module.as_deref()));
-    let origin = row.cause.as_ref().map(|cause| match cause {
+    // A handler is its own cause, which leaves only its function worth saying.
+    let is_own = |cause: &&Cause| {
+        cause.context == row.context && cause.sender.is_none() && function.is_some()
+    };
+    let origin = row.cause.as_ref().filter(|cause| !is_own(cause)).map(|cause| match cause {
         Cause { sender: Some(sender), .. } => {
             format!("{} on CPU {}", sender.comm.as_deref().unwrap_or("?"), sender.cpu)
         }

@@ -65,7 +65,8 @@ fn systemd_accepts_the_unit() -> Result {
     let (analyze, dir) = (need::tool("systemd-analyze")?, scratch_dir()?);
     let unit = std::fs::read_to_string(checkout().join("contrib/perf-irq.service"))?;
     let path = dir.path().join("perf-irq.service");
-    std::fs::write(&path, unit.replace("/usr/local/bin/perf-irq", &binary().to_string_lossy()))?;
+    let start = format!("ExecStart={}", binary().display());
+    std::fs::write(&path, unit.replace("ExecStart=perf-irq", &start))?;
     let run = Cmd::new(analyze).arg("verify").arg(path).run()?.ok()?;
     assert!(!run.stderr.contains("perf-irq.service"), "{run}");
     Ok(())

@@ -14,8 +14,10 @@ pub struct Guest {
     pub x86: bool,
     /// One CPU, which runs an instruction a nanosecond, and an exact PMU.
     pub arm64: bool,
-    /// Linux 6.1, not 6.12.
+    /// Older than Linux 6.12.
     pub old: bool,
+    /// Linux 5.10, which has no tasklet tracepoints.
+    pub oldest: bool,
     pub rt: bool,
     /// Handlers are forced into threads.
     pub forced: bool,
@@ -31,7 +33,8 @@ impl Guest {
         Some(Self {
             x86: has("x86"),
             arm64: has("arm64"),
-            old: has("6.1"),
+            old: has("6.1") || has("5.10"),
+            oldest: has("5.10"),
             rt: has("rt"),
             forced: has("rt") || has("threadirqs"),
             nmi: has("nmi"),

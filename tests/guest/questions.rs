@@ -14,8 +14,8 @@ pub fn tests(guest: Guest) -> Vec<Test> {
             one_slow_call_in_a_thousand_is_found,
             one_slow_call_trips_the_budget,
             a_tasklet_is_charged_to_the_handler_that_raised_it,
-            handlers_and_tasklets_are_named_by_function,
         ],
+        !guest.oldest => [handlers_and_tasklets_are_named_by_function],
         guest.arm64 => [latency_is_the_wait_behind_a_long_handler],
         guest.x86 && !guest.old => [an_ipi_names_its_sender_and_function, watched_cpus_get_no_ipis_from_us],
     ]

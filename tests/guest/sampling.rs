@@ -13,14 +13,18 @@ const PERIOD: u64 = 50_021;
 
 pub fn tests(guest: Guest) -> Vec<Test> {
     on![
-        guest.arm64 => [a_tasklet_and_a_thread_share_samples_by_length],
+        guest.arm64 => [a_tasklet_and_a_thread_share_samples_by_length, a_group_leaves_out_what_ran_between_kept_samples],
         guest.arm64 && !guest.nmi => [handlers_alone_are_refused_without_an_nmi],
         guest.nmi => [two_handlers_share_samples_by_length],
     ]
 }
 
 fn profile(contexts: &str, action: &Action) -> Result<Value> {
-    let record = perf_irq(&format!("record -o /tmp/lab.data -e cycles -c {PERIOD} {contexts}"));
+    profile_of("cycles", contexts, action)
+}
+
+fn profile_of(events: &str, contexts: &str, action: &Action) -> Result<Value> {
+    let record = perf_irq(&format!("record -o /tmp/lab.data -e {events} -c {PERIOD} {contexts}"));
     noted(record.around(|| action.fire(CALLS))?).ok()?;
     noted(perf_irq("report -i /tmp/lab.data --format json").run()?).ok()?.json()
 }
@@ -50,6 +54,8 @@ fn check_shares(action: &Action, short: (&str, Place), long: (&str, Place)) -> R
             alone.rows()?.iter().all(|row| row["context"] == place[0] && row["name"] == place[1])
         );
         ensure!(alone.rows()?.iter().all(|row| row["symbol"] != other[2]));
+        let in_module = |row: &Value| row["symbol"] == place[2] && row["dso"] == "[irq_lab]";
+        ensure!(alone.rows()?.iter().any(in_module));
     }
     Ok(())
 }
@@ -59,6 +65,17 @@ fn a_tasklet_and_a_thread_share_samples_by_length() -> Result {
     let action = lab.add(format!("pci0 threaded=1 tasklet={SHORT} thread={}", SHORT * 5))?;
     let tasklet = ("--softirq=TASKLET", ["softirq", "TASKLET", "lab_tasklet"]);
     check_shares(&action, tasklet, ("--irq-thread=lab0", ["thread", "lab0", "lab_thread"]))
+}
+
+fn a_group_leaves_out_what_ran_between_kept_samples() -> Result {
+    let lab = Lab::load()?;
+    let action = lab.add(format!("pci0 threaded=1 tasklet={SHORT} thread={}", SHORT * 5))?;
+    let profile = profile_of("{cycles,instructions}:S", "--softirq=TASKLET", &action)?;
+    let is_member =
+        |row: &&Value| row["event"].as_str().is_some_and(|e| e.starts_with("instructions"));
+    let periods = profile.rows()?.iter().filter(is_member).map(|row| row.number(&["period"]));
+    let instructions = periods.sum::<Result<u64>>()? as f64;
+    close("the tasklet's instructions", instructions, (CALLS * SHORT) as f64, 0.25)
 }
 
 fn two_handlers_share_samples_by_length() -> Result {

@@ -6,6 +6,21 @@
 #include <linux/completion.h>
 #include <linux/hrtimer.h>
 #include <linux/interrupt.h>
+#include <linux/irq.h>
+#include <linux/version.h>
+
+#if LINUX_VERSION_CODE < KERNEL_VERSION(5, 14, 0)
+#define __state state
+
+static inline void generic_handle_irq_safe(unsigned int irq)
+{
+	unsigned long flags;
+
+	local_irq_save(flags);
+	generic_handle_irq(irq);
+	local_irq_restore(flags);
+}
+#endif
 
 #define LAB_ACTIONS 128
 #define LAB_PCI_LINES 2

@@ -12,6 +12,15 @@ use super::guest::Arch;
 use crate::cache;
 use crate::shell::Checked;
 
+const KEYRING: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
+
+fn mirror() -> Result<String> {
+    let mut apt = Command::new("apt-get");
+    let uris = apt.args(["indextargets", "--format", "$(REPO_URI)", "Label: Debian"]).read()?;
+    let unavailable = || Unavailable("apt knows no Debian mirror: run `apt-get update`".into());
+    Ok(uris.lines().next().with_context(unavailable)?.into())
+}
+
 /// An apt with this machine's sources and a state of its own.
 pub struct Apt {
     state: TempDir,
@@ -20,11 +29,16 @@ pub struct Apt {
 impl Apt {
     /// Fetches fresh package lists, since old kernels vanish from the archive.
     pub fn new(arch: Arch) -> Result<Self> {
+        Self::for_suite(arch, None)
+    }
+
+    /// The same for another suite of the mirror that this machine uses, if one is named.
+    pub fn for_suite(arch: Arch, suite: Option<&str>) -> Result<Self> {
         let state = tempfile::Builder::new().prefix("apt-").tempdir_in(cache::dir()?)?;
         let (dir, arch) = (state.path().display(), arch.debian());
         fs::create_dir_all(state.path().join("lists/partial"))?;
         fs::write(state.path().join("status"), "")?;
-        let settings = format!(
+        let mut settings = format!(
             r#"#clear APT::Update::Pre-Invoke; #clear APT::Update::Post-Invoke;
             #clear APT::Update::Post-Invoke-Success; #clear APT::Architectures;
             APT::Architecture "{arch}"; APT::Architectures {{ "{arch}"; }};
@@ -32,6 +46,12 @@ impl Apt {
             Dir::Cache "{dir}"; Dir::Cache::pkgcache "pkgcache.bin";
             Acquire::Languages "none"; Acquire::Retries "3";"#
         );
+        if let Some(suite) = suite {
+            let source = format!("deb [signed-by={KEYRING}] {} {suite} main\n", mirror()?);
+            fs::write(state.path().join("sources.list"), source)?;
+            settings += &format!(r#"Dir::Etc::SourceList "{dir}/sources.list";"#);
+            settings += r#"Dir::Etc::SourceParts "/dev/null";"#;
+        }
         fs::write(state.path().join("apt.conf"), settings)?;
         let apt = Self { state };
         // A source that we don't need may fail. One that we do need shows as a missing package.

@@ -36,9 +36,11 @@ impl Arch {
     /// `make`, set up to compile kernel code for this architecture.
     pub fn make(self) -> Command {
         let mut make = Command::new("make");
-        if self == Self::Arm64 {
-            make.args(["ARCH=arm64", "CROSS_COMPILE=aarch64-linux-gnu-"]);
-        }
+        match self {
+            // Debian's headers ask for the very compiler that built their kernel.
+            Self::X86 => make.arg("CC=gcc"),
+            Self::Arm64 => make.args(["ARCH=arm64", "CROSS_COMPILE=aarch64-linux-gnu-"]),
+        };
         make
     }
 
@@ -57,6 +59,8 @@ pub const CROSS_GCC: &str = "aarch64-linux-gnu-gcc";
 pub enum Source {
     /// The metapackages `linux-image-FLAVOUR` and `linux-headers-FLAVOUR`.
     Debian(&'static str),
+    /// The same metapackages in Debian 11.
+    Bullseye(&'static str),
     /// A build of our own, with pseudo-NMIs.
     PseudoNmi,
 }
@@ -79,6 +83,10 @@ pub const STOCK: [Guest; 6] = [
     Guest::debian("arm64-6.12", Arch::Arm64, "6.12-arm64"),
 ];
 
+/// The oldest kernel that perf-irq supports. It is not among the others since its suite may move.
+const FLOOR: Guest =
+    Guest { name: "x86-5.10", arch: Arch::X86, source: Source::Bullseye("amd64"), parameters: "" };
+
 pub const NMI: Guest = Guest {
     name: "arm64-nmi",
     arch: Arch::Arm64,
@@ -92,7 +100,7 @@ impl Guest {
     }
 
     pub fn parse(name: &str) -> Result<Self, String> {
-        let all = || STOCK.into_iter().chain([NMI]);
+        let all = || STOCK.into_iter().chain([FLOOR, NMI]);
         let names = || all().map(|guest| guest.name).collect::<Vec<_>>().join(", ");
         all().find(|guest| guest.name == name).ok_or_else(|| format!("the guests are {}", names()))
     }

@@ -25,9 +25,8 @@ pub struct Kernel {
 impl Kernel {
     pub fn get(guest: &Guest) -> Result<Self> {
         let dir = match guest.source {
-            Source::Debian(flavour) => {
-                cache::entry(&entry_name(flavour), |dir| fetch(guest.arch, flavour, dir))?
-            }
+            Source::Debian(flavour) => debian(guest.arch, None, flavour)?,
+            Source::Bullseye(flavour) => debian(guest.arch, Some("bullseye"), flavour)?,
             Source::PseudoNmi => nmi::kernel()?,
         };
         Ok(Self { dir, arch: guest.arch })
@@ -64,12 +63,15 @@ impl Kernel {
     }
 }
 
-fn entry_name(flavour: &str) -> String {
-    format!("linux-{flavour}")
+fn debian(arch: Arch, suite: Option<&str>, flavour: &str) -> Result<PathBuf> {
+    let name = ["linux"].into_iter().chain(suite).chain([flavour]).collect::<Vec<_>>().join("-");
+    let home = cache::dir()?.join(&name);
+    cache::entry(&name, |dir| fetch(arch, suite, flavour, dir, &home))
 }
 
-fn fetch(arch: Arch, flavour: &str, dir: &Path) -> Result<()> {
-    let apt = Apt::new(arch)?;
+/// Fills `dir`, which will be renamed to `home`.
+fn fetch(arch: Arch, suite: Option<&str>, flavour: &str, dir: &Path, home: &Path) -> Result<()> {
+    let apt = Apt::for_suite(arch, suite)?;
     let image = apt.dependency(&format!("linux-image-{flavour}"), "linux-image-")?;
     let release = image.trim_start_matches("linux-image-");
     let headers = format!("linux-headers-{release}");
@@ -85,12 +87,11 @@ fn fetch(arch: Arch, flavour: &str, dir: &Path) -> Result<()> {
     apt.unpack(&common, dir)?;
     // The build tools run here, whatever they build for.
     let kbuild = apt.dependency(&headers, "linux-kbuild-")?;
-    if arch == Arch::X86 { apt } else { Apt::new(Arch::X86)? }.unpack(&kbuild, dir)?;
+    if arch == Arch::X86 { apt } else { Apt::for_suite(Arch::X86, suite)? }.unpack(&kbuild, dir)?;
 
     // Debian's Makefile includes the common one from where it would be installed.
     let build = format!("usr/src/{headers}");
     let makefile = dir.join(&build).join("Makefile");
-    let home = cache::dir()?.join(entry_name(flavour));
     let moved =
         fs::read_to_string(&makefile)?.replace(" /usr/", &format!(" {}/usr/", home.display()));
     fs::write(makefile, moved)?;

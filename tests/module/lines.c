@@ -58,7 +58,8 @@ static struct lab_line *soft_line(unsigned int index, bool untraced)
 	int irq;
 
 	if (!line->irq) {
-		irq = irq_alloc_desc_from(1, NUMA_NO_NODE);
+		/* With no owner, or our own actions would keep us from unloading. */
+		irq = __irq_alloc_descs(-1, 1, 1, NUMA_NO_NODE, NULL, NULL);
 		if (irq < 0)
 			return NULL;
 		irq_set_chip_and_handler(irq, &dummy_irq_chip, handle_simple_irq);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::time::Duration;
 
-use perf_irq_tests::{Context, Result, Rows, Test, ensure, load, perf_irq, wait_until};
+use perf_irq_tests::{Context, Interrupts, Result, Rows, Test, ensure, load, perf_irq, wait_until};
 use serde_json::Value;
 
 use crate::machine::{Guest, Setting, on_cpu};
@@ -93,13 +93,16 @@ fn a_cpu_that_is_offline_at_the_start_leaves_a_gap() -> Result {
 fn counts_follow_a_change_of_affinity() -> Result {
     let lab = Lab::load()?;
     let action = lab.add("pci0")?;
+    let before = Interrupts::read()?.line("lab0")?.counts.clone();
     let report = stat("-n -A --hardirq=lab0", || {
         action.fire(30)?;
-        // The interrupt that this raises still lands on the old CPU.
         action.send_to(2)?;
         action.fire(50)
     })?;
-    ensure!(calls_by_cpu(&report, &action)? == [(1, 31), (2, 50)]);
+    let after = Interrupts::read()?.line("lab0")?.counts.clone();
+    let (old, new) = (after[1] - before[1], after[2] - before[2]);
+    ensure!(old >= 30 && new >= 50);
+    ensure!(calls_by_cpu(&report, &action)? == [(1, old), (2, new)]);
     Ok(())
 }
 

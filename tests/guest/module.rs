@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::fs::{self, File};
 use std::time::Duration;
 
-use perf_irq_tests::{Context, Result};
+use perf_irq_tests::{Context, Result, wait_until};
 use rustix::system::{delete_module, finit_module};
 
 use crate::machine::{Guest, on_cpu, write};
@@ -27,7 +27,7 @@ pub struct Lab {
 impl Lab {
     pub fn load() -> Result<Self> {
         // A test that timed out, or whose events were still open, may have left it loaded.
-        perf_irq_tests::wait_until("the module to unload", || {
+        wait_until("the module to unload", || {
             Ok(!fs::exists(CONTROL)? || delete_module(c"irq_lab", 0).is_ok())
         })?;
         finit_module(File::open("/lab/irq_lab.ko")?, c"", 0).context("can't load the module")?;
@@ -95,10 +95,16 @@ impl Action {
         command(format!("del {}", self.id))
     }
 
-    /// Sets its line's affinity. On x86 that takes effect after the next interrupt, so one is raised.
+    /// Sets its line's affinity. On x86 only a later interrupt moves it, so this raises some.
     pub fn send_to(&self, cpu: u32) -> Result {
         write(&format!("/proc/irq/{}/smp_affinity_list", self.irq), cpu)?;
-        self.fire(1)
+        let effective = format!("/proc/irq/{}/effective_affinity_list", self.irq);
+        wait_until("the line to move", || {
+            self.fire(1)?;
+            Ok(fs::read_to_string(&effective)?.trim() == cpu.to_string())
+        })?;
+        // One may already have been on its way to the old CPU.
+        self.fire(2)
     }
 
     /// What the module itself has counted.

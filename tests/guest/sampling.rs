@@ -3,7 +3,7 @@
 use perf_irq_tests::{Result, Rows, Test, ensure, perf_irq};
 use serde_json::Value;
 
-use crate::machine::Guest;
+use crate::machine::{Guest, on_cpu};
 use crate::measure::{close, figure, noted};
 use crate::module::{Action, Lab};
 
@@ -15,6 +15,7 @@ pub fn tests(guest: Guest) -> Vec<Test> {
     on![
         guest.arm64 => [a_tasklet_and_a_thread_share_samples_by_length, a_group_leaves_out_what_ran_between_kept_samples],
         guest.arm64 && !guest.nmi => [handlers_alone_are_refused_without_an_nmi],
+        guest.x86 && !guest.forced => [a_softirq_on_an_idle_cpu_is_in_the_profile],
         guest.nmi => [two_handlers_share_samples_by_length],
     ]
 }
@@ -86,10 +87,22 @@ fn two_handlers_share_samples_by_length() -> Result {
     check_shares(&action, short, ("--hardirq=lab1", ["hardirq", "lab1", "lab_bare_handler"]))
 }
 
+fn a_softirq_on_an_idle_cpu_is_in_the_profile() -> Result {
+    let lab = Lab::load()?;
+    let action = lab.add("pci0 tasklet=10000000")?;
+    let record = perf_irq("record -o /tmp/idle.data -e cpu-clock -F 499 --softirq=TASKLET");
+    noted(record.around(|| on_cpu(0, || action.fire(30)))?).ok()?;
+    let report = perf_irq("report -i /tmp/idle.data --format json --sort context,tid,symbol");
+    let profile = noted(report.run()?).ok()?.json()?;
+    let on_idle = |row: &Value| row["tid"] == 0 && row["symbol"] == "lab_tasklet";
+    ensure!(profile.rows()?.iter().any(|row| row["name"] == "TASKLET" && on_idle(row)));
+    Ok(())
+}
+
 fn handlers_alone_are_refused_without_an_nmi() -> Result {
     let lab = Lab::load()?;
     lab.add("pci0")?;
     let run = noted(perf_irq("record -o /tmp/blind.data -e cycles --hardirq=lab0 true").run()?);
     ensure!(matches!(run.code, Some(1 | 2)));
-    run.stderr_has("NMI").map(drop)
+    run.stderr_has("irqchip.gicv3_pseudo_nmi=1").map(drop)
 }

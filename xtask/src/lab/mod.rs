@@ -84,7 +84,7 @@ fn run_command(args: &RunArgs) -> Result<i32> {
     let guest = &args.guest;
     ensure!(args.with.is_empty() || guest.arch == Arch::X86, "--with needs an x86 guest");
     need_host(guest.arch)?;
-    let mut user_space = programs::user_space(guest.arch, false)?;
+    let mut user_space = programs::user_space(guest.arch)?;
     for program in &args.with {
         programs::add_host_program(&mut user_space, program)?;
     }

@@ -17,14 +17,14 @@ use super::{Unavailable, kernel};
 use crate::shell::{self, Checked, checkout, files_under};
 use crate::{cache, rust_src};
 
-/// All of a guest's files that don't depend on its kernel. `guest-tests` is built only if asked for.
-pub fn user_space(arch: Arch, with_tests: bool) -> Result<Initramfs> {
+/// All of a guest's files that don't depend on its kernel.
+pub fn user_space(arch: Arch) -> Result<Initramfs> {
     let mut files = Initramfs::new();
     files.add("init", include_bytes!("init.sh"));
     files.copy("bin/busybox", &kernel::busybox(arch)?)?;
 
     let _lock = cache::lock("lab-build")?;
-    for program in build(arch, with_tests)? {
+    for program in build(arch)? {
         let name = if program.is_test { "guest-tests" } else { &program.name };
         files.copy(&format!("usr/local/bin/{name}"), &program.path)?;
         if arch == Arch::X86 {
@@ -63,7 +63,7 @@ fn add_cross_libraries(files: &mut Initramfs) -> Result<()> {
     Ok(())
 }
 
-fn build(arch: Arch, with_tests: bool) -> Result<Vec<shell::Executable>> {
+fn build(arch: Arch) -> Result<Vec<shell::Executable>> {
     let dir = cache::dir()?.join("lab-build");
     let source = dir.join("source");
     mirror(checkout(), &source)?;
@@ -74,10 +74,8 @@ fn build(arch: Arch, with_tests: bool) -> Result<Vec<shell::Executable>> {
     cargo.current_dir(&source).args(["build", "--config", "xtask/src/lab/cargo.toml"]);
     let target_dir = dir.join(target.split('-').next().unwrap_or(target));
     cargo.args(["--target", target, "--target-dir"]).arg(target_dir).args(["--bin", "perf-irq"]);
-    cargo.env("CARGO_INCREMENTAL", "1");
-    if with_tests {
-        cargo.args(["--test", "guest"]);
-    }
+    // Leaving the tests out would change the dependencies' features, and build it all again.
+    cargo.args(["--test", "guest"]).env("CARGO_INCREMENTAL", "1");
     shell::build(&mut cargo)
 }
 

@@ -31,7 +31,7 @@ impl Suite<'_> {
             if guests.is_empty() {
                 continue;
             }
-            match need_host(arch).and_then(|()| programs::user_space(arch, true)) {
+            match need_host(arch).and_then(|()| programs::user_space(arch)) {
                 Ok(files) => ready.extend(guests.into_iter().map(|guest| (guest, files.clone()))),
                 Err(error) => guests.iter().for_each(|guest| tally += self.trouble(guest, &error)),
             }

@@ -18,7 +18,7 @@ const SHARED: Mode = Mode::from_raw_mode(0o666);
 const PRIVATE: Mode = Mode::from_raw_mode(0o600);
 
 /// Creates or empties a file for a report.
-pub fn create_file(path: &Path) -> anyhow::Result<File> {
+pub(super) fn create_file(path: &Path) -> anyhow::Result<File> {
     explain(path, || {
         let file = Place::of(path)?.open(OFlags::WRONLY | OFlags::CREATE, SHARED)?;
         if file.metadata()?.is_file() {

@@ -6,7 +6,7 @@ pub mod number;
 mod sink;
 mod table;
 
-pub use file::{create_data_file, create_file};
+pub use file::create_data_file;
 pub use sink::Output;
 pub use table::{Align, Table, width};
 

@@ -79,6 +79,11 @@ pub(crate) trait Engine: Send {
         Ok(Vec::new())
     }
 
+    /// Whether, by the last read, hotplug had left a CPU without counters.
+    fn misses_a_cpu(&self) -> bool {
+        false
+    }
+
     fn set_slower_than(&mut self, _threshold: Duration) {}
 
     /// Leaves the back end's own threads only the rights that they still need.

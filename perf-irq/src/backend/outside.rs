@@ -66,6 +66,16 @@ impl Engine for Outside {
             }
         }
         snapshot.warnings.extend(everything.warnings);
+        if self.everything.misses_a_cpu() {
+            // That CPU's interrupts would be taken off a count that does not hold them.
+            for row in &mut rows {
+                (row.time_ns, row.raw_time_ns) = (None, None);
+                row.events.fill(Count::missing(CountState::NotCounted));
+            }
+            snapshot.warnings.push(
+                "counting outside interrupts does not survive CPU hotplug: run it again".into(),
+            );
+        }
         Ok(Snapshot {
             rows,
             elapsed_ns: everything.elapsed_ns,
@@ -100,5 +110,51 @@ fn less(all: &Count, taken: &Count) -> Count {
         coverage: all.coverage.zip(taken.coverage).map(|(all, taken)| all.min(taken)),
         running_ns: all.running_ns,
         within_noise: taken_value > value,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// One row with one count, and whether a CPU is missing from it.
+    struct Fixed(u64, bool);
+
+    impl Engine for Fixed {
+        fn read(&mut self, _: Span) -> Result<Snapshot, Error> {
+            let row = Row {
+                time_ns: Some(self.0),
+                events: vec![Count::covering(self.0, 1.0)],
+                ..Row::default()
+            };
+            Ok(Snapshot {
+                elapsed_ns: 500,
+                cpus: vec![0, 1],
+                rows: vec![row],
+                ..Snapshot::default()
+            })
+        }
+
+        fn reset(&mut self) -> Result<(), Error> {
+            Ok(())
+        }
+
+        fn misses_a_cpu(&self) -> bool {
+            self.1
+        }
+    }
+
+    fn outside(misses_a_cpu: bool) -> (Option<u64>, Option<u64>) {
+        let (everything, inside) =
+            (Box::new(Fixed(900, misses_a_cpu)), Box::new(Fixed(200, false)));
+        let mut outside = Outside { everything, inside, whole_cpus: true, from_tool: vec![false] };
+        let row = outside.read(Span::Total).unwrap().rows.remove(0);
+        (row.time_ns, row.events[0].value)
+    }
+
+    #[test]
+    fn the_difference_is_unknown_once_a_cpu_has_lost_its_counters() {
+        assert_eq!(outside(false), (Some(800), Some(700)));
+        assert_eq!(outside(true), (None, None));
     }
 }

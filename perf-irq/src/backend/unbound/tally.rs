@@ -82,6 +82,7 @@ pub(crate) struct Tally {
     all_enabled_at: Instant,
     at_reset: Mark,
     at_interval: Mark,
+    misses_a_cpu: bool,
 }
 
 impl Tally {
@@ -101,6 +102,7 @@ impl Tally {
             all_enabled_at: start.at,
             at_reset: start.clone(),
             at_interval: start,
+            misses_a_cpu: false,
         };
         let offline = request.cpus.as_ref().map(|cpus| cpus.difference(&online));
         if let Some(offline) = offline.filter(|offline| !offline.is_empty()) {
@@ -234,6 +236,7 @@ impl Tally {
 impl Engine for Tally {
     fn read(&mut self, span: Span) -> Result<Snapshot, Error> {
         let now = self.mark()?;
+        self.misses_a_cpu = !self.hotplug_warnings(&now).is_empty();
         Ok(match span {
             Span::Total => self.between(&self.at_reset, &now),
             Span::Interval => {
@@ -241,6 +244,10 @@ impl Engine for Tally {
                 self.between(&before, &self.at_interval)
             }
         })
+    }
+
+    fn misses_a_cpu(&self) -> bool {
+        self.misses_a_cpu
     }
 
     fn reset(&mut self) -> Result<(), Error> {

@@ -15,6 +15,7 @@ pub fn tests() -> Vec<Test> {
         a_report_shows_what_the_run_did,
         perf_reads_our_contexts,
         perf_and_we_read_each_others_totals,
+        perf_splits_our_file_by_socket,
         a_killed_recording_keeps_its_intervals,
         an_earlier_recording_is_kept,
         a_diff_shows_the_change_and_the_spread,
@@ -93,6 +94,18 @@ fn perf_and_we_read_each_others_totals() -> Result {
             assert!(total(&read, "syscalls:sys_enter_write") >= 1000);
         }
     }
+    Ok(())
+}
+
+fn perf_splits_our_file_by_socket() -> Result {
+    need::root()?;
+    let (perf, dir) = (need::tool("perf")?, scratch_dir()?);
+    let live =
+        perf_irq("stat record --unbound -a -x, -e page-faults true").dir(&dir).run()?.ok()?;
+    let read =
+        Cmd::new(perf).words("stat -x, report -i perf.data --per-socket").dir(&dir).run()?.ok()?;
+    assert!(read.stderr.starts_with('S'), "{read}");
+    assert_eq!(total(&live.stderr, "page-faults"), total(&read.stderr, "page-faults"));
     Ok(())
 }
 

@@ -55,7 +55,8 @@ fn put_attr<'a>(out: &'a mut Vec<u8>, event: &Event) -> &'a mut Vec<u8> {
 }
 
 fn put_string<'a>(out: &'a mut Vec<u8>, text: &str) -> &'a mut Vec<u8> {
-    let len = (text.len() + 1).next_multiple_of(8);
+    // perf assumes this padding, and without it misses the ids that end the topology.
+    let len = (text.len() + 1).next_multiple_of(64);
     out.u32(len as u32).fixed(text.as_bytes(), len)
 }
 

@@ -76,7 +76,7 @@ impl Budget {
         if rows.is_empty() && !snapshot.rows.is_empty() {
             return Err(Error::usage("a budget judges interrupt contexts, and none was measured"));
         }
-        rows.retain(|row| row.calls != Some(0));
+        rows.retain(|row| row.calls != Some(0) || row.raw_time_ns > Some(0));
         let mut breaches = Vec::new();
         for &limit in &self.limits {
             let first = breaches.len();
@@ -109,11 +109,13 @@ impl Limit {
     }
 
     fn measure(self, row: &Row, elapsed_ns: u64) -> Option<f64> {
+        // A thread that never got to wait has time and no finished call: it is in one long call.
+        let unfinished = row.raw_time_ns.filter(|_| row.calls == Some(0));
         Some(match self {
-            Self::Max(_) => row.raw_max_ns? as f64,
-            Self::P99(_) => row.raw_p99_ns? as f64,
+            Self::Max(_) => unfinished.or(row.raw_max_ns)? as f64,
+            Self::P99(_) => unfinished.or(row.raw_p99_ns)? as f64,
             Self::CpuShare(_) => row.raw_time_ns? as f64 / elapsed_ns.max(1) as f64,
-            Self::Calls(_) => row.calls? as f64,
+            Self::Calls(_) => row.calls?.max(1) as f64,
         })
     }
 }

@@ -41,6 +41,15 @@ fn budgets_judge_raw_time() {
 }
 
 #[test]
+fn a_thread_that_never_finishes_its_call_breaks_the_budget() {
+    let thread = Row { calls: Some(0), raw_time_ns: Some(900_000_000), ..Row::default() };
+    let snapshot = second(vec![Row { context: crate::Context::Thread, ..thread }]);
+    for limit in [Limit::Max(Duration::from_millis(1)), Limit::CpuShare(0.5), Limit::Calls(0)] {
+        assert_eq!(Budget::new().limit(limit).judge(&snapshot).unwrap().breaches.len(), 1);
+    }
+}
+
+#[test]
 fn a_split_by_victim_does_not_hide_a_breach() {
     let part =
         |pid| Row { victim: Some(Victim { pid, ..Victim::default() }), ..handler(8, 0, 6, 6) };

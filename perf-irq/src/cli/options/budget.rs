@@ -23,7 +23,8 @@ impl BudgetArgs {
         !self.budget.is_empty()
     }
 
-    /// Names the offenders on stderr, and returns whether there were any.
+    /// Names the offenders on stderr, and returns whether there were any. A budget that was neither
+    /// broken nor proven is an error, so that a script never takes it for a pass.
     pub fn judge(&self, snapshot: &Snapshot) -> anyhow::Result<bool> {
         if !self.is_set() {
             return Ok(false);
@@ -38,12 +39,11 @@ impl BudgetArgs {
                 exit::say("over budget", format_args!("and {} more", breaches.len() - MAX_NAMED));
             }
         }
-        if verdict.unseen_calls > 0 {
-            exit::warn(format_args!(
-                "the budget is not proven: {} calls were dropped and could not be judged",
-                number::count(verdict.unseen_calls)
-            ));
-        }
+        anyhow::ensure!(
+            verdict.passed() || !verdict.breaches.is_empty(),
+            "the budget is not proven: {} calls were dropped and could not be judged; run it again, with fewer events if that recurs",
+            number::count(verdict.unseen_calls)
+        );
         Ok(!verdict.breaches.is_empty())
     }
 }
@@ -86,5 +86,19 @@ fn limit(text: &str) -> Result<Limit, String> {
             .map(|percent| Limit::CpuShare(percent / 100.0))
             .ok_or_else(|| "write a share of one CPU, such as cpu=2%".into()),
         _ => Err("write max=50us, p99=10us, cpu=2% or calls=0".into()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn dropped_calls_leave_a_budget_unproven() {
+        let (args, mut snapshot) =
+            (BudgetArgs { budget: vec![Limit::Calls(0)] }, Snapshot::default());
+        assert!(!args.judge(&snapshot).unwrap());
+        snapshot.dropped.unpaired = 2;
+        assert!(args.judge(&snapshot).unwrap_err().to_string().contains("not proven: 2 calls"));
     }
 }

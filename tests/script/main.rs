@@ -1,3 +1,20 @@
-//! End-to-end tests: script.
+//! End-to-end tests of `perf-irq script`, most of them against `perf script` on the same file.
 
-fn main() {}
+mod counts;
+mod failures;
+mod handlers;
+mod printing;
+mod shipped;
+mod stock;
+mod support;
+
+fn main() -> std::process::ExitCode {
+    perf_irq_tests::run_tests([
+        printing::tests(),
+        stock::tests(),
+        handlers::tests(),
+        counts::tests(),
+        shipped::tests(),
+        failures::tests(),
+    ])
+}

@@ -1,0 +1,255 @@
+//! Reads a file once, and hands what the user selected to whatever prints it or runs a script.
+
+use std::collections::BTreeSet;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use perf_core::CpuSet;
+use perf_core::data::{self, Header, Item, Reader};
+use perf_core::sampling::{Record, Sample};
+use perf_core::symbols::{Machine, SearchPaths};
+use rustc_hash::FxHashMap;
+use rustix::fs::{FileType, Stat, fstat};
+
+use super::contexts::Contexts;
+use super::counts::Counts;
+use super::interpreter::interrupted;
+use super::seen::Seen;
+use crate::exit;
+
+#[derive(clap::Args)]
+#[command(about = None, long_about = None, next_help_heading = "Input")]
+pub struct SourceArgs {
+    /// The file to read, or - for standard input [default: perf.data]
+    #[arg(short, long, value_name = "FILE")]
+    input: Option<PathBuf>,
+
+    /// Only samples from these CPUs, such as 0-3,8
+    #[arg(short = 'C', long, value_name = "LIST")]
+    cpu: Option<CpuSet>,
+
+    /// Only samples of tasks with these names
+    #[arg(short, long, value_name = "COMM", value_delimiter = ',')]
+    comms: Vec<String>,
+
+    /// Only samples of these processes
+    #[arg(long, value_name = "PID", value_delimiter = ',')]
+    pid: Vec<u32>,
+
+    /// Only samples of these threads
+    #[arg(long, value_name = "TID", value_delimiter = ',')]
+    tid: Vec<u32>,
+
+    /// Cut call chains after this many frames
+    #[arg(long, value_name = "N")]
+    max_stack: Option<usize>,
+
+    /// The recorded kernel's image, for its symbols
+    #[arg(short = 'k', long, value_name = "FILE")]
+    vmlinux: Option<PathBuf>,
+
+    /// A copy of the recorded machine's /proc/kallsyms
+    #[arg(long, value_name = "FILE")]
+    kallsyms: Option<PathBuf>,
+
+    /// A copy of the recorded machine's root directory
+    #[arg(long, value_name = "DIR")]
+    symfs: Option<PathBuf>,
+
+    /// Accepted for perf's sake: files of any owner are read
+    #[arg(short, long = "force", hide = true)]
+    force: bool,
+}
+
+impl SourceArgs {
+    /// Joins the options after `report NAME` with those before it.
+    pub fn or(self, other: Self) -> Self {
+        Self {
+            input: self.input.or(other.input),
+            cpu: self.cpu.or(other.cpu),
+            comms: [self.comms, other.comms].concat(),
+            pid: [self.pid, other.pid].concat(),
+            tid: [self.tid, other.tid].concat(),
+            max_stack: self.max_stack.or(other.max_stack),
+            vmlinux: self.vmlinux.or(other.vmlinux),
+            kallsyms: self.kallsyms.or(other.kallsyms),
+            symfs: self.symfs.or(other.symfs),
+            force: self.force || other.force,
+        }
+    }
+
+    fn path(&self) -> &Path {
+        self.input.as_deref().unwrap_or(Path::new("perf.data"))
+    }
+
+    fn unreadable(&self, error: data::Error) -> anyhow::Error {
+        let hint = match self.input.as_deref().and_then(Path::to_str) {
+            None => "; name another file with -i",
+            Some("-") => "; pipe `perf record -o -` in, or name a file such as perf.data with -i",
+            Some(_) => "",
+        };
+        exit::usage(format!("cannot read {}: {error}{hint}", self.path().display()))
+    }
+
+    fn filters(&self) -> bool {
+        self.cpu.is_some() || self.comms.len() + self.pid.len() + self.tid.len() > 0
+    }
+
+    fn selects(&self, sample: &Sample<'_>, machine: &Machine) -> bool {
+        let listed = |list: &[u32], id: Option<u32>| {
+            list.is_empty() || id.is_some_and(|id| list.contains(&id))
+        };
+        let named = |comm: &String| sample.tid.is_some_and(|tid| machine.comm(tid) == **comm);
+        self.cpu.as_ref().is_none_or(|cpus| sample.cpu.is_some_and(|cpu| cpus.contains(cpu)))
+            && listed(&self.pid, sample.pid)
+            && listed(&self.tid, sample.tid)
+            && (self.comms.is_empty() || self.comms.iter().any(named))
+    }
+
+    /// Refuses what would otherwise select nothing, or everything, without a word.
+    fn check(&self, header: &Header) -> anyhow::Result<()> {
+        for path in [&self.vmlinux, &self.kallsyms, &self.symfs].into_iter().flatten() {
+            let unreadable =
+                |error| exit::usage(format!("cannot read {}: {error}", path.display()));
+            path.metadata().map_err(unreadable)?;
+        }
+        let path = self.path().display();
+        if header.is_stat && self.filters() {
+            let options = "-C, -c, --pid and --tid select samples";
+            return Err(exit::usage(format!("{path} holds counts, and {options}; leave them out")));
+        }
+        let has_cpu = |event: &data::Event| event.layout.has(perf_core::sampling::abi::field::CPU);
+        if self.cpu.is_some() && !header.events.iter().any(has_cpu) {
+            return Err(exit::usage(format!(
+                "the samples in {path} have no CPU; leave -C out, or record with -a"
+            )));
+        }
+        Ok(())
+    }
+}
+
+/// The events that can have samples or counts. Our stat files give theirs a dummy's attr.
+pub fn events(header: &Header) -> impl Iterator<Item = &data::Event> {
+    header.events.iter().filter(|event| header.is_stat || !event.is_dummy())
+}
+
+pub trait Sink {
+    fn sample(&mut self, seen: &Seen<'_>, machine: &mut Machine) -> anyhow::Result<()>;
+    /// Any record but a sample.
+    fn record(&mut self, item: &Item<'_>, machine: &Machine) -> anyhow::Result<()>;
+    /// The end of an interval of a stat file.
+    fn interval(&mut self, header: &Header, time: u64, counts: &mut Counts) -> anyhow::Result<()>;
+}
+
+pub struct Source {
+    args: SourceArgs,
+    reader: Reader,
+}
+
+impl Source {
+    pub fn open(mut args: SourceArgs) -> anyhow::Result<Self> {
+        // perf prefers a pipe even to a perf.data that exists, and so takes a script's own input.
+        let piped = |stdin: Stat| FileType::from_raw_mode(stdin.st_mode) == FileType::Fifo;
+        if args.input.is_none() && !args.path().exists() && fstat(io::stdin()).is_ok_and(piped) {
+            args.input = Some("-".into());
+        }
+        let reader = Reader::open(args.path()).map_err(|error| args.unreadable(error))?;
+        args.check(reader.header())?;
+        Ok(Self { args, reader })
+    }
+
+    pub fn header(&self) -> &Header {
+        self.reader.header()
+    }
+
+    pub fn is_stdin(&self) -> bool {
+        self.args.path() == Path::new("-")
+    }
+
+    pub fn event_names(&self) -> Vec<&str> {
+        let names: BTreeSet<_> = events(self.header()).map(data::Event::base_name).collect();
+        names.into_iter().collect()
+    }
+
+    pub fn read_into(&mut self, sink: &mut impl Sink) -> anyhow::Result<()> {
+        // Ctrl-C also stops whatever writes to our standard input, and its last records count.
+        let stoppable = !self.is_stdin();
+        let Self { args, reader } = self;
+        let (vmlinux, kallsyms) = (args.vmlinux.clone(), args.kallsyms.clone());
+        let search = SearchPaths { vmlinux, kallsyms, symfs: args.symfs.clone() };
+        let mut machine = Machine::with_search_paths(reader.header(), search);
+        let (mut samples, mut counts) = (Samples::default(), Counts::default());
+        let (mut lost_records, mut lost_samples) = (0u64, 0u64);
+        while !(stoppable && interrupted())
+            && let Some(item) = reader.next_record().map_err(|error| args.unreadable(error))?
+        {
+            match &item.record {
+                Record::Sample(sample) => {
+                    samples.deliver(&item, sample, args, &mut machine, sink)?;
+                    continue;
+                }
+                Record::Lost { lost, .. } => {
+                    lost_records = lost_records.saturating_add(*lost);
+                    samples.contexts.forget();
+                }
+                Record::LostSamples { lost } => lost_samples = lost_samples.saturating_add(*lost),
+                _ => machine.update(&item),
+            }
+            sink.record(&item, &machine)?;
+            if let Some(time) = counts.update(&item) {
+                sink.interval(item.header, time, &mut counts)?;
+            }
+        }
+        reader.warnings().iter().chain(machine.warnings()).for_each(exit::warn);
+        // perf 6.1 and later repeat the first total as the second.
+        if let lost @ 1.. = lost_records.max(lost_samples) {
+            exit::warn(format_args!(
+                "{lost} records were lost while recording, and are missing here"
+            ));
+        }
+        Ok(())
+    }
+}
+
+#[derive(Default)]
+struct Samples {
+    contexts: Contexts,
+    /// The latest value of each counter that samples carry, by its id.
+    values: FxHashMap<u64, u64>,
+}
+
+impl Samples {
+    fn deliver(
+        &mut self,
+        item: &Item<'_>,
+        sample: &Sample<'_>,
+        args: &SourceArgs,
+        machine: &mut Machine,
+        sink: &mut impl Sink,
+    ) -> anyhow::Result<()> {
+        let (Some(index), header) = (item.event, item.header) else { return Ok(()) };
+        let event = &header.events[index];
+        let context = event.context().or_else(|| {
+            self.contexts.of(header, event.tracepoint.as_ref()?, sample.cpu, sample.raw)
+        });
+        let selected = args.selects(sample, machine);
+        let max_stack = args.max_stack.unwrap_or(usize::MAX);
+        let seen = Seen { header, index, event, sample, record: item.raw, context, max_stack };
+        let Some(read) = sample.read.filter(|read| read.iter().all(|value| value.id.is_some()))
+        else {
+            return if selected { sink.sample(&seen, machine) } else { Ok(()) };
+        };
+        // With `:S`, a sample stands for one of each counter that has moved since the last.
+        for (id, value) in read.iter().filter_map(|counter| Some((counter.id?, counter.value))) {
+            let period = value.saturating_sub(self.values.insert(id, value).unwrap_or(0));
+            if let Some(index) = header.event_index(id).filter(|_| selected && period > 0) {
+                let sample = &Sample { period, id: Some(id), ..*sample };
+                sink.sample(
+                    &Seen { index, event: &header.events[index], sample, ..seen },
+                    machine,
+                )?;
+            }
+        }
+        Ok(())
+    }
+}

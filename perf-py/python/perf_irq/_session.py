@@ -1,0 +1,149 @@
+from __future__ import annotations
+
+import threading
+import warnings
+from collections.abc import Iterable
+from typing import Any, Literal, TypeVar, Union
+
+from . import _native
+from ._errors import MeasurementWarning, UsageError
+from ._snapshot import Snapshot
+
+_List = Union[str, int, Iterable[Union[str, int]], None]
+_Self = TypeVar("_Self", bound="Session")
+
+
+def _texts(value: _List) -> list[str]:
+    if value is None:
+        return []
+    return [str(value)] if isinstance(value, (str, int)) else [str(item) for item in value]
+
+
+def _selectors(option: str, value: _List) -> list[str]:
+    texts = _texts(value)
+    # Taken as "not given", a list that turned out empty would select every interrupt.
+    if value is not None and not texts:
+        raise UsageError(f"{option} is an empty list; name at least one, or leave it out")
+    return texts
+
+
+class Session:
+    """Counts inside interrupt contexts, from `start()` or `with` until `close()`.
+
+    The arguments are the options of `perf-irq stat`. Each takes that option's text, a number, or a
+    list of either. `events=[]` counts calls and time only.
+    """
+
+    __module__ = "perf_irq"
+
+    def __init__(
+        self,
+        *,
+        hardirq: _List = None,
+        irq_thread: _List = None,
+        irq: _List = None,
+        softirq: _List = None,
+        outside_irq: bool = False,
+        unbound: bool = False,
+        events: str | Iterable[str] | None = None,
+        cpus: _List = None,
+        pid: int | None = None,
+        tid: int | None = None,
+        cgroup: str | None = None,
+        by: str | Iterable[str] | None = None,
+        raw: bool = False,
+        backend: Literal["ebpf", "native"] | None = None,
+    ) -> None:
+        self._request = {
+            "hardirq": _selectors("hardirq", hardirq),
+            "irq_thread": _selectors("irq_thread", irq_thread),
+            "irq": _selectors("irq", irq),
+            "softirq": _selectors("softirq", softirq),
+            "outside_irq": outside_irq,
+            "unbound": unbound,
+            "events": None if events is None else ",".join(_texts(events)),
+            "cpus": ",".join(_selectors("cpus", cpus)) or None,
+            "pid": pid,
+            "tid": tid,
+            "cgroup": cgroup,
+            "by": [split.strip() for text in _texts(by) for split in text.split(",")],
+            "raw": raw,
+            "backend": backend,
+        }
+        self._running: _native.Session | None = None
+        self._final: Snapshot | None = None
+        self._warned: set[str] = set()
+
+    def start(self: _Self) -> _Self:
+        """Begins counting. A closed session can start again, from zero."""
+        if self._running is not None:
+            raise UsageError("the session is running already")
+        self._final = None
+        self._running = _native.Session(self._request)
+        return self
+
+    def snapshot(self) -> Snapshot:
+        """Everything since the start. After `close()`, everything up to it."""
+        return self._final or self._take(self._live().snapshot())
+
+    def interval(self) -> Snapshot:
+        """Everything since the previous `interval()`, or since the start."""
+        return self._take(self._live().interval())
+
+    @property
+    def rows(self) -> list[dict[str, Any]]:
+        """`snapshot().rows`, ready for `pandas.DataFrame`."""
+        return self.snapshot().rows
+
+    def close(self) -> None:
+        """Stops counting and releases every descriptor. The results stay."""
+        running, self._running = self._running, None
+        if running is not None:
+            try:
+                model = running.snapshot()
+            finally:
+                running.close()
+            self._final = self._take(model)
+
+    def __enter__(self: _Self) -> _Self:
+        return self if self._running is not None else self.start()
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _live(self) -> _native.Session:
+        if self._running is None:
+            raise UsageError("the session is not running; use it in a `with` block or call start()")
+        return self._running
+
+    def _take(self, model_json: str) -> Snapshot:
+        snapshot = Snapshot(model_json)
+        for message in snapshot.warnings:
+            if message not in self._warned:
+                self._warned.add(message)
+                warnings.warn(message, MeasurementWarning, stacklevel=3)
+        return snapshot
+
+
+class Region(Session):
+    """Counts events in the calling thread while a block of code runs, as `perf stat` would.
+
+    with perf_irq.Region("task-clock,page-faults") as region:
+        work()
+    print(region.counts["page-faults"])
+    """
+
+    __module__ = "perf_irq"
+
+    def __init__(self, events: str | Iterable[str]) -> None:
+        super().__init__(unbound=True, events=events)
+
+    def start(self) -> Region:
+        self._request["tid"] = threading.get_native_id()
+        return super().start()
+
+    @property
+    def counts(self) -> dict[str, int | None]:
+        """Each event's count; None for one that was not counted."""
+        snapshot = self.snapshot()
+        return {event: snapshot.rows[0][event] for event in snapshot.events}

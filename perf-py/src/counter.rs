@@ -1,0 +1,47 @@
+//! One open event.
+
+use std::os::fd::{AsFd, AsRawFd};
+
+use pyo3::prelude::*;
+
+use crate::error::{Closable, from_core};
+
+#[pyclass(frozen, module = "perf_irq._native")]
+pub struct Counter {
+    pub open: Closable<perf_core::Counter>,
+    pub id: u64,
+}
+
+impl Counter {
+    pub fn new(counter: perf_core::Counter) -> PyResult<Self> {
+        Ok(Self { id: counter.id().map_err(from_core)?, open: Closable::new(counter) })
+    }
+}
+
+#[pymethods]
+impl Counter {
+    fn enable(&self, py: Python<'_>) -> PyResult<()> {
+        self.open.with(py, |counter| counter.enable().map_err(from_core))
+    }
+
+    fn disable(&self, py: Python<'_>) -> PyResult<()> {
+        self.open.with(py, |counter| counter.disable().map_err(from_core))
+    }
+
+    fn read(&self, py: Python<'_>) -> PyResult<Option<(u64, u64, u64)>> {
+        let reading = self.open.with(py, |counter| counter.read().map_err(from_core))?;
+        Ok(reading.map(|reading| (reading.value, reading.enabled_ns, reading.running_ns)))
+    }
+
+    fn id(&self) -> u64 {
+        self.id
+    }
+
+    fn fileno(&self, py: Python<'_>) -> PyResult<i32> {
+        self.open.with(py, |counter| Ok(counter.as_fd().as_raw_fd()))
+    }
+
+    fn close(&self, py: Python<'_>) {
+        self.open.close(py);
+    }
+}

@@ -1,0 +1,158 @@
+//! A perf.data file, record by record.
+#![allow(unsafe_code)]
+
+use std::fs::File;
+use std::io::{self, ErrorKind, Read};
+use std::os::fd::{BorrowedFd, RawFd};
+
+use perf_core::data::{self, EventContext, Reader};
+use perf_core::sampling::{CpuMode, Record, Sample};
+use perf_core::symbols::Machine;
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+
+use crate::error::{self, Closable};
+use crate::event::Event;
+use crate::records::{self, put};
+
+/// Reading returns to the interpreter at least this often, to notice Ctrl-C.
+const RECORDS_BETWEEN_SIGNALS: usize = 4096;
+
+#[pyclass(frozen, module = "perf_irq._native")]
+pub struct Recording {
+    name: String,
+    reader: Closable<Reader>,
+    /// It holds no descriptor, so threads can still be looked up once the file is closed.
+    machine: Closable<Machine>,
+}
+
+fn unreadable(name: &str, cause: data::Error) -> PyErr {
+    match cause {
+        data::Error::Io(io) if io.get_ref().is_some_and(|inner| inner.is::<PyErr>()) => io.into(),
+        _ => error::usage(format!("cannot read {name}: {cause}")),
+    }
+}
+
+/// A pipe whose blocked read ends with the exception that a signal's handler raises.
+struct Interruptible(File);
+
+impl Read for Interruptible {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let result = self.0.read(buffer);
+        if result.as_ref().is_err_and(|cause| cause.kind() == ErrorKind::Interrupted) {
+            Python::attach(|py| py.check_signals()).map_err(io::Error::other)?;
+        }
+        result
+    }
+}
+
+fn open(descriptor: BorrowedFd<'_>) -> Result<Reader, data::Error> {
+    let file = File::from(descriptor.try_clone_to_owned()?);
+    match file.metadata()?.is_file() {
+        true => Reader::from_file(file),
+        false => Reader::from_pipe(Interruptible(file)),
+    }
+}
+
+#[pymethods]
+impl Recording {
+    #[new]
+    fn new(py: Python<'_>, name: String, descriptor: RawFd) -> PyResult<Self> {
+        // SAFETY: the only caller opens the descriptor for this call and closes it afterwards.
+        let descriptor = unsafe { BorrowedFd::borrow_raw(descriptor) };
+        let reader = py.detach(|| open(descriptor)).map_err(|cause| unreadable(&name, cause))?;
+        let machine = Closable::new(Machine::new(reader.header()));
+        Ok(Self { name, reader: Closable::new(reader), machine })
+    }
+
+    /// The next sample, count or end of an interval, with the index of its event.
+    fn read<'py>(&self, py: Python<'py>) -> PyResult<Option<(Option<usize>, Bound<'py, PyDict>)>> {
+        loop {
+            for _ in 0..RECORDS_BETWEEN_SIGNALS {
+                if let Some(found) = self.reader.with(py, |reader| self.step(py, reader))? {
+                    return Ok(found);
+                }
+            }
+            py.check_signals()?;
+        }
+    }
+
+    fn event(&self, py: Python<'_>, index: usize) -> PyResult<Event> {
+        self.reader.with(py, |reader| {
+            let event = reader.header().events.get(index);
+            event.map(Event::recorded).ok_or_else(|| error::usage("the file has no such event"))
+        })
+    }
+
+    fn comm(&self, py: Python<'_>, tid: u32) -> PyResult<Option<String>> {
+        let comm = self.machine.with(py, |machine| Ok(machine.comm(tid).into_owned()))?;
+        Ok(Some(comm).filter(|comm| *comm != format!(":{}", tid as i32)))
+    }
+
+    /// What was wrong with the file, and why symbols were missing.
+    fn warnings(&self, py: Python<'_>) -> PyResult<Vec<String>> {
+        let damage = self.reader.with(py, |reader| Ok(reader.warnings()))?;
+        self.machine.with(py, |machine| Ok([&damage, machine.warnings()].concat()))
+    }
+
+    fn close(&self, py: Python<'_>) {
+        self.reader.close(py);
+    }
+}
+
+type Found<'py> = Option<(Option<usize>, Bound<'py, PyDict>)>;
+
+impl Recording {
+    /// Reads one record. `None` means that it was of no interest.
+    fn step<'py>(&self, py: Python<'py>, reader: &mut Reader) -> PyResult<Option<Found<'py>>> {
+        let item = py.detach(|| reader.next_record());
+        let Some(item) = item.map_err(|cause| unreadable(&self.name, cause))? else {
+            return Ok(Some(None));
+        };
+        self.machine.with(py, |machine| {
+            machine.update(&item);
+            use Record::{Lost, LostSamples, Stat, StatRound};
+            if !matches!(
+                item.record,
+                Record::Sample(_) | Stat(_) | StatRound(_) | Lost { .. } | LostSamples { .. }
+            ) {
+                return Ok(None);
+            }
+            let event = item.event.map(|index| &item.header.events[index]);
+            let format = event.and_then(|event| event.tracepoint.as_ref());
+            let fields = records::fields(py, item.raw, &item.record, item.id, format)?;
+            if let Some(context) = event.and_then(|event| event.context()) {
+                put!(fields; "irq_context" => describe(py, context)?);
+            }
+            if let Record::Sample(sample) = &item.record {
+                add_symbols(&fields, sample, machine)?;
+            }
+            Ok(Some(Some((item.event, fields))))
+        })
+    }
+}
+
+fn describe<'py>(py: Python<'py>, context: &EventContext) -> PyResult<Bound<'py, PyDict>> {
+    let dict = PyDict::new(py);
+    put!(dict;
+        "kind" => &context.kind, "irq" => context.irq, "action" => context.action,
+        "name" => &context.name, "label" => context.to_string(),
+    );
+    Ok(dict)
+}
+
+fn add_symbols(
+    fields: &Bound<'_, PyDict>,
+    sample: &Sample<'_>,
+    machine: &mut Machine,
+) -> PyResult<()> {
+    let mut resolve = |(mode, address): (CpuMode, u64)| {
+        let location = machine.resolve(sample.pid.unwrap_or(u32::MAX), mode, address);
+        let function = machine.function(location.function);
+        (address, function.name.clone(), function.dso.map(|dso| machine.dso(dso).path.clone()))
+    };
+    let (_, symbol, dso) = resolve((sample.mode, sample.ip.unwrap_or(0)));
+    let callchain: Vec<_> = sample.frames().map(resolve).collect();
+    put!(fields; "symbol" => symbol, "dso" => dso, "callchain" => callchain);
+    Ok(())
+}

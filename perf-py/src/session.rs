@@ -1,0 +1,120 @@
+//! Counting in interrupt contexts. Snapshots cross to Python as the model's JSON.
+
+use perf_irq::{Backend, Builder, Snapshot, Split};
+use pyo3::prelude::*;
+
+use crate::error::{self, Closable};
+
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+struct Request {
+    hardirq: Vec<String>,
+    irq_thread: Vec<String>,
+    irq: Vec<String>,
+    softirq: Vec<String>,
+    outside_irq: bool,
+    unbound: bool,
+    events: Option<String>,
+    cpus: Option<String>,
+    pid: Option<u32>,
+    tid: Option<u32>,
+    cgroup: Option<String>,
+    by: Vec<String>,
+    raw: bool,
+    backend: Option<String>,
+}
+
+impl Request {
+    fn builder(&self) -> PyResult<Builder> {
+        let mut builder = perf_irq::Session::builder();
+        builder = self.hardirq.iter().fold(builder, |builder, list| builder.hardirq(list));
+        builder = self.irq_thread.iter().fold(builder, |builder, list| builder.irq_thread(list));
+        builder = self.irq.iter().fold(builder, |builder, list| builder.irq(list));
+        builder = self.softirq.iter().fold(builder, |builder, list| builder.softirq(list));
+        builder = self.pid.into_iter().fold(builder, Builder::pid);
+        builder = self.tid.into_iter().fold(builder, Builder::tid);
+        builder = self.cgroup.iter().fold(builder, |builder, cgroup| builder.cgroup(cgroup));
+        if self.outside_irq {
+            builder = builder.outside_irq();
+        }
+        if self.unbound {
+            builder = builder.unbound();
+        }
+        if self.raw {
+            builder = builder.raw();
+        }
+        if let Some(cpus) = &self.cpus {
+            builder = builder.cpus(cpus.parse().map_err(error::from_core::<perf_core::Error>)?);
+        }
+        for name in &self.by {
+            builder = builder.split(split(name)?);
+        }
+        builder = match self.events.as_deref() {
+            None => builder,
+            Some("") => builder.no_events(),
+            Some(events) => builder.events(events),
+        };
+        Ok(match self.backend.as_deref() {
+            None | Some("auto") => builder,
+            Some("ebpf") => builder.backend(Backend::Ebpf),
+            Some("native") => builder.backend(Backend::Native),
+            Some(other) => {
+                return Err(error::usage(format!("'{other}' is no back end; use ebpf or native")));
+            }
+        })
+    }
+}
+
+fn split(name: &str) -> PyResult<Split> {
+    Ok(match name {
+        "cpu" => Split::Cpu,
+        "victim" => Split::Victim,
+        "cgroup" => Split::Cgroup,
+        "cause" => Split::Cause,
+        "function" => Split::Function,
+        _ => {
+            return Err(error::usage(format!(
+                "cannot split rows by '{name}'; use cpu, victim, cgroup, cause or function"
+            )));
+        }
+    })
+}
+
+#[pyclass(frozen, module = "perf_irq._native")]
+pub struct Session(Closable<perf_irq::Session>);
+
+impl Session {
+    fn take(
+        &self,
+        py: Python<'_>,
+        read: fn(&mut perf_irq::Session) -> Result<Snapshot, perf_irq::Error>,
+    ) -> PyResult<String> {
+        self.0.with(py, |session| {
+            py.detach(|| {
+                serde_json::to_string(&read(session).map_err(error::from_irq)?)
+                    .map_err(error::machine)
+            })
+        })
+    }
+}
+
+#[pymethods]
+impl Session {
+    #[new]
+    fn new(py: Python<'_>, request: Request) -> PyResult<Self> {
+        let session = py.detach(|| request.builder()?.start().map_err(error::from_irq))?;
+        Ok(Self(Closable::new(session)))
+    }
+
+    fn snapshot(&self, py: Python<'_>) -> PyResult<String> {
+        self.take(py, |session| session.snapshot())
+    }
+
+    fn interval(&self, py: Python<'_>) -> PyResult<String> {
+        self.take(py, |session| session.interval())
+    }
+
+    fn close(&self, py: Python<'_>) {
+        self.0.close(py);
+    }
+}

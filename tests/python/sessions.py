@@ -1,0 +1,100 @@
+"""Counting in interrupt contexts, and in a region of code."""
+
+import json
+import mmap
+import os
+import subprocess
+import sys
+import warnings
+
+import perf_irq
+from support import command, need_btf, no_leaks, raises, send_datagrams, skip
+
+
+def test_intervals_add_up_to_the_total():
+    need_btf()
+    with perf_irq.Session(softirq="NET_RX", events="net:netif_receive_skb") as session:
+        packets = []
+        for count in (100, 300):
+            send_datagrams(count)
+            packets.append(session.interval().rows[0]["net:netif_receive_skb"])
+    assert packets[0] >= 100 and packets[1] >= 300, packets
+    assert session.rows[0]["net:netif_receive_skb"] >= sum(packets)
+    final = session.rows
+    send_datagrams(10)
+    assert session.rows == final
+
+
+def test_rows_go_into_a_data_frame():
+    need_btf()
+    # The environment is fresh, so pandas is borrowed from the Python that made it.
+    code = "import importlib.util as u; print(u.find_spec('pandas').origin)"
+    found = subprocess.run(["python3", "-c", code], capture_output=True, text=True, check=False)
+    if found.returncode:
+        skip("needs the Python module pandas")
+    sys.path.append(os.path.dirname(os.path.dirname(found.stdout)))
+    import pandas
+
+    with perf_irq.Session(softirq=["NET_RX"], events=["cs"], by="cpu,victim") as session:
+        send_datagrams(200)
+    frame = pandas.DataFrame(session.rows)
+    assert frame[frame["victim.pid"] == os.getpid()]["calls"].sum() >= 200, frame
+    assert frame["cs"].dtype.kind == "i" and set(frame["cs.state"]) == {"counted"}, frame
+
+
+def test_a_region_counts_its_own_code():
+    pages = 1000
+    memory = mmap.mmap(-1, pages * mmap.PAGESIZE, mmap.MAP_PRIVATE)
+    memory.madvise(mmap.MADV_NOHUGEPAGE)
+    with perf_irq.Region("page-faults,syscalls:sys_enter_getppid") as region:
+        for page in range(pages):
+            memory[page * mmap.PAGESIZE] = 1
+            os.getppid()
+    os.getppid()
+    assert region.counts["syscalls:sys_enter_getppid"] == pages, region.counts
+    assert pages <= region.counts["page-faults"] < 2 * pages, region.counts
+
+
+def test_an_event_that_was_not_counted_is_none():
+    with warnings.catch_warnings(), perf_irq.Region("cs,software/config=999/") as region:
+        warnings.simplefilter("ignore")
+    assert region.counts["software/config=999/"] is None, region.counts
+    assert region.rows[0]["software/config=999/.state"] == "not-supported"
+
+
+def test_the_list_of_interrupts_is_the_commands():
+    listed = json.loads(command("list", "irqs", "--format", "json").stdout)["irqs"]
+    keys = ("label", "irq", "actions", "measurable")
+    ours = {irq["label"]: [irq[key] for key in keys] for irq in perf_irq.list_irqs()}
+    assert listed and all(ours[irq["label"]] == [irq[key] for key in keys] for irq in listed)
+
+
+def test_errors_have_the_commands_messages():
+    for option, value in (("irq", "no-such-handler"), ("softirq", "NET_RZ")):
+        with raises(perf_irq.UsageError) as caught:
+            perf_irq.Session(**{option: value}).start()
+        assert str(caught[0]) in command("stat", f"--{option}={value}", "true").stderr
+    with raises(ValueError, "cyclez"):
+        perf_irq.Session(events="cyclez").start()
+    with raises(ValueError, "empty list"):
+        perf_irq.Session(irq=[])
+    with raises(perf_irq.Error, "not running"):
+        perf_irq.Session().snapshot()
+
+
+def test_no_rights_is_a_permission_error():
+    need_btf()
+    os.setuid(65534)
+    with raises(PermissionError, "root"):
+        perf_irq.Session(events=[]).start()
+
+
+def test_closing_releases_every_descriptor():
+    need_btf()
+    with no_leaks():
+        with raises(ZeroDivisionError), perf_irq.Session(events="cs") as session:
+            raise ZeroDivisionError
+        session.close()
+        with raises(perf_irq.UsageError):
+            perf_irq.Session(irq="no-such-handler").start()
+    assert session.snapshot().elapsed_ns > 0

@@ -59,7 +59,7 @@ fn nine_events_are_scaled_or_else_pinned() -> Result {
         }
     }
     let text = noted(perf_irq("stat").words(&options).around(|| action.fire(2000))?).ok()?;
-    text.stderr_has(if can_scale { "%)" } else { "<not counted>" }).map(drop)
+    text.stderr_has(if can_scale { "scaled" } else { "<not counted>" }).map(drop)
 }
 
 fn an_occupied_pmu_is_not_read_as_zero() -> Result {

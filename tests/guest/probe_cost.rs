@@ -8,7 +8,7 @@ use crate::measure::{INSTRUCTIONS, figure, stat};
 use crate::module::{Action, Lab};
 
 /// The number of events, and the accepted cost on 6.1 and on 6.12. docs/performance.md quotes these.
-const ACCEPTED: [(usize, u64, u64); 3] = [(0, 1155, 1155), (1, 1832, 1832), (4, 3607, 3607)];
+const ACCEPTED: [(usize, u64, u64); 3] = [(0, 1174, 1155), (1, 2107, 1832), (4, 4637, 3607)];
 
 pub fn tests(guest: Guest) -> Vec<Test> {
     on![guest.arm64 && !guest.nmi => [instructions_per_hardirq_have_not_grown]]

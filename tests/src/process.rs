@@ -1,8 +1,8 @@
 //! A command that is running.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::Write;
-use std::os::fd::AsRawFd;
+use std::os::unix::fs::FileExt;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Stdio};
 use std::thread;
@@ -131,6 +131,9 @@ fn capture() -> Result<File> {
 }
 
 fn captured(file: &File) -> String {
-    let bytes = fs::read(format!("/proc/self/fd/{}", file.as_raw_fd())).expect("/proc is mounted");
+    let mut bytes = vec![0; file.metadata().map_or(0, |file| file.len() as usize)];
+    // A writer that reopened the file may have truncated it meanwhile.
+    let length = file.read_at(&mut bytes, 0).expect("memory can be read");
+    bytes.truncate(length);
     String::from_utf8_lossy(&bytes).into_owned()
 }

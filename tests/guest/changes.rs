@@ -18,8 +18,9 @@ pub fn tests(guest: Guest) -> Vec<Test> {
             a_cpu_that_is_offline_at_the_start_leaves_a_gap,
             counts_follow_a_change_of_affinity,
             events_resume_on_a_cpu_that_came_back,
-            fifty_rounds_of_hotplug_and_reload,
         ],
+        // The longest test by far, so on two guests that have little in common.
+        guest.rt || (guest.x86 && guest.old && !guest.forced) => [fifty_rounds_of_hotplug_and_reload],
         true => [the_kernel_warned_of_nothing],
     ]
 }

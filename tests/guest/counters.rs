@@ -12,7 +12,12 @@ const GENERAL_COUNTERS: usize = 6;
 
 pub fn tests(guest: Guest) -> Vec<Test> {
     on![
-        guest.arm64 => [nine_events_are_scaled_or_else_pinned, an_occupied_pmu_is_not_read_as_zero],
+        guest.arm64 => [
+            nine_events_are_scaled_or_else_pinned,
+            an_occupied_pmu_is_not_read_as_zero,
+            a_group_too_large_is_refused_unless_it_is_weak,
+            pinned_events_that_do_not_fit_are_not_counted,
+        ],
         true => [sixteen_events_count_at_once],
     ]
 }
@@ -68,17 +73,48 @@ fn an_occupied_pmu_is_not_read_as_zero() -> Result {
     let options =
         format!("--hardirq=lab0 -e {INSTRUCTIONS},cycles:k --metric half={INSTRUCTIONS}/2");
     stat(format!("--unbound -a{}", named("instructions", GENERAL_COUNTERS, "D")), || {
-        let report = stat(&options, || action.fire(500))?;
+        let report = stat(&options, || action.fire(5000))?;
         let row = report.of("hardirq", &action)?;
-        ensure!(row.calls()? == 500);
+        ensure!(row.calls()? == 5000);
         ensure!(row["events"][INSTRUCTIONS]["state"] == "not-counted");
         ensure!(row["events"][INSTRUCTIONS]["value"].is_null());
         ensure!(row["metrics"].get("half").is_some_and(|half| half.is_null()));
-        // The cycle counter was left free.
+        // The cycle counter was left free, and the run is long enough for its event to get a turn.
         ensure!(row.per_call("cycles:k")? >= 1900.0);
         Ok(())
     })
     .map(drop)
+}
+
+fn a_group_too_large_is_refused_unless_it_is_weak() -> Result {
+    let members: Vec<_> = (0..9).map(|n| format!("instructions/name=e{n}/")).collect();
+    let group = format!("{{{}}}", members.join(","));
+    let refused = perf_irq("stat --unbound -e").arg(&group).arg("true").run()?;
+    refused.exits(1)?.stderr_has("counters")?;
+
+    let report = stat(format!("--unbound -a -e {group}:W"), keep_busy)?;
+    for n in 0..9 {
+        ensure!(report["rows"][0]["events"][format!("e{n}")]["state"] == "scaled");
+        let count = report["rows"][0].count(&format!("e{n}"))?;
+        close("a scaled count", count as f64, BUSY as f64, 0.15)?;
+    }
+    Ok(())
+}
+
+fn pinned_events_that_do_not_fit_are_not_counted() -> Result {
+    let report = stat(format!("--unbound -a{}", named("instructions", 8, "D")), keep_busy)?;
+    let count = |n| &report["rows"][0]["events"][format!("e{n}")];
+    ensure!((0..GENERAL_COUNTERS).all(|n| count(n)["state"] == "counted"));
+    ensure!((GENERAL_COUNTERS..8).all(|n| count(n)["value"].is_null()));
+    Ok(())
+}
+
+/// Long enough for the kernel to rotate nine events through the counters twice.
+const BUSY: u64 = 100_000_000;
+
+fn keep_busy() -> Result {
+    raw::spin(BUSY);
+    Ok(())
 }
 
 fn sixteen_events_count_at_once() -> Result {

@@ -79,6 +79,7 @@ fn the_corrected_count_is_near_the_true_length() -> Result {
     ensure!((corrected - TRUE_LENGTH).abs() <= 75.0);
     ensure!((time - TRUE_LENGTH).abs() <= 75.0);
     ensure!(raw as f64 / CALLS as f64 > corrected);
+    ensure!(report["warnings"] == serde_json::json!([]), "an honest PMU was doubted");
 
     let uncorrected = instructions("--raw --hardirq=lab1", &action)?;
     ensure!(uncorrected.of("hardirq", &bare)?.count(INSTRUCTIONS)? == raw);

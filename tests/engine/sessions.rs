@@ -13,6 +13,7 @@ pub fn tests() -> Vec<Test> {
         thirty_two_events_are_each_exact,
         clocks_are_corrected_and_occurrences_are_not,
         traced_calls_are_those_of_the_row,
+        a_second_tracer_is_warned_of,
     ]
 }
 
@@ -130,5 +131,11 @@ fn traced_calls_are_those_of_the_row() -> Result {
     session.invocations()?;
     load::loopback(100)?;
     assert_eq!(session.invocations()?, []);
+    Ok(())
+}
+
+fn a_second_tracer_is_warned_of() -> Result {
+    let (mut first, _second) = (start(net_rx())?, start(net_rx())?);
+    assert!(first.snapshot()?.warnings.iter().any(|warning| warning.contains("another BPF tool")));
     Ok(())
 }

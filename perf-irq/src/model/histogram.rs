@@ -32,12 +32,16 @@ impl Histogram {
         self.buckets.iter().fold(0, |total, bucket| total.saturating_add(bucket.count))
     }
 
-    /// The value that a share `q` (0 to 1) of the calls did not exceed, to within half a range.
+    /// The value that a share `q` (0 to 1) of the calls did not exceed, to within its range.
     pub fn quantile(&self, q: f64) -> Option<u64> {
         let count = self.count();
         let rank = ((q * count as f64).ceil() as u64).max(1);
         if rank >= count {
             return (count > 0).then_some(self.max);
+        }
+        if let [only] = self.buckets[..] {
+            // For calls of one length the mean is exact, where the middle of the range is not.
+            return Some((self.sum / count).min(only.high).max(only.low).min(self.max));
         }
         let mut seen = 0u64;
         let bucket = self.buckets.iter().find(|bucket| {
@@ -61,5 +65,25 @@ impl Histogram {
             sum: self.sum.saturating_add(other.sum),
             max: self.max.max(other.max),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn quantiles_lie_in_the_range_of_their_rank() {
+        let bucket = |low, high, count| Bucket { low, high, count };
+        let steady =
+            Histogram { buckets: vec![bucket(18_432, 20_479, 1000)], sum: 20_060_000, max: 20_100 };
+        assert_eq!(
+            [0.5, 0.99, 1.0].map(|q| steady.quantile(q)),
+            [20_060, 20_060, 20_100].map(Some)
+        );
+        let slow =
+            Histogram { buckets: vec![bucket(65_536, 73_727, 20)], sum: 1_400_000, max: 70_000 };
+        assert_eq!([0.5, 0.99].map(|q| steady.plus(&slow).quantile(q)), [19_455, 69_631].map(Some));
+        assert_eq!(Histogram::default().quantile(0.5), None);
     }
 }

@@ -45,6 +45,7 @@ pub(super) struct Meter {
     counts_at_start: Option<KernelCounts>,
     cross_checked: Option<Instant>,
     blind_spots: BlindSpots,
+    had_neighbours: bool,
     warnings: BTreeSet<String>,
 }
 
@@ -103,6 +104,7 @@ impl Meter {
             counts_at_start: None,
             cross_checked: None,
             blind_spots: BlindSpots::default(),
+            had_neighbours: false,
             probe,
             counters,
             events,
@@ -137,6 +139,7 @@ impl Meter {
 
     pub fn reset(&mut self) -> Result<(), Error> {
         self.seen_cpus.clear();
+        self.had_neighbours = self.probe.has_neighbours();
         self.collect();
         self.ledger.reopen(Span::Total);
         self.ledger.reopen(Span::Interval);
@@ -158,11 +161,19 @@ impl Meter {
             let seen =
                 self.ledger.account(Span::Total).entries.keys().map(|identity| &identity.source);
             self.blind_spots = counts.blind_spots(start, &self.probe.plan, seen);
+        }
+        if is_due {
             self.cross_checked = Some(Instant::now());
+            // An interval is not held against what came and went before it.
+            self.had_neighbours =
+                span == Span::Total && self.had_neighbours || self.probe.has_neighbours();
         }
         let losses = self.ledger.losses(span);
         let mut warnings: Vec<_> =
             self.warnings.iter().chain(&self.blind_spots.warnings).cloned().collect();
+        if self.had_neighbours {
+            warnings.push("another BPF tool traces the same interrupts, and some of its cost is in the times and hardware counts".into());
+        }
         if losses.unsplit != 0 {
             warnings.push(format!("{} calls are in rows with no victim or cause, as the table for those was full; select fewer contexts", losses.unsplit));
         }

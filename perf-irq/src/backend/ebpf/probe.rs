@@ -89,6 +89,20 @@ impl Probe {
             .sum()
     }
 
+    /// Whether another BPF tool is attached where a call begins or ends, and so runs inside it.
+    pub fn has_neighbours(&self) -> bool {
+        let linked = sys::linked_tracepoints();
+        let is_shared =
+            |tracepoint: &str| linked.iter().filter(|name| *name == tracepoint).count() > 1;
+        [
+            ("handler_exit", "irq_handler_exit"),
+            ("vector_exit", "local_timer_exit"),
+            ("softirq_exit", "softirq_exit"),
+        ]
+        .iter()
+        .any(|(program, tracepoint)| self.programs.contains_key(program) && is_shared(tracepoint))
+    }
+
     /// Keeps a program that is no longer needed. Freeing it would send IPIs during the run.
     pub fn keep(&self, program: OwnedFd) {
         self.spent.lock().unwrap_or_else(PoisonError::into_inner).push(program);

@@ -10,7 +10,7 @@ use std::marker::PhantomData;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::ptr::{self, NonNull};
 
-use aya_obj::generated::{bpf_cmd, bpf_insn, bpf_prog_info, bpf_prog_type};
+use aya_obj::generated::{bpf_cmd, bpf_insn, bpf_link_type, bpf_prog_info, bpf_prog_type};
 use perf_ebpf::Word;
 use perf_ebpf::layout::{Cpu, Distribution, Row};
 use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
@@ -120,6 +120,29 @@ pub(super) fn program_info(program: BorrowedFd<'_>) -> io::Result<bpf_prog_info>
         ptr::from_mut(&mut info) as u64,
     ];
     bpf(bpf_cmd::BPF_OBJ_GET_INFO_BY_FD, &mut attr).map(|_| info)
+}
+
+/// The tracepoint of each raw tracepoint link in the kernel, anyone's. Without `CAP_SYS_ADMIN`, none.
+pub(super) fn linked_tracepoints() -> Vec<String> {
+    let next_id = |id: &u32| {
+        let mut attr = [u64::from(*id)];
+        bpf(bpf_cmd::BPF_LINK_GET_NEXT_ID, &mut attr).ok().map(|_| (attr[0] >> 32) as u32)
+    };
+    let tracepoint = |id: u32| {
+        let link = bpf_fd(bpf_cmd::BPF_LINK_GET_FD_BY_ID, &mut [id.into()]).ok()?;
+        // `struct bpf_link_info`: the type and two ids, then fields that depend on the type.
+        let ask = |info: &mut [u64]| {
+            let mut attr =
+                [pair(link.as_raw_fd() as u32, size_of_val(info) as u32), info.as_mut_ptr() as u64];
+            bpf(bpf_cmd::BPF_OBJ_GET_INFO_BY_FD, &mut attr).ok()
+        };
+        let (mut kind, mut name) = ([0], [0u8; 64]);
+        ask(&mut kind)
+            .filter(|_| kind[0] as u32 == bpf_link_type::BPF_LINK_TYPE_RAW_TRACEPOINT as u32)?;
+        ask(&mut [0, 0, name.as_mut_ptr() as u64, name.len() as u64])?;
+        Some(CStr::from_bytes_until_nul(&name).ok()?.to_string_lossy().into_owned())
+    };
+    std::iter::successors(next_id(&0), next_id).filter_map(tracepoint).collect()
 }
 
 /// A type that is made of [`Word`]s alone: any bytes are valid, and the kernel may write them at any time.

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use perf_irq::{CountState, Session};
-use perf_irq_tests::{Interrupts, Result, Test, load, tests};
+use perf_irq_tests::{Cmd, Interrupts, Result, Rows, Test, load, need, perf_irq, tests};
 
 use crate::{calls, net_rx, start, total};
 
@@ -14,6 +14,9 @@ pub fn tests() -> Vec<Test> {
         clocks_are_corrected_and_occurrences_are_not,
         traced_calls_are_those_of_the_row,
         a_second_tracer_is_warned_of,
+        what_happens_only_in_softirqs_is_never_outside,
+        a_run_that_ends_in_its_delay_has_no_figures,
+        a_process_in_a_deeper_pid_namespace_is_refused,
     ]
 }
 
@@ -138,4 +141,48 @@ fn a_second_tracer_is_warned_of() -> Result {
     let (mut first, _second) = (start(net_rx())?, start(net_rx())?);
     assert!(first.snapshot()?.warnings.iter().any(|warning| warning.contains("another BPF tool")));
     Ok(())
+}
+
+fn what_happens_only_in_softirqs_is_never_outside() -> Result {
+    let mut session = start(Session::builder().outside_irq().events("net:netif_receive_skb"))?;
+    let sender = std::thread::spawn(|| load::loopback(100_000));
+    while !sender.is_finished() {
+        // One softirq can be under way on each CPU while both counts are read.
+        let interval = session.interval()?;
+        assert!(
+            interval.rows[0].events[0].value.unwrap() <= interval.cpus.len() as u64,
+            "{:?}",
+            interval.rows
+        );
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    sender.join().unwrap()
+}
+
+fn a_run_that_ends_in_its_delay_has_no_figures() -> Result {
+    need::bpf()?;
+    for intervals in ["", "-I 100"] {
+        let run = perf_irq(&format!(
+            "stat -D 60000 {intervals} --softirq=TIMER -e cs --format json true"
+        ))
+        .run()?;
+        let report = run.ok()?.json()?;
+        let row = report.row("softirq", "TIMER")?;
+        assert!(row["calls"].is_null() && row["events"]["cs"]["value"].is_null(), "{report}");
+        assert!(report["warnings"].to_string().contains("nothing was measured"));
+    }
+    Ok(())
+}
+
+fn a_process_in_a_deeper_pid_namespace_is_refused() -> Result {
+    need::root()?;
+    // The shell is process 1, the inner unshare 2, and its child 3.
+    let script =
+        r#"unshare -pf sleep 30 & until [ -e /proc/3 ]; do :; done; exec "$0" stat -n -p 3 true"#;
+    let run = Cmd::new(need::tool("unshare")?)
+        .words("-pf --mount-proc sh -c")
+        .arg(script)
+        .arg(perf_irq_tests::binary())
+        .run()?;
+    run.exits(1)?.stderr_has("pid namespace below ours").map(drop)
 }

@@ -13,6 +13,8 @@ struct Outside {
     whole_cpus: bool,
     /// For each event, whether the tool measures it, so that nothing is to be taken off.
     from_tool: Vec<bool>,
+    /// What interrupts took while the plain counters were last read for an interval.
+    seam: Vec<Row>,
 }
 
 pub(super) fn start(request: &Request) -> Result<Box<dyn Engine>, Error> {
@@ -34,15 +36,23 @@ pub(super) fn start(request: &Request) -> Result<Box<dyn Engine>, Error> {
     let inside = ebpf::start(&inside, ebpf::Purpose::Subtraction)?;
     let everything = unbound::start(&Request { scope: Scope::Unbound, ..request.clone() })?;
     let from_tool = request.events.events().map(|event| event.tool().is_some()).collect();
-    let mut outside = Outside { everything, inside, whole_cpus, from_tool };
-    outside.inside.reset()?;
+    let mut outside = Outside { everything, inside, whole_cpus, from_tool, seam: Vec::new() };
+    outside.reset()?;
     Ok(Box::new(outside))
 }
 
 impl Engine for Outside {
     fn read(&mut self, span: Span) -> Result<Snapshot, Error> {
+        // The two can't be read at one moment, so the interrupts' span is made to enclose the other.
+        // A seam between intervals is then taken off both, which errs low and invents no count.
+        let before = (span == Span::Interval).then(|| self.inside.read(span)).transpose()?;
         let everything = self.everything.read(span)?;
         let mut snapshot = self.inside.read(span)?;
+        if let Some(before) = before {
+            let earlier_seam = std::mem::replace(&mut self.seam, snapshot.rows.clone());
+            snapshot.rows.extend(earlier_seam.into_iter().chain(before.rows));
+            snapshot.dropped = snapshot.dropped.combine(before.dropped, u64::saturating_add);
+        }
         let mut rows = everything.rows;
         let mut by_cpu = BTreeMap::<_, Vec<_>>::new();
         snapshot.rows.iter().for_each(|row| by_cpu.entry(row.cpu).or_default().push(row));
@@ -85,8 +95,9 @@ impl Engine for Outside {
     }
 
     fn reset(&mut self) -> Result<(), Error> {
-        self.everything.reset()?;
-        self.inside.reset()
+        self.seam.clear();
+        self.inside.reset()?;
+        self.everything.reset()
     }
 
     fn drop_privileges(&mut self) -> Result<(), Error> {
@@ -109,7 +120,7 @@ fn less(all: &Count, taken: &Count) -> Count {
         raw: all.raw.zip(taken.raw).map(|(all, taken)| all.saturating_sub(taken)),
         coverage: all.coverage.zip(taken.coverage).map(|(all, taken)| all.min(taken)),
         running_ns: all.running_ns,
-        within_noise: taken_value > value,
+        within_noise: taken_value > 0 && taken_value >= value.saturating_sub(taken_value / 1000),
     }
 }
 
@@ -147,7 +158,13 @@ mod tests {
     fn outside(misses_a_cpu: bool) -> (Option<u64>, Option<u64>) {
         let (everything, inside) =
             (Box::new(Fixed(900, misses_a_cpu)), Box::new(Fixed(200, false)));
-        let mut outside = Outside { everything, inside, whole_cpus: true, from_tool: vec![false] };
+        let mut outside = Outside {
+            everything,
+            inside,
+            whole_cpus: true,
+            from_tool: vec![false],
+            seam: Vec::new(),
+        };
         let row = outside.read(Span::Total).unwrap().rows.remove(0);
         (row.time_ns, row.events[0].value)
     }

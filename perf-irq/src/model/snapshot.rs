@@ -62,6 +62,17 @@ impl Dropped {
         .into_iter()
     }
 
+    pub(crate) fn combine(self, other: Self, both: fn(u64, u64) -> u64) -> Self {
+        Self {
+            unpaired: both(self.unpaired, other.unpaired),
+            skipped: both(self.skipped, other.skipped),
+            failed_reads: both(self.failed_reads, other.failed_reads),
+            table_full: both(self.table_full, other.table_full),
+            interrupted: both(self.interrupted, other.interrupted),
+            lost_records: both(self.lost_records, other.lost_records),
+        }
+    }
+
     /// The sum of all counters.
     pub fn total(&self) -> u64 {
         self.iter().fold(0, |total, (_, count)| total.saturating_add(count))

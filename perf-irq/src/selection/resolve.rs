@@ -77,6 +77,9 @@ impl Selection {
                 "{item:?} has no threaded handler; select it with --hardirq or --irq"
             )));
         }
+        if !with_hardirq && found.handlers.iter().any(|h| threaded(h) == Threading::Unknown) {
+            self.warnings.push(format!("kernel threads can't be seen from here, so {item:?} gets a row only if it has a thread that runs"));
+        }
         if !found.rule.is_glob() {
             let sure = found.handlers.iter().filter(|handler| threaded(handler) == Threading::Yes);
             self.named.extend(sure.map(|h| Named { context: Context::Thread, ..h.clone() }));

@@ -98,7 +98,17 @@ impl Correction {
         cost.filter(|_| self.treatment == Treatment::TakeOff).map_or(0, |cost| cost.inside(context))
     }
 
-    fn count(&self, totals: &Totals, slot: usize, pairs: Pairs) -> Count {
+    fn count(&self, totals: &Totals, slot: usize, mut pairs: Pairs) -> Count {
+        // An event of one kind of core is what happened on those cores, and no estimate for the others.
+        match totals.absent(&self.settings, slot) {
+            0 => {}
+            absent if absent >= pairs.own => return Count::missing(CountState::NotSupported),
+            absent => {
+                pairs.nested =
+                    (pairs.nested as f64 * (1.0 - absent as f64 / pairs.own as f64)) as u64;
+                pairs.own -= absent;
+            }
+        }
         let (raw, unread) = (totals.count(slot), totals.unread(&self.settings, slot));
         let read_share =
             if unread == 0 { 1.0 } else { 1.0 - unread as f64 / pairs.own.max(unread) as f64 };
@@ -209,6 +219,18 @@ mod tests {
                 .iter()
                 .all(|count| count.state == CountState::NotCounted && count.value.is_none())
         );
+    }
+
+    #[test]
+    fn an_event_of_one_kind_of_core_is_not_scaled_up_to_the_others() {
+        let count_with = |absent| {
+            let mut totals = ten_calls(10_000, [5000, 0, 400, 400, absent, 0]);
+            totals.mark_absent(&Settings { events: 2, slots: 4, ..Settings::default() }, 0);
+            let count = row(Treatment::TakeOff, totals).events.remove(0);
+            (count.state, count.value)
+        };
+        assert_eq!(count_with(5), (CountState::Counted, Some(5000 - 5 * 100 - 30)));
+        assert_eq!(count_with(10), (CountState::NotSupported, None));
     }
 
     #[test]

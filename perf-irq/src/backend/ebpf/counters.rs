@@ -167,7 +167,7 @@ impl Counters {
             }
             if !lacking.is_empty() && lacking.len() < self.open.len() {
                 warnings.push(format!(
-                    "'{name}' does not exist on CPU {lacking}; a row that also ran there is scaled"
+                    "'{name}' does not exist on CPU {lacking}; its counts are those of the other CPUs alone"
                 ));
             }
         }

@@ -122,6 +122,24 @@ pub(super) fn read_pid_namespace(settings: &mut Settings) {
     }
 }
 
+/// In a namespace of our own, BPF can tell a task's id only if that is the task's namespace too.
+pub(super) fn check_same_namespace(id: u32) -> Result<(), Error> {
+    // This file, unlike the namespace's own, can be read without the right to trace the task.
+    let status = fs::read_to_string(format!("/proc/{id}/status")).unwrap_or_default();
+    let depth = |status: &str| {
+        status
+            .lines()
+            .find(|line| line.starts_with("NSpid:"))
+            .map(|line| line.split_whitespace().count())
+    };
+    if depth(&status) > depth(&fs::read_to_string("/proc/self/status").unwrap_or_default()) {
+        return Err(Error::machine(format!(
+            "process {id} is in a pid namespace below ours, where it can't be told from others; run perf-irq on the host, or in that namespace"
+        )));
+    }
+    Ok(())
+}
+
 pub(super) fn read_offsets(settings: &mut Settings) -> Result<(), Error> {
     let bytes = fs::read(BTF_PATH).map_err(|error| {
         let fix = match error.raw_os_error() {

@@ -11,7 +11,7 @@ use super::probe::Probe;
 use super::sys::Table;
 use super::totals::{Spread, Totals};
 use crate::backend::Span;
-use crate::{Dropped, Error};
+use crate::{CountState, Dropped, Error};
 
 #[derive(Default)]
 pub(super) struct Entry {
@@ -95,7 +95,7 @@ impl Ledger {
                     ..Totals::read(row, settings)
                 };
                 let last = self.last.entry(id).or_default();
-                let gain = now.since(last);
+                let mut gain = now.since(last);
                 *last = now;
 
                 // An event that this CPU is known to lack is no failure to read it.
@@ -103,6 +103,11 @@ impl Ledger {
                     (0..).zip(&places).filter(|(_, place)| counters.gap(number, **place).is_none());
                 self.losses.dropped.failed_reads +=
                     expected.map(|(slot, _)| gain.unread(settings, slot)).max().unwrap_or(0);
+                for (slot, place) in places.iter().enumerate() {
+                    if counters.gap(number, *place) == Some(CountState::NotSupported) {
+                        gain.mark_absent(settings, slot);
+                    }
+                }
                 let identity =
                     Identity { cpu: self.by_cpu.then_some(number), ..known.identity.clone() };
                 for account in [&mut self.total, &mut self.interval] {
@@ -129,15 +134,7 @@ impl Ledger {
 
     pub fn losses(&self, span: Span) -> Losses {
         let (now, before) = (self.losses, self.account(span).losses_before);
-        let since = |count: fn(Dropped) -> u64| count(now.dropped) - count(before.dropped);
-        let dropped = Dropped {
-            unpaired: since(|dropped| dropped.unpaired),
-            skipped: since(|dropped| dropped.skipped),
-            failed_reads: since(|dropped| dropped.failed_reads),
-            table_full: since(|dropped| dropped.table_full),
-            interrupted: since(|dropped| dropped.interrupted),
-            lost_records: since(|dropped| dropped.lost_records),
-        };
+        let dropped = now.dropped.combine(before.dropped, u64::saturating_sub);
         Losses { dropped, unsplit: now.unsplit - before.unsplit }
     }
 

@@ -1,7 +1,7 @@
 //! A probe that counts, and how its ledger becomes a snapshot.
 
 use std::collections::BTreeSet;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use aya_log::EbpfLogger;
 use perf_core::{CpuSet, Root};
@@ -9,7 +9,7 @@ use perf_core::{CpuSet, Root};
 use super::calibration::Calibration;
 use super::correction::{Correction, Treatment};
 use super::counters::{self, Counters};
-use super::cross_check::{BlindSpots, KernelCounts};
+use super::doubts::Doubts;
 use super::identity::{Identity, Namer};
 use super::ledger::{Entry, Ledger};
 use super::plan::Plan;
@@ -21,9 +21,6 @@ use crate::selection::Named;
 use crate::{
     Backend, Context, Count, CountState, Error, EventInfo, Invocation, Row, Snapshot, Split,
 };
-
-/// /proc/interrupts has 13 MB on the largest machines, so frequent reads don't check each time.
-const CROSS_CHECK_PERIOD: Duration = Duration::from_secs(5);
 
 /// For each layer of each CPU.
 const LOGGED_LOSSES: u64 = 16;
@@ -42,10 +39,8 @@ pub(super) struct Meter {
     wanted_cpus: Option<CpuSet>,
     /// The measured CPUs that have been online.
     seen_cpus: BTreeSet<u32>,
-    counts_at_start: Option<KernelCounts>,
-    cross_checked: Option<Instant>,
-    blind_spots: BlindSpots,
-    had_neighbours: bool,
+    checks_proc: bool,
+    doubts: Doubts,
     warnings: BTreeSet<String>,
 }
 
@@ -101,10 +96,9 @@ impl Meter {
             logger: start_logger(&probe),
             wanted_cpus: request.cpus.clone(),
             seen_cpus: BTreeSet::new(),
-            counts_at_start: None,
-            cross_checked: None,
-            blind_spots: BlindSpots::default(),
-            had_neighbours: false,
+            // Interrupts that hit other tasks move /proc as well, and a subtraction must be quick.
+            checks_proc: probe.plan.settings.watch == 0 && matches!(purpose, Purpose::Report),
+            doubts: Doubts::default(),
             probe,
             counters,
             events,
@@ -139,41 +133,29 @@ impl Meter {
 
     pub fn reset(&mut self) -> Result<(), Error> {
         self.seen_cpus.clear();
-        self.had_neighbours = self.probe.has_neighbours();
         self.collect();
         self.ledger.reopen(Span::Total);
         self.ledger.reopen(Span::Interval);
         self.trace.iter_mut().for_each(Trace::discard);
-        (self.cross_checked, self.blind_spots) = Default::default();
-        // Interrupts that hit other tasks move /proc as well.
-        self.counts_at_start =
-            (self.probe.plan.settings.watch == 0).then(KernelCounts::read).transpose()?;
+        self.doubts = Doubts::new(&self.probe, self.checks_proc)?;
         Ok(())
     }
 
     pub fn read(&mut self, span: Span) -> Result<Snapshot, Error> {
-        let is_due = span == Span::Total
-            || self.cross_checked.is_none_or(|last| last.elapsed() > CROSS_CHECK_PERIOD);
-        let counts =
-            (is_due && self.counts_at_start.is_some()).then(KernelCounts::read).transpose()?;
+        let counts = self.doubts.begin_check(&self.probe, span)?;
         self.collect();
-        if let Some((counts, start)) = counts.zip(self.counts_at_start.as_ref()) {
+        if let Some(counts) = counts {
             let seen =
                 self.ledger.account(Span::Total).entries.keys().map(|identity| &identity.source);
-            self.blind_spots = counts.blind_spots(start, &self.probe.plan, seen);
-        }
-        if is_due {
-            self.cross_checked = Some(Instant::now());
-            // An interval is not held against what came and went before it.
-            self.had_neighbours =
-                span == Span::Total && self.had_neighbours || self.probe.has_neighbours();
+            self.doubts.finish_check(&self.probe, &counts, seen);
         }
         let losses = self.ledger.losses(span);
-        let mut warnings: Vec<_> =
-            self.warnings.iter().chain(&self.blind_spots.warnings).cloned().collect();
-        if self.had_neighbours {
-            warnings.push("another BPF tool traces the same interrupts, and some of its cost is in the times and hardware counts".into());
-        }
+        let mut warnings: Vec<_> = self
+            .warnings
+            .iter()
+            .cloned()
+            .chain(self.doubts.warnings(&self.probe, &self.namer))
+            .collect();
         if losses.unsplit != 0 {
             warnings.push(format!("{} calls are in rows with no victim or cause, as the table for those was full; select fewer contexts", losses.unsplit));
         }
@@ -215,7 +197,7 @@ impl Meter {
                     source.name
                 ));
             }
-            let is_known = !(is_untraced || lost_calls || self.blind_spots.hides(source));
+            let is_known = !(is_untraced || lost_calls || self.doubts.hides(source));
             let idle_cpus = cpus.iter().filter(|cpu| !ran.contains(&(source, **cpu)));
             rows.extend(idle_cpus.map(|cpu| self.idle_row(source, *cpu, is_known)));
         }

@@ -11,6 +11,7 @@ mod cgroups;
 mod correction;
 mod counters;
 mod cross_check;
+mod doubts;
 mod gate;
 mod identity;
 mod kernel;

@@ -54,6 +54,13 @@ impl Plan {
         let running_times = kernel::gives_running_times()?;
         kernel::read_offsets(&mut settings)?;
         kernel::read_pid_namespace(&mut settings);
+        if settings.pid_namespace_inode != 0 {
+            request
+                .pids
+                .iter()
+                .chain(&request.tids)
+                .try_for_each(|id| kernel::check_same_namespace(*id))?;
+        }
         settings.preemptible_softirqs =
             (settings.tracked_softirqs != 0 && kernel::is_realtime()).into();
         if interrupts.is_x86() {

@@ -176,12 +176,11 @@ impl Probe {
                 ("task_fork", "sched_process_fork"),
             ])?;
         }
-        if settings.handlers != 0 || softirqs || !is_x86 {
-            self.require(&[
-                ("handler_exit", "irq_handler_exit"),
-                ("handler_entry", "irq_handler_entry"),
-            ])?;
-        }
+        // A handler can run inside any other context, a vector included.
+        self.require(&[
+            ("handler_exit", "irq_handler_exit"),
+            ("handler_entry", "irq_handler_entry"),
+        ])?;
         for (vector, label, stem) in vectors::X86.into_iter().filter(|_| is_x86) {
             if (softirqs || settings.vectors >> (vector % 64) & 1 != 0)
                 && !(self.hook("vector_exit", &format!("{stem}_exit"))?

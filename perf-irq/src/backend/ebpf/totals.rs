@@ -24,7 +24,7 @@ pub(super) struct Totals {
     pub time: u64,
     pub nested: u64,
     pub tally: u64,
-    /// As [`Row::counts`]; empty if nothing ran.
+    /// As [`Row::counts`], then perhaps how often each event was absent. Empty if nothing ran.
     pub counts: Vec<u64>,
     pub durations: Spread,
     pub latency: Spread,
@@ -136,6 +136,18 @@ impl Totals {
     pub fn times(&self, settings: &Settings, slot: usize) -> Option<(u64, u64)> {
         let first = settings.events as usize + 2 * slot;
         (slot < settings.timed_events as usize).then(|| (self.count(first), self.count(first + 1)))
+    }
+
+    /// Notes that an event does not exist on the CPU that these totals come from.
+    pub fn mark_absent(&mut self, settings: &Settings, slot: usize) {
+        let (unread, events) = (settings.slots as usize + slot, settings.events as usize);
+        self.counts.resize(settings.slots as usize + 2 * events, 0);
+        self.counts.swap(unread, unread + events);
+    }
+
+    /// How many times the context ran on a CPU that has no such event.
+    pub fn absent(&self, settings: &Settings, slot: usize) -> u64 {
+        self.count((settings.slots + settings.events) as usize + slot)
     }
 
     /// How many times an event could not be read.

@@ -132,7 +132,7 @@ impl<'a> Counting<'a> {
         while whole.is_none() {
             let is_done = run.wait()? == Wake::Done;
             if schedule.interval_print.is_some() {
-                let snapshot = session.interval()?;
+                let snapshot = blank_if(too_short, session.interval()?);
                 (end_ns, intervals) = (end_ns + snapshot.elapsed_ns, intervals + 1);
                 last_interval =
                     Some(Measurement { snapshot, end_ns: Some(end_ns), ..Default::default() });
@@ -144,10 +144,7 @@ impl<'a> Counting<'a> {
             }
             self.emit(last_interval.take().as_slice(), sinks)?;
         }
-        let mut snapshot = whole.unwrap_or_default();
-        if too_short {
-            snapshot.warnings.push("the run ended during --delay, so nothing was measured".into());
-        }
+        let snapshot = blank_if(too_short, whole.unwrap_or_default());
         let times =
             |exit: perf_core::Exit| [exit.user, exit.system].map(|time| time.as_nanos() as u64);
         Ok(Measurement {
@@ -182,6 +179,20 @@ impl<'a> Counting<'a> {
         }
         stored.unwrap_or(Ok(()))
     }
+}
+
+/// A run that ended during its delay has only the moment in which it was read.
+fn blank_if(too_short: bool, mut snapshot: Snapshot) -> Snapshot {
+    if too_short {
+        for row in &mut snapshot.rows {
+            let measured = std::mem::take(row);
+            (row.context, row.irq, row.action) = (measured.context, measured.irq, measured.action);
+            (row.name, row.cpu) = (measured.name, measured.cpu);
+            row.events = vec![perf_irq::Count::default(); measured.events.len()];
+        }
+        snapshot.warnings.push("the run ended during --delay, so nothing was measured".into());
+    }
+    snapshot
 }
 
 /// One failure among repeated runs is not hidden by a later success.

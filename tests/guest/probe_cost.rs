@@ -8,7 +8,11 @@ use crate::measure::{INSTRUCTIONS, figure, stat};
 use crate::module::{Action, Lab};
 
 /// The number of events, and the accepted cost on 6.1 and on 6.12. docs/performance.md quotes these.
-const ACCEPTED: [(usize, u64, u64); 3] = [(0, 1174, 1155), (1, 2107, 1832), (4, 4637, 3607)];
+const ACCEPTED: [(usize, u64, u64); 3] = [(0, 1195, 1180), (1, 2117, 1838), (4, 4661, 3617)];
+
+/// The kernel's own path varies by some 25 instructions an interrupt. Many handlers on the line
+/// spread that thin.
+const HANDLERS: u64 = 25;
 
 pub fn tests(guest: Guest) -> Vec<Test> {
     on![guest.arm64 && !guest.nmi => [instructions_per_hardirq_have_not_grown]]
@@ -17,6 +21,7 @@ pub fn tests(guest: Guest) -> Vec<Test> {
 fn instructions_per_hardirq_have_not_grown() -> Result {
     let lab = Lab::load()?;
     let action = lab.add("pci0")?;
+    (1..HANDLERS).try_for_each(|_| lab.add("pci0").map(drop))?;
     let unprobed = per_interrupt(&action)?;
     let mut grown = Vec::new();
     for (events, on_old, on_new) in ACCEPTED {
@@ -24,8 +29,8 @@ fn instructions_per_hardirq_have_not_grown() -> Result {
             (0..events).map(|n| format!(" -e instructions/name=i{n}/k")).collect();
         let options = if events == 0 { " -n" } else { &options };
         let mut added = 0;
-        stat(format!("--hardirq=lab0{options}"), || {
-            added = per_interrupt(&action)? - unprobed;
+        stat(format!("--hardirq=lab*{options}"), || {
+            added = (per_interrupt(&action)? - unprobed + HANDLERS / 2) / HANDLERS;
             Ok(())
         })?;
         figure(format!("{events} events: {added}"));
@@ -52,5 +57,5 @@ fn per_interrupt(action: &Action) -> Result<u64> {
         })
     };
     // The difference between two batch sizes leaves out the system calls around a batch.
-    Ok((least(30)? - least(10)? + 10) / 20)
+    Ok((least(6)? - least(2)?) / 4)
 }

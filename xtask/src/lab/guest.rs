@@ -121,8 +121,11 @@ impl Guest {
             ),
         };
         let mut qemu = Command::new(self.arch.qemu());
-        qemu.args(machine.split(' '))
-            .args("-accel tcg -m 1G -nodefaults -nic none -display none -no-reboot".split(' '))
+        // With a thread for each CPU, QEMU now and then runs a stale breakpoint in code that the
+        // kernel has just patched, as it does for every tracepoint, and the guest dies.
+        qemu.args(["-accel", "tcg,thread=single"])
+            .args(machine.split(' '))
+            .args("-m 1G -nodefaults -nic none -display none -no-reboot".split(' '))
             .args("-serial stdio -device edu,addr=2 -device edu,addr=3".split(' '))
             .arg("-append")
             .arg(format!(

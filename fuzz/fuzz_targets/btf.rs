@@ -1,0 +1,6 @@
+//! The kernel's BTF.
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|data: &[u8]| {
+    std::hint::black_box(perf_irq::internal::fuzz_btf(data));
+});

@@ -10,6 +10,7 @@ mod lab;
 mod run;
 mod rust_src;
 mod shell;
+mod soak;
 mod tally;
 mod test;
 
@@ -31,6 +32,8 @@ enum Task {
     BuildEbpf(build_ebpf::Args),
     /// Measure what perf-irq costs
     Bench(bench::Args),
+    /// Run the long tests: faults at full size, the exporter's memory and the fuzzers
+    Soak(soak::Args),
     /// Check that the libraries' public API has not changed
     Api(api::Args),
     /// Make a tarball and a .deb
@@ -46,6 +49,7 @@ fn main() -> ExitCode {
         Task::Lab(args) => lab::run(args),
         Task::BuildEbpf(args) => build_ebpf::run(args),
         Task::Bench(args) => bench::run(args),
+        Task::Soak(args) => soak::run(args),
         Task::Api(args) => api::run(args),
         Task::Dist(args) => dist::run(args),
         Task::CheckInstall(args) => check_install::run(args),

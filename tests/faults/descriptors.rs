@@ -13,14 +13,17 @@ fn the_limit_is_raised_and_the_workload_gets_the_original() -> Result {
     need::bpf()?;
     let (prlimit, dir) = (need::tool("prlimit")?, scratch_dir()?);
     let limited = |words| under(Cmd::new(&prlimit).arg("--nofile=16:1000"), words).dir(&dir);
-    let events = format!("-e {}", ["faults"; 16].join(","));
+    let events: String = (0..16).map(|index| format!(" -e faults/name=faults{index}/")).collect();
     Trial::whole(limited(STAT).words(&events))?.counted_right()?;
 
+    // Whatever runs the tests may leave descriptors open for us to inherit.
+    let script = "echo limit $(ulimit -Sn) $(ulimit -Hn); ls /proc/$$/fd; true";
+    let alone = Cmd::new(&prlimit).words("--nofile=16:1000 sh -c").arg(script).run()?;
+    let alone = alone.ok()?.stdout_has("limit 16 1000")?.stdout;
     // A repeat's workload is forked after the limit has risen.
     for (words, runs) in [("stat -r 2", 2), ("stat --unbound -a", 1), ("record", 1), ("trace", 1)] {
-        let script = "echo limit $(ulimit -Sn) $(ulimit -Hn); ls /proc/$$/fd; true";
         let run = limited(words).words(&events).words("-o out sh -c").arg(script).run()?.ok()?;
-        ensure!(run.stdout == "limit 16 1000\n0\n1\n2\n".repeat(runs), "the workload of {run}");
+        ensure!(run.stdout == alone.repeat(runs), "the workload of {run}");
     }
     Ok(())
 }

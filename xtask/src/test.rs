@@ -29,15 +29,17 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<()> {
     let filter = Vec::from_iter(args.filter);
-    let programs = shell::build(cargo().args(["test", "--no-run"]))?;
-    let binary = shell::build_perf_irq("dev")?;
+    // One command for both, or the dependencies are built twice with different features.
+    let programs = shell::build(cargo().args(["build", "--bins", "--tests"]))?;
+    let binary = programs.iter().find(|program| program.name == "perf-irq" && !program.is_test);
+    let binary = &binary.context("cargo built no perf-irq")?.path;
 
     let mut tally = Tally::default();
     for program in programs.iter().filter(|program| program.is_test && program.name != "guest") {
         println!("\n== {}", program.name);
         let is_end_to_end = program.package == checkout().join("tests");
         let sudo = is_end_to_end && !args.no_sudo && can_sudo();
-        tally += count(command(program, &binary, sudo)?.args(&filter))?;
+        tally += count(command(program, binary, sudo)?.args(&filter))?;
     }
     println!("\n== documentation");
     tally += count(cargo().args(["test", "--doc", "--no-fail-fast", "--"]).args(&filter))?;

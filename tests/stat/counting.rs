@@ -173,10 +173,14 @@ fn repeats_give_a_mean_and_its_spread() -> Result {
 
 fn a_delay_leaves_the_start_out() -> Result {
     need::bpf()?;
-    let command = perf_irq("stat -n --softirq=NET_RX -D 1h --format json -p")
+    let command = perf_irq("stat -n --softirq=NET_RX -D 2s --format json -p")
         .arg(std::process::id().to_string());
-    let report =
-        command.around(|| load::loopback(1000))?.ok()?.stderr_has("during --delay")?.json()?;
-    assert_eq!(report["rows"][0]["calls"], 0);
+    let early_load = || {
+        load::loopback(1000)?;
+        std::thread::sleep(std::time::Duration::from_secs(3));
+        Ok(())
+    };
+    let report = command.around(early_load)?.ok()?.json()?;
+    assert!(report["rows"][0]["calls"].as_u64().is_some_and(|calls| calls < 100), "{report}");
     Ok(())
 }

@@ -2,6 +2,7 @@
 
 mod counting;
 mod list;
+mod perf_habits;
 mod questions;
 mod robustness;
 mod stored;
@@ -12,6 +13,7 @@ fn main() -> std::process::ExitCode {
         list::tests(),
         counting::tests(),
         robustness::tests(),
+        perf_habits::tests(),
         unbound::tests(),
         stored::tests(),
         questions::tests(),

@@ -40,10 +40,11 @@ pub(super) fn stubs<'d, H: FileHeader<Endian = Endianness>, R: ReadRef<'d>>(
             // A slot that a resolver fills at load time has no symbol.
             let name = imports.symbol(SymbolIndex(import as usize)).ok();
             let name = name.and_then(|symbol| names.get(symbol.st_name(endian) as usize..));
-            let name = format!(
-                "{}@plt",
-                String::from_utf8_lossy(Cursor(name.unwrap_or_default()).c_string())
-            );
+            let name = String::from_utf8_lossy(Cursor(name.unwrap_or_default()).c_string());
+            if name.is_empty() {
+                continue;
+            }
+            let name = format!("{name}@plt");
             table.push(Symbol {
                 start,
                 end: start.saturating_add(16),

@@ -1,5 +1,6 @@
 //! Checks what every back end would else have to.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use perf_core::internal::did_you_mean;
@@ -27,6 +28,9 @@ impl Builder {
             (false, false) => Scope::Contexts,
         };
         check_scope(&request)?;
+        // perf names a cgroup once for each event, as in `-G web,web`.
+        let mut named = HashSet::new();
+        request.cgroups.retain(|name| named.insert(name.trim_matches('/').to_owned()));
         request.events = match self.events {
             Some(lists) => join(lists)?,
             None if request.scope != Scope::Contexts => PLAIN_EVENTS.parse()?,

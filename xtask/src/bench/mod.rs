@@ -2,6 +2,8 @@
 
 mod empty_pair;
 mod overhead;
+mod report;
+mod script;
 mod startup;
 
 use std::path::PathBuf;
@@ -18,6 +20,10 @@ enum Part {
     Startup,
     /// Snapshots of made-up machines
     Snapshots,
+    /// A Python script against `perf script`
+    Script,
+    /// `report` against `perf report`
+    Report,
 }
 
 #[derive(clap::Args)]
@@ -39,6 +45,8 @@ pub fn run(args: Args) -> Result<()> {
             Part::Snapshots => {
                 shell::cargo().args(["run", "--quiet", "--bin", "snapshot_scale"]).run()?
             }
+            Part::Report => report::run(&binary)?,
+            Part::Script => script::run(&binary)?,
             Part::Startup => startup::run(&binary)?,
         }
         println!();

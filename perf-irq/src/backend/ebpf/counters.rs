@@ -157,6 +157,9 @@ impl Counters {
                 cpus_with(CountState::NotCounted),
                 cpus_with(CountState::NotSupported),
             );
+            if event.tracepoint().is_some_and(marks_an_edge) {
+                warnings.push(format!("'{name}' fires at the very edge of a context, and may be counted outside it; the calls are its true count"));
+            }
             if !crowded.is_empty() {
                 let why = if self.pin_hardware {
                     "this kernel gives BPF no running times, so events are pinned"
@@ -285,6 +288,14 @@ impl Drop for Counters {
 
 fn has_hardware<'a>(events: impl IntoIterator<Item = &'a Event>) -> bool {
     events.into_iter().any(|event| event.class() == EventClass::Hardware)
+}
+
+/// Whether our own programs are on this tracepoint, before or after perf's probe as it happens.
+fn marks_an_edge(tracepoint: &str) -> bool {
+    let stem = tracepoint.strip_suffix("_entry").or(tracepoint.strip_suffix("_exit"));
+    stem.is_some_and(|stem| {
+        matches!(stem, "irq:irq_handler" | "irq:softirq") || stem.starts_with("irq_vectors:")
+    })
 }
 
 fn idle_task_counter() -> Option<Counter> {

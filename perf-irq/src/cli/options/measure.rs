@@ -68,8 +68,8 @@ pub struct TargetArgs {
     pub tid: Vec<u32>,
 
     /// Only these cgroups, or the interrupts that hit them
-    #[arg(short = 'G', long, value_name = "CGROUP")]
-    pub cgroup: Option<String>,
+    #[arg(short = 'G', long, value_name = "CGROUP", value_delimiter = ',')]
+    pub cgroup: Vec<String>,
 }
 
 impl TargetArgs {
@@ -81,8 +81,7 @@ impl TargetArgs {
     pub fn apply(&self, mut builder: Builder) -> Builder {
         builder = self.pid.iter().fold(builder, |builder, &pid| builder.pid(pid));
         builder = self.tid.iter().fold(builder, |builder, &tid| builder.tid(tid));
-        let cgroups = self.cgroup.iter().flat_map(|list| list.split(','));
-        builder = cgroups.fold(builder, |builder, cgroup| builder.cgroup(cgroup));
+        builder = self.cgroup.iter().fold(builder, |builder, cgroup| builder.cgroup(cgroup));
         match self.cpus() {
             Some(cpus) => builder.cpus(cpus).keep_off_cpus(),
             None if self.all_cpus => builder.all_cpus(),

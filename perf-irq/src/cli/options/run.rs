@@ -3,10 +3,12 @@
 use std::ffi::OsString;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use perf_core::{Exit, Workload};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::fs::{Access, access};
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
 use super::duration;
@@ -62,6 +64,7 @@ impl Run {
     /// Forks the workload, if there is one, and keeps it from running. Call it before the session
     /// starts, so that the workload keeps the CPU affinity that we were given.
     pub fn hold(args: &RunArgs) -> anyhow::Result<Self> {
+        args.workload.first().map_or(Ok(()), |program| check_runnable(program.as_ref()))?;
         let signals = Signals::catch()?;
         let workload = (!args.workload.is_empty()).then(|| Workload::hold(&args.workload));
         Ok(Self {
@@ -199,6 +202,27 @@ impl Drop for Run {
             let _ = workload.signal(libc::SIGTERM);
         }
     }
+}
+
+/// Catches a mistyped workload before any file is replaced to make room for its results.
+fn check_runnable(program: &Path) -> anyhow::Result<()> {
+    let places: Vec<_> = match std::env::var_os("PATH") {
+        _ if program.as_os_str().as_encoded_bytes().contains(&b'/') => vec![program.into()],
+        Some(path) => std::env::split_paths(&path).map(|dir| dir.join(program)).collect(),
+        None => return Ok(()),
+    };
+    let (status, reason) =
+        if places.iter().any(|place| place.is_file() && access(place, Access::EXEC_OK).is_ok()) {
+            return Ok(());
+        } else if places.iter().any(|place| place.exists()) {
+            (126, "it is not an executable file")
+        } else {
+            (127, "there is no such program")
+        };
+    Err(exit::with_status(
+        status,
+        format!("cannot run '{}': {reason}", program.to_string_lossy().escape_debug()),
+    ))
 }
 
 fn readable<'a>(

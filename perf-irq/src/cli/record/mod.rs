@@ -65,6 +65,12 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         let samples = number::count(recording.in_probes);
         exit::say("record", format_args!("left out {samples} samples that hit the probes"));
     }
+    if !args.contexts.unbound && !args.contexts.outside_irq && !args.stacks() && !args.quiet {
+        exit::say(
+            "record",
+            "samples that hit the probes count as [bpf] and bpf_trace_run; -g leaves them out",
+        );
+    }
     let (samples, bytes) = recording.finish(&sampler)?;
     if samples == 0 {
         exit::warn(sampler.why_empty());

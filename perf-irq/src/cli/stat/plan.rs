@@ -63,7 +63,7 @@ pub fn prepare(
     };
     let splits = [By::Victim, By::Cgroup, By::Cause, By::Function].into_iter();
     // As in perf, plain counts are given for each cgroup that is named.
-    let per_cgroup = args.measure.contexts.unbound && args.measure.targets.cgroup.is_some();
+    let per_cgroup = args.measure.contexts.unbound && !args.measure.targets.cgroup.is_empty();
     let is_wanted = |by: &By| questions.by.contains(by) || (per_cgroup && *by == By::Cgroup);
     let setup = Setup {
         title: title(args),
@@ -129,7 +129,7 @@ pub fn counts_interrupts(args: &CountArgs) -> bool {
 /// As in perf, whole CPUs are counted if they are named, or if no task is.
 fn is_cpu_wide(args: &CountArgs) -> bool {
     let targets = &args.measure.targets;
-    let names_cpus = targets.all_cpus || !targets.cpu.is_empty() || targets.cgroup.is_some();
+    let names_cpus = targets.all_cpus || !targets.cpu.is_empty() || !targets.cgroup.is_empty();
     targets.pid.is_empty() && targets.tid.is_empty() && (names_cpus || args.run.workload.is_empty())
 }
 
@@ -154,9 +154,9 @@ fn title(args: &CountArgs) -> String {
             format!("'{}'", words.join(" "))
         }
         Some(cpus) => format!("'CPU(s) {cpus}'"),
-        None => match targets.cgroup.as_ref().filter(|_| !args.measure.contexts.unbound) {
-            Some(cgroup) => format!("cgroup '{cgroup}'"),
-            None => "'system wide'".into(),
-        },
+        None if targets.cgroup.is_empty() || args.measure.contexts.unbound => {
+            "'system wide'".into()
+        }
+        None => format!("cgroup '{}'", targets.cgroup.join(",")),
     }
 }

@@ -30,7 +30,7 @@ impl Source {
         };
         // /proc can't say who was hit, and whole-machine counts would answer another question.
         let needs_victims =
-            !targets.pid.is_empty() || !targets.tid.is_empty() || targets.cgroup.is_some();
+            !targets.pid.is_empty() || !targets.tid.is_empty() || !targets.cgroup.is_empty();
         match if args.latency { builder.latency() } else { builder }.start() {
             Ok(mut session) => {
                 let events = session.snapshot()?.events;

@@ -213,6 +213,11 @@ impl Sampler {
                 gate.filter_leader(&source.counter, source.cpu, sampled.from_timer, &members)?;
             }
         }
+        if self.events.iter().any(|sampled| sampled.reads_group() && sampled.group.len() > 1) {
+            self.warnings.push(
+                "each :S member's value spans a whole sampling period, which can be far longer than a call; for counts inside a context use `perf-irq stat`".into(),
+            );
+        }
         self.gate = Some(gate);
         Ok(())
     }

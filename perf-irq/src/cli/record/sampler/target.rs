@@ -29,12 +29,15 @@ impl Target {
         }
         threads.sort_unstable();
         threads.dedup();
-        Ok(match (&targets.cgroup, request.workload) {
+        Ok(match (targets.cgroup.first(), request.workload) {
             _ if by_cpu => Self::Cpus,
             (Some(_), _) if !threads.is_empty() => {
                 return Err(exit::usage("-G can't be combined with -p or -t"));
             }
             _ if threads.contains(&0) => return Err(exit::usage("there is no thread 0; use -a")),
+            (Some(name), _) if targets.cgroup.iter().any(|other| other != name) => {
+                return Err(exit::usage("record --unbound takes one cgroup; name a common parent"));
+            }
             (Some(name), _) => {
                 let directory = cgroup_dir(name)?;
                 let opened = File::open(&directory);

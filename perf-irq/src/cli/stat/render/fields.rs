@@ -36,6 +36,9 @@ pub fn write_separated(out: &mut impl Write, report: &Report, separator: &str) -
             Field::Number(text, _) | Field::Count(text, _) => text,
             Field::Blank(_) => String::new(),
         });
+        if report.setup.interval_ns.is_some() && report.end_ns.is_none() {
+            write!(out, "{:>16}{separator}", "summary")?;
+        }
         writeln!(out, "{}", cells.collect::<Vec<_>>().join(separator))?;
     }
     Ok(())

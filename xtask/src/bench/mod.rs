@@ -3,6 +3,7 @@
 mod empty_pair;
 mod overhead;
 mod report;
+mod scale;
 mod script;
 mod startup;
 
@@ -20,6 +21,8 @@ enum Part {
     Startup,
     /// Snapshots of made-up machines
     Snapshots,
+    /// Listing and rendering on made-up machines
+    Scale,
     /// A Python script against `perf script`
     Script,
     /// `report` against `perf report`
@@ -47,6 +50,7 @@ pub fn run(args: Args) -> Result<()> {
             }
             Part::Report => report::run(&binary)?,
             Part::Script => script::run(&binary)?,
+            Part::Scale => scale::run(&binary)?,
             Part::Startup => startup::run(&binary)?,
         }
         println!();

@@ -2,10 +2,10 @@
 
 use std::fs;
 use std::ops::RangeInclusive;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
 
-use perf_irq_tests::{
-    Cmd, Interrupts, Result, Rows, Run, Running, binary, ensure, load, wait_until,
-};
+use perf_irq_tests::{Cmd, Interrupts, Result, Rows, Run, Running, binary, ensure, load};
 use serde_json::Value;
 
 use crate::kernel::Objects;
@@ -16,6 +16,8 @@ pub const STAT: &str = "stat --softirq=NET_RX -e cs --format json";
 pub const DATAGRAMS: u64 = 1000;
 
 const STARTED: &str = "<started>\n";
+/// Thousands of forks take minutes on a busy machine.
+const LIMIT: Duration = Duration::from_secs(500);
 
 /// `perf-irq WORDS`, run by a command that ends with the program to run, such as `unshare -m`.
 pub fn under(wrapper: Cmd, words: &str) -> Cmd {
@@ -64,9 +66,13 @@ impl Trial {
     pub fn start_with(command: Cmd, script: &str) -> Result<Self> {
         let script = format!("{script}\necho '<start''ed>' >&2; read -r line; exit 0");
         let at_launch = net_rx()?;
-        let running = command.args(["--", "bash", "-c", &script]).spawn()?;
+        let running = command.args(["--", "bash", "-c", &script]).timeout(LIMIT).spawn()?;
         let has_started = || running.stderr().contains(STARTED);
-        wait_until("the workload", || Ok(has_started() || !processes::is_alive(running.pid())))?;
+        let launched = Instant::now();
+        while !has_started() && processes::is_alive(running.pid()) {
+            ensure!(launched.elapsed() < LIMIT, "no workload started: {}", running.stderr());
+            sleep(Duration::from_millis(10));
+        }
         let at_start = has_started().then(net_rx).transpose()?;
         let objects = Objects::of_group(running.pid());
         Ok(Self { running, were_there: objects.left()?, objects, at_launch, at_start })

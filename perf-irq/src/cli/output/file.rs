@@ -69,7 +69,16 @@ fn replace_data(path: &Path) -> io::Result<File> {
 }
 
 fn explain(path: &Path, open: impl FnOnce() -> io::Result<File>) -> anyhow::Result<File> {
-    open().map_err(|error| exit::usage(format!("cannot write to {}: {error}", path.display())))
+    open().map_err(|error| {
+        let message = format!("cannot write to {}: {error}", path.display());
+        match error.raw_os_error() {
+            Some(libc::EMFILE | libc::ENFILE) => anyhow::anyhow!("{message}; raise `ulimit -n`"),
+            Some(libc::ENOSPC | libc::EDQUOT) => {
+                anyhow::anyhow!("{message}; make room, or write elsewhere")
+            }
+            _ => exit::usage(message),
+        }
+    })
 }
 
 fn kind(entry: &Stat) -> FileType {

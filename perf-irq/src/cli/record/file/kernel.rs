@@ -47,6 +47,9 @@ impl Kernel {
         let address = |name| symbols::address_in_kallsyms(&text, name).filter(|&at| at != 0);
         let anchor = ["_text", "_stext"].into_iter().find_map(|name| Some((name, address(name)?)));
         let Some((anchor, start)) = anchor else {
+            if text.is_empty() {
+                return kernel;
+            }
             exit::warn(
                 "/proc/kallsyms shows no addresses, so kernel samples will be UNKNOWN; \
                  run as root, with kernel.kptr_restrict below 2",
@@ -163,5 +166,7 @@ impl Kernel {
 }
 
 fn read_kallsyms() -> String {
-    std::fs::read_to_string("/proc/kallsyms").unwrap_or_default()
+    let text = std::fs::read_to_string("/proc/kallsyms");
+    text.inspect_err(|error| exit::warn(format_args!("cannot read /proc/kallsyms: {error}")))
+        .unwrap_or_default()
 }

@@ -45,6 +45,5 @@ pub mod sampling {
 #[doc(hidden)]
 pub mod internal {
     pub use crate::backend::ebpf::{KernelFacts, fuzz_btf, made_up_snapshot};
-    #[allow(unused_imports)]
-    pub use crate::backend::{native::exports::*, unbound::exports::*};
+    pub use crate::backend::native::NativeAbi;
 }

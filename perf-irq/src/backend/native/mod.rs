@@ -8,7 +8,6 @@ mod simulation;
 #[cfg(test)]
 mod tests;
 
-use abi::NativeAbi;
 use perf_core::internal::CounterSet;
 use perf_core::{OpenOptions, Root};
 use plan::Plan;
@@ -18,10 +17,7 @@ use super::{Engine, Request, Span};
 use crate::namespace::Interrupts;
 use crate::{Backend, Error, Row, Snapshot};
 
-/// Items for `perf_irq::internal`.
-pub mod exports {
-    pub use super::abi::NativeAbi;
-}
+pub use abi::NativeAbi;
 
 /// Whether the three-answer probe finds the ABI.
 pub(crate) fn is_present() -> bool {

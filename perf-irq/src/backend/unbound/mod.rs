@@ -18,9 +18,6 @@ use tally::{Place, Tally};
 use super::{Engine, Request};
 use crate::{Backend, Context, Error, ErrorKind, Row, Split, Victim};
 
-/// Items for `perf_irq::internal`.
-pub mod exports {}
-
 /// The software event that counts nothing.
 const DUMMY: u64 = 9;
 

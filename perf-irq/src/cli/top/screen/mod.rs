@@ -92,7 +92,7 @@ fn header(buffer: &mut Buffer, [title, kinds, notice]: [Rect; 3], sheet: &Sheet,
     let notice = right(buffer, notice, &modes, BOLD.patch(ACCENT));
     let mut notices = sheet.board.notices();
     if sheet.board.inspected_until_ns > Some(sheet.board.total_ns - sheet.elapsed_ns) {
-        notices.push("These figures include the extra probes of Enter or F".into());
+        notices.insert(0, "These figures include the extra probes of Enter or F".into());
     }
     let Some(text) = notices.first().and_then(|first| first.lines().next()) else { return };
     let is_whole = notices == [text] && width(text) <= notice.width.into();

@@ -122,7 +122,8 @@ fn a_nested_handler_adds_little_to_its_parent() -> Result {
     let [short, long] = added_by(&inner, || outer.set(format!("nest={}", inner.id)), mean)?;
     figure(format!("+{short:.0}, and +{long:.0} when doubled"));
     ensure!((0.0..2000.0).contains(&short));
-    ensure!((long - short).abs() <= 1.0);
+    // Each run calibrates anew, and the cost around a nested pair can come out one instruction apart.
+    ensure!((long - short).abs() <= 2.0);
     Ok(())
 }
 

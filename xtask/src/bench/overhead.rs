@@ -14,8 +14,10 @@ use anyhow::{Context, Result, ensure};
 use super::{empty_pair, verdict};
 use crate::shell::{self, Checked};
 
-const ROUNDS: usize = 25;
-const BATCHES: usize = 40;
+const ROUNDS: usize = 50;
+const BATCHES: usize = 30;
+/// The kernel frees a probe after its owner has gone, at the next contender's expense.
+const SETTLE: Duration = Duration::from_millis(60);
 const DATAGRAMS: u32 = 500;
 /// A workload that says when the probe is up, and ends when its input does.
 const WAITER: [&str; 4] = ["--", "sh", "-c", "echo; exec cat"];
@@ -73,6 +75,12 @@ pub fn run(binary: &Path) -> Result<()> {
     for contender in &CONTENDERS[1..] {
         println!("{:6.0}  {}", added(*contender), contender.name());
     }
+    ensure!(
+        0.0 < added(EmptyPair)
+            && added(EmptyPair) < added(ClockPair)
+            && added(ClockPair) < added(TIME),
+        "the floors are out of order, so the machine was too noisy for any ratio: run it again"
+    );
     for (ours, peer, target) in TARGETS {
         let ratio = added(ours) / added(peer);
         println!(
@@ -152,6 +160,7 @@ fn fastest_batch() -> Result<f64> {
         let socket = UdpSocket::bind("127.0.0.1:0")?;
         socket.connect(socket.local_addr()?)?;
         socket.set_read_timeout(Some(Duration::from_secs(5)))?;
+        std::thread::sleep(SETTLE);
         let mut fastest = Duration::MAX;
         for _ in 0..BATCHES {
             let started = Instant::now();

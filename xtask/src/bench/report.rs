@@ -51,7 +51,7 @@ fn record(binary: &Path, directory: &Path) -> Result<u64> {
     let mut seconds = 20;
     for _ in 0..3 {
         Command::new("perf")
-            .args("record -q -N -m 8M -g -e cpu-clock -F 49999 -- timeout".split(' '))
+            .args("record -q -N -o perf.data -m 8M -g -e cpu-clock -F 49999 -- timeout".split(' '))
             .args([&seconds.to_string(), "sh", "-c", LOAD])
             .current_dir(directory)
             .status()
@@ -78,6 +78,7 @@ fn measure(program: &Path, words: &str, directory: &Path) -> Result<(f64, f64)> 
         .arg(program)
         .args(words.split(' '))
         .current_dir(directory)
+        .stdin(Stdio::null())
         .stdout(Stdio::null())
         .stderr(Stdio::null())
         .status()

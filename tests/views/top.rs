@@ -76,7 +76,7 @@ fn the_terminal_is_restored_on_every_exit() -> Result {
     need::bpf()?;
     let terminal = Terminal::open()?;
     let tty = terminal.state("#{pane_tty}")?;
-    for way in ["q", "C-c", "SIGTERM"] {
+    for way in ["q", "C-c", "SIGTERM", "SIGQUIT"] {
         let check = "[ $(stty -g) = $modes ] && echo restored-$status";
         let command = format!("clear; modes=$(stty -g); $P top; status=$?; {check}");
         terminal.press(&[&command, "Enter"])?;
@@ -84,6 +84,7 @@ fn the_terminal_is_restored_on_every_exit() -> Result {
         Cmd::new("stty").args(["-a", "-F", &tty]).run()?.stdout_has("-icanon")?;
         match Pid::from_raw(terminal.job()? as i32).context("no job")? {
             pid if way == "SIGTERM" => kill_process(pid, Signal::TERM)?,
+            pid if way == "SIGQUIT" => kill_process(pid, Signal::QUIT)?,
             _ => terminal.press(&[way])?,
         }
         terminal.shows("restored-0")?;

@@ -22,21 +22,23 @@ pub struct Signal {
 pub struct Signals(BorrowedFd<'static>);
 
 impl Signals {
-    /// From now on SIGINT, SIGTERM and SIGHUP no longer kill this process.
+    /// From now on SIGINT, SIGTERM, SIGHUP and SIGQUIT no longer kill this process.
     pub fn catch() -> io::Result<Self> {
         let pipe = pipe_with(PipeFlags::CLOEXEC | PipeFlags::NONBLOCK)?;
         let (reader, _) = PIPE.get_or_init(|| pipe);
         perf_core::internal::remember_signals();
-        for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP] {
+        for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT] {
             // SAFETY: zeroes are a valid sigaction, both pointers are to a live one, and the
             // handler has the type that SA_SIGINFO calls for and is async-signal-safe.
             unsafe {
                 let mut action: libc::sigaction = std::mem::zeroed();
                 libc::sigaction(signal, std::ptr::null(), &mut action);
-                let under_nohup = signal == libc::SIGHUP && action.sa_sigaction == libc::SIG_IGN;
+                // As under nohup, or in a script's background job.
+                let stays_ignored = matches!(signal, libc::SIGHUP | libc::SIGQUIT)
+                    && action.sa_sigaction == libc::SIG_IGN;
                 action.sa_sigaction = note as *const () as usize;
                 action.sa_flags = libc::SA_SIGINFO | libc::SA_RESTART;
-                if !under_nohup && libc::sigaction(signal, &action, std::ptr::null_mut()) != 0 {
+                if !stays_ignored && libc::sigaction(signal, &action, std::ptr::null_mut()) != 0 {
                     return Err(io::Error::last_os_error());
                 }
             }

@@ -6,6 +6,7 @@ use std::path::Path;
 
 use aya_obj::generated::{BPF_CALL, BPF_JMP, bpf_func_id, bpf_insn, bpf_prog_type};
 use perf_ebpf::settings::Settings;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::btf::Btf;
 use super::{object, sys};
@@ -73,6 +74,19 @@ pub(super) fn is_locked_down() -> bool {
         .is_ok_and(|modes| modes.contains("[confidentiality]"))
 }
 
+/// Linux 5.10 charges maps and programs to the limit on locked memory.
+pub(super) fn charges_locked_memory() -> bool {
+    rustix::system::uname().release().to_bytes().starts_with(b"5.10.")
+}
+
+/// Goes as far as it may. If that is too little, the call that fails says so.
+fn lift_locked_memory_limit() {
+    if setrlimit(Resource::Memlock, Rlimit { current: None, maximum: None }).is_err() {
+        let maximum = getrlimit(Resource::Memlock).maximum;
+        let _ = setrlimit(Resource::Memlock, Rlimit { current: maximum, maximum });
+    }
+}
+
 /// Whether some lines are delivered as NMIs, on arm64.
 pub(super) fn has_pseudo_nmis() -> bool {
     let words = fs::read_to_string("/proc/cmdline").unwrap_or_default();
@@ -84,6 +98,10 @@ pub(super) fn has_pseudo_nmis() -> bool {
 /// Whether programs can call `bpf_perf_event_read_value`. BTF lists it even where they can't.
 pub(super) fn gives_running_times() -> Result<bool, Error> {
     const BPF_EXIT: u32 = 0x90;
+    // This is the first program that any run loads.
+    if charges_locked_memory() {
+        lift_locked_memory_limit();
+    }
     let instruction = |code: u32, imm| bpf_insn {
         code: code as u8,
         _bitfield_align_1: [],

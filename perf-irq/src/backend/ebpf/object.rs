@@ -108,6 +108,10 @@ fn apply(settings: &Settings, code: &mut [bpf_insn]) {
 /// Explains a failed bpf(2) call.
 pub(super) fn refused(action: &str, error: io::Error) -> Error {
     let (kind, fix) = match error.raw_os_error() {
+        Some(libc::EPERM) if super::kernel::charges_locked_memory() => (
+            ErrorKind::Permission,
+            "on Linux 5.10 this needs root, or CAP_BPF and CAP_PERFMON with `ulimit -l unlimited`: run it with sudo",
+        ),
         Some(libc::EPERM | libc::EACCES) => (
             ErrorKind::Permission,
             "measuring interrupts needs root, or CAP_BPF and CAP_PERFMON: run it with sudo, or see `perf-irq doctor`",

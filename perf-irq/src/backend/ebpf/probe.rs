@@ -34,7 +34,6 @@ pub(super) struct Probe {
 impl Probe {
     pub fn new(plan: Plan, request: &Request) -> Result<Self, Error> {
         let sizes = plan.sizes(request.table_rows);
-        lift_memlock_limit();
         let object = Loaded::new(&sizes.maps(&plan.settings))?;
         let probe = Self {
             links: Vec::new(),
@@ -280,12 +279,4 @@ pub(super) fn give_rows(
 fn process_of(id: u32) -> u32 {
     let status = std::fs::read_to_string(format!("/proc/{id}/status")).unwrap_or_default();
     status.lines().find_map(|line| line.strip_prefix("Tgid:")?.trim().parse().ok()).unwrap_or(id)
-}
-
-/// Linux 5.10 charges maps to the locked-memory limit. If it can't be lifted, a map's error tells.
-fn lift_memlock_limit() {
-    use rustix::process::{Resource, Rlimit, setrlimit};
-    if rustix::system::uname().release().to_bytes().starts_with(b"5.10.") {
-        let _ = setrlimit(Resource::Memlock, Rlimit { current: None, maximum: None });
-    }
 }

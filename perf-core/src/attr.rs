@@ -62,6 +62,7 @@ macro_rules! attr {
 
             /// Sets a field by its kernel name. Returns false, and changes nothing, if there is no
             /// such field or the value does not fit it.
+            #[doc(hidden)]
             pub fn set(&mut self, name: &str, value: u64) -> bool {
                 match first_member(name) {
                     $($word_name => <$type>::try_from(value).map(|v| self.$word = v).is_ok(),)*
@@ -141,6 +142,7 @@ impl Attr {
     }
 
     /// A field by its kernel name, that of any member of a union included.
+    #[doc(hidden)]
     pub fn get(&self, name: &str) -> Option<u64> {
         let name = first_member(name);
         self.fields().find_map(|(field, value)| (field == name).then_some(value))

@@ -5,7 +5,7 @@ use std::{fmt, io};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ErrorKind {
-    /// The request or its input is wrong.
+    /// The request is wrong: an unknown interrupt, event or CPU, or options that don't combine.
     Usage,
     /// The process lacks the rights.
     Permission,
@@ -27,15 +27,18 @@ impl Error {
         self.kind
     }
 
-    pub(crate) fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
+    #[doc(hidden)]
+    pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
         Self { kind, message: message.to_string() }
     }
 
-    pub(crate) fn usage(message: impl fmt::Display) -> Self {
+    #[doc(hidden)]
+    pub fn usage(message: impl fmt::Display) -> Self {
         Self::new(ErrorKind::Usage, message)
     }
 
-    pub(crate) fn machine(message: impl fmt::Display) -> Self {
+    #[doc(hidden)]
+    pub fn machine(message: impl fmt::Display) -> Self {
         Self::new(ErrorKind::Machine, message)
     }
 

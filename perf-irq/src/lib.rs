@@ -21,18 +21,16 @@
 
 pub mod analysis;
 mod backend;
-mod error;
 mod model;
 pub mod namespace;
 mod selection;
 mod session;
 
-pub use error::{Error, ErrorKind};
 pub use model::{
     Backend, Bucket, Cause, Context, Count, CountState, Dropped, EventInfo, Histogram, Invocation,
     ProbeCost, Row, Sender, Snapshot, Victim,
 };
-pub use perf_core::{CpuSet, EventList};
+pub use perf_core::{CpuSet, Error, ErrorKind, EventList};
 pub use session::{Builder, Session, Split};
 
 /// What the `perf-irq` binary needs for sampling. It may change in any release.
@@ -46,4 +44,5 @@ pub mod sampling {
 pub mod internal {
     pub use crate::backend::ebpf::{KernelFacts, fuzz_btf, made_up_snapshot};
     pub use crate::backend::native::NativeAbi;
+    pub use crate::session::{CONTEXT_EVENTS, PLAIN_EVENTS};
 }

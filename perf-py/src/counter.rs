@@ -4,7 +4,7 @@ use std::os::fd::{AsFd, AsRawFd};
 
 use pyo3::prelude::*;
 
-use crate::error::{Closable, from_core};
+use crate::error::{Closable, raise};
 
 #[pyclass(frozen, module = "perf_irq._native")]
 pub struct Counter {
@@ -14,22 +14,22 @@ pub struct Counter {
 
 impl Counter {
     pub fn new(counter: perf_core::Counter) -> PyResult<Self> {
-        Ok(Self { id: counter.id().map_err(from_core)?, open: Closable::new(counter) })
+        Ok(Self { id: counter.id().map_err(raise)?, open: Closable::new(counter) })
     }
 }
 
 #[pymethods]
 impl Counter {
     fn enable(&self, py: Python<'_>) -> PyResult<()> {
-        self.open.with(py, |counter| counter.enable().map_err(from_core))
+        self.open.with(py, |counter| counter.enable().map_err(raise))
     }
 
     fn disable(&self, py: Python<'_>) -> PyResult<()> {
-        self.open.with(py, |counter| counter.disable().map_err(from_core))
+        self.open.with(py, |counter| counter.disable().map_err(raise))
     }
 
     fn read(&self, py: Python<'_>) -> PyResult<Option<(u64, u64, u64)>> {
-        let reading = self.open.with(py, |counter| counter.read().map_err(from_core))?;
+        let reading = self.open.with(py, |counter| counter.read().map_err(raise))?;
         Ok(reading.map(|reading| (reading.value, reading.enabled_ns, reading.running_ns)))
     }
 

@@ -22,19 +22,11 @@ pub fn permission(message: impl ToString) -> PyErr {
     exceptions::PermissionDenied::new_err(message.to_string())
 }
 
-pub fn from_core<E: Into<perf_core::Error>>(error: E) -> PyErr {
+pub fn raise<E: Into<perf_core::Error>>(error: E) -> PyErr {
     let error = error.into();
     match error.kind() {
         perf_core::ErrorKind::Usage => usage(error),
         perf_core::ErrorKind::Permission => permission(error),
-        _ => machine(error),
-    }
-}
-
-pub fn from_irq(error: perf_irq::Error) -> PyErr {
-    match error.kind() {
-        perf_irq::ErrorKind::Usage => usage(error),
-        perf_irq::ErrorKind::Permission => permission(error),
         _ => machine(error),
     }
 }

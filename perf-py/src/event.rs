@@ -83,7 +83,7 @@ impl Event {
                 Some((event, at)) => options.open_adjusted(event, &event.instances()[*at], attr),
                 None => options.open_attr(&attr),
             });
-            Counter::new(opened.map_err(error::from_core)?)
+            Counter::new(opened.map_err(error::raise)?)
         };
         match leader {
             Some(leader) => leader.open.with(py, |leader| open(Some(leader))),
@@ -95,7 +95,7 @@ impl Event {
 /// The groups of an event string. An event on several PMUs gives a group for each.
 #[pyfunction]
 pub fn parse_events(py: Python<'_>, text: &str) -> PyResult<Vec<Vec<Event>>> {
-    let list = py.detach(|| text.parse::<EventList>()).map_err(error::from_core)?;
+    let list = py.detach(|| text.parse::<EventList>()).map_err(error::raise)?;
     if let Some(tool) = list.events().find(|event| event.tool().is_some()) {
         let name = tool.name();
         return Err(error::usage(format!("{name} is no counter; use Python's `time` module")));

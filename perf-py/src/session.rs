@@ -44,7 +44,7 @@ impl Request {
             builder = builder.raw();
         }
         if let Some(cpus) = &self.cpus {
-            builder = builder.cpus(cpus.parse().map_err(error::from_core::<perf_core::Error>)?);
+            builder = builder.cpus(cpus.parse().map_err(error::raise::<perf_core::Error>)?);
         }
         for name in &self.by {
             builder = builder.split(split(name)?);
@@ -91,8 +91,7 @@ impl Session {
     ) -> PyResult<String> {
         self.0.with(py, |session| {
             py.detach(|| {
-                serde_json::to_string(&read(session).map_err(error::from_irq)?)
-                    .map_err(error::machine)
+                serde_json::to_string(&read(session).map_err(error::raise)?).map_err(error::machine)
             })
         })
     }
@@ -102,7 +101,7 @@ impl Session {
 impl Session {
     #[new]
     fn new(py: Python<'_>, request: Request) -> PyResult<Self> {
-        let session = py.detach(|| request.builder()?.start().map_err(error::from_irq))?;
+        let session = py.detach(|| request.builder()?.start().map_err(error::raise))?;
         Ok(Self(Closable::new(session)))
     }
 

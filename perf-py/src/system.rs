@@ -15,17 +15,17 @@ use crate::error;
 #[pyfunction]
 pub fn cpus(text: Option<&str>) -> PyResult<Vec<u32>> {
     let cpus = text.map_or_else(|| CpuSet::online(&Root::host()), str::parse);
-    Ok(cpus.map_err(error::from_core)?.iter().collect())
+    Ok(cpus.map_err(error::raise)?.iter().collect())
 }
 
 #[pyfunction]
 pub fn threads(pid: u32) -> PyResult<Vec<u32>> {
-    threads_of(pid).map_err(error::from_core)
+    threads_of(pid).map_err(error::raise)
 }
 
 #[pyfunction]
 pub fn list_irqs(py: Python<'_>, root: PathBuf) -> PyResult<Vec<Bound<'_, PyDict>>> {
-    let interrupts = py.detach(|| Interrupts::read(&root)).map_err(error::from_irq)?;
+    let interrupts = py.detach(|| Interrupts::read(&root)).map_err(error::raise)?;
     let entries = interrupts.rows.iter().map(|row| {
         let entry = PyDict::new(py);
         entry.set_item("label", &row.label)?;
@@ -40,7 +40,7 @@ pub fn list_irqs(py: Python<'_>, root: PathBuf) -> PyResult<Vec<Bound<'_, PyDict
 
 #[pyfunction]
 pub fn tracepoint_id(system: &str, name: &str) -> PyResult<Option<u64>> {
-    match Format::load(&tracefs(&Root::host()).map_err(error::from_core)?, system, name) {
+    match Format::load(&tracefs(&Root::host()).map_err(error::raise)?, system, name) {
         Ok(format) => Ok(Some(format.id)),
         Err(cause) if cause.kind() == ErrorKind::PermissionDenied => Err(error::permission(
             format!("cannot read the tracepoint {system}:{name}: {cause}; run as root"),

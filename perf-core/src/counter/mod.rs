@@ -118,12 +118,8 @@ impl Counter {
         Ok(u64::from_ne_bytes(id))
     }
 
-    /// Sends this counter's records to the ring buffer of `other`.
-    pub fn set_output(&self, other: &Counter) -> Result<(), Error> {
-        self.command("share a ring buffer", abi::SET_OUTPUT, other.fd.as_raw_fd() as usize)
-    }
-
     /// Runs a BPF program at each overflow.
+    #[doc(hidden)]
     pub fn set_bpf(&self, program: BorrowedFd<'_>) -> Result<(), Error> {
         self.command("attach BPF to a counter", abi::SET_BPF, program.as_raw_fd() as usize)
     }

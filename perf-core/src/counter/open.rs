@@ -123,6 +123,7 @@ impl<'a> OpenOptions<'a> {
 
     /// Opens an instance with an attr that the caller has adjusted, for sampling. As for counting,
     /// the event's filter is set and `:P` finds the highest precision.
+    #[doc(hidden)]
     pub fn open_adjusted(
         &self,
         event: &Event,

@@ -30,7 +30,7 @@ impl Group {
     }
 
     /// Each event as a group of its own.
-    pub fn split(self) -> impl Iterator<Item = Group> {
+    pub(crate) fn split(self) -> impl Iterator<Item = Group> {
         self.events.into_iter().map(|event| Self::new(vec![event]))
     }
 }
@@ -99,6 +99,7 @@ impl EventList {
     }
 
     /// The list with [`Event::user_only`] applied wherever it can be.
+    #[doc(hidden)]
     pub fn user_only(&self) -> Self {
         let mut list = self.clone();
         for event in list.events_mut() {

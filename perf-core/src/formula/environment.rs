@@ -105,12 +105,14 @@ impl StoredRun {
     }
 
     /// Gives `#name` its value. The others are undefined.
+    #[doc(hidden)]
     pub fn with_literal(mut self, name: &str, value: f64) -> Self {
         self.literals.push((name.to_ascii_lowercase(), value));
         self
     }
 
     /// Makes a vendor's metric known.
+    #[doc(hidden)]
     pub fn with_vendor_metric(mut self, name: &str, metric: VendorMetric) -> Self {
         self.metrics.push((name.to_owned(), metric));
         self

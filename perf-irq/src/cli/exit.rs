@@ -64,9 +64,6 @@ fn status_of(cause: &(dyn std::error::Error + 'static)) -> Option<u8> {
     if let Some(error) = cause.downcast_ref::<perf_irq::Error>() {
         return (error.kind() == perf_irq::ErrorKind::Usage).then_some(USAGE);
     }
-    if let Some(error) = cause.downcast_ref::<perf_core::Error>() {
-        return (error.kind() == perf_core::ErrorKind::Usage).then_some(USAGE);
-    }
     if cause.is::<perf_core::formula::Error>() {
         return Some(USAGE);
     }

@@ -9,6 +9,7 @@ use std::fmt;
 use std::time::Duration;
 
 pub use builder::{Builder, Split};
+pub use validate::{CONTEXT_EVENTS, PLAIN_EVENTS};
 
 use crate::backend::{Engine, Span};
 use crate::{Error, Invocation, Snapshot};
@@ -58,6 +59,7 @@ impl Session {
     }
 
     /// Changes the threshold of [`Builder::trace`].
+    #[doc(hidden)]
     pub fn set_slower_than(&mut self, threshold: Duration) {
         self.engine.set_slower_than(threshold);
     }

@@ -10,9 +10,10 @@ use super::builder::{Builder, Events};
 use crate::backend::{Request, Scope};
 use crate::{Backend, Error, Split};
 
-const CONTEXT_EVENTS: &str = "cycles,instructions";
+/// What interrupt contexts count by default.
+pub const CONTEXT_EVENTS: &str = "cycles,instructions";
 /// What `perf stat` counts by default.
-const PLAIN_EVENTS: &str = "task-clock,context-switches,cpu-migrations,page-faults,cycles,instructions,branches,branch-misses";
+pub const PLAIN_EVENTS: &str = "task-clock,context-switches,cpu-migrations,page-faults,cycles,instructions,branches,branch-misses";
 
 impl Builder {
     pub(super) fn into_request(self) -> Result<Request, Error> {

@@ -161,7 +161,7 @@ impl Gate {
             };
             self.filters.insert(kind, self.probe.object.program("sample_filter", &settings)?);
         }
-        Ok(event.set_bpf(self.filters[&kind].as_fd())?)
+        event.set_bpf(self.filters[&kind].as_fd())
     }
 
     /// Reads a mark from the raw data of a side channel's sample.

@@ -43,7 +43,7 @@ impl Place {
 
     fn enable(&self) -> Result<(), Error> {
         self.counters.enable()?;
-        Ok(self.clock.iter().try_for_each(Counter::enable)?)
+        self.clock.iter().try_for_each(Counter::enable)
     }
 
     fn read(&self) -> Result<Readings, Error> {

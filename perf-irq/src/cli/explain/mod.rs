@@ -1,7 +1,6 @@
 //! `perf-irq explain`.
 
 use std::io::Write;
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use perf_core::internal::check_group;
@@ -10,8 +9,7 @@ use serde::Serialize;
 use serde::ser::{SerializeMap, Serializer};
 
 use crate::exit;
-use crate::list::root_at;
-use crate::options::EventArgs;
+use crate::options::{EventArgs, ListingArgs};
 use crate::output::{Align, Format, Output, Table, escape};
 
 /// Show what an event string would open, without opening it
@@ -22,17 +20,8 @@ use crate::output::{Align, Format, Output, Table, escape};
 #[derive(clap::Args)]
 #[command(verbatim_doc_comment, mut_arg("null", |arg| arg.hide(true)))]
 pub struct Args {
-    /// How to print the attributes
-    #[arg(long, default_value = "text")]
-    format: Format,
-
-    /// Write to this file and not to stdout
-    #[arg(short, long, value_name = "FILE")]
-    output: Option<PathBuf>,
-
-    /// Read DIR/proc and DIR/sys, such as an unpacked sosreport
-    #[arg(long, value_name = "DIR")]
-    root: Option<PathBuf>,
+    #[command(flatten)]
+    listing: ListingArgs,
 
     #[command(flatten)]
     events: EventArgs,
@@ -46,7 +35,7 @@ struct Opened<'a> {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let parser = args.events.vendor.parser_at(root_at(args.root.as_deref())?);
+    let parser = args.events.vendor.parser_at(args.listing.machine()?);
     let list = args.events.list_of(&args.events.event, &parser)?;
     let list = list.ok_or_else(|| exit::usage("name the events, as in `explain -e cycles:k`"))?;
     let opened: Vec<Opened<'_>> = (list.groups().iter().enumerate())
@@ -56,8 +45,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         })
         .collect();
 
-    let mut out = Output::create(args.output.as_deref())?;
-    match args.format {
+    let mut out = Output::create(args.listing.output.as_deref())?;
+    match args.listing.format {
         Format::Text => write_text(&mut out, &opened)?,
         Format::Json => escape::json_line(&mut out, &opened)?,
         Format::Csv => write_csv(&mut out, &opened)?,

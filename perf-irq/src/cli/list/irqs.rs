@@ -52,7 +52,7 @@ struct Softirq<'a> {
 }
 
 pub fn write(out: &mut impl Write, args: &Args, pattern: &Pattern) -> anyhow::Result<()> {
-    let root = args.root.as_deref().unwrap_or(Path::new("/"));
+    let root = args.listing.root.as_deref().unwrap_or(Path::new("/"));
     let interrupts = Interrupts::read(root)?;
     let threads = interrupts.threads();
     let softirqs = root.join("proc/softirqs").exists().then(|| Softirqs::read(root));
@@ -69,7 +69,7 @@ pub fn write(out: &mut impl Write, args: &Args, pattern: &Pattern) -> anyhow::Re
         softirq_cpus: &softirqs.cpus,
         softirqs: vectors.map(|(vector, row)| Softirq::new(vector, row)).collect(),
     };
-    match args.format {
+    match args.listing.format {
         Format::Text => listing.write_text(out)?,
         Format::Json => escape::json_line(out, &listing)?,
         Format::Csv => listing.write_csv(out)?,

@@ -5,15 +5,13 @@ mod irqs;
 mod metrics;
 
 use std::io::Write;
-use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::ValueEnum;
 use globset::{GlobBuilder, GlobMatcher};
-use perf_core::Root;
 
 use crate::exit;
-use crate::options::VendorArgs;
+use crate::options::{ListingArgs, VendorArgs};
 use crate::output::{Format, Output, escape};
 
 /// Show what can be selected or counted here
@@ -31,17 +29,8 @@ pub struct Args {
     /// Only what contains this text or matches this glob, in either case
     pattern: Option<String>,
 
-    /// How to print the list
-    #[arg(long, default_value = "text")]
-    format: Format,
-
-    /// Write to this file and not to stdout
-    #[arg(short, long, value_name = "FILE")]
-    output: Option<PathBuf>,
-
-    /// Read DIR/proc and DIR/sys, such as an unpacked sosreport
-    #[arg(long, value_name = "DIR")]
-    root: Option<PathBuf>,
+    #[command(flatten)]
+    listing: ListingArgs,
 
     #[command(flatten)]
     vendor: VendorArgs,
@@ -96,36 +85,29 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let pattern = Pattern::new(pattern)?;
     // The list is made first, so that bad input leaves the output file as it was.
     let mut list = Vec::new();
-    let root = root_at(args.root.as_deref())?;
+    let root = args.listing.machine()?;
     // One JSON object or CSV table can hold only one kind.
     let kinds = match kind {
-        None if args.format == Format::Text && root.is_host() => Kind::value_variants().to_vec(),
+        None if args.listing.format == Format::Text && root.is_host() => {
+            Kind::value_variants().to_vec()
+        }
         kind => vec![kind.unwrap_or(Kind::Irqs)],
     };
     let parser = args.vendor.parser_at(root);
     for kind in kinds {
         match kind {
             Kind::Irqs => irqs::write(&mut list, &args, &pattern)?,
-            Kind::Events => events::write(&mut list, args.format, &parser, &pattern)?,
-            Kind::Metrics => metrics::write(&mut list, args.format, &parser, &pattern)?,
+            Kind::Events => events::write(&mut list, args.listing.format, &parser, &pattern)?,
+            Kind::Metrics => metrics::write(&mut list, args.listing.format, &parser, &pattern)?,
         }
     }
     if list.is_empty() {
         exit::say("note", "nothing matches");
     }
-    let mut out = Output::create(args.output.as_deref())?;
+    let mut out = Output::create(args.listing.output.as_deref())?;
     out.write_all(list.strip_prefix(b"\n").unwrap_or(&list))?;
     out.flush()?;
     Ok(ExitCode::SUCCESS)
-}
-
-/// The machine that `--root` names, or else this one.
-pub fn root_at(dir: Option<&Path>) -> anyhow::Result<Root> {
-    match dir {
-        None => Ok(Root::host()),
-        Some(dir) if dir.is_dir() => Ok(Root::new(dir)),
-        Some(dir) => Err(exit::usage(format_args!("--root: {} is no directory", dir.display()))),
-    }
 }
 
 /// Names with a remark beside each. One long name does not push all the remarks out.

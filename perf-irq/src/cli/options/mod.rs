@@ -3,12 +3,14 @@
 mod budget;
 pub mod duration;
 mod events;
+mod listing;
 mod measure;
 mod run;
 mod signals;
 
 pub use budget::BudgetArgs;
 pub use events::{EventArgs, VendorArgs};
+pub use listing::ListingArgs;
 pub use measure::{ContextArgs, MeasureArgs, TargetArgs};
 pub use run::{Run, RunArgs, Wake};
 pub use signals::Signals;

@@ -1,18 +1,13 @@
 //! From `stat`'s options to a session, with every check that can be made before one starts.
 
 use perf_core::{CpuSet, EventList, Root};
+use perf_irq::internal::{CONTEXT_EVENTS, PLAIN_EVENTS};
 use perf_irq::{Builder, Split};
 
 use super::formulas::Plans;
 use super::measurement::{Aggregation, By, HistogramOf, Place};
 use super::{CountArgs, Setup};
 use crate::exit;
-
-/// What `-d` adds to when there is no `-e`: for plain counting, and for interrupts.
-const USUAL_EVENTS: [&str; 2] = [
-    "task-clock,context-switches,cpu-migrations,page-faults,cycles,instructions,branches,branch-misses",
-    "cycles,instructions",
-];
 
 /// What each `-d` adds.
 const DETAILED_EVENTS: [&str; 3] = [
@@ -33,7 +28,7 @@ pub fn prepare(
     match &histogram {
         Some(HistogramOf::Event(event)) if typed.is_empty() => typed.push(event.clone()),
         _ if typed.is_empty() && args.detailed > 0 => {
-            typed.push(USUAL_EVENTS[usize::from(counts_interrupts(args))].into())
+            typed.push(if counts_interrupts(args) { CONTEXT_EVENTS } else { PLAIN_EVENTS }.into())
         }
         _ => {}
     }

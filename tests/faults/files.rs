@@ -81,6 +81,7 @@ fn no_command_follows_another_users_link() -> Result {
     let dir = with_inputs()?;
     let path = |name: &str| dir.path().join(name);
     precious(&path("theirs"))?;
+    plant(&path("planted"), "theirs")?;
     for (words, file) in WRITERS {
         for target in crate::sized(&["../theirs"][..], &["../theirs", "../missing"]) {
             let link = path("work").join(file);
@@ -90,6 +91,11 @@ fn no_command_follows_another_users_link() -> Result {
             assert!(!path("theirs.old").exists() && !path("missing").exists(), "{words}");
             fs::remove_file(link)?;
         }
+        // A link of our own does not vouch for the one that it leads to.
+        symlink("../planted", path("work").join(file))?;
+        perf_irq(words).dir(path("work")).run()?.exits(2)?.stderr_has(file)?;
+        assert_eq!(fs::read_to_string(path("theirs"))?, "precious", "{words}");
+        fs::remove_file(path("work").join(file))?;
     }
     Ok(())
 }

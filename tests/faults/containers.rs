@@ -2,7 +2,9 @@
 
 use std::process::ExitCode;
 
-use perf_irq_tests::{Cmd, Result, Rows, Run, Test, load, need, scratch_dir, skip, tests};
+use perf_irq_tests::{
+    Cmd, Result, Rows, Run, Test, load, need, perf_irq, scratch_dir, skip, tests,
+};
 
 use crate::trial::{DATAGRAMS, STAT, Trial, under, with_mounts, without};
 
@@ -20,6 +22,8 @@ pub fn tests() -> Vec<Test> {
         counts_are_right_in_a_pid_namespace,
         victims_have_the_namespaces_ids,
         a_pid_means_the_namespaces_process,
+        a_recording_does_not_take_outsiders_for_the_idle_task,
+        another_namespaces_proc_is_not_taken_for_ours,
     ]
 }
 
@@ -97,6 +101,24 @@ fn victims_have_the_namespaces_ids() -> Result {
     let command = under(own_pids(), STAT).words("--by victim --").arg(std::env::current_exe()?);
     let run = command.arg(SEND).run()?.ok()?;
     check_sender_is_the_victim(&run)
+}
+
+fn a_recording_does_not_take_outsiders_for_the_idle_task() -> Result {
+    need_namespaces()?;
+    let dir = scratch_dir()?;
+    let words = "record --softirq=NET_RX -e net:netif_receive_skb -c 1";
+    Trial::whole(under(own_pids(), words).dir(&dir))?.run.ok()?.stderr_has("pid namespace")?;
+    let report = perf_irq("report --sort comm").dir(&dir).run()?.ok()?;
+    let report = report.stderr_has("pid namespace")?.stdout_has("idle-or-outside")?;
+    assert!(!report.stdout.contains("swapper"), "{report}");
+    Ok(())
+}
+
+fn another_namespaces_proc_is_not_taken_for_ours() -> Result {
+    need_namespaces()?;
+    let container = Cmd::new("unshare").words("--pid --fork");
+    let run = under(container, "stat --unbound -p 1 true").run()?;
+    run.exits(1)?.stderr_has("/proc does not list").map(drop)
 }
 
 fn a_pid_means_the_namespaces_process() -> Result {

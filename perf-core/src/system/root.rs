@@ -68,6 +68,12 @@ pub(crate) fn file_names(dir: &Path) -> Vec<String> {
 
 /// The threads of a running process.
 pub fn threads_of(pid: u32) -> Result<Vec<u32>, Error> {
+    let ours = std::process::id().to_string();
+    if !std::fs::read_link("/proc/self").is_ok_and(|id| id == Path::new(&ours)) {
+        return Err(Error::machine(
+            "/proc does not list the processes of our pid namespace; mount one that does",
+        ));
+    }
     let names = file_names(Path::new(&format!("/proc/{pid}/task")));
     let mut threads: Vec<u32> = names.iter().filter_map(|name| name.parse().ok()).collect();
     threads.sort_unstable();

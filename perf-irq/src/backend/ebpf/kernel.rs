@@ -127,11 +127,13 @@ pub(super) fn gives_running_times() -> Result<bool, Error> {
     }
 }
 
-/// Names our pid namespace, unless it is the one whose ids BPF sees.
+/// Our pid namespace, unless it is the initial one, whose ids BPF sees.
+pub fn pid_namespace() -> Option<fs::Metadata> {
+    fs::metadata("/proc/self/ns/pid").ok().filter(|it| it.ino() != INITIAL_PID_NAMESPACE)
+}
+
 pub(super) fn read_pid_namespace(settings: &mut Settings) {
-    if let Ok(namespace) = fs::metadata("/proc/self/ns/pid")
-        && namespace.ino() != INITIAL_PID_NAMESPACE
-    {
+    if let Some(namespace) = pid_namespace() {
         let (major, minor) =
             (rustix::fs::major(namespace.dev()), rustix::fs::minor(namespace.dev()));
         // The helper compares the kernel's own encoding of a device number.

@@ -33,7 +33,7 @@ use std::time::Duration;
 
 pub use btf::fuzz_btf;
 pub use gate::{Gate, Mark};
-pub use kernel::KernelFacts;
+pub use kernel::{KernelFacts, pid_namespace};
 pub use made_up::made_up_snapshot;
 use meter::Meter;
 use rustix::thread::CapabilitySet;

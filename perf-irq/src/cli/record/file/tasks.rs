@@ -9,6 +9,7 @@ use perf_core::internal::threads_of;
 use perf_core::sampling::abi::kind;
 use perf_core::sampling::{Comm, CpuMode, Cursor, Mmap, RawRecord, encode};
 use perf_core::symbols::file_build_id;
+use perf_irq::internal::pid_namespace;
 use rustc_hash::FxHashMap;
 
 use super::blank_trailer;
@@ -25,8 +26,13 @@ pub fn describe(sampler: &Sampler, store: &mut dyn FnMut(Vec<u8>)) {
         }
     };
     let (trailer, mut build_ids) = (blank_trailer(), FxHashMap::default());
+    if pid_namespace().is_some() {
+        let name = b"idle-or-outside";
+        store(encode::comm(&Comm { pid: 0, tid: 0, name, exec: false }, &trailer));
+    }
     for pid in pids {
-        for tid in threads_of(pid).unwrap_or_default() {
+        let Ok(threads) = threads_of(pid) else { continue };
+        for tid in threads {
             if let Ok(name) = std::fs::read(format!("/proc/{pid}/task/{tid}/comm")) {
                 // perf keeps 15 bytes of a name, as the kernel does for all but its own threads.
                 let name = name.strip_suffix(b"\n").unwrap_or(&name);
@@ -54,7 +60,7 @@ pub fn describe(sampler: &Sampler, store: &mut dyn FnMut(Vec<u8>)) {
     }
 }
 
-/// Tasks outside our pid namespace are all reported as 0, and would rename the idle task.
+/// Tasks outside our pid namespace are all reported as 0, and would rename one another.
 pub fn is_outside_namespace(raw: RawRecord<'_>) -> bool {
     matches!(raw.kind(), kind::COMM | kind::FORK | kind::EXIT | kind::MMAP | kind::MMAP2)
         && Cursor(raw.body()).u32() == Ok(0)

@@ -10,6 +10,7 @@ use perf_core::{
     Attr, Counter, EventList, EventParser, OpenError, OpenErrorKind, OpenOptions, Root,
 };
 use perf_irq::Session;
+use perf_irq::internal::pid_namespace;
 use perf_irq::sampling::Gate;
 
 use super::rate::Jitter;
@@ -48,6 +49,13 @@ impl Sampler {
         if reads && target.follows_tasks() {
             warnings.push(
                 "with :S, threads and children that start later are not sampled; -a has them"
+                    .into(),
+            );
+        }
+        if !target.follows_tasks() && pid_namespace().is_some() {
+            warnings.push(
+                "in this pid namespace, the kernel gives the idle task and every task outside \
+                 the same id, 0; run perf-irq on the host to tell them apart"
                     .into(),
             );
         }
@@ -291,8 +299,9 @@ fn default_pages(cpus: usize) -> usize {
 }
 
 fn no_ring(pages: usize, error: &io::Error) -> anyhow::Error {
-    anyhow!(
-        "cannot map a buffer of {pages} pages for each CPU: {error}; \
-         lower -m, or raise kernel.perf_event_mlock_kb or `ulimit -l`"
-    )
+    let fix = match error.raw_os_error() {
+        Some(libc::EMFILE) => "raise `ulimit -n`",
+        _ => "lower -m, or raise kernel.perf_event_mlock_kb or `ulimit -l`",
+    };
+    anyhow!("cannot map a buffer of {pages} pages for each CPU: {error}; {fix}")
 }

@@ -241,7 +241,9 @@ impl<'a> Compiler<'a> {
             variables.chain(self.values.keys().copied()).chain(self.done.keys().map(String::as_str))
         };
         let shown = whole.unwrap_or(&name.text);
-        let mut hint = suggestion(shown, known());
+        // What is being defined can't be what was meant.
+        let usable = known().filter(|it| !self.in_progress.iter().any(|busy| busy == it));
+        let mut hint = suggestion(shown, usable);
         if let (true, Some(why)) = (hint.is_empty(), why_no_event) {
             hint = format!(": {}", self.environment.check_event(shown).err().unwrap_or(why));
         }

@@ -129,6 +129,7 @@ fn mistakes_have_a_line_and_a_column() {
         ("s { a = 1 $ 2 print a }", "f:1:11: expected a name, `events`, `print` or `}`, found `$`"),
         ("s { a = 1 +\nprint a }", "f:2:1: expected a value, found `print`"),
         ("s { a = 1 a = 2 print a }", "f:1:11: `a` is defined twice"),
+        ("s { misses = mises print misses }", "f:1:14: unknown name `mises`"),
         ("s { a = 1 print q }", "f:1:17: unknown name `q`"),
         ("s { a = 1 if 1 else zzz print a }", "f:1:21: unknown name `zzz`"),
         (

@@ -6,7 +6,29 @@ use crate::sized;
 use crate::trial::{STAT, Trial, under, without};
 
 pub fn tests() -> Vec<Test> {
-    tests![the_limit_is_raised_and_the_workload_gets_the_original, too_few_is_said_at_every_limit]
+    tests![
+        the_limit_is_raised_and_the_workload_gets_the_original,
+        too_few_is_said_at_every_limit,
+        the_exporter_starts_only_with_room_for_its_clients,
+    ]
+}
+
+fn the_exporter_starts_only_with_room_for_its_clients() -> Result {
+    need::bpf()?;
+    let (prlimit, _) = (need::tool("prlimit")?, need::tool("setpriv")?);
+    let mut refusals = String::new();
+    for limit in (8..100_000).step_by(sized(24, 1)) {
+        let wrapper = Cmd::new(&prlimit).arg(format!("--nofile={limit}"));
+        let words = "serve --softirq=all --listen 127.0.0.1:0 --duration 10ms";
+        let run = under(wrapper.words(&without("sys_resource")), words).run()?;
+        if run.code == Some(0) {
+            ensure!(refusals.contains("this needs"), "it started with no check after {refusals}");
+            return Ok(());
+        }
+        ensure!(!run.stderr.contains("listening"), "{run}");
+        refusals += &run.exits(1)?.stderr_has("ulimit -n")?.stderr;
+    }
+    bail!("no limit is enough: {refusals}")
 }
 
 fn the_limit_is_raised_and_the_workload_gets_the_original() -> Result {

@@ -16,6 +16,9 @@ pub fn tests() -> Vec<Test> {
         every_command_reports_a_full_disk,
         a_disk_that_fills_keeps_what_was_recorded,
         a_reader_that_leaves_ends_the_run,
+        a_budget_and_a_workload_outlive_the_reader,
+        a_stored_run_is_whole_though_printing_fails,
+        a_report_that_is_refused_keeps_the_last_one,
         closed_streams_do_not_spoil_a_file,
     ]
 }
@@ -27,7 +30,8 @@ fn every_command_reports_a_full_disk() -> Result {
     for (words, file) in WRITERS {
         let run = under(with_mounts(full), words).dir(&dir).run()?;
         ensure!(matches!(run.code, Some(1 | 2)), "expected a failure from {run}");
-        run.stderr_has("No space left")?.stderr_has(file)?;
+        let run = run.stderr_has("No space left")?.stderr_has(file)?.stderr_has("make room")?;
+        ensure!(!run.stderr.contains("can be read"), "nothing was written by {run}");
     }
     for words in ["list irqs", "stat --unbound --format json true", "script -i ../samples"] {
         let redirected = with_mounts(&format!("{full}; exec >out"));
@@ -76,6 +80,40 @@ fn a_reader_that_leaves_ends_the_run() -> Result {
         ensure!(objects.links() > 0 && !run.stderr.contains("error"), "{objects:?} of {run}");
         objects.wait_until_gone()?;
     }
+    Ok(())
+}
+
+fn a_budget_and_a_workload_outlive_the_reader() -> Result {
+    need::bpf()?;
+    let unread = |words| {
+        let shell = Cmd::new("bash").words("-o pipefail -c").arg("\"$@\" | true").arg("bash");
+        under(shell, words)
+    };
+    for words in ["stat -n -I 10 --format json", "top -d 10ms", "trace"] {
+        unread(words).words("-- sh -c").arg("sleep 0.2; exit 7").run()?.exits(7)?;
+    }
+    for words in ["stat -n -I 10 --format json", "trace"] {
+        unread(words).words("--budget calls=0 --duration 200ms").run()?.exits(3)?;
+    }
+    Ok(())
+}
+
+fn a_stored_run_is_whole_though_printing_fails() -> Result {
+    let dir = scratch_dir()?;
+    let full = Cmd::new("sh").arg("-c").arg("exec \"$@\" >/dev/full").arg("sh");
+    let words = "stat record --unbound -e cs --format json true";
+    under(full, words).dir(&dir).run()?.exits(1)?.stderr_has("No space left")?;
+    let run = perf_irq("stat report").dir(&dir).run()?.ok()?;
+    ensure!(!run.stderr.contains("not finished"), "{run}");
+    Ok(())
+}
+
+fn a_report_that_is_refused_keeps_the_last_one() -> Result {
+    need::bpf()?;
+    let dir = with_inputs()?;
+    fs::write(dir.path().join("out"), "earlier")?;
+    perf_irq("report -i samples --format svg --symbol none -o out").dir(&dir).run()?.exits(2)?;
+    assert_eq!(fs::read_to_string(dir.path().join("out"))?, "earlier");
     Ok(())
 }
 

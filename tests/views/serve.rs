@@ -12,6 +12,8 @@ pub fn tests() -> Vec<Test> {
         privileges_are_gone_from_every_thread,
         bad_clients_are_refused_and_block_nobody,
         a_taken_port_is_named,
+        outside_interrupts_no_calls_are_made_up,
+        what_a_view_cannot_show_is_refused,
     ]
 }
 
@@ -118,6 +120,22 @@ fn bad_clients_are_refused_and_block_nobody() -> Result {
     }
     // This returns only because the server gives up on a request that never ends.
     assert!(!exchange(address, "GET /metrics HTTP/1.1\r\n")?.contains("perf_irq"));
+    Ok(())
+}
+
+fn outside_interrupts_no_calls_are_made_up() -> Result {
+    let page = Exporter::start("--outside-irq -e cs")?.metrics()?;
+    assert!(page.contains("\nperf_irq_events_total{context=\"outside\""), "{page}");
+    assert!(!page.contains("\nperf_irq_calls_total") && !page.contains("probe_seconds"), "{page}");
+    Ok(())
+}
+
+fn what_a_view_cannot_show_is_refused() -> Result {
+    perf_irq("top --outside-irq -n 1").run()?.exits(2)?.stderr_has("stat --outside-irq")?;
+    for command in ["serve", "trace", "record"] {
+        let run = perf_irq(command).words("-e cs,formula-cpi --duration 10ms").run()?;
+        run.exits(2)?.stderr_has("formula-cpi is a formula")?;
+    }
     Ok(())
 }
 

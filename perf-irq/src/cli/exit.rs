@@ -39,6 +39,14 @@ pub fn say(kind: &str, message: impl Display) {
     let _ = io::stderr().write_all(line.as_bytes());
 }
 
+/// `None` if the reader has gone.
+pub fn unless_closed_pipe<T>(written: anyhow::Result<T>) -> anyhow::Result<Option<T>> {
+    match written {
+        Err(error) if is_closed_pipe(&error) => Ok(None),
+        written => written.map(Some),
+    }
+}
+
 pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
     error.chain().any(|cause| {
         let csv = || match cause.downcast_ref::<csv::Error>()?.kind() {
@@ -56,8 +64,21 @@ pub fn report(error: &anyhow::Error) -> ExitCode {
     if is_closed_pipe(error) {
         return ExitCode::SUCCESS;
     }
-    say("error", format_args!("{error:#}"));
+    say("error", with_fix(format!("{error:#}")));
     ExitCode::from(error.chain().find_map(status_of).unwrap_or(MACHINE))
+}
+
+/// Any step can run out of descriptors or of disk, and few know the fix. By now the cause is often
+/// only text.
+fn with_fix(message: String) -> String {
+    let has = |code: &i32| message.contains(&io::Error::from_raw_os_error(*code).to_string());
+    if has(&libc::EMFILE) && !message.contains("ulimit -n") {
+        message + "; raise `ulimit -n`"
+    } else if [libc::ENOSPC, libc::EDQUOT].iter().any(has) && message.contains("cannot write") {
+        message + "; make room, or write elsewhere"
+    } else {
+        message
+    }
 }
 
 fn status_of(cause: &(dyn std::error::Error + 'static)) -> Option<u8> {

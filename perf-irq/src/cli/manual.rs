@@ -9,7 +9,7 @@ use crate::output::Output;
 /// Print shell completions
 ///
 /// Example:
-///   perf-irq completions bash > ~/.local/share/bash-completion/completions/perf-irq
+///   source <(perf-irq completions bash)
 #[derive(clap::Args)]
 #[command(verbatim_doc_comment)]
 pub struct CompletionsArgs {

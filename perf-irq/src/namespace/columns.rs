@@ -26,6 +26,9 @@ impl Lines {
         let file = File::open(&path).map_err(|error| {
             let message = format!("cannot read {}: {error}", path.display());
             match is_live {
+                _ if error.raw_os_error() == Some(libc::EMFILE) => {
+                    Error::machine(format!("{message}; raise `ulimit -n`"))
+                }
                 true => Error::machine(format!("{message}; is /proc mounted?")),
                 false => Error::usage(format!("{message}; the root must hold {file}")),
             }

@@ -55,7 +55,15 @@ impl EventArgs {
 
     /// The events of `-e`, or `None` if there is no `-e`.
     pub fn list(&self) -> anyhow::Result<Option<EventList>> {
-        self.list_of(&self.event, &self.parser()?)
+        self.list_of(&self.event, &self.parser()?).map_err(|error| {
+            let mut names = self.event.iter().flat_map(|list| list.split(','));
+            match names.find(|name| name.starts_with("formula-")) {
+                Some(name) => crate::exit::usage(format_args!(
+                    "{name} is a formula, which only stat and top compute; name its events"
+                )),
+                None => error,
+            }
+        })
     }
 
     /// The same for `texts`, which are the `-e` strings after formulas were expanded in them.

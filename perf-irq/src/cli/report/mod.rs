@@ -30,6 +30,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     };
     profile.warnings.iter().for_each(exit::warn);
     filter.apply(&mut profile)?;
+    render::check(&profile, &args)?;
     let mut out = Output::create(args.output.as_deref())?;
     render::write(&mut out, profile, &args)?;
     out.flush()?;

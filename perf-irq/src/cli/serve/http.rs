@@ -17,7 +17,7 @@ use tokio::task::JoinHandle;
 use super::exposition::Format;
 use crate::exit;
 
-const MAX_CONNECTIONS: usize = 32;
+pub const MAX_CONNECTIONS: usize = 32;
 const MAX_REQUEST_BYTES: usize = 16 << 10;
 const REQUEST_TIME: Duration = Duration::from_secs(5);
 const CONNECTION_TIME: Duration = Duration::from_secs(30);
@@ -29,7 +29,7 @@ pub async fn serve(listener: TcpListener, scrape: Scrape) -> Infallible {
     let mut connections = VecDeque::<JoinHandle<()>>::new();
     loop {
         let Ok((stream, _)) = listener.accept().await else {
-            // Out of descriptors, or the client gave up: neither lasts.
+            // The client gave up, or the whole machine is out of descriptors.
             tokio::time::sleep(Duration::from_millis(100)).await;
             continue;
         };

@@ -100,7 +100,9 @@ fn losses(page: &mut Page, series: &Series, snapshot: &Snapshot) {
 }
 
 fn overhead(page: &mut Page, snapshot: &Snapshot) {
-    if let Some(probe) = &snapshot.probe {
+    // With --outside-irq the probes run, but nothing counts their calls.
+    let has_calls = snapshot.rows.iter().all(|row| row.context != perf_irq::Context::Outside);
+    if let Some(probe) = snapshot.probe.as_ref().filter(|_| has_calls) {
         let calls: u64 = snapshot.rows.iter().filter_map(|row| row.calls).sum();
         let help = "Time that the probes took: the calls times the cost measured at start-up.";
         page.family("perf_irq_probe_seconds_total", Counter, help);

@@ -13,12 +13,16 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::Context as _;
+use perf_core::internal::reserve_descriptors;
 use perf_irq::{Session, Split};
 
 use crate::exit;
 use crate::options::{MeasureArgs, Run, RunArgs, duration};
 use exposition::Format;
 use series::Series;
+
+/// For the runtime, and the files that a scrape reads.
+const OWN_DESCRIPTORS: usize = 16;
 
 /// Export interrupt contexts to Prometheus
 ///
@@ -83,6 +87,7 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
     let mut session = builder.start()?;
     let listener = TcpListener::bind(args.listen)
         .with_context(|| format!("cannot listen on {}; --listen takes another", args.listen))?;
+    reserve_descriptors(http::MAX_CONNECTIONS + OWN_DESCRIPTORS)?;
     session.drop_privileges()?;
 
     let mut exporter =

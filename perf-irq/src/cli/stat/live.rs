@@ -41,8 +41,10 @@ struct Counting<'a> {
 
 /// Where results go.
 struct Sinks<'a> {
-    /// `None` once its reader has gone.
+    /// `None` once its reader has gone, or it has failed.
     printer: Option<Printer<'a>>,
+    /// Why printing failed. It is reported once the stored run is whole.
+    unprinted: Option<anyhow::Error>,
     recorder: Option<Recorder>,
 }
 
@@ -84,6 +86,7 @@ impl<'a> Counting<'a> {
         }
         sinks.recorder.map(Recorder::finish).transpose()?;
         status = keep_failure(status, run.finish()?);
+        sinks.unprinted.map_or(Ok(()), Err)?;
         Ok(if is_over_budget(&self.args.budget, &everything)? { exit::OVER_BUDGET } else { status }
             .into())
     }
@@ -108,7 +111,11 @@ impl<'a> Counting<'a> {
         let view = &self.args.view;
         let print_to = view.output.as_deref().filter(|_| self.record_to.is_none());
         let recorder = self.record_to.map(|path| Recorder::create(path, &self.setup));
-        Ok(Sinks { recorder: recorder.transpose()?, printer: Some(Printer::open(view, print_to)?) })
+        Ok(Sinks {
+            recorder: recorder.transpose()?,
+            printer: Some(Printer::open(view, print_to)?),
+            unprinted: None,
+        })
     }
 
     /// Reports the intervals as they pass, and returns the whole run.
@@ -137,8 +144,8 @@ impl<'a> Counting<'a> {
                 last_interval =
                     Some(Measurement { snapshot, end_ns: Some(end_ns), ..Default::default() });
             }
-            let is_unread =
-                sinks.printer.is_none() && sinks.recorder.is_none() && run.pid().is_none();
+            let is_needed = sinks.recorder.is_some() || self.args.budget.is_set();
+            let is_unread = sinks.printer.is_none() && !is_needed && run.pid().is_none();
             if is_done || is_unread || Some(intervals) == schedule.interval_count {
                 whole = Some(session.snapshot()?);
             }
@@ -175,6 +182,9 @@ impl<'a> Counting<'a> {
         let stored = sinks.recorder.as_mut().map(|recorder| recorder.add(runs, &report));
         match sinks.printer.as_mut().map(|printer| printer.print(&report)) {
             Some(Err(error)) if exit::is_closed_pipe(&error) => sinks.printer = None,
+            Some(Err(error)) if stored.is_some() => {
+                (sinks.printer, sinks.unprinted) = (None, Some(error));
+            }
             printed => printed.unwrap_or(Ok(()))?,
         }
         stored.unwrap_or(Ok(()))

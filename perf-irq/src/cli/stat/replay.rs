@@ -14,7 +14,7 @@ use crate::options::{BudgetArgs, VendorArgs};
 /// Print a stored run again, ours or perf's, in any format and with new formulas
 ///
 /// Example:
-///   perf-irq stat report -i before.data --metric 'cycles_per_call=cycles/calls' --format json
+///   perf-irq stat report -i before.data --metric 'ns_per_call=time_ns/calls' --format json
 #[derive(clap::Args)]
 #[command(verbatim_doc_comment)]
 pub struct Args {

@@ -120,8 +120,7 @@ fn selectors(members: &[Key]) -> ContextArgs {
             Context::Hardirq => contexts.hardirq.push(line),
             Context::Thread => contexts.irq_thread.push(line),
             Context::Vector => contexts.hardirq.push(key.name.clone()),
-            Context::Softirq => contexts.softirq.push(key.name.clone()),
-            _ => contexts.outside_irq = true,
+            _ => contexts.softirq.push(key.name.clone()),
         }
     }
     contexts

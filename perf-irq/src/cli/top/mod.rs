@@ -98,8 +98,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         Some(crate::Command::Top(args)) => *args,
         _ => args,
     };
-    if args.measure.contexts.unbound {
-        return Err(exit::usage("top shows interrupt contexts; for all the rest, use `perf top`"));
+    if args.measure.contexts.unbound || args.measure.contexts.outside_irq {
+        return Err(exit::usage(
+            "top shows interrupt contexts; for the rest, use `stat --outside-irq -I 1000` or `perf top`",
+        ));
     }
     let mut run = Run::hold(&args.run)?;
     let (mut source, board) = Source::start(&args, run.pid())?;
@@ -151,7 +153,13 @@ fn print_tables(
         if !is_sliver || board.total_ns == 0 {
             board.add(interval);
             let width = out.columns();
-            batch::write(&mut out, &Sheet::new(&board, &choice), width)?;
+            let written = batch::write(&mut out, &Sheet::new(&board, &choice), width);
+            // A workload is not stopped for want of a reader.
+            if exit::unless_closed_pipe(written.map_err(Into::into))?.is_none()
+                && run.pid().is_none()
+            {
+                break;
+            }
         }
         if is_last {
             break;

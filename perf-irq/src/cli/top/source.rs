@@ -19,7 +19,7 @@ pub enum Source {
 impl Source {
     /// Starts measuring, and gives a board that knows what its columns will be.
     pub fn start(args: &Args, workload: Option<u32>) -> anyhow::Result<(Self, Board)> {
-        let MeasureArgs { contexts, targets, events, .. } = &args.measure;
+        let MeasureArgs { targets, events, .. } = &args.measure;
         let parser = events.parser()?;
         let (plan, _) = args.formulas.plan(&events.event, &parser)?;
         let builder = args.measure.builder_without_events(workload).split(Split::Cpu);
@@ -40,7 +40,7 @@ impl Source {
                 Ok((Self::Session(Box::new(session)), board))
             }
             Err(error) if error.kind() == ErrorKind::Usage => Err(error.into()),
-            Err(error) if needs_victims || contexts.outside_irq => Err(error.into()),
+            Err(error) if needs_victims => Err(error.into()),
             Err(error) => {
                 let board = Board { counts_only: Some(error.to_string()), ..Board::default() };
                 Ok((Self::Proc(Box::new(Proc::start(&args.measure)?)), board))

@@ -74,6 +74,21 @@ trait Listing {
     fn finish(&mut self, snapshot: &Snapshot, totals: Totals) -> anyhow::Result<()>;
 }
 
+/// The listing, until whoever reads it has gone.
+struct Reader(Option<Box<dyn Listing>>);
+
+impl Reader {
+    fn give(
+        &mut self,
+        write: impl FnOnce(&mut dyn Listing) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
+        if let Some(mut listing) = self.0.take() {
+            self.0 = exit::unless_closed_pipe(write(&mut *listing))?.map(|()| listing);
+        }
+        Ok(())
+    }
+}
+
 #[derive(Clone, Copy, Default)]
 struct Totals {
     listed: u64,
@@ -88,7 +103,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let builder = args.measure.builder(run.pid())?.trace(threshold);
     let mut session = if args.latency { builder.latency() } else { builder }.start()?;
     let columns = Columns { events: session.snapshot()?.events, latency: args.latency };
-    let mut listing = open(&args, columns)?;
+    let mut reader = Reader(exit::unless_closed_pipe(open(&args, columns))?);
+    let outlives_reader = run.pid().is_some() || args.budget.is_set();
 
     let mut worst = args.worst.map(|limit| Worst::new(limit as usize));
     let mut listed = 0;
@@ -96,14 +112,15 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     run.start(Some(POLL))?;
     let snapshot = loop {
         // The totals are read first, so that writing the last calls is no part of them.
-        let last = (run.wait()? == Wake::Done).then(|| session.snapshot()).transpose()?;
+        let is_done = run.wait()? == Wake::Done || (reader.0.is_none() && !outlives_reader);
+        let last = is_done.then(|| session.snapshot()).transpose()?;
         let mut calls = session.invocations()?;
         match &mut worst {
             Some(worst) => keep_worst(worst, calls, &mut session, threshold),
             None => {
                 calls.sort_by_key(|call| call.start_ns);
                 listed += calls.len() as u64;
-                listing.add(calls)?;
+                reader.give(|listing| listing.add(calls))?;
             }
         }
         if let Some(snapshot) = last {
@@ -113,10 +130,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     drop(session);
     if let Some(calls) = worst.map(Worst::slowest_first) {
         listed = calls.len() as u64;
-        listing.add(calls)?;
+        reader.give(|listing| listing.add(calls))?;
     }
     let calls = snapshot.rows.iter().filter_map(|row| row.calls).sum();
-    listing.finish(&snapshot, Totals { listed, calls })?;
+    reader.give(|listing| listing.finish(&snapshot, Totals { listed, calls }))?;
     warn(&snapshot);
 
     let status = run.finish()?;

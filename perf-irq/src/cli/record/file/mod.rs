@@ -114,7 +114,12 @@ impl OpenFile {
 }
 
 fn unwritable(path: &Path, error: &io::Error) -> anyhow::Error {
-    anyhow!("cannot write to {}: {error}; what was written until now can be read", path.display())
+    anyhow!("cannot write to {}: {error}", path.display())
+}
+
+/// A failure after the file's head has reached the disk.
+fn cut_short(error: anyhow::Error) -> anyhow::Error {
+    anyhow!("{error}; what was written until now can be read")
 }
 
 /// The trailer of a record that we make up: no time, and the id that stands for the first event.
@@ -202,7 +207,7 @@ impl Recording {
         }
         self.description.kernel.follow_modules();
         self.store(&encode::finished_round());
-        if self.window.is_some() { Ok(()) } else { self.flush() }
+        if self.window.is_some() { Ok(()) } else { self.flush().map_err(cut_short) }
     }
 
     /// Writes the window to the first of `FILE.1`, `FILE.2`… that is free. A failure is said,
@@ -233,7 +238,7 @@ impl Recording {
     pub fn finish(self, sampler: &Sampler) -> anyhow::Result<(u64, u64)> {
         let written =
             self.file.finish(&self.description, self.window.as_ref(), sampler, self.max_size);
-        let (dumped, size) = written.map_err(|error| unwritable(&self.path, &error))?;
+        let (dumped, size) = written.map_err(|error| cut_short(unwritable(&self.path, &error)))?;
         Ok((self.samples + dumped, size))
     }
 }

@@ -1,15 +1,12 @@
 use inferno::flamegraph::{self, Options, TextTruncateDirection};
 
 use super::folded::Folded;
-use crate::exit;
 use crate::output::{Output, escape, number};
 use crate::report::args::Args;
 use crate::report::profile::Profile;
 
 pub fn write(out: &mut Output, profile: &Profile, args: &Args) -> anyhow::Result<()> {
-    let Some(stack) = profile.stacks.first() else {
-        return Err(exit::usage("there are no samples to draw"));
-    };
+    let Some(stack) = profile.stacks.first() else { return Ok(()) };
     let event = &profile.events[stack.origin().event as usize];
     let folded = Folded::new(profile, args);
     let mut options = Options::default();

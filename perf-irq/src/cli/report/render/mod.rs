@@ -13,6 +13,15 @@ use super::profile::Profile;
 use crate::exit;
 use crate::output::Output;
 
+/// Refuses before the output file is emptied.
+pub fn check(profile: &Profile, args: &Args) -> anyhow::Result<()> {
+    match (args.format(), profile.stacks.is_empty()) {
+        #[cfg(feature = "flamegraph")]
+        (Format::Svg, true) => Err(exit::usage("there are no samples to draw")),
+        _ => Ok(()),
+    }
+}
+
 pub fn write(out: &mut Output, mut profile: Profile, args: &Args) -> anyhow::Result<()> {
     if !matches!(args.format(), Format::Text | Format::Json) {
         keep_first_event(&mut profile);

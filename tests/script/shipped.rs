@@ -1,7 +1,7 @@
 //! The scripts that come with perf-irq.
 
 use perf_irq_tests::load::Disk;
-use perf_irq_tests::{Result, Test, need, perf_irq, tests};
+use perf_irq_tests::{Result, Test, load, need, perf_irq, tests};
 
 use crate::support::Lab;
 
@@ -11,6 +11,7 @@ pub fn tests() -> Vec<Test> {
         disk_interrupts_show_in_the_timeline_and_among_the_slowest,
         handler_cpi_divides_each_handlers_counts,
         a_file_without_their_events_is_an_error,
+        sampled_entries_and_exits_are_not_paired,
     ]
 }
 
@@ -57,6 +58,28 @@ fn a_file_without_their_events_is_an_error() -> Result {
     for name in ["handler-cpi", "irq-timeline", "slowest-handlers"] {
         let run = lab.run("script report").arg(name).run()?.exits(1)?;
         assert_eq!(run.stderr_has(&format!("script record {name}"))?.stdout, "");
+    }
+    Ok(())
+}
+
+fn sampled_entries_and_exits_are_not_paired() -> Result {
+    need::root()?;
+    let lab = Lab::empty()?;
+    for (events, reason) in [
+        ("-c 7 -e irq:softirq_entry,irq:softirq_exit", "only some hits"),
+        ("-F 200 -e irq:softirq_entry,irq:softirq_exit", "only some hits"),
+        ("-e irq:softirq_entry,irq:softirq_exit/period=3/", "only some hits"),
+        ("-e irq:softirq_entry", "but not irq:softirq_exit"),
+    ] {
+        let record = lab.run("record --unbound -a -e net:netif_receive_skb").words(events);
+        record.around(|| load::loopback(500))?.ok()?;
+        for name in ["irq-timeline", "slowest-handlers"] {
+            let run = lab.run("script report").arg(name).run()?.exits(2)?;
+            assert_eq!(run.stderr_has(reason)?.stdout, "");
+        }
+        let text = lab.ours("-F context,event")?;
+        let mut packets = text.lines().filter(|line| line.contains("netif_receive_skb")).peekable();
+        assert!(packets.peek().is_some() && packets.all(|line| !line.contains("softirq:")));
     }
     Ok(())
 }

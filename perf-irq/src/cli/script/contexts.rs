@@ -4,7 +4,7 @@
 //! entry and exit tracepoints too, they say which one.
 
 use perf_core::data::tracepoint::{Field, Format, Value};
-use perf_core::data::{EventContext, Header};
+use perf_core::data::{Event, EventContext, Header};
 use perf_irq::namespace::SOFTIRQ_NAMES;
 use rustc_hash::FxHashMap;
 
@@ -109,8 +109,7 @@ impl Contexts {
         };
         let named = named_by(format, raw, &self.unnamed[level as usize]);
         let entered = self.running.remove(&(cpu, level));
-        let mut formats = header.events.iter().filter_map(|event| event.tracepoint.as_ref());
-        if enters && cpu.is_some() && formats.any(|format| format.name == exit) {
+        if enters && cpu.is_some() && has_all(header, &format.name) && has_all(header, exit) {
             self.running.insert((cpu, level), named.clone());
         }
         // A handler's exit has its line but not its name.
@@ -118,6 +117,31 @@ impl Contexts {
         self.edge = entered.filter(same).unwrap_or(named);
         Some(&self.edge)
     }
+}
+
+fn irq_events<'a>(header: &'a Header, name: &'a str) -> impl Iterator<Item = &'a Event> {
+    let named = move |format: &Format| format.system == "irq" && format.name == name;
+    header.events.iter().filter(move |event| event.tracepoint.as_ref().is_some_and(named))
+}
+
+/// Whether the file has every hit of an irq:* tracepoint. With -F or -c, the next exit in the file
+/// may be that of a much later call.
+fn has_all(header: &Header, name: &str) -> bool {
+    let mut events = irq_events(header, name).peekable();
+    events.peek().is_some()
+        && events.all(|event| event.layout.sample_period == 1 && !event.layout.freq)
+}
+
+/// Why pairing the file's irq:* tracepoints would invent times.
+pub fn why_unpairable(header: &Header) -> Option<String> {
+    let has = |name: &str| irq_events(header, name).next().is_some();
+    let pairs = [["irq_handler_entry", "irq_handler_exit"], ["softirq_entry", "softirq_exit"]];
+    let mut names = pairs.into_iter().flatten().chain(["softirq_raise"]);
+    if let Some(name) = names.find(|name| has(name) && !has_all(header, name)) {
+        return Some(format!("the file has only some hits of irq:{name}, as with -F or -c"));
+    }
+    let [entry, exit] = pairs.into_iter().find(|[entry, exit]| has(entry) && !has(exit))?;
+    Some(format!("the file has irq:{entry} but not irq:{exit}"))
 }
 
 fn named_by(format: &Format, raw: &[u8], unnamed: &EventContext) -> EventContext {

@@ -14,6 +14,7 @@ use perf_core::data::{EventContext, Header, Item};
 use perf_core::sampling::Record;
 use perf_core::symbols::Machine;
 
+use super::contexts::why_unpairable;
 use super::counts::{Counts, Place, Reading};
 use super::interpreter::{Handler, Handlers, Interpreter, interrupted};
 use super::language::{Language, Script, stat_handler};
@@ -25,6 +26,8 @@ use crate::exit;
 /// Large enough to make a write cheap, and small enough for a slow script to stop soon on Ctrl-C.
 const BATCH_BYTES: usize = 32 << 10;
 const NANOS: u64 = 1_000_000_000;
+/// The handler that marks a script which pairs entries with exits; see `python/perf_irq_calls.py`.
+const GAP_HANDLER: &str = "perf_irq__gap";
 
 #[derive(Clone, Copy)]
 enum Argument<'a> {
@@ -82,7 +85,8 @@ pub fn run(script: &Script, source: &mut Source) -> anyhow::Result<ExitCode> {
         };
         let batch_bytes = if live { 1 } else { BATCH_BYTES };
         let interpreter = &mut interpreter;
-        Feed { interpreter, handlers, calls, batch_bytes, handled: None }.all_of(source)
+        Feed { interpreter, handlers, calls, batch_bytes, handled: None, checked: false }
+            .all_of(source)
     });
     let status = interpreter.finish()?;
     match fed {
@@ -110,6 +114,8 @@ struct Feed<'a> {
     batch_bytes: usize,
     /// Whether a handler has taken anything; `None` until there is something to take.
     handled: Option<bool>,
+    /// Whether the events were found fit for the script. A pipe describes them by its first sample.
+    checked: bool,
 }
 
 impl Feed<'_> {
@@ -143,6 +149,15 @@ impl Feed<'_> {
 
 impl Sink for Feed<'_> {
     fn sample(&mut self, seen: &Seen<'_>, machine: &mut Machine) -> anyhow::Result<()> {
+        if !std::mem::replace(&mut self.checked, true)
+            && self.handlers.get(GAP_HANDLER).is_some()
+            && let Some(reason) = why_unpairable(seen.header)
+        {
+            return Err(exit::usage(format!(
+                "cannot pair entries with exits: {reason}; record with \
+                 `perf-irq script record irq-timeline`, without -F or -c"
+            )));
+        }
         let handled = self.calls.sample(seen, &self.handlers, machine);
         self.note(handled)
     }

@@ -45,7 +45,12 @@ class Pairing:
 
     def handlers(self) -> "dict[str, Callable[..., None]]":
         names = "irq_handler_entry irq_handler_exit softirq_raise softirq_entry softirq_exit"
-        return {f"irq__{name}": getattr(self, name) for name in names.split()}
+        handlers = {f"irq__{name}": getattr(self, name) for name in names.split()}
+        # By this one perf-irq knows a script that pairs, and refuses files with only some hits.
+        return {**handlers, "perf_irq__gap": self.gap}
+
+    def gap(self, cpu: int) -> None:
+        """Events of this CPU, or of any if it is -1, are missing here."""
 
     def irq_handler_entry(self, *event: Any) -> None:
         self.enter("hardirq", event, event[9])

@@ -2,6 +2,7 @@
 
 mod counts;
 mod failures;
+mod gaps;
 mod handlers;
 mod printing;
 mod shipped;
@@ -15,6 +16,7 @@ fn main() -> std::process::ExitCode {
         handlers::tests(),
         counts::tests(),
         shipped::tests(),
+        gaps::tests(),
         failures::tests(),
     ])
 }

@@ -7,7 +7,8 @@ const MAX_QUEUED_BYTES: usize = 64 << 20;
 struct Entry {
     time: u64,
     offset: u32,
-    len: u32,
+    len: u16,
+    follows_loss: bool,
 }
 
 /// A round is one pass over all rings. No record of a later round can be older than the newest
@@ -30,7 +31,7 @@ pub(super) struct Sorter {
 impl Sorter {
     /// Call it only when `pop` has nothing.
     #[inline]
-    pub fn push(&mut self, time: u64, record: &[u8]) {
+    pub fn push(&mut self, time: u64, record: &[u8], follows_loss: bool) {
         if self.released > 0 {
             self.compact();
         }
@@ -39,7 +40,9 @@ impl Sorter {
         self.entries.push(Entry {
             time,
             offset: self.bytes.len() as u32,
-            len: record.len() as u32,
+            // A record states its size in 16 bits.
+            len: record.len() as u16,
+            follows_loss,
         });
         self.bytes.extend_from_slice(record);
         if self.bytes.len() > MAX_QUEUED_BYTES {
@@ -74,6 +77,11 @@ impl Sorter {
     pub fn current(&self) -> &[u8] {
         let entry = self.entries[self.next - 1];
         &self.bytes[entry.offset as usize..][..entry.len as usize]
+    }
+
+    #[inline]
+    pub fn current_follows_loss(&self) -> bool {
+        self.entries[self.next - 1].follows_loss
     }
 
     fn compact(&mut self) {

@@ -25,6 +25,8 @@ pub struct Reader {
     ended: bool,
     /// Events or their descriptions have arrived since the two were last matched.
     undescribed: bool,
+    /// The latest record of the kernel's, in the order of the file, was a `LOST`.
+    after_loss: bool,
     note: Vec<u8>,
     skipped: u64,
 }
@@ -39,6 +41,9 @@ pub struct Item<'a> {
     /// A sample's own fields, or the trailer of another record.
     pub id: SampleId,
     pub header: &'a Header,
+    /// Records were lost just before this one. The kernel stamps its `LOST` later than the record
+    /// that it precedes, so in time order that comes too late to tell.
+    pub follows_loss: bool,
 }
 
 enum Place {
@@ -84,8 +89,17 @@ impl Reader {
     fn new(header: Header, stream: Stream) -> Result<Self, Error> {
         let (sorter, note) = Default::default();
         let (held, ended, undescribed) = (false, false, false);
-        let mut reader =
-            Self { header, stream, sorter, held, ended, undescribed, note, skipped: 0 };
+        let mut reader = Self {
+            header,
+            stream,
+            sorter,
+            held,
+            ended,
+            undescribed,
+            after_loss: false,
+            note,
+            skipped: 0,
+        };
         while !reader.held && reader.stream.advance()? {
             reader.held = !reader.absorb_header_record()?;
         }
@@ -143,7 +157,8 @@ impl Reader {
             Record::Sample(sample) => sample.sample_id(),
             _ => raw.trailer(layout),
         };
-        Ok(Some(Item { record, raw, event, id, header }))
+        let follows_loss = matches!(place, Place::Sorter) && self.sorter.current_follows_loss();
+        Ok(Some(Item { record, raw, event, id, header, follows_loss }))
     }
 
     #[inline]
@@ -171,8 +186,10 @@ impl Reader {
                 _ => {
                     let time = raw.time(self.header.layout_of(self.header.event_of(raw)));
                     let time = time.filter(|time| (1..u64::MAX).contains(time));
+                    let follows_loss =
+                        std::mem::replace(&mut self.after_loss, raw.kind() == kind::LOST);
                     if let Some(time) = time {
-                        self.sorter.push(time, raw.bytes());
+                        self.sorter.push(time, raw.bytes(), follows_loss);
                     }
                     if self.undescribed || !self.stream.tracing_data.is_empty() {
                         self.describe_events()?;

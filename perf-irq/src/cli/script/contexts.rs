@@ -79,7 +79,7 @@ impl Default for Contexts {
 }
 
 impl Contexts {
-    /// Records were lost, and an exit may have been among them.
+    /// Records are missing, and an exit may have been among them.
     pub fn forget(&mut self) {
         self.running.clear();
     }
@@ -117,6 +117,10 @@ impl Contexts {
         self.edge = entered.filter(same).unwrap_or(named);
         Some(&self.edge)
     }
+}
+
+pub fn is_irq_tracepoint(event: &Event) -> bool {
+    event.tracepoint.as_ref().is_some_and(|format| format.system == "irq")
 }
 
 fn irq_events<'a>(header: &'a Header, name: &'a str) -> impl Iterator<Item = &'a Event> {

@@ -4,6 +4,7 @@ mod contexts;
 mod counts;
 mod describe;
 mod feed;
+mod gaps;
 mod generate;
 mod interpreter;
 mod language;

@@ -11,8 +11,9 @@ use perf_core::symbols::{Machine, SearchPaths};
 use rustc_hash::FxHashMap;
 use rustix::fs::{FileType, Stat, fstat};
 
-use super::contexts::Contexts;
+use super::contexts::{Contexts, is_irq_tracepoint};
 use super::counts::Counts;
+use super::gaps::Gaps;
 use super::interpreter::interrupted;
 use super::seen::Seen;
 use crate::exit;
@@ -137,6 +138,10 @@ pub trait Sink {
     fn sample(&mut self, seen: &Seen<'_>, machine: &mut Machine) -> anyhow::Result<()>;
     /// Any record but a sample.
     fn record(&mut self, item: &Item<'_>, machine: &Machine) -> anyhow::Result<()>;
+    /// Samples are missing here: on this CPU, or on any.
+    fn gap(&mut self, _cpu: Option<u32>) -> anyhow::Result<()> {
+        Ok(())
+    }
     /// The end of an interval of a stat file.
     fn interval(&mut self, header: &Header, time: u64, counts: &mut Counts) -> anyhow::Result<()>;
 }
@@ -179,19 +184,21 @@ impl Source {
         let search = SearchPaths { vmlinux, kallsyms, symfs: args.symfs.clone() };
         let mut machine = Machine::with_search_paths(reader.header(), search);
         let (mut samples, mut counts) = (Samples::default(), Counts::default());
+        let mut gaps = Gaps::default();
         let (mut lost_records, mut lost_samples) = (0u64, 0u64);
         while !(stoppable && interrupted())
             && let Some(item) = reader.next_record().map_err(|error| args.unreadable(error))?
         {
+            if gaps.precedes(&item) {
+                samples.contexts.forget();
+                sink.gap(None)?;
+            }
             match &item.record {
                 Record::Sample(sample) => {
                     samples.deliver(&item, sample, args, &mut machine, sink)?;
                     continue;
                 }
-                Record::Lost { lost, .. } => {
-                    lost_records = lost_records.saturating_add(*lost);
-                    samples.contexts.forget();
-                }
+                Record::Lost { lost, .. } => lost_records = lost_records.saturating_add(*lost),
                 Record::LostSamples { lost } => lost_samples = lost_samples.saturating_add(*lost),
                 _ => machine.update(&item),
             }
@@ -233,6 +240,9 @@ impl Samples {
             self.contexts.of(header, event.tracepoint.as_ref()?, sample.cpu, sample.raw)
         });
         let selected = args.selects(sample, machine);
+        if !selected && is_irq_tracepoint(event) {
+            sink.gap(sample.cpu)?;
+        }
         let max_stack = args.max_stack.unwrap_or(usize::MAX);
         let seen = Seen { header, index, event, sample, record: item.raw, context, max_stack };
         let Some(read) = sample.read.filter(|read| read.iter().all(|value| value.id.is_some()))

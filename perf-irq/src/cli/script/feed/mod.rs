@@ -132,6 +132,10 @@ impl Feed<'_> {
 
     fn note(&mut self, handled: bool) -> anyhow::Result<()> {
         self.handled = self.handled.max(Some(handled));
+        self.send_if_due()
+    }
+
+    fn send_if_due(&mut self) -> anyhow::Result<()> {
         if self.calls.pending() >= self.batch_bytes {
             self.interpreter.send(&self.calls.take_batch())?;
         }
@@ -183,6 +187,14 @@ impl Sink for Feed<'_> {
             }
             _ => Ok(()),
         }
+    }
+
+    fn gap(&mut self, cpu: Option<u32>) -> anyhow::Result<()> {
+        if self.handlers.get(GAP_HANDLER).is_none() {
+            return Ok(());
+        }
+        self.calls.call(GAP_HANDLER, &[number(cpu.map_or(-1, i64::from))]);
+        self.send_if_due()
     }
 
     fn interval(&mut self, header: &Header, time: u64, counts: &mut Counts) -> anyhow::Result<()> {

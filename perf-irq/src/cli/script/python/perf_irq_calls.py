@@ -40,6 +40,9 @@ class Pairing:
         self.finished = finished
         self.open: dict[int, list[Call]] = {}
         self.pending: dict[tuple[int, int], tuple[int, Call | None]] = {}
+        # By CPU, the softirqs that have run since its last gap. Any other may have been raised
+        # in the gap. A CPU is absent if it had none; -1 stands for the absent ones.
+        self.run_since_gap: dict[int, set[int]] = {}
         self.paired = 0
         self.unpaired = 0
 
@@ -51,6 +54,11 @@ class Pairing:
 
     def gap(self, cpu: int) -> None:
         """Events of this CPU, or of any if it is -1, are missing here."""
+        for gone in [each for each in self.open if cpu in (-1, each)]:
+            self.unpaired += len(self.open.pop(gone))
+        if cpu == -1:
+            self.run_since_gap.clear()
+        self.run_since_gap[cpu] = set()
 
     def irq_handler_entry(self, *event: Any) -> None:
         self.enter("hardirq", event, event[9])
@@ -67,7 +75,12 @@ class Pairing:
     def softirq_entry(self, *event: Any) -> None:
         name = symbol_str("irq__softirq_entry", "vec", event[8]) or str(event[8])
         call = self.enter("softirq", event, name)
-        call.raised, call.raised_by = self.pending.pop((call.cpu, call.number), (None, None))
+        raised = self.pending.pop((call.cpu, call.number), (None, None))
+        gaps = self.run_since_gap
+        if (call.cpu in gaps or -1 in gaps) and call.number not in gaps.setdefault(call.cpu, set()):
+            gaps[call.cpu].add(call.number)
+        else:
+            call.raised, call.raised_by = raised
 
     def softirq_exit(self, *event: Any) -> None:
         self.leave("softirq", event)

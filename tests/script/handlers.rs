@@ -1,6 +1,6 @@
 //! What handlers are given, and what surrounds a script.
 
-use perf_irq_tests::{Result, Test, need, tests};
+use perf_irq_tests::{Cmd, Result, Test, need, tests};
 
 use crate::support::{Lab, SYSCALLS};
 
@@ -14,6 +14,7 @@ pub fn tests() -> Vec<Test> {
         nothing_is_imported_from_the_working_directory,
         a_scripts_own_module_comes_before_our_helper,
         starters_run_and_overwrite_nothing,
+        perf_reads_our_tracepoint_formats_without_complaint,
     ]
 }
 
@@ -140,5 +141,17 @@ fn starters_run_and_overwrite_nothing() -> Result {
             assert_eq!(std::fs::read_to_string(lab.path(script))?, "edited");
         }
     }
+    Ok(())
+}
+
+fn perf_reads_our_tracepoint_formats_without_complaint() -> Result {
+    need::root()?;
+    let lab = Lab::empty()?;
+    lab.run("record --unbound -e sched:sched_process_exit true").run()?.ok()?;
+    let perf = Cmd::new(need::tool("perf")?).words("script -i perf.data").dir(lab.path(""));
+    assert_eq!(perf.run()?.ok()?.stdout_has("comm=true")?.stderr, "");
+    let file = std::fs::read(lab.path("perf.data"))?;
+    let file = String::from_utf8_lossy(&file);
+    assert!(file.contains("field: char data;") && file.contains("data max type_len"));
     Ok(())
 }

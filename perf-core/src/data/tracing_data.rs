@@ -1,7 +1,8 @@
 //! The `TRACING_DATA` section, which carries tracepoint formats in the layout of trace.dat.
 
 use std::collections::BTreeMap;
-use std::io;
+use std::fs::File;
+use std::io::{self, Read};
 use std::path::Path;
 
 use super::Header;
@@ -53,6 +54,15 @@ pub(super) fn read(c: &mut Cursor<'_>, header: &mut Header) -> Result<(), Malfor
     Ok(())
 }
 
+/// The ring headers answer only a read at offset 0, and `fs::read` begins with one of 32 bytes.
+fn read_at_once(path: &Path) -> io::Result<Vec<u8>> {
+    let (mut file, mut text) = (File::open(path)?, vec![0; 64 << 10]);
+    let len = file.read(&mut text)?;
+    text.truncate(len);
+    file.read_to_end(&mut text)?;
+    Ok(text)
+}
+
 /// The section for these tracepoints of the running kernel.
 pub(super) fn build(tracefs: &Path, formats: &[Format]) -> io::Result<Vec<u8>> {
     let mut out = Vec::new();
@@ -60,7 +70,7 @@ pub(super) fn build(tracefs: &Path, formats: &[Format]) -> io::Result<Vec<u8>> {
     out.put(&[cfg!(target_endian = "big").into(), size_of::<usize>() as u8]);
     out.u32(rustix::param::page_size() as u32);
     for name in RING_HEADERS {
-        let text = std::fs::read(tracefs.join("events").join(name))?;
+        let text = read_at_once(&tracefs.join("events").join(name))?;
         out.put(name.as_bytes()).put(&[0]).u64(text.len() as u64).put(&text);
     }
     let mut systems: BTreeMap<&str, BTreeMap<u64, &str>> = BTreeMap::new();

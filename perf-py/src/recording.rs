@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{self, ErrorKind, Read};
 use std::os::fd::{BorrowedFd, RawFd};
 
-use perf_core::data::{self, EventContext, Reader};
+use perf_core::data::{self, EventContext, Members, Reader};
 use perf_core::sampling::{CpuMode, Record, Sample};
 use perf_core::symbols::Machine;
 use pyo3::prelude::*;
@@ -21,7 +21,7 @@ const RECORDS_BETWEEN_SIGNALS: usize = 4096;
 #[pyclass(frozen, module = "perf_irq._native")]
 pub struct Recording {
     name: String,
-    reader: Closable<Reader>,
+    reading: Closable<Reading>,
     /// It holds no descriptor, so threads can still be looked up once the file is closed.
     machine: Closable<Machine>,
 }
@@ -62,14 +62,16 @@ impl Recording {
         let descriptor = unsafe { BorrowedFd::borrow_raw(descriptor) };
         let reader = py.detach(|| open(descriptor)).map_err(|cause| unreadable(&name, cause))?;
         let machine = Closable::new(Machine::new(reader.header()));
-        Ok(Self { name, reader: Closable::new(reader), machine })
+        let reading = Closable::new(Reading { reader, members: Members::default() });
+        Ok(Self { name, reading, machine })
     }
 
-    /// The next sample, count or end of an interval, with the index of its event.
-    fn read<'py>(&self, py: Python<'py>) -> PyResult<Option<(Option<usize>, Bound<'py, PyDict>)>> {
+    /// The next samples, count or end of an interval, each with the index of its event. At the end
+    /// of the file there is none.
+    fn read<'py>(&self, py: Python<'py>) -> PyResult<Found<'py>> {
         loop {
             for _ in 0..RECORDS_BETWEEN_SIGNALS {
-                if let Some(found) = self.reader.with(py, |reader| self.step(py, reader))? {
+                if let Some(found) = self.reading.with(py, |reading| self.step(py, reading))? {
                     return Ok(found);
                 }
             }
@@ -78,8 +80,8 @@ impl Recording {
     }
 
     fn event(&self, py: Python<'_>, index: usize) -> PyResult<Event> {
-        self.reader.with(py, |reader| {
-            let event = reader.header().events.get(index);
+        self.reading.with(py, |reading| {
+            let event = reading.reader.header().events.get(index);
             event.map(Event::recorded).ok_or_else(|| error::usage("the file has no such event"))
         })
     }
@@ -91,43 +93,59 @@ impl Recording {
 
     /// What was wrong with the file, and why symbols were missing.
     fn warnings(&self, py: Python<'_>) -> PyResult<Vec<String>> {
-        let damage = self.reader.with(py, |reader| Ok(reader.warnings()))?;
+        let damage = self.reading.with(py, |reading| Ok(reading.reader.warnings()))?;
         self.machine.with(py, |machine| Ok([&damage, machine.warnings()].concat()))
     }
 
     fn close(&self, py: Python<'_>) {
-        self.reader.close(py);
+        self.reading.close(py);
     }
 }
 
-type Found<'py> = Option<(Option<usize>, Bound<'py, PyDict>)>;
+type Found<'py> = Vec<(Option<usize>, Bound<'py, PyDict>)>;
+
+struct Reading {
+    reader: Reader,
+    members: Members,
+}
 
 impl Recording {
     /// Reads one record. `None` means that it was of no interest.
-    fn step<'py>(&self, py: Python<'py>, reader: &mut Reader) -> PyResult<Option<Found<'py>>> {
+    fn step<'py>(&self, py: Python<'py>, reading: &mut Reading) -> PyResult<Option<Found<'py>>> {
+        let Reading { reader, members } = reading;
         let item = py.detach(|| reader.next_record());
         let Some(item) = item.map_err(|cause| unreadable(&self.name, cause))? else {
-            return Ok(Some(None));
+            return Ok(Some(Found::new()));
         };
         self.machine.with(py, |machine| {
             machine.update(&item);
+            let mut found = Found::new();
+            let mut add = |index: Option<usize>, record: &Record<'_>| -> PyResult<()> {
+                let event = index.map(|index| &item.header.events[index]);
+                let format = event.and_then(|event| event.tracepoint.as_ref());
+                let fields = records::fields(py, item.raw, record, item.id, format)?;
+                if let Some(context) = event.and_then(|event| event.context()) {
+                    put!(fields; "irq_context" => describe(py, context)?);
+                }
+                if let Record::Sample(sample) = record {
+                    add_symbols(&fields, sample, machine)?;
+                }
+                found.push((index, fields));
+                Ok(())
+            };
             use Record::{Lost, LostSamples, Stat, StatRound};
-            if !matches!(
-                item.record,
-                Record::Sample(_) | Stat(_) | StatRound(_) | Lost { .. } | LostSamples { .. }
-            ) {
-                return Ok(None);
+            match (&item.record, item.event) {
+                (Record::Sample(sample), Some(index)) => {
+                    members.expand(item.header, index, sample, |index, sample| {
+                        add(Some(index), &Record::Sample(*sample))
+                    })?;
+                }
+                (Stat(_) | StatRound(_) | Lost { .. } | LostSamples { .. }, index) => {
+                    add(index, &item.record)?;
+                }
+                _ => {}
             }
-            let event = item.event.map(|index| &item.header.events[index]);
-            let format = event.and_then(|event| event.tracepoint.as_ref());
-            let fields = records::fields(py, item.raw, &item.record, item.id, format)?;
-            if let Some(context) = event.and_then(|event| event.context()) {
-                put!(fields; "irq_context" => describe(py, context)?);
-            }
-            if let Record::Sample(sample) = &item.record {
-                add_symbols(&fields, sample, machine)?;
-            }
-            Ok(Some(Some((item.event, fields))))
+            Ok(Some(found).filter(|found| !found.is_empty()))
         })
     }
 }

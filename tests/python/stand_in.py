@@ -173,3 +173,12 @@ def test_a_files_counts_are_those_that_perf_prints():
     theirs = perf_tool("script").decode().splitlines()[1].split()[2:]
     assert [*map(str, (count.val, count.ena, count.run, end.time)), name] == theirs
     assert no_name is None and isinstance(end, perf.stat_round_event)
+
+
+def test_a_group_that_its_leader_samples_gives_every_member():
+    perf_tool("record -o perf.data -N --no-bpf-event -e {cpu-clock,page-faults}:S python3 -c 1")
+    seen = []
+    perf.session(perf.data(), sample=seen.append).process_events()
+    ours = [[str(event.sample_period), str(event.evsel)[6:-1] + ":"] for event in seen]
+    theirs = [line.split() for line in perf_tool("script -F period,event").decode().splitlines()]
+    assert ours == theirs and len({name for _, name in ours}) == 2, (ours, theirs)

@@ -8,6 +8,7 @@ mod event;
 mod features;
 mod format;
 mod header;
+mod members;
 mod metadata;
 mod order;
 mod reader;
@@ -21,6 +22,7 @@ use std::io;
 pub use event::{Event, EventContext};
 pub use format::FORMAT_VERSION;
 pub use header::{BuildId, Header, Topology};
+pub use members::Members;
 pub use reader::{Item, Reader};
 pub use writer::Writer;
 

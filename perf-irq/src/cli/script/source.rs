@@ -5,10 +5,9 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use perf_core::CpuSet;
-use perf_core::data::{self, Header, Item, Reader};
+use perf_core::data::{self, Header, Item, Members, Reader};
 use perf_core::sampling::{Record, Sample};
 use perf_core::symbols::{Machine, SearchPaths};
-use rustc_hash::FxHashMap;
 use rustix::fs::{FileType, Stat, fstat};
 
 use super::contexts::{Contexts, is_irq_tracepoint};
@@ -221,8 +220,7 @@ impl Source {
 #[derive(Default)]
 struct Samples {
     contexts: Contexts,
-    /// The latest value of each counter that samples carry, by its id.
-    values: FxHashMap<u64, u64>,
+    members: Members,
 }
 
 impl Samples {
@@ -244,22 +242,10 @@ impl Samples {
             sink.gap(sample.cpu)?;
         }
         let max_stack = args.max_stack.unwrap_or(usize::MAX);
-        let seen = Seen { header, index, event, sample, record: item.raw, context, max_stack };
-        let Some(read) = sample.read.filter(|read| read.iter().all(|value| value.id.is_some()))
-        else {
-            return if selected { sink.sample(&seen, machine) } else { Ok(()) };
-        };
-        // With `:S`, a sample stands for one of each counter that has moved since the last.
-        for (id, value) in read.iter().filter_map(|counter| Some((counter.id?, counter.value))) {
-            let period = value.saturating_sub(self.values.insert(id, value).unwrap_or(0));
-            if let Some(index) = header.event_index(id).filter(|_| selected && period > 0) {
-                let sample = &Sample { period, id: Some(id), ..*sample };
-                sink.sample(
-                    &Seen { index, event: &header.events[index], sample, ..seen },
-                    machine,
-                )?;
-            }
-        }
-        Ok(())
+        self.members.expand(header, index, sample, |index, sample| {
+            let (event, record) = (&header.events[index], item.raw);
+            let seen = Seen { header, index, event, sample, record, context, max_stack };
+            if selected { sink.sample(&seen, machine) } else { Ok(()) }
+        })
     }
 }

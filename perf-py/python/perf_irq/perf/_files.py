@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import warnings
 from collections.abc import Callable
+from itertools import chain
 from typing import Any
 
 from .. import _native
@@ -62,8 +63,7 @@ class session:
         """Reads to the end of the file, in order of time, and closes it."""
         lost = {abi.RECORD_LOST: 0, abi.RECORD_LOST_SAMPLES: 0}
         try:
-            while record := self._file.read():
-                index, fields = record
+            for index, fields in chain.from_iterable(iter(self._file.read, [])):
                 owner = None if index is None else self._evsel(index)
                 if fields["type"] in lost:
                     lost[fields["type"]] += fields["lost"]

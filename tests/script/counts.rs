@@ -10,6 +10,7 @@ pub fn tests() -> Vec<Test> {
         the_early_signature_gets_seconds_and_nanoseconds,
         any_events_name_can_be_a_handlers,
         contexts_come_apart_or_added_up,
+        parameters_with_defaults_keep_them,
     ]
 }
 
@@ -72,5 +73,15 @@ def stat__cycles(cpu, thread, time, val, ena, run, context):
     print(val if (context.kind, context.name) == ('softirq', 'NET_RX') else 0)
 ";
     assert_eq!((total(summed)?, total(apart)?), (all, network));
+    Ok(())
+}
+
+fn parameters_with_defaults_keep_them() -> Result {
+    let script = "
+def stat__cycles(cpu, thread, time, val, ena, run, scale=1): print(val, scale)
+def stat__interval(time, unit='ns'): print(time, unit)
+";
+    let text = Lab::arm64_counts()?.write("s.py", script)?.same("-s s.py")?;
+    assert!(text.contains(" 1\n") && text.ends_with(" ns\n"), "{text}");
     Ok(())
 }

@@ -32,6 +32,8 @@ pub fn interrupted() -> bool {
 pub struct Handler {
     pub name: String,
     pub parameters: Vec<String>,
+    /// How many of them have no default.
+    pub required: usize,
 }
 
 #[derive(Default)]
@@ -102,7 +104,8 @@ impl Interpreter {
         let handlers = reply.lines().filter_map(|line| {
             let mut words = line.split('\t').map(str::to_owned);
             let name = words.next()?;
-            Some((name.clone(), Handler { name, parameters: words.collect() }))
+            let required = words.next().and_then(|count| count.parse().ok()).unwrap_or(0);
+            Some((name.clone(), Handler { name, parameters: words.collect(), required }))
         });
         Ok(Handlers(handlers.collect()))
     }

@@ -226,7 +226,7 @@ impl Sink for Feed<'_> {
             self.calls.call(&handler.name, &arguments);
         }
         let handled = !calls.is_empty();
-        match self.handlers.get("stat__interval").map(|handler| handler.parameters.len()) {
+        match self.handlers.get("stat__interval").map(|handler| handler.required) {
             Some(2) => self.calls.call("stat__interval", &split_time),
             Some(_) => self.calls.call("stat__interval", &[number(time)]),
             None => {}
@@ -235,8 +235,9 @@ impl Sink for Feed<'_> {
     }
 }
 
+/// A parameter with a default is the script's own: under perf, which passes six, it keeps that.
 fn takes_context(handler: &Handler) -> bool {
-    handler.parameters.len() == 7
+    handler.required == 7
 }
 
 /// An early form, `(cpu, sec, nsec, val, ena, run)`, has as many parameters as perf's

@@ -86,17 +86,21 @@ def receive(channel: IO[bytes]) -> bytes:
 
 
 def describe_handlers(script: types.ModuleType) -> bytes:
-    """One line for each callable: its name and its positional parameters, with tabs between."""
+    """One line for each callable: its name, its count of required parameters, and all positional
+    ones, with tabs between."""
     lines = []
     for name, handler in list(vars(script).items()):
         if not callable(handler) or not name.isprintable():
             continue
         # A decorator's wrapper takes what the function inside it takes.
-        code = getattr(getattr(handler, "__wrapped__", handler), "__code__", None)
+        function = getattr(handler, "__wrapped__", handler)
+        code = getattr(function, "__code__", None)
         parameters = code.co_varnames[: code.co_argcount] if code else ()
         if isinstance(handler, types.MethodType):
             parameters = parameters[1:]
-        lines.append("\t".join((name, *parameters)))
+        defaults = getattr(function, "__defaults__", None) if code else None
+        required = max(len(parameters) - len(defaults or ()), 0)
+        lines.append("\t".join((name, str(required), *parameters)))
     return "\n".join(lines).encode()
 
 

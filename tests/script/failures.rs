@@ -15,6 +15,7 @@ pub fn tests() -> Vec<Test> {
         a_cut_file_is_read_with_a_warning,
         a_stalled_script_holds_the_reader_back_and_ctrl_c_gives_its_summary,
         a_closed_pipe_is_quiet_and_a_full_disk_is_not,
+        a_perl_script_that_fails_has_no_summary,
     ]
 }
 
@@ -122,6 +123,19 @@ fn a_closed_pipe_is_quiet_and_a_full_disk_is_not() -> Result {
         assert_eq!(shell("| head -1")?.stderr, "status 0\n");
         let full = shell("> /dev/full")?.stderr_has("No space left")?;
         assert!(!full.stderr.contains("status 0"), "{full}");
+    }
+    Ok(())
+}
+
+fn a_perl_script_that_fails_has_no_summary() -> Result {
+    let lab = Lab::arm64_counts()?;
+    for (body, status, message) in [
+        ("sub stat__interval { pipe(my $r, my $w); close $r; syswrite($w, 1) }", 141, "signal 13"),
+        ("sub stat__interval { die 'in a handler' }", 255, "in a handler at s.pl"),
+        ("$! = 0; die 'at the top'", 255, "at the top at s.pl"),
+    ] {
+        lab.write("s.pl", &format!("sub trace_end {{ print 'end' }} {body}"))?;
+        assert_eq!(lab.run("script -s s.pl").run()?.exits(status)?.stderr_has(message)?.stdout, "");
     }
     Ok(())
 }

@@ -15,6 +15,7 @@ pub fn tests() -> Vec<Test> {
         a_scripts_own_module_comes_before_our_helper,
         starters_run_and_overwrite_nothing,
         perf_reads_our_tracepoint_formats_without_complaint,
+        a_perl_script_is_the_main_program,
     ]
 }
 
@@ -153,5 +154,22 @@ fn perf_reads_our_tracepoint_formats_without_complaint() -> Result {
     let file = std::fs::read(lab.path("perf.data"))?;
     let file = String::from_utf8_lossy(&file);
     assert!(file.contains("field: char data;") && file.contains("data max type_len"));
+    Ok(())
+}
+
+fn a_perl_script_is_the_main_program() -> Result {
+    let script = r#"
+my $kept = 'kept';
+$SIG{USR1} = sub { print "signal\n" };
+sub main { print "main ran\n"; 0 }
+sub stat__interval {}
+sub trace_end { kill USR1 => $$; system('false'); print "$kept ", scalar <DATA> }
+END { print "the end\n" }
+exit main() unless caller;
+__END__
+data
+"#;
+    let text = Lab::arm64_counts()?.write("s.pl", script)?.ours("-s s.pl")?;
+    assert_eq!(text, "main ran\nsignal\nkept data\nthe end\n");
     Ok(())
 }

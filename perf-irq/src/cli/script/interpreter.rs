@@ -12,7 +12,7 @@ use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Context;
-use rustix::event::{PollFd, PollFlags, poll};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::process::{Pid, Signal, kill_process};
 
@@ -65,9 +65,9 @@ impl Interpreter {
         let (channel, theirs) = UnixStream::pair()?;
         let theirs: OwnedFd = rustix::io::dup(theirs)?;
         let signals = Signals::catch()?;
+        let runner_path = format!("/proc/self/fd/{}", runner.as_raw_fd());
         let child = Command::new(program)
-            .arg(format!("/proc/self/fd/{}", runner.as_raw_fd()))
-            .arg(theirs.as_raw_fd().to_string())
+            .args(script.language.arguments(&runner_path, theirs.as_raw_fd()))
             .arg(&script.path)
             .args(&script.arguments)
             .env("PERF_EXEC_PATH", perf_exec_path())
@@ -121,13 +121,20 @@ impl Interpreter {
         match status.signal() {
             None => Ok(status.code().unwrap_or(1) as u8),
             // Whatever read the script's output has seen enough.
-            Some(libc::SIGPIPE) => Ok(0),
+            Some(libc::SIGPIPE) if stdout_has_no_reader() => Ok(0),
             Some(signal) => {
                 let message = format!("the script was killed by signal {signal}");
                 Err(exit::with_status(128 + signal as u8, message))
             }
         }
     }
+}
+
+fn stdout_has_no_reader() -> bool {
+    let stdout = io::stdout();
+    let mut fds = [PollFd::new(&stdout, PollFlags::empty())];
+    let _ = poll(&mut fds, Some(&Timespec::default()));
+    fds[0].revents().intersects(PollFlags::ERR | PollFlags::HUP)
 }
 
 pub fn put_counted(out: &mut Vec<u8>, bytes: &[u8]) {

@@ -2,6 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
+use std::os::fd::RawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -32,6 +33,20 @@ impl Language {
         match self {
             Self::Python => include_str!("python/runner.py"),
             Self::Perl => include_str!("perl/runner.pl"),
+        }
+    }
+
+    /// What comes before the script's path on the interpreter's command line.
+    pub fn arguments(self, runner: &str, channel: RawFd) -> [String; 2] {
+        match self {
+            Self::Python => [runner.into(), channel.to_string()],
+            // The script is Perl's main program, for the sake of `caller` and `__END__`. Only -M
+            // runs code before that, and it needs a module to begin with.
+            Self::Perl => {
+                let prepare =
+                    format!("require '{runner}'; Perf::Trace::Runner::prepare({channel})");
+                [format!("-Mstrict (); BEGIN {{ {prepare} }}"), "--".into()]
+            }
         }
     }
 

@@ -1,11 +1,9 @@
-# Runs a user's script for `perf-irq script`. The arguments are CHANNEL SCRIPT [ARGS...].
+# Runs a user's script for `perf-irq script`. `prepare` is called before the script, which is
+# the main program, is compiled; the events follow when it has run, as under perf.
 #
-# CHANNEL is a socket. Over it come the sources of the helper modules, goes the list of the
+# The channel is a socket. Over it come the sources of the helper modules, goes the list of the
 # script's subroutines, and then come batches of calls. A call is a flat list of values that one
 # `unpack` decodes. Only modules of perl-base are used, so a minimal Perl is enough.
-
-# This comes first, so that the script sees none of our variables and pragmas.
-sub Perf::Trace::Runner::load { package main; do $_[0]; die $@ if $@ }
 
 package Perf::Trace::Runner;
 
@@ -16,10 +14,8 @@ use warnings;
 no warnings 'once';
 use Errno;
 
-my $descriptor = shift @ARGV;
-my $script = shift @ARGV;
-open(my $channel, '+<&=', $descriptor) or die "perf-irq: cannot open the channel: $!\n";
-binmode $channel;
+my $channel;
+my $pid = $$;
 
 sub read_exactly {
     my ($length) = @_;
@@ -106,24 +102,43 @@ sub dispatch {
     }
 }
 
-while (length(my $module = receive())) {
-    my $source = receive();
-    eval "#line 1 \"<perf-irq>/$module\"\n$source" or die $@;
-    $INC{$module} = "<perf-irq>/$module";
+sub prepare {
+    my ($descriptor) = @_;
+    open($channel, '+<&=', $descriptor) or die "perf-irq: cannot open the channel: $!\n";
+    binmode $channel;
+    while (length(my $module = receive())) {
+        my $source = receive();
+        eval "#line 1 \"<perf-irq>/$module\"\n$source" or die $@;
+        $INC{$module} = "<perf-irq>/$module";
+    }
 }
 
-$0 = $script;
-# `do` looks a bare name up in @INC.
-load($script =~ m{^\.{0,2}/} ? $script : "./$script");
+sub run {
+    # Perl has switched the script's signal handlers off before the END blocks.
+    my %handlers = %SIG;
+    $SIG{$_} = $handlers{$_} for grep { $handlers{$_} } keys %handlers;
+    # The first Ctrl-C ends the events, so that trace_end runs. The second ends the script.
+    $SIG{INT} ||= sub { $SIG{INT} = 'DEFAULT' };
+    main::trace_begin() if defined &main::trace_begin;
 
-# The first Ctrl-C ends the events, so that trace_end runs. The second ends the script.
-$SIG{INT} ||= sub { $SIG{INT} = 'DEFAULT' };
-main::trace_begin() if defined &main::trace_begin;
-
-my $reply = pack('V/a', join("\n", subroutines()));
-while (length $reply) {
-    my $count = syswrite($channel, $reply);
-    die "perf-irq: cannot write to the channel: $!\n" unless defined $count or $!{EINTR};
-    substr($reply, 0, $count // 0, '');
+    my $reply = pack('V/a', join("\n", subroutines()));
+    while (length $reply) {
+        my $count = syswrite($channel, $reply);
+        die "perf-irq: cannot write to the channel: $!\n" unless defined $count or $!{EINTR};
+        substr($reply, 0, $count // 0, '');
+    }
+    main::trace_end() if dispatch() && defined &main::trace_end;
 }
-main::trace_end() if dispatch() && defined &main::trace_end;
+
+# In an END block, $? is the exit status.
+sub after_main_program {
+    return if $? || $$ != $pid;
+    my $ran = eval { run(); 1 };
+    print STDERR $@ unless $ran;
+    $? = $ran ? 0 : 255;
+}
+
+# END blocks run last to first, so one that is made after the script's own comes before them.
+INIT { eval 'END { after_main_program() } 1' or die $@ }
+
+1;

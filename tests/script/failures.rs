@@ -16,6 +16,7 @@ pub fn tests() -> Vec<Test> {
         a_stalled_script_holds_the_reader_back_and_ctrl_c_gives_its_summary,
         a_closed_pipe_is_quiet_and_a_full_disk_is_not,
         a_perl_script_that_fails_has_no_summary,
+        ctrl_c_skips_the_queued_events_but_finishes_an_interval,
     ]
 }
 
@@ -106,8 +107,7 @@ def trace_end(): print(seen)
     running.wait_for("Ctrl-C again")?;
     running.write("go on\n")?;
     let run = running.wait()?.exits(130)?.stderr_has("only the first part")?;
-    let seen: u64 = run.stdout.lines().last().unwrap_or_default().parse()?;
-    assert!((1..40_000).contains(&seen), "the reader ran ahead: {run}");
+    assert_eq!(run.stdout, "stalled\n1\n");
     Ok(())
 }
 
@@ -136,6 +136,37 @@ fn a_perl_script_that_fails_has_no_summary() -> Result {
     ] {
         lab.write("s.pl", &format!("sub trace_end {{ print 'end' }} {body}"))?;
         assert_eq!(lab.run("script -s s.pl").run()?.exits(status)?.stderr_has(message)?.stdout, "");
+    }
+    Ok(())
+}
+
+fn ctrl_c_skips_the_queued_events_but_finishes_an_interval() -> Result {
+    let python = "
+seen = 0
+def count(*event):
+    global seen
+    seen += 1
+    if seen == 1:
+        print('stalled', flush=True)
+        input()
+trace_unhandled = stat__cycles = stat__instructions = count
+def trace_end(): print(seen)
+";
+    let perl = r#"
+$| = 1;
+sub trace_unhandled { unless ($seen++) { print "stalled\n"; <STDIN> } }
+*stat__cycles = *stat__instructions = \&trace_unhandled;
+sub trace_end { print "$seen\n" }
+"#;
+    for (lab, calls) in [(Lab::record(MANY)?, 1), (Lab::arm64_counts()?, 2)] {
+        for (name, script) in [("s.py", python), ("s.pl", perl)] {
+            let mut running = lab.write(name, script)?.run("script -s").arg(name).spawn()?;
+            running.wait_for("stalled")?;
+            running.signal(Signal::INT)?;
+            running.wait_for("Ctrl-C again")?;
+            running.write("go on\n")?;
+            assert_eq!(running.wait()?.exits(130)?.stdout, format!("stalled\n{calls}\n"));
+        }
     }
     Ok(())
 }

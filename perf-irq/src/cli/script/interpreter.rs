@@ -52,8 +52,8 @@ pub struct Interpreter {
 }
 
 impl Interpreter {
-    /// `stdin` is the script's own, unless the data arrives there.
-    pub fn start(script: &Script, stdin: Stdio) -> anyhow::Result<Self> {
+    /// If the data arrives on standard input (`live`), the script has none, and sees all events.
+    pub fn start(script: &Script, live: bool) -> anyhow::Result<Self> {
         let program = script.language.interpreter();
         // A file in memory needs no writable directory and, unlike `-c`, never puts the working
         // directory on the interpreter's search path.
@@ -71,7 +71,7 @@ impl Interpreter {
             .arg(&script.path)
             .args(&script.arguments)
             .env("PERF_EXEC_PATH", perf_exec_path())
-            .stdin(stdin)
+            .stdin(if live { Stdio::null() } else { Stdio::inherit() })
             .spawn()
             .map_err(|error| match error.kind() {
                 io::ErrorKind::NotFound => anyhow::anyhow!(
@@ -81,7 +81,7 @@ impl Interpreter {
                 _ => anyhow::anyhow!("cannot start {program}: {error}"),
             })?;
         let pid = Pid::from_child(&child);
-        std::thread::spawn(move || watch(&signals, pid));
+        std::thread::spawn(move || watch(&signals, pid, live));
         Ok(Self { child, channel })
     }
 
@@ -143,11 +143,16 @@ pub fn put_counted(out: &mut Vec<u8>, bytes: &[u8]) {
 }
 
 /// The first Ctrl-C ends the events. Any other signal ends the script and us.
-fn watch(signals: &Signals, script: Pid) {
+fn watch(signals: &Signals, script: Pid, live: bool) {
     loop {
         let _ = poll(&mut [PollFd::from_borrowed_fd(signals.fd(), PollFlags::IN)], None);
         let Some(signal) = signals.take() else { continue };
         if signal.number == libc::SIGINT && !INTERRUPTED.swap(true, Ordering::Relaxed) {
+            // The runner skips the events in the socket. It may not have had the SIGINT, and
+            // this signal is harmless before it is ready.
+            if !live {
+                let _ = kill_process(script, Signal::URG);
+            }
             exit::say("note", "letting the script finish; press Ctrl-C again to end it at once");
             continue;
         }

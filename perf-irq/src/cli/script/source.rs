@@ -185,26 +185,36 @@ impl Source {
         let (mut samples, mut counts) = (Samples::default(), Counts::default());
         let mut gaps = Gaps::default();
         let (mut lost_records, mut lost_samples) = (0u64, 0u64);
-        while !(stoppable && interrupted())
-            && let Some(item) = reader.next_record().map_err(|error| args.unreadable(error))?
-        {
-            if gaps.precedes(&item) {
-                samples.contexts.forget();
-                sink.gap(None)?;
-            }
-            match &item.record {
-                Record::Sample(sample) => {
-                    samples.deliver(&item, sample, args, &mut machine, sink)?;
-                    continue;
+        let mut read = || -> anyhow::Result<()> {
+            while !(stoppable && interrupted())
+                && let Some(item) = reader.next_record().map_err(|error| args.unreadable(error))?
+            {
+                if gaps.precedes(&item) {
+                    samples.contexts.forget();
+                    sink.gap(None)?;
                 }
-                Record::Lost { lost, .. } => lost_records = lost_records.saturating_add(*lost),
-                Record::LostSamples { lost } => lost_samples = lost_samples.saturating_add(*lost),
-                _ => machine.update(&item),
+                match &item.record {
+                    Record::Sample(sample) => {
+                        samples.deliver(&item, sample, args, &mut machine, sink)?;
+                        continue;
+                    }
+                    Record::Lost { lost, .. } => lost_records = lost_records.saturating_add(*lost),
+                    Record::LostSamples { lost } => {
+                        lost_samples = lost_samples.saturating_add(*lost)
+                    }
+                    _ => machine.update(&item),
+                }
+                sink.record(&item, &machine)?;
+                if let Some(time) = counts.update(&item) {
+                    sink.interval(item.header, time, &mut counts)?;
+                }
             }
-            sink.record(&item, &machine)?;
-            if let Some(time) = counts.update(&item) {
-                sink.interval(item.header, time, &mut counts)?;
-            }
+            Ok(())
+        };
+        let read = read();
+        // After Ctrl-C the script may hang up, but what it has printed needs these warnings.
+        if read.is_err() && !interrupted() {
+            return read;
         }
         reader.warnings().iter().chain(machine.warnings()).for_each(exit::warn);
         // perf 6.1 and later repeat the first total as the second.
@@ -213,7 +223,7 @@ impl Source {
                 "{lost} records were lost while recording, and are missing here"
             ));
         }
-        Ok(())
+        read
     }
 }
 

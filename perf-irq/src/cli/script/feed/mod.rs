@@ -7,7 +7,7 @@ mod sample_dict;
 
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
-use std::process::{ExitCode, Stdio};
+use std::process::ExitCode;
 
 use perf_core::data::tracepoint::Format;
 use perf_core::data::{EventContext, Header, Item};
@@ -23,7 +23,7 @@ use super::seen::Seen;
 use super::source::{Sink, Source};
 use crate::exit;
 
-/// Large enough to make a write cheap, and small enough for a slow script to stop soon on Ctrl-C.
+/// Large enough to make a write cheap.
 const BATCH_BYTES: usize = 32 << 10;
 const NANOS: u64 = 1_000_000_000;
 /// The handler that marks a script which pairs entries with exits; see `python/perf_irq_calls.py`.
@@ -49,6 +49,8 @@ trait Calls {
     fn call(&mut self, name: &str, arguments: &[Argument<'_>]);
     /// Calls a function of the `Core` helper.
     fn call_core(&mut self, name: &str, arguments: &[Argument<'_>]);
+    /// From here on, Ctrl-C stops the script only at these marks: half an interval would mislead.
+    fn begin_interval(&mut self);
     /// Ends the stream, and says whether `trace_end` is to run.
     fn end(&mut self, complete: bool);
     fn pending(&self) -> usize;
@@ -76,8 +78,7 @@ fn define_names(calls: &mut impl Calls, event: &str, format: &Format) {
 
 pub fn run(script: &Script, source: &mut Source) -> anyhow::Result<ExitCode> {
     let live = source.is_stdin();
-    let mut interpreter =
-        Interpreter::start(script, if live { Stdio::null() } else { Stdio::inherit() })?;
+    let mut interpreter = Interpreter::start(script, live)?;
     let fed = interpreter.load(script).map_err(anyhow::Error::from).and_then(|handlers| {
         let calls: Box<dyn Calls> = match script.language {
             Language::Python => Box::new(python::PythonCalls::default()),
@@ -90,14 +91,13 @@ pub fn run(script: &Script, source: &mut Source) -> anyhow::Result<ExitCode> {
     });
     let status = interpreter.finish()?;
     match fed {
-        // The script has ended by itself, and has said why.
-        Err(error) if is_hang_up(&error) => Ok(status.into()),
-        Err(error) => Err(error),
-        Ok(()) if status == 0 && interrupted() && !live => {
+        // After a hang-up the script has ended by itself, and has said why.
+        Err(error) if !is_hang_up(&error) => Err(error),
+        _ if status == 0 && interrupted() && !live => {
             exit::warn("interrupted: the script saw only the first part of the file");
             Ok(ExitCode::from(130))
         }
-        Ok(()) => Ok(status.into()),
+        _ => Ok(status.into()),
     }
 }
 
@@ -211,6 +211,7 @@ impl Sink for Feed<'_> {
             }
             calls.entry(place).or_insert((handler, Reading::default())).1.add(reading);
         }
+        self.calls.begin_interval();
         let split_time = [time / NANOS, time % NANOS].map(number);
         for (place, (handler, reading)) in &calls {
             let mut arguments = vec![number(place.cpu)];

@@ -20,6 +20,7 @@ use crate::script::seen::Seen;
 const DECLARE: i32 = -1;
 const END: i32 = -2;
 const ABANDON: i32 = -3;
+const INTERVAL: i32 = -4;
 
 /// One call's arguments, and how to unpack them.
 #[derive(Default)]
@@ -218,6 +219,10 @@ impl Calls for PerlCalls {
 
     fn call_core(&mut self, name: &str, arguments: &[Argument<'_>]) {
         self.call(&format!("Perf::Trace::Core::{name}"), arguments);
+    }
+
+    fn begin_interval(&mut self) {
+        self.put(INTERVAL, &[]);
     }
 
     fn end(&mut self, complete: bool) {

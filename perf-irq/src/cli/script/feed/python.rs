@@ -203,6 +203,10 @@ impl Calls for PythonCalls {
         self.call_in("Core", name, arguments);
     }
 
+    fn begin_interval(&mut self) {
+        self.call_in("perf_irq_runner", "begin_interval", &[]);
+    }
+
     fn end(&mut self, complete: bool) {
         self.pickle.boolean(complete).stop();
     }

@@ -82,16 +82,27 @@ sub declare {
     ];
 }
 
+# perf-irq sends SIGURG on Ctrl-C, so that the events already in the channel are skipped.
+my $stopping;
+
 # Returns whether the stream ended well. A summary of a damaged file would mislead.
 sub dispatch {
+    my $in_intervals;
     while (1) {
         for my $call (unpack('(V/a)*', receive())) {
             my $index = unpack('l<', $call);
             if ($index < 0) {
-                return $index == -2 if $index != -1;
-                declare(substr($call, 4));
+                if ($index == -1) {
+                    declare(substr($call, 4));
+                } elsif ($index == -4) {
+                    return 1 if $stopping;
+                    $in_intervals = 1;
+                } else {
+                    return $index == -2;
+                }
                 next;
             }
+            return 1 if $stopping && !$in_intervals;
             my ($handler, $template, $expansions) = @{ $signatures[$index] };
             my @arguments = unpack($template, $call);
             $arguments[ $_->[0] ] = $_->[1]->($arguments[ $_->[0] ]) for @$expansions;
@@ -119,6 +130,7 @@ sub run {
     $SIG{$_} = $handlers{$_} for grep { $handlers{$_} } keys %handlers;
     # The first Ctrl-C ends the events, so that trace_end runs. The second ends the script.
     $SIG{INT} ||= sub { $SIG{INT} = 'DEFAULT' };
+    $SIG{URG} = sub { $stopping = 1 };
     main::trace_begin() if defined &main::trace_begin;
 
     my $reply = pack('V/a', join("\n", subroutines()));

@@ -115,6 +115,46 @@ def allow_one_interrupt(number: int, frame: object) -> None:
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+class Stopped(BaseException):
+    """Leaves the stream between two events."""
+
+
+class Stopper:
+    """Skips the events that are already in the channel. perf-irq sends SIGURG for it on Ctrl-C."""
+
+    def __init__(self) -> None:
+        self.asked = False
+        self.in_intervals = False
+
+    def ask(self, number: int, frame: object) -> None:
+        self.asked = True
+        # None of our code runs between two handlers, so a trace function has to step in.
+        if not self.in_intervals:
+            sys.settrace(self.before_call)
+
+    def before_call(self, frame: types.FrameType, event: str, argument: object) -> None:
+        if frame.f_back and frame.f_back.f_code is dispatch.__code__:
+            raise Stopped
+
+    def begin_interval(self) -> None:
+        self.in_intervals = True
+        if self.asked:
+            raise Stopped
+
+
+stopper = Stopper()
+# The stream calls it by this name.
+begin_interval = stopper.begin_interval
+
+
+def dispatch(calls: Calls) -> bool:
+    """Returns whether the stream ended well. A summary of a damaged file would mislead."""
+    try:
+        return bool(calls.load())
+    except Stopped:
+        return True
+
+
 def run(descriptor: int, path: str) -> None:
     os.set_inheritable(descriptor, False)
     channel = os.fdopen(descriptor, "rb")
@@ -142,12 +182,12 @@ def run(descriptor: int, path: str) -> None:
 
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, allow_one_interrupt)
+    signal.signal(signal.SIGURG, stopper.ask)
     call_if_defined(script, "trace_begin")
     handlers = describe_handlers(script)
     with os.fdopen(descriptor, "wb", closefd=False) as reply:
         reply.write(struct.pack("<I", len(handlers)) + handlers)
-    # The stream's value says whether it ended well. A summary of a damaged file would mislead.
-    if Calls(channel, script, helpers).load():
+    if dispatch(Calls(channel, script, helpers)):
         call_if_defined(script, "trace_end")
     if sys.stdout and not sys.stdout.closed:
         sys.stdout.flush()

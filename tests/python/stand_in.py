@@ -182,3 +182,14 @@ def test_a_group_that_its_leader_samples_gives_every_member():
     ours = [[str(event.sample_period), str(event.evsel)[6:-1] + ":"] for event in seen]
     theirs = [line.split() for line in perf_tool("script -F period,event").decode().splitlines()]
     assert ours == theirs and len({name for _, name in ours}) == 2, (ours, theirs)
+
+
+def test_a_repr_escapes_names():
+    evlist = perf.evlist(threads=this_thread())
+    evlist.add(dummy(comm=1))
+    evlist.open()
+    evlist.mmap()
+    with open("/proc/thread-self/comm", "wb") as comm:
+        comm.write("a\x1b[2J\x9b".encode())
+    [event] = drain(evlist)
+    assert event.comm == "a\x1b[2J\x9b" and repr(event).endswith(r"comm: a\x1b[2J\x9b }"), event

@@ -16,6 +16,7 @@ pub fn tests() -> Vec<Test> {
         starters_run_and_overwrite_nothing,
         perf_reads_our_tracepoint_formats_without_complaint,
         a_perl_script_is_the_main_program,
+        starters_escape_names,
     ]
 }
 
@@ -171,5 +172,21 @@ data
 "#;
     let text = Lab::arm64_counts()?.write("s.pl", script)?.ours("-s s.pl")?;
     assert_eq!(text, "main ran\nsignal\nkept data\nthe end\n");
+    Ok(())
+}
+
+fn starters_escape_names() -> Result {
+    let lab = Lab::empty()?;
+    let name = "é\u{9b}\u{202e}\x1b";
+    std::fs::copy("/bin/true", lab.path(name))?;
+    let lab = Lab::record(&format!("-e sched:sched_process_exit {}", lab.path(name).display()))?;
+    for (language, script, escaped) in [
+        ("python", "-s perf-script.py", r"é\x9b\u202e\x1b"),
+        ("perl", "-s perf-script.pl", r"é\x9b\x{202e}\x1b"),
+    ] {
+        lab.ours(&format!("-g {language}"))?;
+        let text = lab.ours(script)?;
+        assert!(text.contains(escaped) && !text.contains(['\u{9b}', '\u{202e}', '\x1b']), "{text}");
+    }
     Ok(())
 }

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from . import _constants as abi
+from ._text import printable
 
 if TYPE_CHECKING:
     from ._evsel import evsel
@@ -47,7 +48,8 @@ class event:
 
     def _describe(self, kind: str, names: str = "", **more: object) -> str:
         fields = {"type": kind, **{name: getattr(self, name) for name in names.split()}, **more}
-        return "{ " + ", ".join(f"{name}: {value}" for name, value in fields.items()) + " }"
+        text = ", ".join(f"{name}: {value}" for name, value in fields.items())
+        return "{ " + printable(text) + " }"
 
 
 class sample_event(event):

@@ -10,6 +10,7 @@ from . import _constants as abi
 from ._events import from_record
 from ._evsel import evsel, wrap
 from ._maps import cpu_map, cpus_of
+from ._text import printable
 
 
 class evlist:
@@ -35,7 +36,7 @@ class evlist:
         return iter(self._evsels)
 
     def __repr__(self) -> str:
-        return f"evlist([{','.join(event._event.name() for event in self)}])"
+        return f"evlist([{','.join(printable(event._event.name()) for event in self)}])"
 
     def __enter__(self) -> evlist:
         return self

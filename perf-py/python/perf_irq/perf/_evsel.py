@@ -7,6 +7,7 @@ from .. import _native
 from .._errors import Error, UsageError
 from . import _constants as abi
 from ._maps import cpu_map, cpus_of, thread_map, threads_of
+from ._text import printable
 
 # The order in which Linux's module takes them without their names.
 _POSITIONAL = (
@@ -70,7 +71,7 @@ class evsel:
             self._event.set(name, value)
 
     def __repr__(self) -> str:
-        return f"evsel({self._event.name()})"
+        return f"evsel({printable(self._event.name())})"
 
     def open(
         self,

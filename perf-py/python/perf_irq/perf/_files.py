@@ -13,6 +13,7 @@ from .._errors import MeasurementWarning, PermissionDenied, UsageError
 from . import _constants as abi
 from ._events import from_record, sample_event
 from ._evsel import evsel, wrap
+from ._text import printable
 
 
 class data:
@@ -23,7 +24,7 @@ class data:
         self.fd = fd
 
     def __repr__(self) -> str:
-        return self.path if self.fd == -1 else f"descriptor {self.fd}"
+        return printable(os.fsdecode(self.path)) if self.fd == -1 else f"descriptor {self.fd}"
 
     def _open(self) -> _native.Recording:
         try:

@@ -4,7 +4,8 @@ use std::os::fd::{AsFd, AsRawFd};
 
 use pyo3::prelude::*;
 
-use crate::error::{Closable, raise};
+use crate::closable::Closable;
+use crate::error::raise;
 
 #[pyclass(frozen, module = "perf_irq._native")]
 pub struct Counter {

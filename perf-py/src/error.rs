@@ -1,6 +1,4 @@
-//! The libraries' errors as the package's exceptions, and objects that can be closed.
-
-use std::sync::{Mutex, MutexGuard, PoisonError};
+//! The libraries' errors as the package's exceptions.
 
 use pyo3::prelude::*;
 
@@ -28,29 +26,5 @@ pub fn raise<E: Into<perf_core::Error>>(error: E) -> PyErr {
         perf_core::ErrorKind::Usage => usage(error),
         perf_core::ErrorKind::Permission => permission(error),
         _ => machine(error),
-    }
-}
-
-/// Something that holds descriptors, which `close()` releases without waiting for the collector.
-///
-/// A thread that holds the lock may need the interpreter, so the lock is never waited for attached.
-pub struct Closable<T>(Mutex<Option<T>>);
-
-impl<T: Send> Closable<T> {
-    pub fn new(open: T) -> Self {
-        Self(Mutex::new(Some(open)))
-    }
-
-    fn lock(&self, py: Python<'_>) -> MutexGuard<'_, Option<T>> {
-        pyo3::sync::MutexExt::lock_py_attached(&self.0, py).unwrap_or_else(PoisonError::into_inner)
-    }
-
-    pub fn with<R>(&self, py: Python<'_>, work: impl FnOnce(&mut T) -> PyResult<R>) -> PyResult<R> {
-        work(self.lock(py).as_mut().ok_or_else(|| usage("it has been closed"))?)
-    }
-
-    pub fn close(&self, py: Python<'_>) {
-        let open = self.lock(py).take();
-        py.detach(|| drop(open));
     }
 }

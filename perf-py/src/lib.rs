@@ -2,6 +2,7 @@
 //!
 //! Whatever may block runs detached from the interpreter, so that other threads carry on.
 
+mod closable;
 mod counter;
 mod error;
 mod event;
@@ -12,9 +13,13 @@ mod session;
 mod system;
 
 use pyo3::prelude::*;
+use pyo3::types::IntoPyDict;
 
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    let py = module.py();
+    let hooks = [("after_in_child", wrap_pyfunction!(closable::note_fork, module)?)];
+    py.import("os")?.call_method("register_at_fork", (), Some(&hooks.into_py_dict(py)?))?;
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<counter::Counter>()?;
     module.add_class::<event::Event>()?;

@@ -11,7 +11,8 @@ use perf_core::symbols::Machine;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
-use crate::error::{self, Closable};
+use crate::closable::Closable;
+use crate::error;
 use crate::event::Event;
 use crate::records::{self, put};
 

@@ -1,8 +1,9 @@
 //! A ring buffer and the counters that write to it.
+#![allow(unsafe_code)]
 
 use std::collections::BTreeMap;
 use std::io;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use perf_core::Attr;
@@ -12,9 +13,9 @@ use perf_core::sampling::{self, Layout};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
+use crate::closable::Closable;
 use crate::counter::Counter;
-use crate::error::{self, Closable};
-use crate::{records, system};
+use crate::{error, records, system};
 
 struct Writer {
     layout: Layout,
@@ -42,6 +43,16 @@ struct Mapped {
     writers: BTreeMap<u64, Writer>,
 }
 
+impl Mapped {
+    /// A child does not inherit the mapping, so unmapping would hit whatever is there now.
+    fn drop_in_child(self) {
+        let descriptor = self.ring.as_fd().as_raw_fd();
+        std::mem::forget(self.ring);
+        // SAFETY: the ring owned the descriptor, and will never close it.
+        drop(unsafe { OwnedFd::from_raw_fd(descriptor) });
+    }
+}
+
 #[pyclass(frozen, module = "perf_irq._native")]
 pub struct Ring(Closable<Mapped>);
 
@@ -53,7 +64,7 @@ impl Ring {
             let ring = sampling::Ring::new(open.as_fd(), pages);
             let ring = ring.map_err(|cause| cannot_map(pages, open.attr(), &cause))?;
             let writers = BTreeMap::from([(counter.id, Writer::of(py, open))]);
-            Ok(Self(Closable::new(Mapped { ring, writers })))
+            Ok(Self(Closable::with_child_drop(Mapped { ring, writers }, Mapped::drop_in_child)))
         })
     }
 

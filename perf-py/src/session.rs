@@ -3,7 +3,8 @@
 use perf_irq::{Backend, Builder, Snapshot, Split};
 use pyo3::prelude::*;
 
-use crate::error::{self, Closable};
+use crate::closable::Closable;
+use crate::error;
 
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
@@ -111,6 +112,10 @@ impl Session {
 
     fn interval(&self, py: Python<'_>) -> PyResult<String> {
         self.take(py, |session| session.interval())
+    }
+
+    fn is_inherited(&self) -> bool {
+        self.0.is_inherited()
     }
 
     fn close(&self, py: Python<'_>) {

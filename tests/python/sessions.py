@@ -8,7 +8,7 @@ import sys
 import warnings
 
 import perf_irq
-from support import command, need_btf, no_leaks, raises, send_datagrams, skip
+from support import command, forked, need_btf, no_leaks, raises, send_datagrams, skip
 
 
 def test_intervals_add_up_to_the_total():
@@ -98,3 +98,23 @@ def test_closing_releases_every_descriptor():
         with raises(perf_irq.UsageError):
             perf_irq.Session(irq="no-such-handler").start()
     assert session.snapshot().elapsed_ns > 0
+
+
+def test_a_forked_child_leaves_the_parents_session_alone():
+    need_btf()
+
+    def use():
+        for call in (session.snapshot, session.interval, lambda: region.counts):
+            with raises(perf_irq.UsageError, "fork()"):
+                call()
+
+    for events in ("net:netif_receive_skb", []):
+        session = perf_irq.Session(softirq="NET_RX", events=events)
+        with session, perf_irq.Region("syscalls:sys_enter_getppid") as region:
+            threads = os.listdir("/proc/self/task")
+            forked(use)
+            send_datagrams(100)
+            os.getppid()
+            assert os.listdir("/proc/self/task") == threads
+        assert session.rows[0][events or "calls"] >= 100, session.rows
+        assert region.counts == {"syscalls:sys_enter_getppid": 1}

@@ -8,7 +8,7 @@ import threading
 
 import perf_irq
 from perf_irq import perf
-from support import ended_by_ctrl_c, no_leaks, perf_tool, raises, skip
+from support import ended_by_ctrl_c, forked, no_leaks, perf_tool, raises, skip
 
 GETPPID = "syscalls:sys_enter_getppid"
 
@@ -193,3 +193,19 @@ def test_a_repr_escapes_names():
         comm.write("a\x1b[2J\x9b".encode())
     [event] = drain(evlist)
     assert event.comm == "a\x1b[2J\x9b" and repr(event).endswith(r"comm: a\x1b[2J\x9b }"), event
+
+
+def test_a_forked_child_can_only_close_the_parents_events():
+    def use():
+        for call in (evlist.disable, lambda: evlist.read_on_cpu(-1), lambda: evlist.poll(0)):
+            with raises(perf_irq.UsageError, "fork()"):
+                call()
+
+    with perf.parse_events(GETPPID, threads=this_thread()) as evlist:
+        evlist.config()
+        evlist.open()
+        evlist.mmap()
+        evlist.enable()
+        forked(use)
+        os.getppid()
+        assert len(drain(evlist)) == 1

@@ -80,3 +80,11 @@ def send_datagrams(count):
         for _ in range(count):
             own.sendto(b"x", own.getsockname())
             own.recv(1)
+
+
+def forked(action):
+    """Runs `action` in a child, which then unwinds and exits as any program does."""
+    if not (child := os.fork()):
+        action()
+        sys.exit(0)
+    assert os.waitpid(child, 0)[1] == 0

@@ -76,7 +76,7 @@ class Session:
 
     def start(self: _Self) -> _Self:
         """Begins counting. A closed session can start again, from zero."""
-        if self._running is not None:
+        if self._running is not None and not self._running.is_inherited():
             raise UsageError("the session is running already")
         self._final = None
         self._running = _native.Session(self._request)
@@ -97,6 +97,10 @@ class Session:
 
     def close(self) -> None:
         """Stops counting and releases every descriptor. The results stay."""
+        # A forked child only lets go, and any later use says why there are no results.
+        if self._running is not None and self._running.is_inherited():
+            self._running.close()
+            return
         running, self._running = self._running, None
         if running is not None:
             try:

@@ -21,6 +21,8 @@ pub(super) struct Watcher {
     /// A byte asks the thread to drop its privileges, and closing ends it.
     control: UnixStream,
     thread: Option<JoinHandle<()>>,
+    /// The process that has the thread.
+    owner: u32,
 }
 
 impl Watcher {
@@ -37,7 +39,7 @@ impl Watcher {
                 let _kept_off = avoid.as_ref().and_then(affinity::keep_off);
                 run(theirs, uevents, needs, chore);
             })?;
-            Ok(Self { control, thread: Some(thread) })
+            Ok(Self { control, thread: Some(thread), owner: std::process::id() })
         };
         spawn().map_err(|error| {
             Error::machine(format!(
@@ -47,6 +49,9 @@ impl Watcher {
     }
 
     pub fn drop_privileges(&mut self) -> Result<(), Error> {
+        if self.owner != std::process::id() {
+            return Err(Error::usage("the session belongs to the parent of this process"));
+        }
         let mut done = [0];
         match self.control.write_all(&[0]).and_then(|()| self.control.read_exact(&mut done)) {
             Ok(()) if done == [1] => Ok(()),
@@ -59,6 +64,10 @@ impl Watcher {
 
 impl Drop for Watcher {
     fn drop(&mut self) {
+        // A forked child has no thread to join, and a shutdown would end the parent's.
+        if self.owner != std::process::id() {
+            return std::mem::forget(self.thread.take());
+        }
         let _ = self.control.shutdown(Shutdown::Both);
         let _ = self.thread.take().map(JoinHandle::join);
     }

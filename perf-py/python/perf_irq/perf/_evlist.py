@@ -24,7 +24,7 @@ class evlist:
         self._evsels: list[evsel] = []
         self._rings: dict[int, list[_native.Ring]] = {}
         self._owners: dict[int, evsel] = {}
-        self._descriptors: list[int] = []
+        self._mapped: list[tuple[evsel, _native.Counter]] = []
 
     def __len__(self) -> int:
         return len(self._evsels)
@@ -121,7 +121,7 @@ class evlist:
                         rings[place] = _native.Ring(counter, pages)
                         self._rings.setdefault(cpu, []).append(rings[place])
                     self._owners[counter.id()] = event
-                    self._descriptors.append(counter.fileno())
+                    self._mapped.append((event, counter))
         except BaseException:
             self._unmap()
             raise
@@ -130,13 +130,13 @@ class evlist:
         """Waits up to `timeout` milliseconds for records; returns how many counters are ready."""
         self._need_rings()
         poll = select.poll()
-        for descriptor in self._descriptors:
+        for descriptor in self._descriptors():
             poll.register(descriptor, select.POLLIN)
         return len(poll.poll(timeout))
 
     def get_pollfd(self) -> list[IO[str]]:
         """The counters as files, for a poll loop of one's own. `close()` still closes them."""
-        return [open(descriptor, closefd=False) for descriptor in self._descriptors]  # noqa: SIM115
+        return [open(descriptor, closefd=False) for descriptor in self._descriptors()]  # noqa: SIM115
 
     def read_on_cpu(self, cpu: int, sample_id_all: bool = True) -> Any:
         """The next record of one CPU, or None if there is none now."""
@@ -150,6 +150,9 @@ class evlist:
                 return from_record(fields, self._owners.get(counter_id))
         return None
 
+    def _descriptors(self) -> list[int]:
+        return [counter.fileno() for _, counter in self._mapped]
+
     def _need_rings(self) -> None:
         if not self._rings:
             raise UsageError("the events have no ring buffers; call mmap() first")
@@ -158,7 +161,7 @@ class evlist:
         for rings in self._rings.values():
             for ring in rings:
                 ring.close()
-        self._rings, self._owners, self._descriptors = {}, {}, []
+        self._rings, self._owners, self._mapped = {}, {}, []
 
 
 def parse_events(

@@ -209,3 +209,19 @@ def test_a_forked_child_can_only_close_the_parents_events():
         forked(use)
         os.getppid()
         assert len(drain(evlist)) == 1
+
+
+def test_poll_passes_over_closed_events_and_ended_threads():
+    child = subprocess.Popen("cat", stdin=subprocess.PIPE)
+    evlist = perf.evlist(threads=[threading.get_native_id(), child.pid])
+    evlist.add(dummy())
+    evlist.add(dummy())
+    evlist.open()
+    evlist.mmap()
+    evlist[1].close()
+    assert evlist.poll(0) == 0 and len(evlist.get_pollfd()) == 2
+    child.communicate()
+    assert [evlist.poll(0), evlist.poll(0)] == [1, 0]
+    evlist[0].close()
+    with raises(perf_irq.UsageError, "closed"):
+        evlist.poll(0)

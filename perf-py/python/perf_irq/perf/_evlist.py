@@ -24,7 +24,8 @@ class evlist:
         self._evsels: list[evsel] = []
         self._rings: dict[int, list[_native.Ring]] = {}
         self._owners: dict[int, evsel] = {}
-        self._mapped: list[tuple[evsel, _native.Counter]] = []
+        self._mapped: list[_native.Counter] = []
+        self._ended: set[int] = set()
 
     def __len__(self) -> int:
         return len(self._evsels)
@@ -121,7 +122,7 @@ class evlist:
                         rings[place] = _native.Ring(counter, pages)
                         self._rings.setdefault(cpu, []).append(rings[place])
                     self._owners[counter.id()] = event
-                    self._mapped.append((event, counter))
+                    self._mapped.append(counter)
         except BaseException:
             self._unmap()
             raise
@@ -129,10 +130,16 @@ class evlist:
     def poll(self, timeout: int = -1) -> int:
         """Waits up to `timeout` milliseconds for records; returns how many counters are ready."""
         self._need_rings()
+        descriptors = self._descriptors()
+        if not descriptors:
+            raise UsageError("every event has been closed; close the evlist, then open and mmap it")
+        # A counter whose thread has ended is ready for ever, so it counts once unless all are so.
         poll = select.poll()
-        for descriptor in self._descriptors():
+        for descriptor in set(descriptors) - self._ended or descriptors:
             poll.register(descriptor, select.POLLIN)
-        return len(poll.poll(timeout))
+        ready = poll.poll(timeout)
+        self._ended.update(descriptor for descriptor, state in ready if state & select.POLLHUP)
+        return len(ready)
 
     def get_pollfd(self) -> list[IO[str]]:
         """The counters as files, for a poll loop of one's own. `close()` still closes them."""
@@ -151,7 +158,9 @@ class evlist:
         return None
 
     def _descriptors(self) -> list[int]:
-        return [counter.fileno() for _, counter in self._mapped]
+        """Those of the mapped counters that their events have not closed since."""
+        still_open = {counter for event in self for counter in event._counters.values()}
+        return [counter.fileno() for counter in self._mapped if counter in still_open]
 
     def _need_rings(self) -> None:
         if not self._rings:
@@ -161,7 +170,7 @@ class evlist:
         for rings in self._rings.values():
             for ring in rings:
                 ring.close()
-        self._rings, self._owners, self._mapped = {}, {}, []
+        self._rings, self._owners, self._mapped, self._ended = {}, {}, [], set()
 
 
 def parse_events(

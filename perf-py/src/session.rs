@@ -17,9 +17,9 @@ struct Request {
     unbound: bool,
     events: Option<String>,
     cpus: Option<String>,
-    pid: Option<u32>,
-    tid: Option<u32>,
-    cgroup: Option<String>,
+    pids: Vec<u32>,
+    tids: Vec<u32>,
+    cgroups: Vec<String>,
     by: Vec<String>,
     raw: bool,
     backend: Option<String>,
@@ -32,9 +32,9 @@ impl Request {
         builder = self.irq_thread.iter().fold(builder, |builder, list| builder.irq_thread(list));
         builder = self.irq.iter().fold(builder, |builder, list| builder.irq(list));
         builder = self.softirq.iter().fold(builder, |builder, list| builder.softirq(list));
-        builder = self.pid.into_iter().fold(builder, Builder::pid);
-        builder = self.tid.into_iter().fold(builder, Builder::tid);
-        builder = self.cgroup.iter().fold(builder, |builder, cgroup| builder.cgroup(cgroup));
+        builder = self.pids.iter().copied().fold(builder, Builder::pid);
+        builder = self.tids.iter().copied().fold(builder, Builder::tid);
+        builder = self.cgroups.iter().fold(builder, |builder, cgroup| builder.cgroup(cgroup));
         if self.outside_irq {
             builder = builder.outside_irq();
         }
@@ -56,7 +56,7 @@ impl Request {
             Some(events) => builder.events(events),
         };
         Ok(match self.backend.as_deref() {
-            None | Some("auto") => builder,
+            None => builder,
             Some("ebpf") => builder.backend(Backend::Ebpf),
             Some("native") => builder.backend(Backend::Native),
             Some(other) => {

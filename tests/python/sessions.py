@@ -3,6 +3,7 @@
 import json
 import mmap
 import os
+import pathlib
 import subprocess
 import sys
 import warnings
@@ -118,3 +119,26 @@ def test_a_forked_child_leaves_the_parents_session_alone():
             assert os.listdir("/proc/self/task") == threads
         assert session.rows[0][events or "calls"] >= 100, session.rows
         assert region.counts == {"syscalls:sys_enter_getppid": 1}
+
+
+def test_arguments_take_text_numbers_and_lists():
+    me = os.getpid()
+    for pid in (me, str(me), [me], (f" {me}",)):
+        session = perf_irq.Session(unbound=1, raw=0, pid=pid, events="syscalls:sys_enter_getppid")
+        with session:
+            os.getppid()
+        assert session.rows[0]["syscalls:sys_enter_getppid"] == 1
+    with raises(perf_irq.UsageError, "no-such-group"):
+        perf_irq.Session(unbound=True, cgroup=pathlib.Path("/no-such-group")).start()
+    for option, values in {
+        "cpus": ["", " ", [""], 1.5],
+        "irq": ["", b"36", True],
+        "pid": [-1, "x", "1,", 2**32, []],
+        "cgroup": [""],
+        "raw": ["no"],
+    }.items():
+        for value in values:
+            with raises(perf_irq.UsageError, option):
+                perf_irq.Session(**{option: value})
+    with raises(perf_irq.UsageError, "back end"):
+        perf_irq.Session(backend="auto")

@@ -140,6 +140,12 @@ def test_mistakes_are_named():
         perf.evsel(precise_ip=4)
     with raises(ValueError, "cannot read missing.data"):
         perf.session(perf.data("missing.data"))
+    for option in ("pid", "tid", "uid"):
+        with raises(perf_irq.UsageError, "-5 is no"):
+            perf.thread_map(**{option: -5})
+    for place in ({"threads": [-5]}, {"cpus": [-5], "threads": [0]}):
+        with raises(perf_irq.UsageError, "-5 is no"):
+            dummy().open(**place)
     evlist = perf.parse_events("cs")
     with raises(ValueError, "call mmap() first"):
         evlist.poll()

@@ -1,37 +1,26 @@
 from __future__ import annotations
 
+import os
 import threading
 import warnings
 from collections.abc import Iterable
 from typing import Any, Literal, TypeVar, Union
 
 from . import _native
+from ._arguments import flag, selectors, task_ids, texts, words
 from ._errors import MeasurementWarning, UsageError
 from ._snapshot import Snapshot
 
-_List = Union[str, int, Iterable[Union[str, int]], None]
+_Item = Union[str, int, "os.PathLike[str]"]
+_List = Union[_Item, Iterable[_Item], None]
 _Self = TypeVar("_Self", bound="Session")
-
-
-def _texts(value: _List) -> list[str]:
-    if value is None:
-        return []
-    return [str(value)] if isinstance(value, (str, int)) else [str(item) for item in value]
-
-
-def _selectors(option: str, value: _List) -> list[str]:
-    texts = _texts(value)
-    # Taken as "not given", a list that turned out empty would select every interrupt.
-    if value is not None and not texts:
-        raise UsageError(f"{option} is an empty list; name at least one, or leave it out")
-    return texts
 
 
 class Session:
     """Counts inside interrupt contexts, from `start()` or `with` until `close()`.
 
-    The arguments are the options of `perf-irq stat`. Each takes that option's text, a number, or a
-    list of either. `events=[]` counts calls and time only.
+    The arguments are the options of `perf-irq stat`. One with a value takes that option's text, a
+    number, or a list of either. `events=[]` counts calls and time only.
     """
 
     __module__ = "perf_irq"
@@ -47,27 +36,30 @@ class Session:
         unbound: bool = False,
         events: str | Iterable[str] | None = None,
         cpus: _List = None,
-        pid: int | None = None,
-        tid: int | None = None,
-        cgroup: str | None = None,
+        pid: _List = None,
+        tid: _List = None,
+        cgroup: _List = None,
         by: str | Iterable[str] | None = None,
         raw: bool = False,
         backend: Literal["ebpf", "native"] | None = None,
     ) -> None:
+        if backend not in (None, "ebpf", "native"):
+            raise UsageError(f"{backend!r} is no back end; use ebpf or native, or leave it out")
+        self._by = [part.strip() for text in texts("by", by) for part in text.split(",")]
         self._request = {
-            "hardirq": _selectors("hardirq", hardirq),
-            "irq_thread": _selectors("irq_thread", irq_thread),
-            "irq": _selectors("irq", irq),
-            "softirq": _selectors("softirq", softirq),
-            "outside_irq": outside_irq,
-            "unbound": unbound,
-            "events": None if events is None else ",".join(_texts(events)),
-            "cpus": ",".join(_selectors("cpus", cpus)) or None,
-            "pid": pid,
-            "tid": tid,
-            "cgroup": cgroup,
-            "by": [split.strip() for text in _texts(by) for split in text.split(",")],
-            "raw": raw,
+            "hardirq": selectors("hardirq", hardirq),
+            "irq_thread": selectors("irq_thread", irq_thread),
+            "irq": selectors("irq", irq),
+            "softirq": selectors("softirq", softirq),
+            "outside_irq": flag("outside_irq", outside_irq),
+            "unbound": flag("unbound", unbound),
+            "events": None if events is None else ",".join(texts("events", events)),
+            "cpus": ",".join(selectors("cpus", cpus)) or None,
+            "pids": task_ids("pid", pid),
+            "tids": task_ids("tid", tid),
+            "cgroups": words("cgroup", cgroup),
+            "by": self._by,
+            "raw": flag("raw", raw),
             "backend": backend,
         }
         self._running: _native.Session | None = None
@@ -143,7 +135,7 @@ class Region(Session):
         super().__init__(unbound=True, events=events)
 
     def start(self) -> Region:
-        self._request["tid"] = threading.get_native_id()
+        self._request["tids"] = [threading.get_native_id()]
         return super().start()
 
     @property

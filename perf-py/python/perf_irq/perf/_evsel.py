@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from .. import _native
+from .._arguments import id_or_any
 from .._errors import Error, UsageError
 from . import _constants as abi
 from ._maps import cpu_map, cpus_of, thread_map, threads_of
@@ -136,10 +137,10 @@ class evsel:
         return counts_values(val, ena, run, counter.id())
 
     def _place(self, cpus: Iterable[int] | None, threads: Iterable[int] | None) -> None:
-        self._threads = [-1] if threads is None else list(threads)
+        self._threads = [-1] if threads is None else [id_or_any("thread", t) for t in threads]
         if cpus is None:
             cpus = cpu_map() if self._threads == [-1] else [-1]
-        self._cpus = [cpu for cpu in cpus if self._event.serves(cpu)]
+        self._cpus = [cpu for cpu in cpus if self._event.serves(id_or_any("CPU", cpu))]
 
     def _open_counters(self) -> dict[tuple[int, int], _native.Counter]:
         # An event whose PMU serves none of the chosen CPUs has nothing to open.

@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterable, Iterator
 
 from .. import _native
+from .._arguments import id_or_any
 
 
 class _Numbers:
@@ -34,6 +35,8 @@ class thread_map(_Numbers):
     """The threads of a process, one thread, or a user's threads. The default is every task (-1)."""
 
     def __init__(self, pid: int = -1, tid: int = -1, uid: int = -1) -> None:
+        pid, tid = id_or_any("process", pid), id_or_any("thread", tid)
+        uid = id_or_any("user", uid, largest=2**32 - 1)
         if pid != -1:
             self._numbers = _native.threads(pid or os.getpid())
         elif tid == -1 and uid != -1:

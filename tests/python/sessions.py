@@ -142,3 +142,29 @@ def test_arguments_take_text_numbers_and_lists():
                 perf_irq.Session(**{option: value})
     with raises(perf_irq.UsageError, "back end"):
         perf_irq.Session(backend="auto")
+
+
+def test_events_with_clashing_names_keep_their_counts():
+    names = ["x", "x", "calls", "name", "cpu"]
+    events = [f"syscalls:sys_enter_getppid/name={name}/" for name in names]
+    events[1] = "syscalls:sys_enter_getpgrp/name=x/"
+    with perf_irq.Region(events) as region:
+        os.getppid()
+    assert region.counts == {"x": 1, "x#2": 0, "calls": 1, "name": 1, "cpu": 1}, region.counts
+    with perf_irq.Session(unbound=True, pid=os.getpid(), events=events) as session:
+        os.getppid()
+    snapshot = session.snapshot()
+    assert snapshot.events == ["x", "x#2", "calls#2", "name#2", "cpu#2"]
+    assert [snapshot.rows[0][event] for event in snapshot.events] == [1, 0, 1, 1, 1]
+
+
+def test_every_row_has_the_keys_of_its_split():
+    need_btf()
+    for by, keys in {
+        "function": {"function", "module"},
+        "cause": {"cause.name", "cause.sender.pid", "function"},
+    }.items():
+        with perf_irq.Session(events=[], by=by) as session:
+            send_datagrams(10)
+        rows = session.rows
+        assert rows and all(keys <= row.keys() == rows[0].keys() for row in rows), rows

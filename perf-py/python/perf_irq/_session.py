@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeVar, Union
 from . import _native
 from ._arguments import flag, selectors, task_ids, texts, words
 from ._errors import MeasurementWarning, UsageError
-from ._snapshot import Snapshot
+from ._snapshot import Snapshot, counts_of, from_model
 
 _Item = Union[str, int, "os.PathLike[str]"]
 _List = Union[_Item, Iterable[_Item], None]
@@ -113,7 +113,7 @@ class Session:
         return self._running
 
     def _take(self, model_json: str) -> Snapshot:
-        snapshot = Snapshot(model_json)
+        snapshot = from_model(model_json, self._by)
         for message in snapshot.warnings:
             if message not in self._warned:
                 self._warned.add(message)
@@ -141,5 +141,4 @@ class Region(Session):
     @property
     def counts(self) -> dict[str, int | None]:
         """Each event's count; None for one that was not counted."""
-        snapshot = self.snapshot()
-        return {event: snapshot.rows[0][event] for event in snapshot.events}
+        return counts_of(self.snapshot())

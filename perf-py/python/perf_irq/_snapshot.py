@@ -1,51 +1,82 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterable
 from typing import Any
 
 _PLAIN_COLUMNS = (
     *("context", "irq", "action", "name", "cpu", "calls", "handled"),
     *("time_ns", "raw_time_ns", "max_ns", "p50_ns", "p99_ns", "within_noise"),
 )
+# Every row has these, though the model leaves out what does not apply.
+_SPLIT_COLUMNS = {
+    "victim": ("victim.pid", "victim.comm"),
+    "cgroup": ("victim.pid", "victim.comm", "victim.cgroup"),
+    "cause": (
+        *("cause.context", "cause.irq", "cause.action", "cause.name"),
+        *("cause.sender.cpu", "cause.sender.pid", "cause.sender.comm", "function", "module"),
+    ),
+    "function": ("function", "module"),
+}
+_EVENT_COLUMNS = {"": "value", ".state": "state", ".coverage": "coverage"}
 
 
 class Snapshot:
-    """The results of a session, or of one interval of it. Sessions make them."""
+    """The results of a session, or of one interval of it. Only sessions make them."""
 
     __module__ = "perf_irq"
 
-    def __init__(self, model_json: str) -> None:
-        model = json.loads(model_json)
-        self.backend: str = model["backend"]
-        self.elapsed_ns: int = model["elapsed_ns"]
-        self.events: list[str] = [event["name"] for event in model["events"]]
-        """The names of the event columns."""
-        self.rows: list[dict[str, Any]] = [_flatten(row, self.events) for row in model["rows"]]
-        """One flat dictionary for each context, costliest first. What is unknown is None."""
-        self.dropped: dict[str, int] = model["dropped"]
-        self.warnings: list[str] = model["warnings"]
+    backend: str
+    elapsed_ns: int
+    events: list[str]
+    """The names of the event columns."""
+    rows: list[dict[str, Any]]
+    """One flat dictionary for each context, costliest first. What is unknown is None."""
+    dropped: dict[str, int]
+    warnings: list[str]
+    _event_names: list[str]
 
     def __repr__(self) -> str:
         return f"<perf_irq.Snapshot: {len(self.rows)} rows over {self.elapsed_ns / 1e9:.3f} s>"
 
 
-def _flatten(row: dict[str, Any], events: list[str]) -> dict[str, Any]:
-    flat = {column: row[column] for column in _PLAIN_COLUMNS}
-    for split in ("victim", "cause"):
-        for key, value in (row[split] or {}).items():
-            if isinstance(value, dict):
-                flat.update({f"{split}.{key}.{inner}": value[inner] for inner in value})
-            else:
-                flat[f"{split}.{key}"] = value
-    if row["function"] is not None:
-        flat.update(function=row["function"], module=row["module"])
-    for name, count in zip(events, row["events"]):
-        # The same event twice, or `name=calls`, must not overwrite a column.
+def from_model(model_json: str, by: list[str]) -> Snapshot:
+    model, made = json.loads(model_json), Snapshot()
+    made.backend, made.elapsed_ns = model["backend"], model["elapsed_ns"]
+    made.dropped, made.warnings = model["dropped"], model["warnings"]
+    columns = [*_PLAIN_COLUMNS, *(name for split in by for name in _SPLIT_COLUMNS.get(split, ()))]
+    made._event_names = [event["name"] for event in model["events"]]
+    made.events = _distinct(made._event_names, columns)
+    made.rows = [_flatten(row, columns, made.events) for row in model["rows"]]
+    return made
+
+
+def counts_of(snapshot: Snapshot) -> dict[str, int | None]:
+    """The only row's counts. With no other columns beside them, events keep their own names."""
+    names = _distinct(snapshot._event_names, ())
+    return {name: snapshot.rows[0][column] for name, column in zip(names, snapshot.events)}
+
+
+def _distinct(names: list[str], columns: Iterable[str]) -> list[str]:
+    """The same event twice, or `name=calls`, must not overwrite a column."""
+    taken, distinct = set(columns), []
+    for name in names:
         column, copies = name, 1
-        while column in flat:
+        while any(column + suffix in taken for suffix in _EVENT_COLUMNS):
             copies += 1
             column = f"{name}#{copies}"
-        flat[column] = count["value"]
-        flat[f"{column}.state"] = count["state"]
-        flat[f"{column}.coverage"] = count["coverage"]
+        taken.update(column + suffix for suffix in _EVENT_COLUMNS)
+        distinct.append(column)
+    return distinct
+
+
+def _flatten(row: dict[str, Any], columns: list[str], events: list[str]) -> dict[str, Any]:
+    flat = {}
+    for column in columns:
+        value: Any = row
+        for key in column.split("."):
+            value = None if value is None else value.get(key)
+        flat[column] = value
+    for column, count in zip(events, row["events"]):
+        flat.update({column + suffix: count[key] for suffix, key in _EVENT_COLUMNS.items()})
     return flat

@@ -1,7 +1,7 @@
 //! What the machine has.
 
 use std::io::ErrorKind;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use perf_core::data::tracepoint::Format;
 use perf_core::internal::{threads_of, tracefs};
@@ -24,8 +24,8 @@ pub fn threads(pid: u32) -> PyResult<Vec<u32>> {
 }
 
 #[pyfunction]
-pub fn list_irqs(py: Python<'_>, root: PathBuf) -> PyResult<Vec<Bound<'_, PyDict>>> {
-    let interrupts = py.detach(|| Interrupts::read(&root)).map_err(error::raise)?;
+pub fn list_irqs(py: Python<'_>) -> PyResult<Vec<Bound<'_, PyDict>>> {
+    let interrupts = py.detach(|| Interrupts::read(Path::new("/"))).map_err(error::raise)?;
     let entries = interrupts.rows.iter().map(|row| {
         let entry = PyDict::new(py);
         entry.set_item("label", &row.label)?;

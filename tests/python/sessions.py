@@ -60,7 +60,11 @@ def test_an_event_that_was_not_counted_is_none():
     with warnings.catch_warnings(), perf_irq.Region("cs,software/config=999/") as region:
         warnings.simplefilter("ignore")
     assert region.counts["software/config=999/"] is None, region.counts
-    assert region.rows[0]["software/config=999/.state"] == "not-supported"
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        with perf_irq.Session(unbound=True, events="cs,software/config=999/") as session:
+            pass
+    assert session.rows[0]["software/config=999/.state"] == "not-supported"
 
 
 def test_the_list_of_interrupts_is_the_commands():

@@ -14,7 +14,8 @@ from . import perf
 from ._errors import Error, MeasurementWarning, PermissionDenied, UsageError
 from ._irqs import Irq, list_irqs
 from ._native import __version__
-from ._session import Region, Session
+from ._region import Region
+from ._session import Session
 from ._snapshot import Snapshot
 
 __all__ = [

@@ -1,6 +1,5 @@
 from __future__ import annotations
 
-import os
 from typing import TypedDict
 
 from . import _native
@@ -16,6 +15,6 @@ class Irq(TypedDict):
     measurable: bool
 
 
-def list_irqs(root: str | os.PathLike[str] = "/") -> list[Irq]:
-    """The interrupts of this machine, or of the copy of /proc and /sys under `root`."""
-    return _native.list_irqs(root)
+def list_irqs() -> list[Irq]:
+    """The interrupts of this machine."""
+    return _native.list_irqs()

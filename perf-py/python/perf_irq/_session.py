@@ -1,7 +1,6 @@
 from __future__ import annotations
 
 import os
-import threading
 import warnings
 from collections.abc import Iterable
 from typing import Any, Literal, TypeVar, Union
@@ -9,7 +8,7 @@ from typing import Any, Literal, TypeVar, Union
 from . import _native
 from ._arguments import flag, selectors, task_ids, texts, words
 from ._errors import MeasurementWarning, UsageError
-from ._snapshot import Snapshot, counts_of, from_model
+from ._snapshot import Snapshot, from_model
 
 _Item = Union[str, int, "os.PathLike[str]"]
 _List = Union[_Item, Iterable[_Item], None]
@@ -119,26 +118,3 @@ class Session:
                 self._warned.add(message)
                 warnings.warn(message, MeasurementWarning, stacklevel=3)
         return snapshot
-
-
-class Region(Session):
-    """Counts events in the calling thread while a block of code runs, as `perf stat` would.
-
-    with perf_irq.Region("task-clock,page-faults") as region:
-        work()
-    print(region.counts["page-faults"])
-    """
-
-    __module__ = "perf_irq"
-
-    def __init__(self, events: str | Iterable[str]) -> None:
-        super().__init__(unbound=True, events=events)
-
-    def start(self) -> Region:
-        self._request["tids"] = [threading.get_native_id()]
-        return super().start()
-
-    @property
-    def counts(self) -> dict[str, int | None]:
-        """Each event's count; None for one that was not counted."""
-        return counts_of(self.snapshot())

@@ -43,7 +43,7 @@ class event:
     sample_period: int = 0
     sample_cpu: int = 2**32 - 1
 
-    def __init__(self, fields: dict[str, Any]) -> None:
+    def _fill(self, fields: dict[str, Any]) -> None:
         vars(self).update(fields)
 
     def _describe(self, kind: str, names: str = "", **more: object) -> str:
@@ -63,8 +63,8 @@ class sample_event(event):
     fields: dict[str, Any]
     """The tracepoint's fields, those that another attribute hides included."""
 
-    def __init__(self, fields: dict[str, Any]) -> None:
-        super().__init__({"fields": {}, **fields})
+    def _fill(self, fields: dict[str, Any]) -> None:
+        super()._fill({"fields": {}, **fields})
         self.callchain = [callchain_node(*node) for node in fields.get("callchain", ())]
         self.brstack = [branch_entry(*entry) for entry in fields.get("brstack", ())]
 
@@ -192,6 +192,7 @@ _CLASSES: dict[int, type[event]] = {
 
 
 def from_record(fields: dict[str, Any], owner: evsel | None) -> Any:
-    made = _CLASSES.get(fields["type"], event)(fields)
+    made = _CLASSES.get(fields["type"], event)()
+    made._fill(fields)
     made.evsel = owner
     return made

@@ -20,15 +20,15 @@ class data:
     """Names a perf.data file, by its path or by a descriptor that stays the caller's."""
 
     def __init__(self, path: str | os.PathLike[str] = "perf.data", fd: int = -1) -> None:
-        self.path = os.fspath(path)
-        self.fd = fd
+        self._path = os.fspath(path)
+        self._fd = fd
 
     def __repr__(self) -> str:
-        return printable(os.fsdecode(self.path)) if self.fd == -1 else f"descriptor {self.fd}"
+        return printable(os.fsdecode(self._path)) if self._fd == -1 else f"descriptor {self._fd}"
 
     def _open(self) -> _native.Recording:
         try:
-            descriptor = os.open(self.path, os.O_RDONLY) if self.fd == -1 else os.dup(self.fd)
+            descriptor = os.open(self._path, os.O_RDONLY) if self._fd == -1 else os.dup(self._fd)
         except OSError as error:
             kind = PermissionDenied if isinstance(error, PermissionError) else UsageError
             raise kind(f"cannot read {self}: {error.strerror}") from None
@@ -39,9 +39,10 @@ class data:
 
 
 class thread:
-    def __init__(self, tid: int, comm: str) -> None:
-        self.tid = tid
-        self._comm = comm
+    """What `session.find_thread` returns."""
+
+    tid: int
+    _comm: str
 
     def comm(self) -> str:
         return self._comm
@@ -85,7 +86,11 @@ class session:
     def find_thread(self, pid: int) -> thread | None:
         """A thread as it is known at this point of the file, or None."""
         comm = self._file.comm(pid)
-        return None if comm is None else thread(pid, comm)
+        if comm is None:
+            return None
+        found = thread()
+        found.tid, found._comm = pid, comm
+        return found
 
     def _evsel(self, index: int) -> evsel:
         if index not in self._evsels:

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
-use perf_core::data::{Header, Item, Reader};
+use perf_core::data::{Header, Item, Members, Reader};
 use perf_core::sampling::abi::{field, misc};
 use perf_core::sampling::{Record, Sample};
 use perf_core::symbols::{FunctionId, Machine, SearchPaths, SourceFiles};
@@ -68,8 +68,7 @@ struct Collector {
     sources: Vec<Origin>,
     stacks: FxHashMap<Box<[u32]>, Weight>,
     comms: FxHashMap<String, u32>,
-    /// The latest value of each counter that samples read, by id.
-    readings: FxHashMap<u64, u64>,
+    members: Members,
     entries: Option<Entries>,
     callers: bool,
     by_comm: bool,
@@ -90,7 +89,7 @@ impl Collector {
             sources: Vec::new(),
             stacks: FxHashMap::default(),
             comms: FxHashMap::default(),
-            readings: FxHashMap::default(),
+            members: Members::default(),
             entries: (callers && !args.full_stacks).then(Entries::default),
             callers,
             by_comm: args.needs(Key::Comm) || !args.is_histogram(),
@@ -162,18 +161,15 @@ impl Collector {
             self.key.truncate(Origin::LEN + depth);
         }
 
-        let Some(read) = sample.read.filter(|read| read.iter().all(|value| value.id.is_some()))
-        else {
+        if sample.read.is_none() {
             return self.count(event, sample.period);
-        };
-        // A sample that reads counters is a sample of each, weighted by how far it has moved.
-        for (id, value) in read.iter().filter_map(|value| Some((value.id?, value.value))) {
-            let Some(member) = header.event_index(id) else { continue };
-            let moved = value.saturating_sub(self.readings.insert(id, value).unwrap_or(0));
-            if moved > 0 {
-                self.count(member, moved);
-            }
         }
+        let mut members = std::mem::take(&mut self.members);
+        let Ok(()) = members.expand(header, event, sample, |member, its| {
+            self.count(member, its.period);
+            Ok::<_, std::convert::Infallible>(())
+        });
+        self.members = members;
     }
 
     #[inline]

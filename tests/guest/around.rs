@@ -45,7 +45,7 @@ fn outside_has_none_of_the_contexts_events() -> Result {
 }
 
 fn outside_irq_removes_nine_tenths_of_the_excess() -> Result {
-    const LOOP: u64 = 50_000_000;
+    const LOOP: u64 = 100_000_000;
     let count = |binding: &str| {
         let stat = perf_irq("stat --format json -e instructions").words(binding).arg("--");
         let run = stat.arg(env::current_exe()?).arg(SPIN).arg(LOOP.to_string()).run()?;
@@ -61,8 +61,12 @@ fn outside_irq_removes_nine_tenths_of_the_excess() -> Result {
     ensure!(unbound > quiet * 1.3, "the load adds too little to tell anything");
     // Held against the bare loop, so the program's start-up counts against us too.
     let removed = (unbound - outside) / (unbound - LOOP as f64);
-    figure(format!("{unbound} unbound, {outside} outside: {:.1}% removed", removed * 100.0));
+    let percent = removed * 100.0;
+    figure(format!("{quiet} quiet, {unbound} unbound, {outside} outside: {percent:.1}% removed"));
     ensure!((0.9..=1.0).contains(&removed));
+    // One handler may fall into the exit, where the counter has stopped. What is left of the others
+    // makes up for it, but not for those before the exec.
+    ensure!(outside > quiet - 200_000.0, "more was taken off than was counted");
     Ok(())
 }
 

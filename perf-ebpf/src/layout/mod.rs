@@ -28,4 +28,6 @@ pub mod watched {
     pub const THREAD: u64 = 1 << 32;
     /// The id is one of our own pid namespace.
     pub const IN_NAMESPACE: u64 = 1 << 33;
+    /// The process is watched only from its exec.
+    pub const FROM_EXEC: u64 = 1 << 34;
 }

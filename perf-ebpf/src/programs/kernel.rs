@@ -125,6 +125,18 @@ impl<const TIER: u8> Kernel<TIER> {
                     .is_some_and(|ids| self.is_listed(ids, watched::IN_NAMESPACE))
     }
 
+    /// Starts to watch the current process, if it was listed as waiting for its exec.
+    #[inline(always)]
+    pub fn watch_after_exec(self) -> Option<()> {
+        let id = self.ids() >> 32;
+        let listed = match self.pid_namespace_inode() {
+            0 => id,
+            _ => self.ids_in_namespace()? >> 32 | watched::IN_NAMESPACE,
+        };
+        maps::WATCHED.remove(listed | watched::FROM_EXEC).ok()?;
+        maps::WATCHED.insert(id, 0, 0).ok()
+    }
+
     #[inline(always)]
     pub fn has_irq_thread_name(self, task: u64) -> bool {
         peek::<u32>(task + self.task_comm()) == u64::from(u32::from_ne_bytes(*b"irq/"))

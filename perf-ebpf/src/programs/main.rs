@@ -146,6 +146,13 @@ program! { fn task_fork(m, context) {
     }
 }}
 
+program! {
+    /// An exec renames its task straight after it has enabled the task's counters.
+    fn task_rename(m, _) {
+        m.watch_after_exec()?;
+    }
+}
+
 program! { fn task_free(m, context) {
     maps::WATCHED.remove(watched_key(m, arg(context, 0))?).ok()?;
 }}

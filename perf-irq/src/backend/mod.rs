@@ -34,6 +34,8 @@ pub(crate) struct Request {
     pub cgroups: Vec<String>,
     /// A child that is forked and held before its exec.
     pub workload: Option<u32>,
+    /// The `pids` count only from their exec, as a workload's own counters do.
+    pub from_exec: bool,
     pub splits: Vec<Split>,
     pub raw: bool,
     pub latency: bool,

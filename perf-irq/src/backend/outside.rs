@@ -22,6 +22,7 @@ pub(super) fn start(request: &Request) -> Result<Box<dyn Engine>, Error> {
     let has_tasks = !(request.pids.is_empty() && request.tids.is_empty());
     if !has_tasks && request.cgroups.is_empty() && !request.all_cpus && request.cpus.is_none() {
         inside.pids.extend(request.workload);
+        inside.from_exec = request.workload.is_some();
     }
     let whole_cpus = inside.pids.is_empty() && inside.tids.is_empty() && inside.cgroups.is_empty();
     if !whole_cpus {

@@ -149,7 +149,8 @@ impl Probe {
     fn fill_watched(&self, request: &Request) -> Result<(), Error> {
         let namespace =
             if self.plan.settings.pid_namespace_inode == 0 { 0 } else { watched::IN_NAMESPACE };
-        let processes = request.pids.iter().map(|pid| u64::from(process_of(*pid)));
+        let when = if request.from_exec { watched::FROM_EXEC } else { 0 };
+        let processes = request.pids.iter().map(|pid| u64::from(process_of(*pid)) | when);
         for id in processes.chain(request.tids.iter().map(|tid| u64::from(*tid) | watched::THREAD))
         {
             sys::update(self.object.map("WATCHED"), &(id | namespace).to_ne_bytes(), &[0; 8])
@@ -172,6 +173,7 @@ impl Probe {
         if settings.watch_processes | settings.watch_threads != 0 {
             self.require(&[
                 ("task_free", "sched_process_free"),
+                ("task_rename", "task_rename"),
                 ("task_fork", "sched_process_fork"),
             ])?;
         }

@@ -5,11 +5,11 @@ use std::mem::MaybeUninit;
 use std::os::unix::fs::{PermissionsExt, chown, lchown, symlink};
 use std::path::Path;
 
-use perf_irq_tests::{Result, Signal, Test, ensure, need, perf_irq, scratch_dir, tests};
+use perf_irq_tests::{Cmd, Result, Signal, Test, ensure, need, perf_irq, scratch_dir, tests};
 use rustix::fs::inotify;
 use tempfile::TempDir;
 
-use crate::trial::Trial;
+use crate::trial::{Trial, under};
 
 const PLANTER: u32 = 65534;
 const OWNER: u32 = 65533;
@@ -39,6 +39,7 @@ pub fn tests() -> Vec<Test> {
         every_command_with_an_output_option_is_tried,
         no_command_follows_another_users_link,
         nor_do_the_files_beside_a_recording,
+        an_absolute_path_needs_no_right_to_the_working_directory,
         nothing_is_read_from_the_working_directory_unasked,
     ]
 }
@@ -114,6 +115,20 @@ fn nor_do_the_files_beside_a_recording() -> Result {
     trial.end()?.run.ok()?;
     assert_eq!(fs::read_to_string(path("theirs"))?, "precious");
     assert_eq!(fs::read_to_string(path("perf.data.old"))?, "earlier");
+    Ok(())
+}
+
+fn an_absolute_path_needs_no_right_to_the_working_directory() -> Result {
+    need::bpf()?;
+    need::tool("setpriv")?;
+    let dir = scratch_dir()?;
+    let (closed, out) = (dir.path().join("closed"), dir.path().join("out"));
+    fs::create_dir(&closed)?;
+    fs::set_permissions(&closed, fs::Permissions::from_mode(0o700))?;
+    chown(&closed, Some(OWNER), Some(OWNER))?;
+    let plain = Cmd::new("setpriv").words("--bounding-set=-all --inh-caps=-all");
+    under(plain, "list irqs -o").arg(&out).dir(&closed).run()?.ok()?;
+    assert!(fs::read_to_string(out)?.contains("NET_RX"));
     Ok(())
 }
 

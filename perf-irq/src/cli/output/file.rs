@@ -100,7 +100,9 @@ struct Place {
 impl Place {
     /// Where `path` leads once the links that are trusted have been followed.
     fn of(path: &Path) -> io::Result<Self> {
-        Self::within(search(".")?, path.as_os_str().as_bytes(), &mut 0)
+        // An absolute path needs no right to the working directory.
+        let start = search(if path.is_absolute() { "/" } else { "." })?;
+        Self::within(start, path.as_os_str().as_bytes(), &mut 0)
     }
 
     fn within(directory: OwnedFd, path: &[u8], links: &mut u32) -> io::Result<Self> {

@@ -35,7 +35,7 @@ pub fn warn(message: impl Display) {
 
 /// Writes `perf-irq: KIND: MESSAGE` to stderr. Unlike `eprintln!`, it survives a closed pipe.
 pub fn say(kind: &str, message: impl Display) {
-    let line = format!("perf-irq: {kind}: {}\n", escape::lines(&message.to_string()));
+    let line = format!("perf-irq: {kind}: {}\n", escape::lines(&with_fix(message.to_string())));
     let _ = io::stderr().write_all(line.as_bytes());
 }
 
@@ -64,7 +64,7 @@ pub fn report(error: &anyhow::Error) -> ExitCode {
     if is_closed_pipe(error) {
         return ExitCode::SUCCESS;
     }
-    say("error", with_fix(format!("{error:#}")));
+    say("error", format_args!("{error:#}"));
     ExitCode::from(error.chain().find_map(status_of).unwrap_or(MACHINE))
 }
 

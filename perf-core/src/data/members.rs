@@ -1,6 +1,6 @@
 //! Samples that read their group's counters, as with `{cycles,instructions}:S`.
 
-use std::collections::HashMap;
+use rustc_hash::FxHashMap;
 
 use super::Header;
 use crate::sampling::Sample;
@@ -12,7 +12,7 @@ const COMMON_FIELDS_LEN: usize = 8;
 #[derive(Default)]
 pub struct Members {
     /// The latest value of each counter, by its id.
-    values: HashMap<u64, u64>,
+    values: FxHashMap<u64, u64>,
 }
 
 impl Members {

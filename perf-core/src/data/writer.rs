@@ -200,7 +200,7 @@ impl Writer {
         let mut out = Vec::new();
         out.u64(MAGIC).u64(HEADER_LEN).u64(ATTR_LEN as u64 + 16);
         out.u64(self.block.attrs.0).u64(self.block.attrs.1).u64(self.data_start()).u64(self.stored);
-        // perf no longer reads the section of event types. An empty one points to our spare table.
+        // perf does not read the section of event types. An empty one points to our spare table.
         out.u64(self.block.offset).u64(0);
         feature_map.iter().fold(&mut out, |out, &word| out.u64(word));
         self.file.write_all_at(&out, 0)

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{Engine, Request, Scope, Span, ebpf, unbound};
 use crate::selection::Selectors;
-use crate::{Context, Count, CountState, Error, Row, Snapshot, Split};
+use crate::{Context, Count, CountState, Error, Row, Snapshot, Split, Warning, WarningKind};
 
 struct Outside {
     everything: Box<dyn Engine>,
@@ -54,6 +54,7 @@ impl Engine for Outside {
             snapshot.rows.extend(earlier_seam.into_iter().chain(before.rows));
             snapshot.dropped = snapshot.dropped.combine(before.dropped, u64::saturating_add);
         }
+        snapshot.warn_all(everything.warning_details());
         let mut rows = everything.rows;
         let mut by_cpu = BTreeMap::<_, Vec<_>>::new();
         snapshot.rows.iter().for_each(|row| by_cpu.entry(row.cpu).or_default().push(row));
@@ -76,16 +77,14 @@ impl Engine for Outside {
                 }
             }
         }
-        snapshot.warnings.extend(everything.warnings);
         if self.everything.misses_a_cpu() {
             // That CPU's interrupts would be taken off a count that does not hold them.
             for row in &mut rows {
                 (row.time_ns, row.raw_time_ns) = (None, None);
                 row.events.fill(Count::missing(CountState::NotCounted));
             }
-            snapshot.warnings.push(
-                "counting outside interrupts does not survive CPU hotplug: run it again".into(),
-            );
+            let message = "counting outside interrupts does not survive CPU hotplug: run it again";
+            snapshot.warn(Warning::new(WarningKind::BackendLimit, message).about("hotplug"));
         }
         Ok(Snapshot {
             rows,

@@ -6,6 +6,7 @@ mod histogram;
 mod invocation;
 mod row;
 mod snapshot;
+mod warning;
 
 pub use context::{Cause, Context, Sender, Victim};
 pub use count::{Count, CountState};
@@ -13,3 +14,4 @@ pub use histogram::{Bucket, Histogram};
 pub use invocation::Invocation;
 pub use row::Row;
 pub use snapshot::{Backend, Dropped, EventInfo, ProbeCost, Snapshot};
+pub use warning::{Warning, WarningKind};

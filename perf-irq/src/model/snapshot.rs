@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use super::Row;
+use super::{Row, Warning, WarningKind};
 
 /// How the counting was done.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -115,6 +115,31 @@ pub struct Snapshot {
     pub dropped: Dropped,
     /// The probe's own cost, where it was measured.
     pub probe: Option<ProbeCost>,
-    /// What a reader must know before trusting the rows.
+    /// What a reader must know before trusting the rows: the messages of
+    /// [`warning_details`](Self::warning_details).
     pub warnings: Vec<String>,
+    pub(crate) warning_details: Vec<Warning>,
+}
+
+impl Snapshot {
+    /// Adds a warning, unless it is there already.
+    pub fn warn(&mut self, warning: Warning) {
+        if !self.warnings.contains(&warning.message) {
+            self.warnings.push(warning.message.clone());
+            self.warning_details.push(warning);
+        }
+    }
+
+    /// Each of [`warnings`](Self::warnings) with its kind and subject.
+    pub fn warning_details(&self) -> Vec<Warning> {
+        let with_details = |message: &String| {
+            let known = self.warning_details.iter().find(|known| known.message == *message);
+            known.cloned().unwrap_or_else(|| Warning::new(WarningKind::Other, message))
+        };
+        self.warnings.iter().map(with_details).collect()
+    }
+
+    pub(crate) fn warn_all(&mut self, warnings: impl IntoIterator<Item = Warning>) {
+        warnings.into_iter().for_each(|warning| self.warn(warning));
+    }
 }

@@ -7,7 +7,7 @@ mod rule;
 mod tests;
 
 use crate::namespace::{Interrupts, SOFTIRQ_NAMES};
-use crate::{Context, Error};
+use crate::{Context, Error, Warning};
 use rule::Rule;
 
 /// Comma lists as typed. `--irq` is in both `hardirq` and `thread`. None at all selects everything.
@@ -36,7 +36,7 @@ pub(crate) struct Selection {
     vectors: Option<Vec<String>>,
     softirqs: Vec<&'static str>,
     named: Vec<Named>,
-    warnings: Vec<String>,
+    warnings: Vec<Warning>,
 }
 
 impl Selection {
@@ -87,7 +87,7 @@ impl Selection {
         &self.named
     }
 
-    pub fn warnings(&self) -> &[String] {
+    pub fn warnings(&self) -> &[Warning] {
         &self.warnings
     }
 }

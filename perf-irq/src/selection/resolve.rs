@@ -6,7 +6,7 @@ use std::collections::{HashMap, HashSet};
 use super::rule::{self, Actions, Rule};
 use super::{Named, Selection, Selectors, near};
 use crate::namespace::{HIDDEN_X86_VECTORS, Interrupts, SOFTIRQ_NAMES};
-use crate::{Context, Error};
+use crate::{Context, Error, Warning, WarningKind};
 
 impl Selectors {
     /// Fails, with near matches, on a selector that matches nothing.
@@ -78,7 +78,10 @@ impl Selection {
             )));
         }
         if !with_hardirq && found.handlers.iter().any(|h| threaded(h) == Threading::Unknown) {
-            self.warnings.push(format!("kernel threads can't be seen from here, so {item:?} gets a row only if it has a thread that runs"));
+            let message = format!(
+                "kernel threads can't be seen from here, so {item:?} gets a row only if it has a thread that runs"
+            );
+            self.warnings.push(Warning::new(WarningKind::ThreadsHidden, message).about(item));
         }
         if !found.rule.is_glob() {
             let sure = found.handlers.iter().filter(|handler| threaded(handler) == Threading::Yes);
@@ -100,11 +103,12 @@ impl Selection {
                 && matches!(machine.threading(handler), Threading::Yes | Threading::Perhaps)
         });
         if let Some(handler) = left_out {
-            self.warnings.push(format!(
+            let message = format!(
                 "{:?} runs threaded, and --hardirq leaves its thread out; --irq={} includes it",
                 handler.name,
                 item.escape_debug()
-            ));
+            );
+            self.warnings.push(Warning::new(WarningKind::ThreadLeftOut, message).about(item));
         }
         self.hardirq.extend(found.handler_rules());
         if let Some(labels) = &mut self.vectors {

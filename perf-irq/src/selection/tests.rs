@@ -88,7 +88,9 @@ fn no_selector_is_everything() {
 fn threads_are_named_only_where_they_exist() {
     let both = resolve(&["11,8"], &["11,8"], &[]).unwrap();
     assert_eq!((named(&both).as_str(), both.warnings().len()), ("8:0 11:0 11:1 11:2 11:1t", 0));
-    assert!(resolve(&["11"], &[], &[]).unwrap().warnings()[0].contains("--irq=11 includes it"));
+    assert!(
+        resolve(&["11"], &[], &[]).unwrap().warnings()[0].message.contains("--irq=11 includes it")
+    );
     assert!(resolve(&[], &["8"], &[]).unwrap_err().to_string().contains("no threaded handler"));
 }
 

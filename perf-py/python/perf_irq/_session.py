@@ -63,7 +63,7 @@ class Session:
         }
         self._running: _native.Session | None = None
         self._final: Snapshot | None = None
-        self._warned: set[str] = set()
+        self._warned: set[tuple[str, str | None]] = set()
 
     def start(self: _Self) -> _Self:
         """Begins counting. A closed session can start again, from zero."""
@@ -113,8 +113,9 @@ class Session:
 
     def _take(self, model_json: str) -> Snapshot:
         snapshot = from_model(model_json, self._by)
-        for message in snapshot.warnings:
-            if message not in self._warned:
-                self._warned.add(message)
-                warnings.warn(message, MeasurementWarning, stacklevel=3)
+        for warning in snapshot.warning_details:
+            key = (warning["code"], warning["subject"])
+            if key not in self._warned:
+                self._warned.add(key)
+                warnings.warn(warning["message"], MeasurementWarning, stacklevel=3)
         return snapshot

@@ -34,6 +34,8 @@ class Snapshot:
     """One flat dictionary for each context, costliest first. What is unknown is None."""
     dropped: dict[str, int]
     warnings: list[str]
+    warning_details: list[dict[str, Any]]
+    """Each warning as its stable `code`, its `subject` and its `message`."""
     _event_names: list[str]
 
     def __repr__(self) -> str:
@@ -44,6 +46,7 @@ def from_model(model_json: str, by: list[str]) -> Snapshot:
     model, made = json.loads(model_json), Snapshot()
     made.backend, made.elapsed_ns = model["backend"], model["elapsed_ns"]
     made.dropped, made.warnings = model["dropped"], model["warnings"]
+    made.warning_details = model["warning_details"]
     columns = [*_PLAIN_COLUMNS, *(name for split in by for name in _SPLIT_COLUMNS.get(split, ()))]
     made._event_names = [event["name"] for event in model["events"]]
     made.events = _distinct(made._event_names, columns)

@@ -11,7 +11,7 @@ use perf_ebpf::settings::Settings;
 use super::object::refused;
 use super::probe::Probe;
 use super::sys;
-use crate::{CountState, Error};
+use crate::{CountState, Error, Warning, WarningKind};
 
 /// One event on one CPU, or why it is not counted there.
 type Opened = Result<Counter, CountState>;
@@ -28,7 +28,7 @@ pub(super) struct Counters {
     /// Testing the PMU opens counters for a task. A second after the last such counter closes,
     /// the kernel patches its code, with an IPI to every CPU. So one stays open.
     _task_counter: Option<Counter>,
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Warning>,
 }
 
 /// Refuses events whose count inside a context would mean nothing.
@@ -79,6 +79,7 @@ impl Counters {
             (0..multiplexed.len()).filter(is_live).partition(|place| multiplexed[*place]);
         counters.timed = timed.len();
         counters.order = [timed, plain].concat();
+        let weak_pmu = weak_pmu.map(|message| Warning::new(WarningKind::PmuInexact, message));
         counters.warnings = weak_pmu.into_iter().chain(counters.gaps()).collect();
         Ok(counters)
     }
@@ -142,7 +143,7 @@ impl Counters {
         Ok(Some(opened))
     }
 
-    fn gaps(&self) -> Vec<String> {
+    fn gaps(&self) -> Vec<Warning> {
         let mut warnings = Vec::new();
         for (place, event) in self.events.events().enumerate() {
             let cpus_with = |state| -> CpuSet {
@@ -157,8 +158,15 @@ impl Counters {
                 cpus_with(CountState::NotCounted),
                 cpus_with(CountState::NotSupported),
             );
+            let mut warn =
+                |kind, message: String| warnings.push(Warning::new(kind, message).about(name));
             if event.tracepoint().is_some_and(marks_an_edge) {
-                warnings.push(format!("'{name}' fires at the very edge of a context, and may be counted outside it; the calls are its true count"));
+                warn(
+                    WarningKind::EventScope,
+                    format!(
+                        "'{name}' fires at the very edge of a context, and may be counted outside it; the calls are its true count"
+                    ),
+                );
             }
             if !crowded.is_empty() {
                 let why = if self.pin_hardware {
@@ -166,12 +174,20 @@ impl Counters {
                 } else {
                     "it is pinned"
                 };
-                warnings.push(format!("'{name}' is not counted on CPU {crowded}: {why}, and the PMU is full; count fewer events"));
+                warn(
+                    WarningKind::EventNotCounted,
+                    format!(
+                        "'{name}' is not counted on CPU {crowded}: {why}, and the PMU is full; count fewer events"
+                    ),
+                );
             }
             if !lacking.is_empty() && lacking.len() < self.open.len() {
-                warnings.push(format!(
-                    "'{name}' does not exist on CPU {lacking}; its counts are those of the other CPUs alone"
-                ));
+                warn(
+                    WarningKind::EventMissing,
+                    format!(
+                        "'{name}' does not exist on CPU {lacking}; its counts are those of the other CPUs alone"
+                    ),
+                );
             }
         }
         warnings

@@ -6,7 +6,7 @@ use std::path::Path;
 use super::plan::Plan;
 use crate::namespace::{InterruptRow, Interrupts, Softirqs};
 use crate::selection::Named;
-use crate::{Context, Error};
+use crate::{Context, Error, Warning, WarningKind};
 
 /// The counts in /proc at one moment.
 pub(super) struct KernelCounts {
@@ -19,7 +19,7 @@ pub(super) struct KernelCounts {
 pub(super) struct BlindSpots {
     lines: HashSet<u32>,
     labels: HashSet<String>,
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Warning>,
 }
 
 impl KernelCounts {
@@ -88,9 +88,10 @@ impl KernelCounts {
         }
         if !unmeasurable.is_empty() {
             let rows = unmeasurable.join(", ");
-            spots
-                .warnings
-                .push(format!("not measurable, and so part of whatever they interrupted: {rows}"));
+            spots.warnings.push(Warning::new(
+                WarningKind::NoTracepoint,
+                format!("not measurable, and so part of whatever they interrupted: {rows}"),
+            ));
         }
         spots
     }
@@ -107,7 +108,12 @@ fn has_selected_action(plan: &Plan, irq: u32, row: &InterruptRow) -> bool {
 
 impl BlindSpots {
     fn warn(&mut self, what: &str, fired: u64, why: &str) {
-        self.warnings.push(format!("{what} fired {fired} times by /proc, but no call was seen and so it is not measured: {why}"));
+        let message = format!(
+            "{what} fired {fired} times by /proc, but no call was seen and so it is not measured: {why}"
+        );
+        self.warnings.push(
+            Warning::new(WarningKind::BlindSpot, message).about(what.trim_start_matches("line ")),
+        );
     }
 
     pub fn hides(&self, source: &Named) -> bool {
@@ -158,8 +164,8 @@ mod tests {
         let spots = counts(8, 200, 2).blind_spots(&start, &plan, [&timer].into_iter());
         assert!(spots.hides(&button) && !spots.hides(&timer));
         assert!(
-            spots.warnings[0].starts_with("line 9 fired 3 times")
-                && spots.warnings[1].ends_with("NMI (2)")
+            spots.warnings[0].message.starts_with("line 9 fired 3 times")
+                && spots.warnings[1].message.ends_with("NMI (2)")
         );
         assert!(
             counts(8, 200, 0)

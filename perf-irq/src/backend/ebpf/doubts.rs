@@ -7,9 +7,9 @@ use rustix::time::{ClockId, clock_gettime};
 use super::cross_check::{BlindSpots, KernelCounts};
 use super::identity::Namer;
 use super::probe::Probe;
-use crate::Error;
 use crate::backend::Span;
 use crate::selection::Named;
+use crate::{Error, Warning, WarningKind};
 
 /// /proc/interrupts has 13 MB on the largest machines, so frequent reads don't check each time.
 const PERIOD: Duration = Duration::from_secs(5);
@@ -67,9 +67,10 @@ impl Doubts {
         self.blind_spots.hides(source)
     }
 
-    pub fn warnings(&self, probe: &Probe, namer: &Namer) -> Vec<String> {
+    pub fn warnings(&self, probe: &Probe, namer: &Namer) -> Vec<Warning> {
         let neighbours = "another BPF tool traces the same interrupts, and some of its cost is in the times and hardware counts";
-        let neighbours = self.had_neighbours.then(|| neighbours.to_owned());
+        let neighbours =
+            self.had_neighbours.then(|| Warning::new(WarningKind::OtherTracer, neighbours));
         self.blind_spots
             .warnings
             .iter()
@@ -81,7 +82,7 @@ impl Doubts {
 }
 
 /// A thread's time reaches its row only when it leaves the CPU.
-fn running_threads(probe: &Probe, namer: &Namer) -> Vec<String> {
+fn running_threads(probe: &Probe, namer: &Namer) -> Vec<Warning> {
     let running = probe.cpus().filter_map(|(number, cpu)| {
         let call = &cpu.task.call;
         let slice = || (call.action.get(), call.row.get(), call.start.time.get());
@@ -91,7 +92,8 @@ fn running_threads(probe: &Probe, namer: &Namer) -> Vec<String> {
         let now = Duration::try_from(clock_gettime(ClockId::Monotonic)).ok()?.as_nanos() as u64;
         let open = Duration::from_nanos(now.checked_sub(others)?.checked_sub(start)?);
         (start != 0 && open > LONG_SLICE && slice() == (action, row, start)).then(|| {
-            format!("the thread of {name:?} has been on CPU {number} for {} ms without a break, which its row does not hold yet", open.as_millis())
+            let message = format!("the thread of {name:?} has been on CPU {number} for {} ms without a break, which its row does not hold yet", open.as_millis());
+            Warning::new(WarningKind::ThreadStillRunning, message).about(name)
         })
     });
     running.collect()

@@ -109,8 +109,8 @@ impl Gate {
     }
 
     /// What a reader must know of the selection.
-    pub fn warnings(&self) -> &[String] {
-        &self.probe.warnings
+    pub fn warnings(&self) -> Vec<String> {
+        self.probe.warnings.iter().map(ToString::to_string).collect()
     }
 
     /// The losses that can have put samples in the wrong context.

@@ -20,6 +20,7 @@ use crate::backend::{Request, Span};
 use crate::selection::Named;
 use crate::{
     Backend, Context, Count, CountState, Error, EventInfo, Invocation, Row, Snapshot, Split,
+    Warning, WarningKind,
 };
 
 /// For each layer of each CPU.
@@ -41,7 +42,7 @@ pub(super) struct Meter {
     seen_cpus: BTreeSet<u32>,
     checks_proc: bool,
     doubts: Doubts,
-    warnings: BTreeSet<String>,
+    warnings: BTreeSet<Warning>,
 }
 
 impl Meter {
@@ -76,9 +77,10 @@ impl Meter {
         let mut warnings: BTreeSet<_> =
             probe.warnings.iter().chain(&counters.warnings).cloned().collect();
         if calibration.time.is_none() {
-            warnings.insert(
-                "the probe's own cost could not be measured, so it is still in every figure".into(),
-            );
+            warnings.insert(Warning::new(
+                WarningKind::ProbeCostUnknown,
+                "the probe's own cost could not be measured, so it is still in every figure",
+            ));
         }
         let treatment = match purpose {
             _ if request.raw => Treatment::Leave,
@@ -110,8 +112,8 @@ impl Meter {
     /// What can't wait for the next read.
     pub fn maintain(&mut self) {
         if let Err(error) = self.counters.revive(&self.probe) {
-            self.warnings
-                .insert(format!("events are not counted on a CPU that came online: {error}"));
+            let message = format!("events are not counted on a CPU that came online: {error}");
+            self.warnings.insert(Warning::new(WarningKind::EventNotCounted, message));
         }
         self.namer.update(&self.probe);
         self.logger.iter_mut().for_each(EbpfLogger::flush);
@@ -125,9 +127,10 @@ impl Meter {
         self.seen_cpus.extend(online.intersection(&self.probe.plan.cpus).iter());
         let unplanned = online.difference(&self.probe.plan.cpus);
         if self.wanted_cpus.is_none() && !unplanned.is_empty() {
-            self.warnings.insert(format!(
-                "CPU {unplanned} was plugged in during the run and is not measured"
-            ));
+            let message =
+                format!("CPU {unplanned} was plugged in during the run and is not measured");
+            self.warnings
+                .insert(Warning::new(WarningKind::CpuNotMeasured, message).about(unplanned));
         }
     }
 
@@ -157,9 +160,13 @@ impl Meter {
             .chain(self.doubts.warnings(&self.probe, &self.namer))
             .collect();
         if losses.unsplit != 0 {
-            warnings.push(format!("{} calls are in rows with no victim or cause, as the table for those was full; select fewer contexts", losses.unsplit));
+            let message = format!(
+                "{} calls are in rows with no victim or cause, as the table for those was full; select fewer contexts",
+                losses.unsplit
+            );
+            warnings.push(Warning::new(WarningKind::SplitTableFull, message));
         }
-        let snapshot = Snapshot {
+        let mut snapshot = Snapshot {
             backend: Backend::Ebpf,
             elapsed_ns: (self.ledger.collected - self.ledger.account(span).opened).as_nanos()
                 as u64,
@@ -168,15 +175,16 @@ impl Meter {
             rows: self.rows(span, &mut warnings),
             dropped: losses.dropped,
             probe: self.correction.probe_cost(),
-            warnings,
+            ..Snapshot::default()
         };
+        snapshot.warn_all(warnings);
         if span == Span::Interval {
             self.ledger.reopen(span);
         }
         Ok(snapshot)
     }
 
-    fn rows(&self, span: Span, warnings: &mut Vec<String>) -> Vec<Row> {
+    fn rows(&self, span: Span, warnings: &mut Vec<Warning>) -> Vec<Row> {
         let entries = &self.ledger.account(span).entries;
         let mut rows: Vec<_> =
             entries.iter().map(|(identity, entry)| self.row(identity, entry)).collect();
@@ -192,10 +200,11 @@ impl Meter {
             let is_untraced = source.context == Context::Vector
                 && self.probe.blind_vectors.contains(&&*source.name);
             if is_untraced {
-                warnings.push(format!(
+                let message = format!(
                     "{} is not measured: this kernel has no tracepoints for it",
                     source.name
-                ));
+                );
+                warnings.push(Warning::new(WarningKind::NoTracepoint, message).about(&source.name));
             }
             let is_known = !(is_untraced || lost_calls || self.doubts.hides(source));
             let idle_cpus = cpus.iter().filter(|cpu| !ran.contains(&(source, **cpu)));

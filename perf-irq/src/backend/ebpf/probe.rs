@@ -13,8 +13,8 @@ use super::plan::Plan;
 use super::sizes::Sizes;
 use super::sys::{self, Table};
 use super::vectors;
-use crate::Error;
 use crate::backend::Request;
+use crate::{Error, Warning, WarningKind};
 
 pub(super) struct Probe {
     /// First, so that the programs are detached before anything else goes.
@@ -28,7 +28,7 @@ pub(super) struct Probe {
     rows: Table<Row>,
     /// The labels of vectors that this kernel has no tracepoints for.
     pub blind_vectors: Vec<&'static str>,
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Warning>,
 }
 
 impl Probe {
@@ -214,19 +214,18 @@ impl Probe {
             && !(self.hook("tasklet_exit", "tasklet_exit")?
                 && self.hook("tasklet_entry", "tasklet_entry")?)
         {
-            self.warnings.push(
-                "tasklets are not told apart: this kernel lacks the tasklet_entry tracepoint"
-                    .into(),
-            );
+            let message =
+                "tasklets are not told apart: this kernel lacks the tasklet_entry tracepoint";
+            self.warnings.push(Warning::new(WarningKind::NoTracepoint, message).about("tasklets"));
         }
         if settings.by_cause != 0
             && self.plan.selection.wants(crate::Context::Vector)
             && !(self.hook("ipi_send", "ipi_send_cpu")?
                 && self.hook("ipi_queue", "csd_queue_cpu")?)
         {
-            self.warnings.push(
-                "the senders of IPIs are not known: that takes the tracepoints of Linux 6.5".into(),
-            );
+            let message =
+                "the senders of IPIs are not known: that takes the tracepoints of Linux 6.5";
+            self.warnings.push(Warning::new(WarningKind::NoTracepoint, message).about("senders"));
         }
         Ok(())
     }

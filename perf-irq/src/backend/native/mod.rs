@@ -15,7 +15,7 @@ use plan::Plan;
 use super::unbound::tally::{Place, Tally};
 use super::{Engine, Request, Span};
 use crate::namespace::Interrupts;
-use crate::{Backend, Error, Row, Snapshot};
+use crate::{Backend, Error, Row, Snapshot, Warning, WarningKind};
 
 pub use abi::NativeAbi;
 
@@ -62,7 +62,7 @@ impl Native {
         let plan = Plan::new(request, &interrupts)?;
         let row = Row::total(&plan.handlers).unwrap_or_default();
         let mut tally = Tally::new(request, Backend::Native, &root)?;
-        plan.warnings.iter().for_each(|warning| tally.warn(warning));
+        plan.warnings.iter().for_each(|warning| tally.warn(warning.clone()));
         for cpu in tally.cpus().clone().iter() {
             let options = OpenOptions::cpu(cpu).adjust(abi::set_hardirq_flag);
             let counters =
@@ -90,9 +90,10 @@ impl Engine for Native {
         let interrupts = read_interrupts(&self.root)?;
         for (irq, actions) in &self.lines {
             if actions_of(&interrupts, *irq) != actions {
-                self.tally.warn(format!(
+                let message = format!(
                     "the handlers of line {irq} have changed, so the counts may be another's"
-                ));
+                );
+                self.tally.warn(Warning::new(WarningKind::HandlersChanged, message).about(irq));
             }
         }
         self.tally.read(span)

@@ -6,13 +6,13 @@ use super::abi::{ALL_ACTIONS, Binding};
 use crate::backend::{Request, Scope};
 use crate::namespace::Interrupts;
 use crate::selection::Selection;
-use crate::{Context, Error, Row, Split};
+use crate::{Context, Error, Row, Split, Warning, WarningKind};
 
 pub(super) struct Plan {
     pub bindings: Vec<Binding>,
     /// One for each selected action, without counts.
     pub handlers: Vec<Row>,
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Warning>,
     /// Whether contexts that were asked for go unmeasured.
     pub is_partial: bool,
 }
@@ -34,11 +34,13 @@ impl Plan {
             .filter_map(|(context, name)| selection.wants(context).then_some(name))
             .collect();
         if !left_out.is_empty() {
-            warnings.push(format!("the native ABI does not measure {}", left_out.join(" or ")));
+            let message = format!("the native ABI does not measure {}", left_out.join(" or "));
+            warnings.push(Warning::new(WarningKind::BackendLimit, message).about("contexts"));
         }
         if handlers.len() > 1 {
             let count = handlers.len();
-            warnings.push(format!("the native ABI gives one total for all {count} handlers"));
+            let message = format!("the native ABI gives one total for all {count} handlers");
+            warnings.push(Warning::new(WarningKind::BackendLimit, message).about("handlers"));
         }
         Ok(Self { bindings, handlers, warnings, is_partial: !left_out.is_empty() })
     }

@@ -16,7 +16,7 @@ use perf_core::{Attr, CpuSet, Event, Instance, OpenErrorKind, OpenOptions, Root}
 use tally::{Place, Tally};
 
 use super::{Engine, Request};
-use crate::{Backend, Context, Error, ErrorKind, Row, Split, Victim};
+use crate::{Backend, Context, Error, ErrorKind, Row, Split, Victim, Warning, WarningKind};
 
 /// The software event that counts nothing.
 const DUMMY: u64 = 9;
@@ -44,10 +44,11 @@ fn start_on(request: &Request, root: &Root) -> Result<Tally, Error> {
         Err(error) if error.kind() == ErrorKind::Permission && follows_tasks => {
             let limited = Request { events: request.events.user_only(), ..request.clone() };
             let mut tally = open(&limited, &subject, root)?;
-            tally.warn(
+            tally.warn(Warning::new(
+                WarningKind::EventScope,
                 "without the rights to count in the kernel, events count in user mode only (:u), \
                  where context switches and most tracepoints never happen",
-            );
+            ));
             tally
         }
         result => result?,
@@ -134,7 +135,8 @@ fn open(request: &Request, subject: &Subject, root: &Root) -> Result<Tally, Erro
     if let Some(event) =
         wide().next().filter(|_| !matches!(subject, Subject::Cpus) && !is_perfs_habit)
     {
-        tally.warn(format!("{} counts for whole packages, whatever runs there", event.name()));
+        let message = format!("{} counts for whole packages, whatever runs there", event.name());
+        tally.warn(Warning::new(WarningKind::EventScope, message).about(event.name()));
     }
     Ok(tally)
 }

@@ -8,7 +8,7 @@ use perf_core::{Counter, CpuSet, Event, EventClass, Reading, Root, Tool};
 use super::cpu_time::{self, CpuTime, Times};
 use super::sum::Sum;
 use crate::backend::{Engine, Request, Span};
-use crate::{Backend, Count, CountState, Error, Row, Snapshot, Split};
+use crate::{Backend, Count, CountState, Error, Row, Snapshot, Split, Warning, WarningKind};
 
 /// `PERF_FORMAT_TOTAL_TIME_ENABLED` and `PERF_FORMAT_TOTAL_TIME_RUNNING`.
 pub(super) const READ_TIMES: u64 = 3;
@@ -106,11 +106,11 @@ impl Tally {
         };
         let offline = request.cpus.as_ref().map(|cpus| cpus.difference(&online));
         if let Some(offline) = offline.filter(|offline| !offline.is_empty()) {
-            tally.warn(format!("CPU {offline} is offline and is not counted"));
+            tally.warn(cpu_warning(&offline, "is offline and is not counted"));
         }
         let uses_the_pmu = tally.events.iter().any(|event| event.class() == EventClass::Hardware);
         if let Some(warning) = uses_the_pmu.then(spin_check).flatten() {
-            tally.warn(warning);
+            tally.warn(Warning::new(WarningKind::PmuInexact, warning));
         }
         Ok(tally)
     }
@@ -120,16 +120,15 @@ impl Tally {
         &self.cpus
     }
 
-    pub fn warn(&mut self, warning: impl Into<String>) {
-        let warning = warning.into();
-        if !self.blank.warnings.contains(&warning) {
-            self.blank.warnings.push(warning);
-        }
+    pub fn warn(&mut self, warning: Warning) {
+        self.blank.warn(warning);
     }
 
     /// Counts `place` into a row like `row`: the same one for all CPUs, unless they are split.
     pub fn add(&mut self, row: &Row, place: Place) {
-        place.counters.notes().iter().for_each(|note| self.warn(note));
+        for note in place.counters.notes() {
+            self.warn(Warning::new(WarningKind::GroupSplit, note));
+        }
         let row = Row { cpu: place.cpu.filter(|_| self.by_cpu), ..row.clone() };
         let rows = &mut self.blank.rows;
         let index = rows.iter().rposition(|known| *known == row).unwrap_or_else(|| {
@@ -182,11 +181,12 @@ impl Tally {
             row.events = sums.iter().map(Sum::count).collect();
         }
         self.fill_in_tool_events(&mut snapshot, cpu_time::since(now.times, before.times));
-        snapshot.warnings.extend(self.hotplug_warnings(now));
+        snapshot.warn_all(self.hotplug_warnings(now));
         let mut counts = snapshot.rows.iter().flat_map(|row| &row.events);
         if counts.any(|count| count.state == CountState::NotCounted) {
             let note = watchdog_note().map(|note| format!("; {note}")).unwrap_or_default();
-            snapshot.warnings.push(format!("some events never had a place on the PMU{note}"));
+            let message = format!("some events never had a place on the PMU{note}");
+            snapshot.warn(Warning::new(WarningKind::EventNotCounted, message));
         }
         snapshot
     }
@@ -207,7 +207,7 @@ impl Tally {
     }
 
     /// The kernel stops a CPU's counters for good when it goes offline, and their clocks with them.
-    fn hotplug_warnings(&self, now: &Mark) -> Vec<String> {
+    fn hotplug_warnings(&self, now: &Mark) -> Vec<Warning> {
         const CLOCK_SLACK: Duration = Duration::from_millis(10);
         let least = (now.at - self.all_enabled_at).mul_f64(0.99).saturating_sub(CLOCK_SLACK);
         let stopped = |readings: &Readings| {
@@ -228,9 +228,13 @@ impl Tally {
         ]
         .iter()
         .filter(|(cpus, _)| !cpus.is_empty())
-        .map(|(cpus, what)| format!("CPU {cpus} {what}"))
+        .map(|(cpus, what)| cpu_warning(cpus, what))
         .collect()
     }
+}
+
+fn cpu_warning(cpus: &CpuSet, what: &str) -> Warning {
+    Warning::new(WarningKind::CpuNotMeasured, format!("CPU {cpus} {what}")).about(cpus)
 }
 
 impl Engine for Tally {

@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use anyhow::Context as _;
 use perf_core::internal::reserve_descriptors;
-use perf_irq::{Session, Split};
+use perf_irq::{Session, Split, WarningKind};
 
 use crate::exit;
 use crate::options::{MeasureArgs, Run, RunArgs, duration};
@@ -123,15 +123,14 @@ fn serve(listener: TcpListener, exporter: Exporter, mut run: Run) -> anyhow::Res
 struct Exporter {
     session: Session,
     series: Series,
-    warned: HashSet<String>,
+    warned: HashSet<(WarningKind, Option<String>)>,
 }
 
 impl Exporter {
     fn scrape(&mut self, format: Format) -> anyhow::Result<String> {
         let snapshot = self.session.snapshot()?;
-        for warning in &snapshot.warnings {
-            // A warning whose figures grow is still the same warning.
-            if self.warned.insert(warning.replace(|c: char| c.is_ascii_digit(), "")) {
+        for warning in snapshot.warning_details() {
+            if self.warned.insert(warning.key()) {
                 exit::warn(warning);
             }
         }

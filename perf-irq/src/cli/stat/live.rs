@@ -7,7 +7,7 @@ use std::time::Duration;
 use perf_core::EventList;
 use perf_irq::analysis::findings;
 use perf_irq::namespace::Interrupts;
-use perf_irq::{Session, Snapshot};
+use perf_irq::{Session, Snapshot, Warning, WarningKind};
 
 use super::formulas::Plans;
 use super::printer::Printer;
@@ -200,7 +200,8 @@ fn blank_if(too_short: bool, mut snapshot: Snapshot) -> Snapshot {
             (row.name, row.cpu) = (measured.name, measured.cpu);
             row.events = vec![perf_irq::Count::default(); measured.events.len()];
         }
-        snapshot.warnings.push("the run ended during --delay, so nothing was measured".into());
+        let message = "the run ended during --delay, so nothing was measured";
+        snapshot.warn(Warning::new(WarningKind::NothingMeasured, message));
     }
     snapshot
 }

@@ -108,7 +108,7 @@ impl Measurement {
         for Self { snapshot, .. } in parts {
             whole.elapsed_ns = whole.elapsed_ns.saturating_add(snapshot.elapsed_ns);
             whole.rows.extend_from_slice(&snapshot.rows);
-            whole.warnings.extend_from_slice(&snapshot.warnings);
+            snapshot.warning_details().into_iter().for_each(|warning| whole.warn(warning));
             let (sum, more) = (&mut whole.dropped, snapshot.dropped);
             for (sum, more) in [
                 (&mut sum.unpaired, more.unpaired),

@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use perf_irq::{Context, Dropped, EventInfo, Invocation, Snapshot, Victim};
+use perf_irq::{Context, Dropped, EventInfo, Invocation, Snapshot, Victim, Warning};
 use serde::Serialize;
 
 use super::{Listing, Totals};
@@ -133,6 +133,7 @@ enum Record<'a> {
         calls: u64,
         dropped: Dropped,
         warnings: &'a [String],
+        warning_details: Vec<Warning>,
     },
 }
 
@@ -167,6 +168,7 @@ impl<W: Write> Listing for Json<W> {
             calls: totals.calls,
             dropped: snapshot.dropped,
             warnings: &snapshot.warnings,
+            warning_details: snapshot.warning_details(),
         };
         escape::json_line(&mut self.out, &summary)?;
         Ok(self.out.flush()?)

@@ -201,7 +201,7 @@ impl Sampler {
             }
         }
         let mut gate = Gate::start(builder, &tracepoints)?;
-        self.warnings.extend_from_slice(gate.warnings());
+        self.warnings.extend(gate.warnings());
         self.warnings.extend(blind::check(&gate, &self.events, request.events.is_some())?);
 
         let channel = attrs::side_channel(self.trackers[0].attr().read_format);

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use perf_irq::{Backend, Bucket, Cause, Context, CountState, Dropped, Histogram, Victim};
+use perf_irq::{Backend, Bucket, Cause, Context, CountState, Dropped, Histogram, Victim, Warning};
 use serde::{Serialize, Serializer};
 
 use super::super::line::{Figure, Line};
@@ -38,6 +38,7 @@ struct Document<'a> {
     dropped: Dropped,
     findings: &'a [String],
     warnings: &'a [String],
+    warning_details: Vec<Warning>,
 }
 
 #[derive(Serialize)]
@@ -151,6 +152,7 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
         dropped: snapshot.dropped,
         findings: &report.findings,
         warnings: &snapshot.warnings,
+        warning_details: snapshot.warning_details(),
     };
     escape::json_line(out, &document)
 }

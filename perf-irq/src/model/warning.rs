@@ -1,0 +1,138 @@
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// What a [`Warning`] is about. In JSON it is a stable code: the name in snake case.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum WarningKind {
+    /// /proc counted calls of a context, and no probe saw any. The subject is its line or label.
+    BlindSpot,
+    /// The rows were not compared with /proc, so losses may be missing from them unannounced.
+    NotChecked,
+    /// The kernel lacks a tracepoint. The subject is what goes unmeasured.
+    NoTracepoint,
+    /// A handler is measured without its thread. The subject is the selector.
+    ThreadLeftOut,
+    /// Kernel threads can't be seen, as in a container. The subject is the selector.
+    ThreadsHidden,
+    /// A thread's row lacks the time since it last left the CPU. The subject is the handler.
+    ThreadStillRunning,
+    /// Another tool traces the same interrupts, and adds to their cost. The subject is its name.
+    OtherTracer,
+    /// The probe's own cost could not be measured, and is still in the figures.
+    ProbeCostUnknown,
+    /// Some calls are in rows without their victim or cause.
+    SplitTableFull,
+    /// CPUs are not measured in full. The subject is their list.
+    CpuNotMeasured,
+    /// An event had no counter on some CPUs, or for some of the time. The subject is the event.
+    EventNotCounted,
+    /// Some CPUs have no such event. The subject is the event.
+    EventMissing,
+    /// An event counts more or less than the rows suggest. The subject is the event.
+    EventScope,
+    /// A group did not fit the PMU, and its events count singly.
+    GroupSplit,
+    /// The PMU miscounts a loop of known length.
+    PmuInexact,
+    /// The back end can't do all that was asked. The subject is what it leaves out.
+    BackendLimit,
+    /// A line's handlers changed, and a count may be another's. The subject is the line.
+    HandlersChanged,
+    /// The run ended before measuring began.
+    NothingMeasured,
+    /// A note: attaching and detaching send IPIs to isolated CPUs. The subject is their list.
+    IsolatedCpuInterrupted,
+    /// A note: the programs' own log is off, because writing it is not safe on this kernel.
+    KernelLogOff,
+    /// A warning from a file of an older or newer release.
+    #[default]
+    #[serde(other)]
+    Other,
+}
+
+impl WarningKind {
+    /// Whether it only informs, and casts no doubt on any figure.
+    pub fn is_note(self) -> bool {
+        matches!(self, Self::IsolatedCpuInterrupted | Self::KernelLogOff)
+    }
+}
+
+/// Something that a reader must know before trusting the rows.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Warning {
+    /// What it is about.
+    #[serde(rename = "code")]
+    pub kind: WarningKind,
+    /// The line, CPU, event or tool that it concerns. It may come from outside: escape it.
+    pub subject: Option<String>,
+    /// The sentence for a person. Its wording and its figures may change.
+    pub message: String,
+}
+
+impl Warning {
+    /// A warning with no subject.
+    pub fn new(kind: WarningKind, message: impl Into<String>) -> Self {
+        Self { kind, subject: None, message: message.into() }
+    }
+
+    /// Gives it a subject.
+    #[must_use]
+    pub fn about(self, subject: impl fmt::Display) -> Self {
+        Self { subject: Some(subject.to_string()), ..self }
+    }
+
+    /// What stays the same when a later snapshot repeats this warning with other figures.
+    pub fn key(&self) -> (WarningKind, Option<String>) {
+        match self.kind {
+            WarningKind::Other => (self.kind, Some(self.message.clone())),
+            kind => (kind, self.subject.clone()),
+        }
+    }
+}
+
+impl fmt::Display for Warning {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.message)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::Snapshot;
+
+    #[test]
+    fn warnings_keep_their_codes_through_json() {
+        let warning = Warning::new(WarningKind::BlindSpot, "line 9 fired").about(9);
+        let mut snapshot = Snapshot::default();
+        snapshot.warn(warning.clone());
+        let stored = serde_json::to_value(&snapshot).unwrap();
+        assert_eq!(stored["warnings"], json!(["line 9 fired"]));
+        assert_eq!(
+            stored["warning_details"],
+            json!([{"code": "blind_spot", "subject": "9", "message": "line 9 fired"}])
+        );
+        let loaded: Snapshot = serde_json::from_value(stored).unwrap();
+        assert_eq!(loaded.warning_details(), [warning]);
+    }
+
+    #[test]
+    fn warnings_of_other_releases_load_as_other() {
+        let stored = json!({
+            "warnings": ["older", "newer"],
+            "warning_details": [{"code": "not_yet_invented", "message": "newer"}],
+        });
+        let loaded = serde_json::from_value::<Snapshot>(stored).unwrap().warning_details();
+        assert_eq!(loaded, ["older", "newer"].map(|text| Warning::new(WarningKind::Other, text)));
+        assert_ne!(loaded[0].key(), loaded[1].key());
+    }
+}

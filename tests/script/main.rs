@@ -1,5 +1,6 @@
 //! End-to-end tests of `perf-irq script`, most of them against `perf script` on the same file.
 
+mod aliases;
 mod counts;
 mod failures;
 mod gaps;
@@ -14,6 +15,7 @@ fn main() -> std::process::ExitCode {
         printing::tests(),
         stock::tests(),
         handlers::tests(),
+        aliases::tests(),
         counts::tests(),
         shipped::tests(),
         gaps::tests(),

@@ -1,6 +1,5 @@
 //! What profiles need from an ELF file. Only those parts are read.
 
-use std::cmp::Reverse;
 use std::fs::File;
 use std::io;
 use std::path::Path;
@@ -102,7 +101,13 @@ impl Elf {
             }
             elf.unstripped |= kind == elf::SHT_SYMTAB;
             let names = sections.section(table.string_section())?.data(endian, data)?;
-            for symbol in table.iter().filter(|symbol| !symbol.is_undefined(endian)) {
+            // perf ignores hidden labels. Put first, they lose to any other name of their address.
+            let defined = table.iter().filter(|symbol| !symbol.is_undefined(endian));
+            let (hidden, others): (Vec<&H::Sym>, Vec<&H::Sym>) = defined.partition(|symbol| {
+                symbol.st_type() == elf::STT_NOTYPE
+                    && matches!(symbol.st_visibility(), elf::STV_HIDDEN | elf::STV_INTERNAL)
+            });
+            for symbol in hidden.into_iter().chain(others) {
                 let name = names.get(symbol.st_name(endian) as usize..).unwrap_or_default();
                 let name = &*String::from_utf8_lossy(Cursor(name).c_string());
                 let start = symbol.st_value(endian).into() & mask;
@@ -124,20 +129,17 @@ impl Elf {
                     elf.symbols.push(Symbol { start, end, name, binding, module: "" });
                 }
             }
+            // Table by table, as in perf: an exported name must beat the full table's choice.
+            elf.symbols.sort_as_perf();
+            // In a stripped file, what follows a label is other functions whose names are gone.
+            let unstripped = elf.unstripped;
+            elf.symbols
+                .extend_unsized(|start, _| code_end(start).filter(|_| unstripped).unwrap_or(start));
         }
         if header.e_machine(endian) == elf::EM_X86_64 {
             // Without them the file is still of use.
             elf.stubs = super::plt::stubs(&sections, endian, data).unwrap_or_default();
         }
-        // Among aliases, the name that a programmer would have called.
-        elf.symbols.sort(|Symbol { start, end, name, binding, .. }| {
-            let underscores = name.len() - name.trim_start_matches('_').len();
-            (end > start, binding, Reverse(underscores), name.len())
-        });
-        // In a stripped file, what follows a label is other functions whose names are gone.
-        let unstripped = elf.unstripped;
-        elf.symbols
-            .extend_unsized(|start, _| code_end(start).filter(|_| unstripped).unwrap_or(start));
         Ok(elf)
     }
 

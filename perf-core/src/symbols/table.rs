@@ -1,5 +1,7 @@
 //! A sorted table of functions.
 
+use std::cmp::Reverse;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Binding {
     Weak,
@@ -59,16 +61,37 @@ impl SymbolTable {
 
     /// Sorts by address. Of several names for one address, the last of the highest rank stays.
     pub(super) fn sort<R: Ord>(&mut self, rank: impl Fn(Symbol<'_>) -> R) {
-        let mut entries = std::mem::take(&mut self.entries);
-        entries.sort_by_key(|entry| entry.start);
-        entries.dedup_by(|next, kept| {
-            let alias = next.start == kept.start;
-            if alias && rank(self.symbol(next)) >= rank(self.symbol(kept)) {
-                *kept = *next;
-            }
-            alias
+        self.keep_one_alias(|table, aliases| {
+            aliases.iter().max_by_key(|alias| rank(table.symbol(alias))).copied()
         });
-        self.entries = entries;
+    }
+
+    /// Sorts an ELF file's symbols, and of several names for one address keeps the one that perf
+    /// shows, so that the two tools' profiles can be compared.
+    pub(super) fn sort_as_perf(&mut self) {
+        self.keep_one_alias(|table, aliases| {
+            let rank = |&(position, alias): &(usize, &Entry)| {
+                // perf has stretched the last alias to the next address before it compares them.
+                let has_size = alias.end > alias.start || position + 1 == aliases.len();
+                let name = demangle(table.symbol(alias).name);
+                let underscores = name.len() - name.trim_start_matches('_').len();
+                (has_size, alias.binding, Reverse(underscores), name.len(), Reverse(position))
+            };
+            let (_, &best) = aliases.iter().enumerate().max_by_key(rank)?;
+            let longest = aliases.iter().map(|alias| alias.end).max()?;
+            Some(if best.end > best.start { best } else { Entry { end: longest, ..best } })
+        });
+    }
+
+    /// `choose` gets the names of one address in the order in which they were added.
+    fn keep_one_alias(&mut self, choose: impl Fn(&Self, &[Entry]) -> Option<Entry>) {
+        self.entries.sort_by_key(|entry| entry.start);
+        let addresses = self.entries.chunk_by(|a, b| a.start == b.start);
+        let kept = addresses.filter_map(|aliases| match aliases {
+            [only] => Some(*only),
+            _ => choose(self, aliases),
+        });
+        self.entries = kept.collect();
     }
 
     /// Ends each symbol that has no size at the next one, or at its limit if that is sooner.

@@ -23,6 +23,45 @@ pub struct Guest {
     pub forced: bool,
     /// The PMU interrupts with a pseudo-NMI.
     pub nmi: bool,
+    /// Linux 7.3 or later, whose tracepoints can be preempted.
+    pub newest: bool,
+    pub variant: Option<Variant>,
+}
+
+/// An x86 guest that runs only the tests that name it in `on!`.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Variant {
+    /// The CPUs run at the same time, not in turns.
+    Parallel,
+    /// `idle=poll`: an idle CPU needs no IPI to wake it.
+    Poll,
+    /// `nohz_full` and `isolcpus` on [`ISOLATED_CPU`].
+    Nohz,
+}
+
+pub const ISOLATED_CPU: u32 = 2;
+
+/// What can stand before `=>` in `on!`.
+pub trait Applies {
+    fn here(self) -> bool;
+}
+
+impl Applies for bool {
+    fn here(self) -> bool {
+        self && Guest::this().variant.is_none()
+    }
+}
+
+impl Applies for Variant {
+    fn here(self) -> bool {
+        Guest::this().variant == Some(self)
+    }
+}
+
+impl Applies for (Variant, bool) {
+    fn here(self) -> bool {
+        self.0.here() && self.1
+    }
 }
 
 impl Guest {
@@ -30,6 +69,8 @@ impl Guest {
         let parameters = fs::read_to_string("/proc/cmdline").ok()?;
         let name = parameters.split_whitespace().find_map(|p| p.strip_prefix("perf_irq_lab="))?;
         let has = |part| name.split('-').any(|word| word == part);
+        let variants =
+            [("parallel", Variant::Parallel), ("poll", Variant::Poll), ("nohz", Variant::Nohz)];
         Some(Self {
             x86: has("x86"),
             arm64: has("arm64"),
@@ -38,6 +79,8 @@ impl Guest {
             rt: has("rt"),
             forced: has("rt") || has("threadirqs"),
             nmi: has("nmi"),
+            newest: has("7.3"),
+            variant: variants.into_iter().find(|(word, _)| has(word)).map(|(_, variant)| variant),
         })
     }
 

@@ -3,10 +3,18 @@
 //! They take CPUs offline and load modules, so they refuse to run anywhere else.
 
 /// Makes the tests that apply to this guest. A failure shows the last measurement.
+///
+/// ```ignore
+/// on![
+///     guest.rt => [on_each_ordinary_rt_guest],
+///     Variant::Poll => [on_each_guest_of_that_variant],
+///     (Variant::Poll, !guest.old) => [on_some_of_them],
+/// ]
+/// ```
 macro_rules! on {
     ($($applies:expr => [$($function:ident),* $(,)?]),* $(,)?) => {{
         let mut tests = Vec::new();
-        $(if $applies {
+        $(if $crate::machine::Applies::here($applies) {
             tests.extend(perf_irq_tests::tests![$($function),*]);
         })*
         tests.into_iter().map(|test| test.explain($crate::measure::last_run)).collect()
@@ -18,10 +26,13 @@ mod changes;
 mod counters;
 mod counting;
 mod exactness;
+mod kernel_log;
+mod lab;
 mod machine;
 mod measure;
 mod module;
 mod nesting;
+mod parallel;
 mod probe_cost;
 mod questions;
 #[allow(unsafe_code)]
@@ -33,7 +44,7 @@ mod threads;
 use std::env;
 use std::process::ExitCode;
 
-use perf_irq_tests::run_tests;
+use perf_irq_tests::{Test, run_tests};
 
 fn main() -> ExitCode {
     let Some(guest) = machine::Guest::detect() else {
@@ -45,7 +56,9 @@ fn main() -> ExitCode {
     match arguments.split_first() {
         Some((helper, rest)) if helper == around::SPIN => around::spin(rest),
         Some((helper, rest)) if helper == rights::AS_USER => rights::as_user(rest),
-        _ => run_tests([
+        _ => run([
+            lab::tests(guest),
+            parallel::tests(),
             counting::tests(guest),
             threads::tests(guest),
             nesting::tests(guest),
@@ -59,4 +72,13 @@ fn main() -> ExitCode {
             changes::tests(guest),
         ]),
     }
+}
+
+fn run(groups: impl IntoIterator<Item = Vec<Test>>) -> ExitCode {
+    kernel_log::watch().expect("the kernel's log can be read");
+    // The lab names those that passed before it had to boot the guest again.
+    let passed = env::var("PERF_IRQ_PASSED").unwrap_or_default();
+    let is_due = |test: &Test| !passed.split(' ').any(|name| name == test.name());
+    let tests = groups.into_iter().flatten().filter(is_due);
+    run_tests([tests.map(|test| test.then(kernel_log::check)).collect()])
 }

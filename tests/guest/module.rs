@@ -4,12 +4,13 @@ use std::cell::Cell;
 use std::fs::{self, File};
 use std::time::Duration;
 
-use perf_irq_tests::{Context, Result, wait_until};
+use perf_irq_tests::{Context, Result, skip, wait_until};
 use rustix::system::{delete_module, finit_module};
 
 use crate::machine::{Guest, on_cpu, write};
 
 const CONTROL: &str = "/proc/irq_lab";
+const MODULE: &str = "/lab/irq_lab.ko";
 
 /// The module's tracepoint, which each context fires `marks=` times a call.
 pub const MARK: &str = "irq_lab:lab_mark";
@@ -26,12 +27,20 @@ pub struct Lab {
 
 impl Lab {
     pub fn load() -> Result<Self> {
+        if !fs::exists(MODULE)? {
+            return skip("the test module can't be built for this kernel");
+        }
         // A test that timed out, or whose events were still open, may have left it loaded.
         wait_until("the module to unload", || {
             Ok(!fs::exists(CONTROL)? || delete_module(c"irq_lab", 0).is_ok())
         })?;
-        finit_module(File::open("/lab/irq_lab.ko")?, c"", 0).context("can't load the module")?;
+        finit_module(File::open(MODULE)?, c"", 0).context("can't load the module")?;
         Ok(Self { next_id: Cell::new(0) })
+    }
+
+    /// Sends `cpu` interrupts that pass no tracepoint, from CPU 0. /proc counts them as PIW.
+    pub fn send_untraced(&self, cpu: u32, count: u64) -> Result {
+        on_cpu(0, || command(format!("piw {cpu} {count}")))
     }
 
     /// Requests an action: a line such as `pci0`, then the options of irq_lab.h.

@@ -21,7 +21,7 @@ const PARANOID: &str = "/proc/sys/kernel/perf_event_paranoid";
 pub fn as_user(arguments: &[String]) -> ExitCode {
     let become_nobody = || -> Result {
         let kept = CapabilitySet::from_bits_retain(arguments[0].parse()?);
-        if rustix::system::uname().release().to_bytes().starts_with(b"5.10.") {
+        if Guest::this().oldest {
             // As docs/requirements.md asks for on this kernel alone.
             let unlimited = rustix::process::Rlimit { current: None, maximum: None };
             rustix::process::setrlimit(rustix::process::Resource::Memlock, unlimited)?;

@@ -5,7 +5,6 @@
 #include <linux/proc_fs.h>
 #include <linux/seq_file.h>
 #include <linux/slab.h>
-#include <linux/smp.h>
 
 #include "irq_lab.h"
 
@@ -101,20 +100,6 @@ static int use(const char *verb, struct lab_action *action, unsigned long number
 	return error;
 }
 
-static void lab_ipi_function(void *unused)
-{
-	lab_mark(1);
-}
-
-static int send_ipis(unsigned long cpu, unsigned long count)
-{
-	int error = 0;
-
-	while (!error && count--)
-		error = smp_call_function_single(cpu, lab_ipi_function, NULL, true);
-	return error;
-}
-
 /* Every command is a verb, a number, and then options or one more number. */
 static int run(char *words)
 {
@@ -128,6 +113,11 @@ static int run(char *words)
 		lab_mark(first);
 		return 0;
 	}
+	/* Lets a test see that the watch on the kernel's log works. */
+	if (!strcmp(verb, "warn")) {
+		WARN(true, "irq_lab was asked to warn (%lu)\n", first);
+		return 0;
+	}
 	if (first >= LAB_ACTIONS)
 		return -ERANGE;
 	if (!strcmp(verb, "add") || !strcmp(verb, "set") || !strcmp(verb, "del")) {
@@ -139,7 +129,9 @@ static int run(char *words)
 	if (!words || kstrtoul(words, 10, &second))
 		return -EINVAL;
 	if (!strcmp(verb, "ipi"))
-		return send_ipis(first, second);
+		return lab_send_calls(first, second);
+	if (!strcmp(verb, "piw"))
+		return lab_send_untraced(first, second);
 	down_read(&actions_lock);
 	error = use(verb, &lab_actions[first], second);
 	up_read(&actions_lock);

@@ -169,8 +169,7 @@ int lab_request(struct lab_action *action, struct lab_line *line)
 		flags |= IRQF_NO_THREAD;
 	tasklet_setup(&action->tasklet, lab_tasklet);
 	init_completion(&action->woken);
-	hrtimer_init(&action->timer, CLOCK_MONOTONIC, HRTIMER_MODE_REL_HARD);
-	action->timer.function = lab_timer;
+	hrtimer_setup(&action->timer, lab_timer, CLOCK_MONOTONIC, HRTIMER_MODE_REL_HARD);
 
 	action->line = line;
 	error = request_threaded_irq(line->irq, handler, options->threaded ? lab_thread : NULL,

@@ -22,6 +22,16 @@ static inline void generic_handle_irq_safe(unsigned int irq)
 }
 #endif
 
+#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 13, 0)
+static inline void hrtimer_setup(struct hrtimer *timer,
+				 enum hrtimer_restart (*function)(struct hrtimer *),
+				 clockid_t clock, enum hrtimer_mode mode)
+{
+	hrtimer_init(timer, clock, mode);
+	timer->function = function;
+}
+#endif
+
 #define LAB_ACTIONS 128
 #define LAB_PCI_LINES 2
 #define LAB_SOFT_LINES 64
@@ -84,6 +94,10 @@ struct lab_line *lab_line_get(const char *name);
 void lab_raise(struct lab_action *action);
 bool lab_is_pending(struct lab_action *action);
 void lab_acknowledge(struct lab_action *action);
+
+/* vectors.c */
+int lab_send_calls(unsigned long cpu, unsigned long count);
+int lab_send_untraced(unsigned long cpu, unsigned long count);
 
 /* handlers.c */
 int lab_request(struct lab_action *action, struct lab_line *line);

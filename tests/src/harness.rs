@@ -32,12 +32,24 @@ pub struct Test {
     name: String,
     timeout: Duration,
     body: Box<dyn FnOnce() -> Result + Send>,
+    check: fn() -> Result,
 }
 
 impl Test {
     /// A test that fails if `body` panics, returns an error or takes ten minutes.
     pub fn new(name: impl Into<String>, body: impl FnOnce() -> Result + Send + 'static) -> Self {
-        Self { name: name.into(), timeout: Duration::from_secs(600), body: Box::new(body) }
+        let timeout = Duration::from_secs(600);
+        Self { name: name.into(), timeout, body: Box::new(body), check: || Ok(()) }
+    }
+
+    /// Its name, with its module's.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Also fails if `check` does, which runs afterwards however the test ended.
+    pub fn then(self, check: fn() -> Result) -> Self {
+        Self { check, ..self }
     }
 
     /// Replaces the time limit.
@@ -57,11 +69,13 @@ impl Test {
     }
 
     fn into_trial(self) -> Trial {
-        let Self { name, timeout, body } = self;
+        let Self { name, timeout, body, check } = self;
         Trial::ignorable_test(name, move || {
             let (sender, receiver) = mpsc::channel();
             thread::spawn(move || sender.send(body()));
-            match receiver.recv_timeout(timeout) {
+            let outcome = receiver.recv_timeout(timeout);
+            check().map_err(|error| format!("{error:#}"))?;
+            match outcome {
                 Ok(Ok(())) => Ok(Completion::Completed),
                 Ok(Err(error)) => match error.downcast_ref::<Skip>() {
                     Some(reason) => Ok(Completion::ignored_with(format!("skipped: {reason}"))),

@@ -32,7 +32,7 @@ enum Task {
     BuildEbpf(build_ebpf::Args),
     /// Measure what perf-irq costs
     Bench(bench::Args),
-    /// Run the long tests: faults at full size, the exporter's memory and the fuzzers
+    /// Run the long tests: faults at full size, the exporter's memory, fuzzers and more guests
     Soak(soak::Args),
     /// Check that the libraries' public API has not changed
     Api(api::Args),

@@ -19,6 +19,9 @@ const EXIT_STATUS: &str = "lab: exit status ";
 
 pub struct Boot<'a> {
     pub guest: &'a Guest,
+    pub kernel: &'a Kernel,
+    /// The test module.
+    pub module: Option<&'a Path>,
     pub user_space: Initramfs,
     /// A shell script.
     pub script: String,
@@ -30,11 +33,12 @@ pub struct Boot<'a> {
 impl Boot<'_> {
     /// Passes each line of the console to `print`, and returns the script's exit status.
     pub fn run(self, print: impl FnMut(&str)) -> Result<i32> {
-        let Self { guest, user_space: mut files, script, share, timeout } = self;
-        let kernel = Kernel::get(guest)?;
+        let Self { guest, kernel, module, user_space: mut files, script, share, timeout } = self;
         let mut qemu = guest.qemu();
         files.add("lab/command", script);
-        files.copy("lab/irq_lab.ko", &kernel.test_module()?)?;
+        if let Some(module) = module {
+            files.copy("lab/irq_lab.ko", module)?;
+        }
         if let Some(share) = share {
             files.add("lab/share/wanted", "");
             for (order, module) in kernel.sharing_modules().enumerate() {

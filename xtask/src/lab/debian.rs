@@ -29,11 +29,12 @@ pub struct Apt {
 impl Apt {
     /// Fetches fresh package lists, since old kernels vanish from the archive.
     pub fn new(arch: Arch) -> Result<Self> {
-        Self::for_suite(arch, None)
+        Self::for_suites(arch, &[])
     }
 
-    /// The same for another suite of the mirror that this machine uses, if one is named.
-    pub fn for_suite(arch: Arch, suite: Option<&str>) -> Result<Self> {
+    /// The same for other suites of the mirror that this machine uses, if any are named.
+    /// A package comes from the first suite if that has it.
+    pub fn for_suites(arch: Arch, suites: &[&str]) -> Result<Self> {
         let state = tempfile::Builder::new().prefix("apt-").tempdir_in(cache::dir()?)?;
         let (dir, arch) = (state.path().display(), arch.debian());
         fs::create_dir_all(state.path().join("lists/partial"))?;
@@ -46,9 +47,12 @@ impl Apt {
             Dir::Cache "{dir}"; Dir::Cache::pkgcache "pkgcache.bin";
             Acquire::Languages "none"; Acquire::Retries "3";"#
         );
-        if let Some(suite) = suite {
-            let source = format!("deb [signed-by={KEYRING}] {} {suite} main\n", mirror()?);
-            fs::write(state.path().join("sources.list"), source)?;
+        if let Some(first) = suites.first() {
+            let mirror = mirror()?;
+            let source = |suite| format!("deb [signed-by={KEYRING}] {mirror} {suite} main\n");
+            let sources: String = suites.iter().map(source).collect();
+            fs::write(state.path().join("sources.list"), sources)?;
+            settings += &format!(r#"APT::Default-Release "{first}";"#);
             settings += &format!(r#"Dir::Etc::SourceList "{dir}/sources.list";"#);
             settings += r#"Dir::Etc::SourceParts "/dev/null";"#;
         }
@@ -69,7 +73,7 @@ impl Apt {
 
     /// The first dependency of `package` whose name starts with `prefix`.
     pub fn dependency(&self, package: &str, prefix: &str) -> Result<String> {
-        let unavailable = || Unavailable(format!("apt has no {package}; Debian 12 does"));
+        let unavailable = || Unavailable(format!("apt has no {prefix}* for {package}"));
         let list = self.command("apt-cache").args(["depends", package]).read();
         let list = list.with_context(unavailable)?;
         let mut names = list.lines().filter_map(|line| Some(line.split_once("Depends: ")?.1));

@@ -61,46 +61,68 @@ pub enum Source {
     Debian(&'static str),
     /// The same metapackages in Debian 11.
     Bullseye(&'static str),
+    /// The same metapackages in the backports to Debian 13, which follow the newest kernel.
+    Backports(&'static str),
     /// A build of our own, with pseudo-NMIs.
     PseudoNmi,
 }
 
+/// The tests read what a guest is from the words of its name: see tests/guest/machine.rs.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Guest {
     pub name: &'static str,
     pub arch: Arch,
     pub source: Source,
     parameters: &'static str,
+    /// Each CPU has a host thread of its own.
+    pub parallel: bool,
 }
 
-/// The guests that `cargo xtask test` boots.
-pub const STOCK: [Guest; 6] = [
-    Guest::debian("x86-6.1", Arch::X86, "amd64"),
-    Guest::debian("x86-6.12", Arch::X86, "6.12-amd64"),
-    Guest::debian("x86-6.12-rt", Arch::X86, "6.12-rt-amd64"),
-    Guest { parameters: "threadirqs", ..Guest::debian("x86-6.1-threadirqs", Arch::X86, "amd64") },
-    Guest::debian("arm64-6.1", Arch::Arm64, "arm64"),
-    Guest::debian("arm64-6.12", Arch::Arm64, "6.12-arm64"),
+/// The guests that `cargo xtask test` boots. The slowest come first, so that all end together.
+pub const STOCK: [Guest; 12] = [
+    Guest::x86("x86-6.12-rt", Source::Debian("6.12-rt-amd64")),
+    Guest::x86("x86-6.1", Source::Debian("amd64")),
+    Guest::x86("x86-5.10-rt-parallel", Source::Bullseye("rt-amd64")).in_parallel(),
+    Guest::x86("x86-7.3-rt", Source::Backports("rt-amd64")),
+    Guest::x86("x86-5.10-rt", Source::Bullseye("rt-amd64")),
+    Guest::x86("x86-6.12", Source::Debian("6.12-amd64")),
+    Guest::x86("x86-6.1-threadirqs", Source::Debian("amd64")).with("threadirqs"),
+    Guest::arm64("arm64-6.1", Source::Debian("arm64")),
+    Guest::arm64("arm64-6.12", Source::Debian("6.12-arm64")),
+    Guest::x86("x86-6.12-nohz", Source::Debian("6.12-amd64")).with("nohz_full=2 isolcpus=2"),
+    Guest::x86("x86-6.12-poll", Source::Debian("6.12-amd64")).with("idle=poll"),
+    Guest::x86("x86-6.1-poll", Source::Debian("amd64")).with("idle=poll"),
 ];
 
-/// The oldest kernel that perf-irq supports. It is not among the others since its suite may move.
-const FLOOR: Guest =
-    Guest { name: "x86-5.10", arch: Arch::X86, source: Source::Bullseye("amd64"), parameters: "" };
+/// The guests that `cargo xtask soak` boots.
+pub const SOAK: [Guest; 3] = [
+    Guest::x86("x86-7.3-rt-parallel", Source::Backports("rt-amd64")).in_parallel(),
+    Guest::x86("x86-5.10", Source::Bullseye("amd64")),
+    Guest::x86("x86-7.3", Source::Backports("amd64")),
+];
 
-pub const NMI: Guest = Guest {
-    name: "arm64-nmi",
-    arch: Arch::Arm64,
-    source: Source::PseudoNmi,
-    parameters: "irqchip.gicv3_pseudo_nmi=1",
-};
+pub const NMI: Guest =
+    Guest::arm64("arm64-nmi", Source::PseudoNmi).with("irqchip.gicv3_pseudo_nmi=1");
 
 impl Guest {
-    const fn debian(name: &'static str, arch: Arch, flavour: &'static str) -> Self {
-        Self { name, arch, source: Source::Debian(flavour), parameters: "" }
+    const fn x86(name: &'static str, source: Source) -> Self {
+        Self { name, arch: Arch::X86, source, parameters: "", parallel: false }
+    }
+
+    const fn arm64(name: &'static str, source: Source) -> Self {
+        Self { arch: Arch::Arm64, ..Self::x86(name, source) }
+    }
+
+    const fn with(self, parameters: &'static str) -> Self {
+        Self { parameters, ..self }
+    }
+
+    const fn in_parallel(self) -> Self {
+        Self { parallel: true, ..self }
     }
 
     pub fn parse(name: &str) -> Result<Self, String> {
-        let all = || STOCK.into_iter().chain([FLOOR, NMI]);
+        let all = || STOCK.into_iter().chain(SOAK).chain([NMI]);
         let names = || all().map(|guest| guest.name).collect::<Vec<_>>().join(", ");
         all().find(|guest| guest.name == name).ok_or_else(|| format!("the guests are {}", names()))
     }
@@ -123,7 +145,7 @@ impl Guest {
         let mut qemu = Command::new(self.arch.qemu());
         // With a thread for each CPU, QEMU now and then runs a stale breakpoint in code that the
         // kernel has just patched, as it does for every tracepoint, and the guest dies.
-        qemu.args(["-accel", "tcg,thread=single"])
+        qemu.args(["-accel", if self.parallel { "tcg,thread=multi" } else { "tcg,thread=single" }])
             .args(machine.split(' '))
             .args("-m 1G -nodefaults -nic none -display none -no-reboot".split(' '))
             .args("-serial stdio -device edu,addr=2 -device edu,addr=3".split(' '))

@@ -6,6 +6,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
+use super::boot::quote;
 use super::debian::Apt;
 use super::guest::{Arch, Guest, Source};
 use super::nmi;
@@ -16,20 +17,27 @@ use crate::shell::{Checked, checkout, files_under};
 const SHARING_MODULES: &str = "virtio_ring virtio virtio_pci_legacy_dev virtio_pci_modern_dev \
     virtio_pci netfs fscache 9pnet 9pnet_virtio 9p";
 
+/// Kernels come from the first, and the libraries that their build tools need from the second.
+const BACKPORTS: [&str; 2] = ["trixie-backports", "trixie"];
+
 /// A cache entry that holds `image`, `modules/` and the tree `build/` to compile modules against.
 pub struct Kernel {
     dir: PathBuf,
     arch: Arch,
+    /// It may have moved on to a version that the test module has never seen.
+    follows_mainline: bool,
 }
 
 impl Kernel {
     pub fn get(guest: &Guest) -> Result<Self> {
         let dir = match guest.source {
-            Source::Debian(flavour) => debian(guest.arch, None, flavour)?,
-            Source::Bullseye(flavour) => debian(guest.arch, Some("bullseye"), flavour)?,
+            Source::Debian(flavour) => debian(guest.arch, &[], flavour)?,
+            Source::Bullseye(flavour) => debian(guest.arch, &["bullseye"], flavour)?,
+            Source::Backports(flavour) => debian(guest.arch, &BACKPORTS, flavour)?,
             Source::PseudoNmi => nmi::kernel()?,
         };
-        Ok(Self { dir, arch: guest.arch })
+        let follows_mainline = matches!(guest.source, Source::Backports(_));
+        Ok(Self { dir, arch: guest.arch, follows_mainline })
     }
 
     pub fn image(&self) -> PathBuf {
@@ -42,8 +50,18 @@ impl Kernel {
         SHARING_MODULES.split(' ').map(path).filter(|module| module.exists())
     }
 
-    /// tests/module, compiled.
-    pub fn test_module(&self) -> Result<PathBuf> {
+    /// tests/module, compiled. `None` if this kernel is too new for it.
+    pub fn test_module(&self) -> Result<Option<PathBuf>> {
+        match self.build_test_module() {
+            Err(error) if self.follows_mainline => {
+                eprintln!("warning: going on without the test module: {error:#}");
+                Ok(None)
+            }
+            built => built.map(Some),
+        }
+    }
+
+    fn build_test_module(&self) -> Result<PathBuf> {
         let sources = files_under(&checkout().join("tests/module"))?;
         let mut inputs = fs::read(self.dir.join("build/Module.symvers"))?;
         inputs.extend(fs::read(self.dir.join("build/include/generated/utsrelease.h"))?);
@@ -57,28 +75,38 @@ impl Kernel {
             }
             let mut make = self.arch.make();
             make.arg("-C").arg(self.dir.join("build")).arg(format!("M={}", dir.display()));
+            // The kernel may have been built by a newer compiler than ours, with this option.
+            make.arg("CONFIG_CC_HAS_MIN_FUNCTION_ALIGNMENT=");
             make.args(["CONFIG_DEBUG_INFO_BTF_MODULES=", "modules"]).read().map(drop)
         })?;
         Ok(built.join("irq_lab.ko"))
     }
 }
 
-fn debian(arch: Arch, suite: Option<&str>, flavour: &str) -> Result<PathBuf> {
-    let name = ["linux"].into_iter().chain(suite).chain([flavour]).collect::<Vec<_>>().join("-");
+fn debian(arch: Arch, suites: &[&str], flavour: &str) -> Result<PathBuf> {
+    let words = ["linux"].into_iter().chain(suites.first().copied()).chain([flavour]);
+    let name = words.collect::<Vec<_>>().join("-");
     let home = cache::dir()?.join(&name);
-    cache::entry(&name, |dir| fetch(arch, suite, flavour, dir, &home))
+    cache::entry(&name, |dir| fetch(arch, suites, flavour, dir, &home))
 }
 
 /// Fills `dir`, which will be renamed to `home`.
-fn fetch(arch: Arch, suite: Option<&str>, flavour: &str, dir: &Path, home: &Path) -> Result<()> {
-    let apt = Apt::for_suite(arch, suite)?;
+fn fetch(arch: Arch, suites: &[&str], flavour: &str, dir: &Path, home: &Path) -> Result<()> {
+    let apt = Apt::for_suites(arch, suites)?;
     let image = apt.dependency(&format!("linux-image-{flavour}"), "linux-image-")?;
     let release = image.trim_start_matches("linux-image-");
     let headers = format!("linux-headers-{release}");
 
     let unpacked = dir.join("unpacked");
-    apt.unpack(&image, &unpacked)?;
-    fs::rename(unpacked.join(format!("boot/vmlinuz-{release}")), dir.join("image"))?;
+    let vmlinuz = if suites == BACKPORTS {
+        apt.unpack(&format!("linux-binary-{release}"), &unpacked)?;
+        apt.unpack(&format!("linux-modules-{release}"), &unpacked)?;
+        format!("usr/lib/modules/{release}/vmlinuz")
+    } else {
+        apt.unpack(&image, &unpacked)?;
+        format!("boot/vmlinuz-{release}")
+    };
+    fs::rename(unpacked.join(vmlinuz), dir.join("image"))?;
     keep_sharing_modules(&unpacked, &dir.join("modules"))?;
     fs::remove_dir_all(unpacked)?;
 
@@ -87,15 +115,34 @@ fn fetch(arch: Arch, suite: Option<&str>, flavour: &str, dir: &Path, home: &Path
     apt.unpack(&common, dir)?;
     // The build tools run here, whatever they build for.
     let kbuild = apt.dependency(&headers, "linux-kbuild-")?;
-    if arch == Arch::X86 { apt } else { Apt::for_suite(Arch::X86, suite)? }.unpack(&kbuild, dir)?;
+    let apt = if arch == Arch::X86 { apt } else { Apt::for_suites(Arch::X86, suites)? };
+    apt.unpack(&kbuild, dir)?;
+    if suites == BACKPORTS {
+        use_own_libraries(&apt, &format!("usr/lib/{kbuild}"), dir, home)?;
+    }
 
-    // Debian's Makefile includes the common one from where it would be installed.
+    // Debian's Makefile names the common one, and itself, by where they would be installed.
     let build = format!("usr/src/{headers}");
     let makefile = dir.join(&build).join("Makefile");
     let moved =
-        fs::read_to_string(&makefile)?.replace(" /usr/", &format!(" {}/usr/", home.display()));
+        fs::read_to_string(&makefile)?.replace("/usr/src", &format!("{}/usr/src", home.display()));
     fs::write(makefile, moved)?;
     Ok(std::os::unix::fs::symlink(build, dir.join("build"))?)
+}
+
+/// Runs the build tools that need a newer libc than this machine's on that of their own suite.
+fn use_own_libraries(apt: &Apt, kbuild: &str, dir: &Path, home: &Path) -> Result<()> {
+    for package in ["libc6", "libelf1t64"] {
+        apt.unpack(package, dir)?;
+    }
+    let libraries = quote([home.join("usr/lib/x86_64-linux-gnu").to_string_lossy()]);
+    let loader = format!("{libraries}/ld-linux-x86-64.so.2 --library-path {libraries}");
+    for tool in ["scripts/mod/modpost.real-lsb-64", "tools/objtool/objtool.real-x86"] {
+        let tool = dir.join(kbuild).join(tool);
+        fs::copy(&tool, format!("{}.elf", tool.display()))?;
+        fs::write(&tool, format!("#!/bin/sh\nexec {loader} \"$0.elf\" \"$@\"\n"))?;
+    }
+    Ok(())
 }
 
 fn keep_sharing_modules(unpacked: &Path, modules: &Path) -> Result<()> {

@@ -7,6 +7,7 @@ mod initramfs;
 mod kernel;
 mod nmi;
 mod programs;
+mod progress;
 mod suite;
 
 use std::time::Duration;
@@ -16,6 +17,7 @@ use anyhow::{Result, bail, ensure};
 
 use self::boot::{Boot, quote};
 use self::guest::{Arch, Guest};
+use self::kernel::Kernel;
 use self::suite::Suite;
 use crate::shell::which;
 use crate::tally::Tally;
@@ -25,7 +27,7 @@ use crate::tally::Tally;
 pub struct Args {
     #[command(subcommand)]
     task: Option<Task>,
-    /// The guests to test [default: all with a stock kernel]
+    /// The guests to test [default: those of CI]
     #[arg(value_parser = Guest::parse)]
     guests: Vec<Guest>,
     /// Fail, not skip, when a guest can't be had
@@ -75,9 +77,16 @@ pub fn run(args: Args) -> Result<()> {
     Suite { guests: &guests, arguments: &arguments, no_skip }.run().conclude()
 }
 
-/// Runs the tests of every guest that has a stock kernel.
+/// Runs the tests of the guests that CI boots.
 pub fn test(arguments: &[String], no_skip: bool) -> Tally {
     Suite { guests: &guest::STOCK, arguments, no_skip }.run()
+}
+
+/// Runs the tests of the guests that CI has no time for.
+pub fn soak() -> Result<()> {
+    let tally = Suite { guests: &guest::SOAK, arguments: &[], no_skip: true }.run();
+    ensure!(tally.failed == 0, "{} tests failed in the guests", tally.failed);
+    Ok(())
 }
 
 fn run_command(args: &RunArgs) -> Result<i32> {
@@ -89,9 +98,14 @@ fn run_command(args: &RunArgs) -> Result<i32> {
         programs::add_host_program(&mut user_space, program)?;
     }
     user_space.add("usr/local/bin/lab", include_bytes!("lab.sh"));
-    let script = format!("insmod /lab/irq_lab.ko && {}", quote(&args.command));
+    let kernel = &Kernel::get(guest)?;
+    let module = kernel.test_module()?;
+    let load = if module.is_some() { "insmod /lab/irq_lab.ko && " } else { "" };
+    let script = format!("{load}{}", quote(&args.command));
     let (share, timeout) = (env::current_dir()?, Duration::from_secs(args.timeout.into()));
-    Boot { guest, user_space, script, share: Some(&share), timeout }.run(|line| println!("{line}"))
+    let (module, share) = (module.as_deref(), Some(share.as_path()));
+    Boot { guest, kernel, module, user_space, script, share, timeout }
+        .run(|line| println!("{line}"))
 }
 
 /// Something that a guest needs can't be had on this machine. It is a skip, not a failure.

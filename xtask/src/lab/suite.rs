@@ -9,10 +9,15 @@ use anyhow::Result;
 use super::boot::{Boot, quote};
 use super::guest::{Arch, Guest};
 use super::initramfs::Initramfs;
+use super::kernel::Kernel;
+use super::progress::Progress;
 use super::{Unavailable, need_host, programs};
 use crate::tally::Tally;
 
 const TIMEOUT: Duration = Duration::from_secs(900);
+
+/// How often in a row the emulator may kill a guest before a test has passed.
+const RETRIES: u32 = 5;
 
 pub struct Suite<'a> {
     pub guests: &'a [Guest],
@@ -51,18 +56,40 @@ impl Suite<'_> {
     }
 
     fn boot(&self, guest: &Guest, user_space: Initramfs) -> Result<Tally> {
-        let script =
-            format!("PERF_IRQ_BIN=/usr/local/bin/perf-irq guest-tests {}", quote(self.arguments));
-        let (mut tally, start) = (Tally::default(), Instant::now());
-        let boot = Boot { guest, user_space, script, share: None, timeout: TIMEOUT };
-        let status = boot.run(|line| {
-            tally.read(line);
-            if !line.is_empty() {
-                println!("[{}] {line}", guest.name);
+        let kernel = &Kernel::get(guest)?;
+        let module = kernel.test_module()?;
+        let (mut passed, mut retries, start) = (Vec::new(), 0, Instant::now());
+        let mut tally = loop {
+            let script = format!(
+                "PERF_IRQ_BIN=/usr/local/bin/perf-irq PERF_IRQ_PASSED={} guest-tests {}",
+                quote([passed.join(" ")]),
+                quote(self.arguments)
+            );
+            let (module, user_space, timeout) = (module.as_deref(), user_space.clone(), TIMEOUT);
+            let boot = Boot { guest, kernel, module, user_space, script, share: None, timeout };
+            let mut tally = Tally { passed: passed.len() as u32, ..Tally::default() };
+            let mut progress = Progress::default();
+            let status = boot.run(|line| {
+                tally.read(line);
+                progress.read(line);
+                if !line.is_empty() {
+                    println!("[{}] {line}", guest.name);
+                }
+            });
+            retries = if progress.passed.is_empty() { retries + 1 } else { 0 };
+            match status {
+                Ok(status) => {
+                    tally.ended(status == 0);
+                    break tally;
+                }
+                Err(_) if guest.parallel && progress.only_int3() && retries <= RETRIES => {
+                    println!("[{}] QEMU ran a stale breakpoint; booting again", guest.name);
+                    passed.extend(progress.passed);
+                }
+                Err(error) => return Err(error.context(progress.whereabouts())),
             }
-        })?;
-        tally.ended(status == 0);
-        if self.no_skip {
+        };
+        if self.no_skip && module.is_some() {
             tally.failed += std::mem::take(&mut tally.skipped);
         }
         println!("[{}] took {} s", guest.name, start.elapsed().as_secs());

@@ -9,7 +9,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use clap::ValueEnum;
 
+use crate::lab;
 use crate::shell::{self, Checked, cargo};
 
 #[derive(clap::Args)]
@@ -38,6 +40,8 @@ enum Part {
     Exporter,
     /// Each parser under libFuzzer
     Fuzz,
+    /// The guests that CI leaves out; they always get a perf-irq built for them
+    Lab,
 }
 
 pub fn run(args: Args) -> Result<()> {
@@ -46,14 +50,15 @@ pub fn run(args: Args) -> Result<()> {
         Some(binary) => binary.canonicalize().context(format!("no {}", binary.display())),
         None => shell::build_perf_irq("release"),
     };
-    let parts = args.part.map_or(vec![Part::Faults, Part::Exporter, Part::Fuzz], |part| vec![part]);
+    let parts = args.part.as_ref().map_or(Part::value_variants(), std::slice::from_ref);
     let mut failures = Vec::new();
     for part in parts {
-        let result = binary().and_then(|binary| match part {
-            Part::Faults => faults(&binary),
-            Part::Exporter => exporter::run(&binary, duration),
-            Part::Fuzz => fuzz::run(&binary, &args.target, args.jobs, duration),
-        });
+        let result = match part {
+            Part::Faults => binary().and_then(|binary| faults(&binary)),
+            Part::Exporter => binary().and_then(|binary| exporter::run(&binary, duration)),
+            Part::Fuzz => binary().and_then(|it| fuzz::run(&it, &args.target, args.jobs, duration)),
+            Part::Lab => lab::soak(),
+        };
         failures.extend(result.err().map(|error| format!("{error:#}")));
     }
     ensure!(failures.is_empty(), "{}", failures.join("\n"));

@@ -1,4 +1,4 @@
-//! Counting in interrupt contexts. Snapshots cross to Python as the model's JSON.
+//! Counting in interrupt contexts. Snapshots cross to Python as JSON: the model and its caveats.
 
 use perf_irq::{Backend, Builder, Snapshot, Split};
 use pyo3::prelude::*;
@@ -59,8 +59,11 @@ impl Request {
             None => builder,
             Some("ebpf") => builder.backend(Backend::Ebpf),
             Some("native") => builder.backend(Backend::Native),
+            Some("proc") => builder.backend(Backend::Proc),
             Some(other) => {
-                return Err(error::usage(format!("'{other}' is no back end; use ebpf or native")));
+                return Err(error::usage(format!(
+                    "'{other}' is no back end; use ebpf, native or proc"
+                )));
             }
         })
     }
@@ -92,7 +95,8 @@ impl Session {
     ) -> PyResult<String> {
         self.0.with(py, |session| {
             py.detach(|| {
-                serde_json::to_string(&read(session).map_err(error::raise)?).map_err(error::machine)
+                let snapshot = read(session).map_err(error::raise)?;
+                serde_json::to_string(&(&snapshot, snapshot.caveats())).map_err(error::machine)
             })
         })
     }

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use crate::{Error, Row, Snapshot};
+use crate::{Backend, Context, Error, Row, Snapshot, Untimed, Warning, WarningKind};
 
 /// Limits that each context must keep to; on each CPU, if the snapshot is split by CPU.
 ///
@@ -44,12 +44,19 @@ pub struct Verdict {
     pub breaches: Vec<Breach>,
     /// Calls that were dropped, and so could have gone over a limit unseen.
     pub unseen_calls: u64,
+    /// The interrupts that ran and have no time, if a limit is on time.
+    pub untimed: Vec<Untimed>,
+    /// The warnings that say that calls may be missing from every count.
+    pub gaps: Vec<Warning>,
 }
 
 impl Verdict {
     /// Whether every call was seen and kept to the budget.
     pub fn passed(&self) -> bool {
-        self.breaches.is_empty() && self.unseen_calls == 0
+        self.breaches.is_empty()
+            && self.unseen_calls == 0
+            && self.untimed.is_empty()
+            && self.gaps.is_empty()
     }
 }
 
@@ -70,17 +77,32 @@ impl Budget {
         self
     }
 
+    /// Whether any limit needs more than a count of calls.
+    pub fn limits_time(&self) -> bool {
+        self.limits.iter().any(|limit| !matches!(limit, Limit::Calls(_)))
+    }
+
+    /// [`Untimed`] interrupts count against a limit on calls, and leave a limit on time unproven.
+    ///
     /// Fails if the snapshot lacks a figure that a limit needs, as the native back end's do.
     pub fn judge(&self, snapshot: &Snapshot) -> Result<Verdict, Error> {
         let mut rows = super::contexts(snapshot, true);
         if rows.is_empty() && !snapshot.rows.is_empty() {
             return Err(Error::usage("a budget judges interrupt contexts, and none was measured"));
         }
+        if snapshot.backend == Backend::Proc && self.limits_time() {
+            return Err(Error::usage("/proc has no times, so only a limit on calls can be judged"));
+        }
+        let mut untimed = Untimed::totals(snapshot.untimed.iter().flatten().cloned(), true);
+        rows.retain(|row| row.calls.is_some() || !untimed.iter().any(|it| stands_for(it, row)));
         rows.retain(|row| row.calls != Some(0) || row.raw_time_ns > Some(0));
+        untimed.retain(|entry| entry.calls > 0);
+        let untimed_rows: Vec<_> = untimed.iter().map(as_row).collect();
         let mut breaches = Vec::new();
         for &limit in &self.limits {
             let first = breaches.len();
-            for row in &rows {
+            let is_on_calls = matches!(limit, Limit::Calls(_));
+            for row in rows.iter().chain(untimed_rows.iter().filter(|_| is_on_calls)) {
                 let measured = limit.measure(row, snapshot.elapsed_ns).ok_or_else(|| {
                     Error::machine(format_args!(
                         "the budget can't be judged: the calls and times of {:?} were not measured",
@@ -93,9 +115,36 @@ impl Budget {
             }
             breaches[first..].sort_by(|a, b| b.measured.total_cmp(&a.measured));
         }
-        let lost = snapshot.dropped;
-        let lost = [lost.unpaired, lost.skipped, lost.table_full, lost.interrupted];
-        Ok(Verdict { breaches, unseen_calls: lost.into_iter().fold(0, u64::saturating_add) })
+        let mut dropped = snapshot.dropped;
+        let most_calls = rows.iter().filter_map(|row| row.calls).max().unwrap_or(0);
+        let has_room = |limit: &Limit| matches!(limit, Limit::Calls(calls) if most_calls.saturating_add(dropped.unseen) <= *calls);
+        // Unlike the other counters, this one is a count of calls, so it can be shown to fit.
+        if self.limits.iter().all(has_room) {
+            dropped.unseen = 0;
+        }
+        let mut gaps = snapshot.warning_details();
+        gaps.retain(|warning| {
+            use WarningKind::{CpuNotMeasured, HandlersChanged, NotChecked};
+            matches!(warning.kind, NotChecked | CpuNotMeasured | HandlersChanged)
+        });
+        untimed.retain(|_| self.limits_time());
+        Ok(Verdict { breaches, unseen_calls: dropped.calls(), untimed, gaps })
+    }
+}
+
+/// Whether `row` is the empty row of a context that was named, and is counted as `untimed`.
+fn stands_for(untimed: &Untimed, row: &Row) -> bool {
+    untimed.irq == row.irq && (row.irq.is_some() || row.name.as_ref() == Some(&untimed.name))
+}
+
+fn as_row(untimed: &Untimed) -> Row {
+    Row {
+        context: if untimed.irq.is_some() { Context::Hardirq } else { Context::Vector },
+        irq: untimed.irq,
+        name: Some(untimed.name.clone()),
+        cpu: untimed.cpu,
+        calls: Some(untimed.calls),
+        ..Row::default()
     }
 }
 

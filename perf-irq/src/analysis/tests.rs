@@ -68,6 +68,45 @@ fn what_was_not_measured_does_not_pass() {
 }
 
 #[test]
+fn untimed_interrupts_break_a_limit_on_calls_and_leave_one_on_time_unproven() {
+    let unmeasured = Row { irq: Some(9), action: Some(0), ..Row::default() };
+    let mut snapshot = second(vec![handler(8, 0, 1, 1), unmeasured]);
+    let entry =
+        |name: &str, irq, calls| crate::Untimed { name: name.into(), irq, cpu: None, calls };
+    snapshot.untimed = Some(vec![entry("PIW", None, 100), entry("button", Some(9), 0)]);
+    let judge = |snapshot: &Snapshot, limit| Budget::new().limit(limit).judge(snapshot).unwrap();
+    let [breach] = &judge(&snapshot, Limit::Calls(60)).breaches[..] else { panic!() };
+    assert_eq!((breach.row.name.as_deref(), breach.measured), (Some("PIW"), 100.0));
+    assert!(judge(&snapshot, Limit::Calls(100)).passed());
+    let timed = judge(&snapshot, Limit::CpuShare(1.0));
+    assert!(!timed.passed() && timed.breaches.is_empty() && timed.untimed[0].name == "PIW");
+    snapshot.untimed.as_mut().unwrap().remove(0);
+    assert!(judge(&snapshot, Limit::CpuShare(1.0)).passed());
+}
+
+#[test]
+fn unseen_calls_leave_a_budget_unproven_unless_they_fit() {
+    let mut snapshot = second(vec![handler(8, 0, 10, 10)]);
+    snapshot.dropped.unseen = 5;
+    let limits = [Limit::Calls(15), Limit::Calls(14), Limit::CpuShare(1.0)];
+    let passed = limits.map(|limit| Budget::new().limit(limit).judge(&snapshot).unwrap().passed());
+    assert_eq!(passed, [true, false, false]);
+}
+
+#[test]
+fn intervals_are_proven_only_up_to_the_last_check() {
+    let passed = |run: &Snapshot| Budget::new().limit(Limit::Calls(9)).judge(run).unwrap().passed();
+    let checked = Snapshot { untimed: Some(Vec::new()), ..Snapshot::default() };
+    let mut unchecked = Snapshot::default();
+    unchecked.warn(crate::Warning::new(crate::WarningKind::NotChecked, "not checked"));
+    let mut run = checked.clone();
+    run.append(&unchecked);
+    assert!(!passed(&run));
+    run.append(&checked);
+    assert!(passed(&run));
+}
+
+#[test]
 fn a_storm_needs_every_handler_of_the_line_to_decline() {
     let line = " 11:  5000  0  IO-APIC  11-fasteoi  a, b\n";
     let storm = found(vec![handler(11, 0, 5000, 100), handler(11, 1, 5000, 0)], line);

@@ -3,6 +3,7 @@
 pub(crate) mod ebpf;
 pub(crate) mod native;
 mod outside;
+pub(crate) mod proc;
 pub(crate) mod unbound;
 
 use std::time::Duration;
@@ -57,6 +58,7 @@ impl Request {
             name: event.name().into(),
             scale: event.scale(),
             unit: event.unit().map(Into::into),
+            filter: event.filter().map(Into::into),
         };
         self.events.events().map(info).collect()
     }
@@ -96,6 +98,7 @@ pub(crate) trait Engine: Send {
 
 pub(crate) fn start(request: &Request) -> Result<Box<dyn Engine>, Error> {
     match (request.scope, request.backend) {
+        (_, Some(Backend::Proc)) => proc::start(request),
         (Scope::Unbound, _) => unbound::start(request),
         (_, Some(Backend::Native)) => native::start(request),
         (Scope::Outside, _) => outside::start(request),

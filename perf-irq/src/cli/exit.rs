@@ -33,6 +33,11 @@ pub fn warn(message: impl Display) {
     say("warning", message);
 }
 
+/// One of a snapshot's caveats.
+pub fn caveat(caveat: &perf_irq::Warning) {
+    say(if caveat.kind.is_note() { "note" } else { "warning" }, caveat);
+}
+
 /// Writes `perf-irq: KIND: MESSAGE` to stderr. Unlike `eprintln!`, it survives a closed pipe.
 pub fn say(kind: &str, message: impl Display) {
     let line = format!("perf-irq: {kind}: {}\n", escape::lines(&with_fix(message.to_string())));

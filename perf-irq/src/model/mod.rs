@@ -1,11 +1,13 @@
 //! The one result model. Every back end fills it and every output reads it.
 
+mod caveats;
 mod context;
 mod count;
 mod histogram;
 mod invocation;
 mod row;
 mod snapshot;
+mod untimed;
 mod warning;
 
 pub use context::{Cause, Context, Sender, Victim};
@@ -14,4 +16,5 @@ pub use histogram::{Bucket, Histogram};
 pub use invocation::Invocation;
 pub use row::Row;
 pub use snapshot::{Backend, Dropped, EventInfo, ProbeCost, Snapshot};
+pub use untimed::Untimed;
 pub use warning::{Warning, WarningKind};

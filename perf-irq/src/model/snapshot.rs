@@ -1,6 +1,8 @@
+use std::collections::HashMap;
+
 use serde::{Deserialize, Serialize};
 
-use super::{Row, Warning, WarningKind};
+use super::{Row, Untimed, Warning, WarningKind};
 
 /// How the counting was done.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -14,6 +16,8 @@ pub enum Backend {
     Native,
     /// Plain perf events, bound to no context.
     Perf,
+    /// /proc/interrupts and /proc/softirqs: calls alone, with no rights and no probe.
+    Proc,
 }
 
 /// An event that a session counts.
@@ -27,6 +31,9 @@ pub struct EventInfo {
     pub scale: Option<f64>,
     /// The unit of a scaled count, such as `Joules`.
     pub unit: Option<String>,
+    /// The filter of a tracepoint.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub filter: Option<String>,
 }
 
 /// One counter for each way of losing an invocation, or a part of one.
@@ -46,6 +53,8 @@ pub struct Dropped {
     pub interrupted: u64,
     /// Single invocations that did not fit the trace buffer.
     pub lost_records: u64,
+    /// Calls that /proc counted and no probe did, beyond those in the other counters.
+    pub unseen: u64,
 }
 
 impl Dropped {
@@ -58,6 +67,7 @@ impl Dropped {
             ("table_full", self.table_full),
             ("interrupted", self.interrupted),
             ("lost_records", self.lost_records),
+            ("unseen", self.unseen),
         ]
         .into_iter()
     }
@@ -70,7 +80,15 @@ impl Dropped {
             table_full: both(self.table_full, other.table_full),
             interrupted: both(self.interrupted, other.interrupted),
             lost_records: both(self.lost_records, other.lost_records),
+            unseen: both(self.unseen, other.unseen),
         }
+    }
+
+    /// The calls that are in no row. The other counters are of calls that lack only a detail.
+    pub(crate) fn calls(&self) -> u64 {
+        [self.unpaired, self.skipped, self.table_full, self.interrupted, self.unseen]
+            .into_iter()
+            .fold(0, u64::saturating_add)
     }
 
     /// The sum of all counters.
@@ -111,6 +129,9 @@ pub struct Snapshot {
     pub events: Vec<EventInfo>,
     /// The contexts, costliest first.
     pub rows: Vec<Row>,
+    /// The selected interrupts that /proc counted and no probe can see. It is `None` where that
+    /// was not checked, and then [`Dropped::unseen`] says nothing either.
+    pub untimed: Option<Vec<Untimed>>,
     /// What was lost.
     pub dropped: Dropped,
     /// The probe's own cost, where it was measured.
@@ -137,6 +158,41 @@ impl Snapshot {
             known.cloned().unwrap_or_else(|| Warning::new(WarningKind::Other, message))
         };
         self.warnings.iter().map(with_details).collect()
+    }
+
+    /// Adds a later interval or run, with all its losses. Its rows go after these, and are not
+    /// added to them: [`Row::total`] does that.
+    pub fn append(&mut self, later: &Self) {
+        self.elapsed_ns = self.elapsed_ns.saturating_add(later.elapsed_ns);
+        self.rows.extend_from_slice(&later.rows);
+        self.dropped = self.dropped.combine(later.dropped, u64::saturating_add);
+        let mut warnings = self.warning_details();
+        if let Some(more) = &later.untimed {
+            let all = self.untimed.take().into_iter().flatten().chain(more.iter().cloned());
+            self.untimed = Some(Untimed::totals(all, true));
+            // A check covers the intervals that went without one.
+            warnings.retain(|warning| warning.kind != WarningKind::NotChecked);
+        }
+        for warning in later.warning_details() {
+            if warning.kind != WarningKind::CheckedLate {
+                warnings.push(warning);
+            }
+        }
+        (self.warnings, self.warning_details) = Default::default();
+        self.warn_all(warnings);
+    }
+
+    /// The events' names, with `#2` after one that comes a second time, as under another filter.
+    pub fn event_keys(&self) -> Vec<String> {
+        let mut seen = HashMap::<&str, usize>::new();
+        let mut keys = Vec::new();
+        for EventInfo { name, .. } in &self.events {
+            keys.push(match *seen.entry(name).and_modify(|times| *times += 1).or_insert(1) {
+                1 => name.clone(),
+                nth => format!("{name}#{nth}"),
+            });
+        }
+        keys
     }
 
     pub(crate) fn warn_all(&mut self, warnings: impl IntoIterator<Item = Warning>) {

@@ -11,8 +11,11 @@ use serde::{Deserialize, Serialize};
 pub enum WarningKind {
     /// /proc counted calls of a context, and no probe saw any. The subject is its line or label.
     BlindSpot,
-    /// The rows were not compared with /proc, so losses may be missing from them unannounced.
+    /// Untimed interrupts and unseen calls are not known. The subject is `interval` if /proc was
+    /// not read for this interval, and `victims` if it can't tell whom they hit.
     NotChecked,
+    /// The untimed interrupts and unseen calls include those of earlier, unchecked intervals.
+    CheckedLate,
     /// The kernel lacks a tracepoint. The subject is what goes unmeasured.
     NoTracepoint,
     /// A handler is measured without its thread. The subject is the selector.
@@ -45,6 +48,10 @@ pub enum WarningKind {
     HandlersChanged,
     /// The run ended before measuring began.
     NothingMeasured,
+    /// Only in [`caveats`](crate::Snapshot::caveats): a counter of lost calls. The subject is its name.
+    Dropped,
+    /// Only in [`caveats`](crate::Snapshot::caveats): an untimed interrupt. The subject names it.
+    Untimed,
     /// A note: attaching and detaching send IPIs to isolated CPUs. The subject is their list.
     IsolatedCpuInterrupted,
     /// A note: the programs' own log is off, because writing it is not safe on this kernel.
@@ -59,6 +66,18 @@ impl WarningKind {
     /// Whether it only informs, and casts no doubt on any figure.
     pub fn is_note(self) -> bool {
         matches!(self, Self::IsolatedCpuInterrupted | Self::KernelLogOff)
+    }
+
+    /// Whether it is about what one snapshot lost, so that each interval's is news.
+    pub fn is_loss(self) -> bool {
+        matches!(self, Self::Dropped | Self::Untimed | Self::NotChecked | Self::CheckedLate)
+    }
+}
+
+/// The code.
+impl fmt::Display for WarningKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
     }
 }
 

@@ -11,6 +11,9 @@ const X86_VECTORS: [&str; 10] =
 /// Vectors that every x86 machine has, but that /proc/interrupts may leave out until they fire.
 pub(crate) const HIDDEN_X86_VECTORS: [&str; 3] = ["SPU", "ERR", "PLT"];
 
+/// Rows of x86 that count the APIC driver's retries and workarounds, and not interrupts.
+pub(super) const NOT_INTERRUPTS: [&str; 2] = ["RTR", "MIS"];
+
 /// Other architectures have a `LOC` too, under another description.
 pub(super) fn is_x86(rows: &[InterruptRow]) -> bool {
     rows.iter().any(|row| row.label == "LOC" && row.description == "Local timer interrupts")
@@ -62,6 +65,7 @@ impl Machine {
             _ if !self.x86 => None,
             "TLB" => existing("CAL"),
             "PMI" => existing("NMI"),
+            "PMN" => Some("the MSI lines that it delivers".into()),
             "MCP" => existing("LOC"),
             "HYP" => xen_lines(!self.xen_handlers.is_empty()),
             "RES" => xen_lines(self.xen_handlers.contains("resched")),

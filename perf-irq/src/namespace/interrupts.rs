@@ -54,6 +54,14 @@ impl InterruptRow {
         self.unmeasurable.is_none()
     }
 
+    /// Whether it counts interrupts, and no other row counts the same ones.
+    pub(crate) fn has_own_interrupts(&self) -> bool {
+        match self.irq {
+            Some(_) => !self.actions.is_empty() && self.overlaps.is_none(),
+            None => self.overlaps.is_none() && !classify::NOT_INTERRUPTS.contains(&&*self.label),
+        }
+    }
+
     /// The count on all CPUs.
     pub fn total(&self) -> u64 {
         sum(self.counts.iter().copied())

@@ -36,6 +36,10 @@ pub(crate) struct Selection {
     vectors: Option<Vec<String>>,
     softirqs: Vec<&'static str>,
     named: Vec<Named>,
+    /// The vectors that were named outright and have no tracepoints.
+    named_untimed: Vec<Named>,
+    /// The selectors that match nothing but such vectors.
+    only_untimed: Vec<String>,
     warnings: Vec<Warning>,
 }
 
@@ -85,6 +89,40 @@ impl Selection {
 
     pub fn named(&self) -> &[Named] {
         &self.named
+    }
+
+    pub fn named_untimed(&self) -> &[Named] {
+        &self.named_untimed
+    }
+
+    /// Whether a vector, a softirq, or any action of a line was named outright.
+    pub fn names(&self, context: Context, irq: Option<u32>, name: &str) -> bool {
+        self.named.iter().chain(&self.named_untimed).any(|named| {
+            (named.context, named.irq) == (context, irq) && (irq.is_some() || named.name == name)
+        })
+    }
+
+    /// The selected handlers among a line's actions.
+    pub fn actions_of<'a>(&self, irq: u32, actions: &'a [String]) -> Vec<&'a str> {
+        (0..)
+            .zip(actions)
+            .filter(|(index, name)| self.matches(Context::Hardirq, Some(irq), Some(*index), name))
+            .map(|(_, name)| name.as_str())
+            .collect()
+    }
+
+    /// Whether any handler that this line may get is selected.
+    pub fn takes_whole_line(&self, irq: u32) -> bool {
+        self.hardirq.iter().any(|rule| rule.may_match_line(irq) && rule.takes_all_actions())
+    }
+
+    /// For sampling, which has no way to account for what passes no tracepoint.
+    pub fn refuse_untimed(&self) -> Result<(), Error> {
+        self.only_untimed.first().map_or(Ok(()), |item| {
+            Err(Error::usage(format!(
+                "{item:?} can't be measured: it has no tracepoints; it can only be counted"
+            )))
+        })
     }
 
     pub fn warnings(&self) -> &[Warning] {

@@ -114,8 +114,14 @@ impl Selection {
         if let Some(labels) = &mut self.vectors {
             labels.extend(found.vectors.iter().map(|vector| vector.name.clone()));
         }
+        let (untimed, vectors): (Vec<_>, Vec<_>) =
+            found.vectors.into_iter().partition(|vector| machine.untimed.contains(&*vector.name));
+        if found.handlers.is_empty() && vectors.is_empty() {
+            self.only_untimed.push(item.into());
+        }
         if !found.rule.is_glob() {
-            self.named.extend(found.handlers.into_iter().chain(found.vectors));
+            self.named.extend(found.handlers.into_iter().chain(vectors));
+            self.named_untimed.extend(untimed);
         }
         Ok(())
     }
@@ -157,6 +163,8 @@ struct Machine<'a> {
     interrupts: &'a Interrupts,
     handlers: Vec<Named>,
     vectors: Vec<Named>,
+    /// The labels of those vectors that have no tracepoints.
+    untimed: HashSet<&'a str>,
     /// By line and action. It takes a scan of all processes, which the default selection skips.
     threads: OnceCell<Option<HashMap<(u32, u32), Threading>>>,
 }
@@ -171,7 +179,9 @@ impl<'a> Machine<'a> {
                 name: name.clone(),
             })
         });
-        let shown = interrupts.rows.iter().filter(|row| row.irq.is_none() && row.measurable());
+        let shown =
+            interrupts.rows.iter().filter(|row| row.irq.is_none() && row.has_own_interrupts());
+        let untimed = shown.clone().filter(|row| !row.measurable()).map(|row| row.label.as_str());
         let mut labels: HashSet<&str> = shown.map(|row| row.label.as_str()).collect();
         if interrupts.is_x86() {
             labels.extend(HIDDEN_X86_VECTORS);
@@ -179,6 +189,7 @@ impl<'a> Machine<'a> {
         Self {
             interrupts,
             handlers: handlers.collect(),
+            untimed: untimed.collect(),
             vectors: labels.into_iter().map(|label| unnumbered(Context::Vector, label)).collect(),
             threads: OnceCell::new(),
         }

@@ -58,7 +58,11 @@ impl Rule {
     }
 
     pub fn is_all(&self) -> bool {
-        self.lines.is_none() && matches!(self.actions, Actions::All)
+        self.lines.is_none() && self.takes_all_actions()
+    }
+
+    pub fn takes_all_actions(&self) -> bool {
+        matches!(self.actions, Actions::All)
     }
 
     pub fn is_glob(&self) -> bool {

@@ -175,6 +175,7 @@ impl Builder {
     }
 
     /// Insists on one back end. Otherwise the native ABI is used where it exists and is enough.
+    /// [`Backend::Proc`] gives calls alone, needs no rights, and leaves the measured CPUs untouched.
     pub fn backend(mut self, backend: Backend) -> Self {
         self.request.backend = Some(backend);
         self

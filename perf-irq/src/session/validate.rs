@@ -34,6 +34,7 @@ impl Builder {
         request.cgroups.retain(|name| named.insert(name.trim_matches('/').to_owned()));
         request.events = match self.events {
             Some(lists) => join(lists)?,
+            None if request.backend == Some(Backend::Proc) => EventList::default(),
             None if request.scope != Scope::Contexts => PLAIN_EVENTS.parse()?,
             None if has_pmu() => CONTEXT_EVENTS.parse()?,
             None => EventList::default(),

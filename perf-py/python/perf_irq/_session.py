@@ -40,10 +40,10 @@ class Session:
         cgroup: _List = None,
         by: str | Iterable[str] | None = None,
         raw: bool = False,
-        backend: Literal["ebpf", "native"] | None = None,
+        backend: Literal["ebpf", "native", "proc"] | None = None,
     ) -> None:
-        if backend not in (None, "ebpf", "native"):
-            raise UsageError(f"{backend!r} is no back end; use ebpf or native, or leave it out")
+        if backend not in (None, "ebpf", "native", "proc"):
+            raise UsageError(f"{backend!r} is no back end; use ebpf, native or proc, or none")
         self._by = [part.strip() for text in texts("by", by) for part in text.split(",")]
         self._request = {
             "hardirq": selectors("hardirq", hardirq),
@@ -113,7 +113,7 @@ class Session:
 
     def _take(self, model_json: str) -> Snapshot:
         snapshot = from_model(model_json, self._by)
-        for warning in snapshot.warning_details:
+        for warning in snapshot._caveats:
             key = (warning["code"], warning["subject"])
             if key not in self._warned:
                 self._warned.add(key)

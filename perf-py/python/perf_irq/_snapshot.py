@@ -32,21 +32,25 @@ class Snapshot:
     """The names of the event columns."""
     rows: list[dict[str, Any]]
     """One flat dictionary for each context, costliest first. What is unknown is None."""
+    untimed: list[dict[str, Any]] | None
+    """What /proc counted and no probe can see. None if that was not checked."""
     dropped: dict[str, int]
     warnings: list[str]
     warning_details: list[dict[str, Any]]
     """Each warning as its stable `code`, its `subject` and its `message`."""
     _event_names: list[str]
+    _caveats: list[dict[str, Any]]
 
     def __repr__(self) -> str:
         return f"<perf_irq.Snapshot: {len(self.rows)} rows over {self.elapsed_ns / 1e9:.3f} s>"
 
 
 def from_model(model_json: str, by: list[str]) -> Snapshot:
-    model, made = json.loads(model_json), Snapshot()
+    (model, caveats), made = json.loads(model_json), Snapshot()
     made.backend, made.elapsed_ns = model["backend"], model["elapsed_ns"]
     made.dropped, made.warnings = model["dropped"], model["warnings"]
     made.warning_details = model["warning_details"]
+    made.untimed, made._caveats = model["untimed"], caveats
     columns = [*_PLAIN_COLUMNS, *(name for split in by for name in _SPLIT_COLUMNS.get(split, ()))]
     made._event_names = [event["name"] for event in model["events"]]
     made.events = _distinct(made._event_names, columns)

@@ -1,83 +1,154 @@
 //! Looks for reasons to doubt the rows: interrupts that we missed, and things that disturb us.
 
+use std::collections::BTreeMap;
+use std::path::Path;
 use std::time::{Duration, Instant};
 
+use perf_core::CpuSet;
 use rustix::time::{ClockId, clock_gettime};
 
-use super::cross_check::{BlindSpots, KernelCounts};
+use super::cross_check::{Coverage, CrossCheck, Missed, Seen};
 use super::identity::Namer;
+use super::ledger::Ledger;
 use super::probe::Probe;
 use crate::backend::Span;
+use crate::backend::proc::reading::Source;
 use crate::selection::Named;
-use crate::{Error, Warning, WarningKind};
+use crate::{Error, Snapshot, Untimed, Warning, WarningKind};
 
-/// /proc/interrupts has 13 MB on the largest machines, so frequent reads don't check each time.
-const PERIOD: Duration = Duration::from_secs(5);
-/// Where a blind spot would be shown as 0, checking may take one part in this many of the time.
-const COST_SHARE: u32 = 50;
+/// Looking for other tracers takes a walk through all BPF links, so frequent reads don't each do it.
+const NEIGHBOUR_PERIOD: Duration = Duration::from_secs(5);
+/// A /proc/interrupts with no more counters than this is read for every interval.
+const FEW_COUNTERS: usize = 4096;
+/// The largest machines have 13 MB there. Reading it may take one part in this many of the time.
+const COST_SHARE: u32 = 10;
 /// A thread that has been running for longer than this is worth a word.
 const LONG_SLICE: Duration = Duration::from_millis(10);
 
 #[derive(Default)]
 pub(super) struct Doubts {
-    counts_at_start: Option<KernelCounts>,
+    cross_check: Option<CrossCheck>,
     next_check: Option<Instant>,
-    blind_spots: BlindSpots,
+    /// What had been missed by the last interval that was checked.
+    missed_before: Missed,
+    has_unchecked_intervals: bool,
     had_neighbours: bool,
+    next_neighbour_check: Option<Instant>,
 }
 
 impl Doubts {
     /// Call it after the rows were reset. Without `checks_proc` they are not held against /proc.
     pub fn new(probe: &Probe, checks_proc: bool) -> Result<Self, Error> {
-        let counts_at_start = checks_proc.then(KernelCounts::read).transpose()?;
-        Ok(Self { counts_at_start, had_neighbours: probe.has_neighbours(), ..Self::default() })
+        let cross_check =
+            checks_proc.then(|| CrossCheck::start(Path::new("/"), coverage(probe))).transpose()?;
+        Ok(Self { cross_check, had_neighbours: probe.has_neighbours(), ..Self::default() })
     }
 
-    /// The first half of a check, if one is due. It must come before the rows are read.
-    pub fn begin_check(
-        &mut self,
-        probe: &Probe,
-        span: Span,
-    ) -> Result<Option<KernelCounts>, Error> {
-        let started = Instant::now();
-        if span == Span::Interval && self.next_check.is_some_and(|next| started < next) {
+    /// The first half of a check, if one is due. It must come before the rows are collected.
+    pub fn begin_check(&mut self, probe: &Probe, span: Span) -> Result<Option<Seen>, Error> {
+        let is_due = |next: Option<Instant>| span == Span::Total || next < Some(Instant::now());
+        if is_due(self.next_neighbour_check) {
+            // An interval is not held against a tool that came and went before it.
+            self.had_neighbours =
+                span == Span::Total && self.had_neighbours || probe.has_neighbours();
+            self.next_neighbour_check = Some(Instant::now() + NEIGHBOUR_PERIOD);
+        }
+        let Some(check) = self.cross_check.as_mut().filter(|_| is_due(self.next_check)) else {
             return Ok(None);
+        };
+        let started = Instant::now();
+        check.read_proc()?;
+        if span == Span::Interval && check.counters() > FEW_COUNTERS {
+            self.next_check = Some(started + started.elapsed() * COST_SHARE);
         }
-        // An interval is not held against a tool that came and went before it.
-        self.had_neighbours = span == Span::Total && self.had_neighbours || probe.has_neighbours();
-        let counts = self.counts_at_start.is_some().then(KernelCounts::read).transpose()?;
-        let shows_zeros = counts.is_some() && !probe.plan.selection.named().is_empty();
-        let pause = if shows_zeros { PERIOD.min(started.elapsed() * COST_SHARE) } else { PERIOD };
-        self.next_check = Some(started + pause);
-        Ok(counts)
+        let cpus_where = |is_in: fn(&perf_ebpf::layout::Cpu) -> bool| -> CpuSet {
+            probe.cpus().filter(|(_, cpu)| is_in(cpu)).map(|(number, _)| number).collect()
+        };
+        Ok(Some(Seen {
+            in_hardirq: cpus_where(|cpu| cpu.hard_depth.is_set()),
+            in_softirq: cpus_where(|cpu| cpu.task.soft.open.is_set()),
+            ..Seen::default()
+        }))
     }
 
-    pub fn finish_check<'a>(
-        &mut self,
-        probe: &Probe,
-        counts: &KernelCounts,
-        seen: impl Iterator<Item = &'a Named>,
-    ) {
-        if let Some(start) = &self.counts_at_start {
-            self.blind_spots = counts.blind_spots(start, &probe.plan, seen);
+    /// The second half, after the rows were collected.
+    pub fn finish_check(&mut self, seen: Seen, ledger: &Ledger) -> Result<(), Error> {
+        let Some(check) = &mut self.cross_check else { return Ok(()) };
+        let mut calls = BTreeMap::<Source, u64>::new();
+        for (identity, entry) in &ledger.account(Span::Total).entries {
+            let Named { context, irq, name, .. } = &identity.source;
+            if let Some(source) = Source::of(*context, *irq, name) {
+                *calls.entry(source).or_default() += entry.totals.calls;
+            }
         }
+        check.compare(&Seen { calls, dropped: ledger.losses(Span::Total).dropped, ..seen })
+    }
+
+    /// Puts what the probes missed into a snapshot, or says that it is not known.
+    pub fn add_missed(
+        &mut self,
+        snapshot: &mut Snapshot,
+        span: Span,
+        was_checked: bool,
+        by_cpu: bool,
+    ) {
+        let Some(check) = &self.cross_check else { return };
+        if !was_checked {
+            self.has_unchecked_intervals = true;
+            let message = "this interval was not checked against /proc, which is too slow to read that often; a later one will have its untimed interrupts and unseen calls";
+            return snapshot.warn(Warning::new(WarningKind::NotChecked, message).about("interval"));
+        }
+        let mut before = Missed::default();
+        if span == Span::Interval {
+            before = std::mem::replace(&mut self.missed_before, check.missed.clone());
+            if std::mem::take(&mut self.has_unchecked_intervals) {
+                let message = "this interval's untimed interrupts and unseen calls include those of the unchecked intervals before it";
+                snapshot.warn(Warning::new(WarningKind::CheckedLate, message));
+            }
+        }
+        let ran = check.missed.untimed_since(&before);
+        if check.filters_victims() {
+            let counts = Untimed::totals(ran, false).into_iter();
+            let counts: Vec<_> = counts.map(|it| format!("{} {}", it.calls, it.name)).collect();
+            if !counts.is_empty() {
+                let message = format!(
+                    "no probe sees {}, and /proc can't tell whom they hit",
+                    counts.join(", ")
+                );
+                snapshot.warn(Warning::new(WarningKind::NotChecked, message).about("victims"));
+            }
+            return;
+        }
+        snapshot.untimed = Some(Untimed::totals(ran.chain(check.named_untimed()), by_cpu));
+        snapshot.dropped.unseen = check.missed.unseen - before.unseen;
     }
 
     pub fn hides(&self, source: &Named) -> bool {
-        self.blind_spots.hides(source)
+        self.cross_check.as_ref().is_some_and(|check| check.hides(source))
     }
 
     pub fn warnings(&self, probe: &Probe, namer: &Namer) -> Vec<Warning> {
         let neighbours = "another BPF tool traces the same interrupts, and some of its cost is in the times and hardware counts";
         let neighbours =
             self.had_neighbours.then(|| Warning::new(WarningKind::OtherTracer, neighbours));
-        self.blind_spots
-            .warnings
-            .iter()
-            .cloned()
-            .chain(neighbours)
-            .chain(running_threads(probe, namer))
-            .collect()
+        let blind_spots = self.cross_check.iter().flat_map(CrossCheck::blind_spots);
+        blind_spots.chain(neighbours).chain(running_threads(probe, namer)).collect()
+    }
+}
+
+fn coverage(probe: &Probe) -> Coverage {
+    let plan = &probe.plan;
+    let vectors = probe.blind_vectors.iter().map(|label| Source::Vector((*label).into()));
+    let nmis = plan.nmi_lines().into_iter().map(|irq| match plan.ipi_lines.get(&irq) {
+        Some(label) => Source::Vector(label.clone()),
+        None => Source::Line(irq),
+    });
+    Coverage {
+        selection: plan.selection.clone(),
+        cpus: plan.cpus.clone(),
+        untraced: vectors.chain(nmis).collect(),
+        preemptible_softirqs: plan.settings.preemptible_softirqs != 0,
+        filters_victims: plan.settings.watch != 0,
     }
 }
 

@@ -67,6 +67,7 @@ impl Gate {
                 .extend(request.workload.filter(|_| !request.all_cpus && request.cpus.is_none()));
         }
         let mut plan = Plan::new(&request)?;
+        plan.selection.refuse_untimed()?;
         plan.settings.sampling = 1;
         plan.settings.sample_outside = (request.scope == Scope::Outside).into();
         let mut probe = Probe::new(plan, &request)?;

@@ -98,8 +98,8 @@ impl Meter {
             logger: start_logger(&probe),
             wanted_cpus: request.cpus.clone(),
             seen_cpus: BTreeSet::new(),
-            // Interrupts that hit other tasks move /proc as well, and a subtraction must be quick.
-            checks_proc: probe.plan.settings.watch == 0 && matches!(purpose, Purpose::Report),
+            // A subtraction must be quick.
+            checks_proc: matches!(purpose, Purpose::Report),
             doubts: Doubts::default(),
             probe,
             counters,
@@ -145,13 +145,10 @@ impl Meter {
     }
 
     pub fn read(&mut self, span: Span) -> Result<Snapshot, Error> {
-        let counts = self.doubts.begin_check(&self.probe, span)?;
+        let check = self.doubts.begin_check(&self.probe, span)?;
+        let is_checked = check.is_some();
         self.collect();
-        if let Some(counts) = counts {
-            let seen =
-                self.ledger.account(Span::Total).entries.keys().map(|identity| &identity.source);
-            self.doubts.finish_check(&self.probe, &counts, seen);
-        }
+        check.map_or(Ok(()), |seen| self.doubts.finish_check(seen, &self.ledger))?;
         let losses = self.ledger.losses(span);
         let mut warnings: Vec<_> = self
             .warnings
@@ -178,6 +175,7 @@ impl Meter {
             ..Snapshot::default()
         };
         snapshot.warn_all(warnings);
+        self.doubts.add_missed(&mut snapshot, span, is_checked, self.by_cpu);
         if span == Span::Interval {
             self.ledger.reopen(span);
         }

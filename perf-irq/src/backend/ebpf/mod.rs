@@ -37,7 +37,7 @@ pub use kernel::{KernelFacts, pid_namespace};
 pub use made_up::made_up_snapshot;
 use meter::Meter;
 use rustix::thread::CapabilitySet;
-use watcher::Watcher;
+pub(super) use watcher::Watcher;
 
 use super::{Engine, Request, Span};
 use crate::{Error, Invocation, Snapshot};

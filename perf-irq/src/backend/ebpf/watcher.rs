@@ -17,7 +17,7 @@ use crate::session::{affinity, privileges};
 /// A container may get no uevents, and new handlers send none.
 const PERIOD: Timespec = Timespec { tv_sec: 1, tv_nsec: 0 };
 
-pub(super) struct Watcher {
+pub(crate) struct Watcher {
     /// A byte asks the thread to drop its privileges, and closing ends it.
     control: UnixStream,
     thread: Option<JoinHandle<()>>,

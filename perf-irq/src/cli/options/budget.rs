@@ -1,9 +1,9 @@
 //! `--budget`.
 
-use perf_irq::Snapshot;
-use perf_irq::analysis::{Breach, Budget, Limit};
+use perf_irq::analysis::{Breach, Budget, Limit, Verdict};
+use perf_irq::{Snapshot, Untimed};
 
-use super::duration;
+use super::{MeasureArgs, duration};
 use crate::exit;
 use crate::output::{escape, number};
 
@@ -23,14 +23,25 @@ impl BudgetArgs {
         !self.budget.is_empty()
     }
 
+    fn limits(&self) -> Budget {
+        self.budget.iter().copied().fold(Budget::new(), Budget::limit)
+    }
+
+    /// Refuses, before the run, a budget that could not be judged after it.
+    pub fn check(&self, measure: &MeasureArgs) -> anyhow::Result<()> {
+        match measure.counts_only() && self.limits().limits_time() {
+            true => Err(exit::usage("--backend proc has no times; its only --budget is calls=N")),
+            false => Ok(()),
+        }
+    }
+
     /// Names the offenders on stderr, and returns whether there were any. A budget that was neither
     /// broken nor proven is an error, so that a script never takes it for a pass.
     pub fn judge(&self, snapshot: &Snapshot) -> anyhow::Result<bool> {
         if !self.is_set() {
             return Ok(false);
         }
-        let verdict =
-            self.budget.iter().copied().fold(Budget::new(), Budget::limit).judge(snapshot)?;
+        let verdict = self.limits().judge(snapshot)?;
         for breaches in verdict.breaches.chunk_by(|a, b| a.limit == b.limit) {
             for breach in breaches.iter().take(MAX_NAMED) {
                 exit::say("over budget", escape::terminal(&describe(breach)));
@@ -41,11 +52,32 @@ impl BudgetArgs {
         }
         anyhow::ensure!(
             verdict.passed() || !verdict.breaches.is_empty(),
-            "the budget is not proven: {} calls were dropped and could not be judged; run it again, with fewer events if that recurs",
-            number::count(verdict.unseen_calls)
+            "the budget is not proven: {}",
+            doubts(&verdict).join("; and ")
         );
         Ok(!verdict.breaches.is_empty())
     }
+}
+
+/// Why a budget that nothing broke is still not proven.
+fn doubts(verdict: &Verdict) -> Vec<String> {
+    let mut doubts: Vec<_> = verdict.gaps.iter().map(ToString::to_string).collect();
+    let untimed = Untimed::totals(verdict.untimed.iter().cloned(), false);
+    if !untimed.is_empty() {
+        let count =
+            |it: &Untimed| format!("{} {}", number::count(it.calls), escape::terminal(&it.name));
+        doubts.push(format!(
+            "{} ran and can't be timed; limit them with calls=N, and name the contexts whose time is to be judged",
+            untimed.iter().map(count).collect::<Vec<_>>().join(", ")
+        ));
+    }
+    if verdict.unseen_calls > 0 {
+        doubts.push(format!(
+            "{} calls were dropped and could not be judged; run it again, with fewer events if that recurs",
+            number::count(verdict.unseen_calls)
+        ));
+    }
+    doubts
 }
 
 fn describe(Breach { limit, measured, row, .. }: &Breach) -> String {
@@ -63,7 +95,8 @@ fn describe(Breach { limit, measured, row, .. }: &Breach) -> String {
         }
         other => ("limit", (measured.to_string(), format!("{other:?}"))),
     };
-    let line = row.irq.zip(row.action).map(|(irq, action)| format!(" {irq}:{action}"));
+    let action = row.action.map(|action| format!(":{action}")).unwrap_or_default();
+    let line = row.irq.map(|irq| format!(" {irq}{action}"));
     let cpu = row.cpu.map(|cpu| format!(" on CPU {cpu}"));
     format!(
         "{}{} {}{}: {name} {measured}, above {allowed}",

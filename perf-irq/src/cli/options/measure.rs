@@ -103,6 +103,7 @@ enum BackendChoice {
     Auto,
     Ebpf,
     Native,
+    Proc,
 }
 
 #[derive(clap::Args, Clone, Default)]
@@ -121,12 +122,17 @@ pub struct MeasureArgs {
     #[arg(long, help_heading = "Method")]
     pub raw: bool,
 
-    /// How to bind counters to interrupts; auto takes the kernel's native ABI where it serves
+    /// How to measure; auto takes the kernel's native ABI where it serves, and proc gives calls alone, with no rights and no probe
     #[arg(long, value_name = "KIND", default_value = "auto", help_heading = "Method")]
     backend: BackendChoice,
 }
 
 impl MeasureArgs {
+    /// Whether the back end that was asked for has calls and no times.
+    pub fn counts_only(&self) -> bool {
+        self.backend == BackendChoice::Proc
+    }
+
     /// A session as the options describe it. `workload` is [`Run::pid`](super::Run::pid).
     pub fn builder(&self, workload: Option<u32>) -> anyhow::Result<Builder> {
         Ok(self.builder_with(self.events.list()?, workload))
@@ -153,6 +159,7 @@ impl MeasureArgs {
             BackendChoice::Auto => builder,
             BackendChoice::Ebpf => builder.backend(Backend::Ebpf),
             BackendChoice::Native => builder.backend(Backend::Native),
+            BackendChoice::Proc => builder.backend(Backend::Proc),
         }
     }
 }

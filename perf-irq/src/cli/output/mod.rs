@@ -1,5 +1,6 @@
 //! What every command needs to print: safe text, numbers, tables, and somewhere to put them.
 
+pub mod caveat;
 pub mod escape;
 mod file;
 pub mod number;

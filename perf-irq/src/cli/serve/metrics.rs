@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use perf_irq::Snapshot;
+use perf_irq::{Snapshot, Warning};
 use rustix::time::{ClockId, clock_gettime};
 
 use super::exposition::Kind::{Counter, Gauge, Histogram};
@@ -58,11 +58,9 @@ fn histogram(page: &mut Page, labels: &str, distribution: &Distribution) {
 }
 
 fn events(page: &mut Page, series: &Series, snapshot: &Snapshot) {
-    let mut seen = BTreeSet::new();
-    let events = snapshot.events.iter().enumerate();
+    let events = snapshot.events.iter().zip(snapshot.event_keys()).enumerate();
     let events: Vec<_> = events
-        .map(|(index, event)| (index, label("event", &event.name), event.scale.unwrap_or(1.0)))
-        .filter(|(_, label, _)| seen.insert(label.clone()))
+        .map(|(index, (event, key))| (index, label("event", &key), event.scale.unwrap_or(1.0)))
         .collect();
     let samples = || {
         series.counters.iter().flat_map(|(labels, counters)| {
@@ -87,6 +85,16 @@ fn losses(page: &mut Page, series: &Series, snapshot: &Snapshot) {
     for (reason, count) in snapshot.dropped.iter() {
         page.sample(&[&label("reason", reason)], count);
     }
+    page.family(
+        "perf_irq_untimed_total",
+        Counter,
+        "Interrupts that /proc counted and no probe can see.",
+    );
+    for untimed in snapshot.untimed.iter().flatten() {
+        let irq = label("irq", &untimed.irq.map(|irq| irq.to_string()).unwrap_or_default());
+        let cpu = untimed.cpu.map(|cpu| format!(",cpu=\"{cpu}\"")).unwrap_or_default();
+        page.sample(&[&irq, &(label("name", &untimed.name) + &cpu)], untimed.calls);
+    }
     page.family("perf_irq_folded_rows", Gauge, "Rows beyond --max-rows, added up as (other).");
     page.sample(&[], series.folded_rows);
     page.family(
@@ -94,7 +102,21 @@ fn losses(page: &mut Page, series: &Series, snapshot: &Snapshot) {
         Gauge,
         "Warnings about these figures; the log has their text.",
     );
-    page.sample(&[], snapshot.warnings.len());
+    let mut caveats = snapshot.caveats();
+    caveats.retain(|caveat| !caveat.kind.is_note());
+    page.sample(&[], caveats.len());
+    page.family(
+        "perf_irq_warning",
+        Gauge,
+        "1 for each of those warnings, by its code and subject.",
+    );
+    let labels = |caveat: &Warning| {
+        let subject = caveat.subject.as_deref().unwrap_or_default();
+        [label("code", &caveat.kind.to_string()), label("subject", subject)]
+    };
+    for [code, subject] in caveats.iter().map(labels).collect::<BTreeSet<_>>() {
+        page.sample(&[&code, &subject], 1);
+    }
     page.family("perf_irq_cpus", Gauge, "CPUs that are measured.");
     page.sample(&[], snapshot.cpus.len());
 }
@@ -159,6 +181,26 @@ mod tests {
         );
         assert!(!page.contains("unhandled") && !page.contains("perf_irq_time"));
         assert!(page.contains("# TYPE perf_irq_calls counter\n") && page.ends_with("\n# EOF\n"));
+    }
+
+    #[test]
+    fn every_kind_of_loss_has_its_series_and_counts_as_a_warning() {
+        let losses = json!({
+            "dropped": {"table_full": 80}, "untimed": [{"name": "NMI", "cpu": 1, "calls": 100}],
+        });
+        let page = render(&Series::new(9), &serde_json::from_value(losses).unwrap(), Format::Text);
+        assert_eq!(
+            samples(&page, "perf_irq_untimed_total"),
+            [r#"{irq="",name="NMI",cpu="1"} 100"#]
+        );
+        assert_eq!(
+            samples(&page, "perf_irq_warning"),
+            [
+                "s 2",
+                r#"{code="dropped",subject="table_full"} 1"#,
+                r#"{code="untimed",subject="NMI"} 1"#
+            ]
+        );
     }
 
     #[test]

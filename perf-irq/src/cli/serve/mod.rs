@@ -129,9 +129,9 @@ struct Exporter {
 impl Exporter {
     fn scrape(&mut self, format: Format) -> anyhow::Result<String> {
         let snapshot = self.session.snapshot()?;
-        for warning in snapshot.warning_details() {
+        for warning in snapshot.caveats() {
             if self.warned.insert(warning.key()) {
-                exit::warn(warning);
+                exit::caveat(&warning);
             }
         }
         self.series.update(&snapshot);

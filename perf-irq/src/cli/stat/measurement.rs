@@ -105,22 +105,7 @@ impl Measurement {
     pub fn join<'a>(parts: impl IntoIterator<Item = &'a Self>) -> Option<Self> {
         let mut parts = parts.into_iter();
         let mut whole = parts.next()?.snapshot.clone();
-        for Self { snapshot, .. } in parts {
-            whole.elapsed_ns = whole.elapsed_ns.saturating_add(snapshot.elapsed_ns);
-            whole.rows.extend_from_slice(&snapshot.rows);
-            snapshot.warning_details().into_iter().for_each(|warning| whole.warn(warning));
-            let (sum, more) = (&mut whole.dropped, snapshot.dropped);
-            for (sum, more) in [
-                (&mut sum.unpaired, more.unpaired),
-                (&mut sum.skipped, more.skipped),
-                (&mut sum.failed_reads, more.failed_reads),
-                (&mut sum.table_full, more.table_full),
-                (&mut sum.interrupted, more.interrupted),
-                (&mut sum.lost_records, more.lost_records),
-            ] {
-                *sum = sum.saturating_add(more);
-            }
-        }
+        parts.for_each(|part| whole.append(&part.snapshot));
         Some(Self { snapshot: whole, ..Self::default() })
     }
 }

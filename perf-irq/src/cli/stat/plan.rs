@@ -108,6 +108,10 @@ fn check(args: &CountArgs) -> anyhow::Result<()> {
     {
         return refuse(&format!("{option} is about interrupts; drop --unbound or --outside-irq"));
     }
+    args.budget.check(&args.measure)?;
+    if args.measure.counts_only() && questions.hist.is_some() {
+        return refuse("--backend proc has no times for --hist; drop one of them");
+    }
     let ends =
         !args.run.workload.is_empty() || args.run.duration.or(args.schedule.timeout).is_some();
     if args.schedule.repeat > Some(1) && !ends {

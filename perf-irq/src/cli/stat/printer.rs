@@ -4,6 +4,8 @@ use std::collections::HashSet;
 use std::io::Write;
 use std::path::Path;
 
+use perf_irq::WarningKind;
+
 use super::ViewArgs;
 use super::render;
 use super::report::Report;
@@ -16,7 +18,7 @@ pub struct Printer<'a> {
     is_stderr: bool,
     is_first: bool,
     /// A warning is not repeated for every interval.
-    said: HashSet<String>,
+    said: HashSet<(WarningKind, Option<String>)>,
 }
 
 impl<'a> Printer<'a> {
@@ -39,10 +41,15 @@ impl<'a> Printer<'a> {
         let (view, is_first) = (self.view, std::mem::take(&mut self.is_first));
         let columns = self.out.columns();
         let out = &mut self.out;
-        let mut warnings = report.snapshot.warnings.clone();
-        warnings.retain(|warning| self.said.insert(warning.clone()));
         let is_table =
             view.format == Format::Text && view.field_separator.is_none() && !view.json_output;
+        // The table and the JSON have the losses in them.
+        let shows_losses = is_table || view.format == Format::Json;
+        let mut warnings = report.snapshot.caveats();
+        warnings.retain(|warning| match warning.kind.is_loss() {
+            true => !shows_losses,
+            false => self.said.insert(warning.key()),
+        });
         match (view.format, &view.field_separator) {
             (Format::Json, _) => render::json::write(out, report)?,
             (Format::Csv, _) => render::csv::write(out, report, is_first)?,
@@ -62,10 +69,7 @@ impl<'a> Printer<'a> {
             }
         }
         out.flush()?;
-        if !is_table && view.format != Format::Json {
-            warnings.extend(render::notes::drops(report));
-        }
-        warnings.iter().for_each(exit::warn);
+        warnings.iter().for_each(exit::caveat);
         Ok(())
     }
 }

@@ -1,10 +1,10 @@
 //! Folds measurements into what is printed.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 
 use perf_core::formula::Variables;
-use perf_irq::{Context, Row, Snapshot};
+use perf_irq::{Context, Row, Snapshot, Untimed};
 
 use super::formulas::{Metric, Metrics, Plans};
 use super::line::{self, Area, Figure, Line};
@@ -14,7 +14,7 @@ use crate::exit;
 /// One interval, one run, or the mean of repeated runs.
 pub struct Report<'a> {
     pub setup: &'a Setup,
-    /// Without its rows. Time and drops are summed over the runs.
+    /// Without its rows. Time and drops are summed over the runs; untimed calls are their mean.
     pub snapshot: Snapshot,
     /// Costliest first.
     pub lines: Vec<Line>,
@@ -35,8 +35,11 @@ impl<'a> Report<'a> {
         };
         let mut snapshot = whole.snapshot;
         snapshot.rows = Vec::new();
-        let mut seen = HashSet::new();
-        snapshot.warnings.retain(|warning| seen.insert(warning.clone()));
+        if let Some(untimed) = &mut snapshot.untimed {
+            *untimed = Untimed::totals(untimed.drain(..), setup.aggregation != Aggregation::Global);
+            // Rounded up, so that what ran at all is not shown as 0.
+            untimed.iter_mut().for_each(|it| it.calls = it.calls.div_ceil(runs.len() as u64));
+        }
         let names: Vec<&str> = snapshot.events.iter().map(|event| event.name.as_str()).collect();
         Ok(Self {
             setup,
@@ -45,7 +48,7 @@ impl<'a> Report<'a> {
             elapsed_ns: runs.iter().map(|run| run.snapshot.elapsed_ns as f64).collect(),
             workload_ns: last.workload_ns.filter(|_| runs.len() == 1),
             findings: last.findings.clone(),
-            event_keys: unique(&names),
+            event_keys: snapshot.event_keys(),
             metrics: plans.bind(&names)?,
             snapshot,
         })
@@ -126,8 +129,8 @@ fn fold(setup: &Setup, runs: &[Measurement]) -> Vec<Line> {
     });
     let mut lines: Vec<Line> = lines.collect();
     lines.sort_by_key(|line| match line.row.context {
-        Context::Outside | Context::Unbound => (true, Reverse(None)),
-        _ => (false, Reverse(line.row.time_ns)),
+        Context::Outside | Context::Unbound => (true, Reverse((None, None))),
+        _ => (false, Reverse((line.row.time_ns, line.row.calls))),
     });
     lines
 }
@@ -154,14 +157,4 @@ fn areas(setup: &Setup) -> HashMap<u32, Area> {
         cpus.into_iter().map(move |cpu| (cpu, area.clone()))
     });
     of_each_cpu.collect()
-}
-
-fn unique<'a>(names: &[&'a str]) -> Vec<String> {
-    let mut seen = HashMap::<&str, usize>::new();
-    let key = |name: &&'a str| match *seen.entry(name).and_modify(|times| *times += 1).or_insert(1)
-    {
-        1 => (*name).to_owned(),
-        nth => format!("{name}#{nth}"),
-    };
-    names.iter().map(key).collect()
 }

@@ -96,8 +96,8 @@ pub struct Board {
     /// The last interval, without its rows.
     pub last: Snapshot,
     pub total_ns: u64,
-    /// What was lost since the start, by reason.
-    pub dropped: BTreeMap<&'static str, u64>,
+    /// What was lost since the start, with no rows.
+    pub losses: Snapshot,
     /// Why there are only counts, if that is so.
     pub counts_only: Option<String>,
     pub has_latency: bool,
@@ -125,9 +125,9 @@ impl Board {
             entry.history.truncate(HISTORY - 1);
             entry.history.push_front(Rate { calls, time_ns });
         }
-        for (reason, count) in interval.dropped.iter().filter(|&(_, count)| count > 0) {
-            *self.dropped.entry(reason).or_default() += count;
-        }
+        // Only the last interval's warnings still hold.
+        self.losses.warnings.clear();
+        self.losses.append(&interval);
         self.total_ns += interval.elapsed_ns;
         self.last = interval;
     }
@@ -140,9 +140,6 @@ impl Board {
     pub fn notices(&self) -> Vec<String> {
         let counts_only =
             self.counts_only.iter().map(|why| format!("Counts only, from /proc: {why}"));
-        let dropped: Vec<_> =
-            self.dropped.iter().map(|(why, count)| format!("{count} {why}")).collect();
-        let dropped = (!dropped.is_empty()).then(|| format!("Dropped: {}", dropped.join(", ")));
-        counts_only.chain(dropped).chain(self.last.warnings.iter().cloned()).collect()
+        counts_only.chain(self.losses.caveats().into_iter().map(|caveat| caveat.message)).collect()
     }
 }

@@ -6,13 +6,13 @@ use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::Duration;
 
+use perf_irq::Session;
 use ratatui::crossterm::event::{self, Event};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::retry_on_intr;
 
 use super::detail::{Findings, Inspector};
 use super::screen;
-use super::source::Source;
 use super::state::{Request, State};
 use super::terminal::Screen;
 use crate::options::{MeasureArgs, Run, Wake};
@@ -57,7 +57,7 @@ fn listen_to_terminal(mailbox: &Mailbox) -> io::Result<()> {
 
 pub fn run(
     run: &mut Run,
-    source: &mut Source,
+    source: &mut Session,
     mut state: State,
     measure: &MeasureArgs,
     period: Duration,

@@ -24,6 +24,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use perf_irq::Session;
 
 use crate::exit;
 use crate::options::{MeasureArgs, Run, RunArgs, Wake, duration};
@@ -31,7 +32,6 @@ use crate::output::Output;
 use crate::stat::FormulaArgs;
 use columns::{Column, SORT_KEYS};
 use lines::{Choice, Sheet};
-use source::Source;
 use state::State;
 
 /// Watch interrupt contexts live
@@ -104,7 +104,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         ));
     }
     let mut run = Run::hold(&args.run)?;
-    let (mut source, board) = Source::start(&args, run.pid())?;
+    let (mut source, board) = source::start(&args, run.pid())?;
     let choice = Choice { sort: args.sort, fold: args.fold, ..Choice::default() };
     let colour = std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
     let state = State { board, choice, colour, ..State::default() };
@@ -139,7 +139,7 @@ fn is_plain(args: &Args) -> bool {
 
 fn print_tables(
     run: &mut Run,
-    source: &mut Source,
+    source: &mut Session,
     State { mut board, choice, .. }: State,
     args: &Args,
 ) -> anyhow::Result<()> {

@@ -2,17 +2,26 @@
 
 use std::io::Write;
 
-use perf_irq::{Context, Dropped, EventInfo, Invocation, Snapshot, Victim, Warning};
+use perf_irq::{Context, Dropped, EventInfo, Invocation, Snapshot, Untimed, Victim, Warning};
 use serde::Serialize;
 
 use super::{Listing, Totals};
-use crate::output::{escape, number, width};
+use crate::output::{caveat, escape, number, width};
 
 /// What each line shows besides the usual.
 #[derive(Clone, Default)]
 pub struct Columns {
     pub events: Vec<EventInfo>,
     pub latency: bool,
+}
+
+impl Columns {
+    /// An event that comes twice, as under two filters, gets a name of its own each time.
+    pub fn new(snapshot: &Snapshot, latency: bool) -> Self {
+        let mut events = snapshot.events.clone();
+        events.iter_mut().zip(snapshot.event_keys()).for_each(|(event, key)| event.name = key);
+        Self { events, latency }
+    }
 }
 
 /// Lines are printed as they come, so the columns have fixed widths.
@@ -79,7 +88,11 @@ impl<W: Write> Listing for Text<W> {
         let (listed, calls) = (number::count(totals.listed), number::count(totals.calls));
         let elapsed = number::time(snapshot.elapsed_ns);
         let lost = number::count(snapshot.dropped.lost_records);
-        writeln!(self.out, "\n{listed} of {calls} calls in {elapsed}; {lost} records lost")?;
+        writeln!(self.out)?;
+        for caveat in snapshot.caveats() {
+            writeln!(self.out, "{}", escape::lines(&caveat::line(&caveat)))?;
+        }
+        writeln!(self.out, "{listed} of {calls} calls in {elapsed}; {lost} records lost")?;
         Ok(self.out.flush()?)
     }
 }
@@ -131,6 +144,7 @@ enum Record<'a> {
         elapsed_ns: u64,
         listed: u64,
         calls: u64,
+        untimed: &'a Option<Vec<Untimed>>,
         dropped: Dropped,
         warnings: &'a [String],
         warning_details: Vec<Warning>,
@@ -166,6 +180,7 @@ impl<W: Write> Listing for Json<W> {
             elapsed_ns: snapshot.elapsed_ns,
             listed: totals.listed,
             calls: totals.calls,
+            untimed: &snapshot.untimed,
             dropped: snapshot.dropped,
             warnings: &snapshot.warnings,
             warning_details: snapshot.warning_details(),
@@ -239,6 +254,19 @@ mod tests {
                 r#"      TIMESTAMP  CPU  CONTEXT   IRQ  NAME                      TIME   WAITED         cs     cycles  VICTIM"#,
                 r#"      12.000345    3  hardirq     9  =a,"\x1b[2J\nb          54.0us        -          0          -  =a,"\x1b[2J\nb (77)"#,
             ]
+        );
+    }
+
+    #[test]
+    fn text_gives_each_loss_with_its_reason() {
+        let losses =
+            json!({"dropped": {"table_full": 80}, "untimed": [{"name": "NMI", "calls": 3}]});
+        let mut out = Vec::new();
+        let mut text = Text::new(&mut out, Columns::default()).unwrap();
+        text.finish(&serde_json::from_value(losses).unwrap(), Totals::default()).unwrap();
+        let out = String::from_utf8(out).unwrap();
+        assert!(
+            out.contains("80 table_full") && out.contains("3 NMI") && !out.contains("too fast")
         );
     }
 

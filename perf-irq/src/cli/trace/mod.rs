@@ -14,7 +14,7 @@ use perf_irq::{Invocation, Session, Snapshot};
 
 use crate::exit;
 use crate::options::{BudgetArgs, MeasureArgs, Run, RunArgs, Wake, duration};
-use crate::output::{Output, number};
+use crate::output::Output;
 use lines::Columns;
 pub use lines::victim;
 use worst::Worst;
@@ -102,7 +102,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let threshold = args.slower_than.unwrap_or_default();
     let builder = args.measure.builder(run.pid())?.trace(threshold);
     let mut session = if args.latency { builder.latency() } else { builder }.start()?;
-    let columns = Columns { events: session.snapshot()?.events, latency: args.latency };
+    let columns = Columns::new(&session.snapshot()?, args.latency);
     let mut reader = Reader(exit::unless_closed_pipe(open(&args, columns))?);
     let outlives_reader = run.pid().is_some() || args.budget.is_set();
 
@@ -134,7 +134,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
     let calls = snapshot.rows.iter().filter_map(|row| row.calls).sum();
     reader.give(|listing| listing.finish(&snapshot, Totals { listed, calls }))?;
-    warn(&snapshot);
+    warn(&args, &snapshot);
 
     let status = run.finish()?;
     Ok(if args.budget.judge(&snapshot)? { exit::OVER_BUDGET } else { status }.into())
@@ -171,12 +171,9 @@ fn keep_worst(worst: &mut Worst, calls: Vec<Invocation>, session: &mut Session, 
     }
 }
 
-fn warn(snapshot: &Snapshot) {
-    snapshot.warnings.iter().for_each(exit::warn);
-    if snapshot.dropped.lost_records > 0 {
-        exit::warn(format_args!(
-            "{} calls came too fast to be listed; raise --slower-than or select fewer contexts",
-            number::count(snapshot.dropped.lost_records)
-        ));
+/// Text has the caveats in it, and a terminal need not show them twice.
+fn warn(args: &Args, snapshot: &Snapshot) {
+    if !(args.format == Format::Text && args.output.is_none() && std::io::stdout().is_terminal()) {
+        snapshot.caveats().iter().for_each(exit::caveat);
     }
 }

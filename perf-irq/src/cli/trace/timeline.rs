@@ -104,12 +104,12 @@ impl<W: Write> Listing for Timeline<W> {
         for lane in self.tracks.values_mut().flatten() {
             lane.close_until(&mut self.out, u64::MAX)?;
         }
-        let losses: Vec<_> = snapshot.dropped.iter().filter(|&(_, count)| count > 0).collect();
-        if !losses.is_empty() || self.tracks.is_empty() {
+        let caveats = snapshot.caveats();
+        if !caveats.is_empty() || self.tracks.is_empty() {
             write_track(&mut self.out, NOTES_TRACK, "perf-irq".into())?;
         }
-        for (reason, count) in losses {
-            let name = Some(format!("dropped during the run: {count} {reason}"));
+        for caveat in caveats {
+            let name = Some(escape::terminal(&caveat.message).into_owned());
             let (kind, track) = (protobuf::INSTANT, NOTES_TRACK);
             let note = TrackEvent { kind, track, name, ..Default::default() };
             write_event(&mut self.out, self.latest_ns, note)?;
@@ -186,6 +186,18 @@ mod tests {
     fn a_handler_nests_in_the_softirq_that_it_interrupts() {
         let expected = [(10, 50, 2, 0), (20, 30, 2, 1), (50, 60, 2, 0)];
         assert_eq!(slices(&[(20, 30), (10, 50), (50, 60)]), expected);
+    }
+
+    #[test]
+    fn every_kind_of_loss_is_in_the_timeline() {
+        let losses = serde_json::json!({
+            "dropped": {"unseen": 7}, "untimed": [{"name": "NMI", "calls": 100}], "warnings": ["odd"],
+        });
+        let mut timeline = Timeline::new(Vec::new(), Vec::new());
+        timeline.finish(&serde_json::from_value(losses).unwrap(), Totals::default()).unwrap();
+        let packets = Trace::decode(&*timeline.out).unwrap().packets;
+        let notes: String = packets.into_iter().filter_map(|packet| packet.event?.name).collect();
+        assert!(["7 unseen", "100 NMI", "odd"].iter().all(|loss| notes.contains(loss)), "{notes}");
     }
 
     proptest! {

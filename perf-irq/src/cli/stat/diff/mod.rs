@@ -9,7 +9,6 @@ use std::process::ExitCode;
 
 use super::formulas::Plans;
 use super::measurement::Aggregation;
-use super::render::notes;
 use super::report::Report;
 use super::stored::{self, StoredRun};
 use crate::exit;
@@ -52,7 +51,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (a, b) = (report(&a)?, report(&b)?);
     let mut warnings = Vec::new();
     for (path, report) in inputs.iter().zip([&a, &b]) {
-        let own = report.snapshot.warnings.iter().cloned().chain(notes::drops(report));
+        let own = report.snapshot.caveats().into_iter();
         warnings.extend(own.map(|warning| format!("{}: {warning}", path.display())));
     }
     let is_corrected =

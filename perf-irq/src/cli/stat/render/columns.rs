@@ -1,6 +1,6 @@
 //! The table's columns of figures. Those in one group stay side by side.
 
-use perf_irq::{CountState, Histogram};
+use perf_irq::{Backend, CountState, Histogram};
 
 use super::super::derived;
 use super::super::line::{Figure, Line};
@@ -82,8 +82,16 @@ impl Columns<'_> {
         let any_unhandled = self.lines.iter().any(|line| line.row.unhandled > Some(0));
         let unhandled =
             |line: &Line| Some(self.mean_count(line.row.unhandled.filter(|_| any_unhandled)?));
+        let calls =
+            self.always("calls", |line| or_missing(line.row.calls, |calls| self.mean_count(calls)));
+        if report.snapshot.backend == Backend::Proc {
+            let seconds = report.snapshot.elapsed_ns.max(1) as f64 / 1e9;
+            let rate = |calls| number::decimal(calls as f64 / seconds, 1);
+            let rate = self.always("calls/s", |line| or_missing(line.row.calls, rate));
+            return [calls, self.spread(Figure::Calls), rate].into_iter().flatten().collect();
+        }
         let columns = [
-            self.always("calls", |line| or_missing(line.row.calls, |calls| self.mean_count(calls))),
+            calls,
             self.spread(Figure::Calls),
             self.if_any("unhandled", unhandled),
             self.always("time", |line| time(line, line.row.time_ns.map(|sum| report.mean(sum)))),
@@ -157,7 +165,10 @@ impl Columns<'_> {
             })
         });
         let columns = [
-            self.always(&with_unit(&info.name, info.unit.as_deref().filter(|_| !is_clock)), value),
+            self.always(
+                &with_unit(&report.event_keys[event], info.unit.as_deref().filter(|_| !is_clock)),
+                value,
+            ),
             self.spread(figure),
             self.if_any("/call", per_call),
             self.if_any("ran", coverage),

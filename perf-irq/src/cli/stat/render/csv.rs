@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use perf_irq::Row;
+use perf_irq::{Row, Untimed};
 
 use super::super::line::{Figure, Line};
 use super::super::measurement::{Aggregation, By};
@@ -20,7 +20,24 @@ pub fn write(out: &mut impl Write, report: &Report, with_header: bool) -> csv::R
     for line in &report.lines {
         csv.write_record(record(report, line).into_iter().map(|(_, cell)| cell))?;
     }
+    for untimed in report.snapshot.untimed.iter().flatten() {
+        csv.write_record(untimed_record(report, untimed))?;
+    }
     Ok(csv.flush()?)
+}
+
+/// A record whose context is `untimed`, and whose only figure is its calls.
+fn untimed_record(report: &Report, untimed: &Untimed) -> Vec<String> {
+    let mut row = Row::default();
+    (row.irq, row.name, row.cpu) = (untimed.irq, Some(untimed.name.clone()), untimed.cpu);
+    let line = Line::of(&[(0, &row)], 1, None);
+    let mut cells: Vec<_> = line.iter().flat_map(|line| record(report, line)).collect();
+    for (column, text) in [("context", "untimed".into()), ("calls", untimed.calls.to_string())] {
+        if let Some((_, cell)) = cells.iter_mut().find(|(name, _)| name == column) {
+            *cell = text;
+        }
+    }
+    cells.into_iter().map(|(_, cell)| cell).collect()
 }
 
 #[derive(Default)]

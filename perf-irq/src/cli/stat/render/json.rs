@@ -2,7 +2,9 @@
 
 use std::io::{self, Write};
 
-use perf_irq::{Backend, Bucket, Cause, Context, CountState, Dropped, Histogram, Victim, Warning};
+use perf_irq::{
+    Backend, Bucket, Cause, Context, CountState, Dropped, Histogram, Untimed, Victim, Warning,
+};
 use serde::{Serialize, Serializer};
 
 use super::super::line::{Figure, Line};
@@ -33,6 +35,7 @@ struct Document<'a> {
     elapsed_spread: Option<f64>,
     cpus: &'a [u32],
     rows: Vec<Row<'a>>,
+    untimed: &'a Option<Vec<Untimed>>,
     total: Option<Figures<'a>>,
     probe: Option<Probe<'a>>,
     dropped: Dropped,
@@ -147,6 +150,7 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
         elapsed_spread: report.elapsed_spread(),
         cpus: &snapshot.cpus,
         rows: report.lines.iter().map(|line| row(report, line)).collect(),
+        untimed: &snapshot.untimed,
         total: total.as_ref().map(|total| figures(report, total)),
         probe,
         dropped: snapshot.dropped,

@@ -3,16 +3,21 @@
 use perf_irq::{CountState, ProbeCost};
 
 use super::super::report::Report;
-use crate::output::number;
+use crate::output::{caveat, number};
 
 /// What doesn't change between intervals is only `with_method`.
 pub fn all(report: &Report, with_method: bool) -> Vec<String> {
     let mut notes: Vec<String> =
         report.findings.iter().map(|text| format!("Finding: {text}")).collect();
-    notes.extend(drops(report).map(|drops| format!("Warning: {drops}.")));
+    let losses = report.snapshot.caveats().into_iter().filter(|caveat| caveat.kind.is_loss());
+    notes.extend(losses.map(|loss| caveat::line(&loss) + "."));
     let rows = || report.lines.iter().map(|line| &line.row);
     let counts = || rows().flat_map(|row| &row.events);
     if with_method || report.end_ns.is_none() {
+        let events = report.snapshot.events.iter().zip(&report.event_keys);
+        notes.extend(events.filter(|_| !report.interrupts().is_empty()).filter_map(
+            |(event, key)| Some(format!("{key} counts where {}.", event.filter.as_ref()?)),
+        ));
         notes.extend(report.snapshot.probe.as_ref().map(|probe| probe_cost(report, probe)));
         if rows().any(|row| row.within_noise) || counts().any(|count| count.within_noise) {
             notes.push("~ marks a value too small to tell from the probe's own variation.".into());
@@ -27,14 +32,6 @@ pub fn all(report: &Report, with_method: bool) -> Vec<String> {
         }
     }
     notes
-}
-
-pub fn drops(report: &Report) -> Option<String> {
-    let dropped = report.snapshot.dropped.iter().filter(|(_, count)| *count > 0);
-    let parts: Vec<_> =
-        dropped.map(|(why, count)| format!("{} {why}", number::count(count))).collect();
-    (!parts.is_empty())
-        .then(|| format!("calls were dropped, so the figures are low: {}", parts.join(", ")))
 }
 
 fn probe_cost(report: &Report, probe: &ProbeCost) -> String {

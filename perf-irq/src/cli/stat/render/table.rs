@@ -58,7 +58,13 @@ enum Grouping {
 pub fn write(out: &mut impl Write, report: &Report, style: &Style) -> io::Result<()> {
     let lines = report.interrupts();
     if lines.is_empty() {
-        return writeln!(out, " No selected interrupt ran.");
+        let any_untimed = report.snapshot.untimed.iter().flatten().any(|it| it.calls > 0);
+        let is_doubted = any_untimed || report.snapshot.dropped.total() > 0;
+        return writeln!(
+            out,
+            " No selected interrupt {}.",
+            if is_doubted { "was timed" } else { "ran" }
+        );
     }
     let by = &report.setup.by;
     let grouping = match () {

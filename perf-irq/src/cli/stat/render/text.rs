@@ -2,9 +2,11 @@
 
 use std::io::{self, Write};
 
+use perf_irq::Warning;
+
 use super::super::report::Report;
 use super::{counters, cpu_grid, histogram, notes, table};
-use crate::output::{escape, number};
+use crate::output::{caveat, escape, number};
 
 pub struct Style {
     pub columns: usize,
@@ -47,8 +49,10 @@ pub fn write(out: &mut impl Write, report: &Report, style: &Style) -> io::Result
     Ok(())
 }
 
-pub fn write_warnings(out: &mut impl Write, warnings: &[String]) -> io::Result<()> {
-    warnings.iter().try_for_each(|warning| writeln!(out, " Warning: {}", escape::lines(warning)))
+pub fn write_warnings(out: &mut impl Write, warnings: &[Warning]) -> io::Result<()> {
+    warnings
+        .iter()
+        .try_for_each(|warning| writeln!(out, " {}", escape::lines(&caveat::line(warning))))
 }
 
 /// `1.000412345`.

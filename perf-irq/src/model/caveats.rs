@@ -1,0 +1,103 @@
+//! Puts every loss into words, once, for all outputs.
+
+use std::cmp::Reverse;
+
+use super::{Snapshot, Untimed, Warning, WarningKind};
+
+/// How many CPUs a sentence lists.
+const MAX_CPUS: usize = 8;
+
+impl Snapshot {
+    /// All that the rows leave out or that casts doubt on them: the warnings, then one entry for
+    /// each [`untimed`](Self::untimed) interrupt that ran and each [`dropped`](Self::dropped)
+    /// counter that is not 0.
+    pub fn caveats(&self) -> Vec<Warning> {
+        let ran = self.untimed.iter().flatten().filter(|entry| entry.calls > 0);
+        let ran = Untimed::totals(ran.cloned(), true);
+        let untimed = ran.chunk_by(|a, b| (a.irq, &a.name) == (b.irq, &b.name)).map(untimed);
+        let dropped = self.dropped.iter().filter(|(_, count)| *count > 0).map(dropped);
+        self.warning_details().into_iter().chain(untimed).chain(dropped).collect()
+    }
+}
+
+/// `entries` are those of one interrupt.
+fn untimed(entries: &[Untimed]) -> Warning {
+    let Untimed { name, irq, .. } = &entries[0];
+    let subject = match irq {
+        Some(irq) => format!("line {irq} {name:?}"),
+        None => name.escape_debug().to_string(),
+    };
+    let calls = grouped(entries.iter().fold(0, |sum, entry| entry.calls.saturating_add(sum)));
+    let mut cpus: Vec<_> = entries.iter().filter_map(|it| Some((it.cpu?, it.calls))).collect();
+    cpus.sort_by_key(|(_, calls)| Reverse(*calls));
+    let listed = cpus.iter().take(MAX_CPUS);
+    let mut parts: Vec<_> =
+        listed.map(|(cpu, calls)| format!("{} on CPU {cpu}", grouped(*calls))).collect();
+    parts.extend((cpus.len() > MAX_CPUS).then(|| format!("{} more CPUs", cpus.len() - MAX_CPUS)));
+    let places = if parts.is_empty() { String::new() } else { format!(" ({})", parts.join(", ")) };
+    let message = format!(
+        "untimed: {calls} {subject}{places}, counted by /proc and seen by no probe; their time is in whatever they interrupted"
+    );
+    Warning::new(WarningKind::Untimed, message).about(subject)
+}
+
+fn dropped((reason, count): (&str, u64)) -> Warning {
+    let count = grouped(count);
+    let low =
+        |why: &str| format!("calls were dropped, so the figures are low: {count} {reason} ({why})");
+    let message = match reason {
+        "unpaired" => low("an entry had no exit, or an exit no entry"),
+        "skipped" => low("the kernel skipped a probe that was already running"),
+        "failed_reads" => low("a counter could not be read"),
+        "table_full" => low("a table had no room; select fewer contexts"),
+        "interrupted" => low("hardirqs interrupted every attempt to read the counters"),
+        "unseen" => low("/proc counted them, and the kernel ran no probe"),
+        _ => format!(
+            "{count} calls came too fast to be listed; list only slower ones, or select fewer contexts"
+        ),
+    };
+    Warning::new(WarningKind::Dropped, message).about(reason)
+}
+
+/// `1,234,567`.
+fn grouped(count: u64) -> String {
+    match count {
+        ..1000 => count.to_string(),
+        _ => format!("{},{:03}", grouped(count / 1000), count % 1000),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::Dropped;
+
+    #[test]
+    fn each_dropped_counter_has_a_sentence_of_its_own() {
+        let mut sentences = Vec::new();
+        for (reason, _) in Dropped::default().iter() {
+            let snapshot: Snapshot =
+                serde_json::from_value(json!({"dropped": {reason: 1_002_003}})).unwrap();
+            let [caveat] = &snapshot.caveats()[..] else { panic!("{reason}") };
+            assert_eq!(caveat.key(), (WarningKind::Dropped, Some(reason.into())));
+            assert!(caveat.message.contains("1,002,003"));
+            assert_eq!(caveat.message.contains("too fast"), reason == "lost_records");
+            sentences.push(caveat.message.clone());
+        }
+        assert_eq!(sentences.len(), json!(Dropped::default()).as_object().unwrap().len());
+    }
+
+    #[test]
+    fn untimed_interrupts_are_named_with_their_cpus() {
+        let untimed = json!([
+            {"name": "PIW", "cpu": 0, "calls": 3}, {"name": "NMI", "cpu": 0, "calls": 0},
+            {"name": "a\nb", "irq": 9, "calls": 1}, {"name": "PIW", "cpu": 2, "calls": 100},
+        ]);
+        let snapshot: Snapshot = serde_json::from_value(json!({"untimed": untimed})).unwrap();
+        let [vector, line] = &snapshot.caveats()[..] else { panic!() };
+        assert!(vector.message.starts_with("untimed: 103 PIW (100 on CPU 2, 3 on CPU 0), "));
+        assert!(line.message.starts_with(r#"untimed: 1 line 9 "a\nb", "#));
+    }
+}

@@ -1,6 +1,8 @@
 //! An address space.
 
-use std::collections::BTreeMap;
+use std::ops::Range;
+
+use rpds::RedBlackTreeMapSync;
 
 use super::DsoId;
 
@@ -14,35 +16,62 @@ pub struct Map {
     pub dso: DsoId,
 }
 
-#[derive(Clone, Debug, Default)]
-pub(super) struct Maps(BTreeMap<u64, Map>);
+/// What lies where. A copy costs nothing, and shares all that neither side changes later.
+#[derive(Clone, Debug)]
+pub struct AddressSpace<T>(RedBlackTreeMapSync<u64, (u64, T)>);
 
-impl Maps {
-    /// Adds a mapping over whatever was there, as mmap(2) does.
-    pub fn insert(&mut self, new: Map) {
-        if new.end <= new.start {
+pub(super) type Maps = AddressSpace<Map>;
+
+impl<T> Default for AddressSpace<T> {
+    fn default() -> Self {
+        Self(RedBlackTreeMapSync::new_sync())
+    }
+}
+
+impl<T: Clone> AddressSpace<T> {
+    /// Puts `value` over whatever was there, as mmap(2) does.
+    pub fn cover(&mut self, new: Range<u64>, value: T) {
+        if new.is_empty() {
             return;
         }
-        let below_end = self.0.range(..new.end).rev().map(|(_, map)| *map);
-        for old in below_end.take_while(|map| map.end > new.start).collect::<Vec<_>>() {
-            self.0.remove(&old.start);
-            if old.start < new.start {
-                self.0.insert(old.start, Map { end: new.start, ..old });
+        let below_end = self.0.range(..new.end).rev().map(|(&start, old)| (start, old.clone()));
+        let covered: Vec<_> = below_end.take_while(|(_, (end, _))| *end > new.start).collect();
+        for (start, (end, old)) in covered {
+            self.0.remove_mut(&start);
+            if start < new.start {
+                self.0.insert_mut(start, (new.start, old.clone()));
             }
-            if old.end > new.end {
-                let pgoff = old.pgoff.wrapping_add(new.end - old.start);
-                self.0.insert(new.end, Map { start: new.end, pgoff, ..old });
+            if end > new.end {
+                self.0.insert_mut(new.end, (end, old));
             }
         }
-        self.0.insert(new.start, new);
+        self.0.insert_mut(new.start, (new.end, value));
     }
 
     pub fn remove(&mut self, start: u64) {
-        self.0.remove(&start);
+        self.0.remove_mut(&start);
     }
 
-    pub fn find(&self, address: u64) -> Option<Map> {
-        self.0.range(..=address).next_back().map(|(_, map)| *map).filter(|map| address < map.end)
+    /// What is at `address`, and how much of it is uncovered around there.
+    pub fn at(&self, address: u64) -> Option<(Range<u64>, &T)> {
+        let (&start, (end, value)) = self.0.range(..=address).next_back()?;
+        (address < *end).then_some((start..*end, value))
+    }
+}
+
+impl Maps {
+    pub(super) fn insert(&mut self, new: Map) {
+        self.cover(new.start..new.end, new);
+    }
+
+    pub(super) fn find(&self, address: u64) -> Option<Map> {
+        self.at(address).map(Map::part)
+    }
+}
+
+impl Map {
+    pub(super) fn part((Range { start, end }, whole): (Range<u64>, &Self)) -> Self {
+        Self { start, end, pgoff: whole.pgoff.wrapping_add(start - whole.start), dso: whole.dso }
     }
 }
 

@@ -23,9 +23,10 @@ pub use kallsyms::{
     KERNEL_SYMBOLS_NOTE, LoadedModule, address_in_kallsyms, loaded_modules, parse_kallsyms,
 };
 pub use machine::{Dso, DsoId, Function, FunctionId, Location, Machine};
-pub use maps::Map;
+pub use maps::{AddressSpace, Map};
 pub use source::SourceFiles;
 pub use table::{Binding, Symbol, SymbolTable, demangle};
+pub use tasks::Tasks;
 
 /// The name of the kernel's own image among the binaries.
 pub const KERNEL: &str = "[kernel.kallsyms]";

@@ -59,7 +59,7 @@ pub struct Location {
 /// Give it every record in order, and it names the threads and addresses of the latest one.
 pub struct Machine {
     search: SearchPaths,
-    tasks: Tasks,
+    tasks: Tasks<Map>,
     dsos: Vec<Dso>,
     dso_ids: FxHashMap<(String, Vec<u8>), DsoId>,
     functions: Vec<Function>,
@@ -117,6 +117,7 @@ impl Machine {
             Record::Mmap(map) => self.add_map(map, item.header),
             Record::Comm(comm) => self.tasks.rename(comm),
             Record::Fork(task) => self.tasks.fork(task),
+            Record::Exit(task) => self.tasks.exit(task),
             Record::Ksymbol(symbol) => self.add_generated(symbol),
             Record::Note { tag: KERNEL_SYMBOLS_NOTE, bytes } => self.add_carried(bytes),
             _ => {}
@@ -200,7 +201,7 @@ impl Machine {
             self.kernel_maps.insert(new);
             self.kernel_version = self.tasks.new_version();
         } else {
-            self.tasks.map(map.pid, new);
+            self.tasks.map(map.pid, new.start..new.end, new);
         }
     }
 

@@ -26,7 +26,7 @@ impl Machine {
     #[inline]
     pub fn functions_of(&mut self, sample: &Sample<'_>, callers: bool, out: &mut Vec<u32>) {
         let pid = sample.pid.unwrap_or(u32::MAX);
-        let user_version = self.tasks.process(pid).map_or(0, |process| process.version);
+        let user_version = self.tasks.version(pid);
         let mut look_up = |mode, address: u64| {
             let version = match mode {
                 CpuMode::Kernel => self.kernel_version,
@@ -54,7 +54,7 @@ impl Machine {
     pub fn resolve(&mut self, pid: u32, mode: CpuMode, address: u64) -> Location {
         match mode {
             CpuMode::Kernel => self.resolve_kernel(address),
-            CpuMode::User => match self.tasks.process(pid).and_then(|p| p.maps.find(address)) {
+            CpuMode::User => match self.tasks.mapping(pid, address).map(Map::part) {
                 Some(map) => self.resolve_user(map, address),
                 None => Location::default(),
             },

@@ -140,6 +140,9 @@ fn filters_keep_what_they_name() -> Result {
         ("--softirq=3 --cpu 1", 20),
         ("--hardirq=11:1", 30),
         ("--irq=eth*", 30),
+        ("--hardirq=eth[01]", 30),
+        ("--softirq=net_*", 70),
+        ("--context net_rx,11:eth0", 100),
         ("--hardirq=8-12 --softirq=all", 100),
         ("--context hardirq", 30),
         ("--comm victim", 50),
@@ -153,6 +156,8 @@ fn filters_keep_what_they_name() -> Result {
         assert_eq!(rows.filter_map(|row| row["samples"].as_u64()).sum::<u64>(), kept, "{filter}");
     }
     report("--hardirq=11:0")?.exits(2)?.stderr_has("hardirq:11.1:eth0")?;
+    // The name of an I2C device, and no range of lines.
+    report("--hardirq=1-0048")?.exits(2)?.stderr_has("'1-0048'")?;
     report("--file none.c")?.ok()?.stderr_has("none of the 107 samples").map(drop)
 }
 

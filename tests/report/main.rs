@@ -2,6 +2,7 @@
 
 mod damage;
 mod formats;
+mod losses;
 mod perf_files;
 mod traces;
 
@@ -15,6 +16,7 @@ fn main() -> std::process::ExitCode {
     perf_irq_tests::run_tests([
         perf_files::tests(),
         formats::tests(),
+        losses::tests(),
         traces::tests(),
         damage::tests(),
     ])

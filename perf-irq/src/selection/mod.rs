@@ -1,6 +1,7 @@
 //! Turns selectors as typed into rules that say which contexts are measured.
 
 mod near;
+mod recorded;
 mod resolve;
 mod rule;
 #[cfg(test)]
@@ -8,7 +9,9 @@ mod tests;
 
 use crate::namespace::{Interrupts, SOFTIRQ_NAMES};
 use crate::{Context, Error, Warning};
+pub use recorded::{RecordedContext, select_recorded};
 use rule::Rule;
+pub use rule::items as selector_items;
 
 /// Comma lists as typed. `--irq` is in both `hardirq` and `thread`. None at all selects everything.
 #[derive(Clone, Debug, Default)]

@@ -3,9 +3,9 @@
 use std::cell::OnceCell;
 use std::collections::{HashMap, HashSet};
 
-use super::rule::{self, Actions, Rule};
+use super::rule::{self, Rule};
 use super::{Named, Selection, Selectors, near};
-use crate::namespace::{HIDDEN_X86_VECTORS, Interrupts, SOFTIRQ_NAMES};
+use crate::namespace::{HIDDEN_X86_VECTORS, Interrupts};
 use crate::{Context, Error, Warning, WarningKind};
 
 impl Selectors {
@@ -37,27 +37,13 @@ impl Selectors {
 
 impl Selection {
     fn add_softirq(&mut self, item: &str) -> Result<(), Error> {
-        let upper = item.trim().to_uppercase();
-        let readings = match upper.as_str() {
-            "ALL" => vec![Actions::All],
-            _ => rule::number(&upper)
-                .map_or_else(|| rule::names(&upper), |n| vec![Actions::Index(n)]),
-        };
-        for actions in readings {
-            let rule = Rule { lines: None, actions };
-            let vectors = (0..).zip(SOFTIRQ_NAMES);
-            let hits = vectors.filter(|(vector, name)| rule.matches(None, Some(*vector), name));
-            let names: Vec<&str> = hits.map(|(_, name)| *name).collect();
-            if names.is_empty() {
-                continue;
-            }
-            if !rule.is_all() && !rule.is_glob() {
-                self.named.extend(names.iter().map(|name| unnumbered(Context::Softirq, name)));
-            }
-            self.softirqs.extend(names);
-            return Ok(());
+        let (rule, names) =
+            rule::softirqs(item).ok_or_else(|| Error::usage(near::explain_softirq_miss(item)))?;
+        if !rule.is_all() && !rule.is_glob() {
+            self.named.extend(names.iter().map(|name| unnumbered(Context::Softirq, name)));
         }
-        Err(Error::usage(near::explain_softirq_miss(item)))
+        self.softirqs.extend(names);
+        Ok(())
     }
 
     fn add_thread(
@@ -197,8 +183,7 @@ impl<'a> Machine<'a> {
 
     /// Takes the first reading of `item` that matches anything.
     fn find(&self, item: &str) -> Result<Found, Error> {
-        let readings = Rule::readings(item).into_iter().chain(Rule::readings(item.trim()));
-        let mut found = readings.map(|rule| {
+        let mut found = Rule::readings(item).map(|rule| {
             let hits = |contexts: &[Named]| {
                 let hits = contexts.iter().filter(|c| rule.matches(c.irq, c.action, &c.name));
                 hits.cloned().collect()

@@ -4,6 +4,8 @@ use std::ops::RangeInclusive;
 
 use globset::{GlobBuilder, GlobMatcher};
 
+use crate::namespace::SOFTIRQ_NAMES;
+
 /// How much of a handler's name the BPF programs keep.
 const KEPT_NAME_BYTES: usize = 63;
 
@@ -28,7 +30,11 @@ impl Rule {
 
     /// Everything that `text` could mean, likeliest first. Names are free text, so
     /// `0000:00:05.0` is no line and action, and `ahci[0000:00:1f.2]` is no glob.
-    pub fn readings(text: &str) -> Vec<Self> {
+    pub fn readings(text: &str) -> impl Iterator<Item = Self> {
+        Self::as_written(text).into_iter().chain(Self::as_written(text.trim()))
+    }
+
+    fn as_written(text: &str) -> Vec<Self> {
         let mut readings = Vec::new();
         let (head, action) = text.split_once(':').map_or((text, None), |(l, a)| (l, Some(a)));
         if let Some(lines) = line_range(head) {
@@ -76,6 +82,22 @@ impl Rule {
     }
 }
 
+/// The first reading of `text` that picks any softirq, and those that it picks.
+pub(super) fn softirqs(text: &str) -> Option<(Rule, Vec<&'static str>)> {
+    let upper = text.trim().to_uppercase();
+    let readings = match upper.as_str() {
+        "ALL" => vec![Actions::All],
+        _ => number(&upper).map_or_else(|| names(&upper), |n| vec![Actions::Index(n)]),
+    };
+    readings.into_iter().find_map(|actions| {
+        let rule = Rule { lines: None, actions };
+        let vectors = (0..).zip(SOFTIRQ_NAMES);
+        let hits = vectors.filter(|(vector, name)| rule.matches(None, Some(*vector), name));
+        let names: Vec<&str> = hits.map(|(_, name)| *name).collect();
+        (!names.is_empty()).then_some((rule, names))
+    })
+}
+
 fn is_cut_from(name: &str, full: &str) -> bool {
     let whole_characters = name.trim_end_matches(char::REPLACEMENT_CHARACTER);
     (KEPT_NAME_BYTES..=KEPT_NAME_BYTES + 2).contains(&name.len())
@@ -115,7 +137,7 @@ pub(super) fn line_range(text: &str) -> Option<RangeInclusive<u32>> {
 }
 
 /// Splits comma lists, in which `\,` is a comma.
-pub(super) fn items(lists: &[String]) -> Vec<String> {
+pub fn items(lists: &[String]) -> Vec<String> {
     let mut items: Vec<String> = Vec::new();
     for list in lists {
         let mut continues = false;

@@ -4,16 +4,16 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
 use perf_core::data::{Header, Item, Members, Reader};
-use perf_core::sampling::abi::{field, misc};
+use perf_core::sampling::abi::field;
 use perf_core::sampling::{Record, Sample};
 use perf_core::symbols::{FunctionId, Machine, SearchPaths, SourceFiles};
 use rustc_hash::FxHashMap;
 
 use super::args::{Args, Key};
 use super::contexts::Entries;
+use super::losses::Losses;
 use super::profile::{ABSENT, Event, Function, Origin, Profile, SourceFile, Stack, Weight};
 use crate::exit;
-use crate::output::number;
 
 pub fn read(args: &Args) -> anyhow::Result<Profile> {
     let unreadable = |error| exit::usage(format!("cannot read {}: {error}", args.input.display()));
@@ -34,9 +34,7 @@ pub fn read(args: &Args) -> anyhow::Result<Profile> {
             "{path} holds counts and no samples; use `perf-irq stat report -i {path}`"
         )));
     }
-    let mut profile = collector.finish(args, reader.header());
-    profile.warnings.splice(..0, reader.warnings());
-    Ok(profile)
+    Ok(collector.finish(args, &reader))
 }
 
 /// A bar on a terminal's stderr, once reading has taken long enough to wonder.
@@ -74,7 +72,7 @@ struct Collector {
     by_comm: bool,
     /// `ABSENT` for each of pid, tid and CPU that is of no interest, and else 0.
     masks: [u32; 3],
-    lost_samples: u64,
+    losses: Losses,
     key: Vec<u32>,
 }
 
@@ -95,7 +93,7 @@ impl Collector {
             by_comm: args.needs(Key::Comm) || !args.is_histogram(),
             masks: [Key::Pid, Key::Tid, Key::Cpu]
                 .map(|key| if args.needs(key) { 0 } else { ABSENT }),
-            lost_samples: 0,
+            losses: Losses::default(),
             key: Vec::new(),
         }
     }
@@ -104,14 +102,10 @@ impl Collector {
     fn add(&mut self, item: &Item<'_>) {
         match (&item.record, item.event) {
             (Record::Sample(sample), Some(event)) => self.add_sample(sample, event, item.header),
-            (Record::Lost { lost, .. }, _) => {
-                self.profile.lost = self.profile.lost.saturating_add(*lost)
+            _ => {
+                self.losses.add(item);
+                self.machine.update(item);
             }
-            (Record::LostSamples { lost }, _) if item.raw.misc() & misc::LOST_TO_FILTER == 0 => {
-                self.lost_samples = self.lost_samples.saturating_add(*lost);
-            }
-            (Record::Throttle(_), _) => self.profile.throttled += 1,
-            _ => self.machine.update(item),
         }
     }
 
@@ -182,7 +176,8 @@ impl Collector {
         }
     }
 
-    fn finish(mut self, args: &Args, header: &Header) -> Profile {
+    fn finish(mut self, args: &Args, reader: &Reader) -> Profile {
+        let header = reader.header();
         self.add_sources(header);
         let Self { mut machine, mut profile, sources, .. } = self;
         for (index, leader) in header.events.iter().enumerate() {
@@ -207,9 +202,8 @@ impl Collector {
             });
         }
 
-        // Since 6.1 perf ends a file with the total of what the rings had reported as lost.
-        profile.lost = profile.lost.max(self.lost_samples);
-        profile.warnings = warnings(&profile, &machine, header);
+        (profile.lost, profile.throttled) = (self.losses.lost(), self.losses.throttled);
+        profile.warnings = [self.losses.warnings(reader), symbol_warnings(&machine)].concat();
         if self.callers && !header.events.iter().any(|event| event.layout.has(field::CALLCHAIN)) {
             profile.warnings.push("the recording has no stacks; record with -g".into());
         }
@@ -222,26 +216,14 @@ impl Collector {
     }
 }
 
-fn warnings(profile: &Profile, machine: &Machine, header: &Header) -> Vec<String> {
+fn symbol_warnings(machine: &Machine) -> Vec<String> {
     /// More missing binaries than this are shown only with -v.
     const SHOWN: usize = 5;
-    let recorded = header.extra.get("warnings").and_then(|warnings| warnings.as_array());
-    let recorded = recorded.into_iter().flatten().filter_map(|warning| warning.as_str());
-    let mut warnings: Vec<_> =
-        recorded.map(|warning| format!("when recorded: {warning}")).collect();
-    if profile.lost > 0 {
-        let lost = number::count(profile.lost);
-        warnings.push(format!("{lost} records were lost while recording; raise -m or lower -F"));
-    }
-    if profile.throttled > 0 {
-        let times = number::count(profile.throttled);
-        warnings.push(format!("the kernel paused sampling {times} times; lower -F"));
-    }
-    let (missing, others): (Vec<_>, Vec<_>) =
+    let (missing, mut warnings): (Vec<_>, Vec<_>) =
         machine.warnings().iter().cloned().partition(|warning| warning.starts_with("no symbols"));
     let shown = if log::log_enabled!(log::Level::Info) { usize::MAX } else { SHOWN };
     let hidden = missing.len().saturating_sub(shown);
-    warnings.extend(others.into_iter().chain(missing.into_iter().take(shown)));
+    warnings.extend(missing.into_iter().take(shown));
     warnings.extend(
         (hidden > 0).then(|| format!("no symbols for {hidden} more binaries; -v lists them")),
     );

@@ -3,7 +3,8 @@
 use globset::{GlobBuilder, GlobMatcher};
 use perf_core::CpuSet;
 use perf_core::data::EventContext;
-use perf_irq::namespace::SOFTIRQ_NAMES;
+use perf_irq::Context::{self, Hardirq, Softirq, Thread, Vector};
+use perf_irq::internal::{RecordedContext, select_recorded, selector_items};
 
 use super::args::Key;
 use super::profile::{Function, Origin, Profile, UNKNOWN};
@@ -79,7 +80,7 @@ impl FilterArgs {
     }
 }
 
-/// A name as it is, or as a glob.
+/// The name of an event, task, binary, function or file: as it is, or as a glob.
 struct Pattern {
     text: String,
     glob: Option<GlobMatcher>,
@@ -92,38 +93,24 @@ impl Pattern {
         Self { text: text.to_owned(), glob: glob.map(|glob| glob.compile_matcher()) }
     }
 
-    /// `\,` is a comma inside a name.
     fn list(lists: &[String]) -> Vec<Self> {
-        let split = |list: &String| -> Vec<_> {
-            let list = list.replace("\\,", "\0");
-            list.split(',').map(|text| Self::new(&text.replace('\0', ","))).collect()
-        };
-        lists.iter().flat_map(split).collect()
+        selector_items(lists).iter().map(|text| Self::new(text)).collect()
     }
 
     fn matches(&self, name: &str) -> bool {
         self.text == name || self.glob.as_ref().is_some_and(|glob| glob.is_match(name))
     }
+}
 
-    /// Whether it selects the context, read as a selector of the measuring commands.
-    fn selects(&self, context: &EventContext) -> bool {
-        let (text, name) = (self.text.as_str(), context.name.as_deref().unwrap_or_default());
-        let number = |text: &str| text.parse::<u32>().ok();
-        if text == "all" || self.matches(name) {
-            return true;
-        }
-        if context.kind == "softirq" {
-            let numbered = number(text).and_then(|vector| SOFTIRQ_NAMES.get(vector as usize));
-            return numbered.unwrap_or(&text).eq_ignore_ascii_case(name);
-        }
-        let (lines, action) = text.split_once(':').map_or((text, None), |(l, a)| (l, Some(a)));
-        let (first, last) = lines.split_once('-').unwrap_or((lines, lines));
-        let lines = number(first).zip(number(last));
-        lines.zip(context.irq).is_some_and(|((first, last), irq)| (first..=last).contains(&irq))
-            && action.is_none_or(|action| match number(action) {
-                Some(index) => context.action == Some(index),
-                None => Self::new(action).matches(name),
-            })
+const INTERRUPTS: [Context; 4] = [Hardirq, Vector, Thread, Softirq];
+
+fn as_recorded(context: &EventContext) -> RecordedContext<'_> {
+    let kind = INTERRUPTS.into_iter().find(|kind| kind.as_str() == context.kind);
+    RecordedContext {
+        context: kind.unwrap_or(Context::Outside),
+        irq: context.irq,
+        action: context.action,
+        name: context.name.as_deref().unwrap_or_default(),
     }
 }
 
@@ -134,7 +121,7 @@ fn allows<'a>(patterns: &[Pattern], names: impl IntoIterator<Item = &'a str>) ->
 pub struct Filter {
     args: FilterArgs,
     /// Each with the kinds of context that its option is for; none for `--context`.
-    contexts: Vec<(Pattern, &'static [&'static str])>,
+    contexts: Vec<(String, &'static [Context])>,
 }
 
 impl Filter {
@@ -143,14 +130,14 @@ impl Filter {
             return Err(exit::usage("-C needs a list such as 0-3,8"));
         }
         let options: [(_, &'static [_]); 5] = [
-            (&args.hardirq, &["hardirq", "vector"]),
-            (&args.irq_thread, &["thread"]),
-            (&args.irq, &["hardirq", "vector", "thread"]),
-            (&args.softirq, &["softirq"]),
+            (&args.hardirq, &[Hardirq, Vector]),
+            (&args.irq_thread, &[Thread]),
+            (&args.irq, &[Hardirq, Vector, Thread]),
+            (&args.softirq, &[Softirq]),
             (&args.context, &[]),
         ];
         let contexts = options.into_iter().flat_map(|(lists, kinds)| {
-            Pattern::list(lists).into_iter().map(move |pattern| (pattern, kinds))
+            selector_items(lists).into_iter().map(move |item| (item, kinds))
         });
         Ok(Self { args: args.clone(), contexts: contexts.collect() })
     }
@@ -175,13 +162,10 @@ impl Filter {
         profile
             .stacks
             .retain(|stack| keeps(stack.origin()) && functions[stack.frames()[0] as usize]);
-        match profile.samples {
-            0 => exit::warn("there are no samples in it"),
-            all if profile.stacks.is_empty() => {
-                exit::warn(format_args!("none of the {all} samples passes the filters"));
-            }
-            _ => {}
-        }
+        profile.warnings.extend(profile.stacks.is_empty().then(|| match profile.samples {
+            0 => "there are no samples in it".into(),
+            all => format!("none of the {all} samples passes the filters"),
+        }));
         Ok(())
     }
 
@@ -202,25 +186,25 @@ impl Filter {
     }
 
     fn contexts(&self, profile: &Profile) -> anyhow::Result<Vec<bool>> {
-        let selects = |(pattern, kinds): &(Pattern, &[&str]), context: &EventContext| match kinds {
-            [] => {
-                pattern.matches(&context.kind)
-                    || pattern.matches(&context.to_string())
-                    || pattern.selects(context)
-            }
-            _ => kinds.contains(&context.kind.as_str()) && pattern.selects(context),
-        };
         let known = &profile.contexts;
-        let unmatched = self.contexts.iter().find(|selector| {
-            (selector.0.text != "all" || known.is_empty())
-                && !known.iter().any(|c| selects(selector, c))
-        });
-        if let Some((pattern, _)) = unmatched {
-            return Err(nothing_matches("context", pattern, known.iter().map(ToString::to_string)));
+        let recorded: Vec<_> = known.iter().map(as_recorded).collect();
+        let mut kept = vec![self.contexts.is_empty(); known.len()];
+        for (item, kinds) in &self.contexts {
+            let (pattern, any_kind) = (Pattern::new(item), kinds.is_empty());
+            let mut picked =
+                select_recorded(item, if any_kind { &INTERRUPTS } else { kinds }, &recorded);
+            for (picked, context) in picked.iter_mut().zip(known).filter(|_| any_kind) {
+                *picked |= item == "all"
+                    || pattern.matches(&context.kind)
+                    || pattern.matches(&context.to_string());
+            }
+            if !picked.contains(&true) && (item != "all" || known.is_empty()) {
+                let known = known.iter().map(ToString::to_string);
+                return Err(nothing_matches("context", &pattern, known));
+            }
+            kept.iter_mut().zip(picked).for_each(|(kept, picked)| *kept |= picked);
         }
-        let kept =
-            |context| self.contexts.is_empty() || self.contexts.iter().any(|s| selects(s, context));
-        Ok(known.iter().map(kept).collect())
+        Ok(kept)
     }
 
     fn functions(&self, functions: &[Function]) -> Vec<bool> {

@@ -6,6 +6,7 @@ mod collect;
 mod contexts;
 mod filter;
 mod histogram;
+mod losses;
 mod profile;
 mod render;
 mod trace;
@@ -16,6 +17,7 @@ use std::process::ExitCode;
 pub use args::Args;
 pub use contexts::entered_through;
 use filter::Filter;
+pub use losses::{Losses, RECORDED_WARNINGS};
 use profile::Profile;
 
 use crate::exit;
@@ -28,8 +30,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         Some(path) => trace::read(path, &args.trace)?,
         None => collect::read(&args)?,
     };
+    let filtered = filter.apply(&mut profile).map(|()| render::fit(&mut profile, &args));
     profile.warnings.iter().for_each(exit::warn);
-    filter.apply(&mut profile)?;
+    filtered?;
     render::check(&profile, &args)?;
     let mut out = Output::create(args.output.as_deref())?;
     render::write(&mut out, profile, &args)?;

@@ -16,6 +16,7 @@ use super::gaps::Gaps;
 use super::interpreter::interrupted;
 use super::seen::Seen;
 use crate::exit;
+use crate::report::Losses;
 
 #[derive(clap::Args)]
 #[command(about = None, long_about = None, next_help_heading = "Input")]
@@ -184,7 +185,7 @@ impl Source {
         let mut machine = Machine::with_search_paths(reader.header(), search);
         let (mut samples, mut counts) = (Samples::default(), Counts::default());
         let mut gaps = Gaps::default();
-        let (mut lost_records, mut lost_samples) = (0u64, 0u64);
+        let mut losses = Losses::default();
         let mut read = || -> anyhow::Result<()> {
             while !(stoppable && interrupted())
                 && let Some(item) = reader.next_record().map_err(|error| args.unreadable(error))?
@@ -193,17 +194,12 @@ impl Source {
                     samples.contexts.forget();
                     sink.gap(None)?;
                 }
-                match &item.record {
-                    Record::Sample(sample) => {
-                        samples.deliver(&item, sample, args, &mut machine, sink)?;
-                        continue;
-                    }
-                    Record::Lost { lost, .. } => lost_records = lost_records.saturating_add(*lost),
-                    Record::LostSamples { lost } => {
-                        lost_samples = lost_samples.saturating_add(*lost)
-                    }
-                    _ => machine.update(&item),
+                if let Record::Sample(sample) = &item.record {
+                    samples.deliver(&item, sample, args, &mut machine, sink)?;
+                    continue;
                 }
+                losses.add(&item);
+                machine.update(&item);
                 sink.record(&item, &machine)?;
                 if let Some(time) = counts.update(&item) {
                     sink.interval(item.header, time, &mut counts)?;
@@ -212,17 +208,8 @@ impl Source {
             Ok(())
         };
         let read = read();
-        // After Ctrl-C the script may hang up, but what it has printed needs these warnings.
-        if read.is_err() && !interrupted() {
-            return read;
-        }
-        reader.warnings().iter().chain(machine.warnings()).for_each(exit::warn);
-        // perf 6.1 and later repeat the first total as the second.
-        if let lost @ 1.. = lost_records.max(lost_samples) {
-            exit::warn(format_args!(
-                "{lost} records were lost while recording, and are missing here"
-            ));
-        }
+        // The script or the pipe's reader may have hung up, but what it printed needs these too.
+        losses.warnings(reader).iter().chain(machine.warnings()).for_each(exit::warn);
         read
     }
 }

@@ -22,10 +22,16 @@ pub fn check(profile: &Profile, args: &Args) -> anyhow::Result<()> {
     }
 }
 
-pub fn write(out: &mut Output, mut profile: Profile, args: &Args) -> anyhow::Result<()> {
+/// Leaves out what the format has no place for, and adds a warning of it.
+pub fn fit(profile: &mut Profile, args: &Args) {
     if !matches!(args.format(), Format::Text | Format::Json) {
-        keep_first_event(&mut profile);
+        keep_first_event(profile);
     }
+}
+
+/// The warnings have gone to standard error. A format with room for them repeats them, since
+/// files are passed on without it.
+pub fn write(out: &mut Output, profile: Profile, args: &Args) -> anyhow::Result<()> {
     match args.format() {
         Format::Text => text::write(out, &profile, args)?,
         Format::Json => json::write(out, &profile, args)?,
@@ -45,7 +51,8 @@ fn keep_first_event(profile: &mut Profile) {
     profile.stacks.retain(|stack| stack.origin().event == first);
     if profile.stacks.len() < before {
         let name = &profile.events[first as usize].name;
-        exit::warn(format_args!("this format holds one event, here {name}; choose with --event"));
+        let warning = format!("this format holds one event, here {name}; choose with --event");
+        profile.warnings.push(warning);
     }
 }
 

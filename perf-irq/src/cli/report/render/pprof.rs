@@ -7,7 +7,7 @@ use prost::Message;
 use rustc_hash::FxHashMap;
 
 use super::heading;
-use crate::output::Output;
+use crate::output::{Output, escape};
 use crate::report::args::{Args, Key};
 use crate::report::profile::{self, Stack};
 
@@ -25,6 +25,8 @@ struct Profile {
     function: Vec<Function>,
     #[prost(string, repeated, tag = "6")]
     string_table: Vec<String>,
+    #[prost(int64, repeated, tag = "13")]
+    comment: Vec<i64>,
 }
 
 #[derive(Message)]
@@ -160,6 +162,9 @@ pub fn write(out: &mut Output, profile: &profile::Profile, args: &Args) -> io::R
         let location_id = frames.chain(root).collect();
         builder.profile.sample.push(Sample { location_id, value: value.into(), label });
     }
+    let warnings = profile.warnings.iter().map(|warning| escape::terminal(warning));
+    builder.profile.comment =
+        warnings.map(|warning| builder.string(&format!("warning: {warning}"))).collect();
     let mut zipped = GzEncoder::new(out, flate2::Compression::default());
     zipped.write_all(&builder.profile.encode_to_vec())?;
     zipped.try_finish()

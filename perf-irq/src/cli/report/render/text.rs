@@ -39,6 +39,12 @@ pub fn write(out: &mut Output, profile: &Profile, args: &Args) -> io::Result<()>
         writeln!(out)?;
         out.write_all(&text)?;
     }
+    if !on_terminal && !args.no_header && !profile.warnings.is_empty() {
+        writeln!(out)?;
+        for warning in &profile.warnings {
+            writeln!(out, " warning: {}", escape::terminal(warning))?;
+        }
+    }
     Ok(())
 }
 

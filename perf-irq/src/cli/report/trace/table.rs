@@ -13,12 +13,12 @@ struct Entry {
     range: Range<u64>,
     name: String,
     file: String,
-    /// The highest end among this entry and those before it.
-    reach: u64,
 }
 
 pub struct FunctionTable {
     entries: Vec<Entry>,
+    /// Each address at which the innermost function changes, rising, with that function.
+    changes: Vec<(u64, Option<usize>)>,
     /// Where file names are to be found, if the entries have none.
     elf: Option<PathBuf>,
 }
@@ -59,7 +59,7 @@ impl FunctionTable {
                 bail!("line {line}: by its size the addresses are decimal; write them like 0x4ee0");
             }
             let (name, file) = (row.cell(first - 2).to_owned(), row.cell(first - 1).to_owned());
-            entries.push(Entry { range, name, file, reach: 0 });
+            entries.push(Entry { range, name, file });
         }
         ensure!(!entries.is_empty(), r#"it has no row like "main","main.c",0x4ee0,0x4f00,32"#);
         Ok(Self::new(entries, None))
@@ -72,26 +72,32 @@ impl FunctionTable {
             range: symbol.start..symbol.end,
             name: symbol.name.into(),
             file: String::new(),
-            reach: 0,
         });
         Ok(Self::new(entries.collect(), Some(path.into())))
     }
 
     fn new(mut entries: Vec<Entry>, elf: Option<PathBuf>) -> Self {
         entries.sort_by_key(|entry| (entry.range.start, std::cmp::Reverse(entry.range.end)));
-        let mut reach = 0;
-        for entry in &mut entries {
-            reach = entry.range.end.max(reach);
-            entry.reach = reach;
+        let (mut changes, mut open) = (Vec::new(), Vec::<usize>::new());
+        let starts = entries.iter().map(|entry| entry.range.start).chain([u64::MAX]);
+        for (next, start) in starts.enumerate() {
+            let mut closed = 0;
+            while let Some(ended) = open.pop_if(|&mut at| entries[at].range.end <= start) {
+                // Where functions overlap, an outer one can end before an inner one.
+                closed = entries[ended].range.end.max(closed);
+                changes.push((closed, open.last().copied()));
+            }
+            if next < entries.len() {
+                open.push(next);
+                changes.push((start, Some(next)));
+            }
         }
-        Self { entries, elf }
+        Self { entries, changes, elf }
     }
 
     /// The innermost function at `address`.
     pub fn find(&self, address: u64) -> Option<usize> {
-        let started = self.entries.partition_point(|entry| entry.range.start <= address);
-        let mut candidates = (0..started).rev().take_while(|&at| address < self.entries[at].reach);
-        candidates.find(|&at| address < self.entries[at].range.end)
+        self.changes[..self.changes.partition_point(|&(from, _)| from <= address)].last()?.1
     }
 
     pub fn describe(&self, found: impl Iterator<Item = Option<usize>>) -> Vec<Function> {
@@ -109,5 +115,40 @@ impl FunctionTable {
             }
         };
         found.map(|index| index.map(|at| describe(&self.entries[at])).unwrap_or_default()).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    fn table(ranges: impl Iterator<Item = Range<u64>>) -> FunctionTable {
+        let entry = |range| Entry { range, name: String::new(), file: String::new() };
+        FunctionTable::new(ranges.map(entry).collect(), None)
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(11), ..Default::default() })]
+
+        #[test]
+        fn the_function_that_starts_last_wins(spans in prop::collection::vec((0..30u64, 0..20u64), 0..12)) {
+            let table = table(spans.into_iter().map(|(start, len)| start..start + len));
+            prop_assert!(table.changes.is_sorted_by_key(|&(from, _)| from));
+            for address in 0..50 {
+                let scanned = table.entries.iter().rposition(|entry| entry.range.contains(&address));
+                prop_assert_eq!(table.find(address), scanned);
+            }
+        }
+    }
+
+    #[test]
+    fn the_gaps_between_many_functions_belong_to_the_one_around_them() {
+        const FUNCTIONS: u64 = 200_000;
+        let inner = (0..FUNCTIONS).map(|n| 16 * n..16 * n + 8);
+        let table = table(inner.chain(std::iter::once(0..16 * FUNCTIONS)));
+        assert!((0..FUNCTIONS).all(|n| table.find(16 * n + 8) == Some(0)));
     }
 }

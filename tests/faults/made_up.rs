@@ -103,7 +103,7 @@ fn row(context: &str, name: &str, cpu: u32, calls: u64) -> Value {
 }
 
 /// As perf-core's `Writer::note`, which xtask does without so as to build quickly.
-fn note(file: &mut Vec<u8>, tag: u32, text: &str) {
+pub fn note(file: &mut Vec<u8>, tag: u32, text: &str) {
     const KIND: u32 = 65;
     const PIECE: usize = 32 << 10;
     for (index, piece) in text.as_bytes().chunks(PIECE).enumerate() {

@@ -2,6 +2,7 @@
 
 mod empty_pair;
 mod overhead;
+mod readers;
 mod report;
 mod scale;
 mod script;
@@ -27,6 +28,8 @@ enum Part {
     Script,
     /// `report` against `perf report`
     Report,
+    /// Peak memory of reading long files
+    Readers,
 }
 
 #[derive(clap::Args)]
@@ -49,6 +52,7 @@ pub fn run(args: Args) -> Result<()> {
                 shell::cargo().args(["run", "--quiet", "--bin", "snapshot_scale"]).run()?
             }
             Part::Report => report::run(&binary)?,
+            Part::Readers => readers::run(&binary)?,
             Part::Script => script::run(&binary)?,
             Part::Scale => scale::run(&binary)?,
             Part::Startup => startup::run(&binary)?,

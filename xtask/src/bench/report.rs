@@ -71,7 +71,7 @@ fn record(binary: &Path, directory: &Path) -> Result<u64> {
 }
 
 /// Seconds, and peak resident memory in MiB.
-fn measure(program: &Path, words: &str, directory: &Path) -> Result<(f64, f64)> {
+pub(super) fn measure(program: &Path, words: &str, directory: &Path) -> Result<(f64, f64)> {
     let start = Instant::now();
     let status = Command::new("time")
         .args(["-f", "%M", "-o", "peak"])

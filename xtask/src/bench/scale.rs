@@ -1,7 +1,7 @@
 //! Whether listing and rendering grow faster than the data, between two made-up machines.
 
 #[path = "../../../tests/faults/made_up.rs"]
-mod made_up;
+pub(super) mod made_up;
 
 use std::path::Path;
 use std::process::Command;

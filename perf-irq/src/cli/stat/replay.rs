@@ -7,7 +7,8 @@ use super::formulas::{FormulaArgs, Plans};
 use super::measurement::Aggregation;
 use super::printer::Printer;
 use super::report::Report;
-use super::{Measurement, ViewArgs, is_over_budget, stored};
+use super::stored::{self, StoredRun, WholeRuns};
+use super::{ViewArgs, is_over_budget};
 use crate::exit;
 use crate::options::{BudgetArgs, VendorArgs};
 
@@ -48,7 +49,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     if args.view.output.as_deref().is_some_and(|output| stored::is_same_file(output, &args.input)) {
         return Err(exit::usage("-o would overwrite the stored run; name another file"));
     }
-    let mut run = stored::read(&args.input)?;
+    let mut run = StoredRun::open(&args.input)?;
     if let Some(aggregation) = args.view.aggregation() {
         let places = &run.setup.places;
         let is_placed = places.iter().any(|place| place.position.is_some());
@@ -57,17 +58,28 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         }
         run.setup.aggregation = aggregation;
     }
-    let events = run.event_names();
+    let events: Vec<&str> = run.event_names.iter().map(String::as_str).collect();
     let parser = args.vendor.parser()?;
     let added = args.formulas.plan_stored(&args.event, &events, &run.setup.formulas, &parser)?;
     let plans = Plans(vec![run.setup.formulas.plan()?, added]);
     plans.bind(&events)?;
-    let whole_runs = if args.budget.is_set() { run.whole_runs() } else { Vec::new() };
 
     let mut printer = Printer::open(&args.view, args.view.output.as_deref())?;
-    let are_repeats = |a: &Measurement, b: &Measurement| a.end_ns.is_none() && b.end_ns.is_none();
-    for runs in run.measurements.chunk_by(are_repeats) {
-        printer.print(&Report::new(&run.setup, runs, &plans)?)?;
+    let (mut whole_runs, mut repeats) = (WholeRuns::default(), Vec::new());
+    let mut next = run.next_measurement()?;
+    while let Some(measurement) = next {
+        if args.budget.is_set() {
+            whole_runs.add(measurement.clone());
+        }
+        next = run.next_measurement()?;
+        let is_repeated =
+            measurement.end_ns.is_none() && next.as_ref().is_some_and(|next| next.end_ns.is_none());
+        repeats.push(measurement);
+        if !is_repeated {
+            printer.print(&Report::new(&run.setup, &repeats, &plans)?)?;
+            repeats.clear();
+        }
     }
+    let whole_runs = whole_runs.finish();
     Ok(if is_over_budget(&args.budget, &whole_runs)? { exit::OVER_BUDGET } else { 0 }.into())
 }

@@ -10,7 +10,8 @@ use std::process::ExitCode;
 use super::formulas::Plans;
 use super::measurement::Aggregation;
 use super::report::Report;
-use super::stored::{self, StoredRun};
+use super::stored::{self, StoredRun, WholeRuns};
+use super::{Measurement, Setup};
 use crate::exit;
 use crate::output::{Format, Output};
 
@@ -74,13 +75,15 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 }
 
 /// CPUs and victims differ from run to run, so each context is compared as a whole.
-fn read(path: &Path) -> anyhow::Result<StoredRun> {
-    let mut run = stored::read(path)?;
-    run.measurements = run.whole_runs();
-    (run.setup.aggregation, run.setup.by) = (Aggregation::Global, Vec::new());
-    Ok(run)
+fn read(path: &Path) -> anyhow::Result<(Setup, Vec<Measurement>)> {
+    let (mut run, mut whole_runs) = (StoredRun::open(path)?, WholeRuns::default());
+    while let Some(measurement) = run.next_measurement()? {
+        whole_runs.add(measurement);
+    }
+    let setup = Setup { aggregation: Aggregation::Global, by: Vec::new(), ..run.setup };
+    Ok((setup, whole_runs.finish()))
 }
 
-fn report(run: &StoredRun) -> anyhow::Result<Report<'_>> {
-    Report::new(&run.setup, &run.measurements, &Plans(vec![run.setup.formulas.plan()?]))
+fn report((setup, runs): &(Setup, Vec<Measurement>)) -> anyhow::Result<Report<'_>> {
+    Report::new(setup, runs, &Plans(vec![setup.formulas.plan()?]))
 }

@@ -8,7 +8,6 @@ use perf_irq::{Backend, Context, Count, CountState, EventInfo, Row, Snapshot};
 
 use super::super::measurement::{Aggregation, Place};
 use super::super::{Measurement, Setup};
-use super::StoredRun;
 
 /// The value, the time enabled and the time running.
 type Reading = [u64; 3];
@@ -16,26 +15,29 @@ type Reading = [u64; 3];
 type Readings = BTreeMap<(Option<u32>, usize), Reading>;
 
 #[derive(Default)]
-pub struct Collector {
+pub struct Rounds {
     cpus: Vec<i32>,
     config: StatConfig,
     /// Totals so far, by event, CPU and thread.
     totals: BTreeMap<(usize, u32, u32), Reading>,
     pending: Readings,
-    rounds: Vec<(StatRound, Readings)>,
+    /// When the current interval began.
+    start_ns: u64,
 }
 
-impl Collector {
-    pub fn add(&mut self, item: &Item) {
+impl Rounds {
+    /// Returns the round that the record ends, if any.
+    pub fn add(&mut self, item: &Item) -> Option<Measurement> {
         match &item.record {
             Record::CpuMap(cpus) => self.cpus.clone_from(cpus),
             Record::StatConfig(config) => self.config = *config,
             Record::Stat(stat) => self.add_stat(stat, item.header),
             Record::StatRound(round) if !self.pending.is_empty() => {
-                self.rounds.push((*round, std::mem::take(&mut self.pending)));
+                return Some(self.end_round(round, item.header));
             }
             _ => {}
         }
+        None
     }
 
     fn add_stat(&mut self, stat: &Stat, header: &Header) {
@@ -56,15 +58,15 @@ impl Collector {
         }
     }
 
-    pub fn finish(self, header: &Header) -> StoredRun {
-        let readings = self.rounds.iter().flat_map(|(_, readings)| readings.keys());
-        let cpus: BTreeSet<u32> = readings.filter_map(|(cpu, _)| *cpu).collect();
+    /// perf reads every CPU in every round, so the first shows which there are.
+    pub fn setup(&self, header: &Header, first: &Measurement) -> Setup {
+        let cpus = &first.snapshot.cpus;
         let place = |&cpu: &u32| {
             let position = header.topology.get(cpu as usize).map(|it| [it.socket, 0, it.core]);
             Place { cpu, position }
         };
         let has_intervals = self.config.interval_ms > 0;
-        let setup = Setup {
+        Setup {
             title: format!("'{}'", header.cmdline.join(" ")),
             // perf's versions agree on these numbers only.
             aggregation: match self.config.aggregation {
@@ -75,16 +77,16 @@ impl Collector {
             places: cpus.iter().map(place).collect(),
             interval_ns: has_intervals.then(|| self.config.interval_ms.saturating_mul(1_000_000)),
             ..Setup::default()
-        };
-        let mut start_ns = 0;
-        let measurements = self.rounds.iter().map(|(round, readings)| {
-            let mut snapshot = self.snapshot(header, readings);
-            snapshot.elapsed_ns = round.time.saturating_sub(start_ns);
-            let end_ns = has_intervals.then_some(round.time);
-            start_ns = end_ns.unwrap_or(0);
-            Measurement { snapshot, end_ns, ..Measurement::default() }
-        });
-        StoredRun { setup, measurements: measurements.collect() }
+        }
+    }
+
+    fn end_round(&mut self, round: &StatRound, header: &Header) -> Measurement {
+        let readings = std::mem::take(&mut self.pending);
+        let mut snapshot = self.snapshot(header, &readings);
+        snapshot.elapsed_ns = round.time.saturating_sub(self.start_ns);
+        let end_ns = (self.config.interval_ms > 0).then_some(round.time);
+        self.start_ns = end_ns.unwrap_or(0);
+        Measurement { snapshot, end_ns, ..Measurement::default() }
     }
 
     fn snapshot(&self, header: &Header, readings: &Readings) -> Snapshot {

@@ -3,13 +3,15 @@
 
 mod foreign;
 mod recorder;
+mod whole;
 
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use perf_core::data::Reader;
 use perf_core::sampling::Record;
 pub use recorder::Recorder;
+pub use whole::WholeRuns;
 
 use super::{Measurement, Setup};
 use crate::exit;
@@ -19,64 +21,79 @@ pub const DEFAULT_PATH: &str = "perf.data";
 const SETUP_NOTE: u32 = 1;
 const MEASUREMENT_NOTE: u32 = 2;
 
+/// A file of `perf-irq stat record` or of `perf stat record`. It yields intervals, whole runs, or
+/// intervals and then their summary: at least one, and one at a time.
 pub struct StoredRun {
     pub setup: Setup,
-    /// Intervals, whole runs, or intervals and then their summary. There is at least one.
-    pub measurements: Vec<Measurement>,
+    pub event_names: Vec<String>,
+    first: Option<Measurement>,
+    records: Records,
+}
+
+struct Records {
+    path: PathBuf,
+    reader: Reader,
+    /// Only our own files have one.
+    setup: Option<Setup>,
+    perfs: foreign::Rounds,
 }
 
 impl StoredRun {
-    pub fn event_names(&self) -> Vec<&str> {
-        let events = self.measurements.iter().take(1).flat_map(|first| &first.snapshot.events);
-        events.map(|event| event.name.as_str()).collect()
+    pub fn open(path: &Path) -> anyhow::Result<Self> {
+        let reader = Reader::open(path).map_err(|error| refuse(path, error))?;
+        let mut records = Records { path: path.into(), reader, setup: None, perfs: <_>::default() };
+        let first = records.next_measurement()?;
+        let first = first.ok_or_else(|| {
+            refuse(path, "it holds no counts; `perf-irq stat record` stores some")
+        })?;
+        let perfs = || records.perfs.setup(records.reader.header(), &first);
+        Ok(Self {
+            setup: records.setup.clone().unwrap_or_else(perfs),
+            event_names: first.snapshot.events.iter().map(|event| event.name.clone()).collect(),
+            first: Some(first),
+            records,
+        })
     }
 
-    /// Each repeat, or the intervals added up.
-    pub fn whole_runs(&self) -> Vec<Measurement> {
-        let whole: Vec<_> =
-            self.measurements.iter().filter(|it| it.end_ns.is_none()).cloned().collect();
-        if whole.is_empty() {
-            Measurement::join(&self.measurements).into_iter().collect()
-        } else {
-            whole
-        }
+    /// At the end it prints the file's warnings.
+    pub fn next_measurement(&mut self) -> anyhow::Result<Option<Measurement>> {
+        self.first.take().map_or_else(|| self.records.next_measurement(), |first| Ok(Some(first)))
     }
 }
 
-/// Reads a file of `perf-irq stat record` or of `perf stat record`, and prints its warnings.
-pub fn read(path: &Path) -> anyhow::Result<StoredRun> {
-    let refuse =
-        |why: &dyn std::fmt::Display| exit::usage(format_args!("{}: {why}", path.display()));
-    let mut reader = Reader::open(path).map_err(|error| refuse(&error))?;
-    let (mut setup, mut measurements) = (None, Vec::new());
-    let mut perfs = foreign::Collector::default();
-    let damaged = |error| refuse(&format_args!("the stored run is damaged: {error}"));
-    while let Some(item) = reader.next_record().map_err(|error| refuse(&error))? {
-        match item.record {
-            Record::Note { tag: SETUP_NOTE, bytes } => {
-                setup = Some(serde_json::from_slice(bytes).map_err(damaged)?);
+impl Records {
+    fn next_measurement(&mut self) -> anyhow::Result<Option<Measurement>> {
+        let path = &self.path;
+        let damaged = |error| refuse(path, format_args!("the stored run is damaged: {error}"));
+        while let Some(item) = self.reader.next_record().map_err(|error| refuse(path, error))? {
+            match item.record {
+                Record::Note { tag: SETUP_NOTE, bytes } => {
+                    self.setup = Some(serde_json::from_slice(bytes).map_err(damaged)?);
+                }
+                Record::Note { tag: MEASUREMENT_NOTE, bytes } if self.setup.is_some() => {
+                    return serde_json::from_slice(bytes).map(Some).map_err(damaged);
+                }
+                Record::Sample(_) => {
+                    let why = "it holds samples and not counts; use `perf-irq report`";
+                    return Err(refuse(path, why));
+                }
+                _ if self.setup.is_some() => {}
+                _ => {
+                    if let Some(measurement) = self.perfs.add(&item) {
+                        return Ok(Some(measurement));
+                    }
+                }
             }
-            Record::Note { tag: MEASUREMENT_NOTE, bytes } => {
-                measurements.push(serde_json::from_slice(bytes).map_err(damaged)?);
-            }
-            Record::Sample(_) => {
-                return Err(refuse(&"it holds samples and not counts; use `perf-irq report`"));
-            }
-            _ if setup.is_none() => perfs.add(&item),
-            _ => {}
         }
+        for warning in self.reader.warnings() {
+            exit::warn(format_args!("{}: {warning}", path.display()));
+        }
+        Ok(None)
     }
-    for warning in reader.warnings() {
-        exit::warn(format_args!("{}: {warning}", path.display()));
-    }
-    let run = match setup {
-        Some(setup) => StoredRun { setup, measurements },
-        None => perfs.finish(reader.header()),
-    };
-    if run.measurements.is_empty() {
-        return Err(refuse(&"it holds no counts; `perf-irq stat record` stores some"));
-    }
-    Ok(run)
+}
+
+fn refuse(path: &Path, why: impl std::fmt::Display) -> anyhow::Error {
+    exit::usage(format_args!("{}: {why}", path.display()))
 }
 
 pub fn is_same_file(a: &Path, b: &Path) -> bool {

@@ -170,7 +170,10 @@ fn whole_cpus_and_tasks_can_be_split_by_cpu() -> Result {
 
 fn a_cgroup_keeps_others_out() -> Result {
     need::root()?;
-    let made = cgroup_dir("/").ok().and_then(|top| tempfile::tempdir_in(top).ok());
+    if !std::fs::read_to_string("/proc/self/mounts")?.contains(" cgroup2 ") {
+        return skip("cgroup2 is not mounted");
+    }
+    let made = tempfile::tempdir_in(cgroup_dir("/")?).ok();
     let Some(cgroup) = made.map(tempfile::TempDir::keep) else {
         return skip("needs a cgroup tree that can be written to");
     };
@@ -200,13 +203,11 @@ fn a_breakpoint_counts_each_write() -> Result {
     use std::sync::atomic::{AtomicU64, Ordering};
     static WATCHED: AtomicU64 = AtomicU64::new(0);
     need::root()?;
+    need::file("/sys/bus/event_source/devices/breakpoint")?;
     let event = format!("mem:{:p}/8:w:u", &WATCHED);
     let mut session = Session::builder().unbound().tid(this_thread()).events(event).start()?;
     (0..25).for_each(|value| std::hint::black_box(&WATCHED).store(value, Ordering::SeqCst));
     let counted = values(session.snapshot()?);
-    if counted == [None] {
-        return skip("needs hardware breakpoints");
-    }
     ensure!(counted == [Some(25)], "{counted:?}");
     Ok(())
 }

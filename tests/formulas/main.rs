@@ -1,5 +1,6 @@
 //! Formulas, through `stat`. The language itself is tested beside its parser.
 
+use perf_core::formula::{Environment, Formulas, VendorMetric};
 use perf_irq_tests::{Result, Rows, checkout, load, need, perf_irq, run_tests, scratch_dir, tests};
 use serde_json::Value;
 
@@ -79,6 +80,35 @@ fn the_manuals_example_loads() -> Result {
     Ok(formulas.add_sets("docs/formulas.md", example.unwrap_or_default())?)
 }
 
+/// A machine with these metrics, and with any event.
+struct Metrics(Vec<(String, VendorMetric)>);
+
+impl Environment for Metrics {
+    fn check_event(&self, event: &str) -> std::result::Result<(), String> {
+        self.vendor_metric(event).map_or(Ok(()), |_| Err("it is a metric".into()))
+    }
+
+    fn vendor_metric(&self, name: &str) -> Option<VendorMetric> {
+        self.0.iter().find(|(known, _)| known == name).map(|(_, metric)| metric.clone())
+    }
+}
+
+fn every_skylake_metric_compiles() -> Result {
+    let path = need::shared("data/perfmon/SKX/metrics/perf/skylakex_metrics_perf.json")?;
+    let metrics: Vec<Value> = serde_json::from_slice(&std::fs::read(path)?)?;
+    let (mut formulas, mut table) = (Formulas::new(), Vec::new());
+    for metric in &metrics {
+        let field = |key: &str| metric[key].as_str().unwrap_or_default();
+        formulas.add_vendor_metric(field("MetricName"));
+        let definition = VendorMetric::new(field("MetricExpr"), Some(field("ScaleUnit")));
+        table.push((field("MetricName").to_owned(), definition));
+    }
+    let plan = formulas.plan(&[] as &[&str], &Metrics(table))?;
+    assert_eq!(plan.outputs().len(), 39);
+    assert!(plan.events()[0].contains("cha/UNC_CHA_TOR_INSERTS.IA_MISS,config1=0x12d40433/"));
+    Ok(())
+}
+
 fn main() -> std::process::ExitCode {
     run_tests([tests![
         a_set_is_evaluated_for_a_context,
@@ -86,5 +116,6 @@ fn main() -> std::process::ExitCode {
         cpi_is_undefined_exactly_when_a_count_is_missing,
         a_mistake_is_placed_before_anything_runs,
         the_manuals_example_loads,
+        every_skylake_metric_compiles,
     ]])
 }

@@ -1,6 +1,6 @@
 //! Sampling inside interrupt contexts.
 
-use perf_irq_tests::{Result, Test, load, need, skip, tests};
+use perf_irq_tests::{Interrupts, Result, Test, load, need, skip, tests};
 
 use crate::support::{Bench, rows, sum};
 
@@ -46,20 +46,52 @@ fn net_rx_samples_have_net_rx_stacks_and_perf_agrees() -> Result {
     Ok(())
 }
 
+/// For each online CPU: its BLOCK softirqs, its idle ticks and all its ticks.
+struct BlockAndIdle(Vec<[u64; 3]>);
+
+impl BlockAndIdle {
+    fn read() -> Result<Self> {
+        let block = Interrupts::read_softirqs()?.line("BLOCK")?.counts.clone();
+        let stat = std::fs::read_to_string("/proc/stat")?;
+        let cpus = stat.lines().filter_map(|line| {
+            let (cpu, ticks) = line.strip_prefix("cpu")?.split_once(' ')?;
+            let ticks: Vec<u64> = ticks.split(' ').map_while(|ticks| ticks.parse().ok()).collect();
+            let block = *block.get(cpu.parse::<usize>().ok()?)?;
+            Some([block, ticks[3] + ticks[4], ticks[..8].iter().sum()])
+        });
+        Ok(Self(cpus.collect()))
+    }
+
+    fn expected_on_idle_cpus(&self, before: &Self) -> f64 {
+        let of_cpu = |(now, before): (&[u64; 3], &[u64; 3])| {
+            let [block, idle, all] = [0, 1, 2].map(|at| now[at].saturating_sub(before[at]) as f64);
+            block * idle / all.max(1.0)
+        };
+        self.0.iter().zip(&before.0).map(of_cpu).sum()
+    }
+}
+
 /// The reader sleeps while it waits for the disk, so the completions find its CPU idle.
 fn softirqs_on_an_idle_cpu_keep_their_context() -> Result {
     let (bench, disk) = (bench()?, load::Disk::find()?);
     let record = bench.perf_irq("record --softirq=all -e cpu-clock,irq:softirq_entry -F 19997");
-    record.around(|| disk.read(4000))?.ok()?;
+    let mut on_idle_cpus = 0.0;
+    let read = || {
+        let before = BlockAndIdle::read()?;
+        disk.read(4000)?;
+        on_idle_cpus = BlockAndIdle::read()?.expected_on_idle_cpus(&before);
+        Ok(())
+    };
+    record.around(read)?.ok()?;
+    if on_idle_cpus < 1500.0 {
+        return skip("by /proc, too few BLOCK softirqs can have found a CPU idle");
+    }
     let report = bench.report("--sort context,tid")?;
     let idle = |event: &str| -> u64 {
         let rows = rows(&report).filter(|row| row["tid"] == 0 && row["event"] == event);
         rows.filter(|row| row["name"] == "BLOCK").filter_map(|row| row["samples"].as_u64()).sum()
     };
-    if idle("irq:softirq_entry") < 500 {
-        return skip("the machine is too busy for disk interrupts to find a CPU idle");
-    }
-    assert!(idle("cpu-clock") > 0, "{report}");
+    assert!(idle("irq:softirq_entry") >= 500 && idle("cpu-clock") > 0, "{report}");
     Ok(())
 }
 

@@ -175,12 +175,15 @@ fn a_delay_leaves_the_start_out() -> Result {
     need::bpf()?;
     let command = perf_irq("stat -n --softirq=NET_RX -D 2s --format json -p")
         .arg(std::process::id().to_string());
-    let early_load = || {
+    let early_and_late = || {
         load::loopback(1000)?;
         std::thread::sleep(std::time::Duration::from_secs(3));
-        Ok(())
+        load::loopback(300)
     };
-    let report = command.around(early_load)?.ok()?.json()?;
-    assert!(report["rows"][0]["calls"].as_u64().is_some_and(|calls| calls < 100), "{report}");
+    let report = command.around(early_and_late)?.ok()?.json()?;
+    assert!(
+        report["rows"][0]["calls"].as_u64().is_some_and(|calls| (250..400).contains(&calls)),
+        "{report}"
+    );
     Ok(())
 }

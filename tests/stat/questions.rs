@@ -57,16 +57,17 @@ fn block_softirqs_are_charged_to_the_disk() -> Result {
     need::bpf()?;
     let disk = load::Disk::find()?;
     let command = perf_irq("stat -n --softirq=BLOCK --by cause --format json");
+    let before = perf_irq_tests::Interrupts::read_softirqs()?;
     let report = command.args(disk.workload(5000)).run()?.ok()?.json()?;
+    if perf_irq_tests::Interrupts::read_softirqs()?.since(&before, "BLOCK")? < 3000 {
+        return perf_irq_tests::skip("this disk completes its reads without the BLOCK softirq");
+    }
     let line: u32 = disk.irq().parse()?;
     let (all, disks) = (
         sum(&report, "calls", |_| true)?,
         sum(&report, "calls", |row| row["cause"]["irq"] == line)?,
     );
-    if all < 2500 {
-        return perf_irq_tests::skip("this disk completes its reads without the BLOCK softirq");
-    }
-    assert!(disks * 100 >= all * 99, "{report}");
+    assert!(all >= 2500 && disks * 100 >= all * 99, "{report}");
     Ok(())
 }
 

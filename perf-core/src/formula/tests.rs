@@ -228,25 +228,6 @@ fn vendor_metrics_use_each_other_unscaled() {
 }
 
 #[test]
-fn every_skylake_metric_compiles() {
-    let path = "/../../shared/data/perfmon/SKX/metrics/perf/skylakex_metrics_perf.json";
-    let Ok(json) = std::fs::read(format!("{}{path}", env!("CARGO_MANIFEST_DIR"))) else {
-        return eprintln!("SKIPPED: ../shared/data/perfmon is absent");
-    };
-    let metrics: Vec<serde_json::Value> = serde_json::from_slice(&json).unwrap();
-    let (mut formulas, mut table) = (Formulas::new(), Vec::new());
-    for metric in &metrics {
-        let field = |key: &str| metric[key].as_str().unwrap();
-        formulas.add_vendor_metric(field("MetricName"));
-        let definition = VendorMetric::new(field("MetricExpr"), Some(field("ScaleUnit")));
-        table.push((field("MetricName").to_owned(), definition));
-    }
-    let plan = formulas.plan(&[] as &[&str], &AnyEvent(table)).unwrap();
-    assert_eq!(plan.outputs().len(), 39);
-    assert!(plan.events()[0].contains("cha/UNC_CHA_TOR_INSERTS.IA_MISS,config1=0x12d40433/"));
-}
-
-#[test]
 fn the_event_parser_tells_hyphenated_events_from_subtractions() {
     let plan = |definition: &str| {
         let mut formulas = Formulas::new();

@@ -42,7 +42,10 @@ pub mod sampling {
 /// What only this project's own crates need. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::backend::ebpf::{KernelFacts, fuzz_btf, made_up_snapshot, pid_namespace};
+    pub use crate::backend::ebpf::{
+        KernelFacts, fuzz_btf, listen_to_uevents, made_up_snapshot, pid_namespace,
+    };
     pub use crate::backend::native::NativeAbi;
+    pub use crate::selection::{RecordedContext, select_recorded, selector_items};
     pub use crate::session::{CONTEXT_EVENTS, PLAIN_EVENTS};
 }

@@ -37,6 +37,7 @@ mod probe_cost;
 mod questions;
 #[allow(unsafe_code)]
 mod raw;
+mod recording;
 mod rights;
 mod sampling;
 mod threads;
@@ -68,6 +69,7 @@ fn main() -> ExitCode {
             around::tests(guest),
             questions::tests(guest),
             sampling::tests(guest),
+            recording::tests(guest),
             rights::tests(guest),
             changes::tests(guest),
         ]),

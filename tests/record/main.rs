@@ -2,9 +2,15 @@
 
 mod contexts;
 mod files;
+mod long_runs;
 mod programs;
 mod support;
 
 fn main() -> std::process::ExitCode {
-    perf_irq_tests::run_tests([programs::tests(), contexts::tests(), files::tests()])
+    perf_irq_tests::run_tests([
+        programs::tests(),
+        contexts::tests(),
+        files::tests(),
+        long_runs::tests(),
+    ])
 }

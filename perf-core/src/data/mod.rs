@@ -23,6 +23,7 @@ pub use event::{Event, EventContext};
 pub use format::FORMAT_VERSION;
 pub use header::{BuildId, Header, Topology};
 pub use members::Members;
+pub use order::Sorter;
 pub use reader::{Item, Reader};
 pub use writer::Writer;
 

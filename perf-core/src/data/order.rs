@@ -14,7 +14,7 @@ struct Entry {
 /// A round is one pass over all rings. No record of a later round can be older than the newest
 /// of the round before last, so everything up to that time is safe to hand out.
 #[derive(Default)]
-pub(super) struct Sorter {
+pub struct Sorter {
     bytes: Vec<u8>,
     spare: Vec<u8>,
     entries: Vec<Entry>,

@@ -12,6 +12,8 @@ use super::RawRecord;
 /// Offsets in `perf_event_mmap_page`.
 const DATA_HEAD: usize = 1024;
 const DATA_TAIL: usize = 1032;
+/// No default is larger.
+const SMALL: usize = 4 << 20;
 
 /// One event's ring. Poll it through [`AsFd`].
 #[derive(Debug)]
@@ -53,6 +55,11 @@ impl Ring {
         let size = size.ok_or_else(|| {
             io::Error::new(io::ErrorKind::InvalidInput, "a ring's pages must be a power of two")
         })?;
+        if size > SMALL {
+            // The kernel takes the pages one by one, and kills processes to get them.
+            crate::system::check_memory(size as u64, "its pages", "ask for fewer")
+                .map_err(|error| io::Error::new(io::ErrorKind::OutOfMemory, error))?;
+        }
         let fd = event.try_clone_to_owned()?;
         let protection =
             ProtFlags::READ | if writable { ProtFlags::WRITE } else { ProtFlags::empty() };

@@ -2,12 +2,14 @@
 
 mod cpu_set;
 mod limits;
+mod memory;
 mod mounts;
 mod root;
 
 pub use cpu_set::CpuSet;
 pub use limits::reserve_descriptors;
 pub(crate) use limits::{original_descriptor_limit, raise_descriptor_limit};
+pub use memory::check_memory;
 pub use mounts::{cgroup_dir, tracefs};
 pub use root::{Root, threads_of};
 pub(crate) use root::{file_names, read_trimmed};

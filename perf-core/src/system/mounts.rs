@@ -92,7 +92,7 @@ pub fn cgroup_dir(name: &str) -> Result<PathBuf, Error> {
 }
 
 /// The mount points whose file system type and options pass `wanted`.
-fn mount_points(wanted: impl Fn(&str, &str) -> bool) -> Vec<PathBuf> {
+pub(super) fn mount_points(wanted: impl Fn(&str, &str) -> bool) -> Vec<PathBuf> {
     let table = std::fs::read("/proc/self/mounts").unwrap_or_default();
     let table = String::from_utf8_lossy(&table);
     let points = table.lines().filter_map(|line| {

@@ -38,6 +38,7 @@ pub use made_up::made_up_snapshot;
 use meter::Meter;
 use rustix::thread::CapabilitySet;
 pub(super) use watcher::Watcher;
+pub use watcher::listen_to_uevents;
 
 use super::{Engine, Request, Span};
 use crate::{Error, Invocation, Snapshot};

@@ -73,7 +73,8 @@ impl Drop for Watcher {
     }
 }
 
-fn listen_to_uevents() -> io::Result<OwnedFd> {
+/// A socket that is readable after a device, such as a CPU, has come or gone.
+pub fn listen_to_uevents() -> io::Result<OwnedFd> {
     let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
     let socket = rustix::net::socket_with(
         AddressFamily::NETLINK,

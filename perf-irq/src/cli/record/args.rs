@@ -75,6 +75,11 @@ impl Args {
         self.freq.or(self.count.map(Rate::Period))
     }
 
+    /// How many bytes `--overwrite` keeps.
+    pub(super) fn window(&self) -> Option<u64> {
+        self.overwrite.then(|| self.max_size.unwrap_or(16 << 20))
+    }
+
     pub(super) fn stacks(&self) -> bool {
         self.stacks || self.call_graph.is_some()
     }

@@ -41,6 +41,7 @@ impl LiveProfile {
             stacks: false,
             addresses: false,
             pages: None,
+            window: None,
             track_tasks: false,
         })?;
         let symbols =
@@ -57,6 +58,7 @@ impl LiveProfile {
     /// What was sampled since the last call, the hottest first. Call it at least every 4 seconds;
     /// later samples find the rings full.
     pub fn take(&mut self) -> Vec<HotFunction> {
+        self.sampler.follow_cpus();
         self.sampler.drain(&mut |taken| {
             if let Taken::Sample(kept) = taken
                 && let (Some((context, _)), Ok(Record::Sample(sample))) =

@@ -40,18 +40,22 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         stacks: args.stacks(),
         addresses: args.data,
         pages: args.mmap_pages,
+        window: args.window(),
         track_tasks: true,
     })?;
     sampler.warnings.iter().for_each(exit::warn);
     let mut recording = Recording::create(&args, &sampler)?;
-    run.follow(&args.targets.pid);
+    run.follow(&[&args.targets.pid[..], &args.targets.tid].concat());
     sampler.enable()?;
     run.start(Some(FLUSH_EVERY))?;
     while !recording.is_full() && run.wait_with(&sampler.descriptors())? != Wake::Done {
+        for cpu in sampler.follow_cpus().into_iter().filter(|_| !args.quiet) {
+            exit::say("note", format_args!("CPU {cpu} came online, and is being sampled"));
+        }
         recording.take_round(&mut sampler)?;
         sampler.vary_periods();
         if signal::take_dump_request() {
-            recording.dump(&sampler);
+            recording.dump();
         }
     }
     sampler.disable();
@@ -71,7 +75,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             "samples that hit the probes count as [bpf] and bpf_trace_run; -g leaves them out",
         );
     }
-    let (samples, bytes) = recording.finish(&sampler)?;
+    let (samples, bytes) = recording.finish()?;
     if samples == 0 {
         exit::warn(sampler.why_empty());
     }

@@ -4,7 +4,7 @@
 use perf_core::Attr;
 use perf_core::data::{Event, EventContext};
 use perf_core::sampling::abi::{field, kind};
-use perf_core::sampling::{RawRecord, Record};
+use perf_core::sampling::{Cursor, RawRecord, Record};
 use rustc_hash::FxHashMap;
 
 use super::blank_trailer;
@@ -21,6 +21,8 @@ pub struct FileEvents {
     copies: FxHashMap<(usize, Option<usize>), usize>,
     /// What each id's counter would read if it had run only before the samples that were kept.
     sums: Vec<u64>,
+    /// What each id's counters had reached before hotplug stopped them.
+    earlier: FxHashMap<u64, u64>,
 }
 
 impl FileEvents {
@@ -39,8 +41,14 @@ impl FileEvents {
         });
         let (templates, places) = (templates.collect(), sampler.places);
         // Id 0 is taken: it stands for the first event.
-        let mut events =
-            Self { all: Vec::new(), templates, places, copies: <_>::default(), sums: vec![0] };
+        let mut events = Self {
+            all: Vec::new(),
+            templates,
+            places,
+            copies: <_>::default(),
+            sums: vec![0],
+            earlier: <_>::default(),
+        };
         if sampler.is_bound() {
             // No context has been met yet, and the records of tasks need an event to belong to.
             let mut attr = tracker(true, !sampler.kernel_only);
@@ -107,12 +115,19 @@ impl FileEvents {
         for (position, event) in self.all[first..first + group.len()].iter().enumerate() {
             let id = event.ids[kept.place];
             put(values + 2 * position + 1, id);
-            // The kernel's values include all that happened around the samples that were dropped.
+            let sum = &mut self.sums[id as usize];
             if kept.context.is_some() {
-                let sum = &mut self.sums[id as usize];
+                // The kernel's values include all that happened around the dropped samples.
                 *sum = sum.wrapping_add(changes.next().flatten().unwrap_or(0));
-                put(values + 2 * position, *sum);
+            } else {
+                if kept.restarted {
+                    self.earlier.insert(id, *sum);
+                }
+                let value = kept.raw.body().get(8 * (values + 2 * position)..).unwrap_or_default();
+                let earlier = self.earlier.get(&id).copied().unwrap_or(0);
+                *sum = earlier.wrapping_add(Cursor(value).u64().unwrap_or(0));
             }
+            put(values + 2 * position, *sum);
         }
     }
 }

@@ -2,6 +2,7 @@
 
 mod events;
 mod kernel;
+mod past;
 mod tasks;
 mod window;
 
@@ -23,8 +24,10 @@ use super::Args;
 use super::sampler::{Sampler, Taken, tracker};
 use crate::exit;
 use crate::output::{create_data_file, number};
+use crate::report::RECORDED_WARNINGS;
 
-const DEFAULT_WINDOW: u64 = 16 << 20;
+/// A round of large rings is written in parts, so as not to be in memory twice.
+const MOST_UNWRITTEN: u64 = 4 << 20;
 /// What the records that close a round can take, beside the text of its symbols.
 const ROUND_END: u64 = 256;
 
@@ -41,7 +44,7 @@ pub struct Recording {
     pub in_probes: u64,
 }
 
-/// What a file needs beside the records. It only ever grows.
+/// What a file needs beside the records. All but the warnings only ever grows.
 struct Description {
     events: FileEvents,
     kernel: Kernel,
@@ -54,6 +57,7 @@ struct OpenFile {
     writer: Writer,
     symbols: usize,
     kernel_maps: usize,
+    warnings: Vec<String>,
 }
 
 impl OpenFile {
@@ -70,13 +74,17 @@ impl OpenFile {
         if let Some((tracefs, formats)) = &description.tracepoints {
             writer.set_tracepoints(tracefs, formats)?;
         }
-        writer.set_extra("warnings", description.warnings.clone().into());
-        let mut file = Self { writer, symbols: 0, kernel_maps: 0 };
+        let mut file = Self { writer, symbols: 0, kernel_maps: 0, warnings: Vec::new() };
         file.catch_up(description).map_err(|error| unwritable(path, &error))?;
         Ok(file)
     }
 
-    fn catch_up(&mut self, Description { events, kernel, .. }: &Description) -> io::Result<()> {
+    fn catch_up(&mut self, description: &Description) -> io::Result<()> {
+        let Description { events, kernel, warnings, .. } = description;
+        if self.warnings != *warnings {
+            self.warnings.clone_from(warnings);
+            self.writer.set_extra(RECORDED_WARNINGS, warnings.clone().into());
+        }
         for event in &events.all[self.writer.events().len()..] {
             self.writer.add_event(event.clone());
         }
@@ -98,13 +106,10 @@ impl OpenFile {
     fn finish(
         mut self,
         description: &Description,
-        window: Option<&Window>,
-        sampler: &Sampler,
+        window: Option<&mut Window>,
         max_size: u64,
     ) -> io::Result<(u64, u64)> {
         self.catch_up(description)?;
-        let warnings = [description.warnings.clone(), sampler.hidden_losses()].concat();
-        self.writer.set_extra("warnings", warnings.into());
         self.writer.flush()?;
         let room = max_size.saturating_sub(self.writer.size());
         let samples = window.map_or(Ok(0), |window| window.write_to(&mut self.writer, room))?;
@@ -144,13 +149,12 @@ impl Recording {
         let events = FileEvents::new(sampler);
         let description =
             Description { events, kernel, tracepoints, warnings: sampler.warnings.clone() };
-        let max_size =
-            args.max_size.unwrap_or(if args.overwrite { DEFAULT_WINDOW } else { u64::MAX });
+        let max_size = args.window().or(args.max_size).unwrap_or(u64::MAX);
         let mut recording = Self {
             path: args.output.clone(),
             file: OpenFile::create(&args.output, &description)?,
             description,
-            window: args.overwrite.then(|| Window::new(max_size)),
+            window: args.window().map(Window::new),
             max_size,
             full: false,
             samples: 0,
@@ -187,11 +191,11 @@ impl Recording {
 
     /// Moves what is in the sampler's rings to the disk, or into the window.
     pub fn take_round(&mut self, sampler: &mut Sampler) -> anyhow::Result<()> {
-        let mut record = Vec::new();
+        let (mut record, mut unwritten, mut written) = (Vec::new(), 0, Ok(()));
         sampler.drain(&mut |taken| {
             record.clear();
             match taken {
-                _ if self.full => return,
+                _ if self.full || written.is_err() => return,
                 Taken::Sample(kept) if self.description.kernel.inspect(&kept) => {
                     return self.in_probes += 1;
                 }
@@ -201,26 +205,36 @@ impl Recording {
                 Taken::Lost(lost) => record = encode::lost(0, lost, &blank_trailer()),
             }
             self.store(&record);
+            unwritten += record.len() as u64;
+            if unwritten > MOST_UNWRITTEN && self.window.is_none() {
+                (unwritten, written) = (0, self.flush());
+            }
         });
-        if record.capacity() == 0 {
-            return Ok(());
+        written.map_err(cut_short)?;
+        // With each round, so that a killed recording has them too.
+        self.description.warnings = [sampler.warnings.clone(), sampler.hidden_losses()].concat();
+        if self.full {
+            self.description
+                .warnings
+                .push("the file reached --max-size, which ended the run".into());
         }
-        self.description.kernel.follow_modules();
-        self.store(&encode::finished_round());
+        if record.capacity() > 0 {
+            self.description.kernel.follow_modules();
+            self.store(&encode::finished_round());
+        }
         if self.window.is_some() { Ok(()) } else { self.flush().map_err(cut_short) }
     }
 
     /// Writes the window to the first of `FILE.1`, `FILE.2`… that is free. A failure is said,
     /// and recording goes on.
-    pub fn dump(&self, sampler: &Sampler) {
+    pub fn dump(&mut self) {
         if self.window.is_none() {
             return exit::warn("SIGUSR2 asks for a dump, which needs --overwrite");
         }
         let mut paths = (1u64..).map(|number| self.path.with_added_extension(number.to_string()));
         let path = paths.find(|path| path.symlink_metadata().is_err()).unwrap_or_default();
         let dumped = OpenFile::create(&path, &self.description).and_then(|file| {
-            let written =
-                file.finish(&self.description, self.window.as_ref(), sampler, self.max_size);
+            let written = file.finish(&self.description, self.window.as_mut(), self.max_size);
             written.map_err(|error| unwritable(&path, &error))
         });
         match dumped {
@@ -235,9 +249,8 @@ impl Recording {
     }
 
     /// Returns the number of samples in the file, and its size.
-    pub fn finish(self, sampler: &Sampler) -> anyhow::Result<(u64, u64)> {
-        let written =
-            self.file.finish(&self.description, self.window.as_ref(), sampler, self.max_size);
+    pub fn finish(mut self) -> anyhow::Result<(u64, u64)> {
+        let written = self.file.finish(&self.description, self.window.as_mut(), self.max_size);
         let (dumped, size) = written.map_err(|error| cut_short(unwritable(&self.path, &error)))?;
         Ok((self.samples + dumped, size))
     }

@@ -1,42 +1,30 @@
-//! `--overwrite`: the latest records, and from the older ones what those still depend on.
+//! `--overwrite`: the latest records, in time order.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::io;
 
-use perf_core::data::Writer;
+use perf_core::data::{Sorter, Writer};
 use perf_core::sampling::abi::kind;
-use perf_core::sampling::{Layout, RawRecord, Record};
-use rustc_hash::FxHashMap;
+use perf_core::sampling::{Layout, RawRecord, encode};
+
+use super::past::Past;
+use crate::record::sampler::tracker;
 
 /// Records leave the window in pieces of about this size.
 const PIECE: usize = 16 << 10;
 
 pub struct Window {
+    /// The rings are emptied one after the other, but the past can only be summed up in order.
+    sorter: Sorter,
+    /// Every event's records have their time in the same place.
+    layout: Layout,
+    /// Reports of losses have no time. They stay in front of the record that they came with.
+    losses: Vec<Vec<u8>>,
+    latest_time: u64,
     pieces: VecDeque<Vec<u8>>,
     size: u64,
     capacity: u64,
     past: Past,
-}
-
-/// The records that name the tasks and code that were alive when the window begins.
-#[derive(Clone, Default)]
-struct Past {
-    /// Numbered in the order that they came.
-    records: BTreeMap<u64, Vec<u8>>,
-    size: u64,
-    numbered: u64,
-    tasks: FxHashMap<u32, Task>,
-    /// The latest record of each piece of generated kernel code, by address.
-    kernel_code: FxHashMap<u64, u64>,
-}
-
-#[derive(Clone, Default)]
-struct Task {
-    records: Vec<u64>,
-    parent: Option<u32>,
-    /// They have their name and mappings from this one, so it is needed as long as they are.
-    children: usize,
-    exited: bool,
 }
 
 fn records(mut piece: &[u8]) -> impl Iterator<Item = RawRecord<'_>> {
@@ -49,34 +37,85 @@ fn records(mut piece: &[u8]) -> impl Iterator<Item = RawRecord<'_>> {
 
 impl Window {
     pub fn new(capacity: u64) -> Self {
-        Self { pieces: VecDeque::new(), size: 0, capacity, past: Past::default() }
+        let (sorter, losses, pieces, past) = Default::default();
+        let layout = Layout::of(&tracker(false, false));
+        Self { sorter, layout, losses, latest_time: 0, pieces, size: 0, capacity, past }
     }
 
     pub fn push(&mut self, record: &[u8]) {
-        match self.pieces.back_mut().filter(|piece| piece.len() + record.len() <= PIECE) {
-            Some(piece) => piece.extend_from_slice(record),
-            None => self.pieces.push_back(record.to_vec()),
+        let Ok(raw) = RawRecord::first_in(record) else { return };
+        match (raw.kind(), raw.time(&self.layout)) {
+            (kind::FINISHED_ROUND, _) => {
+                self.queue_losses();
+                self.sorter.end_round();
+                self.take_sorted();
+                self.append(&encode::finished_round());
+            }
+            (kind::LOST, _) => self.losses.push(record.to_vec()),
+            (_, Some(time @ 1..)) => {
+                self.latest_time = time;
+                self.queue_losses();
+                self.queue(record);
+            }
+            // It describes what was there before the recording began.
+            _ => self.past.absorb(raw),
         }
+    }
+
+    fn queue_losses(&mut self) {
+        std::mem::take(&mut self.losses).iter().for_each(|loss| self.queue(loss));
+    }
+
+    fn queue(&mut self, record: &[u8]) {
+        self.sorter.push(self.latest_time, record, false);
+        self.take_sorted();
+    }
+
+    fn take_sorted(&mut self) {
+        while self.sorter.pop() {
+            let sorter = std::mem::take(&mut self.sorter);
+            self.append(sorter.current());
+            self.sorter = sorter;
+        }
+    }
+
+    fn append(&mut self, record: &[u8]) {
+        if self.pieces.back().is_none_or(|piece| piece.len() + record.len() > piece.capacity()) {
+            self.pieces.push_back(Vec::with_capacity(PIECE.max(record.len())));
+        }
+        self.pieces.back_mut().into_iter().for_each(|piece| piece.extend_from_slice(record));
         self.size += record.len() as u64;
         while self.size > self.capacity
             && let Some(oldest) = self.pieces.pop_front()
         {
             self.size -= oldest.len() as u64;
-            self.past.absorb(&oldest);
+            records(&oldest).for_each(|record| self.past.absorb(record));
         }
     }
 
     /// Writes as much as fits in `room`, and at least the latest piece. Returns its samples.
-    pub fn write_to(&self, writer: &mut Writer, room: u64) -> io::Result<u64> {
+    pub fn write_to(&mut self, writer: &mut Writer, room: u64) -> io::Result<u64> {
+        self.queue_losses();
+        self.sorter.release_up_to(u64::MAX);
+        self.take_sorted();
         let (mut past, mut size, mut pieces) = (self.past.clone(), self.size, self.pieces.iter());
-        while size + past.size > room
-            && pieces.len() > 1
-            && let Some(oldest) = pieces.next()
-        {
-            size -= oldest.len() as u64;
-            past.absorb(oldest);
-        }
-        past.records.values().for_each(|record| writer.write(record));
+        let preface = loop {
+            let preface = past.preface(pieces.clone().flat_map(|p| records(p)), writer.events());
+            let fits = |size| size + preface.len() as u64 <= room;
+            if fits(size) || pieces.len() <= 1 {
+                break preface;
+            }
+            // Fewer samples need a shorter preface, so at most half goes before the next look.
+            let least = pieces.len() / 2;
+            while !fits(size)
+                && pieces.len() > least
+                && let Some(oldest) = pieces.next()
+            {
+                size -= oldest.len() as u64;
+                records(oldest).for_each(|record| past.absorb(record));
+            }
+        };
+        writer.write(&preface);
         let mut samples = 0;
         for (index, piece) in pieces.enumerate() {
             samples += records(piece).filter(|record| record.kind() == kind::SAMPLE).count() as u64;
@@ -89,82 +128,74 @@ impl Window {
     }
 }
 
-impl Past {
-    fn absorb(&mut self, piece: &[u8]) {
-        for raw in records(piece).filter(|record| record.kind() != kind::SAMPLE) {
-            match raw.decode(&Layout::default()) {
-                Ok(Record::Mmap(map)) => self.keep_for(map.pid, raw),
-                Ok(Record::Comm(comm)) => self.keep_for(comm.tid, raw),
-                Ok(Record::Fork(task)) => {
-                    self.keep_for(task.tid, raw);
-                    let child = self.tasks.entry(task.tid).or_default();
-                    child.exited = false;
-                    if child.parent.is_none() {
-                        child.parent = Some(task.ptid);
-                        self.tasks.entry(task.ptid).or_default().children += 1;
-                    }
-                }
-                Ok(Record::Exit(task)) => {
-                    self.tasks.entry(task.tid).or_default().exited = true;
-                    self.release(task.tid);
-                }
-                Ok(Record::Ksymbol(code)) => {
-                    let number = self.keep(raw);
-                    let replaced = self.kernel_code.insert(code.addr, number);
-                    replaced.into_iter().for_each(|number| self.discard(number));
-                }
-                _ => {}
-            }
-        }
-    }
-
-    fn keep(&mut self, raw: RawRecord<'_>) -> u64 {
-        self.numbered += 1;
-        self.size += raw.bytes().len() as u64;
-        self.records.insert(self.numbered, raw.bytes().to_vec());
-        self.numbered
-    }
-
-    fn keep_for(&mut self, tid: u32, raw: RawRecord<'_>) {
-        let number = self.keep(raw);
-        self.tasks.entry(tid).or_default().records.push(number);
-    }
-
-    fn discard(&mut self, number: u64) {
-        self.size -= self.records.remove(&number).map_or(0, |record| record.len() as u64);
-    }
-
-    /// Forgets a task that has exited with all its children, and then perhaps its parent.
-    fn release(&mut self, mut tid: u32) {
-        while self.tasks.get(&tid).is_some_and(|task| task.exited && task.children == 0)
-            && let Some(task) = self.tasks.remove(&tid)
-        {
-            task.records.into_iter().for_each(|number| self.discard(number));
-            let Some(parent) = task.parent else { return };
-            self.tasks.entry(parent).and_modify(|parent| parent.children -= 1);
-            tid = parent;
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
-    use perf_core::sampling::Comm;
-    use perf_core::sampling::encode::{self, Put};
+    use perf_core::data::{Event, Reader};
+    use perf_core::sampling::abi::misc;
+    use perf_core::sampling::encode::Put;
+    use perf_core::sampling::{Comm, CpuMode, Mmap, Record, SampleId};
+    use perf_core::symbols::Machine;
 
     use super::*;
 
-    fn task(kind: u32, tid: u32, parent: u32) -> Vec<u8> {
-        encode::record(kind, 0, |out| out.u32(tid).u32(parent).u32(tid).u32(parent).u64(0))
+    const CAPACITY: u64 = 128 << 10;
+    const STEPS: u64 = 20_000;
+
+    /// At each step process 1 takes the step's number as its name and maps a file of that name.
+    /// Then it is sampled on another CPU, and so is a child that it forked at step 0.
+    fn step(number: u64) -> [Vec<u8>; 2] {
+        let (name, layout) = (number.to_string(), Layout::of(&tracker(false, false)));
+        let time = 10 * number + 1;
+        let at = |time| encode::trailer(&layout, &SampleId { time: Some(time), ..<_>::default() });
+        let (mode, name) = (CpuMode::User, name.as_bytes());
+        let map =
+            Mmap { mode, pid: 1, tid: 1, start: 0x1000, len: 8, path: name, ..<_>::default() };
+        let mut changes = encode::comm(&Comm { pid: 1, tid: 1, name, exec: false }, &at(time));
+        changes.extend(encode::mmap(&map, &at(time)));
+        if number == 0 {
+            changes.extend(encode::record(kind::FORK, 0, |out| {
+                out.u32(2).u32(1).u32(2).u32(1).u64(time).put(&at(time + 1))
+            }));
+        }
+        let sample = |pid| {
+            encode::record(kind::SAMPLE, misc::USER, |out| {
+                out.u64(1).u64(0x1004).u32(pid).u32(pid).u64(time + 2).u64(0)
+            })
+        };
+        [changes, [sample(1), sample(2)].concat()]
     }
 
     #[test]
-    fn a_parent_is_remembered_only_while_its_children_live() {
-        let mut past = Past::default();
-        past.absorb(&encode::comm(&Comm { pid: 1, tid: 1, name: b"daemon", exec: true }, &[]));
-        past.absorb(&[task(kind::FORK, 2, 1), task(kind::EXIT, 1, 0)].concat());
-        assert_eq!(past.records.len(), 2);
-        past.absorb(&task(kind::EXIT, 2, 1));
-        assert_eq!((past.records.len(), past.size, past.tasks.len()), (0, 0, 0));
+    fn a_flood_of_names_and_mappings_leaves_the_latest_samples_rightly_named() {
+        let mut window = Window::new(CAPACITY);
+        for round in (0..STEPS).step_by(1000) {
+            for cpu in 0..2 {
+                let ring: Vec<_> =
+                    (round..round + 1000).flat_map(|n| step(n)[cpu].clone()).collect();
+                records(&ring).for_each(|record| window.push(record.bytes()));
+            }
+            window.push(&encode::finished_round());
+        }
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let mut writer = Writer::new(file.reopen().unwrap());
+        writer.add_event(Event::new("e", &tracker(false, false).to_bytes(128), vec![1]));
+        writer.flush().unwrap();
+        let before = writer.size();
+        let written = window.write_to(&mut writer, CAPACITY).unwrap();
+        assert!(writer.size() - before <= CAPACITY && written > 900, "{written} samples");
+        writer.finish().unwrap();
+
+        let mut reader = Reader::open(file.path()).unwrap();
+        let (mut machine, mut steps) = (Machine::new(reader.header()), Vec::new());
+        while let Some(item) = reader.next_record().unwrap() {
+            machine.update(&item);
+            let Record::Sample(sample) = item.record else { continue };
+            let (pid, number) = (sample.pid.unwrap(), sample.time.unwrap() / 10);
+            let expected = if pid == 1 { number } else { 0 }.to_string();
+            let map = machine.resolve(pid, CpuMode::User, 0x1004).map.unwrap();
+            assert_eq!([&*machine.comm(pid), &*machine.dso(map.dso).path], [&*expected; 2]);
+            steps.push(number);
+        }
+        assert_eq!((steps.len() as u64, steps.last()), (written, Some(&(STEPS - 1))));
     }
 }

@@ -10,7 +10,6 @@ use super::{CpuRing, Kept, Sampled, Sampler, Source, Taken};
 impl Sampler {
     /// Takes what is in the rings now: one round.
     pub fn drain(&mut self, visit: &mut dyn FnMut(Taken<'_>)) {
-        self.note_hang_ups();
         let mut rings = std::mem::take(&mut self.rings);
         for CpuRing { ring, pairing, .. } in &mut rings {
             pairing.start_round();
@@ -20,11 +19,12 @@ impl Sampler {
             });
         }
         self.rings = rings;
+        self.close_retired();
+        self.note_hang_ups();
         if self.stopped {
             // The kernel tells of a loss only in front of the next record that fits.
-            let counters = self.sources.iter().map(|source| &source.counter);
-            let counters = counters.chain(&self.side_channels).chain(&self.trackers);
-            let untold = counters.filter_map(lost_records).sum::<u64>().saturating_sub(self.lost);
+            let lost = self.lost_by_closed + self.counters().filter_map(lost_records).sum::<u64>();
+            let untold = lost.saturating_sub(self.lost);
             if untold > 0 {
                 self.lost += untold;
                 visit(Taken::Lost(untold));
@@ -34,8 +34,11 @@ impl Sampler {
 
     /// The descriptor of a task that has exited stays readable for ever.
     fn note_hang_ups(&mut self) {
-        let mut polled: Vec<_> =
-            self.trackers.iter().map(|fd| PollFd::new(fd, PollFlags::empty())).collect();
+        let mut polled: Vec<_> = self
+            .trackers
+            .iter()
+            .map(|tracker| PollFd::new(&tracker.counter, PollFlags::empty()))
+            .collect();
         if poll(&mut polled, Some(&Timespec::default())).is_ok() {
             self.hung_up = polled.iter().map(|fd| !fd.revents().is_empty()).collect();
         }
@@ -76,14 +79,20 @@ impl Sampler {
         pairing: &mut Pairing,
         visit: &mut dyn FnMut(Taken<'_>),
     ) {
-        let index = self.sources[source].event;
+        let Some(&Source { event: index, restarted, .. }) = self.sources.get(&source) else {
+            return;
+        };
         if self.gate.is_none() {
-            visit(self.kept(raw, source, None, &[]));
+            self.keep(raw, source, None, &[], visit);
         } else if self.events[index].event.tracepoint().is_some() {
             pairing.hold_sample(index, source, raw, &self.events[index].layout);
-        } else if let Some((Some(context), members)) = pairing.mark_of_sample() {
+        } else if let Some((Some(context), mut members)) = pairing.mark_of_sample() {
+            if restarted {
+                // The mark may have measured from a value of the old counter.
+                members.fill(None);
+            }
             self.unread_members += u64::from(members.contains(&None));
-            visit(self.kept(raw, source, Some(context), &members));
+            self.keep(raw, source, Some(context), &members, visit);
         }
     }
 
@@ -97,27 +106,32 @@ impl Sampler {
         };
         let in_hardirq =
             matches!(mark.context, perf_irq::Context::Hardirq | perf_irq::Context::Vector);
-        for &index in self.marked.get(tracepoint).into_iter().flatten() {
+        for position in 0..self.marked.get(tracepoint).map_or(0, Vec::len) {
+            let index = self.marked[tracepoint][position];
             let Sampled { event, attr, .. } = &self.events[index];
             let every_firing = event.filter().is_none() && attr.sample_period == 1 && !attr.freq;
             let held = pairing.sample_of_mark(index, context.map(|_| in_hardirq), every_firing);
             if let Some(held) = held.filter(|_| context.is_some())
                 && let Ok(raw) = RawRecord::first_in(&held.bytes)
             {
-                visit(self.kept(raw, held.source, context, &[]));
+                self.keep(raw, held.source, context, &[], visit);
             }
         }
     }
 
-    fn kept<'a>(
-        &'a self,
-        raw: RawRecord<'a>,
+    fn keep(
+        &mut self,
+        raw: RawRecord<'_>,
         source: usize,
         context: Option<usize>,
-        members: &'a [Option<u64>],
-    ) -> Taken<'a> {
-        let Source { event: index, place, .. } = self.sources[source];
-        let context = context.map(|number| (number, self.context(number)));
-        Taken::Sample(Kept { raw, event: &self.events[index], index, place, context, members })
+        members: &[Option<u64>],
+        visit: &mut dyn FnMut(Taken<'_>),
+    ) {
+        let Some(source) = self.sources.get_mut(&source) else { return };
+        let (index, place, restarted) =
+            (source.event, source.place, std::mem::take(&mut source.restarted));
+        let (event, context) =
+            (&self.events[index], context.map(|number| (number, self.context(number))));
+        visit(Taken::Sample(Kept { raw, event, index, place, context, members, restarted }));
     }
 }

@@ -3,14 +3,17 @@
 mod attrs;
 mod blind;
 mod drain;
+mod hotplug;
 mod open;
 mod pairing;
 mod rate;
 mod target;
 
+use std::collections::BTreeMap;
 use std::os::fd::{AsFd, BorrowedFd};
 
 pub use attrs::tracker;
+use hotplug::Hotplug;
 use pairing::Pairing;
 use perf_core::data::EventContext;
 use perf_core::sampling::{Layout, RawRecord, Ring};
@@ -35,6 +38,8 @@ pub struct Request<'a> {
     pub stacks: bool,
     pub addresses: bool,
     pub pages: Option<usize>,
+    /// How many bytes of records the caller keeps in memory.
+    pub window: Option<u64>,
     /// Whether to ask for the records that name threads and code.
     pub track_tasks: bool,
 }
@@ -57,6 +62,17 @@ struct Source {
     cpu: u32,
     /// Counts the pairs of CPU and task.
     place: usize,
+    /// It replaces a counter that hotplug stopped, and no sample of it has been kept yet.
+    restarted: bool,
+    retired: bool,
+}
+
+/// A tracker or a side channel.
+struct Helper {
+    counter: Counter,
+    cpu: u32,
+    /// It is closed once its last records have been read.
+    retired: bool,
 }
 
 struct CpuRing {
@@ -74,13 +90,18 @@ pub struct Sampler {
     pub kernel_only: bool,
     /// What the user must know before the run.
     pub warnings: Vec<String>,
-    sources: Vec<Source>,
+    /// Numbered as they were opened, so a group's members follow their leader.
+    sources: BTreeMap<usize, Source>,
+    opened_sources: usize,
     /// They own the rings and write the records of tasks and code.
-    trackers: Vec<Counter>,
+    trackers: Vec<Helper>,
+    tracking: Attr,
     hung_up: Vec<bool>,
-    side_channels: Vec<Counter>,
-    /// The index of the source with each id. Side channels have none.
+    side_channels: Vec<Helper>,
+    /// The number of the source with each id. Side channels have none.
     by_id: FxHashMap<u64, Option<usize>>,
+    pages: usize,
+    hotplug: Hotplug,
     rings: Vec<CpuRing>,
     gate: Option<Gate>,
     /// The events of each tracepoint that the gate marks.
@@ -89,6 +110,8 @@ pub struct Sampler {
     jitter: Option<rate::Jitter>,
     stopped: bool,
     lost: u64,
+    /// What the counters that have been closed had lost.
+    lost_by_closed: u64,
     throttled: u64,
     unread_members: u64,
 }
@@ -111,6 +134,8 @@ pub struct Kept<'a> {
     pub context: Option<(usize, &'a EventContext)>,
     /// How far each member of a sampled group has moved since the overflow before.
     pub members: &'a [Option<u64>],
+    /// The group's counters have started again from 0 since the place's last sample.
+    pub restarted: bool,
 }
 
 /// The kind, line, action and name.
@@ -147,30 +172,34 @@ impl Sampler {
         &self.contexts.known[number]
     }
 
+    /// The side channels first, so that no sample lacks its mark.
+    fn counters(&self) -> impl DoubleEndedIterator<Item = &Counter> {
+        let helpers = self.side_channels.iter().chain(&self.trackers);
+        helpers.map(|helper| &helper.counter).chain(self.sources.values().map(|s| &s.counter))
+    }
+
     /// Starts sampling, unless the workload's exec is to do that.
     pub fn enable(&self) -> anyhow::Result<()> {
-        let counters = self.side_channels.iter().chain(self.sources.iter().map(|s| &s.counter));
-        let waiting = counters.filter(|c| c.attr().disabled && !c.attr().enable_on_exec);
-        Ok(waiting.into_iter().try_for_each(Counter::enable)?)
+        Ok(self.counters().try_for_each(start)?)
     }
 
     /// The next [`drain`](Self::drain) is then the last.
     pub fn disable(&mut self) {
         // A counter of a CPU that went offline has stopped by itself.
-        self.sources.iter().for_each(|source| _ = source.counter.disable());
-        self.side_channels.iter().chain(&self.trackers).for_each(|counter| _ = counter.disable());
+        self.counters().rev().for_each(|counter| _ = counter.disable());
         self.stopped = true;
+        self.follow_cpus();
     }
 
-    /// Readable when a ring is half full.
+    /// Readable when a ring is half full, and when a CPU may have come online.
     pub fn descriptors(&self) -> Vec<BorrowedFd<'_>> {
         let live = self.trackers.iter().zip(&self.hung_up).filter(|(_, hung_up)| !**hung_up);
-        live.map(|(tracker, _)| tracker.as_fd()).collect()
+        live.map(|(tracker, _)| tracker.counter.as_fd()).chain(self.hotplug.descriptor()).collect()
     }
 
     pub fn vary_periods(&mut self) {
         if let Some(jitter) = &mut self.jitter {
-            jitter.vary(self.sources.iter().map(|source| &source.counter));
+            jitter.vary(self.sources.values().map(|source| &source.counter));
         }
     }
 
@@ -179,7 +208,7 @@ impl Sampler {
         let dropped = self.gate.as_ref().map(Gate::dropped).unwrap_or_default();
         let missed = dropped.unpaired + dropped.skipped + dropped.table_full;
         let unplaced = self.rings.iter().map(|ring| ring.pairing.unpaired).sum();
-        said([
+        let mut losses = said([
             (unplaced, "samples were dropped, since their context was not known"),
             (
                 missed,
@@ -189,7 +218,9 @@ impl Sampler {
                 self.unread_members,
                 "samples lack the value of a group member, which could not be read",
             ),
-        ])
+        ]);
+        losses.extend(self.hotplug.gaps());
+        losses
     }
 
     pub fn losses(&self) -> Vec<String> {
@@ -210,6 +241,12 @@ impl Sampler {
             false => "no sample was taken; record for longer, or with a higher -F or a lower -c",
         }
     }
+}
+
+/// Group members follow their leader, and a workload's counters wait for its exec.
+fn start(counter: &Counter) -> Result<(), perf_core::Error> {
+    let attr = counter.attr();
+    if attr.disabled && !attr.enable_on_exec { counter.enable() } else { Ok(()) }
 }
 
 fn said<const N: usize>(counts: [(u64, &str); N]) -> Vec<String> {

@@ -4,17 +4,31 @@ use std::io;
 use std::os::fd::AsFd;
 
 use anyhow::{anyhow, ensure};
+use perf_core::internal::check_memory;
 use perf_core::sampling::abi::field;
 use perf_core::sampling::{Layout, Ring};
 use perf_core::{
-    Attr, Counter, EventList, EventParser, OpenError, OpenErrorKind, OpenOptions, Root,
+    Counter, CpuSet, EventList, EventParser, OpenError, OpenErrorKind, OpenOptions, Root,
 };
 use perf_irq::Session;
 use perf_irq::internal::pid_namespace;
 use perf_irq::sampling::Gate;
 
 use super::rate::Jitter;
-use super::{CpuRing, Request, Sampled, Sampler, Source, Target, attrs, blind, target};
+use super::{
+    CpuRing, Helper, Hotplug, Request, Sampled, Sampler, Source, Target, attrs, blind, target,
+};
+
+/// What to do when the kernel refuses an event as it is asked for.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Settle {
+    /// The other CPUs have it already, and this one must match them.
+    Never,
+    /// Less precision and fewer kinds of record will do.
+    ForLess,
+    /// So will sampling without the kernel.
+    ForUserSpace,
+}
 
 impl Sampler {
     /// Opens everything, falling back as perf does. Tasks are tracked from now on, and
@@ -59,6 +73,15 @@ impl Sampler {
                     .into(),
             );
         }
+        let (hotplug, cpus) = (Hotplug::watch(request.targets.cpus())?, target::cpus(request)?);
+        // A task's events survive hotplug, but later ones would miss its children. So they are
+        // opened on the offline CPUs too.
+        let offline = match target.follows_tasks() {
+            true => hotplug.cpus().intersection(&CpuSet::present(&Root::host())?).difference(&cpus),
+            false => CpuSet::default(),
+        };
+        let pages = request.pages.unwrap_or_else(|| default_pages(cpus.len()));
+        check_room(request, pages, cpus.len() + offline.len())?;
         let mut sampler = Self {
             jitter: request.jitter.then(|| Jitter::new(events.iter().map(|event| &event.attr))),
             events,
@@ -66,7 +89,12 @@ impl Sampler {
             places: 0,
             kernel_only,
             warnings,
-            sources: Vec::new(),
+            sources: <_>::default(),
+            opened_sources: 0,
+            tracking: attrs::tracker(request.track_tasks, request.track_tasks && !kernel_only),
+            pages,
+            hotplug,
+            lost_by_closed: 0,
             trackers: Vec::new(),
             hung_up: Vec::new(),
             side_channels: Vec::new(),
@@ -80,63 +108,76 @@ impl Sampler {
             throttled: 0,
             unread_members: 0,
         };
-        sampler.open_events(request)?;
+        sampler.open_events(
+            &cpus,
+            &offline,
+            if bound { Settle::ForLess } else { Settle::ForUserSpace },
+        )?;
         if bound {
-            sampler.open_gate(request, gate_picks_tasks)?;
+            sampler.open_gate(request, gate_picks_tasks, &cpus)?;
         }
-        for tracker in sampler.trackers.iter().filter(|tracker| !tracker.attr().enable_on_exec) {
-            tracker.enable()?;
-        }
+        sampler.trackers.iter().try_for_each(|tracker| super::start(&tracker.counter))?;
         let mut seen = std::collections::HashSet::new();
         sampler.warnings.retain(|warning| seen.insert(warning.clone()));
         Ok(sampler)
     }
 
-    fn open_events(&mut self, request: &Request<'_>) -> anyhow::Result<()> {
-        let cpus = target::cpus(request)?;
-        let pages = request.pages.unwrap_or_else(|| default_pages(cpus.len()));
-        let mut tracking =
-            attrs::tracker(request.track_tasks, request.track_tasks && !self.kernel_only);
+    fn open_events(
+        &mut self,
+        cpus: &CpuSet,
+        offline: &CpuSet,
+        settle: Settle,
+    ) -> anyhow::Result<()> {
         let target = std::mem::replace(&mut self.target, Target::Cpus);
         let mut vanished = None;
-        for cpu in cpus.iter() {
+        for cpu in cpus.iter().chain(offline.iter()) {
             for options in target.on(cpu) {
-                match self.open_place(cpu, options, &mut tracking, pages, request.contexts.unbound)
-                {
+                let place =
+                    if target.follows_tasks() { self.places } else { self.hotplug.place(cpu) };
+                self.places += 1;
+                match self.open_place(
+                    cpu,
+                    place,
+                    options,
+                    if cpus.contains(cpu) { settle } else { Settle::Never },
+                ) {
                     // A thread may exit at any moment.
                     Err(error) if kind_of(&error) == Some(OpenErrorKind::NoSuchTask) => {
                         vanished = Some(error)
                     }
+                    Err(error) if offline.contains(cpu) => self.hotplug.give_up(cpu, &error),
                     result => result?,
                 }
-                self.places += 1;
             }
+        }
+        if !target.follows_tasks() {
+            self.places = self.hotplug.cpus().len();
         }
         self.target = target;
         if let Some(error) = vanished.filter(|_| self.sources.is_empty()) {
             return Err(crate::exit::usage(error));
         }
         for (index, Sampled { event, .. }) in self.events.iter().enumerate() {
-            let opened = self.sources.iter().any(|source| source.event == index);
+            let opened = self.sources.values().any(|source| source.event == index);
             ensure!(opened, "none of the chosen CPUs has {}", event.name());
         }
         self.hung_up = vec![false; self.trackers.len()];
         Ok(())
     }
 
-    fn open_place(
+    pub(super) fn open_place(
         &mut self,
         cpu: u32,
+        place: usize,
         options: OpenOptions<'_>,
-        tracking: &mut Attr,
-        pages: usize,
-        unbound: bool,
+        settle: Settle,
     ) -> anyhow::Result<()> {
         let tracker = loop {
-            match options.open_attr(tracking) {
+            match options.open_attr(&self.tracking) {
                 Err(error)
                     if error.kind() == OpenErrorKind::NotSupported
-                        && attrs::ask_for_less(tracking) => {}
+                        && settle != Settle::Never
+                        && attrs::ask_for_less(&mut self.tracking) => {}
                 // The user's own event fails for the same reason, and makes a clearer message.
                 Err(error) if error.kind() == OpenErrorKind::Permission => {
                     return Err(options.open(&self.events[0].event).err().unwrap_or(error).into());
@@ -144,15 +185,17 @@ impl Sampler {
                 result => break result?,
             }
         };
-        match self.rings.last().filter(|last| last.cpu == cpu) {
-            Some(last) => last.ring.redirect(tracker.as_fd())?,
+        let known = self.rings.iter().rposition(|ring| ring.cpu == cpu);
+        match known {
+            Some(at) => self.rings[at].ring.redirect(tracker.as_fd())?,
             None => {
-                let ring =
-                    Ring::new(tracker.as_fd(), pages).map_err(|error| no_ring(pages, &error))?;
+                let ring = Ring::new(tracker.as_fd(), self.pages);
+                let ring = ring.map_err(|error| no_ring(self.pages, &error))?;
                 self.rings.push(CpuRing { cpu, ring, pairing: <_>::default() });
             }
         }
-        self.trackers.push(tracker);
+        let ring = &self.rings[known.unwrap_or(self.rings.len() - 1)].ring;
+        self.trackers.push(Helper { counter: tracker, cpu, retired: false });
 
         let mut leader = None;
         for (index, sampled) in self.events.iter_mut().enumerate() {
@@ -160,26 +203,39 @@ impl Sampler {
             if sampled.event.attr_on(cpu).is_none() {
                 let name = sampled.event.name();
                 ensure!(!sampled.reads_group(), "CPU {cpu} lacks {name}; choose others with -C");
+                ensure!(
+                    settle != Settle::Never || self.hotplug.was_online_at_start(cpu),
+                    "its PMU was not known when {name} was looked up"
+                );
                 continue;
             }
-            let mut options = options.leader(leader.map(|at: usize| &self.sources[at].counter));
+            let mut options = options.leader(leader.map(|at: usize| &self.sources[&at].counter));
             match sampled.reads_group() {
                 true => options = options.inherit(false),
-                false => sampled.attr.read_format = tracking.read_format,
+                false => sampled.attr.read_format = self.tracking.read_format,
             }
             let counter =
-                sampled.open(cpu, &options, leader.is_none(), unbound, &mut self.warnings)?;
-            self.rings[self.rings.len() - 1].ring.redirect(counter.as_fd())?;
-            self.by_id.insert(counter.id()?, Some(self.sources.len()));
-            leader.get_or_insert(self.sources.len());
-            self.sources.push(Source { counter, event: index, cpu, place: self.places });
+                sampled.open(cpu, &options, leader.is_none(), settle, &mut self.warnings)?;
+            ring.redirect(counter.as_fd())?;
+            let number = self.opened_sources;
+            self.opened_sources += 1;
+            self.by_id.insert(counter.id()?, Some(number));
+            leader.get_or_insert(number);
+            let restarted = settle == Settle::Never && known.is_some();
+            let source = Source { counter, event: index, cpu, place, restarted, retired: false };
+            self.sources.insert(number, source);
         }
         Ok(())
     }
 
     /// After the events, so that a tracepoint's mark always follows its sample: the kernel calls
     /// probes in the order that they were added, and another perf user's may be there already.
-    fn open_gate(&mut self, request: &Request<'_>, picks_tasks: bool) -> anyhow::Result<()> {
+    fn open_gate(
+        &mut self,
+        request: &Request<'_>,
+        picks_tasks: bool,
+        cpus: &CpuSet,
+    ) -> anyhow::Result<()> {
         let mut builder = request.contexts.apply(Session::builder());
         if picks_tasks {
             builder = request.targets.apply(builder);
@@ -200,33 +256,47 @@ impl Sampler {
                 }
             }
         }
-        let mut gate = Gate::start(builder, &tracepoints)?;
+        let gate = Gate::start(builder, &tracepoints)?;
         self.warnings.extend(gate.warnings());
         self.warnings.extend(blind::check(&gate, &self.events, request.events.is_some())?);
 
-        let channel = attrs::side_channel(self.trackers[0].attr().read_format);
-        for CpuRing { cpu, ring, .. } in &self.rings {
-            let channel = OpenOptions::cpu(*cpu).open_attr(&channel)?;
-            ring.redirect(channel.as_fd())?;
-            gate.set_side_channel(*cpu, channel.as_fd())?;
-            self.by_id.insert(channel.id()?, None);
-            self.side_channels.push(channel);
-        }
-        for (at, source) in self.sources.iter().enumerate() {
-            let sampled = &self.events[source.event];
-            if sampled.attr.sample_period > 0 && sampled.event.tracepoint().is_none() {
-                let size = if sampled.reads_group() { sampled.group.len() } else { 1 };
-                let members: Vec<_> =
-                    self.sources[at + 1..at + size].iter().map(|m| &m.counter).collect();
-                gate.filter_leader(&source.counter, source.cpu, sampled.from_timer, &members)?;
-            }
-        }
+        self.gate = Some(gate);
+        cpus.iter().try_for_each(|cpu| self.open_side_channel(cpu))?;
+        self.filter_sources(0)?;
         if self.events.iter().any(|sampled| sampled.reads_group() && sampled.group.len() > 1) {
             self.warnings.push(
                 "each :S member's value spans a whole sampling period, which can be far longer than a call; for counts inside a context use `perf-irq stat`".into(),
             );
         }
-        self.gate = Some(gate);
+        Ok(())
+    }
+
+    pub(super) fn open_side_channel(&mut self, cpu: u32) -> anyhow::Result<()> {
+        let ring = self.rings.iter().find(|ring| ring.cpu == cpu);
+        let Some((gate, CpuRing { ring, .. })) = self.gate.as_ref().zip(ring) else {
+            return Ok(());
+        };
+        let attr = attrs::side_channel(self.tracking.read_format);
+        let counter = OpenOptions::cpu(cpu).open_attr(&attr)?;
+        ring.redirect(counter.as_fd())?;
+        gate.set_side_channel(cpu, counter.as_fd())?;
+        self.by_id.insert(counter.id()?, None);
+        self.side_channels.push(Helper { counter, cpu, retired: false });
+        Ok(())
+    }
+
+    /// Puts the gate's filter on the sources from number `first` on.
+    pub(super) fn filter_sources(&mut self, first: usize) -> anyhow::Result<()> {
+        let Some(gate) = &mut self.gate else { return Ok(()) };
+        for (&at, source) in self.sources.range(first..) {
+            let sampled = &self.events[source.event];
+            if sampled.attr.sample_period > 0 && sampled.event.tracepoint().is_none() {
+                let size = if sampled.reads_group() { sampled.group.len() } else { 1 };
+                let members: Vec<_> =
+                    self.sources.range(at + 1..at + size).map(|(_, m)| &m.counter).collect();
+                gate.filter_leader(&source.counter, source.cpu, sampled.from_timer, &members)?;
+            }
+        }
         Ok(())
     }
 }
@@ -243,7 +313,7 @@ impl Sampled {
         cpu: u32,
         options: &OpenOptions<'_>,
         leads: bool,
-        user_only_will_do: bool,
+        settle: Settle,
         warnings: &mut Vec<String>,
     ) -> Result<Counter, OpenError> {
         let asked = self.attr.precise_ip;
@@ -270,7 +340,7 @@ impl Sampled {
                 Err(error) => error,
             };
             match (error.kind(), self.event.user_only()) {
-                (OpenErrorKind::Permission, Some(event)) if user_only_will_do => {
+                (OpenErrorKind::Permission, Some(event)) if settle == Settle::ForUserSpace => {
                     warnings.push(format!(
                         "without the rights to sample the kernel, recording {}",
                         event.name()
@@ -278,7 +348,9 @@ impl Sampled {
                     (self.event, self.attr.exclude_kernel, self.attr.exclude_hv) =
                         (event, true, true);
                 }
-                (OpenErrorKind::NotSupported, _) if self.attr.precise_ip > 0 => {
+                (OpenErrorKind::NotSupported, _)
+                    if settle != Settle::Never && self.attr.precise_ip > 0 =>
+                {
                     self.attr.precise_ip -= 1
                 }
                 _ => return Err(error),
@@ -296,6 +368,23 @@ fn default_pages(cpus: usize) -> usize {
     let most = if rustix::process::geteuid().is_root() { 4 << 20 } else { 512 << 10 };
     let bytes = ((32 << 20) / cpus.next_power_of_two()).clamp(512 << 10, most);
     bytes / rustix::param::page_size()
+}
+
+/// Refuses sizes that the user chose and the memory can't hold.
+fn check_room(request: &Request<'_>, pages: usize, cpus: usize) -> anyhow::Result<()> {
+    /// The most that sorting records into a window holds.
+    const MOST_UNSORTED: u64 = 128 << 20;
+    let rings = (pages as u64 + 1) * rustix::param::page_size() as u64 * cpus as u64;
+    let (bytes, what, fix) = match (request.window, request.pages) {
+        (None, None) => return Ok(()),
+        (None, Some(_)) => (rings, "", "lower -m, or choose fewer CPUs with -C"),
+        (Some(window), _) => (
+            window.saturating_add(rings + (2 * rings).min(MOST_UNSORTED)),
+            " and the window of --overwrite",
+            "lower --max-size or -m",
+        ),
+    };
+    Ok(check_memory(bytes, &format!("the buffers of {cpus} CPUs{what}"), fix)?)
 }
 
 fn no_ring(pages: usize, error: &io::Error) -> anyhow::Error {

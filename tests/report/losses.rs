@@ -18,7 +18,12 @@ const SAID: [&str; 4] = [
 const HOSTILE: &str = "--><script>\x1b[2J";
 
 pub fn tests() -> Vec<Test> {
-    tests![every_format_tells_of_every_loss, script_tells_of_every_loss, svg_notes_stay_text]
+    tests![
+        every_format_tells_of_every_loss,
+        script_tells_of_every_loss,
+        svg_notes_stay_text,
+        script_tells_what_a_stored_run_dropped
+    ]
 }
 
 fn lossy_recording() -> Result<TempDir> {
@@ -77,4 +82,23 @@ fn svg_notes_stay_text() -> Result {
         print(tree.parse('flame.svg').find('.//*[@id=\"subtitle\"]').text)";
     let run = Cmd::new(python).args(["-c", subtitle]).dir(&directory).run()?.ok()?;
     run.stdout_has(SAID[0])?.stdout_has("and 5 more").map(drop)
+}
+
+fn script_tells_what_a_stored_run_dropped() -> Result {
+    let directory = scratch_dir()?;
+    let mut writer = Writer::new(File::create(directory.path().join("perf.data"))?);
+    writer.set_stat();
+    writer.add_event(Event::new(
+        "calls",
+        &Attr::new(Attr::TYPE_SOFTWARE, 9).to_bytes(128),
+        vec![1],
+    ));
+    writer.note(1, b"{}")?;
+    for end_ns in [1, 2] {
+        let interval =
+            serde_json::json!({"end_ns": end_ns, "snapshot": {"dropped": {"skipped": 21}}});
+        writer.note(2, interval.to_string().as_bytes())?;
+    }
+    writer.finish()?;
+    perf_irq("script").dir(&directory).run()?.ok()?.stderr_has("42 skipped").map(drop)
 }

@@ -17,6 +17,7 @@ use super::interpreter::interrupted;
 use super::seen::Seen;
 use crate::exit;
 use crate::report::Losses;
+use crate::stat::stored::Caveats;
 
 #[derive(clap::Args)]
 #[command(about = None, long_about = None, next_help_heading = "Input")]
@@ -185,7 +186,7 @@ impl Source {
         let mut machine = Machine::with_search_paths(reader.header(), search);
         let (mut samples, mut counts) = (Samples::default(), Counts::default());
         let mut gaps = Gaps::default();
-        let mut losses = Losses::default();
+        let (mut losses, mut caveats) = (Losses::default(), Caveats::default());
         let mut read = || -> anyhow::Result<()> {
             while !(stoppable && interrupted())
                 && let Some(item) = reader.next_record().map_err(|error| args.unreadable(error))?
@@ -199,6 +200,7 @@ impl Source {
                     continue;
                 }
                 losses.add(&item);
+                caveats.add(&item.record);
                 machine.update(&item);
                 sink.record(&item, &machine)?;
                 if let Some(time) = counts.update(&item) {
@@ -209,7 +211,8 @@ impl Source {
         };
         let read = read();
         // The script or the pipe's reader may have hung up, but what it printed needs these too.
-        losses.warnings(reader).iter().chain(machine.warnings()).for_each(exit::warn);
+        let warnings = [losses.warnings(reader), caveats.finish()].concat();
+        warnings.iter().chain(machine.warnings()).for_each(exit::warn);
         read
     }
 }

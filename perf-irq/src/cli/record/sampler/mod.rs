@@ -206,7 +206,7 @@ impl Sampler {
     /// Losses that the records themselves don't show.
     pub fn hidden_losses(&self) -> Vec<String> {
         let dropped = self.gate.as_ref().map(Gate::dropped).unwrap_or_default();
-        let missed = dropped.unpaired + dropped.skipped + dropped.table_full;
+        let missed = dropped.iter().map(|(_, count)| count).sum();
         let unplaced = self.rings.iter().map(|ring| ring.pairing.unpaired).sum();
         let mut losses = said([
             (unplaced, "samples were dropped, since their context was not known"),

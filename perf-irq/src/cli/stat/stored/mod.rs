@@ -92,6 +92,25 @@ impl Records {
     }
 }
 
+/// What a stored run's counts leave out, for a reader that takes them from perf's records.
+#[derive(Default)]
+pub struct Caveats(WholeRuns);
+
+impl Caveats {
+    pub fn add(&mut self, record: &Record<'_>) {
+        if let Record::Note { tag: MEASUREMENT_NOTE, bytes } = record
+            && let Ok(measurement) = serde_json::from_slice(bytes)
+        {
+            self.0.add(measurement);
+        }
+    }
+
+    pub fn finish(self) -> Vec<String> {
+        let whole = Measurement::join(&self.0.finish());
+        whole.iter().flat_map(|whole| whole.snapshot.caveats()).map(|it| it.message).collect()
+    }
+}
+
 fn refuse(path: &Path, why: impl std::fmt::Display) -> anyhow::Error {
     exit::usage(format_args!("{}: {why}", path.display()))
 }

@@ -1,6 +1,6 @@
 //! Adds a stored run's intervals up as they are read.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
 use perf_irq::Row;
 
@@ -43,8 +43,6 @@ impl WholeRuns {
             groups.entry(key).or_default().push(row);
         }
         sum.snapshot.rows = groups.into_values().filter_map(Row::total).collect();
-        let mut seen = HashSet::new();
-        sum.snapshot.warnings.retain(|warning| seen.insert(warning.clone()));
         (self.intervals, self.new_rows) = (vec![sum], 0);
     }
 }

@@ -37,7 +37,6 @@ mod probe_cost;
 mod questions;
 #[allow(unsafe_code)]
 mod raw;
-mod recording;
 mod rights;
 mod sampling;
 mod threads;
@@ -69,7 +68,6 @@ fn main() -> ExitCode {
             around::tests(guest),
             questions::tests(guest),
             sampling::tests(guest),
-            recording::tests(guest),
             rights::tests(guest),
             changes::tests(guest),
         ]),

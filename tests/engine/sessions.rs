@@ -35,9 +35,13 @@ fn calls_lie_between_two_readings_of_proc() -> Result {
         let bounds = inner_end.since(&inner_start, label)?.saturating_sub(under_way)
             ..=outer_end.since(&outer_start, label)? + under_way;
         let seen = calls(&snapshot, |row| row.name.as_deref() == Some(name));
-        assert!(bounds.contains(&seen), "{name}: {seen} calls, /proc says {bounds:?}");
+        let with_unseen = seen + snapshot.dropped.unseen;
+        assert!(
+            with_unseen >= *bounds.start() && seen <= *bounds.end(),
+            "{name}: {seen} calls and {with_unseen} with the unseen, /proc says {bounds:?}"
+        );
     }
-    assert_eq!(snapshot.dropped.total(), 0);
+    assert_eq!(snapshot.dropped.total(), snapshot.dropped.unseen);
     Ok(())
 }
 

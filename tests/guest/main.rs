@@ -40,6 +40,7 @@ mod raw;
 mod rights;
 mod sampling;
 mod threads;
+mod untimed;
 
 use std::env;
 use std::process::ExitCode;
@@ -69,6 +70,7 @@ fn main() -> ExitCode {
             questions::tests(guest),
             sampling::tests(guest),
             rights::tests(guest),
+            untimed::tests(guest),
             changes::tests(guest),
         ]),
     }

@@ -12,7 +12,7 @@ use crate::measure::{last_run, noted};
 
 const FLOOD: Duration = Duration::from_secs(10);
 const CPUS: u32 = 3;
-const ADDRESS: &str = "127.0.0.1:9469";
+pub const ADDRESS: &str = "127.0.0.1:9469";
 
 /// Each test's real check is the one on the kernel's log, which follows every test.
 pub fn tests() -> Vec<Test> {
@@ -82,7 +82,7 @@ fn serve(options: &str) -> Result {
     noted(server.wait()?).ok().map(drop)
 }
 
-fn scrape() -> Result<String> {
+pub fn scrape() -> Result<String> {
     let (mut stream, mut page) = (TcpStream::connect(ADDRESS)?, String::new());
     stream.write_all(b"GET /metrics HTTP/1.0\r\n\r\n")?;
     stream.read_to_string(&mut page)?;

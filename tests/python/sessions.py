@@ -26,6 +26,33 @@ def test_intervals_add_up_to_the_total():
     assert session.rows == final
 
 
+def test_the_proc_back_end_has_calls_and_no_times():
+    with perf_irq.Session(softirq="NET_RX", backend="proc") as session:
+        send_datagrams(200)
+    [row] = session.rows
+    assert row["calls"] >= 190 and row["time_ns"] is None, row
+    assert (session.snapshot().backend, session.snapshot().untimed) == ("proc", [])
+
+
+def test_a_loss_is_warned_of_once_however_it_grows():
+    def model(nmis):
+        untimed = [{"name": "NMI", "cpu": None, "calls": nmis}]
+        snapshot = {"backend": "ebpf", "elapsed_ns": 1, "events": [], "rows": [], "dropped": {}}
+        snapshot.update(untimed=untimed, warnings=[], warning_details=[])
+        caveats = [
+            {"code": "untimed", "subject": "NMI", "message": f"{nmis} NMI"},
+            {"code": "blind_spot", "subject": str(nmis), "message": f"line {nmis}"},
+        ]
+        return json.dumps([snapshot, caveats])
+
+    session = perf_irq.Session()
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        snapshots = [session._take(model(nmis)) for nmis in (9, 24)]
+    assert [str(warning.message) for warning in caught] == ["9 NMI", "line 9", "line 24"]
+    assert snapshots[1].untimed[0]["calls"] == 24
+
+
 def test_rows_go_into_a_data_frame():
     need_btf()
     # The environment is fresh, so pandas is borrowed from the Python that made it.

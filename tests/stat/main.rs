@@ -1,6 +1,7 @@
 //! End-to-end tests of `stat` and `list irqs`.
 
 mod counting;
+mod from_proc;
 mod list;
 mod perf_habits;
 mod questions;
@@ -12,6 +13,7 @@ fn main() -> std::process::ExitCode {
     perf_irq_tests::run_tests([
         list::tests(),
         counting::tests(),
+        from_proc::tests(),
         robustness::tests(),
         perf_habits::tests(),
         unbound::tests(),

@@ -107,14 +107,19 @@ fn histograms_hold_every_call() -> Result {
 fn a_budget_names_the_offender() -> Result {
     need::bpf()?;
     let run = |budget| {
-        perf_irq("stat -n --softirq=NET_RX --budget").arg(budget).around(|| load::loopback(100))
+        perf_irq("stat -n --softirq=NET_RX --format json --budget")
+            .arg(budget)
+            .around(|| load::loopback(100))
     };
     for (budget, limit) in
         [("calls=0", "calls"), ("max=1ns", "max"), ("p99=1ns", "p99"), ("cpu=0%", "cpu")]
     {
         run(budget)?.exits(3)?.stderr_has(&format!("over budget: softirq NET_RX: {limit} "))?;
     }
-    run("max=1h,cpu=1000000%")?.ok()?;
+    // A call for which the kernel ran no probe leaves the budget unproven.
+    let generous = run("max=1h,cpu=1000000%")?;
+    let unseen = generous.json()?.number(&["dropped", "unseen"])?;
+    generous.exits((unseen > 0).into())?;
     Ok(())
 }
 

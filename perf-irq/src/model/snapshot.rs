@@ -161,25 +161,30 @@ impl Snapshot {
     }
 
     /// Adds a later interval or run, with all its losses. Its rows go after these, and are not
-    /// added to them: [`Row::total`] does that.
+    /// added to them: [`Row::total`] does that. A warning that both have is kept once.
     pub fn append(&mut self, later: &Self) {
         self.elapsed_ns = self.elapsed_ns.saturating_add(later.elapsed_ns);
         self.rows.extend_from_slice(&later.rows);
         self.dropped = self.dropped.combine(later.dropped, u64::saturating_add);
-        let mut warnings = self.warning_details();
         if let Some(more) = &later.untimed {
             let all = self.untimed.take().into_iter().flatten().chain(more.iter().cloned());
             self.untimed = Some(Untimed::totals(all, true));
-            // A check covers the intervals that went without one.
-            warnings.retain(|warning| warning.kind != WarningKind::NotChecked);
         }
+        if self.warning_details.len() != self.warnings.len() {
+            self.warning_details = self.warning_details();
+        }
+        // A check covers the intervals that went without one.
+        let is_checked = later.untimed.is_some();
+        let details = &mut self.warning_details;
+        details.retain(|warning| !(is_checked && warning.kind == WarningKind::NotChecked));
         for warning in later.warning_details() {
-            if warning.kind != WarningKind::CheckedLate {
-                warnings.push(warning);
+            let key = warning.key();
+            if warning.kind != WarningKind::CheckedLate && details.iter().all(|it| it.key() != key)
+            {
+                details.push(warning);
             }
         }
-        (self.warnings, self.warning_details) = Default::default();
-        self.warn_all(warnings);
+        self.warnings = details.iter().map(ToString::to_string).collect();
     }
 
     /// The events' names, with `#2` after one that comes a second time, as under another filter.

@@ -110,7 +110,7 @@ impl Warning {
     /// What stays the same when a later snapshot repeats this warning with other figures.
     pub fn key(&self) -> (WarningKind, Option<String>) {
         match self.kind {
-            WarningKind::Other => (self.kind, Some(self.message.clone())),
+            WarningKind::Other | WarningKind::GroupSplit => (self.kind, Some(self.message.clone())),
             kind => (kind, self.subject.clone()),
         }
     }

@@ -43,7 +43,7 @@ class Session:
         backend: Literal["ebpf", "native", "proc"] | None = None,
     ) -> None:
         if backend not in (None, "ebpf", "native", "proc"):
-            raise UsageError(f"{backend!r} is no back end; use ebpf, native or proc, or none")
+            raise UsageError(f"{backend!r} is no back end; use ebpf, native or proc")
         self._by = [part.strip() for text in texts("by", by) for part in text.split(",")]
         self._request = {
             "hardirq": selectors("hardirq", hardirq),

@@ -247,7 +247,7 @@ impl CrossCheck {
                 Source::Line(irq) => (
                     irq.to_string(),
                     format!("line {irq}"),
-                    "its handler may run in another line's thread, or as an NMI",
+                    "its handler may run in another line's thread or as an NMI, or the kernel skipped the probes",
                 ),
                 _ => (comparison.name.clone(), comparison.name.clone(), "no probe ran for it"),
             };

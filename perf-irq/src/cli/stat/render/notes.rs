@@ -36,10 +36,11 @@ pub fn all(report: &Report, with_method: bool) -> Vec<String> {
 
 fn probe_cost(report: &Report, probe: &ProbeCost) -> String {
     let time = format!("{} (+-{})", number::time(probe.time_ns), number::time(probe.noise_ns));
-    let events = probe.events.iter().zip(&report.snapshot.events).filter_map(|(cost, event)| {
+    let events = probe.events.iter().zip(&report.snapshot.events).zip(&report.event_keys);
+    let events = events.filter_map(|((cost, event), key)| {
         // A clock's cost is the time again.
         let cost = cost.filter(|_| event.unit.is_none())?;
-        Some(format!(", {} {}", number::count(cost), event.name))
+        Some(format!(", {} {key}", number::count(cost)))
     });
     format!(
         "Probe cost: {time}{} inside each call, {}; {} a call in all.",

@@ -96,7 +96,7 @@ fn own_figure(
         name,
         unit,
         value: Value::Whole(report.mean(line.figure(figure)?)),
-        running_ns: report.mean(line.row.raw_time_ns.unwrap_or(0)),
+        running_ns: report.mean(line.row.raw_time_ns.unwrap_or(report.snapshot.elapsed_ns)),
         coverage: 1.0,
         spread: line.spread(figure),
         derived: None,

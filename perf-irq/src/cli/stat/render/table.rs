@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use super::super::line::Line;
+use super::super::line::{Figure, Line};
 use super::super::measurement::{Aggregation, By};
 use super::super::report::Report;
 use super::columns::{self, Column};
@@ -132,9 +132,12 @@ fn entries<'a>(lines: &[&'a Line], grouping: Grouping, fold: bool) -> Vec<Entry<
         groups.entry(key).or_default().push(line);
     }
     let mut groups: Vec<_> = groups.into_values().collect();
-    let time =
-        |lines: &[&Line]| lines.iter().filter_map(|l| l.row.time_ns).map(u128::from).sum::<u128>();
-    groups.sort_by_cached_key(|group| Reverse(time(group)));
+    let sum = |lines: &[&Line], figure| -> u128 {
+        lines.iter().filter_map(|line| line.figure(figure)).map(u128::from).sum()
+    };
+    groups.sort_by_cached_key(|group| {
+        Reverse([Figure::Time, Figure::Calls].map(|it| sum(group, it)))
+    });
 
     let mut entries = Vec::new();
     let has_one_group = groups.len() == 1;

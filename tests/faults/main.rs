@@ -4,6 +4,7 @@
 mod company;
 mod containers;
 mod descriptors;
+mod endings;
 mod files;
 mod kernel;
 mod made_up;
@@ -29,6 +30,7 @@ fn main() -> ExitCode {
         descriptors::tests(),
         files::tests(),
         output::tests(),
+        endings::tests(),
         scale::tests(),
         signals::tests(),
         workloads::tests(),

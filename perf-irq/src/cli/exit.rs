@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use crate::output::escape;
+use crate::output::stream::{self, Stream};
 
 /// The machine can't do it.
 const MACHINE: u8 = 1;
@@ -41,7 +42,7 @@ pub fn caveat(caveat: &perf_irq::Warning) {
 /// Writes `perf-irq: KIND: MESSAGE` to stderr. Unlike `eprintln!`, it survives a closed pipe.
 pub fn say(kind: &str, message: impl Display) {
     let line = format!("perf-irq: {kind}: {}\n", escape::lines(&with_fix(message.to_string())));
-    let _ = io::stderr().write_all(line.as_bytes());
+    let _ = Stream::stderr().write_all(line.as_bytes());
 }
 
 /// `None` if the reader has gone.
@@ -71,6 +72,15 @@ pub fn report(error: &anyhow::Error) -> ExitCode {
     }
     say("error", format_args!("{error:#}"));
     ExitCode::from(error.chain().find_map(status_of).unwrap_or(MACHINE))
+}
+
+/// Waits for the readers of the output. To lose some of it is a failure, if there was no other.
+pub fn after_output(status: ExitCode) -> ExitCode {
+    let Err(error) = stream::finish() else { return status };
+    let failure = report(&error.into());
+    // The message itself may have met a stalled reader.
+    let _ = stream::finish();
+    if status == ExitCode::SUCCESS { failure } else { status }
 }
 
 /// Any step can run out of descriptors or of disk, and few know the fix. By now the cause is often

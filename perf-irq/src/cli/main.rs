@@ -59,7 +59,7 @@ enum Command {
 fn main() -> ExitCode {
     let cli = parse(std::env::args_os().collect()).unwrap_or_else(|error| error.exit());
     logger::install(cli.verbose);
-    run(cli.command).unwrap_or_else(|error| exit::report(&error))
+    exit::after_output(run(cli.command).unwrap_or_else(|error| exit::report(&error)))
 }
 
 fn run(command: Command) -> anyhow::Result<ExitCode> {

@@ -78,6 +78,11 @@ impl TargetArgs {
         (!self.cpu.is_empty()).then(|| self.cpu.iter().flat_map(CpuSet::iter).collect())
     }
 
+    /// All that `-p` and `-t` name.
+    pub fn tasks(&self) -> Vec<u32> {
+        [&self.pid[..], &self.tid].concat()
+    }
+
     pub fn apply(&self, mut builder: Builder) -> Builder {
         builder = self.pid.iter().fold(builder, |builder, &pid| builder.pid(pid));
         builder = self.tid.iter().fold(builder, |builder, &tid| builder.tid(tid));

@@ -2,13 +2,16 @@
 
 mod budget;
 pub mod duration;
+mod ending;
 mod events;
+mod followed;
 mod listing;
 mod measure;
 mod run;
 mod signals;
 
 pub use budget::BudgetArgs;
+pub use ending::Ending;
 pub use events::{EventArgs, VendorArgs};
 pub use listing::ListingArgs;
 pub use measure::{ContextArgs, MeasureArgs, TargetArgs};

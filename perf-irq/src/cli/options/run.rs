@@ -2,21 +2,26 @@
 
 use std::ffi::OsString;
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::path::Path;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use perf_core::{Exit, Workload};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{Access, access};
-use rustix::process::{Pid, PidfdFlags, pidfd_open};
+use rustix::process::Pid;
 
 use super::duration;
+use super::ending::Ending;
+use super::followed::Followed;
 use super::signals::{Signal, Signals};
 use crate::exit;
 
 /// How long a workload that was told to stop is waited for.
 const GRACE: Duration = Duration::from_secs(2);
+/// How often a followed thread is looked for, since its exit wakes nobody.
+const THREAD_CHECK: Duration = Duration::from_millis(100);
 
 #[derive(clap::Args, Clone, Default)]
 #[command(about = None, long_about = None, next_help_heading = "How long")]
@@ -41,7 +46,7 @@ pub enum Wake {
 
 #[derive(Clone, Copy, PartialEq)]
 enum End {
-    /// The workload, or every followed process, has exited.
+    /// The workload, or every followed task, has exited.
     Exited,
     Deadline,
     Signal(Signal),
@@ -51,7 +56,7 @@ enum End {
 /// If it is dropped before `start`, the workload never runs; if later, the workload gets SIGTERM.
 pub struct Run {
     workload: Option<Workload>,
-    followed: Vec<OwnedFd>,
+    followed: Vec<Arc<Followed>>,
     signals: Signals,
     duration: Option<Duration>,
     deadline: Option<Instant>,
@@ -66,6 +71,7 @@ impl Run {
     pub fn hold(args: &RunArgs) -> anyhow::Result<Self> {
         args.workload.first().map_or(Ok(()), |program| check_runnable(program.as_ref()))?;
         let signals = Signals::catch()?;
+        Ending::default().publish();
         let workload = (!args.workload.is_empty()).then(|| Workload::hold(&args.workload));
         Ok(Self {
             workload: workload.transpose()?,
@@ -83,12 +89,11 @@ impl Run {
         self.workload.as_ref().map(Workload::pid)
     }
 
-    /// Makes a run that has no workload end when all of these processes have, as perf's `-p` does.
-    pub fn follow(&mut self, pids: &[u32]) {
-        let open =
-            |&pid: &u32| pidfd_open(Pid::from_raw(pid.try_into().ok()?)?, PidfdFlags::empty()).ok();
+    /// Makes a run that has no workload end when all of these processes or threads have, as perf's
+    /// `-p` and `-t` do.
+    pub fn follow(&mut self, ids: &[u32]) {
         if self.workload.is_none() {
-            self.followed = pids.iter().map(open).collect::<Option<_>>().unwrap_or_default();
+            self.followed.extend(ids.iter().map(|&id| Arc::new(Followed::new(id))));
         }
     }
 
@@ -100,6 +105,8 @@ impl Run {
             workload.release().map_err(|error| exit::with_status(error.code(), error))?;
         }
         self.deadline = self.duration.map(|duration| Instant::now() + duration);
+        let workload = self.pid().and_then(|pid| Pid::from_raw(pid.try_into().ok()?));
+        Ending { deadline: self.deadline, workload, followed: self.followed.clone() }.publish();
         self.set_tick(tick);
         Ok(())
     }
@@ -117,10 +124,13 @@ impl Run {
     pub fn wait_with(&mut self, others: &[BorrowedFd]) -> anyhow::Result<Wake> {
         while self.end.is_none() {
             let own: Vec<_> = self.descriptors().collect();
-            let due = self.deadline.into_iter().chain(self.tick.map(|(_, next)| next)).min();
+            let has_thread = self.followed.iter().any(|task| task.fd().is_none());
+            let check = has_thread.then(|| Instant::now() + THREAD_CHECK);
+            let tick = self.tick.map(|(_, next)| next);
+            let due = [self.deadline, tick, check].into_iter().flatten().min();
             let ready = readable(own.iter().chain(others), due)?;
             let (own, others) = ready.split_at(own.len());
-            self.end = self.check_end(&own[1..]);
+            self.end = self.check_end(self.workload.is_some() && own[1]);
             if self.end.is_none() && self.take_tick() {
                 return Ok(Wake::Tick);
             }
@@ -169,19 +179,19 @@ impl Run {
 
     /// The signals' descriptor, then those of the processes whose exit ends the run.
     fn descriptors(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
-        let followed = self.followed.iter().map(AsFd::as_fd);
+        let followed = self.followed.iter().filter_map(|task| task.fd());
         [self.signals.fd()].into_iter().chain(self.workload.iter().map(AsFd::as_fd)).chain(followed)
     }
 
-    fn check_end(&mut self, exited: &[bool]) -> Option<End> {
+    fn check_end(&mut self, workload_exited: bool) -> Option<End> {
         if let Some(signal) = self.signals.take() {
             return Some(End::Signal(signal));
         }
-        if !exited.is_empty() && !exited.contains(&false) {
+        let follows_any = !self.followed.is_empty();
+        self.followed.retain(|task| !task.has_exited());
+        if workload_exited || (follows_any && self.followed.is_empty()) {
             return Some(End::Exited);
         }
-        let mut exited = exited.iter();
-        self.followed.retain(|_| exited.next() != Some(&true));
         self.deadline.filter(|deadline| *deadline <= Instant::now()).map(|_| End::Deadline)
     }
 

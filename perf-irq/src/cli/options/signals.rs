@@ -4,6 +4,7 @@
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use rustix::pipe::{PipeFlags, pipe_with};
 
@@ -11,6 +12,7 @@ use rustix::pipe::{PipeFlags, pipe_with};
 const FROM_TERMINAL: u8 = 0x80;
 
 static PIPE: OnceLock<(OwnedFd, OwnedFd)> = OnceLock::new();
+static ANY_CAME: AtomicBool = AtomicBool::new(false);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Signal {
@@ -60,8 +62,14 @@ impl Signals {
     }
 }
 
+/// Whether any signal has been caught, taken or not.
+pub fn any_came() -> bool {
+    ANY_CAME.load(Ordering::Relaxed)
+}
+
 extern "C" fn note(signal: i32, info: *mut libc::siginfo_t, _: *mut libc::c_void) {
     let Some((_, writer)) = PIPE.get() else { return };
+    ANY_CAME.store(true, Ordering::Relaxed);
     // SAFETY: the kernel passes a valid siginfo, errno is this thread's, and the buffer is one
     // readable byte.
     unsafe {

@@ -5,6 +5,7 @@ pub mod escape;
 mod file;
 pub mod number;
 mod sink;
+pub mod stream;
 mod table;
 
 pub use file::create_data_file;

@@ -4,21 +4,21 @@ use std::os::fd::AsFd;
 use std::path::Path;
 
 use super::file;
+use super::stream::Stream;
 
 /// A buffered stream or file whose errors say which it is. Flush it, or a full disk goes unseen.
 pub struct Output {
-    writer: BufWriter<Box<dyn Write>>,
-    name: String,
+    writer: BufWriter<Stream>,
     terminal_columns: Option<usize>,
 }
 
 impl Output {
     pub fn stdout() -> Self {
-        Self::new(io::stdout(), "standard output".into())
+        Self::new(io::stdout(), "standard output")
     }
 
     pub fn stderr() -> Self {
-        Self::new(io::stderr(), "standard error".into())
+        Self::new(io::stderr(), "standard error")
     }
 
     /// `-o FILE`, or stdout for `None` and `-`. It empties the file: check the usage first.
@@ -38,28 +38,24 @@ impl Output {
 
     fn open(path: Option<&Path>, open: fn(&Path) -> anyhow::Result<File>) -> anyhow::Result<Self> {
         Ok(match path.filter(|path| *path != Path::new("-")) {
-            Some(path) => Self::new(open(path)?, path.display().to_string()),
+            Some(path) => Self::new(open(path)?, &path.display().to_string()),
             None => Self::stdout(),
         })
     }
 
-    fn new(stream: impl Write + AsFd + 'static, name: String) -> Self {
+    fn new(stream: impl AsFd + Send + Sync + 'static, name: &str) -> Self {
         let size = rustix::termios::tcgetwinsize(&stream).ok();
-        let writer = BufWriter::with_capacity(1 << 16, Box::new(stream) as Box<dyn Write>);
-        Self { writer, name, terminal_columns: size.map(|size| size.ws_col.into()) }
-    }
-
-    fn named(&self, error: io::Error) -> io::Error {
-        io::Error::new(error.kind(), format!("cannot write to {}: {error}", self.name))
+        let writer = BufWriter::with_capacity(1 << 16, Stream::new(stream, name));
+        Self { writer, terminal_columns: size.map(|size| size.ws_col.into()) }
     }
 }
 
 impl Write for Output {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.writer.write(bytes).map_err(|error| self.named(error))
+        self.writer.write(bytes)
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.writer.flush().map_err(|error| self.named(error))
+        self.writer.flush()
     }
 }

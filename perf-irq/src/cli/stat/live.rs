@@ -97,8 +97,7 @@ impl<'a> Counting<'a> {
         let duration = duration.map(|duration| duration + schedule.delay.unwrap_or_default());
         let mut run = Run::hold(&RunArgs { duration, workload: args.run.workload.clone() })?;
         let session = plan::builder(args, &self.setup, self.events.clone(), run.pid()).start()?;
-        let targets = &args.measure.targets;
-        run.follow(&[&targets.pid[..], &targets.tid].concat());
+        run.follow(&args.measure.targets.tasks());
         Ok(Started { run, session })
     }
 

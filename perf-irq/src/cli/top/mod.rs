@@ -109,7 +109,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let colour = std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
     let state = State { board, choice, colour, ..State::default() };
 
-    run.follow(&args.measure.targets.pid);
+    run.follow(&args.measure.targets.tasks());
     match is_plain(&args) {
         true => print_tables(&mut run, &mut source, state, &args)?,
         false => live::run(&mut run, &mut source, state, &args.measure, args.delay)?,

@@ -108,7 +108,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 
     let mut worst = args.worst.map(|limit| Worst::new(limit as usize));
     let mut listed = 0;
-    run.follow(&args.measure.targets.pid);
+    run.follow(&args.measure.targets.tasks());
     run.start(Some(POLL))?;
     let snapshot = loop {
         // The totals are read first, so that writing the last calls is no part of them.

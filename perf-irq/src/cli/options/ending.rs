@@ -1,0 +1,46 @@
+//! What ends the current run, for code that is kept waiting and can't ask the [`Run`](super::Run).
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
+
+use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
+
+use super::followed::Followed;
+use super::signals;
+
+static CURRENT: Mutex<Option<Ending>> = Mutex::new(None);
+
+#[derive(Clone, Default)]
+pub struct Ending {
+    pub(super) deadline: Option<Instant>,
+    pub(super) workload: Option<Pid>,
+    pub(super) followed: Vec<Arc<Followed>>,
+}
+
+impl Ending {
+    /// `None` in a command that does not measure.
+    pub fn current() -> Option<Self> {
+        lock().clone()
+    }
+
+    pub(super) fn publish(self) {
+        *lock() = Some(self);
+    }
+
+    /// Whether `--duration` or a signal has told the command to end.
+    pub fn is_demanded(&self) -> bool {
+        signals::any_came() || self.deadline.is_some_and(|deadline| deadline <= Instant::now())
+    }
+
+    /// Whether there is nothing more to measure.
+    pub fn has_come(&self) -> bool {
+        let peek = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        self.is_demanded()
+            || self.workload.is_some_and(|pid| !matches!(waitid(WaitId::Pid(pid), peek), Ok(None)))
+            || (!self.followed.is_empty() && self.followed.iter().all(|task| task.has_exited()))
+    }
+}
+
+fn lock() -> MutexGuard<'static, Option<Ending>> {
+    CURRENT.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -18,6 +18,7 @@
 mod command;
 mod harness;
 mod interrupts;
+mod invariants;
 mod json;
 pub mod load;
 pub mod need;

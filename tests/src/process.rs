@@ -1,17 +1,18 @@
 //! A command that is running.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::Write;
 use std::os::unix::fs::FileExt;
 use std::os::unix::process::CommandExt;
-use std::process::{Child, Stdio};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use rustix::fs::{MemfdFlags, OFlags, fcntl_setfl, memfd_create};
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions};
 
-use crate::{Cmd, Context, Result, Run, bail, ensure};
+use crate::{Cmd, Context, Result, Run, bail, ensure, invariants};
 
 /// A started command, in a process group of its own, which is killed when this is dropped.
 pub struct Running {
@@ -20,6 +21,7 @@ pub struct Running {
     deadline: Instant,
     stdout: File,
     stderr: File,
+    output_file: Option<PathBuf>,
     reaped: bool,
 }
 
@@ -31,7 +33,8 @@ impl Running {
         command.stdin(Stdio::piped()).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
         let child = command.process_group(0).spawn().context(format!("can't start `{line}`"))?;
         let deadline = Instant::now() + timeout;
-        Ok(Self { child, command: line, deadline, stdout, stderr, reaped: false })
+        let output_file = output_file(&command);
+        Ok(Self { child, command: line, deadline, stdout, stderr, output_file, reaped: false })
     }
 
     /// The process id.
@@ -70,13 +73,19 @@ impl Running {
         Ok(())
     }
 
-    /// Closes its standard input and waits for it to end.
+    /// Closes its standard input and waits for it to end. Fails if it gave an impossible result.
     pub fn wait(mut self) -> Result<Run> {
         self.child.stdin = None;
         while !self.has_exited()? {
             self.pause()?;
         }
-        self.finish()
+        let run = self.finish()?;
+        let file = self.output_file.as_ref().filter(|path| path.is_file());
+        let written = file.and_then(|path| fs::read_to_string(path).ok()).unwrap_or_default();
+        for output in [&run.stdout, &written] {
+            invariants::check(output).with_context(|| format!("from `{}`", run.command))?;
+        }
+        Ok(run)
     }
 
     /// Whether `text` appears before the process exits.
@@ -121,6 +130,12 @@ impl Drop for Running {
     fn drop(&mut self) {
         let _ = self.finish();
     }
+}
+
+/// What follows `-o`.
+fn output_file(command: &Command) -> Option<PathBuf> {
+    let name = command.get_args().skip_while(|word| *word != "-o").nth(1)?;
+    Some(command.get_current_dir().unwrap_or(Path::new(".")).join(name))
 }
 
 /// A file in memory: it never fills as a pipe does, and raises no disk interrupt.

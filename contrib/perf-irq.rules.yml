@@ -11,9 +11,16 @@ groups:
         annotations:
           summary: "Interrupts take {{ $value | humanizePercentage }} of {{ $labels.instance }}"
 
-      # A line is served by one CPU at a time, so this is a CPU that is nearly full.
+      # Most lines are served by one CPU at a time. The timer and the others named here run on all
+      # CPUs at once, so their time is divided by the CPUs, unless `serve -A` has split it already.
       - alert: HandlerFillsACpu
-        expr: rate(perf_irq_time_seconds_total{context=~"hardirq|thread", name!="(other)"}[5m]) > 0.8
+        expr: >-
+          (
+            rate(perf_irq_time_seconds_total{context="hardirq", cpu="",
+              name=~"arch_timer|arm-pmu|arm_spe_pmu|vgic|kvm guest .timer|riscv-timer|riscv-pmu|IPI"}[5m])
+            / on (job, instance) group_left perf_irq_cpus
+            or rate(perf_irq_time_seconds_total{context=~"hardirq|thread", name!="(other)"}[5m])
+          ) > 0.8
         for: 5m
         labels: {severity: warning}
         annotations:

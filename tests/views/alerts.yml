@@ -34,3 +34,16 @@ tests:
         eval_time: 40m
         exp_samples:
           - {labels: '{instance="b"}', value: 5}
+
+  # On 64 CPUs the timer takes 0.9 s a second: on d that is spread over all, on e it is one CPU's.
+  - interval: 1m
+    input_series:
+      - {series: 'perf_irq_cpus{instance="d"}', values: 64+0x40}
+      - {series: 'perf_irq_time_seconds_total{instance="d",context="hardirq",name="arch_timer"}', values: 0+54x40}
+      - {series: 'perf_irq_cpus{instance="e"}', values: 64+0x40}
+      - {series: 'perf_irq_time_seconds_total{instance="e",context="hardirq",name="arch_timer",cpu="3"}', values: 0+54x40}
+    promql_expr_test:
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 40m
+        exp_samples:
+          - {labels: '{alertname="HandlerFillsACpu",instance="e"}', value: 1}

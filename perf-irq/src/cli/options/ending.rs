@@ -12,6 +12,7 @@ static CURRENT: Mutex<Option<Ending>> = Mutex::new(None);
 
 #[derive(Clone, Default)]
 pub struct Ending {
+    pub(super) has_started: bool,
     pub(super) deadline: Option<Instant>,
     pub(super) workload: Option<Pid>,
     pub(super) followed: Vec<Arc<Followed>>,
@@ -32,8 +33,12 @@ impl Ending {
         signals::any_came() || self.deadline.is_some_and(|deadline| deadline <= Instant::now())
     }
 
-    /// Whether there is nothing more to measure.
-    pub fn has_come(&self) -> bool {
+    /// Whether the run has started, and has more to measure.
+    pub fn is_ahead(&self) -> bool {
+        self.has_started && !self.has_come()
+    }
+
+    fn has_come(&self) -> bool {
         let peek = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
         self.is_demanded()
             || self.workload.is_some_and(|pid| !matches!(waitid(WaitId::Pid(pid), peek), Ok(None)))

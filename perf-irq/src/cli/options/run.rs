@@ -106,7 +106,8 @@ impl Run {
         }
         self.deadline = self.duration.map(|duration| Instant::now() + duration);
         let workload = self.pid().and_then(|pid| Pid::from_raw(pid.try_into().ok()?));
-        Ending { deadline: self.deadline, workload, followed: self.followed.clone() }.publish();
+        let (deadline, followed) = (self.deadline, self.followed.clone());
+        Ending { has_started: true, deadline, workload, followed }.publish();
         self.set_tick(tick);
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! Writes to a pipe without letting its reader keep a run going.
 //!
-//! While a run lasts, a write waits for the reader. Once it is over, what the reader does not take
+//! While a run lasts, a write waits for the reader. Before and after, what the reader does not take
 //! at once joins a backlog, so that the probes can come off. [`finish`] writes that last of all.
 
 use std::collections::VecDeque;
@@ -60,11 +60,11 @@ impl Write for Stream {
         let mut backlog = backlog();
         let chunk = |bytes: &[u8]| Chunk { stream: self.clone(), bytes: bytes.into() };
         backlog.extend(bytes.chunks(libc::PIPE_BUF).map(chunk));
-        let mut is_over = ending.has_come();
+        let mut may_wait = ending.is_ahead();
         while let Some(first) = backlog.front().map(|chunk| chunk.stream.clone()) {
-            match advance(&mut backlog, if is_over { Timespec::default() } else { LOOK }) {
-                Ok(false) if is_over => break,
-                Ok(_) => is_over = is_over || ending.has_come(),
+            match advance(&mut backlog, if may_wait { LOOK } else { Timespec::default() }) {
+                Ok(false) if !may_wait => break,
+                Ok(_) => may_wait = may_wait && ending.is_ahead(),
                 Err(error) if first.name == self.name => return Err(discard(&mut backlog, error)),
                 // The other stream's failure is left for `finish` to report.
                 Err(_) => break,

@@ -48,6 +48,7 @@ pub fn tests(guest: Guest) -> Vec<Test> {
             cap_bpf_and_cap_perfmon_are_enough,
             no_rights_is_an_error_that_names_the_fix,
             the_native_abi_is_found_absent,
+            an_unsupported_event_comes_with_its_reason,
         ],
         !guest.nmi => [debians_paranoid_level_still_allows_calls_and_time],
     ]
@@ -69,13 +70,33 @@ fn cap_bpf_and_cap_perfmon_are_enough() -> Result {
 
 /// At 3, Debian's kernels keep perf events for CAP_SYS_ADMIN.
 fn debians_paranoid_level_still_allows_calls_and_time() -> Result {
+    const ENOUGH: &str = "sysctl kernel.perf_event_paranoid=2";
     let _debian_default = Setting::new(PARANOID, 3)?;
     let lab = Lab::load()?;
     let action = lab.add("pci0")?;
     let stat = perf_irq_with(TRACING, "stat --format json --hardirq=lab0 -n")?;
     ensure!(report(stat, || action.fire(30))?.of("hardirq", &action)?.calls()? == 30);
     let refused = noted(perf_irq_with(TRACING, "stat --hardirq=lab0 -e cs true")?.run()?);
-    refused.exits(1)?.stderr_has("perf_event_paranoid").map(drop)
+    refused.exits(1)?.stderr_has(ENOUGH)?;
+
+    let plain = report(perf_irq_with(TRACING, "stat --format json")?, || action.fire(30))?;
+    ensure!(plain.of("hardirq", &action)?.calls()? == 30);
+    // Without a PMU there are no default events to miss.
+    ensure!(plain["warnings"].to_string().contains(ENOUGH) == Guest::this().arm64);
+    Ok(())
+}
+
+fn an_unsupported_event_comes_with_its_reason() -> Result {
+    // The emulated PMU counts no branches.
+    let reason = if Guest::this().arm64 { "no such event" } else { "no PMU" };
+    for scope in ["--softirq=TIMER", "--unbound"] {
+        let stat = |format| perf_irq("stat -e branch-misses").args([scope, format, "true"]).run();
+        let table = noted(stat("--format=text")?).ok()?.stderr_has("<not supported>")?;
+        table.stderr_has("cannot count branch-misses")?.stderr_has(reason)?;
+        let fields = noted(stat("-x,")?).ok()?;
+        ensure!(!fields.stderr.contains(reason), "scripts read these lines");
+    }
+    Ok(())
 }
 
 fn no_rights_is_an_error_that_names_the_fix() -> Result {

@@ -2,6 +2,8 @@
 
 use std::{fmt, io};
 
+use rustix::thread::{CapabilitySet, capabilities};
+
 use super::OpenOptions;
 use crate::error::reason;
 use crate::{Attr, CpuSet, Error, ErrorKind, Event, Root};
@@ -147,13 +149,19 @@ fn missing_rights(options: &OpenOptions<'_>, attr: &Attr) -> String {
         Some(_) if !attr.exclude_kernel => (1, "counting in the kernel"),
         Some(_) => (2, "any counting"),
     };
+    let has_perfmon =
+        capabilities(None).is_ok_and(|held| held.effective.contains(CapabilitySet::PERFMON));
     match sysctl("perf_event_paranoid") {
         _ if rustix::process::geteuid().is_root() => "permission denied even to root; a container \
             needs CAP_PERFMON and a seccomp profile that allows perf_event_open, and a security \
             module may forbid it too"
             .to_owned(),
         // Debian and Ubuntu add levels above 2, at which CAP_PERFMON is not enough.
-        Some(level) if level > needed => format!(
+        Some(level @ 3..) if has_perfmon => format!(
+            "kernel.perf_event_paranoid is {level}, and CAP_PERFMON needs 2 or less; run as root, \
+             or run `sudo sysctl kernel.perf_event_paranoid=2`"
+        ),
+        Some(level) if level > needed && !has_perfmon => format!(
             "kernel.perf_event_paranoid is {level}, and {what} needs {needed} or less; run as root, \
              {}or run `sudo sysctl kernel.perf_event_paranoid={needed}`",
             if level > 2 { "" } else { "grant CAP_PERFMON, " }

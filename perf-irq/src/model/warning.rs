@@ -56,6 +56,8 @@ pub enum WarningKind {
     IsolatedCpuInterrupted,
     /// A note: the programs' own log is off, because writing it is not safe on this kernel.
     KernelLogOff,
+    /// A note: why events are not supported. The subject is their list.
+    EventNotSupported,
     /// A warning from a file of an older or newer release.
     #[default]
     #[serde(other)]
@@ -65,7 +67,7 @@ pub enum WarningKind {
 impl WarningKind {
     /// Whether it only informs, and casts no doubt on any figure.
     pub fn is_note(self) -> bool {
-        matches!(self, Self::IsolatedCpuInterrupted | Self::KernelLogOff)
+        matches!(self, Self::IsolatedCpuInterrupted | Self::KernelLogOff | Self::EventNotSupported)
     }
 
     /// Whether it is about what one snapshot lost, so that each interval's is news.

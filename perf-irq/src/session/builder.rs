@@ -2,6 +2,7 @@ use std::time::Duration;
 
 use perf_core::{CpuSet, EventList};
 
+use super::absent::Absent;
 use super::{Session, affinity};
 use crate::backend::{self, Request};
 use crate::{Backend, Error};
@@ -190,13 +191,21 @@ impl Builder {
 
     /// Starts the session. Counting has begun when this returns.
     pub fn start(self) -> Result<Session, Error> {
-        let (request, kept_off) = self.prepare()?;
-        Ok(Session { engine: backend::start(&request)?, _kept_off: kept_off })
+        let mut absent = Absent::default();
+        let (request, kept_off) = self.prepare_noting(&mut absent)?;
+        Ok(Session { engine: backend::start(&request)?, absent, _kept_off: kept_off })
     }
 
     pub(crate) fn prepare(self) -> Result<(Request, Option<affinity::KeptOff>), Error> {
+        self.prepare_noting(&mut Absent::default())
+    }
+
+    fn prepare_noting(
+        self,
+        absent: &mut Absent,
+    ) -> Result<(Request, Option<affinity::KeptOff>), Error> {
         let keep_off_cpus = self.keep_off_cpus;
-        let request = self.into_request()?;
+        let request = self.into_request(absent)?;
         let kept_off = request.cpus.as_ref().filter(|_| keep_off_cpus).and_then(affinity::keep_off);
         Ok((request, kept_off))
     }

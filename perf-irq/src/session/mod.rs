@@ -1,5 +1,6 @@
 //! Starting, reading and stopping a measurement.
 
+mod absent;
 pub(crate) mod affinity;
 mod builder;
 pub(crate) mod privileges;
@@ -27,6 +28,7 @@ use crate::{Error, Invocation, Snapshot};
 /// ```
 pub struct Session {
     engine: Box<dyn Engine>,
+    absent: absent::Absent,
     _kept_off: Option<affinity::KeptOff>,
 }
 
@@ -39,12 +41,12 @@ impl Session {
 
     /// The results since the start, or since [`reset`](Self::reset).
     pub fn snapshot(&mut self) -> Result<Snapshot, Error> {
-        self.engine.read(Span::Total)
+        Ok(self.absent.explain(self.engine.read(Span::Total)?))
     }
 
     /// The results since this was last called. It does not affect [`snapshot`](Self::snapshot).
     pub fn interval(&mut self) -> Result<Snapshot, Error> {
-        self.engine.read(Span::Interval)
+        Ok(self.absent.explain(self.engine.read(Span::Interval)?))
     }
 
     /// Forgets all results so far.

@@ -4,8 +4,9 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use perf_core::internal::did_you_mean;
-use perf_core::{CpuSet, EventList, OpenErrorKind, OpenOptions, Root};
+use perf_core::{CpuSet, EventList, Root};
 
+use super::absent::Absent;
 use super::builder::{Builder, Events};
 use crate::backend::{Request, Scope};
 use crate::{Backend, Error, Split};
@@ -16,7 +17,7 @@ pub const CONTEXT_EVENTS: &str = "cycles,instructions";
 pub const PLAIN_EVENTS: &str = "task-clock,context-switches,cpu-migrations,page-faults,cycles,instructions,branches,branch-misses";
 
 impl Builder {
-    pub(super) fn into_request(self) -> Result<Request, Error> {
+    pub(super) fn into_request(self, absent: &mut Absent) -> Result<Request, Error> {
         let mut request = self.request;
         request.scope = match (self.outside, self.unbound) {
             (true, true) => {
@@ -36,9 +37,9 @@ impl Builder {
             Some(lists) => join(lists)?,
             None if request.backend == Some(Backend::Proc) => EventList::default(),
             None if request.scope != Scope::Contexts => PLAIN_EVENTS.parse()?,
-            None if has_pmu() => CONTEXT_EVENTS.parse()?,
-            None => EventList::default(),
+            None => absent.default_events()?,
         };
+        absent.prepare(&request.events);
         if let Some(cpus) = &request.cpus {
             check_cpus(cpus)?;
         }
@@ -60,14 +61,6 @@ fn join(lists: Vec<Events>) -> Result<EventList, Error> {
         });
     }
     Ok(all)
-}
-
-fn has_pmu() -> bool {
-    let Ok(list) = "cycles:u".parse::<EventList>() else { return false };
-    list.events().any(|cycles| match OpenOptions::this_thread().open(cycles) {
-        Ok(_) => true,
-        Err(error) => error.kind() != OpenErrorKind::NotSupported,
-    })
 }
 
 fn check_scope(request: &Request) -> Result<(), Error> {

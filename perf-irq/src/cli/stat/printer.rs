@@ -46,6 +46,10 @@ impl<'a> Printer<'a> {
         // The table and the JSON have the losses in them.
         let shows_losses = is_table || view.format == Format::Json;
         let mut warnings = report.snapshot.caveats();
+        if view.field_separator.is_some() || view.json_output {
+            // Scripts that read perf's lines expect nothing else for such an event.
+            warnings.retain(|warning| warning.kind != WarningKind::EventNotSupported);
+        }
         warnings.retain(|warning| match warning.kind.is_loss() {
             true => !shows_losses,
             false => self.said.insert(warning.key()),

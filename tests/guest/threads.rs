@@ -18,7 +18,8 @@ pub fn tests(guest: Guest) -> Vec<Test> {
             a_thread_that_sleeps_makes_one_call_and_is_not_charged_meanwhile,
             selecting_the_handler_alone_points_to_the_thread,
         ],
-        guest.x86 => [a_thread_on_another_cpu_keeps_its_line],
+        // Linux 7.3 refuses to set the affinity of a handler's thread.
+        guest.x86 && !guest.newest => [a_thread_on_another_cpu_keeps_its_line],
     ]
 }
 

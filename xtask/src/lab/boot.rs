@@ -88,6 +88,10 @@ fn supervise(mut qemu: Command, timeout: Duration, mut print: impl FnMut(&str)) 
     };
     child.kill()?;
     child.wait()?;
+    if outcome.is_err() {
+        // The last line is unfinished, and names the test that hung.
+        lines.iter().for_each(|line| print(String::from_utf8_lossy(&line).trim_end_matches('\r')));
+    }
     match outcome {
         Ok(status) => status.context("the guest garbled its exit status"),
         Err(RecvTimeoutError::Timeout) => bail!("killed the guest after {timeout:?}"),

@@ -37,6 +37,7 @@ mod probe_cost;
 mod questions;
 #[allow(unsafe_code)]
 mod raw;
+mod recording;
 mod rights;
 mod sampling;
 mod threads;
@@ -69,6 +70,7 @@ fn main() -> ExitCode {
             around::tests(guest),
             questions::tests(guest),
             sampling::tests(guest),
+            recording::tests(guest),
             rights::tests(guest),
             untimed::tests(guest),
             changes::tests(guest),

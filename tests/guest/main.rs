@@ -72,7 +72,7 @@ fn main() -> ExitCode {
             sampling::tests(guest),
             recording::tests(guest),
             rights::tests(guest),
-            untimed::tests(guest),
+            untimed::tests(),
             changes::tests(guest),
         ]),
     }

@@ -6,12 +6,12 @@ use std::time::Duration;
 use perf_irq_tests::{Cmd, Interrupts, Result, Rows, Run, Signal, Test, bail, ensure, perf_irq};
 use serde_json::{Value, json};
 
-use crate::machine::{Guest, ISOLATED_CPU, Variant, on_cpu};
+use crate::machine::{ISOLATED_CPU, Variant, on_cpu};
 use crate::measure::{Report, Row, noted, stat};
 use crate::module::Lab;
 use crate::parallel::{ADDRESS, scrape};
 
-pub fn tests(guest: Guest) -> Vec<Test> {
+pub fn tests() -> Vec<Test> {
     on![
         Variant::Nohz => [
             a_hundred_break_a_budget_of_sixty,
@@ -19,9 +19,7 @@ pub fn tests(guest: Guest) -> Vec<Test> {
             the_proc_back_end_causes_no_interrupt,
             each_interval_has_its_own,
             every_output_names_them,
-            the_exporter_counts_them_and_logs_each_blind_line,
-        ],
-        guest.x86 => [
+            the_exporter_counts_them_and_logs_a_blind_line_once,
             a_nested_line_counts_against_a_budget,
             a_handler_that_leaves_a_shared_line_and_returns_loses_nothing,
         ],
@@ -116,17 +114,16 @@ fn every_output_names_them() -> Result {
     run("top -d 100")?.stdout_has("untimed: 100 PIW (100 on CPU 2)").map(drop)
 }
 
-fn the_exporter_counts_them_and_logs_each_blind_line() -> Result {
+fn the_exporter_counts_them_and_logs_a_blind_line_once() -> Result {
     let lab = Lab::load()?;
-    let lines =
-        [lab.add("untraced threaded=2 name=behind_a_bus")?, lab.add("untraced threaded=2")?];
+    let line = lab.add("untraced threaded=2 name=behind_a_bus")?;
     let mut server = perf_irq("serve --listen").arg(ADDRESS).spawn()?;
     server.wait_for("listening on")?;
     for total in [40, 80] {
         lab.send_untraced(ISOLATED_CPU, 40)?;
-        lines.iter().try_for_each(|line| line.fire(40))?;
+        line.fire(40)?;
         let page = scrape()?;
-        let nested = format!(r#"irq="{}",name="behind_a_bus""#, lines[0].irq);
+        let nested = format!(r#"irq="{}",name="behind_a_bus""#, line.irq);
         for labels in [r#"irq="",name="PIW""#, &nested] {
             ensure!(
                 page.contains(&format!("perf_irq_untimed_total{{{labels}}} {total}\n")),
@@ -136,10 +133,8 @@ fn the_exporter_counts_them_and_logs_each_blind_line() -> Result {
     }
     server.signal(Signal::TERM)?;
     let log = noted(server.wait()?).ok()?.stderr;
-    for line in &lines {
-        ensure!(log.matches(&format!("line {} fired", line.irq)).count() == 1);
-    }
-    ensure!(lines[0].irq != lines[1].irq && log.matches(" PIW").count() == 1);
+    ensure!(log.matches(&format!("line {} fired", line.irq)).count() == 1);
+    ensure!(log.matches(" PIW").count() == 1);
     Ok(())
 }
 

@@ -13,16 +13,18 @@
 extern crate std;
 
 pub mod accounting;
+mod fingerprint;
 pub mod histogram;
 pub mod layout;
 mod machine;
+pub mod ring;
 pub mod settings;
 #[cfg(test)]
 mod simulation;
 mod word;
 
 pub use machine::{Action, Machine, ThreadWakeup};
-pub use word::Word;
+pub use word::{Word, element, opaque};
 
 /// The compiled programs. `cargo xtask build-ebpf` regenerates them.
 #[cfg(not(target_arch = "bpf"))]

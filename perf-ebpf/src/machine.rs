@@ -29,8 +29,7 @@ pub trait Machine: Configured {
     fn row(self, id: u64) -> Option<&'static Row>;
     fn index_entry(self, position: u64) -> Option<&'static IndexEntry>;
     fn distribution(self, row: u64, which: Extra) -> Option<&'static Distribution>;
-    /// Fills a record in the trace buffer; false if that is full.
-    fn trace_call(self, fill: impl FnOnce(&CallRecord)) -> bool;
+    fn call_record(self, index: u64) -> Option<&'static CallRecord>;
     /// Tells `-vv` of a loss.
     fn log(self, loss: Loss, context: u64);
 
@@ -39,9 +38,14 @@ pub trait Machine: Configured {
     fn describe_current(self, process: &Process);
     fn current_cgroup(self) -> u64;
     fn current_is_watched(self) -> bool;
+    fn current_is_idle(self) -> bool;
     fn current_is_ksoftirqd(self, cpu: &Cpu) -> bool;
 
     fn as_irq_thread(self, task: u64) -> Option<ThreadWakeup>;
+    /// Whether the thread of the action that `key` describes is a secondary one.
+    fn is_secondary_thread(self, task: u64, key: &Key) -> bool;
+    /// The secondary action of `action`, if its thread has been woken and has yet to run.
+    fn woken_secondary(self, action: u64) -> Option<u64>;
     /// The kernel's `TASK_*` bits.
     fn state_of(self, task: u64) -> u64;
     /// The stack pointer of a task that is switched out; 0 if unknown.
@@ -50,8 +54,10 @@ pub trait Machine: Configured {
     fn has_started(self, task: u64) -> bool;
     /// When an interrupt thread was woken; 0 if unknown. It is forgotten once asked for.
     fn take_wake_time(self, task: u64) -> u64;
-    /// Saves a task's state; false if there is no room.
-    fn park(self, task: u64, state: &TaskState) -> bool;
-    /// Restores what `park` saved, if anything.
-    fn unpark(self, task: u64, state: &TaskState);
+    /// Saves a task's state under an address; false if there is no room.
+    fn park(self, address: u64, state: &TaskState) -> bool;
+    fn parked(self, address: u64) -> Option<&'static TaskState>;
+    fn discard_parked(self, address: u64);
+    /// Restores and discards what `park` saved, if anything.
+    fn unpark(self, address: u64, state: &TaskState);
 }

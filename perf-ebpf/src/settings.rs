@@ -107,8 +107,10 @@ settings! {
     latency: FULL,
     /// One more than the event whose per-call distribution is kept; 0 for none.
     histogram_event: FULL,
-    /// Single calls go to the trace buffer.
+    /// Single calls go to the trace rings.
     trace: FULL,
+    /// A full trace ring loses its oldest record, and not the new one.
+    overwrite: FULL,
     /// Only interrupts that hit a watched process, thread or cgroup count.
     watch: FULL,
     watch_processes: FULL,
@@ -142,6 +144,7 @@ settings! {
     action_next: TIME,
     action_thread_fn: TIME,
     action_thread: TIME,
+    action_secondary: TIME,
     action_irq: TIME,
     action_thread_flags: TIME,
     action_name: TIME,

@@ -75,7 +75,7 @@ impl Word {
 /// Hides a value from the optimiser, which would else turn arithmetic into branches that the
 /// verifier must explore one by one.
 #[inline(always)]
-pub(crate) fn opaque(value: u64) -> u64 {
+pub fn opaque(value: u64) -> u64 {
     #[cfg(target_arch = "bpf")]
     let mut value = value;
     #[cfg(target_arch = "bpf")]
@@ -89,7 +89,7 @@ pub(crate) fn opaque(value: u64) -> u64 {
 /// `array.get(index)` for an index that only the running program knows. The optimiser would work
 /// the address out again later, from a value whose bounds older verifiers have lost.
 #[inline(always)]
-pub(crate) fn element<T>(array: &[T], index: u64) -> Option<&T> {
+pub fn element<T>(array: &[T], index: u64) -> Option<&T> {
     let element = array.get(opaque(index) as usize)?;
     #[cfg(target_arch = "bpf")]
     // SAFETY: the template is empty, so the pointer is still that of the element.

@@ -41,7 +41,14 @@ fn calls_that_find_no_split_row_are_kept_whole() -> Result {
 
 fn a_full_trace_buffer_is_counted() -> Result {
     let mut session = start(net_rx().pid(std::process::id()).trace(Duration::ZERO))?;
-    load::loopback(120_000)?;
+    // Each CPU has a ring of its own, so the sender must stay on one.
+    let send = || {
+        let mut here = rustix::thread::CpuSet::new();
+        here.set(rustix::thread::sched_getcpu());
+        rustix::thread::sched_setaffinity(None, &here)?;
+        load::loopback(120_000)
+    };
+    std::thread::spawn(send).join().expect("the sender does not panic")?;
     let snapshot = session.snapshot()?;
     let kept = session.invocations()?.len() as u64;
     assert!(snapshot.dropped.lost_records > 0);

@@ -45,6 +45,11 @@ fn beside_another_bpf_tool() -> Result {
     drop(earlier);
     load::loopback(DATAGRAMS)?;
     ours.end()?.counted_right()?;
+    perf_irq("stat -n --softirq=all true")
+        .run()?
+        .ok()?
+        .stderr_has("softirq_exit")?
+        .stderr_has("bpftool prog show id")?;
     later.signal(Signal::INT)?;
     later.wait()?.stdout_has("net_rx").map(drop)
 }

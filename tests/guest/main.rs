@@ -26,8 +26,10 @@ mod changes;
 mod counters;
 mod counting;
 mod exactness;
+mod idle_cpus;
 mod kernel_log;
 mod lab;
+mod long_runs;
 mod machine;
 mod measure;
 mod module;
@@ -74,6 +76,8 @@ fn main() -> ExitCode {
             rights::tests(guest),
             untimed::tests(),
             changes::tests(guest),
+            long_runs::tests(guest),
+            idle_cpus::tests(guest),
         ]),
     }
 }

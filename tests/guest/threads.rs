@@ -16,6 +16,7 @@ pub fn tests(guest: Guest) -> Vec<Test> {
         true => [
             a_handler_and_its_thread_have_their_own_rows,
             a_thread_that_sleeps_makes_one_call_and_is_not_charged_meanwhile,
+            a_call_in_several_slices_has_one_victim,
             selecting_the_handler_alone_points_to_the_thread,
         ],
         // Linux 7.3 refuses to set the affinity of a handler's thread.
@@ -39,9 +40,9 @@ fn a_handler_and_its_thread_have_their_own_rows() -> Result {
         ensure!((handler.count(MARK)?, thread.count(MARK)?) == (0, 160));
     } else {
         ensure!((handler.count(MARK)?, thread.count(MARK)?) == (80, 80));
-        ensure!(thread.calls()? == 40);
         ensure!(handler["handled"] == 40);
     }
+    ensure!(thread.calls()? == 40);
     let (stub, thread) = (report.of("hardirq", &thread_only)?, report.of("thread", &thread_only)?);
     ensure!((stub.calls()?, stub.count(MARK)?) == (30, 0));
     ensure!((thread.calls()?, thread.count(MARK)?) == (30, 150));
@@ -65,6 +66,22 @@ fn a_thread_that_sleeps_makes_one_call_and_is_not_charged_meanwhile() -> Result 
     ensure!(row.calls()? == CALLS);
     ensure!(row.count(MARK)? == CALLS * 3);
     ensure!(row.number(&["time_ns"])? <= wall_ns - ASLEEP_NS);
+    Ok(())
+}
+
+/// Each of the thread's naps ends while another task may have the CPU.
+fn a_call_in_several_slices_has_one_victim() -> Result {
+    let lab = Lab::load()?;
+    let action = lab.add("pci0 threaded=2 marks=3 thread=200000 nap_us=2000 block_us=2000")?;
+    let report =
+        stat(format!("--irq-thread=lab0 --by victim -e {MARK}"), || action.fire_at_self(10))?;
+    let rows = report.rows_of("thread", &action)?;
+    for row in &rows {
+        let (calls, time, max) =
+            (row.calls()?, row.number(&["time_ns"])?, row.number(&["max_ns"])?);
+        ensure!(row.count(MARK)? == 3 * calls && time / calls <= max && max <= time);
+    }
+    ensure!(rows.into_iter().map(Row::calls).sum::<Result<u64>>()? == 10);
     Ok(())
 }
 

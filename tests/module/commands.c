@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* /proc/irq_lab: each write is one command, and a read shows what the actions have done. */
 
+#include <linux/cpuhotplug.h>
 #include <linux/module.h>
 #include <linux/proc_fs.h>
 #include <linux/seq_file.h>
@@ -179,10 +180,21 @@ static const struct proc_ops lab_ops = {
 	.proc_release = single_release,
 };
 
+static int lab_cpu_online(unsigned int cpu)
+{
+	return 0;
+}
+
 static int __init lab_init(void)
 {
-	int error = lab_lines_init();
+	/* Like many drivers' callbacks, this fires the hotplug tracepoints on CPUs that stay online. */
+	int error = cpuhp_setup_state(CPUHP_AP_ONLINE_DYN, "irq_lab:online", lab_cpu_online, NULL);
 
+	if (error < 0)
+		return error;
+	cpuhp_remove_state_nocalls(error);
+
+	error = lab_lines_init();
 	if (!error && !proc_create(KBUILD_MODNAME, 0600, NULL, &lab_ops)) {
 		lab_lines_exit();
 		error = -ENOMEM;

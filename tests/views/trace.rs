@@ -9,6 +9,8 @@ pub fn tests() -> Vec<Test> {
     tests![
         every_call_is_listed_with_its_cpu_and_victim,
         the_kernel_drops_calls_below_the_threshold,
+        no_listed_call_is_below_the_threshold_as_printed,
+        under_a_flood_no_more_calls_are_listed_than_counted,
         the_worst_call_is_the_one_that_the_budget_names,
         calls_that_do_not_fit_are_counted_as_lost,
         names_stay_text,
@@ -24,6 +26,38 @@ fn traced(options: &str, load: impl FnOnce() -> Result) -> Result<(Vec<Value>, V
     let summary = lines.pop().context("no summary")?;
     assert_eq!(summary.number(&["listed"])?, lines.len() as u64);
     Ok((lines, summary))
+}
+
+fn no_listed_call_is_below_the_threshold_as_printed() -> Result {
+    need::bpf()?;
+    // At the median, many calls are above the threshold only by the probe's own cost.
+    let (all, _) = traced("", || load::loopback(2000))?;
+    let mut times = all.iter().map(|call| call.number(&["time_ns"])).collect::<Result<Vec<_>>>()?;
+    times.sort_unstable();
+    let median = times[times.len() / 2];
+    let (slow, _) = traced(&format!("--slower-than {median}ns"), || load::loopback(10_000))?;
+    assert!(!slow.is_empty());
+    for call in slow {
+        assert!(call.number(&["time_ns"])? >= median, "{call}");
+    }
+    Ok(())
+}
+
+fn under_a_flood_no_more_calls_are_listed_than_counted() -> Result {
+    need::bpf()?;
+    let running = perf_irq("trace -n --softirq=NET_RX --format json --duration 100ms").spawn()?;
+    let tracing = std::thread::spawn(|| running.wait());
+    for _ in 0..2000 {
+        if !tracing.is_finished() {
+            load::loopback(500)?;
+        }
+    }
+    let run = tracing.join().expect("no panic")?.ok()?;
+    let summary: Value = run.stdout.lines().last().context("no summary")?.parse()?;
+    let (listed, lost) =
+        (summary.number(&["listed"])?, summary.number(&["dropped", "lost_records"])?);
+    assert!(listed > 0 && listed + lost <= summary.number(&["calls"])?, "{summary}");
+    Ok(())
 }
 
 fn monotonic_ns() -> u64 {

@@ -1,7 +1,7 @@
 //! Who raised a softirq and when, and who sent an IPI.
 
-use super::rows::Fingerprint;
 use crate::Machine;
+use crate::fingerprint::Fingerprint;
 use crate::layout::{Cpu, Ipi, Key, MAX_CAUSES, Mailbox, cause};
 use crate::word::element;
 
@@ -14,7 +14,7 @@ pub fn raise<M: Machine>(m: M, cpu: &Cpu, softirq: u32) {
     if waiting == 0 {
         raises.first_at.set(m.clock());
     }
-    let raiser = if m.by_cause() == 0 { cause::UNKNOWN } else { running_context(cpu) };
+    let raiser = if m.by_cause() == 0 { cause::UNKNOWN } else { running_context(m, cpu) };
     for earlier in 0..MAX_CAUSES as u64 {
         if earlier == waiting {
             raises.causes[made as usize % MAX_CAUSES].set(raiser);
@@ -29,13 +29,17 @@ pub fn raise<M: Machine>(m: M, cpu: &Cpu, softirq: u32) {
 
 /// A softirq passes its own cause on, so that work put off to a later run stays with its device.
 #[inline(always)]
-fn running_context(cpu: &Cpu) -> u64 {
+fn running_context<M: Machine>(m: M, cpu: &Cpu) -> u64 {
     if let Some(frame) = cpu.top_frame() {
         frame.row.get()
+    } else if cpu.in_remote_call.is_set() {
+        cause::REMOTE_CALL
     } else if cpu.task.soft.open.is_set() {
         cpu.task.soft.causes[0].get()
     } else if cpu.task.call.action.is_set() {
         cpu.task.call.row.get()
+    } else if m.current_is_idle() {
+        cause::IDLE
     } else {
         cause::TASK
     }
@@ -71,7 +75,7 @@ pub(super) fn take_raises<M: Machine>(m: M, cpu: &Cpu, softirq: u32) -> u64 {
 pub fn send_ipi<M: Machine>(m: M, target: &Cpu, ipi: Ipi, from: u32, function: u64) {
     let mailbox = &target.mailboxes[ipi as usize];
     // Two senders can write at once, so the checksum comes from a private copy.
-    let sender = crate::layout::Process { pid: Default::default(), comm: Default::default() };
+    let sender = crate::layout::Process::default();
     m.describe_current(&sender);
     let from = u64::from(from) + 1;
     mailbox.cpu.set(from);

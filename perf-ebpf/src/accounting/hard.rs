@@ -1,9 +1,10 @@
 //! Handlers and system vectors. Interrupts are off, but one handler can call another.
 
+use super::call::Call;
 use super::reading::Edge;
-use super::rows::{self, Call, Fingerprint};
-use super::{cause, lose, victim_counts};
+use super::{cause, lose, rows, victim_counts};
 use crate::Machine;
+use crate::fingerprint::Fingerprint;
 use crate::layout::{Cpu, HardFrame, Kind, Layer, Loss, MAX_DEPTH, NO_ROW, mode};
 use crate::word::element;
 
@@ -106,9 +107,6 @@ pub fn exit<M: Machine>(m: M, cpu: &Cpu, token: u64, handled: bool) -> bool {
         if frame.mode.get() == mode::COUNTED
             && let Some(row) = m.row(id)
         {
-            row.calls.add(1);
-            row.tally.add(handled.into());
-            row.add_share(m, own, |value| value);
             Call {
                 layer: Layer::Hard,
                 id,
@@ -118,7 +116,17 @@ pub fn exit<M: Machine>(m: M, cpu: &Cpu, token: u64, handled: bool) -> bool {
                 end,
                 thread: None,
             }
-            .finish(m, cpu);
+            .finish(
+                m,
+                cpu,
+                #[inline(always)]
+                || {
+                    if !handled {
+                        row.unhandled.add(1);
+                    }
+                    row.add_counts(m, own);
+                },
+            );
         }
     }
     cpu.hard_depth.sub(1);

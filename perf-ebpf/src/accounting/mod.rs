@@ -13,6 +13,7 @@
 //! layer's total. Every word has one writer. Only softirq programs run with interrupts on; they
 //! notice that they were interrupted by a change in `hard_total.nested`, and read again.
 
+mod call;
 pub mod cause;
 pub mod hard;
 mod reading;
@@ -20,6 +21,7 @@ mod rows;
 pub mod sample;
 pub mod soft;
 pub mod task;
+mod thread;
 
 use crate::Machine;
 use crate::layout::{Cpu, Layer, Loss};

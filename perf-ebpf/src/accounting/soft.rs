@@ -1,10 +1,11 @@
 //! Softirqs and their tasklets. These programs can be interrupted, and on `PREEMPT_RT` preempted.
 
+use super::call::Call;
 use super::reading::Edge;
-use super::rows::{self, Call, Fingerprint};
-use super::{cause, lose, victim_counts};
+use super::{cause, lose, rows, victim_counts};
 use crate::Machine;
-use crate::layout::{Beginning, Cpu, Kind, Layer, Loss, MAX_CAUSES, Reading, mode};
+use crate::fingerprint::Fingerprint;
+use crate::layout::{Beginning, Cpu, Kind, Layer, Loss, MAX_CAUSES, NO_ROW, Reading, mode};
 use crate::word::opaque;
 
 /// How often a reading is tried before the call is given up.
@@ -164,33 +165,62 @@ fn context(cpu: &Cpu) -> u64 {
 }
 
 /// Adds what was measured to its row, as a call if it has a beginning.
-/// Several causes share its sums equally, and the first has the call.
 #[inline(always)]
 fn count<M: Machine>(m: M, cpu: &Cpu, function: u64, beginning: Option<&Beginning>, end: u64) {
-    let frame = &cpu.task.soft;
-    let own = &frame.end;
-    let id = row_for(m, cpu, 0, function);
-    let Some(row) = m.row(id) else { return };
-    if beginning.is_some() {
-        row.calls.add(1);
-        row.tally.add(m.current_is_ksoftirqd(cpu).into());
-    }
-    if m.by_cause() == 0 {
-        row.add_share(m, own, |value| value);
+    let own = &cpu.task.soft.end;
+    let id = if m.by_cause() == 0 {
+        row_for(m, cpu, 0, function)
     } else {
-        let sharers = || frame.cause_count.get().max(1);
-        row.add_share(m, own, |value| value / sharers() + value % sharers());
-        for cause in 1..opaque(MAX_CAUSES as u64) {
-            if cause < sharers()
-                && let Some(row) = m.row(row_for(m, cpu, cause as usize, function))
-            {
-                row.add_share(m, own, |value| value / sharers());
+        row_in_turn(m, cpu, function)
+    };
+    let Some(row) = m.row(id) else { return };
+    let Some(beginning) = beginning else {
+        return row.update(
+            #[inline(always)]
+            || {
+                row.other_time.add(own.time.get());
+                row.add_counts(m, own);
+            },
+        );
+    };
+    Call { layer: Layer::Soft, id, row, own, beginning, end, thread: None }.finish(
+        m,
+        cpu,
+        #[inline(always)]
+        || {
+            if m.current_is_ksoftirqd(cpu) {
+                row.ksoftirqd_calls.add(1);
             }
+            row.add_counts(m, own);
+        },
+    );
+}
+
+/// Each cause of a run is owed an equal share of its time, and the whole run goes to the one that
+/// is owed most. So rows hold whole calls, and over many runs their times come out as if shared.
+#[inline(always)]
+fn row_in_turn<M: Machine>(m: M, cpu: &Cpu, function: u64) -> u64 {
+    let frame = &cpu.task.soft;
+    let causes = || frame.cause_count.get().max(1);
+    let share = || frame.end.time.get() / causes();
+    frame.chosen_row.set(NO_ROW);
+    for cause in 0..opaque(MAX_CAUSES as u64) {
+        if cause >= causes() {
+            break;
+        }
+        let id = row_for(m, cpu, cause as usize, function);
+        let Some(row) = m.row(id) else { break };
+        // As an update, it also keeps the next cause from claiming this row.
+        row.update(|| row.owed.add(share()));
+        let owed = row.owed.get() as i64;
+        if m.row(frame.chosen_row.get()).is_none_or(|chosen| owed > chosen.owed.get() as i64) {
+            frame.chosen_row.set(id);
         }
     }
-    if let Some(beginning) = beginning {
-        Call { layer: Layer::Soft, id, row, own, beginning, end, thread: None }.finish(m, cpu);
+    if let Some(chosen) = m.row(frame.chosen_row.get()) {
+        chosen.owed.sub(share() * causes());
     }
+    frame.chosen_row.get()
 }
 
 #[inline(always)]

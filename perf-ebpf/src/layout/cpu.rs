@@ -1,5 +1,6 @@
 use super::{MAX_SLOTS, Pool, Process, SOFTIRQS};
 use crate::Word;
+use crate::ring::Ring;
 use crate::word::element;
 
 /// How deep handlers can nest.
@@ -16,6 +17,18 @@ pub struct Reading {
     /// Bit `n`: event `n` could not be read.
     pub unread: Word,
     pub slots: [Word; MAX_SLOTS],
+}
+
+impl Default for Reading {
+    fn default() -> Self {
+        let zero = Word::default;
+        Self {
+            time: zero(),
+            nested: zero(),
+            unread: zero(),
+            slots: core::array::from_fn(|_| zero()),
+        }
+    }
 }
 
 /// What is done with an open frame.
@@ -58,6 +71,8 @@ pub struct SoftFrame {
     /// The run's tasklets were counted as calls, so the run itself is none.
     pub had_tasklet: Word,
     pub cause_count: Word,
+    /// Which of the causes' rows gets the run. In memory, it costs the verifier fewer states.
+    pub chosen_row: Word,
     pub causes: [Word; MAX_CAUSES],
     pub beginning: Beginning,
     pub start: Reading,
@@ -74,7 +89,11 @@ pub struct ThreadCall {
     /// The `struct irqaction` that it serves; 0 if no call is open.
     pub action: Word,
     pub row: Word,
+    /// The [`Cpu::measured`] of the CPU that `row` belongs to.
+    pub row_cpu: Word,
     pub counted: Word,
+    /// This is the second thread of a handler that was forced into the first.
+    pub is_secondary: Word,
     /// An interrupt began it. If not, it is the rest of a call whose start we missed: time, but no call.
     pub was_woken: Word,
     /// The stack pointer with which the thread waited for this interrupt; 0 if unknown.
@@ -86,8 +105,11 @@ pub struct ThreadCall {
     pub beginning: Beginning,
     pub victim: Process,
     pub start: Reading,
-    /// The slices that have been added to a row so far.
+    /// The sum of its slices so far.
     pub total: Reading,
+    /// The part of `total`, and the slices, that no row has yet.
+    pub pending: Reading,
+    pub pending_slices: Word,
 }
 
 /// What belongs to the running task. Like registers, it is saved and restored at a task switch.
@@ -130,9 +152,8 @@ pub enum Layer {
     /// Interrupts are off: handlers, vectors, raises and task switches.
     Hard,
     Soft,
-    Task,
 }
-pub const LAYERS: usize = 3;
+pub const LAYERS: usize = 2;
 
 #[derive(Clone, Copy)]
 pub enum Loss {
@@ -169,6 +190,8 @@ pub struct Cpu {
     /// Calls shorter than this are not traced.
     pub trace_threshold: Word,
     pub hotplug_steps: Word,
+    /// A function is running at another CPU's request.
+    pub in_remote_call: Word,
     /// The sum of all measured hardirq and vector frames.
     pub hard_total: Reading,
     pub task: TaskState,
@@ -176,8 +199,7 @@ pub struct Cpu {
     pub soft_total: Reading,
     pub hard: [HardFrame; MAX_DEPTH],
     pub hard_end: Reading,
-    pub hard_pool: Pool,
-    pub soft_pool: Pool,
+    pub rings: [Ring; LAYERS],
     /// Whether the exit program of softirqs, and that of tasklets, is writing.
     pub soft_writers: [Word; 2],
     /// Softirq frames of this CPU whose tasks are switched out.
@@ -192,6 +214,8 @@ pub struct Cpu {
     pub action: [Word; 24],
     /// The group members' counts at the last sample.
     pub members: [Word; super::MAX_MEMBERS],
+    pub hard_pool: Pool,
+    pub soft_pool: Pool,
 }
 
 impl Cpu {

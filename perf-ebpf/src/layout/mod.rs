@@ -23,11 +23,17 @@ pub mod line {
     pub const NMI: u64 = 2;
 }
 
-/// What is added to an id in the table of watched tasks.
+/// The table of watched tasks has a byte of these flags for each task id.
 pub mod watched {
-    pub const THREAD: u64 = 1 << 32;
-    /// The id is one of our own pid namespace.
-    pub const IN_NAMESPACE: u64 = 1 << 33;
+    pub const PROCESS: u8 = 1;
+    pub const THREAD: u8 = 2;
     /// The process is watched only from its exec.
-    pub const FROM_EXEC: u64 = 1 << 34;
+    pub const FROM_EXEC: u8 = 4;
+    /// The kernel's `PID_MAX_LIMIT`. Ids of our own pid namespace, if we have one, start here.
+    pub const IDS: u64 = 1 << 22;
+    /// The ids in one entry of the table.
+    pub const PAGE: usize = 4096;
 }
+
+/// The table of wake-up times is indexed by this many bits of a hash of the thread.
+pub const WAKE_TIME_BITS: u32 = 14;

@@ -4,11 +4,13 @@ use crate::Word;
 /// How many members a sampled group can have beside its leader.
 pub const MAX_MEMBERS: usize = 15;
 
-/// One call in the trace buffer, cut after the slots that the run uses.
+/// One call in a trace ring, cut after the slots that the run uses.
+#[derive(Default)]
 #[repr(C)]
 pub struct CallRecord {
+    /// Of the other words and the record's position.
+    pub checksum: Word,
     pub row: Word,
-    pub cpu: Word,
     pub start: Word,
     pub end: Word,
     /// As in [`Beginning`](super::Beginning).

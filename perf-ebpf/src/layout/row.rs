@@ -1,9 +1,15 @@
 use super::{MAX_EVENTS, MAX_SLOTS, NAME_WORDS};
 use crate::Word;
+use crate::fingerprint::Fingerprint;
 use crate::histogram::BUCKETS;
 
-/// Rows are numbered from 1.
+/// A row's id has its place in the table, from 1, in the lower half. The upper half counts how
+/// often the row has been reused, so an id always stands for one key.
 pub const NO_ROW: u64 = 0;
+/// What each reuse adds to a row's id.
+pub const REUSE: u64 = 1 << 32;
+/// How many rows user space can offer for reuse at a time, from one [`Supply`].
+pub const OFFERS: usize = 128;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Kind {
@@ -30,9 +36,14 @@ impl Kind {
 pub mod cause {
     pub const UNKNOWN: u64 = super::NO_ROW;
     pub const TASK: u64 = u64::MAX;
+    /// The idle task, outside anything that has a tracepoint.
+    pub const IDLE: u64 = u64::MAX - 1;
+    /// A remote function call that ran without an IPI, as it does on a CPU that polls when idle.
+    pub const REMOTE_CALL: u64 = u64::MAX - 2;
 }
 
 /// A process, as the programs saw it.
+#[derive(Default)]
 #[repr(C)]
 pub struct Process {
     /// [`Process::FOREIGN`] if it is outside our pid namespace.
@@ -52,9 +63,10 @@ impl Process {
 }
 
 /// What a row measures. Fields that do not apply to its kind, or to the run, hold leftovers.
+#[derive(Default)]
 #[repr(C)]
 pub struct Key {
-    /// See [`Kind::context`]. It is written last, so a row that has it is complete.
+    /// See [`Kind::context`].
     pub context: Word,
     /// The action's place on its line when it was called.
     pub index: Word,
@@ -75,6 +87,38 @@ pub struct Key {
     pub sender: Process,
 }
 
+impl Key {
+    /// Copies `from`, and returns a checksum of what was copied and of the row's id.
+    #[inline(always)]
+    pub fn copy_from(&self, from: &Self, id: u64) -> u64 {
+        let mut checksum = Fingerprint::of(id);
+        let mut copy = |to: &Word, from: &Word| {
+            let value = from.get();
+            to.set(value);
+            checksum = checksum.and(value);
+        };
+        copy(&self.context, &from.context);
+        copy(&self.index, &from.index);
+        copy(&self.dev_id, &from.dev_id);
+        copy(&self.handler, &from.handler);
+        copy(&self.thread_flags, &from.thread_flags);
+        for word in 0..NAME_WORDS {
+            copy(&self.name[word], &from.name[word]);
+        }
+        copy(&self.split, &from.split);
+        copy(&self.cgroup, &from.cgroup);
+        copy(&self.cause, &from.cause);
+        copy(&self.function, &from.function);
+        copy(&self.sender_cpu, &from.sender_cpu);
+        for (to, from) in [(&self.victim, &from.victim), (&self.sender, &from.sender)] {
+            copy(&to.pid, &from.pid);
+            copy(&to.comm[0], &from.comm[0]);
+            copy(&to.comm[1], &from.comm[1]);
+        }
+        checksum.value()
+    }
+}
+
 #[repr(C)]
 pub struct Distribution {
     pub sum: Word,
@@ -91,21 +135,50 @@ pub enum Extra {
 }
 
 /// The totals of one context on one CPU. The map cuts `counts` to what the run uses.
+///
+/// The totals only grow, even across a reuse: user space reads their changes.
 #[repr(C, align(64))]
 pub struct Row {
     pub key: Key,
+    /// Of the key and the id. BPF has no memory barriers, so this tells a reader that both are whole.
+    pub checksum: Word,
+    /// Where the pool's index points here.
+    pub position: Word,
+    /// Signed: the time of shared softirq runs that is due to this row and not yet charged to it.
+    pub owed: Word,
+    /// Time that belongs to no call. That of the calls is the sum of `durations`.
+    pub other_time: Word,
+    /// How many times a thread was on the CPU.
+    pub slices: Word,
+    /// Calls of a handler that returned `IRQ_NONE`.
+    pub unhandled: Word,
+    pub id: Word,
     /// Set by user space: the handler turned out not to be selected.
     pub ignored: Word,
-    /// Raised before the rest of a call is added, and `durations` after: if they agree, the row is whole.
-    pub calls: Word,
-    pub time: Word,
+    /// Odd while the totals are being changed. Each change raises it by two.
+    pub version: Word,
     /// Probe pairs that ran directly inside this context.
     pub nested: Word,
-    /// By kind: calls that were handled, calls that ran in ksoftirqd, or times switched out.
-    pub tally: Word,
+    pub ksoftirqd_calls: Word,
+    /// Its buckets add up to the number of calls.
     pub durations: Distribution,
     /// The sum of each slot, then for each event the number of times that it could not be read.
     pub counts: [Word; MAX_SLOTS + MAX_EVENTS],
+}
+
+impl Row {
+    /// Gives the row a key, under a new id.
+    #[inline(always)]
+    pub fn assign(&self, id: u64, key: &Key) {
+        self.id.set(id);
+        self.checksum.set(self.key.copy_from(key, id));
+    }
+
+    /// The row's id and a copy of its key, unless they are being written.
+    pub fn read_key(&self) -> Option<(u64, Key)> {
+        let (id, key) = (self.id.get(), Key::default());
+        (key.copy_from(&self.key, id) == self.checksum.get()).then_some((id, key))
+    }
 }
 
 /// One entry of a pool's open-addressed index.
@@ -115,16 +188,41 @@ pub struct IndexEntry {
     pub row: Word,
 }
 
+impl IndexEntry {
+    /// A search ends at an entry that was never used, and goes on past one that was freed.
+    pub const UNUSED: u64 = 0;
+    pub const FREED: u64 = 1;
+}
+
+/// A range of rows. They are taken in order, and when none is left, from the offers.
+#[repr(C)]
+pub struct Supply {
+    pub next_row: Word,
+    /// The offer to try next.
+    pub cursor: Word,
+    pub first_row: Word,
+    pub limit: Word,
+    /// Written by user space: idle rows whose totals it has read. See [`Supply::offer`].
+    pub offers: [Word; OFFERS],
+}
+
+impl Supply {
+    /// An offer holds only while the row keeps this version, so nothing unread is ever handed on.
+    #[inline(always)]
+    pub fn offer(id: u64, version: u64) -> u64 {
+        (version << 32) | (id % REUSE)
+    }
+}
+
 /// The rows that one layer of one CPU may claim.
 #[repr(C)]
 pub struct Pool {
-    pub next_row: Word,
-    /// Split rows stop here, which keeps the rest for unsplit ones.
-    pub split_limit: Word,
-    pub limit: Word,
     pub index_start: Word,
     /// The index's length, a power of two, less one.
     pub index_mask: Word,
     /// Where the key being looked up is put together.
     pub key: Key,
+    /// For contexts that are not split. Split ones can't use these up.
+    pub whole: Supply,
+    pub split: Supply,
 }

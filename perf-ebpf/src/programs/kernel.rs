@@ -1,18 +1,17 @@
 //! The running kernel as a [`Machine`]. All of the programs' unsafe code is here.
 #![allow(unsafe_code)]
 
+use core::cell::Cell;
 use core::ffi::c_void;
 use core::mem::{MaybeUninit, offset_of, size_of};
 use core::ptr;
 
-use aya_ebpf::bindings::{
-    BPF_F_CURRENT_CPU, BPF_RB_NO_WAKEUP, bpf_perf_event_value, bpf_pidns_info,
-};
+use aya_ebpf::bindings::{BPF_F_CURRENT_CPU, bpf_perf_event_value, bpf_pidns_info};
 use aya_ebpf::helpers::generated as helpers;
 use aya_log_ebpf::debug;
 use perf_ebpf::layout::{
-    CallRecord, Cpu, Distribution, Extra, IndexEntry, Key, Loss, Process, Reading, Row, SampleMark,
-    TaskState, watched,
+    CallRecord, Cpu, Distribution, Extra, IndexEntry, Key, Loss, Process, Row, SampleMark,
+    TaskState, WAKE_TIME_BITS, watched,
 };
 use perf_ebpf::settings::{Configured, tier};
 use perf_ebpf::{Action, Machine, ThreadWakeup, Word};
@@ -108,11 +107,22 @@ impl<const TIER: u8> Kernel<TIER> {
         (error == 0).then_some(u64::from(ids.tgid) << 32 | u64::from(ids.pid))
     }
 
+    /// A task's entry in the table of watched ones.
+    #[inline(always)]
+    pub fn watched_flags(self, id: u64) -> Option<&'static Cell<u8>> {
+        let page = maps::WATCHED.get_ptr_mut((id / watched::PAGE as u64) as u32)?;
+        // SAFETY: an array's elements live as long as the program, and a cell is laid out as its byte.
+        let page: &[Cell<u8>; watched::PAGE] = unsafe { &*page.cast() };
+        perf_ebpf::element(page, id % watched::PAGE as u64)
+    }
+
     #[inline(always)]
     fn is_listed(self, ids: u64, namespace: u64) -> bool {
-        let listed = |id: u64| maps::WATCHED.get_ptr(id | namespace).is_some();
-        self.watch_processes() != 0 && listed(ids >> 32)
-            || self.watch_threads() != 0 && listed(ids & 0xffff_ffff | watched::THREAD)
+        let has = |id: u64, flag: u8| {
+            self.watched_flags(id + namespace).is_some_and(|flags| flags.get() & flag != 0)
+        };
+        self.watch_processes() != 0 && has(ids >> 32, watched::PROCESS)
+            || self.watch_threads() != 0 && has(ids & 0xffff_ffff, watched::THREAD)
     }
 
     /// Whether the current task is a watched process or thread, whatever its cgroup.
@@ -120,9 +130,7 @@ impl<const TIER: u8> Kernel<TIER> {
     pub fn current_is_listed(self) -> bool {
         self.is_listed(self.ids(), 0)
             || self.pid_namespace_inode() != 0
-                && self
-                    .ids_in_namespace()
-                    .is_some_and(|ids| self.is_listed(ids, watched::IN_NAMESPACE))
+                && self.ids_in_namespace().is_some_and(|ids| self.is_listed(ids, watched::IDS))
     }
 
     /// Starts to watch the current process, if it was listed as waiting for its exec.
@@ -131,10 +139,28 @@ impl<const TIER: u8> Kernel<TIER> {
         let id = self.ids() >> 32;
         let listed = match self.pid_namespace_inode() {
             0 => id,
-            _ => self.ids_in_namespace()? >> 32 | watched::IN_NAMESPACE,
+            _ => (self.ids_in_namespace()? >> 32) + watched::IDS,
         };
-        maps::WATCHED.remove(listed | watched::FROM_EXEC).ok()?;
-        maps::WATCHED.insert(id, 0, 0).ok()
+        self.watched_flags(listed).filter(|flags| flags.get() == watched::FROM_EXEC)?.set(0);
+        self.watched_flags(id)?.set(watched::PROCESS);
+        Some(())
+    }
+
+    /// Two threads can share an entry. If both are waiting for a CPU, the first has no latency.
+    #[inline(always)]
+    fn wake_time(self, task: u64) -> Option<&'static [Word; 2]> {
+        element(
+            &maps::WAKE_TIMES,
+            task.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - WAKE_TIME_BITS),
+        )
+    }
+
+    #[inline(always)]
+    pub fn note_wake_time(self, task: u64) -> Option<()> {
+        let ([time, check], now) = (self.wake_time(task)?, self.clock());
+        time.set(now);
+        check.set(now ^ task);
+        Some(())
     }
 
     #[inline(always)]
@@ -210,20 +236,8 @@ impl<const TIER: u8> Machine for Kernel<TIER> {
     }
 
     #[inline(always)]
-    fn trace_call(self, fill: impl FnOnce(&CallRecord)) -> bool {
-        let size =
-            (offset_of!(CallRecord, own) + offset_of!(Reading, slots)) as u64 + 8 * self.slots();
-        // SAFETY: the record is ours until it is submitted, and the verifier keeps `fill` inside it.
-        unsafe {
-            let record = helpers::bpf_ringbuf_reserve(raw(&maps::CALLS), size, 0);
-            if record.is_null() {
-                return false;
-            }
-            fill(&*record.cast());
-            // A wake-up would be one more interrupt to trace.
-            helpers::bpf_ringbuf_submit(record, BPF_RB_NO_WAKEUP.into());
-        }
-        true
+    fn call_record(self, index: u64) -> Option<&'static CallRecord> {
+        element(&maps::CALLS, index)
     }
 
     #[inline(always)]
@@ -272,6 +286,11 @@ impl<const TIER: u8> Machine for Kernel<TIER> {
     }
 
     #[inline(always)]
+    fn current_is_idle(self) -> bool {
+        self.ids() == 0
+    }
+
+    #[inline(always)]
     fn current_is_ksoftirqd(self, cpu: &Cpu) -> bool {
         let thread = self.ids() & 0xffff_ffff;
         if cpu.softirq_host.get() >> 1 != thread {
@@ -298,6 +317,26 @@ impl<const TIER: u8> Machine for Kernel<TIER> {
     }
 
     #[inline(always)]
+    fn is_secondary_thread(self, task: u64, key: &Key) -> bool {
+        // Only its name tells: `irq/LINE-s-NAME`, where the first thread has `irq/LINE-NAME`.
+        let mark = u64::from(u16::from_ne_bytes(*b"s-"));
+        let line = key.context.get() & 0xffff_ffff;
+        let exceeds = |limit: u64| perf_ebpf::opaque(limit.wrapping_sub(line)) >> 63;
+        let digits = 1 + exceeds(9) + exceeds(99) + exceeds(999) + exceeds(9999);
+        let name_has_mark = key.name[0].get() & 0xffff == mark;
+        let offset = "irq/-".len() as u64 + digits + 2 * u64::from(name_has_mark);
+        peek::<u16>(task + self.task_comm() + offset) == mark
+    }
+
+    #[inline(always)]
+    fn woken_secondary(self, action: u64) -> Option<u64> {
+        let secondary = peek::<u64>(action + self.action_secondary());
+        let is_woken =
+            || peek::<u64>(secondary + self.action_thread_flags()) & IRQTF_RUNTHREAD != 0;
+        (secondary != 0 && is_woken()).then_some(secondary)
+    }
+
+    #[inline(always)]
     fn state_of(self, task: u64) -> u64 {
         peek::<u32>(task + self.task_state())
     }
@@ -319,22 +358,36 @@ impl<const TIER: u8> Machine for Kernel<TIER> {
 
     #[inline(always)]
     fn take_wake_time(self, task: u64) -> u64 {
-        // SAFETY: the entry is read at once, and only this task's switch removes it.
-        let time = maps::WAKE_TIMES.get_ptr(task).map_or(0, |time| unsafe { *time });
-        let _ = maps::WAKE_TIMES.remove(task);
+        let Some([time, check]) = self.wake_time(task) else { return 0 };
+        let time = time.get();
+        if check.get() != time ^ task {
+            return 0;
+        }
+        check.set(0);
         time
     }
 
     #[inline(always)]
-    fn park(self, task: u64, state: &TaskState) -> bool {
-        maps::PARKED.insert(task, state, 0).is_ok()
+    fn park(self, address: u64, state: &TaskState) -> bool {
+        maps::PARKED.insert(address, state, 0).is_ok()
     }
 
     #[inline(always)]
-    fn unpark(self, task: u64, state: &TaskState) {
-        let Some(saved) = maps::PARKED.get_ptr(task) else { return };
-        fill(state, size_of::<TaskState>() as u64, saved as u64);
-        let _ = maps::PARKED.remove(task);
+    fn parked(self, address: u64) -> Option<&'static TaskState> {
+        // SAFETY: the map is preallocated, so its values stay in place, and they are made of cells.
+        maps::PARKED.get_ptr(address).map(|state| unsafe { &*state })
+    }
+
+    #[inline(always)]
+    fn discard_parked(self, address: u64) {
+        let _ = maps::PARKED.remove(address);
+    }
+
+    #[inline(always)]
+    fn unpark(self, address: u64, state: &TaskState) {
+        let Some(saved) = self.parked(address) else { return };
+        fill(state, size_of::<TaskState>() as u64, raw(saved) as u64);
+        self.discard_parked(address);
     }
 }
 

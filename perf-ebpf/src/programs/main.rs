@@ -84,7 +84,7 @@ program! { fn vector_entry_0 | vector_entry_1 | vector_entry(m, context) {
 
 program! { fn vector_exit_0 | vector_exit_1 | vector_exit(m, context) {
     let (cpu, vector) = (m.this_cpu()?, arg(context, 0) as u32);
-    if !hard::exit(m, cpu, vector.into(), false) && is_wanted_vector(m, vector) {
+    if !hard::exit(m, cpu, vector.into(), true) && is_wanted_vector(m, vector) {
         lose(m, cpu, Layer::Hard, Loss::Unpaired, Kind::Vector.context(vector));
     }
 }}
@@ -124,27 +124,26 @@ program! { fn task_switch_0 | task_switch_1 | task_switch(m, context) {
 program! { fn task_waking(m, context) {
     let task = arg(context, 0);
     if m.has_irq_thread_name(task) {
-        // Without the entry, the call has no latency.
-        let _ = maps::WAKE_TIMES.insert(task, m.clock(), 0);
+        m.note_wake_time(task)?;
     }
 }}
 
-/// The key of a task in the table of watched ones, if it has one of its own.
-#[inline(always)]
-fn watched_key(m: impl Machine, task: u64) -> Option<u64> {
-    let (thread, process) = (peek::<u32>(task + m.task_pid()), peek::<u32>(task + m.task_tgid()));
-    if m.watch_threads() != 0 {
-        Some(thread | watched::THREAD)
-    } else {
-        (thread == process).then_some(process)
+program! {
+    /// Every new task gets its flags here, which also wipes those of the last task with its id.
+    fn task_fork(m, context) {
+        let child = arg(context, 1);
+        let (thread, process) = (peek::<u32>(child + m.task_pid()), peek::<u32>(child + m.task_tgid()));
+        m.watched_flags(thread)?.set(if !m.current_is_listed() {
+            0
+        } else if m.watch_threads() != 0 {
+            watched::THREAD
+        } else if thread == process {
+            watched::PROCESS
+        } else {
+            0
+        });
     }
 }
-
-program! { fn task_fork(m, context) {
-    if m.current_is_listed() && maps::WATCHED.insert(watched_key(m, arg(context, 1))?, 0, 0).is_err() {
-        lose(m, m.this_cpu()?, Layer::Task, Loss::TableFull, 0);
-    }
-}}
 
 program! {
     /// An exec renames its task straight after it has enabled the task's counters.
@@ -153,8 +152,15 @@ program! {
     }
 }
 
-program! { fn task_free(m, context) {
-    maps::WATCHED.remove(watched_key(m, arg(context, 0))?).ok()?;
+program! {
+    /// A call that a CPU makes to itself has no `call_single_data`.
+    fn remote_call_entry(m, context) {
+        m.this_cpu()?.in_remote_call.set((arg(context, 1) != 0).into());
+    }
+}
+
+program! { fn remote_call_exit(m, _) {
+    m.this_cpu()?.in_remote_call.set(0);
 }}
 
 program! { fn ipi_send(m, context) {
@@ -172,7 +178,10 @@ program! {
     /// A CPU that goes down takes its counters along, and they read as if they had stood still.
     fn cpu_hotplug(m, context) {
         let cpu = m.cpu(arg(context, 0) & 0xffff_ffff)?;
-        if (arg(context, 1) as i32) < arg(context, 2) as i32 {
+        let (target, step) = (arg(context, 1) as i32, arg(context, 2) as i32);
+        // Before 6.2 the boot CPU's target stays 0, so a module's new callback would look like a step
+        // down. While perf's own callback runs, the target of a CPU that goes down is above 0.
+        if target != 0 && target < step {
             cpu.hotplug_steps.add(1);
             cpu.dead_counters.set(u64::MAX);
         }
@@ -192,7 +201,7 @@ program! { fn cal_hard_entry_0 | cal_hard_entry_1 | cal_hard_entry(m, _) {
 }}
 
 program! { fn cal_hard_exit_0 | cal_hard_exit_1 | cal_hard_exit(m, _) {
-    hard::exit(m, calibration_state()?, 0, false);
+    hard::exit(m, calibration_state()?, 0, true);
 }}
 
 program! { fn cal_soft_entry_0 | cal_soft_entry_1 | cal_soft_entry(m, _) {

@@ -2,9 +2,9 @@
 
 use aya_ebpf::bindings::BPF_F_MMAPABLE;
 use aya_ebpf::macros::map;
-use aya_ebpf::maps::{Array, CgroupArray, HashMap, PerfEventArray, RingBuf};
+use aya_ebpf::maps::{Array, CgroupArray, HashMap, PerfEventArray};
 use perf_ebpf::Word;
-use perf_ebpf::layout::{Cpu, Distribution, IndexEntry, Row, TaskState};
+use perf_ebpf::layout::{CallRecord, Cpu, Distribution, IndexEntry, Row, TaskState, watched};
 
 /// By CPU number, then one entry for calibration.
 #[map]
@@ -22,18 +22,20 @@ pub static LINES: Array<Word> = Array::with_max_entries(1, BPF_F_MMAPABLE);
 /// The counted events of each CPU, or the members of a sampled group.
 #[map]
 pub static COUNTERS: PerfEventArray<u64> = PerfEventArray::new(0);
-/// By `struct task_struct`: what a task had open when it was switched out.
+/// What a task had open when it was switched out, by its address, and a call that awaits a secondary
+/// thread, by that action's. It is preallocated, and only the task switch program uses it.
 #[map]
 pub static PARKED: HashMap<u64, TaskState> = HashMap::with_max_entries(1, 0);
-/// By `struct task_struct`: when an interrupt thread was woken.
+/// When an interrupt thread was woken, and that time combined with the thread's address.
 #[map]
-pub static WAKE_TIMES: HashMap<u64, u64> = HashMap::with_max_entries(1, 0);
+pub static WAKE_TIMES: Array<[Word; 2]> = Array::with_max_entries(1, 0);
 #[map]
-pub static WATCHED: HashMap<u64, u64> = HashMap::with_max_entries(1, 0);
+pub static WATCHED: Array<[u8; watched::PAGE]> = Array::with_max_entries(1, 0);
 #[map]
 pub static CGROUPS: CgroupArray = CgroupArray::with_max_entries(1, 0);
+/// The records of all trace rings.
 #[map]
-pub static CALLS: RingBuf = RingBuf::with_byte_size(4096, 0);
+pub static CALLS: Array<CallRecord> = Array::with_max_entries(1, BPF_F_MMAPABLE);
 /// By CPU: the event that writes marks into the sample ring.
 #[map]
 pub static MARKS: PerfEventArray<u64> = PerfEventArray::new(0);

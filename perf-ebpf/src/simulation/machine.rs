@@ -35,7 +35,7 @@ impl Machine for Simulated {
     }
 
     fn row(self, id: u64) -> Option<&'static Row> {
-        memory().rows.get(id.checked_sub(1)? as usize)
+        memory().rows.get((id as u32).checked_sub(1)? as usize)
     }
 
     fn index_entry(self, position: u64) -> Option<&'static IndexEntry> {
@@ -46,8 +46,8 @@ impl Machine for Simulated {
         None
     }
 
-    fn trace_call(self, _: impl FnOnce(&CallRecord)) -> bool {
-        false
+    fn call_record(self, index: u64) -> Option<&'static CallRecord> {
+        memory().records.get(index as usize)
     }
 
     fn log(self, _: Loss, _: u64) {}
@@ -69,6 +69,10 @@ impl Machine for Simulated {
         true
     }
 
+    fn current_is_idle(self) -> bool {
+        world().task.get() == 0
+    }
+
     fn current_is_ksoftirqd(self, _: &Cpu) -> bool {
         false
     }
@@ -76,6 +80,14 @@ impl Machine for Simulated {
     fn as_irq_thread(self, task: u64) -> Option<ThreadWakeup> {
         let has_work = self.saved_stack_pointer(task) == script::WAITING_DEPTH;
         (task == THREAD_TASK).then_some(ThreadWakeup { action: THREAD_ACTION, has_work })
+    }
+
+    fn is_secondary_thread(self, _: u64, _: &Key) -> bool {
+        false
+    }
+
+    fn woken_secondary(self, _: u64) -> Option<u64> {
+        None
     }
 
     fn state_of(self, _: u64) -> u64 {
@@ -100,6 +112,14 @@ impl Machine for Simulated {
             .borrow_mut()
             .insert(task, words(state).iter().map(|word| word.load(Relaxed)).collect());
         true
+    }
+
+    fn parked(self, _: u64) -> Option<&'static TaskState> {
+        unreachable!("no action has a secondary thread")
+    }
+
+    fn discard_parked(self, _: u64) {
+        unreachable!("no action has a secondary thread")
     }
 
     fn unpark(self, task: u64, state: &TaskState) {

@@ -3,6 +3,8 @@
 //! The simulation knows who owns each moment, so it knows what every row must hold.
 
 mod machine;
+mod reuse_tests;
+mod ring_tests;
 mod script;
 mod tests;
 mod world;

@@ -16,7 +16,7 @@ use crate::settings::Settings;
 /// Softirq 2 is not selected.
 const SELECTED_SOFTIRQS: u64 = 0b11;
 
-fn settings(preemptible: bool, split: bool) -> Settings {
+pub fn settings(preemptible: bool, split: bool) -> Settings {
     Settings {
         events: COUNTERS as u64,
         timed_events: 1,
@@ -31,11 +31,19 @@ fn settings(preemptible: bool, split: bool) -> Settings {
     }
 }
 
-fn rows() -> impl Iterator<Item = &'static Row> {
-    memory().rows.iter().filter(|row| row.calls.is_set() || row.time.is_set())
+pub fn calls(row: &Row) -> u64 {
+    row.durations.buckets.iter().map(|count| count.get()).sum()
 }
 
-fn lost(loss: Loss) -> u64 {
+fn time(row: &Row) -> u64 {
+    row.durations.sum.get().wrapping_add(row.other_time.get())
+}
+
+fn rows() -> impl Iterator<Item = &'static Row> {
+    memory().rows.iter().filter(|row| time(row) != 0)
+}
+
+pub fn lost(loss: Loss) -> u64 {
     memory().cpu.lost.iter().map(|layer| layer[loss as usize].get()).sum()
 }
 
@@ -59,22 +67,16 @@ fn check(
 
     let mut measured = BTreeMap::<u64, Truth>::new();
     for row in rows() {
-        let (time, work) = (row.time.get(), row.counts[1].get());
+        let (time, work) = (time(row), row.counts[1].get());
         let sum = measured.entry(row.key.context.get()).or_default();
-        (sum.calls, sum.work) = (sum.calls + row.calls.get(), sum.work + work);
+        (sum.calls, sum.work) = (sum.calls + calls(row), sum.work + work);
         prop_assert!((work..=elapsed).contains(&time), "time {time} for work {work} in {elapsed}");
         prop_assert!((work..=elapsed).contains(&row.counts[0].get()));
         prop_assert_eq!(row.counts[2].get(), row.counts[3].get(), "enabled and running");
-        prop_assert_eq!(
-            row.durations.buckets.iter().map(|count| count.get()).sum::<u64>(),
-            row.calls.get()
-        );
+        prop_assert!(row.durations.max.get() <= time && row.version.get() % 2 == 0);
         prop_assert!(row.nested.get() < 1000);
     }
-    prop_assert!(
-        rows().map(|row| row.time.get()).sum::<u64>() <= elapsed,
-        "time was counted twice"
-    );
+    prop_assert!(rows().map(time).sum::<u64>() <= elapsed, "time was counted twice");
 
     let mut truth = world().truth.borrow().clone();
     truth.retain(|context, _| is_selected(*context));
@@ -91,7 +93,7 @@ fn check(
     Ok(())
 }
 
-fn plain_handler(line: u32, work: u64) -> Handler {
+pub fn plain_handler(line: u32, work: u64) -> Handler {
     Handler { line, work, raises: None, nested: None }
 }
 
@@ -135,7 +137,7 @@ fn a_softirq_that_never_gets_a_quiet_reading_is_counted_as_lost() {
         flood,
     )
     .unwrap();
-    assert_eq!((lost(Loss::Interrupted), memory().rows[0].calls.get()), (1, 0));
+    assert_eq!((lost(Loss::Interrupted), calls(&memory().rows[0])), (1, 0));
 }
 
 #[test]
@@ -175,23 +177,64 @@ fn an_exit_drops_the_frames_whose_exits_were_missed() {
 }
 
 #[test]
-fn two_causes_share_a_run_and_the_first_has_the_call() {
+fn two_causes_take_turns_with_the_runs_that_they_share() {
     let raising =
-        |line| (0, Disturbance::Interrupt(Handler { raises: Some(0), ..plain_handler(line, 1) }));
-    let run = Activity::Softirq(Softirq { number: 0, work: 500, tasklet: None });
-    let activities = [Activity::Work(1), Activity::Work(1), Activity::Work(1), run];
-    world::reset(
-        Settings { by_cause: 1, ..settings(false, true) },
-        vec![raising(1), raising(2), raising(1)],
+        |line| Disturbance::Interrupt(Handler { raises: Some(0), ..plain_handler(line, 1) });
+    world::reset(Settings { by_cause: 1, ..settings(false, true) }, Vec::new());
+    // Taking turns by count would give one cause all the long runs.
+    for work in [5000, 500].repeat(50) {
+        [1, 2, 1].map(raising).iter().for_each(script::disturb);
+        script::run(&[Activity::Softirq(Softirq { number: 0, work, tasklet: None })]);
+    }
+    let shares: Vec<_> =
+        rows().filter(|row| row.key.context.get() == Kind::Softirq.context(0)).collect();
+    let line = |row: &Row| memory().rows[row.key.cause.get() as usize - 1].key.context.get() as u32;
+    let [first, second] = shares[..] else { panic!("{} rows", shares.len()) };
+    assert_eq!((line(first), line(second), calls(first) + calls(second)), (1, 2, 100));
+    assert_eq!(first.counts[1].get() + second.counts[1].get(), 50 * 2 * 5500);
+    assert!(
+        time(first).abs_diff(time(second))
+            <= first.durations.max.get().max(second.durations.max.get())
     );
-    script::run(&activities);
-    let shares =
-        rows().filter(|row| row.key.context.get() == Kind::Softirq.context(0)).map(|row| {
-            assert_ne!(row.key.cause.get(), cause::TASK);
-            let line = memory().rows[row.key.cause.get() as usize - 1].key.context.get() as u32;
-            (line, row.calls.get(), row.counts[1].get())
-        });
-    assert_eq!(shares.collect::<Vec<_>>(), [(1, 1, 500), (2, 0, 500)]);
+}
+
+#[test]
+fn a_raise_outside_interrupts_is_the_remote_calls_or_the_idle_tasks_or_the_tasks() {
+    for (task, in_remote_call, expected) in [
+        (0, 1, cause::REMOTE_CALL),
+        (7, 1, cause::REMOTE_CALL),
+        (0, 0, cause::IDLE),
+        (7, 0, cause::TASK),
+    ] {
+        world::reset(Settings { by_cause: 1, ..settings(false, true) }, Vec::new());
+        world().task.set(task);
+        memory().cpu.in_remote_call.set(in_remote_call);
+        crate::accounting::cause::raise(Simulated, &memory().cpu, 0);
+        script::run(&[Activity::Softirq(Softirq { number: 0, work: 5, tasklet: None })]);
+        assert_eq!(rows().map(|row| row.key.cause.get()).collect::<Vec<_>>(), [expected]);
+    }
+}
+
+#[test]
+fn a_thread_that_is_preempted_keeps_its_first_victim() {
+    world::reset(Settings { by_victim: 1, ..settings(true, true) }, Vec::new());
+    script::run(&[Activity::Thread(vec![Part::Work(9000), Part::Sleep(50), Part::Work(10)])]);
+    let rows: Vec<_> = rows()
+        .map(|row| {
+            (row.key.victim.pid.get(), calls(row), row.counts[1].get(), row.other_time.get())
+        })
+        .collect();
+    assert_eq!(rows, [(script::FIRST_TASK, 1, 9010, 0)]);
+}
+
+#[test]
+fn a_very_long_call_of_a_thread_is_counted_once() {
+    let parts = vec![Part::Work(150_000_000), Part::Sleep(50), Part::Work(10)];
+    check(settings(false, false), &[Activity::Thread(parts)], Vec::new()).unwrap();
+    assert_eq!(
+        rows().map(|row| (row.other_time.get(), row.version.get())).collect::<Vec<_>>(),
+        [(0, 6)]
+    );
 }
 
 fn handler() -> impl Strategy<Value = Handler> {
@@ -205,7 +248,7 @@ fn softirq() -> impl Strategy<Value = Softirq> {
         .prop_map(|(number, work, tasklet)| Softirq { number, work, tasklet })
 }
 
-fn activity() -> impl Strategy<Value = Activity> {
+pub fn activity() -> impl Strategy<Value = Activity> {
     let part = prop_oneof![
         (1..5000u64).prop_map(Part::Work),
         softirq().prop_map(Part::Softirq),
@@ -218,7 +261,7 @@ fn activity() -> impl Strategy<Value = Activity> {
     ]
 }
 
-fn disturbance() -> impl Strategy<Value = (u64, Disturbance)> {
+pub fn disturbance() -> impl Strategy<Value = (u64, Disturbance)> {
     let preemption = (1..5000u64, prop::option::of(softirq()))
         .prop_map(|(work, softirq)| Disturbance::Preemption(work, softirq));
     (0..80u64, prop_oneof![3 => handler().prop_map(Disturbance::Interrupt), 1 => preemption])

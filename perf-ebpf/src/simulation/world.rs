@@ -7,11 +7,12 @@ use std::collections::{BTreeMap, VecDeque};
 use std::vec::Vec;
 
 use super::script::{self, Disturbance};
-use crate::layout::{Cpu, IndexEntry, Kind, Row, SOFTIRQS, TaskState};
+use crate::layout::{CallRecord, Cpu, IndexEntry, Kind, Row, SOFTIRQS, TaskState};
 use crate::settings::Settings;
 
 pub const ROWS: usize = 32;
 pub const INDEX: usize = 64;
+pub const RING: usize = 4;
 
 /// Counter 0 is read with its times. It and the clock also count the probe's own steps.
 /// Counter 1 counts work alone, so it must come out exact.
@@ -28,6 +29,7 @@ pub struct Memory {
     pub cpu: Cpu,
     pub rows: [Row; ROWS],
     pub index: [IndexEntry; INDEX],
+    pub records: [CallRecord; 2 * RING],
 }
 
 #[derive(Default)]
@@ -87,11 +89,16 @@ pub fn reset(settings: Settings, pending: Vec<(u64, Disturbance)>) {
     for (pool, rows, index) in
         [(&cpu.soft_pool, 11..22, 0), (&cpu.hard_pool, 22..33, INDEX as u64 / 2)]
     {
-        pool.next_row.set(rows.start);
-        pool.split_limit.set(rows.end);
-        pool.limit.set(rows.end);
+        let supply = if settings.split == 0 { &pool.whole } else { &pool.split };
+        supply.first_row.set(rows.start);
+        supply.next_row.set(rows.start);
+        supply.limit.set(rows.end);
         pool.index_start.set(index);
         pool.index_mask.set(INDEX as u64 / 2 - 1);
+    }
+    for (first, ring) in (0..).step_by(RING).zip(&cpu.rings) {
+        ring.first.set(first);
+        ring.mask.set(RING as u64 - 1);
     }
     world.settings.set(settings);
     world.clock.set(1000);

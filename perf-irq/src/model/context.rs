@@ -24,6 +24,8 @@ pub enum Context {
     Unbound,
     /// Ordinary task context. It appears only as a [`Cause`].
     Task,
+    /// The idle task, where the kernel does not say on whose behalf. It appears only as a [`Cause`].
+    Idle,
 }
 
 impl Context {
@@ -37,6 +39,7 @@ impl Context {
             Self::Outside => "outside",
             Self::Unbound => "unbound",
             Self::Task => "task",
+            Self::Idle => "idle",
         }
     }
 }

@@ -169,7 +169,7 @@ impl Builder {
         self
     }
 
-    /// Keeps each call that took at least this long, as measured, for [`Session::invocations`].
+    /// Keeps each call that whose `time_ns` is at least this, for [`Session::invocations`].
     pub fn trace(mut self, slower_than: Duration) -> Self {
         self.request.trace = Some(slower_than);
         self

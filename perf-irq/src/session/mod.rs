@@ -55,7 +55,8 @@ impl Session {
     }
 
     /// The single calls that [`Builder::trace`] asked for, since this was last called, in the
-    /// order that they ended. The kernel holds some 60,000; later ones are counted as lost.
+    /// order that they ended. Each CPU holds some 60,000 on a small machine and 8000 on a large one,
+    /// and fewer with events; later ones are counted as lost.
     pub fn invocations(&mut self) -> Result<Vec<Invocation>, Error> {
         self.engine.invocations()
     }

@@ -165,7 +165,7 @@ fn fire<const N: usize>(probe: &Probe, settings: &Settings, rows: [u64; N]) -> [
             let _ = rustix::thread::set_name(c"perf-irq");
             let after = read();
             for ((samples, after), before) in all.iter_mut().zip(&after).zip(&before) {
-                awaits_its_turn |= keep(samples, &after.since(before), settings);
+                awaits_its_turn |= keep(samples, &after.sums_since(before), settings);
             }
             before = after;
         }

@@ -39,8 +39,38 @@ pub(super) fn dir(name: &str) -> Result<PathBuf, Error> {
     }
 }
 
+/// The names of the cgroups that rows have been seen for.
+#[derive(Default)]
+pub(super) struct CgroupNames {
+    /// The cgroups that existed when we last looked.
+    listed: HashMap<u64, String>,
+    /// A name stays as it was first given, so that a cgroup never has two rows.
+    given: HashMap<u64, String>,
+}
+
+impl CgroupNames {
+    pub fn learn(&mut self, ids: impl Iterator<Item = u64>) {
+        let mut new: Vec<_> = ids.filter(|id| !self.given.contains_key(id)).collect();
+        new.retain(|id| {
+            self.listed.get(id).map(|path| self.given.insert(*id, path.clone())).is_none()
+        });
+        if !new.is_empty() {
+            self.listed = paths();
+        }
+        for id in new {
+            self.given
+                .insert(id, self.listed.get(&id).cloned().unwrap_or_else(|| format!("id:{id}")));
+        }
+    }
+
+    /// The path, or `id:N` for a cgroup that was gone before we could look.
+    pub fn name(&self, id: u64) -> String {
+        self.given.get(&id).cloned().unwrap_or_default()
+    }
+}
+
 /// Each cgroup's path by its id, which is its directory's inode number.
-pub(super) fn paths() -> HashMap<u64, String> {
+fn paths() -> HashMap<u64, String> {
     let mut paths = HashMap::new();
     let Some(mount) = mount() else { return paths };
     paths.extend(fs::metadata(&mount).map(|root| (root.ino(), "/".to_owned())));

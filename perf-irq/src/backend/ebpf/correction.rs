@@ -4,7 +4,7 @@ use perf_ebpf::histogram;
 use perf_ebpf::settings::Settings;
 
 use super::calibration::{Calibration, Cost};
-use super::totals::{Spread, Totals};
+use super::totals::{RawHistogram, Totals};
 use crate::{Bucket, Context, Count, CountState, Histogram, ProbeCost, Row};
 
 /// What is done with the probe's cost.
@@ -59,14 +59,14 @@ impl Correction {
 
     /// Fills the figures of a row whose context is set.
     pub fn fill(&self, row: &mut Row, totals: &Totals) {
-        let own = if row.context == Context::Thread { totals.tally } else { totals.calls };
+        let own = if row.context == Context::Thread { totals.slices } else { totals.calls };
         let pairs = Pairs { context: row.context, own, nested: totals.nested };
         let time = self.apply(totals.time, self.calibration.time, pairs);
         row.calls = Some(totals.calls);
         (row.time_ns, row.raw_time_ns) = (Some(time), Some(totals.time));
         row.within_noise = is_within_noise(totals.time, self.calibration.time, pairs);
         if row.context == Context::Softirq {
-            row.ksoftirqd_calls = Some(totals.tally.min(totals.calls));
+            row.ksoftirqd_calls = Some(totals.ksoftirqd_calls);
         }
 
         let per_call = self.per_call(self.calibration.time, row.context);
@@ -92,6 +92,12 @@ impl Correction {
             .iter()
             .map(|slot| slot.map_or_else(Count::missing, |slot| self.count(totals, slot, pairs)))
             .collect();
+    }
+
+    /// The least that any call's time is corrected by.
+    pub fn least_time_taken_off(&self) -> u64 {
+        let per_call = |context| self.per_call(self.calibration.time, context);
+        per_call(Context::Hardirq).min(per_call(Context::Softirq))
     }
 
     fn per_call(&self, cost: Option<Cost>, context: Context) -> u64 {
@@ -153,11 +159,11 @@ fn is_within_noise(raw: u64, cost: Option<Cost>, pairs: Pairs) -> bool {
 }
 
 /// The distribution with `cost` taken off each value.
-fn shifted(spread: &Spread, cost: u64) -> Histogram {
+fn shifted(raw: &RawHistogram, cost: u64) -> Histogram {
     let mut buckets: Vec<Bucket> = Vec::new();
-    for (bucket, count) in &spread.buckets {
+    for (bucket, count) in &raw.buckets {
         let (low, high) = histogram::range((*bucket).into());
-        let high = if high == u64::MAX { spread.max } else { high };
+        let high = if high == u64::MAX { raw.max } else { high };
         let (low, high) = (low.saturating_sub(cost), high.saturating_sub(cost));
         match buckets.last_mut() {
             Some(last) if last.low == low => (last.high, last.count) = (high, last.count + count),
@@ -166,8 +172,8 @@ fn shifted(spread: &Spread, cost: u64) -> Histogram {
     }
     Histogram {
         buckets,
-        sum: spread.sum.saturating_sub(cost.saturating_mul(spread.count())),
-        max: spread.max.saturating_sub(cost),
+        sum: raw.sum.saturating_sub(cost.saturating_mul(raw.count())),
+        max: raw.max.saturating_sub(cost),
     }
 }
 
@@ -191,7 +197,7 @@ mod tests {
 
     fn ten_calls(time: u64, counts: [u64; 6]) -> Totals {
         let buckets = [(histogram::bucket(time / 10) as u8, 10)].into();
-        let durations = Spread { sum: time, max: time / 10, buckets };
+        let durations = RawHistogram { sum: time, max: time / 10, buckets };
         Totals { calls: 10, time, nested: 2, counts: counts.into(), durations, ..Totals::default() }
     }
 

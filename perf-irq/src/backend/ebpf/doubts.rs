@@ -17,7 +17,7 @@ use crate::selection::Named;
 use crate::{Error, Snapshot, Untimed, Warning, WarningKind};
 
 /// Looking for other tracers takes a walk through all BPF links, so frequent reads don't each do it.
-const NEIGHBOUR_PERIOD: Duration = Duration::from_secs(5);
+const TRACER_PERIOD: Duration = Duration::from_secs(5);
 /// A /proc/interrupts with no more counters than this is read for every interval.
 const FEW_COUNTERS: usize = 4096;
 /// The largest machines have 13 MB there. Reading it may take one part in this many of the time.
@@ -32,8 +32,9 @@ pub(super) struct Doubts {
     /// What had been missed by the last interval that was checked.
     missed_before: Missed,
     has_unchecked_intervals: bool,
-    had_neighbours: bool,
-    next_neighbour_check: Option<Instant>,
+    /// The names of other tools' programs, by their ids.
+    other_tracers: BTreeMap<u32, String>,
+    next_tracer_check: Option<Instant>,
 }
 
 impl Doubts {
@@ -41,17 +42,19 @@ impl Doubts {
     pub fn new(probe: &Probe, checks_proc: bool) -> Result<Self, Error> {
         let cross_check =
             checks_proc.then(|| CrossCheck::start(Path::new("/"), coverage(probe))).transpose()?;
-        Ok(Self { cross_check, had_neighbours: probe.has_neighbours(), ..Self::default() })
+        Ok(Self { cross_check, other_tracers: probe.other_tracers(), ..Self::default() })
     }
 
     /// The first half of a check, if one is due. It must come before the rows are collected.
     pub fn begin_check(&mut self, probe: &Probe, span: Span) -> Result<Option<Seen>, Error> {
         let is_due = |next: Option<Instant>| span == Span::Total || next < Some(Instant::now());
-        if is_due(self.next_neighbour_check) {
+        if is_due(self.next_tracer_check) {
             // An interval is not held against a tool that came and went before it.
-            self.had_neighbours =
-                span == Span::Total && self.had_neighbours || probe.has_neighbours();
-            self.next_neighbour_check = Some(Instant::now() + NEIGHBOUR_PERIOD);
+            if span == Span::Interval {
+                self.other_tracers.clear();
+            }
+            self.other_tracers.extend(probe.other_tracers());
+            self.next_tracer_check = Some(Instant::now() + TRACER_PERIOD);
         }
         let Some(check) = self.cross_check.as_mut().filter(|_| is_due(self.next_check)) else {
             return Ok(None);
@@ -128,11 +131,18 @@ impl Doubts {
     }
 
     pub fn warnings(&self, probe: &Probe, namer: &Namer) -> Vec<Warning> {
-        let neighbours = "another BPF tool traces the same interrupts, and some of its cost is in the times and hardware counts";
-        let neighbours =
-            self.had_neighbours.then(|| Warning::new(WarningKind::OtherTracer, neighbours));
+        let programs: Vec<_> =
+            self.other_tracers.iter().map(|(id, name)| format!("{name} (id {id})")).collect();
+        let other_tracers = self.other_tracers.first_key_value().map(|(id, name)| {
+            let message = format!(
+                "another BPF tool traces the same interrupts with {}, and some of its cost is in the times and \
+                 hardware counts; `bpftool prog show id {id}` names its process",
+                programs.join(", ")
+            );
+            Warning::new(WarningKind::OtherTracer, message).about(name)
+        });
         let blind_spots = self.cross_check.iter().flat_map(CrossCheck::blind_spots);
-        blind_spots.chain(neighbours).chain(running_threads(probe, namer)).collect()
+        blind_spots.chain(other_tracers).chain(running_threads(probe, namer)).collect()
     }
 }
 
@@ -152,7 +162,7 @@ fn coverage(probe: &Probe) -> Coverage {
     }
 }
 
-/// A thread's time reaches its row only when it leaves the CPU.
+/// A thread's time can reach its row only when it leaves the CPU.
 fn running_threads(probe: &Probe, namer: &Namer) -> Vec<Warning> {
     let running = probe.cpus().filter_map(|(number, cpu)| {
         let call = &cpu.task.call;

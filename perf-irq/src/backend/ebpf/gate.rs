@@ -5,6 +5,7 @@
 
 use std::collections::HashMap;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::time::Instant;
 
 use perf_core::Counter;
 use perf_ebpf::layout::{Loss, MAX_MEMBERS, SampleMark};
@@ -14,7 +15,8 @@ use super::identity::Namer;
 use super::object::refused;
 use super::plan::Plan;
 use super::probe::{Probe, link};
-use super::sys;
+use super::reuse::Reuse;
+use super::{isolation, sys};
 use crate::backend::Scope;
 use crate::selection::Named;
 use crate::session::affinity::KeptOff;
@@ -46,6 +48,8 @@ pub struct Gate {
     filters: HashMap<(bool, usize), OwnedFd>,
     probe: Probe,
     namer: Namer,
+    reuse: Reuse,
+    next_offer: Instant,
     /// What was lost while attaching.
     lost_before: Dropped,
     _kept_off: Option<KeptOff>,
@@ -80,12 +84,15 @@ impl Gate {
         let mut links = mark(&probe, &exits)?;
         probe.attach()?;
         links.extend(mark(&probe, &others)?);
+        probe.warnings.extend(isolation::note(&probe.plan));
         let namer = Namer::new(&probe);
         let mut gate = Self {
             _links: links,
             filters: HashMap::new(),
             probe,
             namer,
+            reuse: Reuse::default(),
+            next_offer: Instant::now(),
             lost_before: Dropped::default(),
             _kept_off: kept_off,
         };
@@ -163,6 +170,18 @@ impl Gate {
             self.filters.insert(kind, self.probe.object.program("sample_filter", &settings)?);
         }
         event.set_bpf(self.filters[&kind].as_fd())
+    }
+
+    /// Frees the rows of handlers that are gone. Call it whenever the rings have been read.
+    pub fn maintain(&mut self) {
+        let now = Instant::now();
+        if now >= self.next_offer && Reuse::is_due(&self.probe) {
+            self.namer.update(&self.probe);
+            // A sampler's rows hold no totals.
+            self.reuse.offer(&self.probe, &self.namer, |_, _| true);
+            self.namer.forget_retired(now);
+            self.next_offer = now + self.reuse.period(&self.probe);
+        }
     }
 
     /// Reads a mark from the raw data of a side channel's sample.

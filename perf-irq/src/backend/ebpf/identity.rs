@@ -1,21 +1,24 @@
 //! Says what each kernel row measures, in the model's terms.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::fs::File;
 use std::io::{BufRead, BufReader};
-use std::sync::atomic::{Ordering, fence};
+use std::time::{Duration, Instant};
 
 use perf_ebpf::Word;
-use perf_ebpf::layout::{self, Key, Kind, Process, cause};
+use perf_ebpf::layout::{Key, Kind, Process, REUSE, cause};
 
 use super::actions::{Actions, Handler};
+use super::cgroups::CgroupNames;
 use super::probe::Probe;
-use super::{cgroups, vectors};
+use super::vectors;
 use crate::namespace::SOFTIRQ_NAMES;
 use crate::selection::Named;
 use crate::{Cause, Context, Row, Sender, Victim};
 
 const IRQTF_FORCED_THREAD: u64 = 1 << 3;
+/// How long the name of a reused row is kept, for the softirqs and samples that still refer to it.
+const NAME_LIFETIME: Duration = Duration::from_secs(10);
 
 /// Kernel rows with the same identity make one row of the model.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -65,7 +68,9 @@ pub(super) struct Known {
 pub(super) struct Namer {
     actions: Actions,
     known: HashMap<u64, Known>,
-    cgroups: HashMap<u64, String>,
+    /// The ids whose rows have been reused, and when we noticed.
+    retired: VecDeque<(Instant, u64)>,
+    cgroups: CgroupNames,
     symbols: HashMap<u64, Symbol>,
     /// The address of the stub that stands in for a handler which was forced into a thread.
     pub stub: Option<u64>,
@@ -77,7 +82,8 @@ impl Namer {
         Self {
             actions,
             known: HashMap::new(),
-            cgroups: HashMap::new(),
+            retired: VecDeque::new(),
+            cgroups: CgroupNames::default(),
             symbols: HashMap::new(),
             stub: None,
         }
@@ -90,27 +96,27 @@ impl Namer {
     /// Names the rows that are new, and tells the programs which of them need no measuring.
     pub fn update(&mut self, probe: &Probe) {
         let new = self.unnamed(probe);
-        let keys = || new.iter().map(|(_, row)| &row.key);
+        let keys = || new.iter().map(|(_, key)| key);
         // A handler's row is older than its thread's, but its CPU may have been looked at first.
         let newer = self.unnamed(probe);
         let handlers =
-            || newer.iter().map(|(_, row)| &row.key).filter(|key| kind(key) == Some(Kind::Hardirq));
+            || newer.iter().map(|(_, key)| key).filter(|key| kind(key) == Some(Kind::Hardirq));
         self.actions.learn(
             &handlers().map(|key| (handler(key), key.index.get() as u32)).collect::<Vec<_>>(),
         );
         let forced = handlers().find(|key| key.thread_flags.get() & IRQTF_FORCED_THREAD != 0);
         self.stub = self.stub.or(forced.map(|key| key.handler.get()));
         let settings = &probe.plan.settings;
-        if settings.by_cgroup != 0
-            && keys().any(|key| key.split.is_set() && !self.cgroups.contains_key(&key.cgroup.get()))
-        {
-            self.cgroups.extend(cgroups::paths());
+        if settings.by_cgroup != 0 {
+            self.cgroups.learn(keys().filter(|key| key.split.is_set()).map(|key| key.cgroup.get()));
         }
         if settings.by_function != 0 {
             self.look_up(keys().filter_map(|key| function(probe, key)).collect());
         }
-        for (id, row) in &new {
-            let Some(identity) = self.identify(probe, &row.key) else { continue };
+        for (id, key) in &new {
+            let (Some(row), Some(identity)) = (probe.row(*id), self.identify(probe, key)) else {
+                continue;
+            };
             let source = &identity.source;
             let selected = probe.plan.selection.matches(
                 source.context,
@@ -119,21 +125,30 @@ impl Namer {
                 &source.name,
             );
             row.ignored.set((!selected).into());
-            self.known.insert(*id, Known { identity, selected, handler: row.key.handler.get() });
+            self.known.insert(*id, Known { identity, selected, handler: key.handler.get() });
+            self.retired.extend(id.checked_sub(REUSE).map(|before| (Instant::now(), before)));
         }
     }
 
-    fn unnamed<'a>(&self, probe: &'a Probe) -> Vec<(u64, &'a layout::Row)> {
-        let ids = probe
-            .cpus()
-            .flat_map(|(_, cpu)| probe.claimed_rows(cpu))
-            .filter(|id| !self.known.contains_key(id));
-        let rows = ids
-            .filter_map(|id| Some((id, probe.row(id)?)))
-            .filter(|(_, row)| row.key.context.is_set())
+    /// Forgets the names of reused rows, given that every record up to `read_until` has been read.
+    pub fn forget_retired(&mut self, read_until: Instant) {
+        while let Some((_, id)) =
+            self.retired.pop_front_if(|(since, _)| *since + NAME_LIFETIME < read_until)
+        {
+            self.known.remove(&id);
+        }
+    }
+
+    /// The ids and keys of new rows. Softirqs come last, because their causes are other rows.
+    fn unnamed(&self, probe: &Probe) -> Vec<(u64, Key)> {
+        let places = probe.cpus().flat_map(|(_, cpu)| probe.claimed_rows(cpu));
+        let rows = places.filter_map(|place| probe.row(place));
+        let mut new: Vec<_> = rows
+            .filter(|row| !self.known.contains_key(&row.id.get()))
+            .filter_map(|row| row.read_key())
             .collect();
-        fence(Ordering::Acquire);
-        rows
+        new.sort_by_key(|(_, key)| kind(key) == Some(Kind::Softirq));
+        new
     }
 
     fn source(&self, probe: &Probe, key: &Key) -> Option<Named> {
@@ -169,19 +184,13 @@ impl Namer {
             } else {
                 Victim::default()
             };
-            victim.cgroup = self.cgroups.get(&key.cgroup.get()).filter(|_| is_split).cloned();
+            victim.cgroup = is_split.then(|| self.cgroups.name(key.cgroup.get()));
             identity.victim = Some(victim);
         }
         if settings.by_cause != 0 {
             identity.cause = match identity.source.context {
                 Context::Softirq if !is_split => None,
-                Context::Softirq if key.cause.get() == cause::TASK => {
-                    Some(Cause { context: Context::Task, ..Cause::default() })
-                }
-                Context::Softirq => probe
-                    .row(key.cause.get())
-                    .and_then(|row| self.source(probe, &row.key))
-                    .map(as_cause),
+                Context::Softirq => self.cause(probe, key.cause.get())?,
                 _ => Some(Cause {
                     sender: sender(key).filter(|_| is_split),
                     ..as_cause(identity.source.clone())
@@ -191,6 +200,21 @@ impl Namer {
         identity.function =
             function(probe, key).and_then(|address| self.symbols.get(&address)).cloned();
         Some(identity)
+    }
+
+    /// `None` if the cause's own row has yet to be named, and `Some(None)` if it is not known.
+    fn cause(&self, probe: &Probe, cause: u64) -> Option<Option<Cause>> {
+        let plain = |context, name| Some(Cause { context, name, ..Cause::default() });
+        Some(match (cause, self.known.get(&cause)) {
+            (cause::TASK, _) => plain(Context::Task, None),
+            (cause::IDLE, _) => plain(Context::Idle, None),
+            (cause::REMOTE_CALL, _) => {
+                plain(Context::Vector, Some(vectors::call_label(&probe.plan.interrupts)))
+            }
+            (_, Some(known)) => Some(as_cause(known.identity.source.clone())),
+            _ if probe.row(cause).is_some_and(|row| row.id.get() == cause) => return None,
+            _ => None,
+        })
     }
 
     /// Reads /proc/kallsyms, which is slow, only for addresses that are new.
@@ -249,11 +273,8 @@ fn sender(key: &Key) -> Option<Sender> {
     Some(Sender { cpu: key.sender_cpu.get().checked_sub(1)? as u32, pid, comm })
 }
 
-fn process(process: &Process) -> Victim {
-    victim(process.pid.get(), [process.comm[0].get(), process.comm[1].get()])
-}
-
-pub(super) fn victim(pid: u64, comm: [u64; 2]) -> Victim {
+pub(super) fn process(process: &Process) -> Victim {
+    let (pid, comm) = (process.pid.get(), process.comm.iter().map(Word::get));
     let comm = if pid == 0 { "idle".into() } else { text(comm) };
     Victim { pid: (pid != Process::FOREIGN).then_some(pid as u32), comm: Some(comm), cgroup: None }
 }

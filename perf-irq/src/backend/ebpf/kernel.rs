@@ -4,16 +4,13 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use aya_obj::generated::{BPF_CALL, BPF_JMP, bpf_func_id, bpf_insn, bpf_prog_type};
 use perf_ebpf::settings::Settings;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::btf::Btf;
-use super::{object, sys};
+use super::features;
 use crate::Error;
 
 const BTF_PATH: &str = "/sys/kernel/btf/vmlinux";
-const OLDEST: (u32, u32) = (5, 10);
 const INITIAL_PID_NAMESPACE: u64 = 0xefff_fffc;
 /// The room that a CPU's state has for a copy of `struct irqaction`.
 const ACTION_ROOM: u64 = 192;
@@ -21,7 +18,7 @@ const ACTION_ROOM: u64 = 192;
 /// What `perf-irq doctor` reports of BPF.
 #[derive(Debug)]
 pub struct KernelFacts {
-    /// Whether the kernel is new enough and of a kind that the programs run on.
+    /// Whether the kernel is of a kind that the programs run on, and has what they use.
     pub version: Result<(), Error>,
     /// Whether its BTF has all that the programs need.
     pub btf: Result<(), Error>,
@@ -35,33 +32,21 @@ impl KernelFacts {
     /// Asks the running kernel.
     pub fn gather() -> Self {
         Self {
-            version: check_version(),
+            version: check_architecture().and_then(|()| features::missing().map_or(Ok(()), Err)),
             btf: read_offsets(&mut Settings::default()),
-            running_times: gives_running_times(),
+            running_times: features::gives_running_times(),
             realtime: is_realtime(),
         }
     }
 }
 
-pub(super) fn check_version() -> Result<(), Error> {
+pub(super) fn check_architecture() -> Result<(), Error> {
     if cfg!(any(target_endian = "big", not(target_pointer_width = "64"))) {
         return Err(Error::machine(
             "the BPF programs need a 64-bit little-endian machine; --unbound works anywhere",
         ));
     }
-    check_release(&rustix::system::uname().release().to_string_lossy())
-}
-
-fn check_release(release: &str) -> Result<(), Error> {
-    let mut numbers =
-        release.split(|c: char| !c.is_ascii_digit()).map_while(|part| part.parse().ok());
-    match numbers.next().zip(numbers.next()) {
-        Some(version) if version < OLDEST => Err(Error::machine(format!(
-            "Linux {release} is too old to measure interrupts: boot {}.{} or later",
-            OLDEST.0, OLDEST.1
-        ))),
-        _ => Ok(()),
-    }
+    Ok(())
 }
 
 pub(super) fn is_realtime() -> bool {
@@ -74,57 +59,12 @@ pub(super) fn is_locked_down() -> bool {
         .is_ok_and(|modes| modes.contains("[confidentiality]"))
 }
 
-/// Linux 5.10 charges maps and programs to the limit on locked memory.
-pub(super) fn charges_locked_memory() -> bool {
-    rustix::system::uname().release().to_bytes().starts_with(b"5.10.")
-}
-
-/// Goes as far as it may. If that is too little, the call that fails says so.
-fn lift_locked_memory_limit() {
-    if setrlimit(Resource::Memlock, Rlimit { current: None, maximum: None }).is_err() {
-        let maximum = getrlimit(Resource::Memlock).maximum;
-        let _ = setrlimit(Resource::Memlock, Rlimit { current: maximum, maximum });
-    }
-}
-
 /// Whether some lines are delivered as NMIs, on arm64.
 pub(super) fn has_pseudo_nmis() -> bool {
     let words = fs::read_to_string("/proc/cmdline").unwrap_or_default();
     let mut values =
         words.split_whitespace().filter_map(|word| word.strip_prefix("irqchip.gicv3_pseudo_nmi="));
     values.any(|value| value.starts_with(['1', 'y', 'Y']) || value == "on")
-}
-
-/// Whether programs can call `bpf_perf_event_read_value`. BTF lists it even where they can't.
-pub(super) fn gives_running_times() -> Result<bool, Error> {
-    const BPF_EXIT: u32 = 0x90;
-    // This is the first program that any run loads.
-    if charges_locked_memory() {
-        lift_locked_memory_limit();
-    }
-    let instruction = |code: u32, imm| bpf_insn {
-        code: code as u8,
-        _bitfield_align_1: [],
-        _bitfield_1: bpf_insn::new_bitfield_1(0, 0),
-        off: 0,
-        imm,
-    };
-    let helper = bpf_func_id::BPF_FUNC_perf_event_read_value as i32;
-    let code = [instruction(BPF_JMP | BPF_CALL, helper), instruction(BPF_JMP | BPF_EXIT, 0)];
-    // The call has no valid arguments. Only a verifier that knows the helper gets to them.
-    match sys::load_program(
-        "probe",
-        bpf_prog_type::BPF_PROG_TYPE_RAW_TRACEPOINT,
-        &code,
-        c"Dual MIT/GPL",
-        &mut [],
-    ) {
-        Err(error) if error.raw_os_error() == Some(libc::EINVAL) => Ok(false),
-        Err(error) if error.raw_os_error() != Some(libc::EACCES) => {
-            Err(object::refused("load a BPF program", error))
-        }
-        _ => Ok(true),
-    }
 }
 
 /// Our pid namespace, unless it is the initial one, whose ids BPF sees.
@@ -191,6 +131,7 @@ pub(super) fn read_offsets(settings: &mut Settings) -> Result<(), Error> {
         (&mut settings.action_next, "next"),
         (&mut settings.action_thread_fn, "thread_fn"),
         (&mut settings.action_thread, "thread"),
+        (&mut settings.action_secondary, "secondary"),
         (&mut settings.action_irq, "irq"),
         (&mut settings.action_thread_flags, "thread_flags"),
         (&mut settings.action_name, "name"),
@@ -213,19 +154,4 @@ pub(super) fn read_offsets(settings: &mut Settings) -> Result<(), Error> {
     settings.task_stack_pointer =
         task(&["thread.sp", "thread.cpu_context.sp", "thread.ksp"]).unwrap_or(0);
     Ok(())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::check_release;
-
-    #[test]
-    fn an_old_kernel_is_refused_with_the_fix() {
-        for old in ["4.19.0-21-amd64", "5.4.0", "5.9.16+"] {
-            assert!(check_release(old).unwrap_err().to_string().contains("boot 5.10 or later"));
-        }
-        for new in ["5.10.0-33-rt-amd64", "6.1", "7.3.0-rc1", "custom"] {
-            assert!(check_release(new).is_ok());
-        }
-    }
 }

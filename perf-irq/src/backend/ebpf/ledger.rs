@@ -1,17 +1,22 @@
 //! Carries what the kernel's rows have gained into running totals, one for each identity.
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::atomic::{Ordering, fence};
 use std::time::Instant;
 
 use perf_ebpf::layout::{Distribution, Loss};
 
 use super::counters::Counters;
-use super::identity::{Identity, Namer};
+use super::identity::{Identity, Known, Namer};
 use super::probe::Probe;
 use super::sys::Table;
-use super::totals::{Spread, Totals};
+use super::totals::{KernelRow, Totals};
 use crate::backend::Span;
-use crate::{CountState, Dropped, Error};
+use crate::{CountState, Dropped, Error, Victim};
+
+/// An account keeps this many rows. Further victims go to rows without one, so
+/// that a run of months has a bounded size.
+const MAX_SPLIT_ENTRIES: usize = 100_000;
 
 #[derive(Default)]
 pub(super) struct Entry {
@@ -31,14 +36,24 @@ pub(super) struct Account {
     pub entries: BTreeMap<Identity, Entry>,
     pub opened: Instant,
     losses_before: Losses,
+    /// Calls that are in rows without a victim or cause because `entries` was full.
+    unsplit: u64,
+}
+
+/// What has been taken from a kernel row so far.
+#[derive(Default)]
+struct Taken {
+    totals: Totals,
+    /// The row's version, if nothing is left in it.
+    version: Option<u64>,
 }
 
 pub(super) struct Ledger {
     by_cpu: bool,
     latencies: Option<Table<Distribution>>,
     event_counts: Option<Table<Distribution>>,
-    /// Each kernel row as it was last read.
-    last: HashMap<u64, Totals>,
+    /// By the row's place in the table.
+    taken: HashMap<u64, Taken>,
     losses: Losses,
     pub collected: Instant,
     total: Account,
@@ -50,13 +65,12 @@ impl Ledger {
         let table =
             |setting: u64, name| (setting != 0).then(|| probe.object.table(name)).transpose();
         let now = Instant::now();
-        let account =
-            || Account { entries: BTreeMap::new(), opened: now, losses_before: Losses::default() };
+        let account = || Account::new(now, Losses::default());
         Ok(Self {
             by_cpu,
             latencies: table(probe.plan.settings.latency, "LATENCIES")?,
             event_counts: table(probe.plan.settings.histogram_event, "EVENT_COUNTS")?,
-            last: HashMap::new(),
+            taken: HashMap::new(),
             losses: Losses::default(),
             collected: now,
             total: account(),
@@ -67,36 +81,12 @@ impl Ledger {
     pub fn collect(&mut self, probe: &Probe, namer: &Namer, counters: &Counters) {
         let settings = &probe.plan.settings;
         let places: Vec<usize> = counters.read_events().map(|(place, _)| place).collect();
+        // Before the rows, so that they hold every call whose record is counted as lost.
+        self.read_losses(probe);
         self.collected = Instant::now();
         for (number, cpu) in probe.cpus() {
-            for id in probe.claimed_rows(cpu) {
-                let (Some(row), Some(known)) =
-                    (probe.row(id), namer.get(id).filter(|known| known.selected))
-                else {
-                    continue;
-                };
-                if self
-                    .last
-                    .get(&id)
-                    .map_or(!row.calls.is_set() && !row.time.is_set(), |last| last.is_current(row))
-                {
-                    continue;
-                }
-                let extra = |table: &Option<Table<_>>| {
-                    table
-                        .as_ref()
-                        .and_then(|table| table.get(id - 1))
-                        .map(Spread::read)
-                        .unwrap_or_default()
-                };
-                let now = Totals {
-                    latency: extra(&self.latencies),
-                    event: extra(&self.event_counts),
-                    ..Totals::read(row, settings)
-                };
-                let last = self.last.entry(id).or_default();
-                let mut gain = now.since(last);
-                *last = now;
+            for place in probe.claimed_rows(cpu) {
+                let Some((known, mut gain)) = self.take_gain(probe, namer, place) else { continue };
 
                 // An event that this CPU is known to lack is no failure to read it.
                 let expected =
@@ -111,12 +101,46 @@ impl Ledger {
                 let identity =
                     Identity { cpu: self.by_cpu.then_some(number), ..known.identity.clone() };
                 for account in [&mut self.total, &mut self.interval] {
-                    let entry = account.entries.entry(identity.clone()).or_default();
-                    entry.totals.add(&gain);
-                    entry.handler = known.handler;
+                    account.add(&identity, known.handler, &gain);
                 }
             }
         }
+    }
+
+    /// What a selected row has gained since it was last read, if anything.
+    fn take_gain<'a>(
+        &mut self,
+        probe: &Probe,
+        namer: &'a Namer,
+        place: u64,
+    ) -> Option<(&'a Known, Totals)> {
+        let row = probe.row(place)?;
+        let taken = self.taken.entry(place).or_default();
+        // The version first: a row that has changed is no longer on offer, so its id stays.
+        if taken.version == Some(row.version.get()) {
+            return None;
+        }
+        fence(Ordering::Acquire);
+        let id = row.id.get();
+        let known = namer.get(id)?;
+        let [latency, event] =
+            [&self.latencies, &self.event_counts].map(|table| table.as_ref()?.get(place - 1));
+        let (now, version) = Totals::read(KernelRow { row, latency, event }, &probe.plan.settings);
+        if row.id.get() != id {
+            return None;
+        }
+        let gain = taken.totals.advance(now);
+        taken.version = version;
+        (known.selected && gain.calls | gain.time != 0).then_some((known, gain))
+    }
+
+    /// Whether everything that a row held at `version` has been taken.
+    pub fn has_taken(&self, place: u64, version: u64) -> bool {
+        self.taken.get(&place).is_some_and(|taken| taken.version == Some(version))
+    }
+
+    /// Call it before reopening an account, to leave out what was lost while the rows were read.
+    pub fn read_losses(&mut self, probe: &Probe) {
         self.losses.unsplit = probe.lost(Loss::Split);
         self.losses.dropped = Dropped {
             unpaired: probe.lost(Loss::Unpaired),
@@ -135,16 +159,32 @@ impl Ledger {
     pub fn losses(&self, span: Span) -> Losses {
         let (now, before) = (self.losses, self.account(span).losses_before);
         let dropped = now.dropped.combine(before.dropped, u64::saturating_sub);
-        Losses { dropped, unsplit: now.unsplit - before.unsplit }
+        Losses { dropped, unsplit: now.unsplit - before.unsplit + self.account(span).unsplit }
     }
 
     /// Starts an account afresh, from the last collection.
     pub fn reopen(&mut self, span: Span) {
         let account = if span == Span::Total { &mut self.total } else { &mut self.interval };
-        *account = Account {
-            entries: BTreeMap::new(),
-            opened: self.collected,
-            losses_before: self.losses,
-        };
+        *account = Account::new(self.collected, self.losses);
+    }
+}
+
+impl Account {
+    fn new(opened: Instant, losses_before: Losses) -> Self {
+        Self { entries: BTreeMap::new(), opened, losses_before, unsplit: 0 }
+    }
+
+    fn add(&mut self, identity: &Identity, handler: u64, gain: &Totals) {
+        let mut identity = identity.clone();
+        if self.entries.len() >= MAX_SPLIT_ENTRIES
+            && !self.entries.contains_key(&identity)
+            && identity.victim.is_some()
+        {
+            identity.victim = Some(Victim::default());
+            self.unsplit += gain.calls;
+        }
+        let entry = self.entries.entry(identity).or_default();
+        entry.totals.add(gain);
+        entry.handler = handler;
     }
 }

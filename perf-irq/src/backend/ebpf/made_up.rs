@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use perf_core::CpuSet;
 use perf_ebpf::histogram;
-use perf_ebpf::layout::{Kind, Row, SOFTIRQS};
+use perf_ebpf::layout::{Key, Kind, Row, SOFTIRQS};
 use perf_ebpf::settings::Settings;
 
 use super::Purpose;
@@ -42,10 +42,12 @@ pub fn made_up_snapshot(cpus: u32, lines: u32) -> Result<(Snapshot, Duration), E
         let softirqs = (cpu.softirq_rows.get()..).take(SOFTIRQS);
         softirqs.filter_map(|id| probe.row(id)).for_each(|row| add_call(row, 1000));
         for irq in (number..lines).step_by(cpus as usize) {
-            let Some(row) = probe.row(cpu.hard_pool.next_row.get()) else { break };
-            cpu.hard_pool.next_row.add(1);
-            row.key.name[0].set(u64::from_ne_bytes(*b"queue\0\0\0"));
-            row.key.context.set(Kind::Hardirq.context(irq));
+            let (id, key) = (cpu.hard_pool.whole.next_row.get(), Key::default());
+            let Some(row) = probe.row(id) else { break };
+            cpu.hard_pool.whole.next_row.add(1);
+            key.name[0].set(u64::from_ne_bytes(*b"queue\0\0\0"));
+            key.context.set(Kind::Hardirq.context(irq));
+            row.assign(id, &key);
             add_call(row, 1000 + u64::from(irq));
         }
     }
@@ -56,8 +58,7 @@ pub fn made_up_snapshot(cpus: u32, lines: u32) -> Result<(Snapshot, Duration), E
 }
 
 fn add_call(row: &Row, time: u64) {
-    row.calls.set(1);
-    row.time.set(time);
+    row.version.set(2);
     row.durations.sum.set(time);
     row.durations.max.set(time);
     row.durations.buckets[histogram::bucket(time)].set(1);

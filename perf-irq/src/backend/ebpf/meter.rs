@@ -14,8 +14,9 @@ use super::identity::{Identity, Namer};
 use super::ledger::{Entry, Ledger};
 use super::plan::Plan;
 use super::probe::Probe;
+use super::reuse::Reuse;
 use super::trace::Trace;
-use super::{Purpose, calibration};
+use super::{Purpose, calibration, isolation};
 use crate::backend::{Request, Span};
 use crate::selection::Named;
 use crate::{
@@ -31,6 +32,7 @@ pub(super) struct Meter {
     counters: Counters,
     namer: Namer,
     ledger: Ledger,
+    reuse: Reuse,
     correction: Correction,
     trace: Option<Trace>,
     logger: Option<EbpfLogger<&'static dyn log::Log>>,
@@ -62,6 +64,7 @@ impl Meter {
         let calibration = calibration::calibrate(&probe, &mut counters)?;
 
         let mut meter = Self::new(probe, counters, calibration, request, purpose)?;
+        meter.warnings.extend(isolation::note(&meter.probe.plan));
         meter.set_slower_than(request.trace.unwrap_or_default());
         meter.reset()?;
         Ok(meter)
@@ -93,6 +96,7 @@ impl Meter {
         Ok(Self {
             namer: Namer::new(&probe),
             ledger: Ledger::new(&probe, by_cpu)?,
+            reuse: Reuse::default(),
             correction: Correction { settings: probe.plan.settings, calibration, treatment, slots },
             trace: request.trace.map(|_| Trace::new(&probe)).transpose()?,
             logger: start_logger(&probe),
@@ -109,14 +113,24 @@ impl Meter {
         })
     }
 
-    /// What can't wait for the next read.
-    pub fn maintain(&mut self) {
+    /// Does what can't wait for the next read, and says how soon to call it again.
+    pub fn maintain(&mut self) -> Duration {
         if let Err(error) = self.counters.revive(&self.probe) {
             let message = format!("events are not counted on a CPU that came online: {error}");
             self.warnings.insert(Warning::new(WarningKind::EventNotCounted, message));
         }
         self.namer.update(&self.probe);
         self.logger.iter_mut().for_each(EbpfLogger::flush);
+        if Reuse::is_due(&self.probe) {
+            self.ledger.collect(&self.probe, &self.namer, &self.counters);
+            self.reuse.offer(&self.probe, &self.namer, |row, version| {
+                self.ledger.has_taken(row, version)
+            });
+            self.namer.forget_retired(
+                self.trace.as_ref().map_or(self.ledger.collected, |trace| trace.read_until),
+            );
+        }
+        self.reuse.period(&self.probe)
     }
 
     fn collect(&mut self) {
@@ -137,9 +151,10 @@ impl Meter {
     pub fn reset(&mut self) -> Result<(), Error> {
         self.seen_cpus.clear();
         self.collect();
+        self.trace.iter_mut().for_each(|trace| trace.discard(&self.probe));
+        self.ledger.read_losses(&self.probe);
         self.ledger.reopen(Span::Total);
         self.ledger.reopen(Span::Interval);
-        self.trace.iter_mut().for_each(Trace::discard);
         self.doubts = Doubts::new(&self.probe, self.checks_proc)?;
         Ok(())
     }
@@ -228,8 +243,8 @@ impl Meter {
         let mut row = identity.to_row();
         self.correction.fill(&mut row, &entry.totals);
         if row.context == Context::Hardirq && self.namer.stub != Some(entry.handler) {
-            let handled = entry.totals.tally.min(entry.totals.calls);
-            (row.handled, row.unhandled) = (Some(handled), Some(entry.totals.calls - handled));
+            let (calls, unhandled) = (entry.totals.calls, entry.totals.unhandled);
+            (row.handled, row.unhandled) = (Some(calls - unhandled), Some(unhandled));
         }
         for (place, count) in row.events.iter_mut().enumerate() {
             if let Some(gap) = identity.cpu.and_then(|cpu| self.counters.gap(cpu, place)) {
@@ -246,9 +261,10 @@ impl Meter {
             .unwrap_or_default()
     }
 
-    pub fn set_slower_than(&self, threshold: Duration) {
-        let nanoseconds = threshold.as_nanos().try_into().unwrap_or(u64::MAX);
-        self.probe.cpus().for_each(|(_, cpu)| cpu.trace_threshold.set(nanoseconds));
+    pub fn set_slower_than(&mut self, threshold: Duration) {
+        if let Some(trace) = &mut self.trace {
+            trace.set_threshold(&self.probe, &self.correction, threshold);
+        }
     }
 }
 

@@ -12,8 +12,10 @@ mod correction;
 mod counters;
 mod cross_check;
 mod doubts;
+mod features;
 mod gate;
 mod identity;
+mod isolation;
 mod kernel;
 mod ledger;
 mod made_up;
@@ -21,6 +23,7 @@ mod meter;
 mod object;
 mod plan;
 mod probe;
+mod reuse;
 mod sizes;
 mod sys;
 mod totals;
@@ -58,15 +61,14 @@ struct Ebpf {
 pub(crate) fn start(request: &Request, purpose: Purpose) -> Result<Box<dyn Engine>, Error> {
     let meter = Meter::start(request, purpose)?;
     let settings = meter.probe.plan.settings;
-    let may_ignore_rows = settings.handlers != 0 && !meter.probe.plan.selection.is_everything();
-    // Modules and cgroups must be named while they still exist.
-    let has_chores = may_ignore_rows
-        || settings.events | settings.diagnostics | settings.by_function | settings.by_cgroup != 0;
+    // Rows must be offered for reuse, and modules and cgroups named while they still exist.
+    let needs_watcher =
+        settings.handlers | settings.split | settings.events | settings.diagnostics != 0;
     let meter = Arc::new(Mutex::new(meter));
     let shared = Arc::clone(&meter);
     let needs =
         if settings.events == 0 { CapabilitySet::empty() } else { rights_to_open_counters() };
-    let watcher = has_chores
+    let watcher = needs_watcher
         .then(|| Watcher::spawn(request.cpus.clone(), needs, move || lock(&shared).maintain()));
     Ok(Box::new(Ebpf { watcher: watcher.transpose()?, meter }))
 }

@@ -7,7 +7,10 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use aya_obj::generated::{BPF_DW, BPF_LD, bpf_insn, bpf_prog_type};
 use aya_obj::{Object, ProgramSection};
 use perf_ebpf::settings::{MARKER, Settings};
+use rustix::process::{Resource, getrlimit};
+use rustix::thread::CapabilitySet;
 
+use super::features;
 use super::sys::{self, Shared, Table};
 use crate::{Error, ErrorKind};
 
@@ -84,7 +87,11 @@ impl Loaded {
 }
 
 fn create(name: &str, map: &aya_obj::Map) -> io::Result<OwnedFd> {
-    let fd = sys::create_map(name, map)?;
+    let fd = sys::create_map(
+        name,
+        map.map_type(),
+        [map.key_size(), map.value_size(), map.max_entries(), map.map_flags()],
+    )?;
     if !map.data().is_empty() {
         sys::update(fd.as_fd(), &0u32.to_ne_bytes(), map.data())?;
         sys::freeze(fd.as_fd())?;
@@ -108,9 +115,10 @@ fn apply(settings: &Settings, code: &mut [bpf_insn]) {
 /// Explains a failed bpf(2) call.
 pub(super) fn refused(action: &str, error: io::Error) -> Error {
     let (kind, fix) = match error.raw_os_error() {
-        Some(libc::EPERM) if super::kernel::charges_locked_memory() => (
+        Some(libc::EINVAL) if let Some(missing) = features::missing() => return missing,
+        Some(libc::EPERM) if may_lack_locked_memory() => (
             ErrorKind::Permission,
-            "on Linux 5.10 this needs root, or CAP_BPF and CAP_PERFMON with `ulimit -l unlimited`: run it with sudo",
+            "before Linux 5.11 this needs root, or CAP_BPF and CAP_PERFMON with `ulimit -l unlimited`: run it with sudo",
         ),
         Some(libc::EPERM | libc::EACCES) => (
             ErrorKind::Permission,
@@ -128,16 +136,22 @@ pub(super) fn refused(action: &str, error: io::Error) -> Error {
     Error::new(kind, format!("can't {action}: {error}; {fix}"))
 }
 
+/// Whether we have the right to use BPF, and a limit on locked memory that we could not lift.
+fn may_lack_locked_memory() -> bool {
+    let rights = rustix::thread::capabilities(None);
+    rights
+        .is_ok_and(|rights| rights.effective.contains(CapabilitySet::BPF | CapabilitySet::PERFMON))
+        && getrlimit(Resource::Memlock).current.is_some()
+}
+
 fn rejected(name: &str, error: &io::Error, log: &[u8]) -> Error {
+    if let Some(missing) = features::missing() {
+        return missing;
+    }
     let log = String::from_utf8_lossy(log.split(|byte| *byte == 0).next().unwrap_or_default());
     let lines: Vec<_> = log.lines().collect();
     log::debug!("the verifier on {name}:\n{}", lines[lines.len().saturating_sub(200)..].join("\n"));
     let reason = lines.iter().rev().find(|line| !line.starts_with("processed ")).unwrap_or(&"");
-    let fix = match super::kernel::is_locked_down() {
-        true => {
-            "lockdown=confidentiality forbids reading kernel memory: boot with lockdown=integrity"
-        }
-        false => "`perf-irq doctor` checks the kernel, and -vv shows the verifier's log",
-    };
+    let fix = "`perf-irq doctor` checks the kernel, and -vv shows the verifier's log";
     Error::machine(format!("the kernel refused the BPF program {name}: {error}: {reason}; {fix}"))
 }

@@ -7,7 +7,7 @@ use perf_ebpf::layout::{SOFTIRQS, line};
 use perf_ebpf::settings::Settings;
 
 use super::sizes::{Machine, Sizes};
-use super::{kernel, vectors};
+use super::{features, isolation, kernel, vectors};
 use crate::backend::Request;
 use crate::namespace::{Interrupts, SOFTIRQ_NAMES};
 use crate::selection::Selection;
@@ -31,6 +31,9 @@ pub(super) struct Plan {
     pub cpu_numbers: u32,
     pub running_times: bool,
     pub pseudo_nmis: bool,
+    pub watches_from_exec: bool,
+    /// The CPUs that the kernel has been told to leave alone.
+    pub isolated: CpuSet,
 }
 
 impl Plan {
@@ -50,8 +53,8 @@ impl Plan {
             )));
         }
         let mut settings = settings_for(request, &selection);
-        kernel::check_version()?;
-        let running_times = kernel::gives_running_times()?;
+        kernel::check_architecture()?;
+        let running_times = features::gives_running_times()?;
         kernel::read_offsets(&mut settings)?;
         kernel::read_pid_namespace(&mut settings);
         if settings.pid_namespace_inode != 0 {
@@ -79,6 +82,8 @@ impl Plan {
             cpus: request.cpus.clone().unwrap_or_else(with_spares),
             cpu_numbers: possible.iter().last().map_or(1, |last| last + 1),
             pseudo_nmis: kernel::has_pseudo_nmis(),
+            watches_from_exec: request.from_exec,
+            isolated: isolation::isolated_cpus(),
             settings,
             interrupts,
             selection,
@@ -96,6 +101,18 @@ impl Plan {
             actions: rows.iter().map(|row| row.actions.len() as u32).sum(),
         };
         Sizes::new(machine, &self.settings, forced_rows)
+    }
+
+    /// Each tracepoint costs every CPU some IPIs. With isolated CPUs at stake, a vector for errors
+    /// that has never fired is not worth those, unless it was named. If it fires, it shows as untimed.
+    pub fn is_worth_attaching(&self, label: &str) -> bool {
+        let rows = self.interrupts.rows.iter();
+        self.isolated.is_empty()
+            || !vectors::RARE.contains(&label)
+            || rows
+                .filter(|row| row.label == label)
+                .any(|row| row.counts.iter().any(|count| *count != 0))
+            || self.selection.named().iter().any(|source| source.name == label)
     }
 
     /// The lines that arrive as NMIs, and so can't be measured.
@@ -145,7 +162,8 @@ fn settings_for(request: &Request, selection: &Selection) -> Settings {
         watch_processes: (!request.pids.is_empty()).into(),
         watch_threads: (!request.tids.is_empty()).into(),
         watch_cgroups: request.cgroups.len() as u64,
-        diagnostics: log::log_enabled!(log::Level::Debug).into(),
+        // The log is a BPF ring buffer, whose lock sleeps on older real-time kernels.
+        diagnostics: (log::log_enabled!(log::Level::Debug) && !kernel::is_realtime()).into(),
         ..Settings::default()
     }
 }

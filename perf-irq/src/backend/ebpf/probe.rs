@@ -6,7 +6,7 @@ use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::{Mutex, PoisonError};
 
-use perf_ebpf::layout::{Cpu, Kind, Loss, Pool, Row, SOFTIRQS, line, watched};
+use perf_ebpf::layout::{Cpu, Key, Kind, Loss, Pool, Row, SOFTIRQS, Supply, line, watched};
 
 use super::object::{Loaded, refused};
 use super::plan::Plan;
@@ -26,7 +26,7 @@ pub(super) struct Probe {
     pub sizes: Sizes,
     cpus: Table<Cpu>,
     rows: Table<Row>,
-    /// The labels of vectors that this kernel has no tracepoints for.
+    /// The labels of vectors that this kernel has no tracepoints for, or that we left unattached.
     pub blind_vectors: Vec<&'static str>,
     pub warnings: Vec<Warning>,
 }
@@ -35,7 +35,7 @@ impl Probe {
     pub fn new(plan: Plan, request: &Request) -> Result<Self, Error> {
         let sizes = plan.sizes(request.table_rows);
         let object = Loaded::new(&sizes.maps(&plan.settings))?;
-        let probe = Self {
+        let mut probe = Self {
             links: Vec::new(),
             programs: BTreeMap::new(),
             spent: Mutex::default(),
@@ -49,6 +49,10 @@ impl Probe {
         };
         for (place, (number, cpu)) in probe.cpus().enumerate() {
             probe.lay_out(place as u32, number, cpu);
+        }
+        if log::log_enabled!(log::Level::Debug) && probe.plan.settings.diagnostics == 0 {
+            let message = "the BPF programs log nothing here: on PREEMPT_RT, writing the log is not safe in an interrupt";
+            probe.warnings.push(Warning::new(WarningKind::KernelLogOff, message));
         }
         probe.fill_lines()?;
         probe.fill_watched(request)?;
@@ -64,15 +68,19 @@ impl Probe {
         self.plan.cpus.iter().filter_map(|number| Some((number, self.cpu(number)?)))
     }
 
+    /// Takes a row's id, or its place in the table.
     pub fn row(&self, id: u64) -> Option<&Row> {
-        self.rows.get(id.checked_sub(1)?)
+        self.rows.get(u64::from(id as u32).checked_sub(1)?)
     }
 
-    /// The ids of the rows that a CPU has claimed. The last of each pool may be half made.
+    /// The places of the rows that a CPU has claimed.
     pub fn claimed_rows(&self, cpu: &Cpu) -> impl Iterator<Item = u64> + use<> {
-        let first = cpu.softirq_rows.get();
-        (first..cpu.soft_pool.next_row.get())
-            .chain(cpu.soft_pool.limit.get()..cpu.hard_pool.next_row.get())
+        let claimed = supplies(cpu).map(|supply| supply.first_row.get()..supply.next_row.get());
+        (cpu.softirq_rows.get()..).take(SOFTIRQS).chain(claimed.into_iter().flatten())
+    }
+
+    pub fn supplies(&self) -> impl Iterator<Item = &Supply> {
+        self.cpus().flat_map(|(_, cpu)| supplies(cpu))
     }
 
     pub fn lost(&self, loss: Loss) -> u64 {
@@ -88,18 +96,25 @@ impl Probe {
             .sum()
     }
 
-    /// Whether another BPF tool is attached where a call begins or ends, and so runs inside it.
-    pub fn has_neighbours(&self) -> bool {
-        let linked = sys::linked_tracepoints();
-        let is_shared =
-            |tracepoint: &str| linked.iter().filter(|name| *name == tracepoint).count() > 1;
-        [
+    /// The ids and names of other tools' programs that are attached where a call ends, and so run inside it.
+    pub fn other_tracers(&self) -> BTreeMap<u32, String> {
+        let ends = [
             ("handler_exit", "irq_handler_exit"),
             ("vector_exit", "local_timer_exit"),
             ("softirq_exit", "softirq_exit"),
-        ]
-        .iter()
-        .any(|(program, tracepoint)| self.programs.contains_key(program) && is_shared(tracepoint))
+        ];
+        let mut linked = sys::linked_programs();
+        linked.retain(|other| {
+            ends.iter().any(|(program, tracepoint)| {
+                other.tracepoint == *tracepoint
+                    && self.program_id(program).is_some_and(|ours| ours != other.id)
+            })
+        });
+        linked.iter().map(|other| (other.id, other.name().unwrap_or_default())).collect()
+    }
+
+    fn program_id(&self, name: &str) -> Option<u32> {
+        Some(sys::program_info(self.programs.get(name)?.as_fd()).ok()?.id)
     }
 
     /// Keeps a program that is no longer needed. Freeing it would send IPIs during the run.
@@ -108,19 +123,16 @@ impl Probe {
     }
 
     pub fn any_program_id(&self) -> Option<u32> {
-        let name = ["handler_exit", "vector_exit"]
-            .into_iter()
-            .find(|name| self.programs.contains_key(name))?;
-        Some(sys::program_info(self.programs[name].as_fd()).ok()?.id)
+        self.program_id("handler_exit")
     }
 
     fn lay_out(&self, place: u32, number: u32, cpu: &Cpu) {
         let sizes = &self.sizes;
         let first = 1 + u64::from(place * sizes.rows_per_cpu());
         for softirq in 0..SOFTIRQS as u32 {
-            if let Some(row) = self.row(first + u64::from(softirq)) {
-                row.key.context.set(Kind::Softirq.context(softirq));
-            }
+            let (id, key) = (first + u64::from(softirq), Key::default());
+            key.context.set(Kind::Softirq.context(softirq));
+            self.row(id).into_iter().for_each(|row| row.assign(id, &key));
         }
         cpu.softirq_rows.set(first);
         let index = place * (sizes.soft_index() + sizes.hard_index());
@@ -129,11 +141,17 @@ impl Probe {
         let hard = (sizes.hard_split_rows, sizes.hard_whole_rows);
         give_rows(
             &cpu.hard_pool,
-            cpu.soft_pool.limit.get(),
+            cpu.soft_pool.whole.limit.get(),
             hard,
             index + sizes.soft_index(),
             sizes.hard_index(),
         );
+        let mut first_record = u64::from(place * sizes.ring_lengths.iter().sum::<u32>());
+        for (ring, length) in cpu.rings.iter().zip(sizes.ring_lengths) {
+            ring.first.set(first_record);
+            ring.mask.set(u64::from(length.saturating_sub(1)));
+            first_record += u64::from(length);
+        }
         cpu.measured.set(u64::from(number) + 1);
     }
 
@@ -147,13 +165,17 @@ impl Probe {
     }
 
     fn fill_watched(&self, request: &Request) -> Result<(), Error> {
-        let namespace =
-            if self.plan.settings.pid_namespace_inode == 0 { 0 } else { watched::IN_NAMESPACE };
-        let when = if request.from_exec { watched::FROM_EXEC } else { 0 };
-        let processes = request.pids.iter().map(|pid| u64::from(process_of(*pid)) | when);
-        for id in processes.chain(request.tids.iter().map(|tid| u64::from(*tid) | watched::THREAD))
-        {
-            sys::update(self.object.map("WATCHED"), &(id | namespace).to_ne_bytes(), &[0; 8])
+        let namespace = if self.plan.settings.pid_namespace_inode == 0 { 0 } else { watched::IDS };
+        let flag = if request.from_exec { watched::FROM_EXEC } else { watched::PROCESS };
+        let processes = request.pids.iter().map(|pid| (process_of(*pid), flag));
+        let mut pages = BTreeMap::new();
+        for (id, flag) in processes.chain(request.tids.iter().map(|tid| (*tid, watched::THREAD))) {
+            let id = (u64::from(id) + namespace) as usize;
+            pages.entry((id / watched::PAGE) as u32).or_insert([0; watched::PAGE])
+                [id % watched::PAGE] |= flag;
+        }
+        for (index, page) in pages {
+            sys::update(self.object.map("WATCHED"), &index.to_ne_bytes(), &page)
                 .map_err(|error| refused("list the processes to watch", error))?;
         }
         for (index, name) in request.cgroups.iter().enumerate() {
@@ -170,12 +192,11 @@ impl Probe {
     pub fn attach(&mut self) -> Result<(), Error> {
         let settings = self.plan.settings;
         let (softirqs, is_x86) = (settings.tracked_softirqs != 0, self.plan.interrupts.is_x86());
+        if self.plan.watches_from_exec {
+            self.require(&[("task_rename", "task_rename")])?;
+        }
         if settings.watch_processes | settings.watch_threads != 0 {
-            self.require(&[
-                ("task_free", "sched_process_free"),
-                ("task_rename", "task_rename"),
-                ("task_fork", "sched_process_fork"),
-            ])?;
+            self.require(&[("task_fork", "sched_process_fork")])?;
         }
         // A handler can run inside any other context, a vector included.
         self.require(&[
@@ -184,7 +205,8 @@ impl Probe {
         ])?;
         for (vector, label, stem) in vectors::X86.into_iter().filter(|_| is_x86) {
             if (softirqs || settings.vectors >> (vector % 64) & 1 != 0)
-                && !(self.hook("vector_exit", &format!("{stem}_exit"))?
+                && !(self.plan.is_worth_attaching(label)
+                    && self.hook("vector_exit", &format!("{stem}_exit"))?
                     && self.hook("vector_entry", &format!("{stem}_entry"))?)
             {
                 self.blind_vectors.push(label);
@@ -217,6 +239,13 @@ impl Probe {
             let message =
                 "tasklets are not told apart: this kernel lacks the tasklet_entry tracepoint";
             self.warnings.push(Warning::new(WarningKind::NoTracepoint, message).about("tasklets"));
+        }
+        // Without these, a remote call that sends no IPI has the idle task for its cause.
+        if settings.by_cause != 0
+            && settings.softirqs != 0
+            && self.hook("remote_call_exit", "csd_function_exit")?
+        {
+            self.hook("remote_call_entry", "csd_function_entry")?;
         }
         if settings.by_cause != 0
             && self.plan.selection.wants(crate::Context::Vector)
@@ -261,6 +290,11 @@ pub(super) fn link(program: &OwnedFd, tracepoint: &str) -> Result<Option<OwnedFd
     }
 }
 
+/// Softirqs that are not split have fixed rows, so their pool needs only the one supply.
+fn supplies(cpu: &Cpu) -> [&Supply; 3] {
+    [&cpu.soft_pool.split, &cpu.hard_pool.split, &cpu.hard_pool.whole]
+}
+
 /// Gives a pool `rows.0` rows that can be split and `rows.1` more that can't, and its index.
 pub(super) fn give_rows(
     pool: &Pool,
@@ -269,9 +303,13 @@ pub(super) fn give_rows(
     index_start: u32,
     index_length: u32,
 ) {
-    pool.next_row.set(first);
-    pool.split_limit.set(first + u64::from(rows.0));
-    pool.limit.set(first + u64::from(rows.0 + rows.1));
+    let mut next = first;
+    for (supply, rows) in [(&pool.split, rows.0), (&pool.whole, rows.1)] {
+        supply.first_row.set(next);
+        supply.next_row.set(next);
+        next += u64::from(rows);
+        supply.limit.set(next);
+    }
     pool.index_start.set(index_start.into());
     pool.index_mask.set(u64::from(index_length) - 1);
 }

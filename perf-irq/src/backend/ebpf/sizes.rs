@@ -2,7 +2,7 @@
 
 use std::mem::offset_of;
 
-use perf_ebpf::layout::{Row, SOFTIRQS};
+use perf_ebpf::layout::{CallRecord, LAYERS, Reading, Row, SOFTIRQS, WAKE_TIME_BITS, watched};
 use perf_ebpf::settings::Settings;
 
 use super::object::MapSize;
@@ -11,8 +11,11 @@ use super::object::MapSize;
 const LEAST_ROW_BYTES: usize = 2 << 20;
 /// What all CPUs share for rows that are split by victim or cgroup.
 const VICTIM_ROW_BYTES: usize = 64 << 20;
-const TRACE_BYTES: u32 = 8 << 20;
-const WATCHED_TASKS: u32 = 1 << 16;
+/// What all trace rings share, and the least and the most that one gets.
+const TRACE_BYTES: u32 = 32 << 20;
+const RING_BYTES: (u32, u32) = (768 << 10, 6 << 20);
+/// A supply this small still lasts until its rows are next offered for reuse.
+const LEAST_ROWS: u32 = 128;
 
 /// The dimensions of a machine.
 #[derive(Clone, Copy, Debug)]
@@ -32,7 +35,10 @@ pub(super) struct Sizes {
     pub soft_split_rows: u32,
     pub hard_split_rows: u32,
     pub hard_whole_rows: u32,
+    /// The records in each layer's trace ring.
+    pub ring_lengths: [u32; LAYERS],
     row_bytes: u32,
+    record_bytes: u32,
 }
 
 impl Sizes {
@@ -43,7 +49,7 @@ impl Sizes {
         let share_of = |bytes: usize| (bytes / row_bytes) as u32 / cpus;
         // A handler and its thread take a row each. No CPU serves all lines of a large machine.
         let contexts = 2 * machine.actions;
-        let needed = 48 + contexts.min((8 * contexts / cpus).max(208));
+        let needed = 48 + contexts.min((8 * contexts / cpus).max(208)).max(LEAST_ROWS - 48);
         let split_rows = match settings {
             Settings { by_victim: 1, .. } | Settings { by_cgroup: 1, .. } => {
                 share_of(VICTIM_ROW_BYTES).clamp(256, 4096)
@@ -54,8 +60,17 @@ impl Sizes {
         let split_rows = forced_rows.map_or(split_rows, |rows| split_rows.min(2 * rows));
         let has_handlers = settings.vectors | settings.threads | settings.handlers != 0;
         let whole_rows = if has_handlers { needed.max(share_of(LEAST_ROW_BYTES)) } else { 16 };
+        let record_bytes = (offset_of!(CallRecord, own) + offset_of!(Reading, slots)) as u32
+            + 8 * settings.slots as u32;
+        let traced_layers = [has_handlers, settings.softirqs != 0]
+            .map(|is_used| u32::from(is_used && settings.trace != 0));
+        let rings = (cpus * traced_layers.iter().sum::<u32>()).max(1);
+        let ring_length =
+            1 << ((TRACE_BYTES / rings).clamp(RING_BYTES.0, RING_BYTES.1) / record_bytes).ilog2();
         Self {
             machine,
+            ring_lengths: traced_layers.map(|used| used * ring_length),
+            record_bytes,
             soft_split_rows: split_rows / 2,
             hard_split_rows: split_rows / 2,
             hard_whole_rows: forced_rows.unwrap_or(whole_rows),
@@ -96,6 +111,11 @@ impl Sizes {
         } else {
             perf_ebpf::layout::MAX_MEMBERS as u64
         };
+        let namespaces = if settings.pid_namespace_inode == 0 { 1 } else { 2 };
+        let watched_pages = namespaces * watched::IDS as u32 / watched::PAGE as u32;
+        // As for the rows, a whole `CallRecord` must fit behind the start of the last.
+        let records = measured_cpus * self.ring_lengths.iter().sum::<u32>()
+            + size_of::<CallRecord>() as u32 / self.record_bytes;
         let entries = [
             ("CPUS", cpu_numbers + 1),
             ("ROW_INDEX", self.calibration_index() + 1),
@@ -108,17 +128,19 @@ impl Sizes {
                 when(settings.threads, sleeping_threads)
                     + when(settings.preemptible_softirqs, 64 + 4 * measured_cpus),
             ),
-            ("WAKE_TIMES", when(settings.latency, 1024 + 4 * actions)),
-            ("WATCHED", when(settings.watch_processes | settings.watch_threads, WATCHED_TASKS)),
+            ("WAKE_TIMES", when(settings.latency, 1 << WAKE_TIME_BITS)),
+            ("WATCHED", when(settings.watch_processes | settings.watch_threads, watched_pages)),
             ("CGROUPS", settings.watch_cgroups as u32),
-            ("CALLS", when(settings.trace, TRACE_BYTES).max(page)),
             ("MARKS", when(settings.sampling, cpu_numbers)),
             ("AYA_LOGS", when(settings.diagnostics, 1 << 17).max(page)),
         ];
         let whole = entries.map(|(name, entries)| MapSize { name, entries, value: None });
         whole
             .into_iter()
-            .chain([MapSize { name: "ROWS", entries: rows, value: Some(self.row_bytes) }])
+            .chain([
+                MapSize { name: "ROWS", entries: rows, value: Some(self.row_bytes) },
+                MapSize { name: "CALLS", entries: records, value: Some(self.record_bytes) },
+            ])
             .collect()
     }
 }

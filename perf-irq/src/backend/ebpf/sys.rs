@@ -12,8 +12,9 @@ use std::ptr::{self, NonNull};
 
 use aya_obj::generated::{bpf_cmd, bpf_insn, bpf_link_type, bpf_prog_info, bpf_prog_type};
 use perf_ebpf::Word;
-use perf_ebpf::layout::{Cpu, Distribution, Row};
+use perf_ebpf::layout::{CallRecord, Cpu, Distribution, Row};
 use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 /// `union bpf_attr`, as the words that each command reads. Two 32-bit fields share a word.
 fn bpf(command: bpf_cmd, words: &mut [u64]) -> io::Result<i32> {
@@ -25,8 +26,25 @@ fn bpf(command: bpf_cmd, words: &mut [u64]) -> io::Result<i32> {
 }
 
 fn bpf_fd(command: bpf_cmd, words: &mut [u64]) -> io::Result<OwnedFd> {
+    let result = match bpf(command, words) {
+        // Before 5.11, maps and programs are charged to the limit on locked memory.
+        Err(error) if error.raw_os_error() == Some(libc::EPERM) && lift_locked_memory_limit() => {
+            bpf(command, words)
+        }
+        result => result,
+    };
     // SAFETY: the commands that come here return a new descriptor.
-    bpf(command, words).map(|fd| unsafe { OwnedFd::from_raw_fd(fd) })
+    result.map(|fd| unsafe { OwnedFd::from_raw_fd(fd) })
+}
+
+/// Goes as far as it may, and says whether the limit rose.
+fn lift_locked_memory_limit() -> bool {
+    let Rlimit { current, maximum } = getrlimit(Resource::Memlock);
+    let lift_to = |limit| {
+        current != limit
+            && setrlimit(Resource::Memlock, Rlimit { current: limit, maximum: limit }).is_ok()
+    };
+    lift_to(None) || lift_to(maximum)
 }
 
 fn pair(low: u32, high: u32) -> u64 {
@@ -42,12 +60,13 @@ fn object_name(name: &str) -> [u32; 4] {
     std::array::from_fn(|piece| u32::from_ne_bytes(bytes.as_chunks().0[piece]))
 }
 
-pub(super) fn create_map(name: &str, map: &aya_obj::Map) -> io::Result<OwnedFd> {
-    let name = object_name(name);
+/// The shape is the sizes of key and value, the number of entries, and the flags.
+pub(super) fn create_map(name: &str, kind: u32, shape: [u32; 4]) -> io::Result<OwnedFd> {
+    let (name, [key_size, value_size, entries, flags]) = (object_name(name), shape);
     let mut attr = [
-        pair(map.map_type(), map.key_size()),
-        pair(map.value_size(), map.max_entries()),
-        map.map_flags().into(),
+        pair(kind, key_size),
+        pair(value_size, entries),
+        flags.into(),
         pair(0, name[0]),
         pair(name[1], name[2]),
         name[3].into(),
@@ -122,8 +141,22 @@ pub(super) fn program_info(program: BorrowedFd<'_>) -> io::Result<bpf_prog_info>
     bpf(bpf_cmd::BPF_OBJ_GET_INFO_BY_FD, &mut attr).map(|_| info)
 }
 
-/// The tracepoint of each raw tracepoint link in the kernel, anyone's. Without `CAP_SYS_ADMIN`, none.
-pub(super) fn linked_tracepoints() -> Vec<String> {
+/// A program that is attached to a raw tracepoint.
+pub(super) struct LinkedProgram {
+    pub tracepoint: String,
+    pub id: u32,
+}
+
+impl LinkedProgram {
+    pub fn name(&self) -> Option<String> {
+        let program = bpf_fd(bpf_cmd::BPF_PROG_GET_FD_BY_ID, &mut [self.id.into()]).ok()?;
+        let name = program_info(program.as_fd()).ok()?.name.map(|byte| byte as u8);
+        Some(CStr::from_bytes_until_nul(&name).ok()?.to_string_lossy().into_owned())
+    }
+}
+
+/// Each raw tracepoint link in the kernel, anyone's. Without `CAP_SYS_ADMIN`, none.
+pub(super) fn linked_programs() -> Vec<LinkedProgram> {
     let next_id = |id: &u32| {
         let mut attr = [u64::from(*id)];
         bpf(bpf_cmd::BPF_LINK_GET_NEXT_ID, &mut attr).ok().map(|_| (attr[0] >> 32) as u32)
@@ -139,8 +172,10 @@ pub(super) fn linked_tracepoints() -> Vec<String> {
         let (mut kind, mut name) = ([0], [0u8; 64]);
         ask(&mut kind)
             .filter(|_| kind[0] as u32 == bpf_link_type::BPF_LINK_TYPE_RAW_TRACEPOINT as u32)?;
-        ask(&mut [0, 0, name.as_mut_ptr() as u64, name.len() as u64])?;
-        Some(CStr::from_bytes_until_nul(&name).ok()?.to_string_lossy().into_owned())
+        let mut info = [0, 0, name.as_mut_ptr() as u64, name.len() as u64];
+        ask(&mut info)?;
+        let tracepoint = CStr::from_bytes_until_nul(&name).ok()?.to_string_lossy().into_owned();
+        Some(LinkedProgram { tracepoint, id: info[1] as u32 })
     };
     std::iter::successors(next_id(&0), next_id).filter_map(tracepoint).collect()
 }
@@ -150,6 +185,7 @@ pub(super) trait Shared: Sync {}
 impl Shared for Word {}
 impl Shared for Cpu {}
 impl Shared for Row {}
+impl Shared for CallRecord {}
 impl Shared for Distribution {}
 
 /// An array map, mapped into our memory.

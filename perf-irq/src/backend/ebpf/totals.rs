@@ -7,11 +7,11 @@ use perf_ebpf::layout::{Distribution, Row};
 use perf_ebpf::settings::Settings;
 use perf_ebpf::{Word, histogram};
 
-/// A row under constant fire may never be seen at rest; it is then off by one call until the next read.
+/// A row under a flood may never be seen at rest. The last attempt is then used as it is.
 const READ_ATTEMPTS: usize = 8;
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(super) struct Spread {
+pub(super) struct RawHistogram {
     pub sum: u64,
     pub max: u64,
     /// The buckets that are not empty.
@@ -21,38 +21,65 @@ pub(super) struct Spread {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Totals {
     pub calls: u64,
+    /// That of the calls, and any that belongs to none.
     pub time: u64,
     pub nested: u64,
-    pub tally: u64,
+    pub unhandled: u64,
+    pub ksoftirqd_calls: u64,
+    pub slices: u64,
     /// As [`Row::counts`], then perhaps how often each event was absent. Empty if nothing ran.
     pub counts: Vec<u64>,
-    pub durations: Spread,
-    pub latency: Spread,
-    pub event: Spread,
+    pub durations: RawHistogram,
+    pub latency: RawHistogram,
+    pub event: RawHistogram,
 }
 
-impl Spread {
-    pub fn read(distribution: &Distribution) -> Self {
+/// A kernel row with its optional distributions.
+#[derive(Clone, Copy)]
+pub(super) struct KernelRow<'a> {
+    pub row: &'a Row,
+    pub latency: Option<&'a Distribution>,
+    pub event: Option<&'a Distribution>,
+}
+
+impl RawHistogram {
+    /// Reads the distribution again, and resets its maximum.
+    fn refresh(&mut self, distribution: Option<&Distribution>) {
+        let Some(distribution) = distribution else { return };
         let counts =
             (0..=u8::MAX).zip(&distribution.buckets).map(|(bucket, count)| (bucket, count.get()));
-        let buckets = counts.filter(|(_, count)| *count != 0).collect();
+        self.buckets = counts.filter(|(_, count)| *count != 0).collect();
         fence(Ordering::Acquire);
-        Self { sum: distribution.sum.get(), max: distribution.max.take(), buckets }
+        (self.sum, self.max) = (distribution.sum.get(), self.max.max(distribution.max.take()));
     }
 
     pub fn count(&self) -> u64 {
         self.buckets.values().sum()
     }
 
-    fn since(&self, earlier: &Self) -> Self {
-        let grown = self.buckets.iter().map(|(bucket, count)| {
-            (*bucket, count.saturating_sub(*earlier.buckets.get(bucket).unwrap_or(&0)))
+    /// Returns what `now` has gained over `self`, and adds that to `self`.
+    ///
+    /// If the kernel was writing while `now` was read, its sum and maximum can include calls that
+    /// its buckets lack. What the buckets can't account for is left for the next time.
+    fn advance(&mut self, now: Self) -> Self {
+        let grown = now.buckets.iter().map(|(bucket, count)| {
+            (*bucket, count.saturating_sub(*self.buckets.get(bucket).unwrap_or(&0)))
         });
-        let buckets: BTreeMap<_, _> = grown.filter(|(_, count)| *count != 0).collect();
-        // Resetting the maximum races with the kernel, so the buckets have the last word.
-        let (low, high) =
-            buckets.keys().last().map_or((0, 0), |top| histogram::range((*top).into()));
-        Self { sum: self.sum.wrapping_sub(earlier.sum), max: self.max.clamp(low, high), buckets }
+        let mut gain =
+            Self { buckets: grown.filter(|(_, count)| *count != 0).collect(), ..Self::default() };
+        let (mut least, mut most, mut top) = (0u64, 0u64, (0, 0));
+        for (bucket, count) in &gain.buckets {
+            top = histogram::range((*bucket).into());
+            least = least.saturating_add(top.0.saturating_mul(*count));
+            most = most.saturating_add(top.1.saturating_mul(*count));
+        }
+        let max = self.max.max(now.max);
+        gain.sum = signed_change(now.sum, self.sum).clamp(least, most);
+        gain.max =
+            max.max(gain.sum.div_ceil(gain.count().max(1))).clamp(top.0, top.1).min(gain.sum);
+        let sum = self.sum.wrapping_add(gain.sum);
+        *self = Self { sum, max: if max > top.1 { max } else { 0 }, buckets: now.buckets };
+        gain
     }
 
     fn add(&mut self, more: &Self) {
@@ -64,39 +91,86 @@ impl Spread {
     }
 }
 
+/// The growth of a wrapping sum, or 0 if it has fallen.
+fn signed_change(now: u64, before: u64) -> u64 {
+    (now.wrapping_sub(before) as i64).max(0) as u64
+}
+
 impl Totals {
-    /// Reads a row that the kernel may be writing, and resets its maximum.
-    pub fn read(row: &Row, settings: &Settings) -> Self {
-        let mut totals = Self::default();
+    /// Reads a row that the kernel may be writing. With the totals comes the version that they
+    /// have, if the row was at rest.
+    pub fn read(source: KernelRow<'_>, settings: &Settings) -> (Self, Option<u64>) {
+        let (row, mut totals) = (source.row, Self::default());
         for _ in 0..READ_ATTEMPTS {
-            let mut durations = Spread::read(&row.durations);
-            durations.max = durations.max.max(totals.durations.max);
-            totals = Self { durations, ..Self::read_sums(row, settings) };
-            if totals.calls == totals.durations.count() {
-                break;
+            let version = row.version.get();
+            fence(Ordering::Acquire);
+            totals.durations.refresh(Some(&row.durations));
+            totals.latency.refresh(source.latency);
+            totals.event.refresh(source.event);
+            let Self { durations, latency, event, .. } = totals;
+            totals = Self {
+                calls: durations.count(),
+                time: durations.sum.wrapping_add(row.other_time.get()),
+                durations,
+                latency,
+                event,
+                ..Self::read_sums(row, settings)
+            };
+            fence(Ordering::Acquire);
+            if version % 2 == 0 && row.version.get() == version {
+                return (totals, Some(version));
             }
         }
-        totals
+        (totals, None)
     }
 
-    /// Reads a row without its distributions.
+    /// Reads a row without its distributions. `calls` is then the number of updates.
     pub fn read_sums(row: &Row, settings: &Settings) -> Self {
-        let (time, nested, tally) = (row.time.get(), row.nested.get(), row.tally.get());
-        let counts = row.counts[..(settings.slots + settings.events) as usize]
-            .iter()
-            .map(Word::get)
-            .collect();
-        fence(Ordering::Acquire);
-        Self { calls: row.calls.get(), time, nested, tally, counts, ..Self::default() }
+        let counts = &row.counts[..(settings.slots + settings.events) as usize];
+        Self {
+            calls: row.version.get() / 2,
+            time: row.durations.sum.get().wrapping_add(row.other_time.get()),
+            nested: row.nested.get(),
+            unhandled: row.unhandled.get(),
+            ksoftirqd_calls: row.ksoftirqd_calls.get(),
+            slices: row.slices.get(),
+            counts: counts.iter().map(Word::get).collect(),
+            ..Self::default()
+        }
     }
 
-    /// Whether `row` is still as it was when `self` was read from it.
-    pub fn is_current(&self, row: &Row) -> bool {
-        (row.calls.get(), row.time.get(), row.calls.get())
-            == (self.calls, self.time, self.durations.count())
+    /// Returns what `now` has gained over `self`, and adds that to `self`. The gain's calls, time and
+    /// distributions agree with each other even if `now` was read while the kernel was writing.
+    pub fn advance(&mut self, now: Self) -> Self {
+        let other_time = |totals: &Self| totals.time.wrapping_sub(totals.durations.sum);
+        let (other_before, other_now) = (other_time(self), other_time(&now));
+        let durations = self.durations.advance(now.durations);
+        let calls = durations.count();
+        // The other time falls when a thread's long call ends, since parts of it were added early.
+        let time = signed_change(other_now.wrapping_add(durations.sum), other_before);
+        let counts =
+            now.counts.iter().enumerate().map(|(slot, count)| count.wrapping_sub(self.count(slot)));
+        let gain = Self {
+            calls,
+            time,
+            nested: now.nested.wrapping_sub(self.nested),
+            unhandled: now.unhandled.wrapping_sub(self.unhandled).min(calls),
+            ksoftirqd_calls: now.ksoftirqd_calls.wrapping_sub(self.ksoftirqd_calls).min(calls),
+            slices: now.slices.wrapping_sub(self.slices),
+            counts: counts.collect(),
+            durations,
+            latency: self.latency.advance(now.latency),
+            event: self.event.advance(now.event),
+        };
+        (self.nested, self.slices, self.counts) = (now.nested, now.slices, now.counts);
+        self.time = self.time.wrapping_add(time);
+        self.unhandled += gain.unhandled;
+        self.ksoftirqd_calls += gain.ksoftirqd_calls;
+        gain
     }
 
-    pub fn since(&self, earlier: &Self) -> Self {
+    /// The change of the sums that [`Self::read_sums`] gives.
+    pub fn sums_since(&self, earlier: &Self) -> Self {
         let counts = self
             .counts
             .iter()
@@ -105,12 +179,8 @@ impl Totals {
         Self {
             calls: self.calls.wrapping_sub(earlier.calls),
             time: self.time.wrapping_sub(earlier.time),
-            nested: self.nested.wrapping_sub(earlier.nested),
-            tally: self.tally.wrapping_sub(earlier.tally),
             counts: counts.collect(),
-            durations: self.durations.since(&earlier.durations),
-            latency: self.latency.since(&earlier.latency),
-            event: self.event.since(&earlier.event),
+            ..Self::default()
         }
     }
 
@@ -118,7 +188,9 @@ impl Totals {
         self.calls += more.calls;
         self.time = self.time.saturating_add(more.time);
         self.nested = self.nested.saturating_add(more.nested);
-        self.tally += more.tally;
+        self.unhandled += more.unhandled;
+        self.ksoftirqd_calls += more.ksoftirqd_calls;
+        self.slices += more.slices;
         self.counts.resize(self.counts.len().max(more.counts.len()), 0);
         for (count, more) in self.counts.iter_mut().zip(&more.counts) {
             *count = count.saturating_add(*more);
@@ -153,5 +225,43 @@ impl Totals {
     /// How many times an event could not be read.
     pub fn unread(&self, settings: &Settings, slot: usize) -> u64 {
         self.count(settings.slots as usize + slot)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    /// What a reader sees if the sum and the maximum are ahead of the buckets.
+    fn torn(values: &[u64], in_buckets: usize, max_since: usize) -> RawHistogram {
+        let mut buckets = BTreeMap::new();
+        for value in &values[..in_buckets] {
+            *buckets.entry(histogram::bucket(*value) as u8).or_default() += 1;
+        }
+        let max = values[max_since..].iter().copied().max().unwrap_or(0);
+        RawHistogram { sum: values.iter().sum(), max, buckets }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(11), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn torn_reads_give_ordered_figures_and_lose_no_call(
+            batches in prop::collection::vec((prop::collection::vec(1..100_000u64, 0..6), 0..3usize), 1..10),
+        ) {
+            let (mut values, mut last, mut total, mut in_buckets) = (Vec::new(), RawHistogram::default(), RawHistogram::default(), 0);
+            for (batch, in_flight) in batches.into_iter().chain([(vec![1 << 35], 0)]) {
+                let max_since = values.len();
+                values.extend(batch);
+                in_buckets = values.len().saturating_sub(in_flight).max(in_buckets);
+                let gain = last.advance(torn(&values, in_buckets, max_since));
+                prop_assert!(gain.sum <= gain.max * gain.count() && gain.max <= gain.sum, "{gain:?}");
+                total.add(&gain);
+            }
+            prop_assert_eq!((total.count(), total.sum), (values.len() as u64, values.iter().sum()));
+        }
     }
 }

@@ -1,109 +1,115 @@
-//! Reads single calls from the trace buffer.
+//! Reads single calls from the trace rings.
 
-use std::mem::offset_of;
+use std::time::{Duration, Instant};
 
-use aya::maps::{Map, MapData, RingBuf};
-use perf_ebpf::layout::{CallRecord, Process, Reading};
+use perf_ebpf::Word;
+use perf_ebpf::layout::{CallRecord, Layer};
+use rustix::time::{ClockId, clock_gettime};
 
 use super::correction::{Correction, Pairs};
 use super::identity::{self, Namer};
 use super::probe::Probe;
+use super::sys::Table;
 use super::totals::Totals;
+use crate::selection::Named;
 use crate::{Error, Invocation};
 
-/// A reader that is slower than the interrupts must still return.
-const MOST_PER_READ: usize = 1 << 17;
-
 pub(super) struct Trace {
-    ring: RingBuf<MapData>,
+    records: Table<CallRecord>,
+    /// The least time of a listed call, once the probe's cost is off.
+    threshold_ns: u64,
+    /// Calls that ended before this may be in no snapshot, so they are not listed.
+    since_ns: u64,
+    /// Every record from before this has been read.
+    pub read_until: Instant,
 }
 
 impl Trace {
     pub fn new(probe: &Probe) -> Result<Self, Error> {
-        let open = || -> Result<_, Box<dyn std::error::Error>> {
-            let map = MapData::from_fd(probe.object.map("CALLS").try_clone_to_owned()?)?;
-            Ok(RingBuf::try_from(Map::RingBuf(map))?)
+        Ok(Self {
+            records: probe.object.table("CALLS")?,
+            threshold_ns: 0,
+            since_ns: 0,
+            read_until: Instant::now(),
+        })
+    }
+
+    /// The kernel side compares times as measured, so it lets a few more through than are listed.
+    pub fn set_threshold(&mut self, probe: &Probe, correction: &Correction, threshold: Duration) {
+        self.threshold_ns = threshold.as_nanos().try_into().unwrap_or(u64::MAX);
+        let raw = match self.threshold_ns {
+            0 => 0,
+            corrected => corrected.saturating_add(correction.least_time_taken_off()),
         };
-        let ring = open()
-            .map_err(|error| Error::machine(format!("can't map the trace buffer: {error}")))?;
-        Ok(Self { ring })
+        probe.cpus().for_each(|(_, cpu)| cpu.trace_threshold.set(raw));
     }
 
-    pub fn discard(&mut self) {
-        for _ in 0..MOST_PER_READ {
-            if self.ring.next().is_none() {
-                break;
-            }
-        }
+    /// Drops what the rings hold. Call it after the rows were reset.
+    pub fn discard(&mut self, probe: &Probe) {
+        let now = Duration::try_from(clock_gettime(ClockId::Monotonic)).unwrap_or_default();
+        probe
+            .cpus()
+            .flat_map(|(_, cpu)| &cpu.rings)
+            .for_each(|ring| ring.tail.set(ring.head.get()));
+        self.since_ns = now.as_nanos() as u64;
     }
 
+    /// The calls since the last time, in the order that they ended.
     pub fn drain(
         &mut self,
         probe: &Probe,
         namer: &mut Namer,
         correction: &Correction,
     ) -> Vec<Invocation> {
-        let mut calls = Vec::new();
-        for _ in 0..MOST_PER_READ {
-            let Some(record) = self.ring.next() else { break };
-            let word = |offset: usize| {
-                record
-                    .get(offset..)
-                    .and_then(<[u8]>::first_chunk)
-                    .map_or(0, |bytes| u64::from_ne_bytes(*bytes))
-            };
-            let row = word(offset_of!(CallRecord, row));
-            if namer.get(row).is_none() {
-                namer.update(probe);
-            }
-            if let Some(known) = namer.get(row).filter(|known| known.selected) {
-                let source = known.identity.source.clone();
-                let call = Invocation {
-                    context: source.context,
-                    irq: source.irq,
-                    action: source.action,
-                    name: Some(source.name),
-                    ..Invocation::default()
-                };
-                calls.push(decode(word, call, correction));
+        let (mut calls, started) = (Vec::new(), Instant::now());
+        for (number, cpu) in probe.cpus() {
+            for layer in [Layer::Hard, Layer::Soft] {
+                let table = |index| self.records.get(index);
+                cpu.rings[layer as usize].read(probe.plan.settings.slots, table, |record| {
+                    let row = record.row.get();
+                    if namer.get(row).is_none() {
+                        namer.update(probe);
+                    }
+                    let known = namer.get(row).filter(|known| known.selected);
+                    let call = known
+                        .map(|known| decode(record, number, &known.identity.source, correction));
+                    calls.extend(call.filter(|call| {
+                        call.end_ns >= self.since_ns && call.time_ns >= self.threshold_ns
+                    }));
+                });
             }
         }
+        self.read_until = started;
+        calls.sort_by_key(|call| call.end_ns);
         calls
     }
 }
 
-fn decode(word: impl Fn(usize) -> u64, call: Invocation, correction: &Correction) -> Invocation {
-    let own = |offset: usize| word(offset_of!(CallRecord, own) + offset);
-    let victim = |offset: usize| word(offset_of!(CallRecord, victim) + offset);
-    let settings = &correction.settings;
-    let pairs = Pairs {
-        context: call.context,
-        own: word(offset_of!(CallRecord, windows)),
-        nested: own(offset_of!(Reading, nested)),
-    };
-    let counts =
-        (0..settings.slots as usize).map(|slot| own(offset_of!(Reading, slots) + 8 * slot));
+fn decode(record: &CallRecord, cpu: u32, source: &Named, correction: &Correction) -> Invocation {
+    let (own, settings) = (&record.own, &correction.settings);
+    let pairs =
+        Pairs { context: source.context, own: record.windows.get(), nested: own.nested.get() };
+    let counts = own.slots[..settings.slots as usize].iter().map(Word::get);
     let totals = Totals { counts: counts.collect(), ..Totals::default() };
     let whole_count = |slot: usize| {
-        let was_read = own(offset_of!(Reading, unread)) >> slot & 1 == 0;
+        let was_read = own.unread.get() >> slot & 1 == 0;
         let ran_throughout =
             totals.times(settings, slot).is_none_or(|(enabled, running)| enabled == running);
         (was_read && ran_throughout)
             .then(|| correction.apply(totals.count(slot), correction.event_cost(slot), pairs))
     };
-    let (raw_time_ns, comm) = (own(offset_of!(Reading, time)), offset_of!(Process, comm));
     Invocation {
-        start_ns: word(offset_of!(CallRecord, start)),
-        end_ns: word(offset_of!(CallRecord, end)),
-        cpu: word(offset_of!(CallRecord, cpu)) as u32,
-        time_ns: correction.apply(raw_time_ns, correction.calibration.time, pairs),
-        raw_time_ns,
-        latency_ns: word(offset_of!(CallRecord, latency)).checked_sub(1),
-        victim: identity::victim(
-            victim(offset_of!(Process, pid)),
-            [victim(comm), victim(comm + 8)],
-        ),
+        start_ns: record.start.get(),
+        end_ns: record.end.get(),
+        cpu,
+        context: source.context,
+        irq: source.irq,
+        action: source.action,
+        name: Some(source.name.clone()),
+        time_ns: correction.apply(own.time.get(), correction.calibration.time, pairs),
+        raw_time_ns: own.time.get(),
+        latency_ns: record.latency.get().checked_sub(1),
+        victim: identity::process(&record.victim),
         events: correction.slots.iter().map(|slot| whole_count(slot.ok()?)).collect(),
-        ..call
     }
 }

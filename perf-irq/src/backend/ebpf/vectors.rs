@@ -23,6 +23,9 @@ pub(super) const X86: [(u32, &str, &str); 11] = [
     (0xff, "SPU", "spurious_apic"),
 ];
 
+/// The vectors that a healthy machine may never see.
+pub(super) const RARE: [&str; 6] = ["DFR", "PLT", "THR", "TRM", "ERR", "SPU"];
+
 /// A spurious interrupt can come with any number.
 pub(super) fn x86_label(vector: u32) -> &'static str {
     X86.iter().find(|(number, ..)| *number == vector).map_or("SPU", |(_, label, _)| label)
@@ -46,6 +49,12 @@ pub(super) fn ipi_lines(interrupts: &Interrupts) -> BTreeMap<u32, String> {
     let ipis =
         hidden.filter(|irq| read(*irq, "actions").is_some_and(|actions| actions.trim() == "IPI"));
     ipis.filter_map(|irq| Some((irq, format!("IPI{}", read(irq, "hwirq")?.trim())))).collect()
+}
+
+/// The label of the IPI that carries remote function calls.
+pub(super) fn call_label(interrupts: &Interrupts) -> String {
+    let row = interrupts.rows.iter().find(|row| row.description.starts_with("Function call"));
+    row.map_or("CAL", |row| &row.label).into()
 }
 
 /// Tells the programs in which contexts each kind of IPI arrives.

@@ -1,10 +1,11 @@
-//! A thread that looks after a session between reads: after hotplug, and once a second.
+//! A thread that looks after a session between reads: after hotplug, and a few times a second.
 
 use std::io::{self, Read, Write};
 use std::net::Shutdown;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
 
 use perf_core::CpuSet;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -14,8 +15,10 @@ use rustix::thread::CapabilitySet;
 use crate::Error;
 use crate::session::{affinity, privileges};
 
+/// The thread rests at least this many times as long as it worked.
+const REST_FACTOR: u32 = 10;
 /// A container may get no uevents, and new handlers send none.
-const PERIOD: Timespec = Timespec { tv_sec: 1, tv_nsec: 0 };
+const LONGEST_REST: Duration = Duration::from_secs(1);
 
 pub(crate) struct Watcher {
     /// A byte asks the thread to drop its privileges, and closing ends it.
@@ -26,18 +29,19 @@ pub(crate) struct Watcher {
 }
 
 impl Watcher {
-    /// `needs` is what `chore` takes, and `avoid` where the thread should not run.
+    /// `task` returns how soon to run it again, and takes the rights in `needs`. `avoid` is where
+    /// the thread should not run.
     pub fn spawn(
         avoid: Option<CpuSet>,
         needs: CapabilitySet,
-        chore: impl FnMut() + Send + 'static,
+        task: impl FnMut() -> Duration + Send + 'static,
     ) -> Result<Self, Error> {
         let spawn = || -> io::Result<Self> {
             let (control, theirs) = UnixStream::pair()?;
             let uevents = listen_to_uevents().ok();
             let thread = thread::Builder::new().name("perf-irq-watch".into()).spawn(move || {
                 let _kept_off = avoid.as_ref().and_then(affinity::keep_off);
-                run(theirs, uevents, needs, chore);
+                run(theirs, uevents, needs, task);
             })?;
             Ok(Self { control, thread: Some(thread), owner: std::process::id() })
         };
@@ -90,12 +94,13 @@ fn run(
     mut control: UnixStream,
     uevents: Option<OwnedFd>,
     needs: CapabilitySet,
-    mut chore: impl FnMut(),
+    mut task: impl FnMut() -> Duration,
 ) {
+    let mut rest = super::reuse::BUSY_PERIOD;
     loop {
         let fds = [control.as_fd()].into_iter().chain(uevents.as_ref().map(AsFd::as_fd));
         let mut fds: Vec<_> = fds.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
-        let _ = poll(&mut fds, Some(&PERIOD));
+        let _ = poll(&mut fds, Timespec::try_from(rest).ok().as_ref());
         if !fds[0].revents().is_empty() {
             if control.read_exact(&mut [0]).is_err() {
                 return;
@@ -106,6 +111,7 @@ fn run(
         while uevents.as_ref().is_some_and(|socket| {
             rustix::net::recv(socket, &mut [0; 1], RecvFlags::empty()).is_ok()
         }) {}
-        chore();
+        let started = Instant::now();
+        rest = task().max(started.elapsed() * REST_FACTOR).min(LONGEST_REST);
     }
 }

@@ -35,6 +35,7 @@ pub(super) fn start(request: &Request) -> Result<Box<dyn Engine>, Error> {
             // A failure that lasts is reported by the caller's next read.
             let _ = counter.advance();
         }
+        LONGEST_PAUSE
     })?;
     Ok(Box::new(Proc { watcher, counter }))
 }

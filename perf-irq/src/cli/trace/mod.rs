@@ -19,7 +19,7 @@ use lines::Columns;
 pub use lines::victim;
 use worst::Worst;
 
-const POLL: Duration = Duration::from_millis(50);
+const POLL: Duration = Duration::from_millis(25);
 
 /// List single invocations: the slow ones, the worst, or a timeline of all
 ///
@@ -111,10 +111,11 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     run.follow(&args.measure.targets.tasks());
     run.start(Some(POLL))?;
     let snapshot = loop {
-        // The totals are read first, so that writing the last calls is no part of them.
         let is_done = run.wait()? == Wake::Done || (reader.0.is_none() && !outlives_reader);
-        let last = is_done.then(|| session.snapshot()).transpose()?;
         let mut calls = session.invocations()?;
+        // The totals come after the last calls, so that they hold all that is listed, and before
+        // those are written, so that the writing is no part of them.
+        let last = is_done.then(|| session.snapshot()).transpose()?;
         match &mut worst {
             Some(worst) => keep_worst(worst, calls, &mut session, threshold),
             None => {

@@ -21,6 +21,7 @@ impl Sampler {
         self.rings = rings;
         self.close_retired();
         self.note_hang_ups();
+        self.gate.iter_mut().for_each(|gate| gate.maintain());
         if self.stopped {
             // The kernel tells of a loss only in front of the next record that fits.
             let lost = self.lost_by_closed + self.counters().filter_map(lost_records).sum::<u64>();

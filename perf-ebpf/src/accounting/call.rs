@@ -1,0 +1,124 @@
+//! Adding what was measured to a row.
+
+use super::lose;
+use super::reading::{each_slot, time_slots};
+use crate::layout::{Beginning, Cpu, Distribution, Extra, Layer, Loss, Process, Reading, Row};
+use crate::{Machine, Word, histogram};
+
+impl Row {
+    /// All changes to the totals go through here, so that a reader can tell when they are at rest.
+    #[inline(always)]
+    pub(super) fn update(&self, change: impl FnOnce()) {
+        let version = self.version.get();
+        self.version.set(version + 1);
+        change();
+        self.version.set(version + 2);
+    }
+
+    /// Adds all of `own` but its time.
+    #[inline(always)]
+    pub(super) fn add_counts<M: Machine>(&self, m: M, own: &Reading) {
+        self.nested.add(own.nested.get());
+        each_slot(m, |slot| self.counts[slot].add(own.slots[slot].get()));
+        if m.events() != 0 && own.unread.is_set() {
+            for event in 0..m.events() as usize {
+                if let Some(failures) = self.counts.get(m.slots() as usize + event) {
+                    failures.add(own.unread.get() >> (event & 63) & 1);
+                }
+            }
+        }
+    }
+}
+
+impl Distribution {
+    #[inline(always)]
+    fn add(&self, value: u64) {
+        self.sum.add(value);
+        if value > self.max.get() {
+            self.max.set(value);
+        }
+        self.buckets[histogram::bucket(value)].add(1);
+    }
+}
+
+/// A call that has ended.
+pub(super) struct Call<'a> {
+    pub(super) layer: Layer,
+    pub(super) id: u64,
+    pub(super) row: &'a Row,
+    pub(super) own: &'a Reading,
+    pub(super) beginning: &'a Beginning,
+    pub(super) end: u64,
+    /// A thread's victim and number of slices. Any other context has the current task, and one.
+    pub(super) thread: Option<(&'a Process, u64)>,
+}
+
+impl Call<'_> {
+    /// Adds the call to the row's distributions and to the trace. `add_counts` adds the rest.
+    #[inline(always)]
+    pub(super) fn finish<M: Machine>(&self, m: M, cpu: &Cpu, add_counts: impl FnOnce()) {
+        self.row.update(
+            #[inline(always)]
+            || {
+                add_counts();
+                self.add_to_distributions(m);
+            },
+        );
+        if m.trace() != 0 && self.own.time.get() >= cpu.trace_threshold.get() {
+            self.trace(m, cpu);
+        }
+    }
+
+    #[inline(always)]
+    fn add_to_distributions<M: Machine>(&self, m: M) {
+        self.row.durations.add(self.own.time.get());
+        if m.latency() != 0
+            && let Some(latency) = self.beginning.latency.get().checked_sub(1)
+            && let Some(latencies) = m.distribution(self.id, Extra::Latency)
+        {
+            latencies.add(latency);
+        }
+        if let Some(event) = (m.histogram_event() as usize).checked_sub(1)
+            && let Some(count) = self.whole_count(m, event)
+            && let Some(counts) = m.distribution(self.id, Extra::Event)
+        {
+            counts.add(count);
+        }
+    }
+
+    /// The event's count, if its counter ran throughout the call.
+    #[inline(always)]
+    fn whole_count<M: Machine>(&self, m: M, event: usize) -> Option<u64> {
+        let slot = |slot: usize| self.own.slots.get(slot).map(Word::get);
+        let [enabled, running] = time_slots(m, event);
+        let interrupted = event < m.timed_events() as usize && slot(enabled) != slot(running);
+        if interrupted || self.own.unread.get() >> (event & 63) & 1 != 0 {
+            None
+        } else {
+            slot(event)
+        }
+    }
+
+    #[inline(always)]
+    fn trace<M: Machine>(&self, m: M, cpu: &Cpu) {
+        let traced = cpu.rings[self.layer as usize].write(
+            m,
+            #[inline(always)]
+            |record| {
+                record.row.set(self.id);
+                record.start.set(self.beginning.at.get());
+                record.end.set(self.end);
+                record.latency.set(self.beginning.latency.get());
+                record.windows.set(self.thread.map_or(1, |(_, slices)| slices));
+                match self.thread {
+                    Some((victim, _)) => record.victim.copy_from(victim),
+                    None => m.describe_current(&record.victim),
+                }
+                record.own.copy_from(m, self.own);
+            },
+        );
+        if !traced {
+            lose(m, cpu, self.layer, Loss::Record, self.row.key.context.get());
+        }
+    }
+}

@@ -1,0 +1,207 @@
+//! A threaded handler's call: the slices on a CPU from its wake-up until it waits again.
+//!
+//! The whole call goes to one row when it ends, so that a row's calls, time and maximum agree.
+
+use super::call::Call;
+use super::task::{in_softirq, read};
+use super::{lose, rows, victim_counts};
+use crate::Machine;
+use crate::fingerprint::Fingerprint;
+use crate::layout::{Cpu, Kind, Layer, Loss, Reading, ThreadCall};
+
+/// Under a storm a call may never end, so its row gets its time in pieces of about this much.
+pub(super) const LONG_CALL_NS: u64 = 100_000_000;
+
+/// The thread of `action` is being switched in. `has_work`: an interrupt is waiting for it.
+#[inline(never)]
+pub(super) fn enter<M: Machine>(m: M, cpu: &Cpu, task: u64, action: u64, has_work: bool) {
+    let call = &cpu.task.call;
+    let woken_at = if m.latency() == 0 { 0 } else { m.take_wake_time(task) };
+    if call.action.get() == action {
+        if !has_row_here(m, cpu, call) {
+            find_row(m, cpu, action);
+        }
+        if was_waiting(m, call, task) {
+            end_call(m, cpu, call.beginning.at.get().wrapping_add(call.total.time.get()));
+        }
+    } else if call.action.is_set() {
+        // The call is that of a dead thread, whose address this one has.
+        lose(m, cpu, Layer::Hard, Loss::Unpaired, 0);
+        call.action.set(0);
+    }
+    if !call.action.is_set() {
+        if !has_work && !m.has_started(task) {
+            return;
+        }
+        find_row(m, cpu, action);
+        let is_secondary = joins_threads(m) && m.is_secondary_thread(task, &cpu.hard_pool.key);
+        call.is_secondary.set(is_secondary.into());
+        call.was_woken.set((has_work && !is_secondary).into());
+        begin_call(m, cpu, task, action, woken_at);
+    }
+    call.slices.add(1);
+    call.pending_slices.add(1);
+    let now = &cpu.hard_end;
+    read(m, cpu, now);
+    now.sub(m, &cpu.soft_total);
+    call.start.add(m, now);
+    call.start.doubt(m, now);
+}
+
+/// Whether the sleep that we took for the handler's own was the wait for an interrupt after all.
+#[inline(always)]
+fn was_waiting<M: Machine>(m: M, call: &ThreadCall, task: u64) -> bool {
+    call.slept.is_set() && m.saved_stack_pointer(task) >= call.waiting_depth.get()
+}
+
+/// While the thread was switched out, it can have moved, and its row can have been reused.
+#[inline(always)]
+fn has_row_here<M: Machine>(m: M, cpu: &Cpu, call: &ThreadCall) -> bool {
+    call.row_cpu.get() == cpu.measured.get()
+        && m.row(call.row.get()).is_none_or(|row| row.id.get() == call.row.get())
+}
+
+#[inline(never)]
+fn find_row<M: Machine>(m: M, cpu: &Cpu, address: u64) {
+    let (call, key) = (&cpu.task.call, &cpu.hard_pool.key);
+    let action = m.describe_action(cpu, address, key);
+    key.begin(m, Kind::Thread.context(action.irq));
+    key.function.set(action.thread_fn);
+    let print = Fingerprint::of(key.context.get()).and_action(key);
+    call.row.set(rows::find(m, cpu, Layer::Hard, print));
+    call.row_cpu.set(cpu.measured.get());
+    call.counted.set(0);
+    match m.row(call.row.get()) {
+        None => lose(m, cpu, Layer::Hard, Loss::TableFull, key.context.get()),
+        Some(row) if !row.ignored.is_set() && victim_counts(m) => call.counted.set(1),
+        Some(_) => {}
+    }
+}
+
+#[inline(always)]
+fn begin_call<M: Machine>(m: M, cpu: &Cpu, task: u64, action: u64, woken_at: u64) {
+    let call = &cpu.task.call;
+    call.action.set(action);
+    call.waiting_depth.set(if m.has_started(task) { m.saved_stack_pointer(task) } else { 0 });
+    call.slices.set(0);
+    call.pending_slices.set(0);
+    call.start.clear(m);
+    call.total.clear(m);
+    call.pending.clear(m);
+    if m.trace() | m.latency() != 0 {
+        let now = m.clock();
+        call.beginning.at.set(now);
+        call.beginning.latency.set(if woken_at == 0 {
+            0
+        } else {
+            now.saturating_sub(woken_at) + 1
+        });
+        m.describe_current(&call.victim);
+    }
+}
+
+#[inline(always)]
+pub(super) fn end_slice<M: Machine>(m: M, cpu: &Cpu, now: &Reading) {
+    let call = &cpu.task.call;
+    now.sub(m, &cpu.soft_total);
+    if in_softirq(m, cpu) {
+        // Part of this slice is the softirq's, and only its exit will tell how much.
+        call.start.sub(m, now);
+        call.start.doubt(m, now);
+        return;
+    }
+    now.since(m, &call.start);
+    call.start.clear(m);
+    for sum in [&call.total, &call.pending] {
+        sum.add(m, now);
+        sum.doubt(m, now);
+    }
+}
+
+/// Adds to the row what it does not have yet, as time that belongs to no call.
+#[inline(never)]
+pub(super) fn add_pending<M: Machine>(m: M, cpu: &Cpu) {
+    let call = &cpu.task.call;
+    if m.sampling() == 0
+        && call.counted.is_set()
+        && let Some(row) = m.row(call.row.get())
+    {
+        row.update(
+            #[inline(always)]
+            || {
+                row.other_time.add(call.pending.time.get());
+                row.slices.add(call.pending_slices.get());
+                row.add_counts(m, &call.pending);
+            },
+        );
+    }
+    call.pending.clear(m);
+    call.pending_slices.set(0);
+}
+
+#[inline(never)]
+pub(super) fn end_call<M: Machine>(m: M, cpu: &Cpu, end: u64) {
+    let call = &cpu.task.call;
+    if call.is_secondary.is_set() {
+        take_over(m, cpu);
+    }
+    let id = call.row.get();
+    if !call.was_woken.is_set() {
+        add_pending(m, cpu);
+    } else if m.sampling() == 0
+        && call.counted.is_set()
+        && !hand_over(m, cpu)
+        && let Some(row) = m.row(id)
+    {
+        let (own, thread) = (&call.total, Some((&call.victim, call.slices.get())));
+        Call { layer: Layer::Hard, id, row, own, beginning: &call.beginning, end, thread }.finish(
+            m,
+            cpu,
+            #[inline(always)]
+            || {
+                // The distribution gets the whole call, so take back the pieces that were added early.
+                row.other_time.sub(own.time.get().wrapping_sub(call.pending.time.get()));
+                row.slices.add(call.pending_slices.get());
+                row.add_counts(m, &call.pending);
+            },
+        );
+    }
+    call.action.set(0);
+}
+
+/// A handler that is forced into a thread, and has a thread function too, runs in two threads. They
+/// make one call, unless rows are split by function.
+#[inline(always)]
+fn joins_threads<M: Machine>(m: M) -> bool {
+    m.by_function() | m.sampling() == 0
+}
+
+/// Leaves the call for the secondary thread to finish, if that is about to run.
+#[inline(always)]
+fn hand_over<M: Machine>(m: M, cpu: &Cpu) -> bool {
+    joins_threads(m)
+        && m.woken_secondary(cpu.task.call.action.get())
+            .is_some_and(|secondary| m.parked(secondary).is_none() && m.park(secondary, &cpu.task))
+}
+
+/// Puts the first thread's part of the call in front of the secondary thread's.
+#[inline(never)]
+fn take_over<M: Machine>(m: M, cpu: &Cpu) {
+    let call = &cpu.task.call;
+    let Some(first) = m.parked(call.action.get()).map(|state| &state.call) else { return };
+    for (sum, more) in [(&call.total, &first.total), (&call.pending, &first.pending)] {
+        sum.add(m, more);
+        sum.doubt(m, more);
+    }
+    call.slices.add(first.slices.get());
+    call.pending_slices.add(first.pending_slices.get());
+    call.beginning.at.set(first.beginning.at.get());
+    call.beginning.latency.set(first.beginning.latency.get());
+    call.victim.copy_from(&first.victim);
+    if has_row_here(m, cpu, first) {
+        call.row.set(first.row.get());
+    }
+    call.counted.set(1);
+    call.was_woken.set(1);
+    m.discard_parked(call.action.get());
+}

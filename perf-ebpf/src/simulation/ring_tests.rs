@@ -1,0 +1,79 @@
+//! The trace rings, with a writer that is interrupted and a reader that is late.
+
+use std::vec::Vec;
+
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use super::script::{self, Disturbance};
+use super::tests::{activity, calls, disturbance, lost, plain_handler, settings};
+use super::world::{self, RING, memory, world};
+use crate::layout::{Layer, Loss};
+use crate::settings::Settings;
+
+/// The work of each call that a ring holds, and how many were overwritten.
+fn read(layer: Layer) -> (Vec<u64>, u64) {
+    let (ring, mut work) = (&memory().cpu.rings[layer as usize], Vec::new());
+    let table = |index| memory().records.get(index as usize);
+    let overwritten =
+        ring.read(world().settings.get().slots, table, |call| work.push(call.own.slots[1].get()));
+    (work, overwritten)
+}
+
+fn start(overwrite: bool, interrupts: u64) {
+    world::reset(
+        Settings { trace: 1, overwrite: overwrite.into(), ..settings(false, false) },
+        Vec::new(),
+    );
+    (1..=interrupts)
+        .for_each(|work| script::disturb(&Disturbance::Interrupt(plain_handler(1, work))));
+}
+
+#[test]
+fn a_full_ring_keeps_the_oldest_calls_or_in_overwrite_mode_the_newest() {
+    start(false, 7);
+    assert_eq!((read(Layer::Hard), lost(Loss::Record)), (([2, 4, 6, 8].into(), 0), 3));
+    start(true, 7);
+    assert_eq!((read(Layer::Hard), lost(Loss::Record)), (([8, 10, 12, 14].into(), 3), 0));
+    assert_eq!(read(Layer::Hard), (Vec::new(), 0));
+}
+
+#[test]
+fn a_record_that_has_not_arrived_whole_waits_for_the_next_read() {
+    start(false, 3);
+    let late = &memory().records[1].victim.pid;
+    let value = late.take();
+    assert_eq!(read(Layer::Hard), ([2].into(), 0));
+    late.set(value);
+    assert_eq!(read(Layer::Hard), ([4, 6].into(), 0));
+}
+
+#[test]
+fn a_record_of_the_lap_before_is_not_read_twice() {
+    start(false, RING as u64);
+    assert_eq!(read(Layer::Hard).0.len(), RING);
+    memory().cpu.rings[Layer::Hard as usize].head.add(1);
+    assert_eq!(read(Layer::Hard), (Vec::new(), 0));
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 400, rng_seed: RngSeed::Fixed(11), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn every_call_is_listed_or_counted_as_lost(
+        preemptible: bool,
+        overwrite: bool,
+        rounds in prop::collection::vec(prop::collection::vec(activity(), 1..8), 1..4),
+        disturbances in prop::collection::vec(disturbance(), 0..12),
+    ) {
+        world::reset(Settings { trace: 1, overwrite: overwrite.into(), ..settings(preemptible, true) }, disturbances);
+        let mut accounted = 0;
+        for activities in &rounds {
+            script::run(activities);
+            for (listed, overwritten) in [Layer::Hard, Layer::Soft].map(read) {
+                accounted += listed.len() as u64 + overwritten;
+            }
+        }
+        prop_assert_eq!(accounted + lost(Loss::Record), memory().rows.iter().map(calls).sum::<u64>());
+    }
+}

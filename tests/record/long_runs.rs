@@ -2,6 +2,7 @@
 
 use std::ffi::CString;
 use std::net::UdpSocket;
+use std::sync::mpsc;
 use std::{fs, thread};
 
 use perf_irq_tests::{Cmd, Context, Result, Running, Signal, Test, need, tests};
@@ -13,6 +14,7 @@ pub fn tests() -> Vec<Test> {
         overwrite_keeps_to_its_size_under_a_flood_of_names,
         a_window_larger_than_memory_is_refused,
         record_ends_with_its_process,
+        record_ends_with_its_thread,
     ]
 }
 
@@ -101,6 +103,21 @@ fn record_ends_with_its_process() -> Result {
         let process = Cmd::new("cat").spawn()?;
         let record = start_recording(&bench, scope, &format!("-p {}", process.pid()))?;
         process.wait()?;
+        record.wait()?.ok()?.stderr_has("wrote")?;
+    }
+    Ok(())
+}
+
+fn record_ends_with_its_thread() -> Result {
+    need::bpf()?;
+    let bench = Bench::new()?;
+    for scope in SCOPES {
+        let (tell, told) = mpsc::channel();
+        let (release, released) = mpsc::channel::<()>();
+        thread::spawn(move || (tell.send(rustix::thread::gettid()), released.recv()));
+        let record =
+            start_recording(&bench, scope, &format!("-t {}", told.recv()?.as_raw_nonzero()))?;
+        drop(release);
         record.wait()?.ok()?.stderr_has("wrote")?;
     }
     Ok(())

@@ -39,7 +39,7 @@ pub use workload::{Exit, StartError, Workload};
 pub mod internal {
     pub use crate::counter::syscalls::{IoctlArg, Syscalls, with_syscalls};
     pub use crate::counter::{
-        CounterSet, check_group, hardware_counters, spin_check, watchdog_note,
+        CounterSet, check_group, fit_when_wide, hardware_counters, spin_check, watchdog_note,
     };
     pub use crate::event::catalogue::{CatalogueEntry, named_events, tracepoints};
     pub use crate::suggest::{did_you_mean, near_matches};

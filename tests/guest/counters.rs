@@ -1,6 +1,6 @@
 //! More events than counters.
 
-use perf_irq_tests::{Result, Rows, Test, ensure, perf_irq};
+use perf_irq_tests::{Interrupts, Result, Rows, Test, ensure, perf_irq};
 
 use crate::machine::Guest;
 use crate::measure::{INSTRUCTIONS, Report, Row, close, figure, noted, stat};
@@ -17,6 +17,7 @@ pub fn tests(guest: Guest) -> Vec<Test> {
             an_occupied_pmu_is_not_read_as_zero,
             a_group_too_large_is_refused_unless_it_is_weak,
             pinned_events_that_do_not_fit_are_not_counted,
+            the_default_counters_raise_no_interrupts,
         ],
         true => [sixteen_events_count_at_once],
     ]
@@ -106,6 +107,21 @@ fn pinned_events_that_do_not_fit_are_not_counted() -> Result {
     let count = |n| &report["rows"][0]["events"][format!("e{n}")];
     ensure!((0..GENERAL_COUNTERS).all(|n| count(n)["state"] == "counted"));
     ensure!((GENERAL_COUNTERS..8).all(|n| count(n)["value"].is_null()));
+    Ok(())
+}
+
+fn the_default_counters_raise_no_interrupts() -> Result {
+    // A 32-bit counter starts half full.
+    const PAST_AN_OVERFLOW: u64 = (1 << 31) + BUSY;
+    let before = Interrupts::read()?;
+    let report = stat("", || {
+        raw::spin(PAST_AN_OVERFLOW);
+        Ok(())
+    })?;
+    for event in ["cycles", "instructions"] {
+        ensure!(report["total"]["events"][event]["state"] == "counted");
+    }
+    ensure!(Interrupts::read()?.since(&before, "arm-pmu")? == 0);
     Ok(())
 }
 

@@ -8,6 +8,7 @@ mod set;
 pub(crate) mod syscalls;
 #[cfg(test)]
 mod tests;
+mod width;
 
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
@@ -19,6 +20,7 @@ pub use open::OpenOptions;
 use perf_event_open_sys::bindings as abi;
 pub use set::{CounterSet, check_group};
 use syscalls::{IoctlArg, Kernel};
+pub use width::fit_when_wide;
 
 use crate::{Attr, Error};
 

@@ -4,7 +4,7 @@ use std::os::fd::{AsRawFd, BorrowedFd};
 use perf_event_open_sys::bindings as abi;
 
 use super::syscalls::Kernel;
-use super::{Counter, OpenError, OpenErrorKind, TIME_ENABLED, TIME_RUNNING, diagnose};
+use super::{Counter, OpenError, OpenErrorKind, TIME_ENABLED, TIME_RUNNING, diagnose, width};
 use crate::system::raise_descriptor_limit;
 use crate::{Attr, Event, EventClass, Instance};
 
@@ -30,6 +30,7 @@ pub struct OpenOptions<'a> {
     pinned: Option<bool>,
     inherit: bool,
     enable_on_exec: bool,
+    wide: bool,
     adjust: fn(&mut Attr),
 }
 
@@ -42,6 +43,7 @@ impl<'a> OpenOptions<'a> {
         pinned: None,
         inherit: false,
         enable_on_exec: false,
+        wide: false,
         adjust: |_| {},
     };
 
@@ -90,6 +92,12 @@ impl<'a> OpenOptions<'a> {
         Self { enable_on_exec, ..self }
     }
 
+    /// Counts in 64 bits where the PMU would use fewer. Outside the promise of a stable API.
+    #[doc(hidden)]
+    pub fn wide(self, wide: bool) -> Self {
+        Self { wide, ..self }
+    }
+
     /// Changes each attr last of all. Outside the promise of a stable API.
     #[doc(hidden)]
     pub fn adjust(self, adjust: fn(&mut Attr)) -> Self {
@@ -118,6 +126,9 @@ impl<'a> OpenOptions<'a> {
         attr.read_format = TIME_ENABLED | TIME_RUNNING;
         attr.disabled = self.leader.is_none();
         (attr.sample_period, attr.freq) = (0, false);
+        if self.wide {
+            width::widen(&mut attr, instance);
+        }
         self.open_adjusted(event, instance, attr)
     }
 

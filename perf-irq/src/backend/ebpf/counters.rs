@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::os::fd::AsFd;
 
-use perf_core::internal::{check_group, spin_check};
+use perf_core::internal::{check_group, fit_when_wide, spin_check};
 use perf_core::{Counter, CpuSet, Event, EventClass, EventList, OpenErrorKind, OpenOptions, Root};
 use perf_ebpf::layout::MAX_EVENTS;
 use perf_ebpf::settings::Settings;
@@ -97,12 +97,13 @@ impl Counters {
 
     /// False if the CPU is offline.
     fn open_on(&mut self, cpu: u32) -> Result<bool, Error> {
+        let wide = fit_when_wide(&self.events, cpu);
         let mut all = Vec::new();
         for group in self.events.groups() {
             // A weak group that does not open whole is counted event by event.
             let (events, pinned) = (group.events(), self.pins(group.events()));
             let open = |size| -> Result<Option<Vec<_>>, Error> {
-                events.chunks(size).map(|part| Self::open_group(cpu, part, pinned)).collect()
+                events.chunks(size).map(|part| Self::open_group(cpu, part, pinned, wide)).collect()
             };
             let parts = open(events.len())
                 .or_else(|error| if group.is_weak() { open(1) } else { Err(error) });
@@ -113,7 +114,12 @@ impl Counters {
         Ok(true)
     }
 
-    fn open_group(cpu: u32, events: &[Event], pinned: bool) -> Result<Option<Vec<Opened>>, Error> {
+    fn open_group(
+        cpu: u32,
+        events: &[Event],
+        pinned: bool,
+        wide: bool,
+    ) -> Result<Option<Vec<Opened>>, Error> {
         let mut opened: Vec<Opened> = Vec::new();
         for event in events {
             if event.tool().is_some() || event.attr_on(cpu).is_none() {
@@ -122,7 +128,7 @@ impl Counters {
             }
             let leader = opened.iter().flatten().next();
             let options = OpenOptions::cpu(cpu).leader(leader).pinned(leader.is_none() && pinned);
-            opened.push(match options.open(event) {
+            opened.push(match options.wide(wide).open(event) {
                 Ok(counter) => Ok(counter),
                 Err(error) if error.kind() == OpenErrorKind::NotSupported => {
                     Err(CountState::NotSupported)

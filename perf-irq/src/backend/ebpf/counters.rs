@@ -277,7 +277,8 @@ impl Counters {
         for (number, cpu) in probe.cpus().filter(|(_, cpu)| cpu.dead_counters.is_set()) {
             let steps = cpu.hotplug_steps.get();
             self.close(number);
-            if self.open_on(number)? {
+            // While a CPU is coming up, the kernel accepts a counter for it and never starts that.
+            if CpuSet::online(&Root::host())?.contains(number) && self.open_on(number)? {
                 self.publish(probe, number)?;
                 cpu.dead_counters.set(0);
                 if cpu.hotplug_steps.get() != steps {

@@ -24,6 +24,7 @@ mod suggest;
 #[cfg(feature = "symbols")]
 pub mod symbols;
 mod system;
+mod text;
 mod workload;
 
 pub use attr::Attr;
@@ -44,5 +45,6 @@ pub mod internal {
     pub use crate::event::catalogue::{CatalogueEntry, named_events, tracepoints};
     pub use crate::suggest::{did_you_mean, near_matches};
     pub use crate::system::{cgroup_dir, check_memory, reserve_descriptors, threads_of, tracefs};
+    pub use crate::text::decode_text;
     pub use crate::workload::{reaped_children_times, remember_signals};
 }

@@ -5,6 +5,7 @@ use std::io::Read;
 use std::path::Path;
 
 use super::{Error, MAX_BYTES};
+use crate::text::decode_text;
 
 /// Text with the name that errors give it.
 #[derive(Debug)]
@@ -16,7 +17,7 @@ pub(super) struct Source {
 impl Source {
     pub fn new(origin: &str, text: &str) -> Result<Self, Error> {
         check_size(origin, text.len())?;
-        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+        let text = text.replace("\r\n", "\n").replace('\r', "\n");
         Ok(Self { origin: origin.to_owned(), text })
     }
 
@@ -24,10 +25,9 @@ impl Source {
         let origin = path.display().to_string();
         let mut bytes = Vec::new();
         std::fs::File::open(path)
-            .and_then(|file| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes))
+            .and_then(|file| decode_text(file).take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes))
             .map_err(|error| Error::new(format!("can't read formula file {origin}: {error}")))?;
-        check_size(&origin, bytes.len())?;
-        Self::new(&origin, &decode(&bytes))
+        Self::new(&origin, &String::from_utf8_lossy(&bytes))
     }
 
     pub fn error(&self, offset: usize, message: impl fmt::Display) -> Error {
@@ -44,17 +44,6 @@ fn check_size(origin: &str, bytes: usize) -> Result<(), Error> {
         true => Err(Error::new(format!("{origin} is over the limit of 1 MiB; split it up"))),
         false => Ok(()),
     }
-}
-
-/// Bytes that are not UTF-8 do no harm in a comment, and are a syntax error anywhere else.
-fn decode(bytes: &[u8]) -> String {
-    let (unit, rest): (fn([u8; 2]) -> u16, _) = match bytes {
-        [0xff, 0xfe, rest @ ..] => (u16::from_le_bytes, rest),
-        [0xfe, 0xff, rest @ ..] => (u16::from_be_bytes, rest),
-        _ => return String::from_utf8_lossy(bytes).into_owned(),
-    };
-    let units: Vec<u16> = rest.as_chunks().0.iter().copied().map(unit).collect();
-    String::from_utf16_lossy(&units)
 }
 
 pub(super) fn is_word_char(c: char) -> bool {

@@ -10,7 +10,7 @@ pub fn parse_kallsyms(text: &str) -> SymbolTable {
     /// A gap this wide is the end of a section and not one function.
     const LONGEST_FUNCTION: u64 = 1 << 20;
     let mut table = SymbolTable::default();
-    for line in text.trim_start_matches('\u{feff}').lines() {
+    for line in text.lines() {
         let mut words = line.split_ascii_whitespace();
         let start = words.next().and_then(|word| u64::from_str_radix(word, 16).ok());
         let (Some(start @ 1..), Some(kind), Some(name)) = (start, words.next(), words.next())
@@ -40,7 +40,7 @@ pub fn parse_kallsyms(text: &str) -> SymbolTable {
 /// The address of `name`, which need not be a function or the first name of its address.
 pub fn address_in_kallsyms(text: &str, name: &str) -> Option<u64> {
     let line = text.lines().find(|line| line.trim_end().rsplit(' ').next() == Some(name))?;
-    u64::from_str_radix(line.trim_start_matches('\u{feff}').split(' ').next()?, 16).ok()
+    u64::from_str_radix(line.split(' ').next()?, 16).ok()
 }
 
 impl<'a> Symbol<'a> {

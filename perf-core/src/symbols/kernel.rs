@@ -71,9 +71,9 @@ impl RecordedKernel {
     }
 
     fn kallsyms(&self, path: &Path) -> Result<KernelSymbols, String> {
-        let text =
-            std::fs::read(path).map_err(|e| format!("cannot read {}: {e}", path.display()))?;
-        let text = String::from_utf8_lossy(&text);
+        let text = std::fs::File::open(path)
+            .and_then(|file| std::io::read_to_string(crate::text::decode_text(file)))
+            .map_err(|error| format!("cannot read {}: {error}", path.display()))?;
         let table = parse_kallsyms(&text);
         if table.is_empty() {
             return Err(format!(

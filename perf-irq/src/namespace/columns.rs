@@ -6,6 +6,8 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
+use perf_core::internal::decode_text;
+
 use crate::Error;
 
 /// A row of 8192 CPUs takes 90 KiB.
@@ -16,7 +18,7 @@ pub(super) struct Lines {
     path: PathBuf,
     /// A fault in this machine's own file is not the user's.
     is_live: bool,
-    reader: BufReader<File>,
+    reader: BufReader<Box<dyn Read>>,
     number: usize,
 }
 
@@ -33,7 +35,7 @@ impl Lines {
                 false => Error::usage(format!("{message}; the root must hold {file}")),
             }
         })?;
-        Ok(Self { path, is_live, reader: BufReader::with_capacity(1 << 16, file), number: 0 })
+        Ok(Self { path, is_live, reader: BufReader::new(Box::new(decode_text(file))), number: 0 })
     }
 
     pub fn next(&mut self) -> Result<Option<String>, Error> {
@@ -62,7 +64,7 @@ impl Lines {
         const MAX_TITLE_LINES: usize = 20;
         while self.number < MAX_TITLE_LINES {
             let Some(line) = self.next()? else { break };
-            let words = line.trim_start_matches('\u{feff}').split_whitespace();
+            let words = line.split_whitespace();
             let cpus: Option<Vec<u32>> =
                 words.map(|word| word.strip_prefix("CPU")?.parse().ok()).collect();
             if let Some(cpus) = cpus.filter(|cpus| !cpus.is_empty()) {

@@ -98,7 +98,9 @@ fn address_trace(separator: &str) -> [Vec<u8>; 2] {
         "Title\r\nProgram Address,Cycles (n)\r\n4ee4,100\r\n,\r\n0x20,\"1 400\"\r\nzz,9\r\n",
     ];
     let parts = parts.map(|part| part.replace(',', separator));
-    let wide = parts.clone().map(|part| part.encode_utf16().flat_map(u16::to_le_bytes).collect());
+    let wide = parts
+        .clone()
+        .map(|part| format!("\u{feff}{part}").encode_utf16().flat_map(u16::to_le_bytes).collect());
     [parts.map(String::into_bytes), wide].map(|parts: [Vec<u8>; 2]| parts.join(&DIVIDER))
 }
 

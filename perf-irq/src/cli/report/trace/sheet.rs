@@ -1,10 +1,11 @@
-//! CSV as people and spreadsheets save it: any separator, line end and common encoding.
+//! CSV as people and spreadsheets save it: with any separator and line end.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, Read};
 use std::path::Path;
 
 use anyhow::ensure;
+use perf_core::internal::decode_text;
 
 /// How much of the start decides the separator.
 const PREVIEW: u64 = 64 << 10;
@@ -43,7 +44,7 @@ impl Sheet {
         } else {
             Box::new(File::open(path)?)
         };
-        let mut text = Text::new(input)?;
+        let mut text = Lines { text: decode_text(input), after_return: false, length: 0 };
         let mut preview = Vec::new();
         text.by_ref().take(PREVIEW).read_to_end(&mut preview)?;
         ensure!(!preview.starts_with(b"PK\x03\x04"), "it is a workbook; save it as CSV");
@@ -76,67 +77,30 @@ impl Sheet {
     }
 }
 
-/// Turns UTF-8, UTF-16 or Latin-1 with any line ends into UTF-8 with `\n`, a line at a time.
-struct Text {
-    input: Box<dyn BufRead>,
-    /// Reads a UTF-16 unit, if that is the encoding.
-    wide: Option<fn([u8; 2]) -> u16>,
+/// Ends every line with `\n`, by which the CSV reader counts them, and refuses endless ones.
+struct Lines<R> {
+    text: R,
     after_return: bool,
-    line: io::Cursor<String>,
+    length: usize,
 }
 
-impl Text {
-    fn new(mut input: Box<dyn Read>) -> io::Result<Self> {
-        let mut start = Vec::new();
-        input.by_ref().take(2).read_to_end(&mut start)?;
-        let wide: Option<fn([u8; 2]) -> u16> = match start[..] {
-            [0xff, 0xfe] | [1..=255, 0] => Some(u16::from_le_bytes),
-            [0xfe, 0xff] | [0, 1..=255] => Some(u16::from_be_bytes),
-            _ => None,
-        };
-        let input = Box::new(BufReader::new(io::Cursor::new(start).chain(input)));
-        Ok(Self { input, wide, after_return: false, line: io::Cursor::default() })
-    }
-
-    fn unit(&mut self) -> io::Result<Option<u16>> {
-        let mut bytes = [0; 2];
-        match self.input.read_exact(&mut bytes[..if self.wide.is_some() { 2 } else { 1 }]) {
-            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Ok(None),
-            read => read.map(|()| Some(self.wide.unwrap_or(u16::from_le_bytes)(bytes))),
-        }
-    }
-
-    fn next_line(&mut self) -> io::Result<String> {
-        const RETURN: u16 = b'\r' as u16;
-        const NEWLINE: u16 = b'\n' as u16;
-        let mut units = Vec::with_capacity(128);
-        while let Some(unit) = self.unit()? {
-            if std::mem::replace(&mut self.after_return, unit == RETURN) && unit == NEWLINE {
+impl<R: Read> Read for Lines<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let (read, mut kept) = (self.text.read(buffer)?, 0);
+        for at in 0..read {
+            let byte = buffer[at];
+            if std::mem::replace(&mut self.after_return, byte == b'\r') && byte == b'\n' {
                 continue;
             }
-            if matches!(unit, RETURN | NEWLINE) {
-                units.push(NEWLINE);
-                break;
-            }
-            if units.len() == LONGEST_ROW {
-                return Err(io::Error::other("a line is longer than 1 MiB; is it a CSV file?"));
-            }
-            units.push(unit);
+            buffer[kept] = if byte == b'\r' { b'\n' } else { byte };
+            self.length = if buffer[kept] == b'\n' { 0 } else { self.length + 1 };
+            kept += 1;
         }
-        let narrow = self.wide.is_none().then(|| units.iter().map(|&unit| unit as u8).collect());
-        let utf8 = narrow.and_then(|bytes| String::from_utf8(bytes).ok());
-        // Latin-1 is the first 256 units of UTF-16.
-        let line = utf8.unwrap_or_else(|| String::from_utf16_lossy(&units));
-        Ok(line.strip_prefix('\u{feff}').map_or_else(|| line.clone(), str::to_owned))
-    }
-}
-
-impl Read for Text {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.line.fill_buf()?.is_empty() {
-            self.line = io::Cursor::new(self.next_line()?);
+        if self.length > LONGEST_ROW {
+            return Err(io::Error::other("a line is longer than 1 MiB; is it a CSV file?"));
         }
-        self.line.read(buffer)
+        // Only the end of the input may read as 0 bytes.
+        if kept == 0 && read > 0 { self.read(buffer) } else { Ok(kept) }
     }
 }
 

@@ -1,5 +1,9 @@
+use std::panic::AssertUnwindSafe;
 use std::path::Path;
+use std::sync::Arc;
 use std::{fmt, io};
+
+use crate::OpenError;
 
 /// Whose mistake an [`Error`] is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -13,13 +17,17 @@ pub enum ErrorKind {
     Machine,
 }
 
-/// Why a request failed. The message names the cause and, where there is one, the fix.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{message}")]
+/// Why a request failed. The message is complete: it names the cause, which
+/// [`source`](std::error::Error::source) also gives, and the fix where there is one.
+#[derive(Clone, Debug)]
 pub struct Error {
     kind: ErrorKind,
     message: String,
+    source: Option<Arc<Source>>,
 }
+
+/// It is only ever read, so a panic can't leave it half changed.
+type Source = AssertUnwindSafe<Box<dyn std::error::Error + Send + Sync>>;
 
 impl Error {
     /// Whose mistake it is.
@@ -27,32 +35,64 @@ impl Error {
         self.kind
     }
 
-    #[doc(hidden)]
-    pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
-        Self { kind, message: message.to_string() }
+    /// What the kernel answered, if a system call failed.
+    ///
+    /// ```
+    /// let error = perf_core::CpuSet::online(&perf_core::Root::new("/nowhere")).unwrap_err();
+    /// assert_eq!(error.errno(), Some(libc::ENOENT));
+    /// ```
+    pub fn errno(&self) -> Option<i32> {
+        use std::error::Error as _;
+        std::iter::successors(self.source(), |cause| (*cause).source()).find_map(|cause| {
+            let of_open = || cause.downcast_ref::<OpenError>()?.raw_os_error();
+            cause.downcast_ref::<io::Error>().map_or_else(of_open, io::Error::raw_os_error)
+        })
     }
 
-    #[doc(hidden)]
+    /// An error with no source.
+    pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
+        Self { kind, message: message.to_string(), source: None }
+    }
+
+    /// An error of the kind [`ErrorKind::Usage`].
     pub fn usage(message: impl fmt::Display) -> Self {
         Self::new(ErrorKind::Usage, message)
     }
 
-    #[doc(hidden)]
+    /// An error of the kind [`ErrorKind::Machine`].
     pub fn machine(message: impl fmt::Display) -> Self {
         Self::new(ErrorKind::Machine, message)
     }
 
+    /// Records what caused the error. The message stays as it is.
+    #[must_use]
+    pub fn with_source(self, source: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
+        Self { source: Some(Arc::new(AssertUnwindSafe(source.into()))), ..self }
+    }
+
     /// A failed system call; `action` completes "cannot …".
-    pub(crate) fn io(action: impl fmt::Display, error: &io::Error) -> Self {
+    pub(crate) fn io(action: impl fmt::Display, error: io::Error) -> Self {
         let kind = match error.kind() {
             io::ErrorKind::PermissionDenied => ErrorKind::Permission,
             _ => ErrorKind::Machine,
         };
-        Self::new(kind, format_args!("cannot {action}: {}", reason(error)))
+        Self::new(kind, format_args!("cannot {action}: {}", reason(&error))).with_source(error)
     }
 
-    pub(crate) fn reading(path: &Path, error: &io::Error) -> Self {
+    pub(crate) fn reading(path: &Path, error: io::Error) -> Self {
         Self::io(format_args!("read {}", path.display()), error)
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(&*self.source.as_ref()?.0)
     }
 }
 

@@ -28,7 +28,7 @@ mod session;
 
 pub use model::{
     Backend, Bucket, Cause, Context, Count, CountState, Dropped, EventInfo, Histogram, Invocation,
-    ProbeCost, Row, Sender, Snapshot, Untimed, Victim, Warning, WarningKind,
+    ProbeCost, Row, Sender, Setting, Snapshot, Spelling, Untimed, Victim, Warning, WarningKind,
 };
 pub use perf_core::{CpuSet, Error, ErrorKind, EventList};
 pub use session::{Builder, Session, Split};

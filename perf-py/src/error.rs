@@ -1,5 +1,6 @@
 //! The libraries' errors as the package's exceptions.
 
+use perf_irq::Setting;
 use pyo3::prelude::*;
 
 mod exceptions {
@@ -22,9 +23,25 @@ pub fn permission(message: impl ToString) -> PyErr {
 
 pub fn raise<E: Into<perf_core::Error>>(error: E) -> PyErr {
     let error = error.into();
-    match error.kind() {
-        perf_core::ErrorKind::Usage => usage(error),
-        perf_core::ErrorKind::Permission => permission(error),
-        _ => machine(error),
+    let message = Setting::respell(&error.to_string(), keyword);
+    let raised = match error.kind() {
+        perf_core::ErrorKind::Usage => usage(message),
+        perf_core::ErrorKind::Permission => permission(message),
+        _ => machine(message),
+    };
+    // Given to the constructor, the errno would also appear in the message.
+    let noted = Python::attach(|py| raised.value(py).setattr("errno", error.errno()));
+    noted.err().unwrap_or(raised)
+}
+
+/// A setting as the package's keyword argument.
+pub fn keyword(setting: Setting, value: Option<&str>) -> String {
+    match (setting, value) {
+        (Setting::SplitByCpu, _) => "by=\"cpu\"".into(),
+        (Setting::Unbound | Setting::OutsideIrq, _) => format!("{}=True", setting.name()),
+        (Setting::DebugLog, _) => "the command's -vv".into(),
+        (Setting::EventDir, _) => "the command's --event-dir".into(),
+        (_, Some(value)) => format!("{}=\"{value}\"", setting.name()),
+        (_, None) => format!("{}=", setting.name()),
     }
 }

@@ -27,7 +27,7 @@ struct Request {
 
 impl Request {
     fn builder(&self) -> PyResult<Builder> {
-        let mut builder = perf_irq::Session::builder();
+        let mut builder = perf_irq::Session::builder().spelling(error::keyword);
         builder = self.hardirq.iter().fold(builder, |builder, list| builder.hardirq(list));
         builder = self.irq_thread.iter().fold(builder, |builder, list| builder.irq_thread(list));
         builder = self.irq.iter().fold(builder, |builder, list| builder.irq(list));

@@ -62,7 +62,7 @@ impl From<OpenError> for Error {
             OpenErrorKind::NoSuchTask | OpenErrorKind::Filter => ErrorKind::Usage,
             _ => ErrorKind::Machine,
         };
-        Self::new(kind, error.message)
+        Self::new(kind, &error.message).with_source(error)
     }
 }
 

@@ -99,7 +99,7 @@ impl Counter {
         // The value, two times, the id and the lost count.
         let mut words = [[0; 8]; 5];
         let length = self.kernel.read(self.fd.as_fd(), words.as_flattened_mut());
-        if length.map_err(|error| Error::io("read a counter", &error))? == 0 {
+        if length.map_err(|error| Error::io("read a counter", error))? == 0 {
             return Ok(None);
         }
         let mut words = words.into_iter().map(u64::from_ne_bytes);
@@ -116,7 +116,7 @@ impl Counter {
         let mut id = [0; 8];
         // SAFETY: this request writes one u64.
         unsafe { self.ioctl(abi::ID, IoctlArg::Bytes(&mut id)) }
-            .map_err(|error| Error::io("get a counter's id", &error))?;
+            .map_err(|error| Error::io("get a counter's id", error))?;
         Ok(u64::from_ne_bytes(id))
     }
 
@@ -148,7 +148,7 @@ impl Counter {
     fn command(&self, action: &str, request: u32, value: usize) -> Result<(), Error> {
         // SAFETY: every caller passes a request that takes a number, not a pointer.
         unsafe { self.ioctl(request, IoctlArg::Value(value)) }
-            .map_err(|error| Error::io(action, &error))
+            .map_err(|error| Error::io(action, error))
     }
 }
 

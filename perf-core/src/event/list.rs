@@ -87,7 +87,9 @@ impl EventList {
         let is_tracepoint = |event: &&mut Event| event.tracepoint.is_some();
         let mut tracepoints = self.events_mut().filter(is_tracepoint).peekable();
         if tracepoints.peek().is_none() {
-            return Err(Error::usage("a filter needs a tracepoint; put it after -e SYSTEM:NAME"));
+            return Err(Error::usage(
+                "a filter needs a tracepoint; put it after `EventParser::parse(\"SYSTEM:NAME\")`",
+            ));
         }
         for event in tracepoints {
             event.filter = Some(match &event.filter {

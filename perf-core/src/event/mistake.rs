@@ -2,8 +2,8 @@
 
 use std::fmt;
 
+use crate::Error;
 use crate::suggest::did_you_mean;
-use crate::{Error, ErrorKind};
 
 /// How many characters are shown before the fault, and of it and what follows.
 const CONTEXT: usize = 48;
@@ -14,17 +14,17 @@ pub(super) struct Mistake<'a> {
     /// The part of the event string that is at fault.
     span: &'a str,
     message: String,
-    kind: ErrorKind,
+    cause: Option<Box<Error>>,
 }
 
 impl<'a> Mistake<'a> {
     pub fn at(span: &'a str, message: impl fmt::Display) -> Self {
-        Self { span, message: message.to_string(), kind: ErrorKind::Usage }
+        Self { span, message: message.to_string(), cause: None }
     }
 
     /// Looking `span` up failed for a reason of the machine's.
     pub fn caused_by(span: &'a str, error: &Error) -> Self {
-        Self { kind: error.kind(), ..Self::at(span, error) }
+        Self { cause: Some(Box::new(error.clone())), ..Self::at(span, error) }
     }
 
     /// Adds the names near to the faulty text or, if none is, `otherwise`.
@@ -40,9 +40,13 @@ impl<'a> Mistake<'a> {
 
     /// `text` is the whole event string, of which the span is a slice.
     pub fn shown_in(self, text: &str) -> Error {
+        let error = |message: &str| match self.cause {
+            Some(cause) => Error::new(cause.kind(), message).with_source(*cause),
+            None => Error::usage(message),
+        };
         let start = self.span.as_ptr().addr().wrapping_sub(text.as_ptr().addr());
         let Some((before, rest)) = text.split_at_checked(start) else {
-            return Error::new(self.kind, self.message);
+            return error(&self.message);
         };
         let before = match before.char_indices().rev().nth(CONTEXT) {
             Some((cut, _)) => format!("...{}", printable(&before[cut..])),
@@ -52,11 +56,7 @@ impl<'a> Mistake<'a> {
         let carets = "^".repeat(printable(clipped(self.span, CONTEXT)).len().max(1));
         let shown = clipped(rest, CONTEXT);
         let (after, more) = (printable(shown), if shown.len() < rest.len() { "..." } else { "" });
-        let message = self.message;
-        Error::new(
-            self.kind,
-            format_args!("{message}\n  {before}{after}{more}\n  {indent}{carets}"),
-        )
+        error(&format!("{}\n  {before}{after}{more}\n  {indent}{carets}", self.message))
     }
 }
 

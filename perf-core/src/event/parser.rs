@@ -87,7 +87,7 @@ impl EventParser {
             if !all.iter().any(|metric| called(&metric)) {
                 let hint = did_you_mean(name, all.iter().flat_map(labels));
                 let hint = hint.as_deref().unwrap_or(match all.is_empty() {
-                    true => "metrics come from a vendor's tables, so name those with --event-dir",
+                    true => "metrics come from a vendor's tables, so name those with `EventParser::event_dir`",
                     false => "`perf-irq list metrics` shows what there is",
                 });
                 return Err(Error::usage(format_args!("unknown metric {}; {hint}", quoted(name))));
@@ -173,7 +173,7 @@ impl EventParser {
             let cpuid = processors[0].cpuid.as_deref().unwrap_or("of this machine");
             Error::usage(format_args!(
                 "{} has no tables for the processor {}; get newer ones, or name another \
-                 processor with --cpuid, as in GenuineIntel-6-55-4",
+                 processor with `EventParser::cpuid`, as in GenuineIntel-6-55-4",
                 dir.display(),
                 cpuid.escape_debug()
             ))

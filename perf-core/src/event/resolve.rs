@@ -242,7 +242,7 @@ impl EventParser {
             known.extend(pmus.flat_map(|pmu| [&pmu.name, pmu.family()]).map(str::to_owned));
         }
         let otherwise = match vendors.is_empty() && name.contains('.') {
-            true => "a vendor's names need its tables, so name those with --event-dir",
+            true => "a vendor's names need its tables, so name those with `EventParser::event_dir`",
             false => SEE_THE_LIST,
         };
         let what = if has_slashes { "PMU or event" } else { "event" };

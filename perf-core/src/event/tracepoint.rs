@@ -63,7 +63,7 @@ fn read(name: String, dir: PathBuf) -> Result<Option<Event>, Error> {
     let path = dir.join("id");
     let id = match read_trimmed(&path) {
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(None),
-        result => result.map_err(|error| Error::reading(&path, &error))?,
+        result => result.map_err(|error| Error::reading(&path, error))?,
     };
     let id = id.parse().map_err(|_| Error::machine(format!("{} is no number", path.display())))?;
     let attr = Attr::new(Attr::TYPE_TRACEPOINT, id);

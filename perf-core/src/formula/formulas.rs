@@ -79,7 +79,7 @@ impl Formulas {
 
     /// Asks for a metric written as `name=expression`. It names events directly.
     pub fn add_metric(&mut self, definition: &str) -> Result<(), Error> {
-        let source = Arc::new(Source::new("--metric", definition)?);
+        let source = Arc::new(Source::new("`Formulas::add_metric`", definition)?);
         if !definition.contains('=') {
             return Err(source.error(0, "a metric needs a name, as in `ipc=instructions/cycles`"));
         }
@@ -181,7 +181,7 @@ impl Formulas {
             let names: Vec<&str> = self.all_sets().map(|set| &*set.name.text).take(50).collect();
             let (hint, names) = (suggestion(name, names.iter().copied()), names.join(", "));
             return Err(Error::new(format!(
-                "no formula set is called {}{hint}\nThe sets are {names}; -f FILE loads more.",
+                "no formula set is called {}{hint}\nThe sets are {names}; `Formulas::load(\"FILE\")` loads more.",
                 quoted(name)
             )));
         }
@@ -209,7 +209,10 @@ impl Formulas {
             outputs.push((&*metric.name.text, None, compiler.name(&metric.source, &metric.name)?));
         }
         for text in &self.vendor {
-            let (source, name) = (Source::new("-M", text)?, Name { text: text.clone(), offset: 0 });
+            let (source, name) = (
+                Source::new("`Formulas::add_vendor_metric`", text)?,
+                Name { text: text.clone(), offset: 0 },
+            );
             let metric =
                 environment.vendor_metric(text).filter(|_| !self.inline_names.contains(text));
             let metric = metric.ok_or_else(|| match self.inline_names.contains(text) {

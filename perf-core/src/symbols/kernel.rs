@@ -111,7 +111,9 @@ impl RecordedKernel {
                 (_, Some(release)) => format!("it was recorded on another kernel, {release}"),
                 _ => "the file does not say which kernel it was recorded on".into(),
             };
-            Err(format!("{why}; name that kernel's with --vmlinux or --kallsyms"))
+            Err(format!(
+                "{why}; name that kernel's with `SearchPaths::vmlinux` or `SearchPaths::kallsyms`"
+            ))
         })
     }
 }

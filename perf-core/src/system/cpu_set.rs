@@ -31,7 +31,7 @@ impl CpuSet {
 
     fn read(root: &Root, state: &str) -> Result<Self, Error> {
         let path = root.path("/sys/devices/system/cpu").join(state);
-        let text = super::read_trimmed(&path).map_err(|error| Error::reading(&path, &error))?;
+        let text = super::read_trimmed(&path).map_err(|error| Error::reading(&path, error))?;
         text.parse().map_err(|error| Error::machine(format_args!("{}: {error}", path.display())))
     }
 

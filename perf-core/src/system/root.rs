@@ -48,7 +48,7 @@ impl Root {
     #[doc(hidden)]
     pub fn read(&self, path: impl AsRef<Path>) -> Result<String, Error> {
         let path = self.path(path);
-        read_trimmed(&path).map_err(|error| Error::reading(&path, &error))
+        read_trimmed(&path).map_err(|error| Error::reading(&path, error))
     }
 }
 

@@ -78,7 +78,7 @@ impl Workload {
         let program = argv.first().ok_or_else(|| Error::usage("there is no command to run"))?;
         let program = program.to_string_lossy().into_owned();
 
-        let failed = |error| Error::io("start the workload", &error);
+        let failed = |error| Error::io("start the workload", error);
         let (gate, childs_end) = UnixStream::pair().map_err(failed)?;
         let pid = child::fork_held(&argv, childs_end, gate.as_fd()).map_err(failed)?;
         let exited = exit_notice(pid).map_err(failed)?;
@@ -130,7 +130,7 @@ impl Workload {
     pub fn signal(&self, signal: i32) -> Result<(), Error> {
         // SAFETY: kill takes no pointer, and until it is reaped the pid is our child's.
         match self.exit.is_none() && unsafe { libc::kill(self.pid.as_raw_pid(), signal) } == -1 {
-            true => Err(Error::io("signal the workload", &io::Error::last_os_error())),
+            true => Err(Error::io("signal the workload", io::Error::last_os_error())),
             false => Ok(()),
         }
     }
@@ -148,7 +148,7 @@ impl Workload {
             -1 => {
                 return match io::Error::last_os_error() {
                     error if error.kind() == io::ErrorKind::Interrupted => Ok(None),
-                    error => Err(Error::io("wait for the workload", &error)),
+                    error => Err(Error::io("wait for the workload", error)),
                 };
             }
             _ => {}

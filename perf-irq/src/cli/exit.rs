@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
+use crate::flags;
 use crate::output::escape;
 use crate::output::stream::{self, Stream};
 
@@ -41,7 +42,8 @@ pub fn caveat(caveat: &perf_irq::Warning) {
 
 /// Writes `perf-irq: KIND: MESSAGE` to stderr. Unlike `eprintln!`, it survives a closed pipe.
 pub fn say(kind: &str, message: impl Display) {
-    let line = format!("perf-irq: {kind}: {}\n", escape::lines(&with_fix(message.to_string())));
+    let line =
+        format!("perf-irq: {kind}: {}\n", escape::lines(&with_fix(flags::in_message(message))));
     let _ = Stream::stderr().write_all(line.as_bytes());
 }
 
@@ -65,12 +67,19 @@ pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
     })
 }
 
+/// The error and its causes. The library's errors have their causes in their own message.
+pub fn describe(error: &anyhow::Error) -> String {
+    let last = error.chain().position(|cause| cause.is::<perf_irq::Error>());
+    let causes = error.chain().take(last.map_or(usize::MAX, |last| last + 1));
+    causes.map(flags::in_message).collect::<Vec<_>>().join(": ")
+}
+
 /// Prints the error and picks its status. A reader that has seen enough is no failure.
 pub fn report(error: &anyhow::Error) -> ExitCode {
     if is_closed_pipe(error) {
         return ExitCode::SUCCESS;
     }
-    say("error", format_args!("{error:#}"));
+    say("error", describe(error));
     ExitCode::from(error.chain().find_map(status_of).unwrap_or(MACHINE))
 }
 

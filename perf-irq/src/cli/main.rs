@@ -3,6 +3,7 @@
 mod doctor;
 mod exit;
 mod explain;
+mod flags;
 mod list;
 mod logger;
 mod manual;

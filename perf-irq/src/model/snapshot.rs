@@ -143,6 +143,13 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
+    pub(crate) fn respell(&mut self, spelling: super::Spelling) {
+        let details = self.warning_details.iter_mut().map(|warning| &mut warning.message);
+        for message in self.warnings.iter_mut().chain(details) {
+            *message = super::Setting::respell(message, spelling);
+        }
+    }
+
     /// Adds a warning, unless it is there already.
     pub fn warn(&mut self, warning: Warning) {
         if !self.warnings.contains(&warning.message) {

@@ -34,6 +34,7 @@ impl Lines {
                 true => Error::machine(format!("{message}; is /proc mounted?")),
                 false => Error::usage(format!("{message}; the root must hold {file}")),
             }
+            .with_source(error)
         })?;
         Ok(Self { path, is_live, reader: BufReader::new(Box::new(decode_text(file))), number: 0 })
     }

@@ -1,6 +1,7 @@
 //! Explains a selector that matches nothing.
 
 use super::rule::line_range;
+use crate::Setting;
 use crate::namespace::{InterruptRow, Interrupts, SOFTIRQ_NAMES};
 
 const MAX_SUGGESTIONS: usize = 5;
@@ -15,7 +16,7 @@ pub(super) fn explain_miss(item: &str, interrupts: &Interrupts) -> String {
         return format!("{item:?} can't be measured: {reason}");
     }
     if SOFTIRQ_NAMES.contains(&item.to_uppercase().as_str()) && !is_near_handler(item, interrupts) {
-        return format!("{item:?} is a softirq; select it with --softirq={item}");
+        return format!("{item:?} is a softirq; select it with {}", Setting::Softirq.with(item));
     }
     let Some(lines) = line_range(item.split(':').next().unwrap_or(item)) else {
         return format!(

@@ -6,7 +6,7 @@ use std::collections::{HashMap, HashSet};
 use super::rule::{self, Rule};
 use super::{Named, Selection, Selectors, near};
 use crate::namespace::{HIDDEN_X86_VECTORS, Interrupts};
-use crate::{Context, Error, Warning, WarningKind};
+use crate::{Context, Error, Setting, Warning, WarningKind};
 
 impl Selectors {
     /// Fails, with near matches, on a selector that matches nothing.
@@ -60,7 +60,9 @@ impl Selection {
         let threaded = |handler: &Named| machine.threading(handler);
         if !with_hardirq && found.handlers.iter().all(|h| threaded(h) == Threading::No) {
             return Err(Error::usage(format!(
-                "{item:?} has no threaded handler; select it with --hardirq or --irq"
+                "{item:?} has no threaded handler; select it with {} or {}",
+                Setting::Hardirq,
+                Setting::Irq
             )));
         }
         if !with_hardirq && found.handlers.iter().any(|h| threaded(h) == Threading::Unknown) {
@@ -90,9 +92,10 @@ impl Selection {
         });
         if let Some(handler) = left_out {
             let message = format!(
-                "{:?} runs threaded, and --hardirq leaves its thread out; --irq={} includes it",
+                "{:?} runs threaded, and {} leaves its thread out; {} includes it",
                 handler.name,
-                item.escape_debug()
+                Setting::Hardirq,
+                Setting::Irq.with(item)
             );
             self.warnings.push(Warning::new(WarningKind::ThreadLeftOut, message).about(item));
         }

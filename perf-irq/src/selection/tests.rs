@@ -84,12 +84,19 @@ fn no_selector_is_everything() {
     assert!(!resolve(&["all"], &["all"], &[]).unwrap().is_everything());
 }
 
+fn with_flags(message: &impl ToString) -> String {
+    crate::Setting::respell(&message.to_string(), |setting, value| {
+        format!("--{}={}", setting.name(), value.unwrap_or_default())
+    })
+}
+
 #[test]
 fn threads_are_named_only_where_they_exist() {
     let both = resolve(&["11,8"], &["11,8"], &[]).unwrap();
     assert_eq!((named(&both).as_str(), both.warnings().len()), ("8:0 11:0 11:1 11:2 11:1t", 0));
     assert!(
-        resolve(&["11"], &[], &[]).unwrap().warnings()[0].message.contains("--irq=11 includes it")
+        with_flags(&resolve(&["11"], &[], &[]).unwrap().warnings()[0])
+            .contains("--irq=11 includes it")
     );
     assert!(resolve(&[], &["8"], &[]).unwrap_err().to_string().contains("no threaded handler"));
 }
@@ -111,7 +118,7 @@ fn a_miss_says_what_is_near() {
     ] {
         let error = resolve(&[selector], &[], &[]).unwrap_err();
         assert_eq!(error.kind(), ErrorKind::Usage);
-        assert!(error.to_string().contains(expected), "{selector}: {error}");
+        assert!(with_flags(&error).contains(expected), "{selector}: {error}");
     }
     assert!(resolve(&[], &[], &["netrx"]).unwrap_err().to_string().contains("mean \"NET_RX\""));
     assert!(resolve(&[], &[], &["10"]).is_err());

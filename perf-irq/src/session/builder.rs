@@ -5,7 +5,7 @@ use perf_core::{CpuSet, EventList};
 use super::absent::Absent;
 use super::{Session, affinity};
 use crate::backend::{self, Request};
-use crate::{Backend, Error};
+use crate::{Backend, Error, Spelling};
 
 /// A way of dividing a context's row further.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -40,6 +40,7 @@ pub struct Builder {
     pub(super) outside: bool,
     pub(super) unbound: bool,
     keep_off_cpus: bool,
+    spelling: Option<Spelling>,
 }
 
 impl Builder {
@@ -182,6 +183,13 @@ impl Builder {
         self
     }
 
+    /// Has the snapshots' warnings name each [`Setting`](crate::Setting) as the caller's own
+    /// program does.
+    pub fn spelling(mut self, spelling: Spelling) -> Self {
+        self.spelling = Some(spelling);
+        self
+    }
+
     /// For tests: how many rows each CPU has for handlers. It may change in any release.
     #[doc(hidden)]
     pub fn table_rows(mut self, rows: u32) -> Self {
@@ -191,9 +199,9 @@ impl Builder {
 
     /// Starts the session. Counting has begun when this returns.
     pub fn start(self) -> Result<Session, Error> {
-        let mut absent = Absent::default();
+        let (mut absent, spelling) = (Absent::default(), self.spelling);
         let (request, kept_off) = self.prepare_noting(&mut absent)?;
-        Ok(Session { engine: backend::start(&request)?, absent, _kept_off: kept_off })
+        Ok(Session { engine: backend::start(&request)?, absent, spelling, _kept_off: kept_off })
     }
 
     pub(crate) fn prepare(self) -> Result<(Request, Option<affinity::KeptOff>), Error> {

@@ -13,7 +13,7 @@ pub use builder::{Builder, Split};
 pub use validate::{CONTEXT_EVENTS, PLAIN_EVENTS};
 
 use crate::backend::{Engine, Span};
-use crate::{Error, Invocation, Snapshot};
+use crate::{Error, Invocation, Snapshot, Spelling};
 
 /// A measurement in progress. Dropping it takes everything out of the kernel.
 ///
@@ -29,6 +29,7 @@ use crate::{Error, Invocation, Snapshot};
 pub struct Session {
     engine: Box<dyn Engine>,
     absent: absent::Absent,
+    spelling: Option<Spelling>,
     _kept_off: Option<affinity::KeptOff>,
 }
 
@@ -41,12 +42,20 @@ impl Session {
 
     /// The results since the start, or since [`reset`](Self::reset).
     pub fn snapshot(&mut self) -> Result<Snapshot, Error> {
-        Ok(self.absent.explain(self.engine.read(Span::Total)?))
+        self.read(Span::Total)
     }
 
     /// The results since this was last called. It does not affect [`snapshot`](Self::snapshot).
     pub fn interval(&mut self) -> Result<Snapshot, Error> {
-        Ok(self.absent.explain(self.engine.read(Span::Interval)?))
+        self.read(Span::Interval)
+    }
+
+    fn read(&mut self, span: Span) -> Result<Snapshot, Error> {
+        let mut snapshot = self.absent.explain(self.engine.read(span)?);
+        if let Some(spelling) = self.spelling {
+            snapshot.respell(spelling);
+        }
+        Ok(snapshot)
     }
 
     /// Forgets all results so far.

@@ -8,7 +8,10 @@ const NOBODY: u32 = 65534;
 
 /// Leaves the calling thread no capability beyond `needed`, and makes root `nobody`.
 pub(crate) fn keep_only(needed: CapabilitySet) -> Result<(), Error> {
-    change(needed).map_err(|error| Error::machine(format!("can't drop privileges: {error}")))
+    change(needed).map_err(|error| {
+        Error::machine(format!("can't drop privileges: {error}"))
+            .with_source(std::io::Error::from(error))
+    })
 }
 
 fn change(needed: CapabilitySet) -> rustix::io::Result<()> {

@@ -9,7 +9,7 @@ use perf_core::{CpuSet, EventList, Root};
 use super::absent::Absent;
 use super::builder::{Builder, Events};
 use crate::backend::{Request, Scope};
-use crate::{Backend, Error, Split};
+use crate::{Backend, Error, Setting, Split};
 
 /// What interrupt contexts count by default.
 pub const CONTEXT_EVENTS: &str = "cycles,instructions";
@@ -21,9 +21,11 @@ impl Builder {
         let mut request = self.request;
         request.scope = match (self.outside, self.unbound) {
             (true, true) => {
-                return Err(Error::usage(
-                    "--outside-irq and --unbound exclude each other: give one",
-                ));
+                return Err(Error::usage(format!(
+                    "{} and {} exclude each other: give one",
+                    Setting::OutsideIrq,
+                    Setting::Unbound
+                )));
             }
             (true, false) => Scope::Outside,
             (false, true) => Scope::Unbound,
@@ -66,13 +68,14 @@ fn join(lists: Vec<Events>) -> Result<EventList, Error> {
 fn check_scope(request: &Request) -> Result<(), Error> {
     let option = match request.scope {
         Scope::Contexts if request.backend == Some(Backend::Perf) => {
-            return Err(Error::usage(
-                "plain perf events can't be bound to a context: use --unbound",
-            ));
+            return Err(Error::usage(format!(
+                "plain perf events can't be bound to a context: use {}",
+                Setting::Unbound
+            )));
         }
         Scope::Contexts => return Ok(()),
-        Scope::Outside => "--outside-irq",
-        Scope::Unbound => "--unbound",
+        Scope::Outside => Setting::OutsideIrq,
+        Scope::Unbound => Setting::Unbound,
     };
     let selectors = &request.selectors;
     let needs_contexts = [
@@ -115,7 +118,8 @@ fn check_histogram(request: &Request) -> Result<(), Error> {
     let names = || request.events.events().map(|event| event.name());
     match &request.event_histogram {
         Some(name) if !names().any(|known| known == name) => {
-            let hint = did_you_mean(name, names()).unwrap_or_else(|| "add it with -e".into());
+            let hint = did_you_mean(name, names())
+                .unwrap_or_else(|| format!("add it with {}", Setting::Events));
             Err(Error::usage(format!(
                 "the histogram's event '{name}' is not being counted; {hint}"
             )))

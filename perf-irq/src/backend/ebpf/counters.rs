@@ -51,7 +51,7 @@ pub(super) fn check(events: &EventList) -> Result<(), Error> {
             continue;
         };
         return Err(Error::usage(format!(
-            "'{}' can't be bound to an interrupt context: {reason}; count it with --unbound",
+            "'{}' can't be bound to an interrupt context: {reason}; count it with `Builder::unbound`",
             event.name()
         )));
     }

@@ -212,7 +212,7 @@ fn mark(probe: &Probe, tracepoints: &[(usize, &str)]) -> Result<Vec<OwnedFd>, Er
         let settings = Settings { sample_tracepoint: *number as u64 + 1, ..probe.plan.settings };
         let name = tracepoint.rsplit(':').next().unwrap_or(tracepoint);
         link(&probe.object.program("sample_mark", &settings)?, name)?.ok_or_else(|| {
-            Error::usage(format!("'{tracepoint}' is no static tracepoint, so its context can't be told; record it with --unbound"))
+            Error::usage(format!("'{tracepoint}' is no static tracepoint, so its context can't be told; record it with `Builder::unbound`"))
         })
     };
     tracepoints.iter().map(attach).collect()

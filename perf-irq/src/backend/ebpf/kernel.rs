@@ -43,7 +43,7 @@ impl KernelFacts {
 pub(super) fn check_architecture() -> Result<(), Error> {
     if cfg!(any(target_endian = "big", not(target_pointer_width = "64"))) {
         return Err(Error::machine(
-            "the BPF programs need a 64-bit little-endian machine; --unbound works anywhere",
+            "the BPF programs need a 64-bit little-endian machine; `Builder::unbound` works anywhere",
         ));
     }
     Ok(())

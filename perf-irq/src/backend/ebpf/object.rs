@@ -128,9 +128,10 @@ pub(super) fn refused(action: &str, error: io::Error) -> Error {
         Some(libc::EMFILE | libc::ENFILE) => {
             (ErrorKind::Machine, "raise the limit on open files (`ulimit -n`)")
         }
-        Some(libc::ENOMEM | libc::E2BIG) => {
-            (ErrorKind::Machine, "measure fewer CPUs (-C), or allow this cgroup more memory")
-        }
+        Some(libc::ENOMEM | libc::E2BIG) => (
+            ErrorKind::Machine,
+            "measure fewer CPUs (`Builder::cpus`), or allow this cgroup more memory",
+        ),
         _ => (ErrorKind::Machine, "see `perf-irq doctor`"),
     };
     Error::new(kind, format!("can't {action}: {error}; {fix}"))
@@ -152,6 +153,7 @@ fn rejected(name: &str, error: &io::Error, log: &[u8]) -> Error {
     let lines: Vec<_> = log.lines().collect();
     log::debug!("the verifier on {name}:\n{}", lines[lines.len().saturating_sub(200)..].join("\n"));
     let reason = lines.iter().rev().find(|line| !line.starts_with("processed ")).unwrap_or(&"");
-    let fix = "`perf-irq doctor` checks the kernel, and -vv shows the verifier's log";
+    let fix =
+        "`perf-irq doctor` checks the kernel, and `log::Level::Debug` shows the verifier's log";
     Error::machine(format!("the kernel refused the BPF program {name}: {error}: {reason}; {fix}"))
 }

@@ -15,7 +15,7 @@ use plan::Plan;
 use super::unbound::tally::{Place, Tally};
 use super::{Engine, Request, Span};
 use crate::namespace::Interrupts;
-use crate::{Backend, Error, Row, Snapshot, Warning, WarningKind};
+use crate::{Backend, Error, Row, Setting, Snapshot, Warning, WarningKind};
 
 pub use abi::NativeAbi;
 
@@ -54,8 +54,8 @@ impl Native {
         };
         if let Some(why) = why {
             return Err(Error::machine(format!(
-                "can't use the native ABI (PERF_EVENT_IOC_SET_HARDIRQ): {why}; leave --backend out \
-                 to use eBPF"
+                "can't use the native ABI (PERF_EVENT_IOC_SET_HARDIRQ): {why}; leave {} out to use eBPF",
+                Setting::Backend
             )));
         }
         let interrupts = read_interrupts(&root)?;
@@ -74,6 +74,7 @@ impl Native {
                         "the kernel refused to bind {name} on CPU {cpu}: {error}; if a handler has \
                          just been removed, try again"
                     ))
+                    .with_source(error)
                 })?;
             }
             tally.add(&row, Place::whole_cpu(cpu, counters));

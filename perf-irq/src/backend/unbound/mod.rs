@@ -16,7 +16,9 @@ use perf_core::{Attr, CpuSet, Event, Instance, OpenErrorKind, OpenOptions, Root}
 use tally::{Place, Tally};
 
 use super::{Engine, Request};
-use crate::{Backend, Context, Error, ErrorKind, Row, Split, Victim, Warning, WarningKind};
+use crate::{
+    Backend, Context, Error, ErrorKind, Row, Setting, Split, Victim, Warning, WarningKind,
+};
 
 /// The software event that counts nothing.
 const DUMMY: u64 = 9;
@@ -38,7 +40,11 @@ fn start_on(request: &Request, root: &Root) -> Result<Tally, Error> {
     let follows_tasks = matches!(subject, Subject::Tasks(_) | Subject::Workload(_));
     let stays_behind = request.events.events().any(|event| event.setting("no-inherit").is_some());
     if follows_tasks && stays_behind && needs_a_clock(request) {
-        return Err(Error::usage("for a task, no-inherit does not go with :D, -C or -A"));
+        return Err(Error::usage(format!(
+            "for a task, no-inherit does not go with :D, {} or {}",
+            Setting::Cpus,
+            Setting::SplitByCpu
+        )));
     }
     let mut tally = match open(request, &subject, root) {
         Err(error) if error.kind() == ErrorKind::Permission && follows_tasks => {
@@ -66,10 +72,16 @@ fn subject(request: &Request) -> Result<Subject, Error> {
     tasks.dedup();
     let whole_cpus = request.all_cpus || request.cpus.is_some();
     match (tasks.is_empty(), request.cgroups.is_empty(), request.workload) {
-        (false, false, _) => Err(Error::usage("plain counting takes -p and -t or -G, not both")),
-        (_, true, _) if request.splits_by(Split::Cgroup) => {
-            Err(Error::usage("plain counting can't find cgroups by itself; name them with -G"))
-        }
+        (false, false, _) => Err(Error::usage(format!(
+            "plain counting takes {} and {} or {}, not both",
+            Setting::Pid,
+            Setting::Tid,
+            Setting::Cgroup
+        ))),
+        (_, true, _) if request.splits_by(Split::Cgroup) => Err(Error::usage(format!(
+            "plain counting can't find cgroups by itself; name them with {}",
+            Setting::Cgroup
+        ))),
         (false, true, _) => Ok(Subject::Tasks(tasks)),
         (true, false, _) => Ok(Subject::Cgroups),
         (true, true, Some(pid)) if !whole_cpus => Ok(Subject::Workload(pid)),
@@ -94,6 +106,7 @@ fn open(request: &Request, subject: &Subject, root: &Root) -> Result<Tally, Erro
                 let path = cgroup_dir(name)?;
                 let dir = File::open(&path).map_err(|error| {
                     Error::machine(format!("cannot open {}: {error}", path.display()))
+                        .with_source(error)
                 })?;
                 let victim = Some(Victim { cgroup: Some(name.clone()), ..Victim::default() });
                 for cpu in cpus.iter() {

@@ -78,7 +78,7 @@ impl Finding {
 
     /// The library's messages end in their fix.
     fn from_error(status: Status, error: impl Display) -> Self {
-        let message = error.to_string();
+        let message = crate::flags::in_message(error);
         match message.rsplit_once("; ").or_else(|| message.rsplit_once(": ")) {
             Some((text, fix)) => Self { status, ..Self::limited(text, fix) },
             None => Self::new(status, message),

@@ -155,7 +155,9 @@ impl MeasureArgs {
 
     /// The same, for a command that chooses the events itself.
     pub fn builder_without_events(&self, workload: Option<u32>) -> Builder {
-        let mut builder = self.targets.apply(self.contexts.apply(Session::builder()));
+        let mut builder = self
+            .targets
+            .apply(self.contexts.apply(Session::builder().spelling(crate::flags::spell)));
         builder = workload.into_iter().fold(builder, Builder::workload);
         if self.raw {
             builder = builder.raw();

@@ -219,8 +219,11 @@ impl Collector {
 fn symbol_warnings(machine: &Machine) -> Vec<String> {
     /// More missing binaries than this are shown only with -v.
     const SHOWN: usize = 5;
-    let (missing, mut warnings): (Vec<_>, Vec<_>) =
-        machine.warnings().iter().cloned().partition(|warning| warning.starts_with("no symbols"));
+    let (missing, mut warnings): (Vec<_>, Vec<_>) = machine
+        .warnings()
+        .iter()
+        .map(crate::flags::in_message)
+        .partition(|warning| warning.starts_with("no symbols"));
     let shown = if log::log_enabled!(log::Level::Info) { usize::MAX } else { SHOWN };
     let hidden = missing.len().saturating_sub(shown);
     warnings.extend(missing.into_iter().take(shown));

@@ -106,7 +106,8 @@ impl Inspector {
                 }
                 Ok(())
             };
-            measure().unwrap_or_else(|error| report(Findings::Failed(error.to_string())));
+            measure()
+                .unwrap_or_else(|error| report(Findings::Failed(crate::flags::in_message(error))));
         })?;
         Ok(Self { _stop: stop })
     }

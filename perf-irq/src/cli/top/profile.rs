@@ -31,7 +31,7 @@ impl Profile {
             Ok(sampler) if members.is_empty() => (Some(sampler), Some(BLIND.into())),
             Ok(_) if members.iter().any(masks) => (None, Some(BLIND.into())),
             Ok(sampler) => (Some(sampler), None),
-            Err(error) => (None, Some(format!("{error:#}"))),
+            Err(error) => (None, Some(crate::exit::describe(&error))),
         };
         Self { sampler, functions: Functions { ranking: Ranking::new(), caveat } }
     }

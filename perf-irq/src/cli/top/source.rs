@@ -28,9 +28,10 @@ pub fn start(args: &Args, workload: Option<u32>) -> anyhow::Result<(Session, Boa
         Err(error) if error.kind() == ErrorKind::Usage => Err(error.into()),
         // Where /proc can't answer the question either, as with -p, the first error has the fix.
         Err(error) => match contexts().backend(Backend::Proc).start() {
-            Ok(session) => {
-                Ok((session, Board { counts_only: Some(error.to_string()), ..Board::default() }))
-            }
+            Ok(session) => Ok((
+                session,
+                Board { counts_only: Some(crate::flags::in_message(error)), ..Board::default() },
+            )),
             Err(_) => Err(error.into()),
         },
     }

@@ -1,0 +1,26 @@
+//! The command's flags, in place of the settings that the library's messages name.
+
+use perf_irq::Setting;
+
+pub fn in_message(message: impl ToString) -> String {
+    Setting::respell(&message.to_string(), spell)
+}
+
+pub fn spell(setting: Setting, value: Option<&str>) -> String {
+    let short = match setting {
+        Setting::Events | Setting::ParsedEvents => "e",
+        Setting::Cpus => "C",
+        Setting::SplitByCpu => "A",
+        Setting::Pid => "p",
+        Setting::Tid => "t",
+        Setting::Cgroup => "G",
+        Setting::DebugLog => "vv",
+        Setting::FormulaFile => "f",
+        Setting::VendorMetric => "M",
+        _ => {
+            let long = setting.name().replace('_', "-");
+            return value.map_or_else(|| format!("--{long}"), |value| format!("--{long}={value}"));
+        }
+    };
+    value.map_or_else(|| format!("-{short}"), |value| format!("-{short} {value}"))
+}

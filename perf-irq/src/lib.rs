@@ -27,11 +27,13 @@ mod selection;
 mod session;
 
 pub use model::{
-    Backend, Bucket, Cause, Context, Count, CountState, Dropped, EventInfo, Histogram, Invocation,
-    ProbeCost, Row, Sender, Setting, Snapshot, Spelling, Untimed, Victim, Warning, WarningKind,
+    Backend, Bucket, Cause, Combine, Context, ContextId, Count, CountState, Dropped, EventInfo,
+    Figure, Histogram, Invocation, ProbeCost, Row, Sender, Setting, Snapshot, Spelling, Split,
+    SplitColumn, Unit, Untimed, Victim, Warning, WarningKind,
 };
 pub use perf_core::{CpuSet, Error, ErrorKind, EventList};
-pub use session::{Builder, Session, Split};
+pub use selection::Selector;
+pub use session::{Builder, Session};
 
 /// What the `perf-irq` binary needs for sampling. It may change in any release.
 #[doc(hidden)]
@@ -46,6 +48,6 @@ pub mod internal {
         KernelFacts, fuzz_btf, listen_to_uevents, made_up_snapshot, pid_namespace,
     };
     pub use crate::backend::native::NativeAbi;
-    pub use crate::selection::{RecordedContext, select_recorded, selector_items};
+    pub use crate::selection::selector_items;
     pub use crate::session::{CONTEXT_EVENTS, PLAIN_EVENTS};
 }

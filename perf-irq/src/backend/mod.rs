@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use perf_core::{CpuSet, EventList};
 
-use crate::selection::Selectors;
+use crate::selection::Selector;
 use crate::{Backend, Error, ErrorKind, EventInfo, Invocation, Snapshot, Split};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -26,7 +26,7 @@ pub(crate) enum Scope {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Request {
     pub scope: Scope,
-    pub selectors: Selectors,
+    pub selectors: Selector,
     pub events: EventList,
     pub cpus: Option<CpuSet>,
     pub all_cpus: bool,

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Engine, Request, Scope, Span, ebpf, unbound};
-use crate::selection::Selectors;
+use crate::selection::Selector;
 use crate::{Context, Count, CountState, Error, Row, Snapshot, Split, Warning, WarningKind};
 
 struct Outside {
@@ -27,8 +27,7 @@ pub(super) fn start(request: &Request) -> Result<Box<dyn Engine>, Error> {
     let whole_cpus = inside.pids.is_empty() && inside.tids.is_empty() && inside.cgroups.is_empty();
     if !whole_cpus {
         // A task's counters stop by themselves while an interrupt thread runs.
-        let all = vec!["all".to_owned()];
-        inside.selectors = Selectors { hardirq: all.clone(), thread: Vec::new(), softirq: all };
+        inside.selectors = Selector::new().hardirq("all").softirq("all");
     }
     if request.cgroups.len() > 1 {
         return Err(Error::usage("counting outside interrupts takes one cgroup at a time"));

@@ -1,6 +1,9 @@
 use std::fmt;
+use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
+
+use crate::Error;
 
 /// The kind of code that a row measures.
 #[derive(
@@ -29,6 +32,16 @@ pub enum Context {
 }
 
 impl Context {
+    const ALL: &[Self] = &[
+        Self::Hardirq,
+        Self::Vector,
+        Self::Softirq,
+        Self::Thread,
+        Self::Outside,
+        Self::Unbound,
+        Self::Task,
+    ];
+
     /// The name used in JSON, CSV and metrics.
     pub fn as_str(self) -> &'static str {
         match self {
@@ -47,6 +60,17 @@ impl Context {
 impl fmt::Display for Context {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(self.as_str())
+    }
+}
+
+impl FromStr for Context {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self, Error> {
+        Self::ALL.iter().copied().find(|kind| kind.as_str() == name).ok_or_else(|| {
+            let known = Self::ALL.iter().map(|kind| kind.as_str()).collect::<Vec<_>>().join(", ");
+            Error::usage(format!("{name:?} is no kind of context; the kinds are {known}"))
+        })
     }
 }
 
@@ -91,4 +115,37 @@ pub struct Sender {
     pub pid: Option<u32>,
     /// That process's name.
     pub comm: Option<String>,
+}
+
+/// `bash/4711`, or `idle`.
+impl fmt::Display for Victim {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write_process(f, self.pid, self.comm.as_deref())
+    }
+}
+
+/// `24 nvme0q1`, `LOC` or `task`, without the sender.
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.irq, self.name.as_deref()) {
+            (Some(irq), name) => write!(f, "{irq} {}", name.unwrap_or("?")),
+            (None, name) => f.write_str(name.unwrap_or(self.context.as_str())),
+        }
+    }
+}
+
+/// `bash/4711 CPU3`.
+impl fmt::Display for Sender {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write_process(f, self.pid, self.comm.as_deref())?;
+        write!(f, " CPU{}", self.cpu)
+    }
+}
+
+fn write_process(f: &mut fmt::Formatter<'_>, pid: Option<u32>, comm: Option<&str>) -> fmt::Result {
+    match (pid, comm.unwrap_or("?")) {
+        (Some(0), _) => f.write_str("idle"),
+        (Some(pid), comm) => write!(f, "{comm}/{pid}"),
+        (None, comm) => f.write_str(comm),
+    }
 }

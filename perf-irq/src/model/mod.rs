@@ -2,21 +2,27 @@
 
 mod caveats;
 mod context;
+mod context_id;
 mod count;
+mod figure;
 mod histogram;
 mod invocation;
 mod row;
 mod setting;
 mod snapshot;
+mod split;
 mod untimed;
 mod warning;
 
 pub use context::{Cause, Context, Sender, Victim};
+pub use context_id::ContextId;
 pub use count::{Count, CountState};
+pub use figure::{Combine, Figure, Unit};
 pub use histogram::{Bucket, Histogram};
 pub use invocation::Invocation;
 pub use row::Row;
 pub use setting::{Setting, Spelling};
 pub use snapshot::{Backend, Dropped, EventInfo, ProbeCost, Snapshot};
+pub use split::{Split, SplitColumn};
 pub use untimed::Untimed;
 pub use warning::{Warning, WarningKind};

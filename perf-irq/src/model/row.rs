@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use super::{Cause, Context, Count, Histogram, Victim};
+use super::{Cause, Context, Count, Figure, Histogram, Victim};
 
 /// What one context cost. Whatever does not apply, or was not measured, is `None`.
 ///
@@ -102,14 +102,7 @@ impl Row {
         keep_if_shared(&mut self.module, &other.module);
         self.within_noise =
             all_noise([&*self, other].map(|row| (row.within_noise, row.calls == Some(0))));
-        self.calls = sum(self.calls, other.calls);
-        self.handled = sum(self.handled, other.handled);
-        self.unhandled = sum(self.unhandled, other.unhandled);
-        self.ksoftirqd_calls = sum(self.ksoftirqd_calls, other.ksoftirqd_calls);
-        self.time_ns = sum(self.time_ns, other.time_ns);
-        self.raw_time_ns = sum(self.raw_time_ns, other.raw_time_ns);
-        self.max_ns = self.max_ns.max(other.max_ns);
-        self.raw_max_ns = self.raw_max_ns.max(other.raw_max_ns);
+        Figure::ALL.iter().for_each(|figure| figure.add(self, other));
         add_histogram(&mut self.time_histogram, &other.time_histogram);
         add_histogram(&mut self.latency, &other.latency);
         add_histogram(&mut self.event_histogram, &other.event_histogram);

@@ -7,27 +7,70 @@ mod rule;
 #[cfg(test)]
 mod tests;
 
-use crate::namespace::{Interrupts, SOFTIRQ_NAMES};
-use crate::{Context, Error, Warning};
-pub use recorded::{RecordedContext, select_recorded};
+use crate::namespace::Interrupts;
+use crate::{Context, ContextId, Error, Warning};
 use rule::Rule;
 pub use rule::items as selector_items;
 
-/// Comma lists as typed. `--irq` is in both `hardirq` and `thread`. None at all selects everything.
+/// Which contexts are wanted, in the grammar that [`Builder`](crate::Builder) takes.
+///
+/// Each method adds a comma list, in which `\,` is a comma. An empty selector selects everything.
+///
+/// ```
+/// use perf_irq::{ContextId, Selector};
+///
+/// let known: [ContextId; 2] = ["hardirq:24:nvme0q1".parse()?, "softirq:NET_RX".parse()?];
+/// assert_eq!(Selector::new().irq("nvme*").select(&known)?, [true, false]);
+/// # Ok::<(), perf_irq::Error>(())
+/// ```
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Selectors {
-    pub hardirq: Vec<String>,
-    pub thread: Vec<String>,
-    pub softirq: Vec<String>,
+pub struct Selector {
+    pub(crate) hardirq: Vec<String>,
+    pub(crate) thread: Vec<String>,
+    pub(crate) softirq: Vec<String>,
+    context: Vec<String>,
 }
 
-/// A context that was named outright, and so has a row even if it never runs.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Named {
-    pub context: Context,
-    pub irq: Option<u32>,
-    pub action: Option<u32>,
-    pub name: String,
+impl Selector {
+    /// Selects everything, until a list is added.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Handlers and system vectors: `8`, `24-31`, `11:1`, `rtc0`, `nvme*`, `LOC` or `all`.
+    pub fn hardirq(mut self, list: impl Into<String>) -> Self {
+        self.hardirq.push(list.into());
+        self
+    }
+
+    /// The threads of threaded handlers.
+    pub fn irq_thread(mut self, list: impl Into<String>) -> Self {
+        self.thread.push(list.into());
+        self
+    }
+
+    /// Both handlers and their threads.
+    pub fn irq(self, list: impl Into<String>) -> Self {
+        let list = list.into();
+        self.hardirq(&list).irq_thread(list)
+    }
+
+    /// Softirqs: `NET_RX`, `3` or `all`.
+    pub fn softirq(mut self, list: impl Into<String>) -> Self {
+        self.softirq.push(list.into());
+        self
+    }
+
+    /// Contexts by kind, by name, or as [`ContextId`] prints them: `softirq`, `hardirq:24:*`.
+    pub fn context(mut self, list: impl Into<String>) -> Self {
+        self.context.push(list.into());
+        self
+    }
+
+    /// Whether no list was added.
+    pub fn is_empty(&self) -> bool {
+        [&self.hardirq, &self.thread, &self.softirq, &self.context].iter().all(|it| it.is_empty())
+    }
 }
 
 /// Rules rather than a list of handlers, so that one which registers later can match.
@@ -38,16 +81,21 @@ pub(crate) struct Selection {
     /// The vectors' labels; `None` is all of them.
     vectors: Option<Vec<String>>,
     softirqs: Vec<&'static str>,
-    named: Vec<Named>,
+    named: Vec<ContextId>,
     /// The vectors that were named outright and have no tracepoints.
-    named_untimed: Vec<Named>,
+    named_untimed: Vec<ContextId>,
     /// The selectors that match nothing but such vectors.
     only_untimed: Vec<String>,
     warnings: Vec<Warning>,
 }
 
 impl Selection {
-    /// Whether a context is selected. A handler's `name` may be cut at 63 bytes.
+    /// Whether a context is selected. A handler's name may be cut at 63 bytes.
+    pub fn contains(&self, id: &ContextId) -> bool {
+        self.matches(id.context, id.irq, id.action, &id.name)
+    }
+
+    /// As [`contains`](Self::contains), for callers that have only the parts.
     pub fn matches(
         &self,
         context: Context,
@@ -85,23 +133,27 @@ impl Selection {
             || self.hardirq.iter().chain(&self.thread).any(|rule| rule.may_match_line(irq))
     }
 
+    #[cfg(test)]
     pub fn is_everything(&self) -> bool {
         let all = |rules: &[Rule]| rules.iter().any(Rule::is_all);
-        all(&self.hardirq) && all(&self.thread) && self.softirqs.len() == SOFTIRQ_NAMES.len()
+        all(&self.hardirq)
+            && all(&self.thread)
+            && self.softirqs.len() == crate::namespace::SOFTIRQ_NAMES.len()
     }
 
-    pub fn named(&self) -> &[Named] {
+    pub fn named(&self) -> &[ContextId] {
         &self.named
     }
 
-    pub fn named_untimed(&self) -> &[Named] {
+    pub fn named_untimed(&self) -> &[ContextId] {
         &self.named_untimed
     }
 
     /// Whether a vector, a softirq, or any action of a line was named outright.
-    pub fn names(&self, context: Context, irq: Option<u32>, name: &str) -> bool {
+    pub fn names(&self, id: &ContextId) -> bool {
         self.named.iter().chain(&self.named_untimed).any(|named| {
-            (named.context, named.irq) == (context, irq) && (irq.is_some() || named.name == name)
+            (named.context, named.irq) == (id.context, id.irq)
+                && (id.irq.is_some() || named.name == id.name)
         })
     }
 
@@ -144,8 +196,12 @@ impl Interrupts {
         softirq: &[String],
     ) -> Result<impl Fn(Context, Option<u32>, Option<u32>, &str) -> bool + Send + use<>, Error>
     {
-        let selectors =
-            Selectors { hardirq: hardirq.into(), thread: thread.into(), softirq: softirq.into() };
+        let selectors = Selector {
+            hardirq: hardirq.into(),
+            thread: thread.into(),
+            softirq: softirq.into(),
+            context: Vec::new(),
+        };
         let selection = selectors.resolve(self)?;
         Ok(move |context, irq, action, name: &str| selection.matches(context, irq, action, name))
     }

@@ -1,35 +1,78 @@
-//! Selectors for the contexts of a recording, whose machine is no longer there to ask.
+//! Applies selectors to the contexts of a file, whose machine is no longer there to ask.
 
+use globset::Glob;
+
+use super::Selector;
 use super::rule::{self, Rule};
-use crate::Context;
+use crate::Context::{self, Hardirq, Softirq, Thread, Vector};
+use crate::{ContextId, Error};
 
-/// A context that has samples in a recording.
-#[derive(Clone, Copy, Debug)]
-pub struct RecordedContext<'a> {
-    /// Its kind.
-    pub context: Context,
-    /// The line of a handler or thread.
-    pub irq: Option<u32>,
-    /// The action's index on its line.
-    pub action: Option<u32>,
-    /// The action, the vector's label or the softirq.
-    pub name: &'a str,
+impl Selector {
+    /// Says of each of the `known` contexts whether it is selected.
+    ///
+    /// It fails on an item that matches none of them, so that a typing error is not taken for
+    /// an idle device.
+    pub fn select(&self, known: &[ContextId]) -> Result<Vec<bool>, Error> {
+        let [hardirq, thread, softirq, context] =
+            [&self.hardirq, &self.thread, &self.softirq, &self.context].map(|it| rule::items(it));
+        let mut selected = vec![self.is_empty(); known.len()];
+        let mut add = |item: &str, picked: Vec<bool>| {
+            if !picked.contains(&true) && (item != "all" || known.is_empty()) {
+                return Err(nothing_matches(item, known));
+            }
+            selected.iter_mut().zip(picked).for_each(|(selected, picked)| *selected |= picked);
+            Ok(())
+        };
+        for item in hardirq.iter().chain(&thread) {
+            let kinds: &[_] = match (hardirq.contains(item), thread.contains(item)) {
+                (true, true) => &[Hardirq, Vector, Thread],
+                (true, false) => &[Hardirq, Vector],
+                (false, _) => &[Thread],
+            };
+            add(item, pick(item, kinds, known))?;
+        }
+        for item in &softirq {
+            add(item, pick(item, &[Softirq], known))?;
+        }
+        for item in &context {
+            add(item, pick_of_any_kind(item, known))?;
+        }
+        Ok(selected)
+    }
 }
 
-/// Which of the `recorded` contexts one selector picks, if its option is for these `kinds`.
-pub fn select_recorded(item: &str, kinds: &[Context], recorded: &[RecordedContext]) -> Vec<bool> {
+/// The contexts of these `kinds` that the first reading of `item` to match anything picks.
+fn pick(item: &str, kinds: &[Context], known: &[ContextId]) -> Vec<bool> {
     let softirqs = rule::softirqs(item).map(|(_, names)| names).unwrap_or_default();
-    let hits = |rule: &Rule, it: &RecordedContext| {
-        matches!(it.context, Context::Hardirq | Context::Thread | Context::Vector)
-            && rule.matches(it.irq, it.action, it.name)
+    let hits = |rule: &Rule, id: &ContextId| {
+        matches!(id.context, Hardirq | Thread | Vector) && rule.matches(id.irq, id.action, &id.name)
     };
     let rule = match item {
         "all" => Some(Rule::ALL),
-        _ => Rule::readings(item).find(|rule| recorded.iter().any(|it| hits(rule, it))),
+        _ => Rule::readings(item).find(|rule| known.iter().any(|id| hits(rule, id))),
     };
-    let picks = |it: &RecordedContext| match it.context {
-        Context::Softirq => softirqs.contains(&it.name),
-        _ => rule.as_ref().is_some_and(|rule| hits(rule, it)),
+    let picks = |id: &ContextId| match id.context {
+        Softirq => softirqs.contains(&id.name.as_str()),
+        _ => rule.as_ref().is_some_and(|rule| hits(rule, id)),
     };
-    recorded.iter().map(|it| kinds.contains(&it.context) && picks(it)).collect()
+    known.iter().map(|id| kinds.contains(&id.context) && picks(id)).collect()
+}
+
+/// Here `item` may also be a kind, or an identity as it is printed.
+fn pick_of_any_kind(item: &str, known: &[ContextId]) -> Vec<bool> {
+    // Brackets are common in names, so alone they make no glob.
+    let glob = item.contains(['*', '?']).then(|| Glob::new(item).ok()).flatten();
+    let glob = glob.map(|glob| glob.compile_matcher());
+    let matches = |text: &str| text == item || glob.as_ref().is_some_and(|it| it.is_match(text));
+    let by_name = pick(item, &[Hardirq, Vector, Thread, Softirq], known);
+    let picks = |(id, by_name): (&ContextId, bool)| {
+        by_name || item == "all" || matches(id.context.as_str()) || matches(&id.to_string())
+    };
+    known.iter().zip(by_name).map(picks).collect()
+}
+
+fn nothing_matches(item: &str, known: &[ContextId]) -> Error {
+    let known = known.iter().take(20).map(ToString::to_string).collect::<Vec<_>>().join(", ");
+    let known = if known.is_empty() { "none" } else { &known };
+    Error::usage(format!("no context with samples matches '{item}'; the recording has {known}"))
 }

@@ -4,13 +4,13 @@ use std::cell::OnceCell;
 use std::collections::{HashMap, HashSet};
 
 use super::rule::{self, Rule};
-use super::{Named, Selection, Selectors, near};
+use super::{Selection, Selector, near};
 use crate::namespace::{HIDDEN_X86_VECTORS, Interrupts};
-use crate::{Context, Error, Setting, Warning, WarningKind};
+use crate::{Context, ContextId, Error, Setting, Warning, WarningKind};
 
-impl Selectors {
+impl Selector {
     /// Fails, with near matches, on a selector that matches nothing.
-    pub fn resolve(&self, interrupts: &Interrupts) -> Result<Selection, Error> {
+    pub(crate) fn resolve(&self, interrupts: &Interrupts) -> Result<Selection, Error> {
         let lists = [&self.hardirq, &self.thread, &self.softirq];
         let [hardirq, thread, softirq] = match lists.iter().all(|list| list.is_empty()) {
             true => lists.map(|_| vec!["all".to_owned()]),
@@ -40,7 +40,7 @@ impl Selection {
         let (rule, names) =
             rule::softirqs(item).ok_or_else(|| Error::usage(near::explain_softirq_miss(item)))?;
         if !rule.is_all() && !rule.is_glob() {
-            self.named.extend(names.iter().map(|name| unnumbered(Context::Softirq, name)));
+            self.named.extend(names.iter().map(|name| ContextId::new(Context::Softirq, *name)));
         }
         self.softirqs.extend(names);
         Ok(())
@@ -57,7 +57,7 @@ impl Selection {
             return Ok(());
         }
         let found = machine.find(item)?;
-        let threaded = |handler: &Named| machine.threading(handler);
+        let threaded = |handler: &ContextId| machine.threading(handler);
         if !with_hardirq && found.handlers.iter().all(|h| threaded(h) == Threading::No) {
             return Err(Error::usage(format!(
                 "{item:?} has no threaded handler; select it with {} or {}",
@@ -73,7 +73,7 @@ impl Selection {
         }
         if !found.rule.is_glob() {
             let sure = found.handlers.iter().filter(|handler| threaded(handler) == Threading::Yes);
-            self.named.extend(sure.map(|h| Named { context: Context::Thread, ..h.clone() }));
+            self.named.extend(sure.map(|h| ContextId { context: Context::Thread, ..h.clone() }));
         }
         self.thread.extend(found.handler_rules());
         Ok(())
@@ -116,15 +116,11 @@ impl Selection {
     }
 }
 
-fn unnumbered(context: Context, name: &str) -> Named {
-    Named { context, irq: None, action: None, name: name.into() }
-}
-
 /// What one selector matches now.
 struct Found {
     rule: Rule,
-    handlers: Vec<Named>,
-    vectors: Vec<Named>,
+    handlers: Vec<ContextId>,
+    vectors: Vec<ContextId>,
 }
 
 impl Found {
@@ -150,8 +146,8 @@ enum Threading {
 
 struct Machine<'a> {
     interrupts: &'a Interrupts,
-    handlers: Vec<Named>,
-    vectors: Vec<Named>,
+    handlers: Vec<ContextId>,
+    vectors: Vec<ContextId>,
     /// The labels of those vectors that have no tracepoints.
     untimed: HashSet<&'a str>,
     /// By line and action. It takes a scan of all processes, which the default selection skips.
@@ -161,7 +157,7 @@ struct Machine<'a> {
 impl<'a> Machine<'a> {
     fn new(interrupts: &'a Interrupts) -> Self {
         let handlers = interrupts.rows.iter().flat_map(|row| {
-            (0..).zip(&row.actions).map(|(index, name)| Named {
+            (0..).zip(&row.actions).map(|(index, name)| ContextId {
                 context: Context::Hardirq,
                 irq: row.irq,
                 action: Some(index),
@@ -179,7 +175,10 @@ impl<'a> Machine<'a> {
             interrupts,
             handlers: handlers.collect(),
             untimed: untimed.collect(),
-            vectors: labels.into_iter().map(|label| unnumbered(Context::Vector, label)).collect(),
+            vectors: labels
+                .into_iter()
+                .map(|label| ContextId::new(Context::Vector, label))
+                .collect(),
             threads: OnceCell::new(),
         }
     }
@@ -187,7 +186,7 @@ impl<'a> Machine<'a> {
     /// Takes the first reading of `item` that matches anything.
     fn find(&self, item: &str) -> Result<Found, Error> {
         let mut found = Rule::readings(item).map(|rule| {
-            let hits = |contexts: &[Named]| {
+            let hits = |contexts: &[ContextId]| {
                 let hits = contexts.iter().filter(|c| rule.matches(c.irq, c.action, &c.name));
                 hits.cloned().collect()
             };
@@ -198,7 +197,7 @@ impl<'a> Machine<'a> {
             .ok_or_else(|| Error::usage(near::explain_miss(item.trim(), self.interrupts)))
     }
 
-    fn threading(&self, handler: &Named) -> Threading {
+    fn threading(&self, handler: &ContextId) -> Threading {
         let threads = self.threads.get_or_init(|| {
             let mut by_action = HashMap::new();
             for thread in self.interrupts.threads()? {

@@ -18,12 +18,17 @@ fn resolve(hardirq: &[&str], thread: &[&str], softirq: &[&str]) -> Result<Select
     fs::write(root.path().join("proc/interrupts"), interrupts).unwrap();
     fs::write(root.path().join("proc/40/stat"), "40 (irq/11-lab_b) S 2 0 0 0 -1 2097216").unwrap();
     let owned = |list: &[&str]| list.iter().map(|&item| item.to_owned()).collect();
-    Selectors { hardirq: owned(hardirq), thread: owned(thread), softirq: owned(softirq) }
-        .resolve(&Interrupts::read(root.path()).unwrap())
+    Selector {
+        hardirq: owned(hardirq),
+        thread: owned(thread),
+        softirq: owned(softirq),
+        ..Selector::new()
+    }
+    .resolve(&Interrupts::read(root.path()).unwrap())
 }
 
 fn named(selection: &Selection) -> String {
-    let text = |named: &Named| match named.irq.zip(named.action) {
+    let text = |named: &ContextId| match named.irq.zip(named.action) {
         Some((irq, action)) if named.context == Context::Thread => format!("{irq}:{action}t"),
         Some((irq, action)) => format!("{irq}:{action}"),
         None => named.name.clone(),

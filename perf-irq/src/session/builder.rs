@@ -5,23 +5,7 @@ use perf_core::{CpuSet, EventList};
 use super::absent::Absent;
 use super::{Session, affinity};
 use crate::backend::{self, Request};
-use crate::{Backend, Error, Spelling};
-
-/// A way of dividing a context's row further.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Split {
-    /// By the CPU that it ran on.
-    Cpu,
-    /// By the process that it interrupted.
-    Victim,
-    /// By the cgroup (version 2) that it interrupted.
-    Cgroup,
-    /// By what raised a softirq or sent an IPI. It includes [`Split::Function`].
-    Cause,
-    /// By the function of a handler or tasklet.
-    Function,
-}
+use crate::{Backend, Error, Spelling, Split};
 
 #[derive(Clone, Debug)]
 pub(super) enum Events {

@@ -9,7 +9,7 @@ mod validate;
 use std::fmt;
 use std::time::Duration;
 
-pub use builder::{Builder, Split};
+pub use builder::Builder;
 pub use validate::{CONTEXT_EVENTS, PLAIN_EVENTS};
 
 use crate::backend::{Engine, Span};

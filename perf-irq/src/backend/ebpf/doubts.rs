@@ -13,8 +13,7 @@ use super::ledger::Ledger;
 use super::probe::Probe;
 use crate::backend::Span;
 use crate::backend::proc::reading::Source;
-use crate::selection::Named;
-use crate::{Error, Snapshot, Untimed, Warning, WarningKind};
+use crate::{ContextId, Error, Snapshot, Untimed, Warning, WarningKind};
 
 /// Looking for other tracers takes a walk through all BPF links, so frequent reads don't each do it.
 const TRACER_PERIOD: Duration = Duration::from_secs(5);
@@ -79,7 +78,7 @@ impl Doubts {
         let Some(check) = &mut self.cross_check else { return Ok(()) };
         let mut calls = BTreeMap::<Source, u64>::new();
         for (identity, entry) in &ledger.account(Span::Total).entries {
-            let Named { context, irq, name, .. } = &identity.source;
+            let ContextId { context, irq, name, .. } = &identity.source;
             if let Some(source) = Source::of(*context, *irq, name) {
                 *calls.entry(source).or_default() += entry.totals.calls;
             }
@@ -126,7 +125,7 @@ impl Doubts {
         snapshot.dropped.unseen = check.missed.unseen - before.unseen;
     }
 
-    pub fn hides(&self, source: &Named) -> bool {
+    pub fn hides(&self, source: &ContextId) -> bool {
         self.cross_check.as_ref().is_some_and(|check| check.hides(source))
     }
 

@@ -18,23 +18,16 @@ use super::probe::{Probe, link};
 use super::reuse::Reuse;
 use super::{isolation, sys};
 use crate::backend::Scope;
-use crate::selection::Named;
 use crate::session::affinity::KeptOff;
-use crate::{Builder, Context, Dropped, Error};
+use crate::{Builder, Context, ContextId, Dropped, Error};
 
 /// What a mark says of its sample.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Mark {
     /// False if the sample is to be dropped. The other fields may then say nothing.
     pub selected: bool,
-    /// The kind of context.
-    pub context: Context,
-    /// The line of a handler or thread.
-    pub irq: Option<u32>,
-    /// The action's index on its line.
-    pub action: Option<u32>,
-    /// The action, the vector's label or the softirq.
-    pub name: Option<String>,
+    /// The context that the sample hit.
+    pub id: ContextId,
     /// Which of the gate's tracepoints wrote it; `None` for a filter.
     pub tracepoint: Option<usize>,
     /// Each group member's change since the overflow before; `None` if it could not be read.
@@ -196,14 +189,17 @@ impl Gate {
         match row {
             SampleMark::UNWANTED => return Some(mark),
             SampleMark::OUTSIDE => {
-                return Some(Mark { selected: true, context: Context::Outside, ..mark });
+                return Some(Mark {
+                    selected: true,
+                    id: ContextId::new(Context::Outside, ""),
+                    ..mark
+                });
             }
             _ if self.namer.get(row).is_none() => self.namer.update(&self.probe),
             _ => {}
         }
         let known = self.namer.get(row)?;
-        let Named { context, irq, action, name } = known.identity.source.clone();
-        Some(Mark { selected: known.selected, context, irq, action, name: Some(name), ..mark })
+        Some(Mark { selected: known.selected, id: known.identity.source.clone(), ..mark })
     }
 }
 

@@ -13,8 +13,7 @@ use super::cgroups::CgroupNames;
 use super::probe::Probe;
 use super::vectors;
 use crate::namespace::SOFTIRQ_NAMES;
-use crate::selection::Named;
-use crate::{Cause, Context, Row, Sender, Victim};
+use crate::{Cause, Context, ContextId, Row, Sender, Victim};
 
 const IRQTF_FORCED_THREAD: u64 = 1 << 3;
 /// How long the name of a reused row is kept, for the softirqs and samples that still refer to it.
@@ -23,7 +22,7 @@ const NAME_LIFETIME: Duration = Duration::from_secs(10);
 /// Kernel rows with the same identity make one row of the model.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Identity {
-    pub source: Named,
+    pub source: ContextId,
     pub cpu: Option<u32>,
     pub victim: Option<Victim>,
     pub cause: Option<Cause>,
@@ -37,22 +36,18 @@ pub(super) struct Symbol {
 }
 
 impl Identity {
-    pub fn whole(source: Named) -> Self {
+    pub fn whole(source: ContextId) -> Self {
         Self { source, cpu: None, victim: None, cause: None, function: None }
     }
 
     pub fn to_row(&self) -> Row {
         Row {
-            context: self.source.context,
-            irq: self.source.irq,
-            action: self.source.action,
-            name: Some(self.source.name.clone()),
             cpu: self.cpu,
             victim: self.victim.clone(),
             cause: self.cause.clone(),
             function: self.function.as_ref().map(|symbol| symbol.name.clone()),
             module: self.function.as_ref().and_then(|symbol| symbol.module.clone()),
-            ..Row::default()
+            ..self.source.clone().into()
         }
     }
 }
@@ -117,13 +112,7 @@ impl Namer {
             let (Some(row), Some(identity)) = (probe.row(*id), self.identify(probe, key)) else {
                 continue;
             };
-            let source = &identity.source;
-            let selected = probe.plan.selection.matches(
-                source.context,
-                source.irq,
-                source.action,
-                &source.name,
-            );
+            let selected = probe.plan.selection.contains(&identity.source);
             row.ignored.set((!selected).into());
             self.known.insert(*id, Known { identity, selected, handler: key.handler.get() });
             self.retired.extend(id.checked_sub(REUSE).map(|before| (Instant::now(), before)));
@@ -151,10 +140,10 @@ impl Namer {
         new
     }
 
-    fn source(&self, probe: &Probe, key: &Key) -> Option<Named> {
+    fn source(&self, probe: &Probe, key: &Key) -> Option<ContextId> {
         let (kind, number) = Kind::unpack(key.context.get())?;
         let labelled = |context, name: &str| {
-            Some(Named { context, irq: None, action: None, name: name.into() })
+            Some(ContextId { context, irq: None, action: None, name: name.into() })
         };
         let context = match (kind, probe.plan.ipi_lines.get(&number)) {
             (Kind::Softirq, _) => {
@@ -166,7 +155,7 @@ impl Namer {
             (Kind::Thread, _) => Context::Thread,
         };
         let handler = handler(key);
-        Some(Named {
+        Some(ContextId {
             context,
             irq: Some(number),
             action: self.actions.index(&handler),
@@ -263,9 +252,9 @@ fn function(probe: &Probe, key: &Key) -> Option<u64> {
 }
 
 /// A thread's work is its handler's, so that a device has one cause.
-fn as_cause(source: Named) -> Cause {
+fn as_cause(source: ContextId) -> Cause {
     let context = if source.context == Context::Thread { Context::Hardirq } else { source.context };
-    Cause { context, irq: source.irq, action: source.action, name: Some(source.name), sender: None }
+    ContextId { context, ..source }.into()
 }
 
 fn sender(key: &Key) -> Option<Sender> {

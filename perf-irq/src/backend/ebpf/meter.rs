@@ -18,10 +18,9 @@ use super::reuse::Reuse;
 use super::trace::Trace;
 use super::{Purpose, calibration, isolation};
 use crate::backend::{Request, Span};
-use crate::selection::Named;
 use crate::{
-    Backend, Context, Count, CountState, Error, EventInfo, Invocation, Row, Snapshot, Split,
-    Warning, WarningKind,
+    Backend, Context, ContextId, Count, CountState, Error, EventInfo, Invocation, Row, Snapshot,
+    Split, Warning, WarningKind,
 };
 
 /// For each layer of each CPU.
@@ -228,7 +227,7 @@ impl Meter {
     }
 
     /// The row of a context that was named and was not seen to run.
-    fn idle_row(&self, source: &Named, cpu: Option<u32>, is_known: bool) -> Row {
+    fn idle_row(&self, source: &ContextId, cpu: Option<u32>, is_known: bool) -> Row {
         let identity = Identity { cpu, ..Identity::whole(source.clone()) };
         match is_known {
             true => self.row(&identity, &Entry::default()),

@@ -11,8 +11,7 @@ use super::identity::{self, Namer};
 use super::probe::Probe;
 use super::sys::Table;
 use super::totals::Totals;
-use crate::selection::Named;
-use crate::{Error, Invocation};
+use crate::{ContextId, Error, Invocation};
 
 pub(super) struct Trace {
     records: Table<CallRecord>,
@@ -85,7 +84,12 @@ impl Trace {
     }
 }
 
-fn decode(record: &CallRecord, cpu: u32, source: &Named, correction: &Correction) -> Invocation {
+fn decode(
+    record: &CallRecord,
+    cpu: u32,
+    source: &ContextId,
+    correction: &Correction,
+) -> Invocation {
     let (own, settings) = (&record.own, &correction.settings);
     let pairs =
         Pairs { context: source.context, own: record.windows.get(), nested: own.nested.get() };
@@ -102,14 +106,11 @@ fn decode(record: &CallRecord, cpu: u32, source: &Named, correction: &Correction
         start_ns: record.start.get(),
         end_ns: record.end.get(),
         cpu,
-        context: source.context,
-        irq: source.irq,
-        action: source.action,
-        name: Some(source.name.clone()),
         time_ns: correction.apply(own.time.get(), correction.calibration.time, pairs),
         raw_time_ns: own.time.get(),
         latency_ns: record.latency.get().checked_sub(1),
         victim: identity::process(&record.victim),
         events: correction.slots.iter().map(|slot| whole_count(slot.ok()?)).collect(),
+        ..source.clone().into()
     }
 }

@@ -6,7 +6,7 @@ use perf_core::internal::with_syscalls;
 
 use super::simulation::Kernel;
 use super::*;
-use crate::selection::Selectors;
+use crate::selection::Selector;
 use crate::{ErrorKind, Split};
 
 const INTERRUPTS: &str = "\
@@ -35,7 +35,7 @@ impl Machine {
     }
 
     fn request(&self, hardirq: &str, events: &str) -> Request {
-        let selectors = Selectors { hardirq: vec![hardirq.into()], ..Selectors::default() };
+        let selectors = Selector::new().hardirq(hardirq);
         let events = EventParser::new(Root::new(self.dir.path())).parse(events).unwrap();
         Request { selectors, events, ..Request::default() }
     }

@@ -15,8 +15,8 @@ use rustix::thread::CapabilitySet;
 
 use super::ebpf::Watcher;
 use super::{Engine, Request, Scope, Span};
-use crate::selection::{Named, Selection};
-use crate::{Backend, Context, Error, Row, Snapshot, Split, Warning, WarningKind};
+use crate::selection::Selection;
+use crate::{Backend, Context, ContextId, Error, Row, Snapshot, Split, Warning, WarningKind};
 
 /// The kernel's counters have 32 bits. None gains half of that in this time.
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
@@ -92,7 +92,7 @@ struct Counter {
 struct Counts {
     since: Instant,
     cpus: BTreeSet<u32>,
-    calls: BTreeMap<(Named, Option<u32>), u64>,
+    calls: BTreeMap<(ContextId, Option<u32>), u64>,
     warnings: BTreeSet<Warning>,
 }
 
@@ -138,7 +138,7 @@ impl Counter {
                     let key = (context.clone(), cpu.filter(|_| self.by_cpu));
                     *counts.calls.entry(key).or_default() += calls;
                 }
-                if self.selection.names(context.context, context.irq, &context.name) {
+                if self.selection.names(&context) {
                     let cpus = online.iter().map(|cpu| self.by_cpu.then_some(cpu));
                     cpus.for_each(|cpu| {
                         _ = counts.calls.entry((context.clone(), cpu)).or_default()
@@ -192,13 +192,9 @@ impl Counter {
         self.advance()?;
         let counts = if span == Span::Total { &self.total } else { &self.interval };
         let rows = counts.calls.iter().map(|((context, cpu), calls)| Row {
-            context: context.context,
-            irq: context.irq,
-            action: context.action,
-            name: Some(context.name.clone()),
             cpu: *cpu,
             calls: Some(*calls),
-            ..Row::default()
+            ..context.clone().into()
         });
         let mut snapshot = Snapshot {
             backend: Backend::Proc,
@@ -219,12 +215,12 @@ impl Counter {
 }
 
 /// A shared line is one row, with all its handlers' names and no action.
-fn context_of(growth: &Growth) -> Named {
+fn context_of(growth: &Growth) -> ContextId {
     let (context, name) = match &growth.source {
         Source::Line(_) => (Context::Hardirq, growth.actions.join(", ")),
         Source::Vector(label) => (Context::Vector, label.clone()),
         Source::Softirq(name) => (Context::Softirq, name.clone()),
     };
     let action = (growth.actions.len() == 1).then_some(0);
-    Named { context, irq: growth.source.irq(), action, name }
+    ContextId { context, irq: growth.source.irq(), action, name }
 }

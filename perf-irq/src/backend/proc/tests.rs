@@ -1,7 +1,7 @@
 use std::fs;
 
 use super::*;
-use crate::selection::Selectors;
+use crate::selection::Selector;
 
 /// A made-up /proc.
 pub(crate) struct Machine(tempfile::TempDir);
@@ -35,11 +35,11 @@ impl Machine {
     }
 }
 
-pub(crate) fn hardirq(list: &str) -> Selectors {
-    Selectors { hardirq: vec![list.into()], ..Selectors::default() }
+pub(crate) fn hardirq(list: &str) -> Selector {
+    Selector::new().hardirq(list)
 }
 
-fn start(machine: &Machine, selectors: Selectors) -> Counter {
+fn start(machine: &Machine, selectors: Selector) -> Counter {
     let request = Request { selectors, splits: vec![Split::Cpu], ..Request::default() };
     Counter::start(&request, machine.root()).unwrap()
 }
@@ -59,7 +59,7 @@ fn kinds(snapshot: &Snapshot) -> Vec<WarningKind> {
 fn totals_outgrow_the_kernels_32_bits() {
     let line = |count: u64| format!("9: {} 0  IO-APIC 9-edge  nic", count % (1 << 32));
     let machine = Machine::new(&line(5));
-    let mut counter = start(&machine, Selectors::default());
+    let mut counter = start(&machine, Selector::default());
     for step in 1..=9 {
         machine.set(&line(5 + step * 1_000_000_000));
         assert_eq!(rows(&counter.read(Span::Interval).unwrap()), "nic@0=1000000000");
@@ -75,7 +75,7 @@ fn each_interrupt_is_counted_once() {
         format!("9: 0 {n}  IR-PCI-MSI 9-edge  nic\n{}", labels.join("\n"))
     };
     let machine = Machine::new(&table(0));
-    let mut counter = start(&machine, Selectors::default());
+    let mut counter = start(&machine, Selector::default());
     machine.set(&table(7));
     machine.set_net_rx(3);
     assert_eq!(rows(&counter.read(Span::Total).unwrap()), "nic@1=7 NMI@1=7 NET_RX@0=3");
@@ -98,7 +98,7 @@ fn named_contexts_have_rows_and_a_shared_line_is_said_to_be() {
 #[test]
 fn what_proc_lost_sight_of_is_said_in_its_interval() {
     let machine = Machine::new("9: 5 5  IO-APIC 9-edge  nic");
-    let mut counter = start(&machine, Selectors::default());
+    let mut counter = start(&machine, Selector::default());
     machine.set_on("CPU0", "9: 6  IO-APIC 9-edge  nic");
     assert_eq!(kinds(&counter.read(Span::Interval).unwrap()), [WarningKind::CpuNotMeasured]);
     machine.set_on("CPU0", "");

@@ -3,8 +3,8 @@
 use globset::{GlobBuilder, GlobMatcher};
 use perf_core::CpuSet;
 use perf_core::data::EventContext;
-use perf_irq::Context::{self, Hardirq, Softirq, Thread, Vector};
-use perf_irq::internal::{RecordedContext, select_recorded, selector_items};
+use perf_irq::internal::selector_items;
+use perf_irq::{Context, ContextId, Selector};
 
 use super::args::Key;
 use super::profile::{Function, Origin, Profile, UNKNOWN};
@@ -102,16 +102,9 @@ impl Pattern {
     }
 }
 
-const INTERRUPTS: [Context; 4] = [Hardirq, Vector, Thread, Softirq];
-
-fn as_recorded(context: &EventContext) -> RecordedContext<'_> {
-    let kind = INTERRUPTS.into_iter().find(|kind| kind.as_str() == context.kind);
-    RecordedContext {
-        context: kind.unwrap_or(Context::Outside),
-        irq: context.irq,
-        action: context.action,
-        name: context.name.as_deref().unwrap_or_default(),
-    }
+fn identity(context: &EventContext) -> ContextId {
+    let (kind, name) = (context.kind.parse().unwrap_or(Context::Outside), context.name.clone());
+    ContextId::new(kind, name.unwrap_or_default()).on_line(context.irq, context.action)
 }
 
 fn allows<'a>(patterns: &[Pattern], names: impl IntoIterator<Item = &'a str>) -> bool {
@@ -120,8 +113,7 @@ fn allows<'a>(patterns: &[Pattern], names: impl IntoIterator<Item = &'a str>) ->
 
 pub struct Filter {
     args: FilterArgs,
-    /// Each with the kinds of context that its option is for; none for `--context`.
-    contexts: Vec<(String, &'static [Context])>,
+    contexts: Selector,
 }
 
 impl Filter {
@@ -129,17 +121,12 @@ impl Filter {
         if args.cpu.iter().any(CpuSet::is_empty) {
             return Err(exit::usage("-C needs a list such as 0-3,8"));
         }
-        let options: [(_, &'static [_]); 5] = [
-            (&args.hardirq, &[Hardirq, Vector]),
-            (&args.irq_thread, &[Thread]),
-            (&args.irq, &[Hardirq, Vector, Thread]),
-            (&args.softirq, &[Softirq]),
-            (&args.context, &[]),
-        ];
-        let contexts = options.into_iter().flat_map(|(lists, kinds)| {
-            selector_items(lists).into_iter().map(move |item| (item, kinds))
-        });
-        Ok(Self { args: args.clone(), contexts: contexts.collect() })
+        let contexts = args.hardirq.iter().fold(Selector::new(), Selector::hardirq);
+        let contexts = args.irq_thread.iter().fold(contexts, Selector::irq_thread);
+        let contexts = args.irq.iter().fold(contexts, Selector::irq);
+        let contexts = args.softirq.iter().fold(contexts, Selector::softirq);
+        let contexts = args.context.iter().fold(contexts, Selector::context);
+        Ok(Self { args: args.clone(), contexts })
     }
 
     pub fn apply(&self, profile: &mut Profile) -> anyhow::Result<()> {
@@ -186,25 +173,7 @@ impl Filter {
     }
 
     fn contexts(&self, profile: &Profile) -> anyhow::Result<Vec<bool>> {
-        let known = &profile.contexts;
-        let recorded: Vec<_> = known.iter().map(as_recorded).collect();
-        let mut kept = vec![self.contexts.is_empty(); known.len()];
-        for (item, kinds) in &self.contexts {
-            let (pattern, any_kind) = (Pattern::new(item), kinds.is_empty());
-            let mut picked =
-                select_recorded(item, if any_kind { &INTERRUPTS } else { kinds }, &recorded);
-            for (picked, context) in picked.iter_mut().zip(known).filter(|_| any_kind) {
-                *picked |= item == "all"
-                    || pattern.matches(&context.kind)
-                    || pattern.matches(&context.to_string());
-            }
-            if !picked.contains(&true) && (item != "all" || known.is_empty()) {
-                let known = known.iter().map(ToString::to_string);
-                return Err(nothing_matches("context", &pattern, known));
-            }
-            kept.iter_mut().zip(picked).for_each(|(kept, picked)| *kept |= picked);
-        }
-        Ok(kept)
+        Ok(self.contexts.select(&profile.contexts.iter().map(identity).collect::<Vec<_>>())?)
     }
 
     fn functions(&self, functions: &[Function]) -> Vec<bool> {

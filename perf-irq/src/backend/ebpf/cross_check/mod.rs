@@ -14,8 +14,8 @@ use std::time::SystemTime;
 use perf_core::CpuSet;
 
 use crate::backend::proc::reading::{Growth, Reading, Source};
-use crate::selection::{Named, Selection};
-use crate::{Context, Dropped, Error, Untimed, Warning, WarningKind};
+use crate::selection::Selection;
+use crate::{Context, ContextId, Dropped, Error, Untimed, Warning, WarningKind};
 
 /// On PREEMPT_RT, several tasks can be preempted inside one softirq on one CPU.
 const PREEMPTED_SOFTIRQS: u64 = 8;
@@ -210,7 +210,7 @@ impl CrossCheck {
     }
 
     /// Whether a count of 0 for this context would be wrong, or unknown.
-    pub fn hides(&self, named: &Named) -> bool {
+    pub fn hides(&self, named: &ContextId) -> bool {
         let context = if named.irq.is_some() { Context::Hardirq } else { named.context };
         Source::of(context, named.irq, &named.name).is_some_and(|source| {
             self.coverage.untraced.contains(&source)
@@ -224,12 +224,12 @@ impl CrossCheck {
         let hidden = selection.named().iter().filter(|named| {
             matches!(named.context, Context::Hardirq | Context::Vector) && self.hides(named)
         });
-        let name = |named: &Named| {
+        let name = |named: &ContextId| {
             let line = named.irq.and_then(|irq| self.comparisons.get(&Source::Line(irq)));
             line.map_or(&named.name, |line| &line.name).clone()
         };
         let online = self.last.online(Some(&self.coverage.cpus));
-        let on_each_cpu = |named: &Named| {
+        let on_each_cpu = |named: &ContextId| {
             let (name, irq) = (name(named), named.irq);
             online.iter().map(move |cpu| Untimed {
                 name: name.clone(),

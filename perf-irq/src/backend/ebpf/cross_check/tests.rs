@@ -6,13 +6,13 @@ use proptest::test_runner::{Config, RngSeed};
 use super::*;
 use crate::backend::proc::tests::{Machine, hardirq};
 use crate::namespace::Interrupts;
-use crate::selection::Selectors;
+use crate::selection::Selector;
 
 fn line(counts: [u64; 2], actions: &str) -> String {
     format!("9: {} {}  IO-APIC 9-edge  {actions}", counts[0] % (1 << 32), counts[1] % (1 << 32))
 }
 
-fn start(machine: &Machine, selectors: Selectors) -> CrossCheck {
+fn start(machine: &Machine, selectors: Selector) -> CrossCheck {
     let selection = selectors.resolve(&Interrupts::read(machine.root()).unwrap()).unwrap();
     let coverage = Coverage { selection, cpus: "0-1".parse().unwrap(), ..Coverage::default() };
     CrossCheck::start(machine.root(), coverage).unwrap()
@@ -36,7 +36,7 @@ fn check(check: &mut CrossCheck, seen: &Seen) -> (u64, String) {
 fn untraced_interrupts_are_untimed_whenever_they_are_selected() {
     let table = |n: u64| format!("NMI: {n} 0 x\nPIW: 0 {n} y\nPMI: {n} 0 z\nPMN: {n} 0 posted");
     for (selectors, expected) in [
-        (Selectors::default(), "NMI@0=100 PIW@1=100"),
+        (Selector::default(), "NMI@0=100 PIW@1=100"),
         (hardirq("all"), "NMI@0=100 PIW@1=100"),
         (hardirq("PI*"), "PIW@1=100"),
         (hardirq("NMI"), "NMI@0=100"),
@@ -66,7 +66,7 @@ fn lines_that_pass_no_tracepoint_are_untimed_and_each_warned_of() {
 #[test]
 fn a_shortfall_is_unseen_unless_another_counter_announces_it() {
     let machine = Machine::new(&line([0, 0], "a, b"));
-    let mut cross = start(&machine, Selectors::default());
+    let mut cross = start(&machine, Selector::default());
     machine.set(&line([100, 0], "a, b"));
     machine.set_net_rx(50);
     let mut seen = on_line(180);
@@ -78,7 +78,7 @@ fn a_shortfall_is_unseen_unless_another_counter_announces_it() {
 #[test]
 fn a_line_that_changes_hands_is_compared_afresh() {
     let machine = Machine::new(&line([0, 0], "a"));
-    let mut cross = start(&machine, Selectors::default());
+    let mut cross = start(&machine, Selector::default());
     machine.set(&line([100, 0], "a, b"));
     assert_eq!(check(&mut cross, &on_line(130)).0, 0);
     machine.set(&line([200, 0], "a, b"));
@@ -102,7 +102,7 @@ fn a_handler_that_was_away_between_two_readings_is_no_loss() {
 #[test]
 fn hotplug_is_no_loss() {
     let machine = Machine::new(&line([0, 0], "a"));
-    let mut cross = start(&machine, Selectors::default());
+    let mut cross = start(&machine, Selector::default());
     machine.set_on("CPU0", "9: 10  IO-APIC 9-edge  a");
     assert_eq!(check(&mut cross, &on_line(50)), (0, String::new()));
     machine.set(&line([20, 70], "a"));
@@ -122,7 +122,7 @@ proptest! {
     ) {
         let (mut counts, mut skipped) = ([start_at; 2], 0);
         let machine = Machine::new(&line(counts, "a"));
-        let mut cross = start(&machine, Selectors::default());
+        let mut cross = start(&machine, Selector::default());
         for (first, second, skips, is_running) in steps {
             (counts, skipped) = ([counts[0] + first, counts[1] + second], skipped + skips);
             machine.set(&line(counts, "a"));

@@ -98,15 +98,15 @@ impl Sampler {
     }
 
     fn take_mark(&mut self, data: &[u8], pairing: &mut Pairing, visit: &mut dyn FnMut(Taken<'_>)) {
-        let Some(mut mark) = self.gate.as_mut().and_then(|gate| gate.decode(data)) else {
+        let Some(mark) = self.gate.as_mut().and_then(|gate| gate.decode(data)) else {
             return pairing.forget();
         };
-        let context = mark.selected.then(|| self.contexts.number(&mut mark));
+        let context = mark.selected.then(|| self.contexts.number(&mark));
         let Some(tracepoint) = mark.tracepoint else {
             return pairing.hold_mark(context, mark.members);
         };
         let in_hardirq =
-            matches!(mark.context, perf_irq::Context::Hardirq | perf_irq::Context::Vector);
+            matches!(mark.id.context, perf_irq::Context::Hardirq | perf_irq::Context::Vector);
         for position in 0..self.marked.get(tracepoint).map_or(0, Vec::len) {
             let index = self.marked[tracepoint][position];
             let Sampled { event, attr, .. } = &self.events[index];

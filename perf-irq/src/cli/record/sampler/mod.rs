@@ -138,25 +138,22 @@ pub struct Kept<'a> {
     pub restarted: bool,
 }
 
-/// The kind, line, action and name.
-type ContextKey = (perf_irq::Context, Option<u32>, Option<u32>, Option<String>);
-
 /// Numbers the contexts in the order in which they are met.
 #[derive(Default)]
 struct Contexts {
     known: Vec<EventContext>,
-    numbers: FxHashMap<ContextKey, usize>,
+    numbers: FxHashMap<perf_irq::ContextId, usize>,
 }
 
 impl Contexts {
-    fn number(&mut self, mark: &mut perf_irq::sampling::Mark) -> usize {
-        let key = (mark.context, mark.irq, mark.action, mark.name.take());
-        *self.numbers.entry(key).or_insert_with_key(|&(kind, irq, action, ref name)| {
+    fn number(&mut self, mark: &perf_irq::sampling::Mark) -> usize {
+        let key = mark.id.clone();
+        *self.numbers.entry(key).or_insert_with_key(|id| {
             self.known.push(EventContext {
-                kind: kind.to_string(),
-                irq,
-                action,
-                name: name.clone(),
+                kind: id.context.to_string(),
+                irq: id.irq,
+                action: id.action,
+                name: id.name().map(Into::into),
             });
             self.known.len() - 1
         })

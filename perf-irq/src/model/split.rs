@@ -1,0 +1,241 @@
+//! The table of the dimensions that rows can be split by. Every output takes them from here.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Cause, Row, Sender, Victim};
+use crate::Error;
+
+/// A way of dividing a context's row further.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Split {
+    /// By the CPU that it ran on.
+    Cpu,
+    /// By the process that it interrupted.
+    Victim,
+    /// By the cgroup (version 2) that it interrupted.
+    Cgroup,
+    /// By what raised a softirq or sent an IPI. It includes [`Split::Function`].
+    Cause,
+    /// By the function of a handler or tasklet.
+    Function,
+}
+
+/// A column that says which part of a context a row is.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct SplitColumn {
+    /// Its heading.
+    pub name: &'static str,
+    get: fn(&Row) -> Option<String>,
+}
+
+impl SplitColumn {
+    /// Its text in a row, if that is known. It comes from outside: escape it for display.
+    pub fn of(&self, row: &Row) -> Option<String> {
+        (self.get)(row)
+    }
+}
+
+/// A field of a row that a split fills.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(untagged)]
+enum Key<'a> {
+    Victim(&'a Option<Victim>),
+    Cause(&'a Option<Cause>),
+    Text(&'a Option<String>),
+}
+
+type KeyField = (&'static str, fn(&Row) -> Key<'_>);
+
+struct Dimension {
+    split: Split,
+    name: &'static str,
+    about: &'static str,
+    /// A split that this one always brings with it.
+    implies: Option<Split>,
+    /// As in JSON.
+    keys: &'static [KeyField],
+    /// As in CSV.
+    fields: &'static [SplitColumn],
+    /// As in tables.
+    labels: &'static [SplitColumn],
+}
+
+const fn column(name: &'static str, get: fn(&Row) -> Option<String>) -> SplitColumn {
+    SplitColumn { name, get }
+}
+
+const DIMENSIONS: &[Dimension] = &[
+    // Every output has a row's CPU, whether or not it is split by it.
+    Dimension {
+        split: Split::Cpu,
+        name: "cpu",
+        about: "The CPU that it ran on",
+        implies: None,
+        keys: &[],
+        fields: &[],
+        labels: &[],
+    },
+    Dimension {
+        split: Split::Victim,
+        name: "victim",
+        about: "The process that it interrupted",
+        implies: None,
+        keys: &[("victim", |row| Key::Victim(&row.victim))],
+        fields: &[
+            column("victim_pid", |row| text(row.victim.as_ref()?.pid)),
+            column("victim_comm", |row| row.victim.as_ref()?.comm.clone()),
+        ],
+        labels: &[column("victim", |row| or_dash(text(row.victim.as_ref())))],
+    },
+    Dimension {
+        split: Split::Cgroup,
+        name: "cgroup",
+        about: "That process's cgroup",
+        implies: None,
+        keys: &[("victim", |row| Key::Victim(&row.victim))],
+        fields: &[column("victim_cgroup", cgroup)],
+        labels: &[column("cgroup", |row| or_dash(cgroup(row)))],
+    },
+    Dimension {
+        split: Split::Cause,
+        name: "cause",
+        about: "The interrupt that raised a softirq, or the sender of an IPI",
+        implies: Some(Split::Function),
+        keys: &[("cause", |row| Key::Cause(&row.cause))],
+        fields: &[
+            column("cause_context", |row| Some(row.cause.as_ref()?.context.to_string())),
+            column("cause_irq", |row| text(row.cause.as_ref()?.irq)),
+            column("cause_action", |row| text(row.cause.as_ref()?.action)),
+            column("cause_name", |row| row.cause.as_ref()?.name.clone()),
+            column("sender_cpu", |row| Some(sender(row)?.cpu.to_string())),
+            column("sender_pid", |row| text(sender(row)?.pid)),
+            column("sender_comm", |row| sender(row)?.comm.clone()),
+        ],
+        labels: &[
+            column("cause", |row| or_dash(text(row.cause.as_ref()))),
+            column("sender", |row| text(sender(row))),
+        ],
+    },
+    Dimension {
+        split: Split::Function,
+        name: "function",
+        about: "The handler's, tasklet's or IPI's function, with its module",
+        implies: None,
+        keys: &[
+            ("function", |row| Key::Text(&row.function)),
+            ("module", |row| Key::Text(&row.module)),
+        ],
+        fields: &[
+            column("function", |row| row.function.clone()),
+            column("module", |row| row.module.clone()),
+        ],
+        labels: &[column("function", |row| match (&row.function, &row.module) {
+            (Some(function), Some(module)) => Some(format!("{function} [{module}]")),
+            (function, _) => function.clone(),
+        })],
+    },
+];
+
+fn text(value: Option<impl ToString>) -> Option<String> {
+    value.map(|value| value.to_string())
+}
+
+fn or_dash(text: Option<String>) -> Option<String> {
+    text.or_else(|| Some("-".into()))
+}
+
+fn cgroup(row: &Row) -> Option<String> {
+    row.victim.as_ref()?.cgroup.clone()
+}
+
+fn sender(row: &Row) -> Option<&Sender> {
+    row.cause.as_ref()?.sender.as_ref()
+}
+
+/// The dimensions of `splits`, with those that they imply, in the table's order.
+fn dimensions(splits: &[Split]) -> impl Iterator<Item = &'static Dimension> {
+    DIMENSIONS.iter().filter(move |it| {
+        let brings = |split: &Split| split.dimension().implies == Some(it.split);
+        splits.contains(&it.split) || splits.iter().any(brings)
+    })
+}
+
+impl Split {
+    /// Every split, in the order of their columns.
+    pub fn all() -> impl Iterator<Item = Self> {
+        DIMENSIONS.iter().map(|it| it.split)
+    }
+
+    /// Its name, which [`parse`](str::parse) reads.
+    pub fn as_str(self) -> &'static str {
+        self.dimension().name
+    }
+
+    /// One line of help.
+    pub fn about(self) -> &'static str {
+        self.dimension().about
+    }
+
+    /// The fields of `row` that `splits` fill, by their names in JSON. Rows of one context and CPU
+    /// that have equal keys are the same row.
+    pub fn keys<'a>(
+        splits: &[Self],
+        row: &'a Row,
+    ) -> Vec<(&'static str, impl Serialize + Ord + Clone + use<'a>)> {
+        let keys = dimensions(splits).flat_map(|it| it.keys);
+        let mut keys: Vec<_> = keys.map(|(name, get)| (*name, get(row))).collect();
+        keys.dedup();
+        keys
+    }
+
+    /// The columns of `splits` for a program to read, with one value in each.
+    pub fn fields(splits: &[Self]) -> impl Iterator<Item = &'static SplitColumn> {
+        dimensions(splits).flat_map(|it| it.fields)
+    }
+
+    /// The columns of `splits` for a person to read.
+    pub fn labels(splits: &[Self]) -> impl Iterator<Item = &'static SplitColumn> {
+        dimensions(splits).flat_map(|it| it.labels)
+    }
+
+    fn dimension(self) -> &'static Dimension {
+        &DIMENSIONS[self as usize]
+    }
+}
+
+impl fmt::Display for Split {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
+
+impl FromStr for Split {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self, Error> {
+        Self::all().find(|split| split.as_str() == name).ok_or_else(|| {
+            let known = Self::all().map(Self::as_str).collect::<Vec<_>>().join(", ");
+            Error::usage(format!("rows can't be split by {name:?}; choose from {known}"))
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_table_is_in_the_order_of_the_enum_and_has_its_names() {
+        for (index, split) in Split::all().enumerate() {
+            assert_eq!(split as usize, index);
+            assert_eq!(serde_json::to_value(split).unwrap(), split.as_str());
+            assert_eq!(split.as_str().parse::<Split>().unwrap(), split);
+        }
+    }
+}

@@ -1,8 +1,12 @@
 //! `struct perf_event_attr`, as plain fields.
 
+use std::mem::offset_of;
+
+use perf_event_open_sys::bindings as abi;
+
 /// Where the word of one-bit flags lies.
-const FLAGS_OFFSET: usize = 40;
-const SIZE_OFFSET: usize = 4;
+const FLAGS_OFFSET: usize = offset_of!(abi::perf_event_attr, _bitfield_1);
+const SIZE_OFFSET: usize = offset_of!(abi::perf_event_attr, size);
 
 macro_rules! attr {
     (
@@ -62,7 +66,6 @@ macro_rules! attr {
 
             /// Sets a field by its kernel name. Returns false, and changes nothing, if there is no
             /// such field or the value does not fit it.
-            #[doc(hidden)]
             pub fn set(&mut self, name: &str, value: u64) -> bool {
                 match first_member(name) {
                     $($word_name => <$type>::try_from(value).map(|v| self.$word = v).is_ok(),)*
@@ -121,20 +124,20 @@ attr! {
 
 impl Attr {
     /// The size that holds every field. Older kernels take it while the fields they lack are 0.
-    pub const SIZE: usize = 144;
+    pub const SIZE: usize = abi::PERF_ATTR_SIZE_VER9 as usize;
 
     /// The generic hardware events, such as `cycles`.
-    pub const TYPE_HARDWARE: u32 = 0;
+    pub const TYPE_HARDWARE: u32 = abi::PERF_TYPE_HARDWARE;
     /// The kernel's own counters, such as `cs`.
-    pub const TYPE_SOFTWARE: u32 = 1;
+    pub const TYPE_SOFTWARE: u32 = abi::PERF_TYPE_SOFTWARE;
     /// Tracepoints.
-    pub const TYPE_TRACEPOINT: u32 = 2;
+    pub const TYPE_TRACEPOINT: u32 = abi::PERF_TYPE_TRACEPOINT;
     /// The generic cache events.
-    pub const TYPE_HW_CACHE: u32 = 3;
+    pub const TYPE_HW_CACHE: u32 = abi::PERF_TYPE_HW_CACHE;
     /// The core PMU's own event codes.
-    pub const TYPE_RAW: u32 = 4;
+    pub const TYPE_RAW: u32 = abi::PERF_TYPE_RAW;
     /// Hardware breakpoints.
-    pub const TYPE_BREAKPOINT: u32 = 5;
+    pub const TYPE_BREAKPOINT: u32 = abi::PERF_TYPE_BREAKPOINT;
 
     /// An attr that is 0 but for its type and config.
     pub fn new(type_: u32, config: u64) -> Self {
@@ -142,7 +145,6 @@ impl Attr {
     }
 
     /// A field by its kernel name, that of any member of a union included.
-    #[doc(hidden)]
     pub fn get(&self, name: &str) -> Option<u64> {
         let name = first_member(name);
         self.fields().find_map(|(field, value)| (field == name).then_some(value))
@@ -170,8 +172,6 @@ fn field_at<const N: usize>(bytes: &[u8], offset: usize) -> [u8; N] {
 
 #[cfg(test)]
 mod tests {
-    use std::mem::offset_of;
-
     use perf_event_open_sys::bindings::perf_event_attr;
     use proptest::prelude::*;
 

@@ -23,17 +23,24 @@ pub mod sampling;
 mod suggest;
 #[cfg(feature = "symbols")]
 pub mod symbols;
-mod system;
-mod text;
+pub mod system;
+pub mod text;
 mod workload;
 
 pub use attr::Attr;
-pub use counter::{Counter, OpenError, OpenErrorKind, OpenOptions, Reading};
+pub use counter::{Counter, CounterSet, OpenError, OpenErrorKind, OpenOptions, Reading};
 pub use error::{Error, ErrorKind};
+pub use event::catalogue::CatalogueEntry;
 pub use event::{Event, EventClass, EventList, EventParser, Group, Instance, Metric, Tool};
 pub use region::{Region, RegionCounts};
 pub use system::{CpuSet, Root};
 pub use workload::{Exit, StartError, Workload};
+
+/// A stand-in for the kernel, for this project's tests. It may change in any release.
+#[doc(hidden)]
+pub mod testing {
+    pub use crate::counter::syscalls::{IoctlArg, Syscalls, with_syscalls};
+}
 
 /// What only this project's own crates need. It may change in any release.
 #[doc(hidden)]

@@ -1,6 +1,8 @@
-//! Turns bytes into text.
+//! Text that people write: its encoding, and mistyped names.
 
 use std::io::{BufReader, Read};
+
+pub use crate::suggest::did_you_mean;
 
 /// Reads `bytes` as UTF-8, unless a byte order mark says UTF-16. The mark is dropped, and invalid
 /// bytes become U+FFFD.

@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
 use std::sync::Barrier;
 
-use perf_core::internal::cgroup_dir;
+use perf_core::system::cgroup_dir;
 use perf_irq::{Builder, CountState, Session, Snapshot};
 use perf_irq_tests::{Cmd, Context, Result, Test, ensure, need, perf_irq, skip, tests};
 use rustix::thread::{CpuSet, gettid, sched_getaffinity, sched_setaffinity};

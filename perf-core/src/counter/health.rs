@@ -2,14 +2,20 @@
 
 use std::hint::black_box;
 
+use perf_event_open_sys::bindings as abi;
+
 use super::{OpenError, OpenOptions, TIME_ENABLED, TIME_RUNNING};
 use crate::Attr;
+
+const CYCLES: u64 = abi::PERF_COUNT_HW_CPU_CYCLES as u64;
+const INSTRUCTIONS: u64 = abi::PERF_COUNT_HW_INSTRUCTIONS as u64;
 
 /// Each turn takes at least one instruction; all of them take about a tenth of a millisecond.
 const TURNS: u64 = 100_000;
 
 /// The generic events that are tried, each with a count that no real CPU stays under.
-const FLOORS: [(&str, u64, u64); 2] = [("instructions", 1, TURNS / 2), ("cycles", 0, TURNS / 32)];
+const FLOORS: [(&str, u64, u64); 2] =
+    [("instructions", INSTRUCTIONS, TURNS / 2), ("cycles", CYCLES, TURNS / 32)];
 
 fn in_user_mode(config: u64) -> Attr {
     let read_format = TIME_ENABLED | TIME_RUNNING;
@@ -44,7 +50,7 @@ pub fn hardware_counters() -> Result<usize, OpenError> {
     const MORE_THAN_ANY_PMU: usize = 64;
     let alone = OpenOptions::this_thread();
     let lead = |config| alone.open_attr(&Attr { disabled: true, ..in_user_mode(config) });
-    let leader = lead(1).or_else(|_| lead(0))?;
+    let leader = lead(INSTRUCTIONS).or_else(|_| lead(CYCLES))?;
     let member = in_user_mode(leader.attr().config);
     let members = std::iter::repeat_with(|| alone.leader(Some(&leader)).open_attr(&member));
     // They must all stay open for the kernel to run out.

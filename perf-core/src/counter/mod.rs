@@ -115,13 +115,12 @@ impl Counter {
     pub fn id(&self) -> Result<u64, Error> {
         let mut id = [0; 8];
         // SAFETY: this request writes one u64.
-        unsafe { self.ioctl(abi::ID, IoctlArg::Bytes(&mut id)) }
+        unsafe { self.ioctl(abi::ID, Some(&mut id)) }
             .map_err(|error| Error::io("get a counter's id", error))?;
         Ok(u64::from_ne_bytes(id))
     }
 
     /// Runs a BPF program at each overflow.
-    #[doc(hidden)]
     pub fn set_bpf(&self, program: BorrowedFd<'_>) -> Result<(), Error> {
         self.command("attach BPF to a counter", abi::SET_BPF, program.as_raw_fd() as usize)
     }
@@ -129,17 +128,16 @@ impl Counter {
     fn set_filter(&self, filter: &str) -> io::Result<()> {
         let mut text = std::ffi::CString::new(filter)?.into_bytes_with_nul();
         // SAFETY: this request reads a string, and `text` ends in a NUL.
-        unsafe { self.ioctl(abi::SET_FILTER, IoctlArg::Bytes(&mut text)) }
+        unsafe { self.ioctl(abi::SET_FILTER, Some(&mut text)) }
     }
 
-    /// Any other ioctl. Outside the promise of a stable API.
+    /// Makes an ioctl that has no method here. Its argument points to `bytes`, or is null.
     ///
     /// # Safety
     ///
-    /// `arg` must be what `request` expects, and as long as the kernel will read or write.
-    #[doc(hidden)]
-    #[inline]
-    pub unsafe fn ioctl(&self, request: u32, arg: IoctlArg<'_>) -> io::Result<()> {
+    /// `bytes` must be what `request` expects, and as long as the kernel will read or write.
+    pub unsafe fn ioctl(&self, request: u32, bytes: Option<&mut [u8]>) -> io::Result<()> {
+        let arg = bytes.map_or(IoctlArg::Value(0), IoctlArg::Bytes);
         // SAFETY: passed on to the caller.
         unsafe { self.kernel.ioctl(self.fd.as_fd(), request, arg) }
     }
@@ -147,7 +145,7 @@ impl Counter {
     #[inline]
     fn command(&self, action: &str, request: u32, value: usize) -> Result<(), Error> {
         // SAFETY: every caller passes a request that takes a number, not a pointer.
-        unsafe { self.ioctl(request, IoctlArg::Value(value)) }
+        unsafe { self.kernel.ioctl(self.fd.as_fd(), request, IoctlArg::Value(value)) }
             .map_err(|error| Error::io(action, error))
     }
 }

@@ -92,14 +92,12 @@ impl<'a> OpenOptions<'a> {
         Self { enable_on_exec, ..self }
     }
 
-    /// Counts in 64 bits where the PMU would use fewer. Outside the promise of a stable API.
-    #[doc(hidden)]
+    /// Counts in 64 bits where the PMU would use fewer.
     pub fn wide(self, wide: bool) -> Self {
         Self { wide, ..self }
     }
 
-    /// Changes each attr last of all. Outside the promise of a stable API.
-    #[doc(hidden)]
+    /// Has `adjust` change each attr just before it goes to the kernel.
     pub fn adjust(self, adjust: fn(&mut Attr)) -> Self {
         Self { adjust, ..self }
     }
@@ -134,7 +132,6 @@ impl<'a> OpenOptions<'a> {
 
     /// Opens an instance with an attr that the caller has adjusted, for sampling. As for counting,
     /// the event's filter is set and `:P` finds the highest precision.
-    #[doc(hidden)]
     pub fn open_adjusted(
         &self,
         event: &Event,

@@ -1,4 +1,4 @@
-//! The three system calls that counters make, and the seam where tests replace them.
+//! The three system calls that counters make, and a way for tests to replace them.
 
 use std::cell::RefCell;
 use std::io;

@@ -8,10 +8,11 @@ use super::{EventParser, names, tracepoint};
 use crate::system::tracefs;
 use crate::{Error, OpenErrorKind, OpenOptions};
 
-/// One line of `list events`.
+/// An event that a machine has a name for.
 #[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
 pub struct CatalogueEntry {
-    /// What to pass to `-e`.
+    /// What to pass to [`EventParser::parse`].
     pub name: String,
     /// Its other spellings.
     pub aliases: Vec<String>,
@@ -34,6 +35,18 @@ pub struct CatalogueEntry {
 impl CatalogueEntry {
     fn new(name: impl Into<String>, kind: &'static str) -> Self {
         Self { name: name.into(), kind, supported: Some(true), ..Self::default() }
+    }
+}
+
+impl EventParser {
+    /// Every event that has a name on the machine, except the tracepoints.
+    pub fn named_events(&self) -> Result<Vec<CatalogueEntry>, Error> {
+        named_events(self)
+    }
+
+    /// Every tracepoint. Listing them usually needs root.
+    pub fn tracepoints(&self) -> Result<Vec<CatalogueEntry>, Error> {
+        tracepoints(self)
     }
 }
 

@@ -65,6 +65,11 @@ impl EventList {
         self.groups.iter().flat_map(|group| &group.events)
     }
 
+    /// The first event of this name, with its index in [`events`](Self::events).
+    pub fn find(&self, name: &str) -> Option<(usize, &Event)> {
+        self.events().enumerate().find(|(_, event)| event.name() == name)
+    }
+
     /// How many events there are.
     pub fn len(&self) -> usize {
         self.groups.iter().map(|group| group.events.len()).sum()
@@ -101,7 +106,6 @@ impl EventList {
     }
 
     /// The list with [`Event::user_only`] applied wherever it can be.
-    #[doc(hidden)]
     pub fn user_only(&self) -> Self {
         let mut list = self.clone();
         for event in list.events_mut() {

@@ -157,7 +157,6 @@ impl Event {
     }
 
     /// The attr for the PMU that serves `cpu`, or `None` where that CPU lacks the event.
-    #[doc(hidden)]
     pub fn attr_on(&self, cpu: u32) -> Option<&Attr> {
         self.instances.iter().find(|instance| instance.serves(cpu)).map(Instance::attr)
     }
@@ -168,13 +167,11 @@ impl Event {
     }
 
     /// Whether `:S` asks that samples carry counter values.
-    #[doc(hidden)]
     pub fn samples_read(&self) -> bool {
         self.modifiers.has('S')
     }
 
     /// Whether `:P` asks for the highest precision that the CPU offers.
-    #[doc(hidden)]
     pub fn wants_highest_precision(&self) -> bool {
         self.modifiers.has('P')
     }
@@ -190,7 +187,6 @@ impl Event {
     }
 
     /// Whether it is one of Intel's top-down metrics, a coarse fraction of `slots`.
-    #[doc(hidden)]
     pub fn is_topdown_metric(&self) -> bool {
         self.topdown
     }
@@ -211,14 +207,12 @@ impl Event {
     }
 
     /// The value of a term that sets no field of the attr, such as `call-graph` or `max-stack`.
-    #[doc(hidden)]
     pub fn setting(&self, term: &str) -> Option<&str> {
         self.settings.iter().rfind(|(name, _)| name == term).map(|(_, value)| value.as_str())
     }
 
     /// The same event in user mode only, with `:u` added to its name. This is what perf falls back
     /// to without the rights to count in the kernel. `None` if the event names its own modes.
-    #[doc(hidden)]
     pub fn user_only(&self) -> Option<Self> {
         if self.tool.is_some() || "ukh".chars().any(|mode| self.modifiers.has(mode)) {
             return None;

@@ -44,7 +44,6 @@ impl EventParser {
     }
 
     /// The machine that it parses for.
-    #[doc(hidden)]
     pub fn root(&self) -> &Root {
         &self.root
     }
@@ -67,8 +66,7 @@ impl EventParser {
     }
 
     /// Whether the processor is one that a map file's `pattern` takes in; `None` if it is unknown.
-    #[doc(hidden)]
-    pub fn is_cpuid(&self, pattern: &str) -> Option<bool> {
+    pub(crate) fn is_cpuid(&self, pattern: &str) -> Option<bool> {
         Some(vendor::cpuid_matches(pattern, self.processors()[0].cpuid.as_deref()?))
     }
 
@@ -78,7 +76,6 @@ impl EventParser {
     }
 
     /// What `perf stat -M` would take `list` for: metrics and groups of them, in any case.
-    #[doc(hidden)]
     pub fn metrics_called(&self, list: &str) -> Result<Vec<&Metric>, Error> {
         let all = self.metrics()?;
         let mut found: Vec<&Metric> = Vec::new();

@@ -1,5 +1,7 @@
 //! From an event as written to what it means on this machine.
 
+use perf_event_open_sys::bindings::{HW_BREAKPOINT_X, PERF_PMU_TYPE_SHIFT};
+
 use super::mistake::{Mistake, quoted};
 use super::modifiers::Modifiers;
 use super::pmu::{self, Alias, Pmu};
@@ -9,9 +11,6 @@ use super::{Event, EventClass, EventParser, Instance, names, terms};
 use crate::Attr;
 
 type Resolved<'a, T> = Result<T, Mistake<'a>>;
-
-/// Where a generic event's config names the PMU of one kind of core.
-const PMU_TYPE_SHIFT: u32 = 32;
 
 impl EventParser {
     /// The events that `written` stands for: one, unless it has a glob or several PMUs know it.
@@ -292,7 +291,7 @@ fn software(attr: Attr) -> Event {
 fn for_core(mut attr: Attr, core: &Pmu) -> Attr {
     match attr.type_ {
         Attr::TYPE_RAW => attr.type_ = core.type_,
-        _ => attr.config = attr.config & 0xffff_ffff | u64::from(core.type_) << PMU_TYPE_SHIFT,
+        _ => attr.config = attr.config & 0xffff_ffff | u64::from(core.type_) << PERF_PMU_TYPE_SHIFT,
     }
     attr
 }
@@ -302,7 +301,6 @@ fn breakpoint<'a>(
     length: Option<&'a str>,
     access: Option<&'a str>,
 ) -> Resolved<'a, Attr> {
-    const EXECUTE: u32 = 4;
     let mut attr = Attr { config1: number(address)?, ..Attr::new(Attr::TYPE_BREAKPOINT, 0) };
     let access = access.unwrap_or("rw");
     for letter in access.chars() {
@@ -313,7 +311,9 @@ fn breakpoint<'a>(
     }
     attr.config2 = match length.map(number).transpose()? {
         Some(length @ 1..) => length,
-        _ if attr.bp_type == EXECUTE && !cfg!(target_arch = "aarch64") => size_of::<usize>() as u64,
+        _ if attr.bp_type == HW_BREAKPOINT_X && !cfg!(target_arch = "aarch64") => {
+            size_of::<usize>() as u64
+        }
         _ => 4,
     };
     Ok(attr)

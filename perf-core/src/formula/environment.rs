@@ -81,9 +81,8 @@ impl VendorMetric {
         Self { expression: expression.to_owned(), scale, unit }
     }
 
-    /// The arguments that [`new`](Self::new) would make it from. It may change in any release.
-    #[doc(hidden)]
-    pub fn parts(&self) -> (&str, String) {
+    /// The arguments that [`new`](Self::new) would make it from.
+    pub(super) fn parts(&self) -> (&str, String) {
         let unit = self.unit.as_deref().unwrap_or_default();
         (&self.expression, format!("{:e} {unit}", self.scale))
     }
@@ -105,14 +104,12 @@ impl StoredRun {
     }
 
     /// Gives `#name` its value. The others are undefined.
-    #[doc(hidden)]
     pub fn with_literal(mut self, name: &str, value: f64) -> Self {
         self.literals.push((name.to_ascii_lowercase(), value));
         self
     }
 
     /// Makes a vendor's metric known.
-    #[doc(hidden)]
     pub fn with_vendor_metric(mut self, name: &str, metric: VendorMetric) -> Self {
         self.metrics.push((name.to_owned(), metric));
         self

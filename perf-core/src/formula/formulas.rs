@@ -106,11 +106,12 @@ impl Formulas {
             .map(|set| (&*set.name.text, set.printed.iter().map(|it| &*it.text).collect()))
     }
 
-    /// The origin and text of each file that was loaded. It may change in any release.
-    #[doc(hidden)]
-    pub fn sources(&self) -> impl Iterator<Item = (&str, &str)> {
+    /// The origin and text of each loaded file, the inline metrics, and the vendor's.
+    pub(super) fn sources(&self) -> (Vec<(String, String)>, Vec<String>, Vec<String>) {
         let files = self.loaded.chunk_by(|a, b| Arc::ptr_eq(&a.source, &b.source));
-        files.map(|sets| (&*sets[0].source.origin, &*sets[0].source.text))
+        let files = files.map(|sets| (sets[0].source.origin.clone(), sets[0].source.text.clone()));
+        let inline = self.inline.iter().map(|metric| metric.source.text.clone());
+        (files.collect(), inline.collect(), self.vendor.clone())
     }
 
     fn all_sets(&self) -> impl Iterator<Item = &Set> {

@@ -29,6 +29,7 @@ mod formulas;
 mod literals;
 mod plan;
 mod program;
+mod recipe;
 mod source;
 #[cfg(test)]
 mod tests;
@@ -38,6 +39,7 @@ pub use error::Error;
 pub use formulas::Formulas;
 pub use plan::{Evaluator, Output, Plan};
 pub use program::Variables;
+pub use recipe::Recipe;
 
 /// The largest formula file, or inline metric, in bytes.
 const MAX_BYTES: usize = 1 << 20;

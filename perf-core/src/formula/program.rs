@@ -24,8 +24,7 @@ impl Variables {
         Self { time_ns: time_ns.into().map(|ns| ns as f64), ..self }
     }
 
-    /// Sets `calls` and `time_ns` to the means of repeated runs. It may change in any release.
-    #[doc(hidden)]
+    /// Sets `calls` and `time_ns` to the means of repeated runs.
     pub fn means(self, calls: Option<f64>, time_ns: Option<f64>) -> Self {
         Self { calls, time_ns, ..self }
     }

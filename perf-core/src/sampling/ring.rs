@@ -9,9 +9,10 @@ use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
 
 use super::RawRecord;
 
-/// Offsets in `perf_event_mmap_page`.
-const DATA_HEAD: usize = 1024;
-const DATA_TAIL: usize = 1032;
+const DATA_HEAD: usize =
+    std::mem::offset_of!(perf_event_open_sys::bindings::perf_event_mmap_page, data_head);
+const DATA_TAIL: usize =
+    std::mem::offset_of!(perf_event_open_sys::bindings::perf_event_mmap_page, data_tail);
 /// No default is larger.
 const SMALL: usize = 4 << 20;
 

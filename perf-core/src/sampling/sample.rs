@@ -31,13 +31,14 @@ impl CpuMode {
     /// The mode that a call chain entry switches to, if it is a marker and not an address.
     #[inline]
     pub fn from_marker(entry: u64) -> Option<Self> {
-        Some(match entry as i64 {
-            -32 => Self::Hypervisor,
-            -128 => Self::Kernel,
-            -512 => Self::User,
-            -2176 => Self::GuestKernel,
-            -2560 => Self::GuestUser,
-            -4095..0 => Self::Unknown,
+        use perf_event_open_sys::bindings as sys;
+        Some(match entry {
+            sys::PERF_CONTEXT_HV => Self::Hypervisor,
+            sys::PERF_CONTEXT_KERNEL => Self::Kernel,
+            sys::PERF_CONTEXT_USER => Self::User,
+            sys::PERF_CONTEXT_GUEST_KERNEL => Self::GuestKernel,
+            sys::PERF_CONTEXT_GUEST_USER => Self::GuestUser,
+            sys::PERF_CONTEXT_MAX.. => Self::Unknown,
             _ => return None,
         })
     }
@@ -153,8 +154,8 @@ pub struct Sample<'a> {
     pub aux: &'a [u8],
 }
 
-const BRANCH_HW_INDEX: u64 = 1 << 17;
-const BRANCH_COUNTERS: u64 = 1 << 19;
+const BRANCH_HW_INDEX: u64 = perf_event_open_sys::bindings::PERF_SAMPLE_BRANCH_HW_INDEX as u64;
+const BRANCH_COUNTERS: u64 = perf_event_open_sys::bindings::PERF_SAMPLE_BRANCH_COUNTERS as u64;
 
 impl<'a> Sample<'a> {
     #[inline]

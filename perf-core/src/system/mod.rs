@@ -1,4 +1,4 @@
-//! What /proc and /sys say about the machine.
+//! What the machine has, and what it can spare: CPUs, cgroups, threads, counters and memory.
 
 mod cpu_set;
 mod limits;
@@ -13,3 +13,8 @@ pub use memory::check_memory;
 pub use mounts::{cgroup_dir, tracefs};
 pub use root::{Root, threads_of};
 pub(crate) use root::{file_names, read_trimmed};
+
+pub use crate::counter::{
+    check_group, fit_when_wide, hardware_counters, spin_check, watchdog_note,
+};
+pub use crate::workload::{reaped_children_times, remember_signals};

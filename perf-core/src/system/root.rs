@@ -32,20 +32,17 @@ impl Root {
     }
 
     /// Whether this is the running machine.
-    #[doc(hidden)]
     pub fn is_host(&self) -> bool {
         self.dir == Path::new("/")
     }
 
     /// Where a file such as `/proc/interrupts` lies under this root.
-    #[doc(hidden)]
     pub fn path(&self, path: impl AsRef<Path>) -> PathBuf {
         let path = path.as_ref();
         self.dir.join(path.strip_prefix("/").unwrap_or(path))
     }
 
     /// A small file's text, without the white space around it.
-    #[doc(hidden)]
     pub fn read(&self, path: impl AsRef<Path>) -> Result<String, Error> {
         let path = self.path(path);
         read_trimmed(&path).map_err(|error| Error::reading(&path, error))

@@ -3,8 +3,8 @@
 
 use std::io;
 
-use perf_core::internal::IoctlArg;
 use perf_core::{Attr, Counter, CpuSet, OpenOptions, Root};
+use perf_event_open_sys::bindings::PERF_COUNT_SW_CPU_CLOCK;
 
 pub(super) const SET_HARDIRQ: u32 = rustix::ioctl::opcode::read::<*const u64>(b'$', 8) as _;
 pub(super) const ALL_ACTIONS: u64 = u64::MAX;
@@ -32,7 +32,7 @@ impl NativeAbi {
     /// reads the flag as `comm_exec`, and counts everything. Nor does one errno, since seccomp or
     /// a security module gives a constant one. So three wrong requests must each get their own.
     pub fn probe() -> Self {
-        let mut clock = Attr::new(Attr::TYPE_SOFTWARE, 0);
+        let mut clock = Attr::new(Attr::TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK.into());
         (clock.disabled, clock.exclude_kernel, clock.exclude_hv) = (true, true, true);
         let cpu = CpuSet::online(&Root::host()).ok().and_then(|online| online.iter().next());
         let counter = match OpenOptions::this_thread().on_cpu(cpu.unwrap_or(0)).open_attr(&clock) {
@@ -76,8 +76,7 @@ fn encode(count: i32, bindings: &[Binding]) -> Vec<u8> {
 }
 
 fn set_hardirq(counter: &Counter, mut argument: Option<Vec<u8>>) -> io::Result<()> {
-    let argument = argument.as_deref_mut().map_or(IoctlArg::Value(0), IoctlArg::Bytes);
     // SAFETY: the argument is null, or has as many entries as it says; the kernel only reads it.
     // Mainline compares the whole request word, knows no such request, and touches nothing.
-    unsafe { counter.ioctl(SET_HARDIRQ, argument) }
+    unsafe { counter.ioctl(SET_HARDIRQ, argument.as_deref_mut()) }
 }

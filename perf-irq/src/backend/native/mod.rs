@@ -8,8 +8,7 @@ mod simulation;
 #[cfg(test)]
 mod tests;
 
-use perf_core::internal::CounterSet;
-use perf_core::{OpenOptions, Root};
+use perf_core::{CounterSet, OpenOptions, Root};
 use plan::Plan;
 
 use super::unbound::tally::{Place, Tally};

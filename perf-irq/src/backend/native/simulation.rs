@@ -8,7 +8,7 @@ use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 use std::sync::Mutex;
 
 use libc::{EFAULT, EINVAL, ENOENT, ENOTTY};
-use perf_core::internal::{IoctlArg, Syscalls};
+use perf_core::testing::{IoctlArg, Syscalls};
 
 const ENABLE: u32 = 0x2400;
 const SET_HARDIRQ: u32 = 0x8008_2408;

@@ -2,7 +2,7 @@ use std::fs;
 use std::sync::Arc;
 
 use perf_core::EventParser;
-use perf_core::internal::with_syscalls;
+use perf_core::testing::with_syscalls;
 
 use super::simulation::Kernel;
 use super::*;

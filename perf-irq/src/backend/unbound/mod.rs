@@ -11,17 +11,15 @@ use std::fs::File;
 use std::os::fd::AsFd;
 
 use cpu_time::CpuTime;
-use perf_core::internal::{CounterSet, cgroup_dir, threads_of};
-use perf_core::{Attr, CpuSet, Event, Instance, OpenErrorKind, OpenOptions, Root};
+use perf_core::system::{cgroup_dir, threads_of};
+use perf_core::{Attr, CounterSet, CpuSet, Event, Instance, OpenErrorKind, OpenOptions, Root};
+use perf_event_open_sys::bindings as abi;
 use tally::{Place, Tally};
 
 use super::{Engine, Request};
 use crate::{
     Backend, Context, Error, ErrorKind, Row, Setting, Split, Victim, Warning, WarningKind,
 };
-
-/// The software event that counts nothing.
-const DUMMY: u64 = 9;
 
 /// What is counted.
 enum Subject {
@@ -170,9 +168,10 @@ fn follow(
     cpus: &CpuSet,
 ) -> Result<Vec<Place>, perf_core::OpenError> {
     let (task, groups) = (task.inherit(true), request.events.groups());
-    let mut dummy = Attr::new(Attr::TYPE_SOFTWARE, DUMMY);
+    let mut dummy = Attr::new(Attr::TYPE_SOFTWARE, abi::PERF_COUNT_SW_DUMMY.into());
     (dummy.disabled, dummy.exclude_kernel, dummy.exclude_hv) = (true, true, true);
-    dummy.read_format = tally::READ_TIMES;
+    dummy.read_format =
+        (abi::PERF_FORMAT_TOTAL_TIME_ENABLED | abi::PERF_FORMAT_TOTAL_TIME_RUNNING).into();
     let place = |cpu: Option<u32>| {
         let task = cpu.map_or(task, |cpu| task.on_cpu(cpu));
         let keep = |event: &Event, on: &Instance| {

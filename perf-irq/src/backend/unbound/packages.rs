@@ -2,8 +2,7 @@
 
 use std::collections::HashSet;
 
-use perf_core::internal::CounterSet;
-use perf_core::{CpuSet, Event, EventClass, Instance, OpenOptions, Root};
+use perf_core::{CounterSet, CpuSet, Event, EventClass, Instance, OpenOptions, Root};
 
 use super::tally::Place;
 use crate::Error;

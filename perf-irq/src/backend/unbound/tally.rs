@@ -2,16 +2,13 @@
 
 use std::time::{Duration, Instant};
 
-use perf_core::internal::{CounterSet, spin_check, watchdog_note};
-use perf_core::{Counter, CpuSet, Event, EventClass, Reading, Root, Tool};
+use perf_core::system::{spin_check, watchdog_note};
+use perf_core::{Counter, CounterSet, CpuSet, Event, EventClass, Reading, Root, Tool};
 
 use super::cpu_time::{self, CpuTime, Times};
 use super::sum::Sum;
 use crate::backend::{Engine, Request, Span};
 use crate::{Backend, Count, CountState, Error, Row, Snapshot, Split, Warning, WarningKind};
-
-/// `PERF_FORMAT_TOTAL_TIME_ENABLED` and `PERF_FORMAT_TOTAL_TIME_RUNNING`.
-pub(super) const READ_TIMES: u64 = 3;
 
 /// Readings with their event's index; see [`CounterSet::read`].
 type Readings = Vec<(usize, Option<Reading>)>;

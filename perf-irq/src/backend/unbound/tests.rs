@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::{fs, io};
 
 use perf_core::EventParser;
-use perf_core::internal::{IoctlArg, Syscalls, with_syscalls};
+use perf_core::testing::{IoctlArg, Syscalls, with_syscalls};
 
 use super::*;
 use crate::backend::Span;

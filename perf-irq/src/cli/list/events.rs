@@ -2,8 +2,7 @@
 
 use std::io::Write;
 
-use perf_core::EventParser;
-use perf_core::internal::{CatalogueEntry, named_events, tracepoints};
+use perf_core::{CatalogueEntry, EventParser};
 
 use super::Pattern;
 use crate::exit;
@@ -15,8 +14,8 @@ pub fn write(
     parser: &EventParser,
     pattern: &Pattern,
 ) -> anyhow::Result<()> {
-    let mut events = named_events(parser)?;
-    match tracepoints(parser) {
+    let mut events = parser.named_events()?;
+    match parser.tracepoints() {
         Ok(tracepoints) => events.extend(tracepoints),
         Err(error) if parser.root().is_host() => exit::say("note", error),
         // A captured tree seldom has them.

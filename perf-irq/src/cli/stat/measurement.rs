@@ -1,9 +1,8 @@
 //! What a run yields. Stored runs hold these as JSON, so fields may be added but never changed.
 
+use perf_core::formula::Recipe;
 use perf_irq::{Snapshot, Split};
 use serde::{Deserialize, Serialize};
-
-use super::formulas::Recipe;
 
 /// What is fixed before a run starts.
 #[derive(Clone, Default, Serialize, Deserialize)]

@@ -140,7 +140,7 @@ impl Recording {
         let tracepoints = if names.is_empty() {
             None
         } else {
-            let tracefs = perf_core::internal::tracefs(&Root::host())?;
+            let tracefs = perf_core::system::tracefs(&Root::host())?;
             let formats = names.iter().map(|(system, name)| Format::load(&tracefs, system, name));
             Some((tracefs.clone(), formats.collect::<io::Result<_>>()?))
         };

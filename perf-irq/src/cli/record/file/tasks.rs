@@ -5,10 +5,10 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-use perf_core::internal::threads_of;
 use perf_core::sampling::abi::kind;
 use perf_core::sampling::{Comm, CpuMode, Cursor, Mmap, RawRecord, encode};
 use perf_core::symbols::file_build_id;
+use perf_core::system::threads_of;
 use perf_irq::internal::pid_namespace;
 use rustc_hash::FxHashMap;
 

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::os::fd::AsFd;
 
 use anyhow::Context;
-use perf_core::internal::{cgroup_dir, threads_of};
+use perf_core::system::{cgroup_dir, threads_of};
 use perf_core::{CpuSet, OpenOptions, Root};
 
 use super::Request;

@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use anyhow::ensure;
-use perf_core::internal::decode_text;
+use perf_core::text::decode_text;
 
 /// How much of the start decides the separator.
 const PREVIEW: u64 = 64 << 10;

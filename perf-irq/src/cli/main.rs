@@ -95,7 +95,13 @@ fn parse(mut words: Vec<OsString>) -> Result<Cli, clap::Error> {
         words[command + 2..=start].rotate_right(1);
         matches = cli.try_get_matches_from_mut(&words)?;
     }
-    Cli::from_arg_matches(&matches)
+    let cli = Cli::from_arg_matches(&matches)?;
+    match &cli.command {
+        Command::Top(args) if let Some(words) = args.without_the_word_irq(&words) => {
+            Cli::try_parse_from(words)
+        }
+        _ => Ok(cli),
+    }
 }
 
 #[cfg(test)]

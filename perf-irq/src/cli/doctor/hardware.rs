@@ -3,7 +3,7 @@
 use perf_core::system::{hardware_counters, spin_check, watchdog_note};
 use perf_core::{EventList, OpenErrorKind};
 
-use super::{Finding, Status, booted_with};
+use super::finding::{Finding, Status, booted_with};
 
 pub fn pmu_and_counters() -> (Finding, Finding) {
     let count = match hardware_counters() {

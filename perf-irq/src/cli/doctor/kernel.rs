@@ -3,7 +3,7 @@
 use perf_irq::internal::{KernelFacts, NativeAbi};
 use perf_irq::{Backend, ErrorKind, Session};
 
-use super::{Finding, Status, booted_with};
+use super::finding::{Finding, Status, booted_with};
 
 pub fn version(facts: &KernelFacts) -> Finding {
     if let Err(error) = &facts.version {

@@ -1,10 +1,10 @@
 //! `perf-irq doctor`.
 
+mod finding;
 mod hardware;
 mod kernel;
 mod rights;
 
-use std::fmt::Display;
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -12,6 +12,7 @@ use std::process::ExitCode;
 use serde::Serialize;
 
 use crate::output::{Format, Output, escape};
+use finding::Status;
 
 /// Check what this kernel, CPU and user allow, and say how to fix what they don't
 ///
@@ -30,60 +31,6 @@ pub struct Args {
     /// Write to this file and not to stdout
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Status {
-    Ok,
-    /// Interrupts can be measured, but some events or commands won't work.
-    Limited,
-    Failed,
-    /// Another failure kept this from being checked.
-    Unknown,
-}
-
-impl Status {
-    fn as_str(self) -> &'static str {
-        match self {
-            Self::Ok => "ok",
-            Self::Limited => "limited",
-            Self::Failed => "failed",
-            Self::Unknown => "unknown",
-        }
-    }
-}
-
-struct Finding {
-    status: Status,
-    text: String,
-    fix: Option<String>,
-}
-
-impl Finding {
-    fn new(status: Status, text: impl Display) -> Self {
-        Self { status, text: text.to_string(), fix: None }
-    }
-
-    fn ok(text: impl Display) -> Self {
-        Self::new(Status::Ok, text)
-    }
-
-    fn limited(text: impl Display, fix: impl Display) -> Self {
-        Self { fix: Some(fix.to_string()), ..Self::new(Status::Limited, text) }
-    }
-
-    fn failed(text: impl Display, fix: impl Display) -> Self {
-        Self { status: Status::Failed, ..Self::limited(text, fix) }
-    }
-
-    /// The library's messages end in their fix.
-    fn from_error(status: Status, error: impl Display) -> Self {
-        let message = crate::flags::in_message(error);
-        match message.rsplit_once("; ").or_else(|| message.rsplit_once(": ")) {
-            Some((text, fix)) => Self { status, ..Self::limited(text, fix) },
-            None => Self::new(status, message),
-        }
-    }
 }
 
 #[derive(Serialize)]
@@ -147,13 +94,4 @@ fn write_text(out: &mut impl Write, checks: &[Check<'_>]) -> std::io::Result<()>
         }
     }
     Ok(())
-}
-
-/// A small file of this machine's, if it can be read.
-fn read(path: &str) -> Option<String> {
-    perf_core::Root::host().read(path).ok()
-}
-
-fn booted_with(is_wanted: impl Fn(&str) -> bool) -> bool {
-    read("/proc/cmdline").is_some_and(|line| line.split_whitespace().any(is_wanted))
 }

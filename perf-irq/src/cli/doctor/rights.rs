@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader};
 
 use rustix::thread::CapabilitySet;
 
-use super::{Finding, Status, read};
+use super::finding::{Finding, Status, read};
 
 /// `CAP_SYS_ADMIN` stands in for the capabilities that were split off from it.
 fn may(capability: CapabilitySet) -> bool {

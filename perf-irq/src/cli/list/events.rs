@@ -4,7 +4,8 @@ use std::io::Write;
 
 use perf_core::{CatalogueEntry, EventParser};
 
-use super::Pattern;
+use super::pattern::Pattern;
+use super::section;
 use crate::exit;
 use crate::output::{Format, escape};
 
@@ -42,7 +43,7 @@ fn write_text(out: &mut impl Write, events: &[CatalogueEntry]) -> anyhow::Result
     for events in events.chunk_by(|a, b| a.kind == b.kind) {
         let heading = format!("{} events", events[0].kind.replace("pmu", "PMU"));
         let rows = events.iter().map(|event| (event.name.clone(), remark(event)));
-        super::write_section(out, &heading, rows.collect())?;
+        section::write(out, &heading, rows.collect())?;
     }
     Ok(())
 }

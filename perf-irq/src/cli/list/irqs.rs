@@ -6,8 +6,9 @@ use std::path::Path;
 use perf_irq::namespace::{Affinity, InterruptRow, Interrupts, IrqThread, SoftirqRow, Softirqs};
 use serde::Serialize;
 
-use super::{Args, Pattern};
+use super::pattern::Pattern;
 use crate::exit;
+use crate::options::ListingArgs;
 use crate::output::{Align, Format, Output, Table, escape, number};
 
 #[derive(Serialize)]
@@ -51,8 +52,8 @@ struct Softirq<'a> {
     total: u64,
 }
 
-pub fn write(out: &mut impl Write, args: &Args, pattern: &Pattern) -> anyhow::Result<()> {
-    let root = args.listing.root.as_deref().unwrap_or(Path::new("/"));
+pub fn write(out: &mut impl Write, args: &ListingArgs, pattern: &Pattern) -> anyhow::Result<()> {
+    let root = args.root.as_deref().unwrap_or(Path::new("/"));
     let interrupts = Interrupts::read(root)?;
     let threads = interrupts.threads();
     let softirqs = root.join("proc/softirqs").exists().then(|| Softirqs::read(root));
@@ -69,7 +70,7 @@ pub fn write(out: &mut impl Write, args: &Args, pattern: &Pattern) -> anyhow::Re
         softirq_cpus: &softirqs.cpus,
         softirqs: vectors.map(|(vector, row)| Softirq::new(vector, row)).collect(),
     };
-    match args.listing.format {
+    match args.format {
         Format::Text => listing.write_text(out)?,
         Format::Json => escape::json_line(out, &listing)?,
         Format::Csv => listing.write_csv(out)?,

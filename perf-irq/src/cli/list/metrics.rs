@@ -6,7 +6,8 @@ use perf_core::EventParser;
 use perf_core::formula::Formulas;
 use serde::Serialize;
 
-use super::Pattern;
+use super::pattern::Pattern;
+use super::section;
 use crate::output::{Format, escape};
 
 #[derive(Default, Serialize)]
@@ -69,7 +70,7 @@ fn write_text(out: &mut impl Write, metrics: &[Entry<'_>]) -> anyhow::Result<()>
             "formula" => "formula sets, for -e",
             _ => "vendor metrics and their [groups], for -M",
         };
-        super::write_section(out, heading, metrics.iter().map(row).collect())?;
+        section::write(out, heading, metrics.iter().map(row).collect())?;
     }
     Ok(())
 }

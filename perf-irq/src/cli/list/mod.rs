@@ -3,16 +3,18 @@
 mod events;
 mod irqs;
 mod metrics;
+mod pattern;
+mod section;
 
 use std::io::Write;
 use std::process::ExitCode;
 
 use clap::ValueEnum;
-use globset::{GlobBuilder, GlobMatcher};
 
 use crate::exit;
 use crate::options::{ListingArgs, VendorArgs};
-use crate::output::{Format, Output, escape};
+use crate::output::{Format, Output};
+use pattern::Pattern;
 
 /// Show what can be selected or counted here
 ///
@@ -46,34 +48,6 @@ enum Kind {
     Metrics,
 }
 
-/// What the user is looking for.
-struct Pattern {
-    text: String,
-    glob: Option<GlobMatcher>,
-}
-
-impl Pattern {
-    fn new(text: &str) -> anyhow::Result<Self> {
-        const MAX_BYTES: usize = 1024;
-        if text.len() > MAX_BYTES {
-            return Err(exit::usage(format_args!("the pattern is longer than {MAX_BYTES} bytes")));
-        }
-        let glob = GlobBuilder::new(text).case_insensitive(true).build().ok();
-        Ok(Self { text: text.to_lowercase(), glob: glob.map(|glob| glob.compile_matcher()) })
-    }
-
-    /// Whether it names a kind of entry, as in `perf list hw`.
-    fn is(&self, kind: &str) -> bool {
-        [(kind, kind), ("hw", "hardware"), ("sw", "software"), ("hwcache", "cache")]
-            .contains(&(self.text.as_str(), kind))
-    }
-
-    fn matches(&self, name: &str) -> bool {
-        name.to_lowercase().contains(&self.text)
-            || self.glob.as_ref().is_some_and(|glob| glob.is_match(name))
-    }
-}
-
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let kind = args.kind.as_deref().and_then(|word| Kind::from_str(word, true).ok());
     let pattern = match (kind, &args.kind, &args.pattern) {
@@ -96,7 +70,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let parser = args.vendor.parser_at(root);
     for kind in kinds {
         match kind {
-            Kind::Irqs => irqs::write(&mut list, &args, &pattern)?,
+            Kind::Irqs => irqs::write(&mut list, &args.listing, &pattern)?,
             Kind::Events => events::write(&mut list, args.listing.format, &parser, &pattern)?,
             Kind::Metrics => metrics::write(&mut list, args.listing.format, &parser, &pattern)?,
         }
@@ -108,20 +82,4 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     out.write_all(list.strip_prefix(b"\n").unwrap_or(&list))?;
     out.flush()?;
     Ok(ExitCode::SUCCESS)
-}
-
-/// Names with a remark beside each. One long name does not push all the remarks out.
-fn write_section(
-    out: &mut impl Write,
-    heading: &str,
-    rows: Vec<(String, String)>,
-) -> std::io::Result<()> {
-    const WIDEST: usize = 44;
-    let width = rows.iter().map(|(name, _)| name.len()).max().unwrap_or(0).min(WIDEST);
-    writeln!(out, "\n{heading}")?;
-    for (name, remark) in &rows {
-        let line = format!("  {:width$}  {}", escape::terminal(name), escape::terminal(remark));
-        writeln!(out, "{}", line.trim_end())?;
-    }
-    Ok(())
 }

@@ -3,7 +3,8 @@
 use perf_irq::analysis::{Breach, Budget, Limit, Verdict};
 use perf_irq::{Snapshot, Untimed};
 
-use super::{MeasureArgs, duration};
+use super::duration;
+use super::measure::MeasureArgs;
 use crate::exit;
 use crate::output::{escape, number};
 

@@ -3,7 +3,7 @@
 use perf_core::{CpuSet, EventList};
 use perf_irq::{Backend, Builder, Session};
 
-use super::EventArgs;
+use super::events::EventArgs;
 
 #[derive(clap::Args, Clone, Default)]
 #[command(about = None, long_about = None)]

@@ -3,6 +3,7 @@
 pub mod caveat;
 pub mod escape;
 mod file;
+pub mod names;
 pub mod number;
 mod sink;
 pub mod stream;

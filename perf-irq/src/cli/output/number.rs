@@ -72,6 +72,11 @@ fn scaled(mut value: f64, suffixes: &[&str]) -> String {
     format!("{value:.decimals$}{}", suffixes[step])
 }
 
+/// `1.000412345`.
+pub fn seconds(nanoseconds: u64) -> String {
+    format!("{}.{:09}", nanoseconds / 1_000_000_000, nanoseconds % 1_000_000_000)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

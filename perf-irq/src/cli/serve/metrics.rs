@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use perf_irq::{Snapshot, Warning};
+use perf_irq::{Figure, Snapshot, Unit, Warning};
 use rustix::time::{ClockId, clock_gettime};
 
 use super::exposition::Kind::{Counter, Gauge, Histogram};
 use super::exposition::{Format, Page, label};
-use super::series::{BOUNDS, Counters, Distribution, Series};
+use super::series::{BOUNDS, Distribution, Series};
 
 pub fn render(series: &Series, snapshot: &Snapshot, format: Format) -> String {
     let mut page = Page::new(format);
@@ -23,19 +23,17 @@ fn seconds(nanoseconds: u64) -> f64 {
 }
 
 fn contexts(page: &mut Page, series: &Series) {
-    let mut counter = |name, help, value: fn(&Counters) -> Option<f64>| {
+    for (index, figure) in Figure::ALL.iter().enumerate() {
+        let Some((name, help)) = figure.metric else { continue };
         page.family(name, Counter, help);
         for (labels, counters) in &series.counters {
-            value(counters).inspect(|value| page.sample(&[labels], value));
+            match (counters.figures[index].0, figure.unit) {
+                (Some(ns), Unit::Nanoseconds) => page.sample(&[labels], seconds(ns)),
+                (Some(count), _) => page.sample(&[labels], count),
+                (None, _) => {}
+            }
         }
-    };
-    counter("perf_irq_calls_total", "Completed invocations.", |it| Some(it.calls.0? as f64));
-    counter("perf_irq_unhandled_total", "Calls of a handler that returned IRQ_NONE.", |it| {
-        Some(it.unhandled.0? as f64)
-    });
-    counter("perf_irq_time_seconds_total", "Time in the context, without nested contexts.", |it| {
-        it.time_ns.0.map(seconds)
-    });
+    }
 
     page.family("perf_irq_duration_seconds", Histogram, "Time per call.");
     for (labels, distributions) in &series.distributions {

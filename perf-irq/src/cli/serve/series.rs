@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use perf_irq::{Histogram, Row, Snapshot};
+use perf_irq::{ContextId, Figure, Histogram, Row, Snapshot};
 
 use super::exposition::label;
 
@@ -37,9 +37,8 @@ impl Rising {
 
 #[derive(Default)]
 pub struct Counters {
-    pub calls: Rising,
-    pub unhandled: Rising,
-    pub time_ns: Rising,
+    /// One for each of [`Figure::ALL`].
+    pub figures: [Rising; Figure::ALL.len()],
     /// Each event's total, and the share of the time that it was counted for.
     pub events: Vec<(Rising, Option<f64>)>,
 }
@@ -90,13 +89,13 @@ impl Series {
         let mut by_context = BTreeMap::<String, Vec<&Row>>::new();
         self.folded_rows = 0;
         for row in &snapshot.rows {
-            let mut context = context_labels(row);
+            let mut context = context_labels(&row.id());
             let mut labels = match row.cpu {
                 Some(cpu) => format!("{context},cpu=\"{cpu}\""),
                 None => context.clone(),
             };
             if self.counters.len() >= self.max_rows && !self.counters.contains_key(&labels) {
-                context = format!(r#"context="{}",irq="",action="",name="(other)""#, row.context);
+                context = context_labels(&ContextId::new(row.context, "(other)"));
                 labels.clone_from(&context);
                 self.folded_rows += 1;
             }
@@ -106,9 +105,9 @@ impl Series {
         }
         for (labels, total) in totals(by_labels) {
             let counters = self.counters.entry(labels).or_default();
-            counters.calls.raise(total.calls);
-            counters.unhandled.raise(total.unhandled);
-            counters.time_ns.raise(total.time_ns);
+            for (counter, figure) in counters.figures.iter_mut().zip(Figure::ALL) {
+                counter.raise(figure.of(&total));
+            }
             counters.events.resize(total.events.len(), Default::default());
             for ((value, coverage), count) in counters.events.iter_mut().zip(&total.events) {
                 // A count that can no longer be told is a gap, not a rate of zero.
@@ -128,9 +127,9 @@ fn totals(groups: BTreeMap<String, Vec<&Row>>) -> impl Iterator<Item = (String, 
     groups.into_iter().filter_map(|(labels, rows)| Some((labels, Row::total(rows)?)))
 }
 
-fn context_labels(row: &Row) -> String {
+fn context_labels(id: &ContextId) -> String {
     let number = |value: Option<u32>| value.map(|value| value.to_string()).unwrap_or_default();
-    let name = label("name", row.name.as_deref().unwrap_or_default());
-    let (irq, action) = (number(row.irq), number(row.action));
-    format!(r#"context="{}",irq="{irq}",action="{action}",{name}"#, row.context)
+    let name = label("name", &id.name);
+    let (irq, action) = (number(id.irq), number(id.action));
+    format!(r#"context="{}",irq="{irq}",action="{action}",{name}"#, id.context)
 }

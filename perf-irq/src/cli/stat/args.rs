@@ -1,8 +1,11 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
+use perf_irq::Split;
+
 use super::formulas::FormulaArgs;
-use super::measurement::{Aggregation, By};
+use super::measurement::Aggregation;
 use crate::options::{BudgetArgs, MeasureArgs, RunArgs, duration};
 use crate::output::Format;
 
@@ -39,8 +42,8 @@ pub struct CountArgs {
 #[command(about = None, long_about = None, next_help_heading = "Questions")]
 pub struct QuestionArgs {
     /// Split each row further
-    #[arg(long, value_name = "WHAT", value_delimiter = ',')]
-    pub by: Vec<By>,
+    #[arg(long, value_name = "WHAT", value_delimiter = ',', value_parser = split())]
+    pub by: Vec<Split>,
 
     /// How long softirqs waited after being raised, and threads after being woken
     #[arg(long)]
@@ -139,6 +142,11 @@ impl ViewArgs {
         ];
         choices.into_iter().find_map(|(chosen, aggregation)| chosen.then_some(aggregation))
     }
+}
+
+fn split() -> impl TypedValueParser<Value = Split> {
+    let names = Split::all().map(|split| PossibleValue::new(split.as_str()).help(split.about()));
+    PossibleValuesParser::new(names).try_map(|name| name.parse::<Split>())
 }
 
 fn separator(text: &str) -> Result<String, &'static str> {

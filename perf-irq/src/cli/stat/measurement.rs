@@ -12,7 +12,7 @@ pub struct Setup {
     pub title: String,
 
     /// The splits other than by CPU.
-    pub by: Vec<By>,
+    pub by: Vec<Split>,
     pub aggregation: Aggregation,
     /// Empty unless the rows were measured per CPU.
     pub places: Vec<Place>,
@@ -20,33 +20,6 @@ pub struct Setup {
     pub latency: bool,
     pub histogram: Option<HistogramOf>,
     pub formulas: Recipe,
-}
-
-#[derive(clap::ValueEnum, Clone, Copy, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum By {
-    /// The CPU that it ran on
-    Cpu,
-    /// The process that it interrupted
-    Victim,
-    /// That process's cgroup
-    Cgroup,
-    /// The interrupt that raised a softirq, or the sender of an IPI
-    Cause,
-    /// The handler's, tasklet's or IPI's function, with its module
-    Function,
-}
-
-impl From<By> for Split {
-    fn from(by: By) -> Self {
-        match by {
-            By::Cpu => Self::Cpu,
-            By::Victim => Self::Victim,
-            By::Cgroup => Self::Cgroup,
-            By::Cause => Self::Cause,
-            By::Function => Self::Function,
-        }
-    }
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]

@@ -5,7 +5,7 @@ use perf_irq::internal::{CONTEXT_EVENTS, PLAIN_EVENTS};
 use perf_irq::{Builder, Split};
 
 use super::formulas::Plans;
-use super::measurement::{Aggregation, By, HistogramOf, Place};
+use super::measurement::{Aggregation, HistogramOf, Place};
 use super::{CountArgs, Setup};
 use crate::exit;
 
@@ -46,7 +46,7 @@ pub fn prepare(
         formulas.note_machine(&parser);
     }
 
-    let by_cpu = questions.by.contains(&By::Cpu).then_some(Aggregation::Cpu);
+    let by_cpu = questions.by.contains(&Split::Cpu).then_some(Aggregation::Cpu);
     let aggregation = args.view.aggregation().or(by_cpu).unwrap_or_default();
     // perf stores each CPU's counts, so that a report can still split them.
     let per_cpu = aggregation != Aggregation::Global
@@ -56,10 +56,10 @@ pub fn prepare(
         Some(cpus) => cpus,
         None => CpuSet::present(&Root::host())?,
     };
-    let splits = [By::Victim, By::Cgroup, By::Cause, By::Function].into_iter();
+    let splits = Split::all().filter(|split| *split != Split::Cpu);
     // As in perf, plain counts are given for each cgroup that is named.
     let per_cgroup = args.measure.contexts.unbound && !args.measure.targets.cgroup.is_empty();
-    let is_wanted = |by: &By| questions.by.contains(by) || (per_cgroup && *by == By::Cgroup);
+    let is_wanted = |by: &Split| questions.by.contains(by) || (per_cgroup && *by == Split::Cgroup);
     let setup = Setup {
         title: title(args),
 
@@ -81,7 +81,7 @@ pub fn builder(
     workload: Option<u32>,
 ) -> Builder {
     let mut builder = args.measure.builder_with(events, workload);
-    builder = setup.by.iter().fold(builder, |builder, &by| builder.split(by.into()));
+    builder = setup.by.iter().fold(builder, |builder, &by| builder.split(by));
     if !setup.places.is_empty() {
         builder = builder.split(Split::Cpu);
     }
@@ -100,7 +100,7 @@ fn check(args: &CountArgs) -> anyhow::Result<()> {
         ("--budget", args.budget.is_set()),
         ("--latency", questions.latency),
         ("--hist", questions.hist.is_some()),
-        ("--by, other than by cpu,", questions.by.iter().any(|&by| by != By::Cpu)),
+        ("--by, other than by cpu,", questions.by.iter().any(|&by| by != Split::Cpu)),
     ];
     let refuse = |message: &str| Err(exit::usage(message));
     if let Some((option, _)) = about_interrupts.iter().find(|(_, is_given)| *is_given)

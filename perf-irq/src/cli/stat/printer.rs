@@ -1,12 +1,13 @@
 //! Sends each report to the renderer and the stream that the options ask for.
 
 use std::collections::HashSet;
-use std::io::Write;
+use std::fs::File;
+use std::io::{BufRead, BufReader, Read, Write};
 use std::path::Path;
 
-use perf_irq::WarningKind;
+use perf_irq::{Figure, WarningKind};
 
-use super::ViewArgs;
+use super::args::ViewArgs;
 use super::render;
 use super::report::Report;
 use crate::exit;
@@ -17,6 +18,8 @@ pub struct Printer<'a> {
     out: Output,
     is_stderr: bool,
     is_first: bool,
+    /// The last columns of CSV.
+    trailing: Vec<Figure>,
     /// A warning is not repeated for every interval.
     said: HashSet<(WarningKind, Option<String>)>,
 }
@@ -31,10 +34,10 @@ impl<'a> Printer<'a> {
             _ => Output::create(path)?,
         };
         // A CSV file that is added to has its header already.
-        let continues = view.format == Format::Csv
-            && view.append
-            && path.and_then(|path| path.metadata().ok()).is_some_and(|file| file.len() > 0);
-        Ok(Self { view, out, is_stderr, is_first: !continues, said: HashSet::new() })
+        let header =
+            path.filter(|_| view.format == Format::Csv && view.append).and_then(first_line);
+        let (is_first, trailing) = (header.is_none(), render::csv::trailing(header.as_deref()));
+        Ok(Self { view, out, is_stderr, is_first, trailing, said: HashSet::new() })
     }
 
     pub fn print(&mut self, report: &Report) -> anyhow::Result<()> {
@@ -56,11 +59,11 @@ impl<'a> Printer<'a> {
         });
         match (view.format, &view.field_separator) {
             (Format::Json, _) => render::json::write(out, report)?,
-            (Format::Csv, _) => render::csv::write(out, report, is_first)?,
+            (Format::Csv, _) => render::csv::write(out, report, &self.trailing, is_first)?,
             (_, Some(separator)) => render::fields::write_separated(out, report, separator)?,
             _ if view.json_output => render::fields::write_json(out, report)?,
             _ => {
-                let style = render::text::Style {
+                let style = render::style::Style {
                     columns,
                     is_first,
                     fold: !view.no_fold,
@@ -76,4 +79,12 @@ impl<'a> Printer<'a> {
         warnings.iter().for_each(exit::caveat);
         Ok(())
     }
+}
+
+/// `None` for an empty file, and for a pipe or device, which has no length and is not read.
+fn first_line(path: &Path) -> Option<String> {
+    const LONGEST: u64 = 1 << 20;
+    path.metadata().ok().filter(|file| file.len() > 0)?;
+    let line = File::open(path).ok().and_then(|it| BufReader::new(it.take(LONGEST)).lines().next());
+    Some(line.and_then(Result::ok).unwrap_or_default())
 }

@@ -4,11 +4,11 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
 use perf_core::formula::Variables;
-use perf_irq::{Context, Row, Snapshot, Untimed};
+use perf_irq::{Context, Row, Snapshot, Split, Untimed};
 
 use super::formulas::{Metric, Metrics, Plans};
 use super::line::{self, Area, Figure, Line};
-use super::measurement::{Aggregation, By, Measurement, Setup};
+use super::measurement::{Aggregation, Measurement, Setup};
 use crate::exit;
 
 /// One interval, one run, or the mean of repeated runs.
@@ -64,6 +64,12 @@ impl<'a> Report<'a> {
         sum / runs + u64::from(sum % runs * 2 >= runs)
     }
 
+    /// A figure as it is shown: a sum becomes the mean of the runs.
+    pub fn value(&self, figure: &perf_irq::Figure, line: &Line) -> Option<u64> {
+        let value = figure.of(&line.row)?;
+        Some(if figure.combine == perf_irq::Combine::Sum { self.mean(value) } else { value })
+    }
+
     pub fn elapsed_spread(&self) -> Option<f64> {
         line::spread(&self.elapsed_ns)
     }
@@ -103,9 +109,6 @@ impl<'a> Report<'a> {
 
 fn fold(setup: &Setup, runs: &[Measurement]) -> Vec<Line> {
     let areas = areas(setup);
-    let splits = |by: &[By]| by.iter().any(|by| setup.by.contains(by));
-    let (by_victim, by_cause) = (splits(&[By::Victim, By::Cgroup]), splits(&[By::Cause]));
-    let by_function = splits(&[By::Function, By::Cause]);
     let mut groups = BTreeMap::<_, Vec<(usize, &Row)>>::new();
     for (run, measurement) in runs.iter().enumerate() {
         for row in &measurement.snapshot.rows {
@@ -113,16 +116,11 @@ fn fold(setup: &Setup, runs: &[Measurement]) -> Vec<Line> {
                 Aggregation::Global => None,
                 _ => Some(areas.get(&cpu).cloned().unwrap_or_else(|| cpu_area(cpu))),
             });
-            let split = (
-                by_victim.then_some(&row.victim),
-                by_cause.then_some(&row.cause),
-                by_function.then_some((&row.function, &row.module)),
-            );
-            let key = (row.context, row.irq, row.action, &row.name, area, split);
+            let key = (row.id(), area, Split::keys(&setup.by, row));
             groups.entry(key).or_default().push((run, row));
         }
     }
-    let lines = groups.into_iter().filter_map(|((.., area, _), rows)| {
+    let lines = groups.into_iter().filter_map(|((_, area, _), rows)| {
         let mut line = Line::of(&rows, runs.len(), area)?;
         line.row.cpu = line.row.cpu.filter(|_| setup.aggregation == Aggregation::Cpu);
         Some(line)

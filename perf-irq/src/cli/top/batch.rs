@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 
+use super::cells;
 use super::columns::Column;
 use super::lines::Sheet;
 use crate::output::{Align, Table, escape, number};
@@ -22,7 +23,7 @@ pub fn write(out: &mut impl Write, sheet: &Sheet, width: usize) -> io::Result<()
         (column.heading(sheet.board), align)
     }));
     for line in sheet.lines.iter().filter(|line| line.usage.row.is_some()) {
-        table.row(columns.iter().map(|column| column.cell(line, sheet)));
+        table.row(columns.iter().map(|column| cells::text(*column, line, sheet)));
     }
     table.write(out, width)?;
     writeln!(out)?;

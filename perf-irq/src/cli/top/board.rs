@@ -3,26 +3,10 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use perf_core::formula::Evaluator;
-use perf_irq::{Context, Row, Snapshot};
+use perf_irq::{ContextId, Row, Snapshot};
 
 /// How many intervals a sparkline can show.
 const HISTORY: usize = 120;
-
-/// One context.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Key {
-    pub context: Context,
-    pub irq: Option<u32>,
-    pub action: Option<u32>,
-    pub name: String,
-}
-
-impl Key {
-    pub fn of(row: &Row) -> Self {
-        let name = row.name.clone().unwrap_or_default();
-        Self { context: row.context, irq: row.irq, action: row.action, name }
-    }
-}
 
 /// What can be added up across CPUs and queues.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -92,7 +76,7 @@ pub struct Rate {
 /// A context that has run once keeps its entry, so that rows don't come and go.
 #[derive(Clone, Default)]
 pub struct Board {
-    pub entries: BTreeMap<Key, Entry>,
+    pub entries: BTreeMap<ContextId, Entry>,
     /// The last interval, without its rows.
     pub last: Snapshot,
     pub total_ns: u64,
@@ -108,9 +92,9 @@ pub struct Board {
 
 impl Board {
     pub fn add(&mut self, mut interval: Snapshot) {
-        let mut rows = BTreeMap::<Key, Vec<Row>>::new();
+        let mut rows = BTreeMap::<ContextId, Vec<Row>>::new();
         for row in std::mem::take(&mut interval.rows) {
-            rows.entry(Key::of(&row)).or_default().push(row);
+            rows.entry(row.id()).or_default().push(row);
         }
         self.entries.values_mut().for_each(|entry| entry.recent = Usage::default());
         for (key, rows) in rows {

@@ -1,24 +1,21 @@
 //! Finds a line's victims, causes and functions, with probes that live only while those are shown.
 
-use std::collections::BTreeMap;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
-use perf_irq::{Cause, Context, Row, Session, Snapshot, Split};
+use perf_irq::{Cause, Context, ContextId, Row, Session, Snapshot, Split};
 
-use super::board::{Key, Load};
+use super::board::Load;
 use super::profile::{Functions, Profile};
+use super::ranking::{Ranking, function, rank};
 use crate::options::{ContextArgs, MeasureArgs};
-use crate::output::number;
+use crate::output::{names, number};
 
 /// The first findings come sooner than a refresh would bring them.
 const FIRST_LOOK: Duration = Duration::from_millis(300);
 
 /// The sampler's rings must be emptied before they fill.
 const LONGEST_WAIT: Duration = Duration::from_secs(2);
-
-/// Labels and their loads, the heaviest first.
-pub type Ranking = Vec<(String, Load)>;
 
 #[derive(Clone)]
 pub enum Findings {
@@ -29,29 +26,15 @@ pub enum Findings {
 
 impl Findings {
     /// `members` are picked out by key, since a selector can't always name them exactly.
-    pub fn of(snapshot: &Snapshot, members: &[Key], functions: Functions) -> Self {
-        let rows = || snapshot.rows.iter().filter(|row| members.contains(&Key::of(row)));
-        let victim = |row: &Row| number::or_missing(row.victim.as_ref(), crate::trace::victim);
+    pub fn of(snapshot: &Snapshot, members: &[ContextId], functions: Functions) -> Self {
+        let rows = || snapshot.rows.iter().filter(|row| members.contains(&row.id()));
+        let victim = |row: &Row| number::or_missing(row.victim.as_ref(), names::victim);
         Self::Found {
             victims: rank(rows().map(|row| (victim(row), Load::of(row)))),
             causes: rank(rows().map(|row| (cause(row), Load::of(row)))),
             functions,
         }
     }
-}
-
-pub fn rank(loads: impl Iterator<Item = (String, Load)>) -> Ranking {
-    let mut sums = BTreeMap::<String, Load>::new();
-    for (label, load) in loads.filter(|(_, load)| load.calls > 0) {
-        *sums.entry(label).or_default() += load;
-    }
-    let mut ranking: Ranking = sums.into_iter().collect();
-    ranking.sort_by_key(|(_, load)| std::cmp::Reverse((load.time_ns, load.calls)));
-    ranking
-}
-
-pub fn function(name: &str, module: Option<&str>) -> String {
-    module.map_or_else(|| name.to_owned(), |module| format!("{name} [{module}]"))
 }
 
 /// What set the work off, and the function that did the work where that is known.
@@ -82,7 +65,7 @@ impl Inspector {
     /// Without `members`, it finds only the functions, of all that `args` selects.
     pub fn start(
         args: &MeasureArgs,
-        members: Vec<Key>,
+        members: Vec<ContextId>,
         period: Duration,
         report: impl Fn(Findings) + Send + 'static,
     ) -> std::io::Result<Self> {
@@ -113,7 +96,7 @@ impl Inspector {
     }
 }
 
-fn selectors(members: &[Key]) -> ContextArgs {
+fn selectors(members: &[ContextId]) -> ContextArgs {
     let mut contexts = ContextArgs::default();
     for key in members {
         let line = key.irq.map_or_else(|| "all".to_owned(), |irq| irq.to_string());

@@ -3,9 +3,11 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use perf_irq::Context;
+use perf_core::formula::Variables;
+use perf_irq::analysis::device_name;
+use perf_irq::{Combine, Context, ContextId, Figure, Row};
 
-use super::board::{Board, Entry, Key, Load, Rate, Usage};
+use super::board::{Board, Entry, Load, Rate, Usage};
 use super::columns::Column;
 use crate::output::number;
 
@@ -23,8 +25,8 @@ pub struct Choice {
 /// One context, or the queues of one device.
 pub struct Line<'a> {
     /// For a device, it has the device's name and no line number.
-    pub key: Cow<'a, Key>,
-    pub members: Vec<(&'a Key, &'a Entry)>,
+    pub key: Cow<'a, ContextId>,
+    pub members: Vec<(&'a ContextId, &'a Entry)>,
     pub usage: Cow<'a, Usage>,
 }
 
@@ -56,7 +58,7 @@ pub struct Sheet<'a> {
 impl<'a> Sheet<'a> {
     pub fn new(board: &'a Board, choice: &'a Choice) -> Self {
         let filter = choice.filter.to_lowercase();
-        let mut groups = BTreeMap::<Cow<Key>, Vec<(&Key, &Entry)>>::new();
+        let mut groups = BTreeMap::<Cow<ContextId>, Vec<(&ContextId, &Entry)>>::new();
         for (key, entry) in board.entries.iter().filter(|(key, _)| matches(key, &filter)) {
             let device = || Cow::Owned(device_key(key));
             let group =
@@ -82,7 +84,7 @@ impl<'a> Sheet<'a> {
     /// Without times, sorting by one means sorting by calls.
     pub fn sort_column(&self) -> Column {
         let columns = Column::all(self.board);
-        Some(self.choice.sort).filter(|it| columns.contains(it)).unwrap_or(Column::Calls)
+        Some(self.choice.sort).filter(|it| columns.contains(it)).unwrap_or(Column::CALLS)
     }
 
     fn sort(&mut self) {
@@ -90,7 +92,7 @@ impl<'a> Sheet<'a> {
             Column::Name => self.lines.sort_by_cached_key(|line| natural(&line.key.name)),
             Column::Irq => self.lines.sort_by_key(|line| line.members[0].0.irq.unwrap_or(u32::MAX)),
             column => {
-                let value = |line: &Line| column.value(line, self).unwrap_or(f64::MIN);
+                let value = |line: &Line| self.value(column, line).unwrap_or(f64::MIN);
                 let values: Vec<f64> = self.lines.iter().map(value).collect();
                 let mut ranked: Vec<_> = values.into_iter().zip(self.lines.drain(..)).collect();
                 ranked.sort_by(|(a, _), (b, _)| b.total_cmp(a));
@@ -102,9 +104,38 @@ impl<'a> Sheet<'a> {
         }
     }
 
+    /// The number behind a cell, which is what lines are sorted by.
+    pub fn value(&self, column: Column, line: &Line) -> Option<f64> {
+        let (row, calls) = (line.usage.row.as_ref(), line.usage.load().calls);
+        let per_call = |total: u64| (calls > 0).then(|| total as f64 / calls as f64);
+        match column {
+            Column::Figure(figure) => {
+                let value = match figure.combine {
+                    Combine::Sum => row.map_or(Some(0), |row| figure.of(row)),
+                    Combine::Max => figure.of(row?).filter(|_| calls > 0),
+                    _ => figure.of(row?),
+                };
+                Some(value? as f64)
+            }
+            Column::Mean => per_call(Figure::TIME.of(row?)?),
+            Column::Event(index) => per_call(row?.events.get(index)?.value?),
+            Column::Formula(index) => self.formulas(row?)[index],
+            Column::Context | Column::Irq | Column::Name | Column::Cpus => None,
+        }
+    }
+
+    fn formulas(&self, row: &Row) -> Vec<Option<f64>> {
+        let count = |index: usize| {
+            let scale = self.board.last.events.get(index)?.scale.unwrap_or(1.0);
+            Some(row.events.get(index)?.value? as f64 * scale)
+        };
+        let variables = Variables::new().calls(row.calls).time_ns(row.time_ns);
+        self.board.formulas.evaluate(count, variables.elapsed_ns(self.elapsed_ns))
+    }
+
     /// Whether sparklines and the map show time. Otherwise they show calls.
     pub fn draws_time(&self) -> bool {
-        self.board.has_times() && self.sort_column() != Column::Calls
+        self.board.has_times() && self.sort_column() != Column::CALLS
     }
 
     pub fn per_second(&self, count: u64) -> f64 {
@@ -158,7 +189,7 @@ impl<'a> Sheet<'a> {
 }
 
 /// Every word must be part of the name or the kind of context, or be the line's number.
-fn matches(key: &Key, filter: &str) -> bool {
+fn matches(key: &ContextId, filter: &str) -> bool {
     filter.split_whitespace().all(|word| {
         key.name.to_lowercase().contains(word)
             || (word.len() > 3 && key.context.as_str().starts_with(word))
@@ -173,7 +204,6 @@ fn natural(name: &str) -> Vec<(usize, Vec<u8>)> {
     runs.map(|run| (if run[0].is_ascii_digit() { run.len() } else { 0 }, run.to_vec())).collect()
 }
 
-fn device_key(key: &Key) -> Key {
-    let name = perf_irq::analysis::device_name(&key.name).unwrap_or_else(|| key.name.clone());
-    Key { context: key.context, name, ..Key::default() }
+fn device_key(key: &ContextId) -> ContextId {
+    ContextId::new(key.context, device_name(&key.name).unwrap_or_else(|| key.name.clone()))
 }

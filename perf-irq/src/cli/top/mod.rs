@@ -3,13 +3,16 @@
 //! A `source` gives intervals, the `board` adds them up, `lines` picks from it what the user chose,
 //! and `screen` or `batch` shows that.
 
+mod args;
 mod batch;
 mod board;
+mod cells;
 mod columns;
 mod detail;
 mod lines;
 mod live;
 mod profile;
+mod ranking;
 mod screen;
 mod source;
 mod state;
@@ -17,87 +20,19 @@ mod terminal;
 #[cfg(test)]
 mod tests;
 
-use std::ffi::OsString;
 use std::io::IsTerminal;
-use std::path::PathBuf;
 use std::process::ExitCode;
-use std::time::Duration;
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
 use perf_irq::Session;
 
 use crate::exit;
-use crate::options::{MeasureArgs, Run, RunArgs, Wake, duration};
+use crate::options::{Run, Wake};
 use crate::output::Output;
-use crate::stat::FormulaArgs;
-use columns::{Column, SORT_KEYS};
+pub use args::Args;
 use lines::{Choice, Sheet};
 use state::State;
 
-/// Watch interrupt contexts live
-///
-/// Examples:
-///   perf-irq top                           everything; ? lists the keys
-///   perf-irq top --fold -e formula-cpi     one row a device, with cycles per instruction
-///   perf-irq top -n 5 -d 2 > irq.log       five tables of plain text, two seconds apart
-#[derive(clap::Args)]
-#[command(verbatim_doc_comment, mut_arg("null", |null| null.short(None)))]
-pub struct Args {
-    /// The time between refreshes, in seconds or with a unit
-    #[arg(short, long, value_name = "TIME", default_value = "1", value_parser = delay)]
-    delay: Duration,
-
-    /// Print plain text, as happens anyway when the output is not a terminal
-    #[arg(short, long, visible_alias = "stdio")]
-    batch: bool,
-
-    /// Print this many tables of plain text, and stop
-    #[arg(short = 'n', long, value_name = "COUNT", value_parser = clap::value_parser!(u64).range(1..))]
-    iterations: Option<u64>,
-
-    /// Write the plain text to this file
-    #[arg(short, long, value_name = "FILE")]
-    output: Option<PathBuf>,
-
-    /// The column to sort by
-    #[arg(short, long, value_name = "KEY", default_value = "time", value_parser = sort_key())]
-    sort: Column,
-
-    /// Add up each device's queues in one row
-    #[arg(long)]
-    fold: bool,
-
-    /// Add a column for the wait from raise or wake-up to run
-    #[arg(long)]
-    latency: bool,
-
-    #[command(flatten)]
-    measure: MeasureArgs,
-
-    #[command(flatten)]
-    formulas: FormulaArgs,
-
-    #[command(flatten)]
-    run: RunArgs,
-}
-
-fn delay(text: &str) -> Result<Duration, String> {
-    let long_enough = |delay: &Duration| *delay >= Duration::from_millis(10);
-    Some(duration::seconds(text)?).filter(long_enough).ok_or("the shortest is 10ms".into())
-}
-
-fn sort_key() -> impl TypedValueParser<Value = Column> {
-    PossibleValuesParser::new(SORT_KEYS.map(|(name, _)| name)).map(|typed| {
-        SORT_KEYS.iter().find(|(name, _)| *name == typed).map(|key| key.1).unwrap_or_default()
-    })
-}
-
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let again = without_the_word_irq(&args).map(crate::parse).transpose();
-    let args = match again.unwrap_or_else(|error| error.exit()).map(|cli| cli.command) {
-        Some(crate::Command::Top(args)) => *args,
-        _ => args,
-    };
     if args.measure.contexts.unbound || args.measure.contexts.outside_irq {
         return Err(exit::usage(
             "top shows interrupt contexts; for the rest, use `stat --outside-irq -I 1000` or `perf top`",
@@ -115,17 +50,6 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         false => live::run(&mut run, &mut source, state, &args.measure, args.delay)?,
     }
     Ok(run.finish()?.into())
-}
-
-/// `top irq` is `top`. The parser took that word, and the options after it, for a workload.
-fn without_the_word_irq(args: &Args) -> Option<Vec<OsString>> {
-    let mut words: Vec<OsString> = std::env::args_os().collect();
-    let start = words.len() - args.run.workload.len();
-    if args.run.workload.first()? != "irq" || words[start - 1] == "--" {
-        return None;
-    }
-    words.remove(start);
-    Some(words)
 }
 
 /// A workload shares the terminal, so it can't run beside the live view.

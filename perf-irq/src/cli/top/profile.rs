@@ -1,10 +1,10 @@
 //! The hottest functions, from samples.
 
 use perf_core::data::EventContext;
-use perf_irq::Context;
+use perf_irq::{Context, ContextId};
 
-use super::board::{Key, Load};
-use super::detail::{Ranking, function, rank};
+use super::board::Load;
+use super::ranking::{Ranking, function, rank};
 use crate::options::MeasureArgs;
 use crate::record::live::{HotFunction, LiveProfile};
 
@@ -23,9 +23,9 @@ pub struct Profile {
 
 impl Profile {
     /// Samples `members`, or without any, all that `args` selects.
-    pub fn start(args: &MeasureArgs, members: &[Key]) -> Self {
+    pub fn start(args: &MeasureArgs, members: &[ContextId]) -> Self {
         const BLIND: &str = "Handlers and vectors can be sampled only by a PMU that raises NMIs.";
-        let masks = |key: &Key| matches!(key.context, Context::Hardirq | Context::Vector);
+        let masks = |key: &ContextId| matches!(key.context, Context::Hardirq | Context::Vector);
         let (sampler, caveat) = match LiveProfile::start(&args.contexts, &args.targets) {
             Ok(sampler) if sampler.sees_hardirqs() => (Some(sampler), None),
             Ok(sampler) if members.is_empty() => (Some(sampler), Some(BLIND.into())),
@@ -37,7 +37,7 @@ impl Profile {
     }
 
     /// All that was sampled so far.
-    pub fn update(&mut self, members: &[Key]) -> Functions {
+    pub fn update(&mut self, members: &[ContextId]) -> Functions {
         let label = |hot: &HotFunction| {
             let function = function(&hot.function, hot.module.as_deref());
             match members.is_empty() {
@@ -56,7 +56,7 @@ impl Profile {
     }
 }
 
-fn is_same(key: &Key, context: &EventContext) -> bool {
+fn is_same(key: &ContextId, context: &EventContext) -> bool {
     (key.context.as_str(), key.irq, key.action) == (&context.kind, context.irq, context.action)
         && (key.irq.is_some() || context.name.as_deref().unwrap_or_default() == key.name)
 }

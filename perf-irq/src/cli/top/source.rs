@@ -2,7 +2,7 @@
 
 use perf_irq::{Backend, ErrorKind, Session, Split};
 
-use super::Args;
+use super::args::Args;
 use super::board::Board;
 use crate::options::MeasureArgs;
 

@@ -1,8 +1,9 @@
 //! What the user is looking at, and what each key does to that.
 
+use perf_irq::ContextId;
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
-use super::board::{Board, Key};
+use super::board::Board;
 use super::columns::Column;
 use super::detail::Findings;
 use super::lines::{Choice, Sheet};
@@ -23,12 +24,12 @@ pub enum Request {
     Suspend,
     Repaint,
     /// Find the victims, causes and functions of these contexts; of none, the functions of all.
-    Inspect(Vec<Key>),
+    Inspect(Vec<ContextId>),
 }
 
 /// The detail view of one line, or without a key, the functions of all.
 pub struct Detail {
-    pub key: Option<Key>,
+    pub key: Option<ContextId>,
     pub findings: Findings,
 }
 
@@ -36,7 +37,7 @@ pub struct Detail {
 #[derive(Default)]
 pub struct Position {
     /// The line that the cursor follows as it is sorted about. Without one it stays at the top.
-    pub selected: Option<Key>,
+    pub selected: Option<ContextId>,
     pub first_line: usize,
     pub page_lines: usize,
     /// On the map: an index into the measured CPUs.
@@ -140,7 +141,7 @@ impl State {
         self.open_detail(Some(key), members)
     }
 
-    fn open_detail(&mut self, key: Option<Key>, members: Vec<Key>) -> Option<Request> {
+    fn open_detail(&mut self, key: Option<ContextId>, members: Vec<ContextId>) -> Option<Request> {
         let can_measure = self.board.has_times();
         let findings = match can_measure {
             true => Findings::Pending,

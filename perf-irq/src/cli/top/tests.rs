@@ -6,7 +6,7 @@ use ratatui::layout::Rect;
 use ratatui::style::Color;
 use serde_json::{Value, json};
 
-use super::board::{Key, Load};
+use super::board::Load;
 use super::detail::Findings;
 use super::lines::Sheet;
 use super::state::{Request, State};
@@ -166,7 +166,7 @@ fn the_cursor_follows_its_line_when_the_order_changes() {
     let mut state = laptop();
     press(&mut state, "jj");
     state.board.add(snapshot(2, vec![row("softirq", None, "RCU", 1, 9000, 700)]));
-    let rcu = Key { context: perf_irq::Context::Softirq, name: "RCU".into(), ..Key::default() };
+    let rcu = perf_irq::ContextId::new(perf_irq::Context::Softirq, "RCU");
     assert_eq!(press(&mut state, "\n"), Some(Request::Inspect(vec![rcu])));
 }
 

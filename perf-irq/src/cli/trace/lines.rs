@@ -5,8 +5,8 @@ use std::io::Write;
 use perf_irq::{Context, Dropped, EventInfo, Invocation, Snapshot, Untimed, Victim, Warning};
 use serde::Serialize;
 
-use super::{Listing, Totals};
-use crate::output::{caveat, escape, number, width};
+use super::listing::{Listing, Totals};
+use crate::output::{caveat, escape, names, number, width};
 
 /// What each line shows besides the usual.
 #[derive(Clone, Default)]
@@ -77,7 +77,7 @@ impl<W: Write> Listing for Text<W> {
                 call.name.as_deref().unwrap_or(number::MISSING),
                 &number::time(call.time_ns),
                 &number::or_missing(call.latency_ns, number::time),
-                &victim(&call.victim),
+                &names::victim(&call.victim),
             ];
             self.line(cells, &counts)?;
         }
@@ -94,15 +94,6 @@ impl<W: Write> Listing for Text<W> {
         }
         writeln!(self.out, "{listed} of {calls} calls in {elapsed}; {lost} records lost")?;
         Ok(self.out.flush()?)
-    }
-}
-
-/// `comm (pid)`, safe for a terminal.
-pub fn victim(victim: &Victim) -> String {
-    let comm = escape::terminal(victim.comm.as_deref().unwrap_or(number::MISSING));
-    match victim.pid {
-        Some(pid @ 1..) => format!("{comm} ({pid})"),
-        _ => comm.into_owned(),
     }
 }
 

@@ -1,6 +1,7 @@
 //! `perf-irq trace`.
 
 mod lines;
+mod listing;
 mod protobuf;
 mod timeline;
 mod worst;
@@ -16,7 +17,7 @@ use crate::exit;
 use crate::options::{BudgetArgs, MeasureArgs, Run, RunArgs, Wake, duration};
 use crate::output::Output;
 use lines::Columns;
-pub use lines::victim;
+use listing::{Listing, Totals};
 use worst::Worst;
 
 const POLL: Duration = Duration::from_millis(25);
@@ -68,12 +69,6 @@ enum Format {
     Perfetto,
 }
 
-/// An output format.
-trait Listing {
-    fn add(&mut self, calls: Vec<Invocation>) -> anyhow::Result<()>;
-    fn finish(&mut self, snapshot: &Snapshot, totals: Totals) -> anyhow::Result<()>;
-}
-
 /// The listing, until whoever reads it has gone.
 struct Reader(Option<Box<dyn Listing>>);
 
@@ -87,13 +82,6 @@ impl Reader {
         }
         Ok(())
     }
-}
-
-#[derive(Clone, Copy, Default)]
-struct Totals {
-    listed: u64,
-    /// The calls that were measured, listed or not.
-    calls: u64,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {

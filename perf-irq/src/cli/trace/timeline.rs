@@ -7,8 +7,8 @@ use std::io::{self, Write};
 use perf_irq::{Context, EventInfo, Invocation, Snapshot};
 use prost::Message;
 
+use super::listing::{Listing, Totals};
 use super::protobuf::{self, Annotation, Packet, Trace, TrackDescriptor, TrackEvent};
-use super::{Listing, Totals};
 use crate::output::escape;
 
 /// A call arrives when it ends, after those nested in it, which wait this long for it.

@@ -1,6 +1,6 @@
 //! The table's columns of figures. Those in one group stay side by side.
 
-use perf_irq::{Backend, CountState, Histogram};
+use perf_irq::{Backend, Combine, CountState, Unit};
 
 use super::super::derived;
 use super::super::line::{Figure, Line};
@@ -76,12 +76,6 @@ impl Columns<'_> {
         let time = |line: &Line, time: Option<u64>| {
             or_missing(time, |time| flag(line.row.within_noise, number::time(time)))
         };
-        let of_calls = |line: &Line, time: Option<u64>| {
-            or_missing(time.filter(|_| line.row.calls != Some(0)), number::time)
-        };
-        let any_unhandled = self.lines.iter().any(|line| line.row.unhandled > Some(0));
-        let unhandled =
-            |line: &Line| Some(self.mean_count(line.row.unhandled.filter(|_| any_unhandled)?));
         let calls =
             self.always("calls", |line| or_missing(line.row.calls, |calls| self.mean_count(calls)));
         if report.snapshot.backend == Backend::Proc {
@@ -90,32 +84,44 @@ impl Columns<'_> {
             let rate = self.always("calls/s", |line| or_missing(line.row.calls, rate));
             return [calls, self.spread(Figure::Calls), rate].into_iter().flatten().collect();
         }
-        let columns = [
-            calls,
-            self.spread(Figure::Calls),
-            self.if_any("unhandled", unhandled),
-            self.always("time", |line| time(line, line.row.time_ns.map(|sum| report.mean(sum)))),
+        let mut columns = vec![calls, self.spread(Figure::Calls)];
+        let (mut sums, mut per_call): (Vec<&perf_irq::Figure>, Vec<_>) =
+            perf_irq::Figure::ALL.iter().partition(|figure| figure.combine == Combine::Sum);
+        sums.retain(|it| ![perf_irq::Figure::CALLS, perf_irq::Figure::TIME].contains(*it));
+        columns.extend(sums.into_iter().map(|figure| self.unless_zero(figure)));
+        columns.extend([
+            self.always("time", |line| time(line, report.value(&perf_irq::Figure::TIME, line))),
             self.spread(Figure::Time),
             self.always("%cpu", |line| or_missing(report.share(line), number::percent)),
             self.always("mean", |line| {
                 time(line, line.per_call(Figure::Time).map(|ns| ns.round() as u64))
             }),
-            self.always("p99", |line| of_calls(line, line.row.p99_ns)),
-            self.always("max", |line| of_calls(line, line.row.max_ns)),
-        ];
+        ]);
+        per_call.sort_by_key(|figure| figure.combine);
+        columns.extend(per_call.into_iter().map(|figure| {
+            self.always(figure.heading?, |line| {
+                or_missing(self.text(figure, line).filter(|_| line.row.calls != Some(0)), |it| it)
+            })
+        }));
         columns.into_iter().flatten().collect()
     }
 
+    fn unless_zero(&self, figure: &perf_irq::Figure) -> Option<Column> {
+        self.lines.iter().find(|line| figure.of(&line.row) > Some(0))?;
+        self.if_any(figure.heading?, |line| self.text(figure, line))
+    }
+
+    fn text(&self, figure: &perf_irq::Figure, line: &Line) -> Option<String> {
+        match (figure.unit, figure.combine) {
+            (Unit::Nanoseconds, _) => self.report.value(figure, line).map(number::time),
+            (_, Combine::Sum) => figure.of(&line.row).map(|sum| self.mean_count(sum)),
+            _ => figure.of(&line.row).map(number::count),
+        }
+    }
+
     fn latency(&self) -> Vec<Column> {
-        let column = |heading, figure: fn(&Histogram) -> Option<u64>| {
-            self.if_any(heading, |line| figure(line.row.latency.as_ref()?).map(number::time))
-        };
-        let columns = [
-            column("wait p50", |waits| waits.quantile(0.5)),
-            column("wait p99", |waits| waits.quantile(0.99)),
-            column("wait max", |waits| waits.quantile(1.0)),
-        ];
-        columns.into_iter().flatten().collect()
+        let figures = perf_irq::Figure::LATENCY.iter();
+        figures.filter_map(|it| self.if_any(it.heading?, |line| self.text(it, line))).collect()
     }
 
     fn event(&self, event: usize) -> Vec<Column> {

@@ -10,7 +10,8 @@ use super::super::report::Report;
 use super::columns::metric_value;
 use super::labels;
 use super::readings::{self, Count, Reading, Value};
-use super::text::{Style, seconds};
+use super::style::Style;
+use crate::output::number::seconds;
 use crate::output::{escape, number};
 
 pub fn write_interval_heading(out: &mut impl Write, report: &Report) -> io::Result<()> {

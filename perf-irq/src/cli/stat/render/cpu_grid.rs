@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use super::super::measurement::Aggregation;
 use super::super::report::Report;
-use super::text::Style;
+use super::style::Style;
 use crate::output::{Align, Table, number};
 
 const PER_LINE: u32 = 16;

@@ -2,15 +2,15 @@
 
 use std::io::{self, Write};
 
-use perf_irq::Context;
+use perf_irq::{Context, Split};
 
 use super::super::line::Line;
-use super::super::measurement::{Aggregation, By};
+use super::super::measurement::Aggregation;
 use super::super::report::Report;
 use super::labels;
 use super::readings::{self, Reading, Value};
-use super::text::seconds;
 use crate::output::escape;
+use crate::output::number::seconds;
 
 enum Field {
     Text(String),
@@ -81,21 +81,12 @@ fn place(report: &Report, line: &Line) -> Vec<(&'static str, Field)> {
         fields.push(("interval", Field::Number(format!("{time:>16}"), time)));
     }
     if row.context != Context::Unbound {
-        fields.push(("context", Field::Text(labels::context(row).to_string())));
+        fields.push(("context", Field::Text(row.id().to_string())));
     }
     for by in report.setup.by.iter().filter(|_| line.is_interrupt()) {
-        fields.push(match by {
-            By::Victim => ("victim", Field::Text(labels::victim(row))),
-            By::Cgroup => ("victim-cgroup", Field::Text(labels::cgroup(row))),
-            By::Cause => {
-                let parts = [labels::cause(row), labels::sender(row), labels::function(row)];
-                (
-                    "cause",
-                    Field::Text(parts.join(" ").split_whitespace().collect::<Vec<_>>().join(" ")),
-                )
-            }
-            By::Function | By::Cpu => ("function", Field::Text(labels::function(row))),
-        });
+        // perf has a `cgroup` of its own.
+        let key = if *by == Split::Cgroup { "victim-cgroup" } else { by.as_str() };
+        fields.push((key, Field::Text(labels::split(*by, row))));
     }
     let (label, cpus) = line.area.as_ref().map_or(("", 0), |area| (&area.label, area.cpus));
     match report.setup.aggregation {

@@ -2,12 +2,11 @@
 
 use std::io::{self, Write};
 
-use perf_irq::Histogram;
+use perf_irq::{Histogram, Split};
 
 use super::super::line::Line;
-use super::super::measurement::{By, HistogramOf};
+use super::super::measurement::HistogramOf;
 use super::super::report::Report;
-use super::labels;
 use crate::output::{escape, number};
 
 const BAR: u128 = 50;
@@ -48,14 +47,12 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
 
 fn title(report: &Report, line: &Line) -> String {
     let row = &line.row;
-    let splits = report.setup.by.iter().map(|by| match by {
-        By::Victim => labels::victim(row),
-        By::Cgroup => labels::cgroup(row),
-        By::Cause => format!("from {}", labels::cause(row)),
-        By::Function | By::Cpu => labels::function(row),
+    let splits = report.setup.by.iter().filter_map(|&by| {
+        let label = Split::labels(&[by]).next()?.of(row)?;
+        Some(if by == Split::Cause { format!("from {label}") } else { label })
     });
     let area = line.area.iter().map(|area| area.label.clone());
-    let parts = [labels::context(row).to_string()].into_iter().chain(area).chain(splits);
+    let parts = [row.id().to_string()].into_iter().chain(area).chain(splits);
     parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join(", ")
 }
 

@@ -2,13 +2,11 @@
 
 use std::io::{self, Write};
 
-use perf_irq::{
-    Backend, Bucket, Cause, Context, CountState, Dropped, Histogram, Untimed, Victim, Warning,
-};
+use perf_irq::{Backend, Bucket, Context, CountState, Dropped, Split, Untimed, Warning};
 use serde::{Serialize, Serializer};
 
 use super::super::line::{Figure, Line};
-use super::super::measurement::{Aggregation, By, HistogramOf};
+use super::super::measurement::{Aggregation, HistogramOf};
 use super::super::report::Report;
 use crate::output::escape;
 
@@ -24,7 +22,7 @@ impl<T: Serialize> Serialize for Object<'_, T> {
 }
 
 #[derive(Serialize)]
-struct Document<'a> {
+struct Document<'a, R> {
     schema: u32,
     backend: Backend,
     elapsed_ns: u64,
@@ -34,7 +32,7 @@ struct Document<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     elapsed_spread: Option<f64>,
     cpus: &'a [u32],
-    rows: Vec<Row<'a>>,
+    rows: Vec<R>,
     untimed: &'a Option<Vec<Untimed>>,
     total: Option<Figures<'a>>,
     probe: Option<Probe<'a>>,
@@ -53,9 +51,9 @@ struct Probe<'a> {
     events: Object<'a, Option<u64>>,
 }
 
-/// The outer `Option` of a split is whether it was asked for; the inner is whether it is known.
+/// The outer `Option` of a core or socket is whether it was asked for; the inner is whether it is known.
 #[derive(Serialize)]
-struct Row<'a> {
+struct Row<'a, K> {
     context: Context,
     irq: Option<u32>,
     action: Option<u32>,
@@ -65,31 +63,16 @@ struct Row<'a> {
     core: Option<Option<&'a str>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     socket: Option<Option<&'a str>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    victim: Option<&'a Option<Victim>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    cause: Option<&'a Option<Cause>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    function: Option<&'a Option<String>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    module: Option<&'a Option<String>>,
+    #[serde(flatten)]
+    splits: Object<'a, K>,
     #[serde(flatten)]
     figures: Figures<'a>,
 }
 
 #[derive(Serialize)]
 struct Figures<'a> {
-    calls: Option<u64>,
-    handled: Option<u64>,
-    unhandled: Option<u64>,
-    ksoftirqd_calls: Option<u64>,
-    time_ns: Option<u64>,
-    raw_time_ns: Option<u64>,
-    max_ns: Option<u64>,
-    p50_ns: Option<u64>,
-    p99_ns: Option<u64>,
-    raw_max_ns: Option<u64>,
-    raw_p99_ns: Option<u64>,
+    #[serde(flatten)]
+    numbers: Object<'a, Option<u64>>,
     within_noise: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     calls_spread: Option<f64>,
@@ -107,9 +90,8 @@ struct Figures<'a> {
 struct Latency<'a> {
     count: u64,
     mean_ns: u64,
-    p50_ns: Option<u64>,
-    p99_ns: Option<u64>,
-    max_ns: u64,
+    #[serde(flatten)]
+    quantiles: Object<'a, Option<u64>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     histogram: Option<&'a [Bucket]>,
 }
@@ -161,11 +143,9 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
     escape::json_line(out, &document)
 }
 
-fn row<'a>(report: &'a Report, line: &'a Line) -> Row<'a> {
+fn row<'a>(report: &'a Report, line: &'a Line) -> Row<'a, impl Serialize + use<'a>> {
     let (row, setup) = (&line.row, report.setup);
-    let splits = |by| setup.by.contains(&by);
     let area = line.area.as_ref().map(|area| area.label.as_str());
-    let has_function = splits(By::Function) || splits(By::Cause);
     Row {
         context: row.context,
         irq: row.irq,
@@ -174,10 +154,7 @@ fn row<'a>(report: &'a Report, line: &'a Line) -> Row<'a> {
         cpu: row.cpu,
         core: (setup.aggregation == Aggregation::Core).then_some(area),
         socket: (setup.aggregation == Aggregation::Socket).then_some(area),
-        victim: (splits(By::Victim) || splits(By::Cgroup)).then_some(&row.victim),
-        cause: splits(By::Cause).then_some(&row.cause),
-        function: has_function.then_some(&row.function),
-        module: has_function.then_some(&row.module),
+        splits: Object(Split::keys(&setup.by, row)),
         figures: figures(report, line),
     }
 }
@@ -205,35 +182,27 @@ fn figures<'a>(report: &'a Report, line: &'a Line) -> Figures<'a> {
         HistogramOf::Time => &row.time_histogram,
         HistogramOf::Event(_) => &row.event_histogram,
     });
+    let numbers = perf_irq::Figure::ALL.iter().map(|it| (it.name, report.value(it, line)));
     Figures {
-        calls: mean(row.calls),
-        handled: mean(row.handled),
-        unhandled: mean(row.unhandled),
-        ksoftirqd_calls: mean(row.ksoftirqd_calls),
-        time_ns: mean(row.time_ns),
-        raw_time_ns: mean(row.raw_time_ns),
-        max_ns: row.max_ns,
-        p50_ns: row.p50_ns,
-        p99_ns: row.p99_ns,
-        raw_max_ns: row.raw_max_ns,
-        raw_p99_ns: row.raw_p99_ns,
+        numbers: Object(numbers.collect()),
         within_noise: row.within_noise,
         calls_spread: line.spread(Figure::Calls),
         time_spread: line.spread(Figure::Time),
-        latency: setup.latency.then(|| latency(row.latency.as_ref()?, histogram.is_some())),
+        latency: setup.latency.then(|| latency(row, histogram.is_some())),
         histogram: histogram.map(|histogram| Some(histogram.as_ref()?.buckets.as_slice())),
         events: Object(events.collect()),
         metrics: Object(metrics.zip(report.evaluate(line)).collect()),
     }
 }
 
-fn latency(waits: &Histogram, with_buckets: bool) -> Option<Latency<'_>> {
+fn latency(row: &perf_irq::Row, with_buckets: bool) -> Option<Latency<'_>> {
+    let waits = row.latency.as_ref()?;
+    let quantiles = perf_irq::Figure::LATENCY.iter();
+    let quantiles = quantiles.map(|it| (it.name.trim_start_matches("latency_"), it.of(row)));
     Some(Latency {
         count: waits.count(),
         mean_ns: waits.sum.checked_div(waits.count())?,
-        p50_ns: waits.quantile(0.5),
-        p99_ns: waits.quantile(0.99),
-        max_ns: waits.max,
+        quantiles: Object(quantiles.collect()),
         histogram: with_buckets.then_some(&waits.buckets),
     })
 }

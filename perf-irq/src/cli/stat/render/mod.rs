@@ -10,6 +10,7 @@ pub mod json;
 pub mod labels;
 pub mod notes;
 mod readings;
+pub mod style;
 mod table;
 #[cfg(test)]
 mod tests;

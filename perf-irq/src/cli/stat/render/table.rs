@@ -5,12 +5,14 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
+use perf_irq::{Cause, Split};
+
 use super::super::line::{Figure, Line};
-use super::super::measurement::{Aggregation, By};
+use super::super::measurement::Aggregation;
 use super::super::report::Report;
 use super::columns::{self, Column};
 use super::labels::{self, SharedLines};
-use super::text::Style;
+use super::style::Style;
 use crate::output::{Align, Table, number};
 
 /// A group with more lines than this, such as a context on many CPUs, lists only the busiest.
@@ -59,17 +61,17 @@ pub fn write(out: &mut impl Write, report: &Report, style: &Style) -> io::Result
     let lines = report.interrupts();
     if lines.is_empty() {
         let any_untimed = report.snapshot.untimed.iter().flatten().any(|it| it.calls > 0);
-        let is_doubted = any_untimed || report.snapshot.dropped.total() > 0;
+        let is_incomplete = any_untimed || report.snapshot.dropped.total() > 0;
         return writeln!(
             out,
             " No selected interrupt {}.",
-            if is_doubted { "was timed" } else { "ran" }
+            if is_incomplete { "was timed" } else { "ran" }
         );
     }
     let by = &report.setup.by;
     let grouping = match () {
-        _ if by.contains(&By::Cause) => Grouping::Cause,
-        _ if by.contains(&By::Victim) || by.contains(&By::Cgroup) => Grouping::Victim,
+        _ if by.contains(&Split::Cause) => Grouping::Cause,
+        _ if by.contains(&Split::Victim) || by.contains(&Split::Cgroup) => Grouping::Victim,
         _ if report.setup.aggregation != Aggregation::Global => Grouping::Context,
         _ => Grouping::None,
     };
@@ -120,14 +122,9 @@ fn entries<'a>(lines: &[&'a Line], grouping: Grouping, fold: bool) -> Vec<Entry<
         let row = &line.row;
         let key = match grouping {
             Grouping::None => return lines.iter().map(|line| Entry::single(line)).collect(),
-            Grouping::Cause => (
-                None,
-                row.cause
-                    .as_ref()
-                    .map(|cause| (cause.context, cause.irq, cause.action, &cause.name)),
-            ),
+            Grouping::Cause => (None, row.cause.as_ref().map(Cause::id)),
             Grouping::Victim => (row.victim.as_ref(), None),
-            Grouping::Context => (None, Some((row.context, row.irq, row.action, &row.name))),
+            Grouping::Context => (None, Some(row.id())),
         };
         groups.entry(key).or_default().push(line);
     }
@@ -165,7 +162,6 @@ fn entries<'a>(lines: &[&'a Line], grouping: Grouping, fold: bool) -> Vec<Entry<
 /// The columns that say what each line is.
 fn keys(report: &Report, entries: &[Entry], grouping: Grouping) -> Vec<Column> {
     let shared = SharedLines::of(report.lines.iter().map(|line| &line.row));
-    let splits = |by| report.setup.by.contains(&by);
     // A group's line says `all` in the first column that its members differ in.
     let key =
         |heading: &str, align, of_group: Option<Grouping>, label: &dyn Fn(&Line) -> String| {
@@ -177,8 +173,7 @@ fn keys(report: &Report, entries: &[Entry], grouping: Grouping) -> Vec<Column> {
             let column = Column::new(heading, align, entries.iter().map(cell));
             (of_group == Some(grouping), column)
         };
-    let (cause, victim, context) =
-        (Some(Grouping::Cause), Some(Grouping::Victim), Some(Grouping::Context));
+    let context = Some(Grouping::Context);
     let mut keys = vec![
         key("line", Align::Left, context, &|line| shared.label(&line.row)),
         key("name", Align::Elastic, context, &|line| labels::name(&line.row)),
@@ -190,18 +185,14 @@ fn keys(report: &Report, entries: &[Entry], grouping: Grouping) -> Vec<Column> {
         Aggregation::Socket => Some("socket"),
     };
     keys.extend(area_heading.map(|heading| key(heading, Align::Right, None, &area)));
-    if splits(By::Victim) {
-        keys.push(key("victim", Align::Elastic, victim, &|line| labels::victim(&line.row)));
-    }
-    if splits(By::Cgroup) {
-        keys.push(key("cgroup", Align::Elastic, victim, &|line| labels::cgroup(&line.row)));
-    }
-    if splits(By::Cause) {
-        keys.push(key("cause", Align::Elastic, cause, &|line| labels::cause(&line.row)));
-        keys.push(key("sender", Align::Elastic, None, &|line| labels::sender(&line.row)));
-    }
-    if splits(By::Cause) || splits(By::Function) {
-        keys.push(key("function", Align::Elastic, None, &|line| labels::function(&line.row)));
+    for label in Split::labels(&report.setup.by) {
+        let of_group = match label.name {
+            "victim" | "cgroup" => Some(Grouping::Victim),
+            "cause" => Some(Grouping::Cause),
+            _ => None,
+        };
+        let text = |line: &Line| label.of(&line.row).unwrap_or_default();
+        keys.push(key(label.name, Align::Elastic, of_group, &text));
     }
     keys.retain(|(_, column)| column.cells.iter().any(|cell| !cell.is_empty()));
     keys.sort_by_key(|(of_group, _)| !of_group);

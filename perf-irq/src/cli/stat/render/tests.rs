@@ -4,7 +4,7 @@ use super::super::formulas::Plans;
 use super::super::measurement::{Aggregation, Place};
 use super::super::report::Report;
 use super::super::{Measurement, Setup};
-use super::text::Style;
+use super::style::Style;
 use super::*;
 
 const HOSTILE: &str = "=cmd|\x1b[2J\n\"a,b\" %d";
@@ -48,7 +48,7 @@ fn render(setup: &Setup, runs: &[Measurement], format: &str) -> String {
     match format {
         "text" => text::write(&mut out, &report, &style).unwrap(),
         "json" => json::write(&mut out, &report).unwrap(),
-        "csv" => csv::write(&mut out, &report, true).unwrap(),
+        "csv" => csv::write(&mut out, &report, &csv::trailing(None), true).unwrap(),
         "-j" => fields::write_json(&mut out, &report).unwrap(),
         _ => fields::write_separated(&mut out, &report, ",").unwrap(),
     }
@@ -120,7 +120,7 @@ fn what_was_not_counted_is_never_zero() {
     let events = &json["rows"][0]["events"];
     assert!(events["cycles"]["value"].is_null() && events["cycles#2"]["value"] == 0);
     assert!(render(&setup(), &runs, "text").contains("<not counted>"));
-    assert!(render(&setup(), &runs, "csv").ends_with(",,,0,1\n"));
+    assert!(render(&setup(), &runs, "csv").ends_with(",,,0,1,,,\n"));
 }
 
 #[test]
@@ -148,4 +148,42 @@ fn a_sockets_event_is_counted_once_for_it() {
     let lines = render(&setup, &[second(&["cs", "imc"], (0..4).map(on_cpu).collect())], "-x");
     let starts: Vec<_> = lines.lines().map(|line| line.split(",0,100").next().unwrap()).collect();
     assert_eq!(starts, ["S0,2,20,,cs", "S0,2,7,,imc", "S1,2,20,,cs", "S1,2,7,,imc"]);
+}
+
+#[test]
+fn every_figure_reaches_json_and_csv() {
+    let figures = || (1001u64..).zip(perf_irq::Figure::ALL);
+    let fields = figures().map(|(value, figure)| (figure.name.to_owned(), value.into()));
+    let mut row: serde_json::Value = serde_json::Value::Object(fields.collect());
+    let histogram = |ns: u64| serde_json::json!({"buckets": [{"low": ns, "high": ns, "count": 1}], "sum": ns, "max": ns});
+    (row["time_histogram"], row["latency"]) = (histogram(77), histogram(55));
+    let runs = [second(&[], vec![serde_json::from_value(row).unwrap()])];
+    let setup = Setup { latency: true, ..setup() };
+    let json: serde_json::Value = serde_json::from_str(&render(&setup, &runs, "json")).unwrap();
+    let table = render(&setup, &runs, "csv");
+    let cells: std::collections::HashMap<String, String> =
+        ::csv::Reader::from_reader(table.as_bytes()).deserialize().next().unwrap().unwrap();
+    for (given, figure) in figures() {
+        // Quantiles are taken again from the histogram.
+        let value =
+            if figure.combine == perf_irq::Combine::Quantile { 77..1001 } else { given..given + 1 };
+        let shown = json["rows"][0][figure.name].as_u64().expect(figure.name);
+        assert!(value.contains(&shown), "{}: {shown}", figure.name);
+        assert_eq!(json["total"][figure.name], shown);
+        assert_eq!(cells[figure.name], shown.to_string());
+    }
+    for figure in perf_irq::Figure::LATENCY {
+        assert_eq!(json["rows"][0]["latency"][&figure.name["latency_".len()..]], 55);
+        assert_eq!(cells[figure.name], "55");
+    }
+}
+
+#[test]
+fn released_csv_columns_keep_their_places() {
+    const RELEASED: &str = "context,irq,action,name,cpu,elapsed_ns,calls,handled,unhandled,time_ns,\
+                            raw_time_ns,max_ns,p50_ns,p99_ns,within_noise,cs,cs coverage";
+    let table = render(&setup(), &[second(&["cs"], Vec::new())], "csv");
+    assert!(table.starts_with(&format!("{RELEASED},ksoftirqd_calls,raw_max_ns,")), "{table}");
+    assert_eq!(csv::trailing(Some(RELEASED)), []);
+    assert_eq!(csv::trailing(Some(table.trim_end())), csv::trailing(None));
 }

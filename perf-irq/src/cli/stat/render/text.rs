@@ -5,16 +5,10 @@ use std::io::{self, Write};
 use perf_irq::Warning;
 
 use super::super::report::Report;
+use super::style::Style;
 use super::{counters, cpu_grid, histogram, notes, table};
-use crate::output::{caveat, escape, number};
-
-pub struct Style {
-    pub columns: usize,
-    /// No report has been printed before this one.
-    pub is_first: bool,
-    pub fold: bool,
-    pub big_numbers: bool,
-}
+use crate::output::number::{self, seconds};
+use crate::output::{caveat, escape};
 
 pub fn write(out: &mut impl Write, report: &Report, style: &Style) -> io::Result<()> {
     let has_table = report.lines.is_empty() || !report.interrupts().is_empty();
@@ -53,11 +47,6 @@ pub fn write_warnings(out: &mut impl Write, warnings: &[Warning]) -> io::Result<
     warnings
         .iter()
         .try_for_each(|warning| writeln!(out, " {}", escape::lines(&caveat::line(warning))))
-}
-
-/// `1.000412345`.
-pub fn seconds(nanoseconds: u64) -> String {
-    format!("{}.{:09}", nanoseconds / 1_000_000_000, nanoseconds % 1_000_000_000)
 }
 
 fn write_wrapped(out: &mut impl Write, text: &str, columns: usize) -> io::Result<()> {

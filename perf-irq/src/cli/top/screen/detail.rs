@@ -8,9 +8,11 @@ use super::histogram;
 use super::paint::{self, BOLD, DIM, PLAIN, left, pane, paragraph, right, take, take_rows};
 use crate::output::number;
 use crate::top::board::{Load, Usage};
+use crate::top::cells;
 use crate::top::columns::Column;
-use crate::top::detail::{Findings, Ranking, rank};
+use crate::top::detail::Findings;
 use crate::top::lines::{Line, Sheet};
+use crate::top::ranking::{Ranking, rank};
 
 pub fn draw(buffer: &mut Buffer, mut area: Rect, sheet: &Sheet, line: &Line, findings: &Findings) {
     let style = paint::style_of(line.key.context);
@@ -76,7 +78,9 @@ fn figures(sheet: &Sheet, line: &Line) -> Vec<String> {
     let columns = Column::all(sheet.board).into_iter();
     let columns = columns.filter(|column| !column.is_text() && *column != Column::Irq);
     let mut parts: Vec<String> = columns
-        .map(|column| format!("{} {}", column.heading(sheet.board), column.cell(line, sheet)))
+        .map(|column| {
+            format!("{} {}", column.heading(sheet.board), cells::text(column, line, sheet))
+        })
         .collect();
     let unhandled =
         line.usage.row.as_ref().and_then(|row| row.unhandled).filter(|&count| count > 0);

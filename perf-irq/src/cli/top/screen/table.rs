@@ -5,6 +5,7 @@ use ratatui::layout::Rect;
 
 use super::paint::{self, ACCENT, BOLD, CURSOR, DIM, PLAIN, RISING, left, right, take, take_rows};
 use crate::output::{escape, width};
+use crate::top::cells;
 use crate::top::columns::Column;
 use crate::top::lines::{Line, Sheet};
 use crate::top::state::Position;
@@ -46,7 +47,7 @@ pub fn draw(buffer: &mut Buffer, mut area: Rect, sheet: &Sheet, position: &mut P
         let tint = if is_cursor { PLAIN } else { paint::style_of(line.key.context) };
         for &(column, room) in &columns {
             let style = if column == Column::Context { tint } else { PLAIN };
-            cell(buffer, &mut rest, (column, room), &column.cell(line, sheet), style);
+            cell(buffer, &mut rest, (column, room), &cells::text(column, line, sheet), style);
         }
         let figures = Rect { width: (row.width - rest.width).saturating_sub(1), ..row };
         let is_idle = line.usage.load() == Default::default();
@@ -84,12 +85,11 @@ fn cell(
 fn lay_out(sheet: &Sheet, total: usize) -> Vec<(Column, usize)> {
     let widest = |text: &dyn Fn(&Line) -> usize| sheet.lines.iter().map(text).max().unwrap_or(0);
     let room = |column: Column| match column {
-        Column::Context | Column::Cpus | Column::Time => 7,
         Column::Irq => widest(&|line| line.irq_label().len()).max(4),
         Column::Name => NARROWEST_NAME,
-        Column::Calls => 8,
-        Column::Mean | Column::P99 | Column::Max => 7,
-        Column::Wait | Column::Event(_) | Column::Formula(_) => {
+        Column::Context | Column::Cpus | Column::Mean => 7,
+        Column::Figure(_) => (width(&column.heading(sheet.board)) + 1).max(7),
+        Column::Event(_) | Column::Formula(_) => {
             (width(&column.heading(sheet.board)) + 1).clamp(6, WIDEST_EVENT)
         }
     };
@@ -102,10 +102,11 @@ fn lay_out(sheet: &Sheet, total: usize) -> Vec<(Column, usize)> {
         Column::Event(index) => 50 - index.min(40),
         Column::Formula(index @ 1..) => 100 - index.min(40),
         Column::Context => 101,
-        Column::P99 => 102,
-        Column::Formula(_) | Column::Wait => 103,
-        Column::Irq | Column::Max => 104,
-        Column::Calls | Column::Time => 105,
+        _ if column == Column::P99 => 102,
+        _ if column == Column::MAX => 104,
+        _ if column == Column::CALLS || column == Column::TIME => 105,
+        Column::Formula(_) | Column::Figure(_) => 103,
+        Column::Irq => 104,
         Column::Name => usize::MAX,
     };
     let mut columns: Vec<_> =

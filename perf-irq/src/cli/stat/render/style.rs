@@ -1,0 +1,9 @@
+//! The choices that shape a text report.
+
+pub struct Style {
+    pub columns: usize,
+    /// No report has been printed before this one.
+    pub is_first: bool,
+    pub fold: bool,
+    pub big_numbers: bool,
+}

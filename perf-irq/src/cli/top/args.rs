@@ -1,0 +1,81 @@
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+
+use super::columns::{Column, SORT_KEYS};
+use crate::options::{MeasureArgs, RunArgs, duration};
+use crate::stat::FormulaArgs;
+
+/// Watch interrupt contexts live
+///
+/// Examples:
+///   perf-irq top                           everything; ? lists the keys
+///   perf-irq top --fold -e formula-cpi     one row a device, with cycles per instruction
+///   perf-irq top -n 5 -d 2 > irq.log       five tables of plain text, two seconds apart
+#[derive(clap::Args)]
+#[command(verbatim_doc_comment, mut_arg("null", |null| null.short(None)))]
+pub struct Args {
+    /// The time between refreshes, in seconds or with a unit
+    #[arg(short, long, value_name = "TIME", default_value = "1", value_parser = delay)]
+    pub(super) delay: Duration,
+
+    /// Print plain text, as happens anyway when the output is not a terminal
+    #[arg(short, long, visible_alias = "stdio")]
+    pub(super) batch: bool,
+
+    /// Print this many tables of plain text, and stop
+    #[arg(short = 'n', long, value_name = "COUNT", value_parser = clap::value_parser!(u64).range(1..))]
+    pub(super) iterations: Option<u64>,
+
+    /// Write the plain text to this file
+    #[arg(short, long, value_name = "FILE")]
+    pub(super) output: Option<PathBuf>,
+
+    /// The column to sort by
+    #[arg(short, long, value_name = "KEY", default_value = "time", value_parser = sort_key())]
+    pub(super) sort: Column,
+
+    /// Add up each device's queues in one row
+    #[arg(long)]
+    pub(super) fold: bool,
+
+    /// Add a column for the wait from raise or wake-up to run
+    #[arg(long)]
+    pub(super) latency: bool,
+
+    #[command(flatten)]
+    pub(super) measure: MeasureArgs,
+
+    #[command(flatten)]
+    pub(super) formulas: FormulaArgs,
+
+    #[command(flatten)]
+    pub(super) run: RunArgs,
+}
+
+impl Args {
+    /// `top irq` is `top`. The parser took that word, and the options after it, for a workload,
+    /// so this gives the command line to parse again.
+    pub fn without_the_word_irq(&self, words: &[OsString]) -> Option<Vec<OsString>> {
+        let mut words = words.to_vec();
+        let start = words.len() - self.run.workload.len();
+        if self.run.workload.first()? != "irq" || words[start - 1] == "--" {
+            return None;
+        }
+        words.remove(start);
+        Some(words)
+    }
+}
+
+fn delay(text: &str) -> Result<Duration, String> {
+    let long_enough = |delay: &Duration| *delay >= Duration::from_millis(10);
+    Some(duration::seconds(text)?).filter(long_enough).ok_or("the shortest is 10ms".into())
+}
+
+fn sort_key() -> impl TypedValueParser<Value = Column> {
+    PossibleValuesParser::new(SORT_KEYS.map(|(name, _)| name)).map(|typed| {
+        SORT_KEYS.iter().find(|(name, _)| *name == typed).map(|key| key.1).unwrap_or_default()
+    })
+}

@@ -24,7 +24,7 @@ libfuzzer_sys::fuzz_target!(
             let growth = after.since(&before);
             assert_eq!(growth.rows.len(), after.rows.len());
             std::hint::black_box(growth.total());
-            let _ = after.selector(&["all".into(), "8".into()], &[], &[]);
+            let _ = perf_irq::testing::resolve(&perf_irq::Selector::new().hardirq("all,8"), &after);
         }
         if let (Some(before), Some(after)) = (before.1, after.1) {
             assert_eq!(after.since(&before).rows.len(), after.rows.len());

@@ -4,7 +4,7 @@
 use std::sync::LazyLock;
 
 use perf_irq::namespace::{Interrupts, SOFTIRQ_NAMES};
-use perf_irq::{Context, ErrorKind};
+use perf_irq::{Context, ContextId, ErrorKind, Selector};
 use perf_irq_fuzz::{file, root};
 
 const INTERRUPTS: &str = "     CPU0
@@ -25,11 +25,12 @@ static MACHINE: LazyLock<Interrupts> = LazyLock::new(|| {
 });
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
-    let (given, none) = (&[text.to_owned()][..], &[][..]);
-    for (hardirq, thread, softirq) in
-        [(given, none, none), (none, given, none), (none, none, given)]
-    {
-        let selects = match MACHINE.selector(hardirq, thread, softirq) {
+    for (kind, selector) in [
+        (Context::Hardirq, Selector::new().hardirq(text)),
+        (Context::Thread, Selector::new().irq_thread(text)),
+        (Context::Softirq, Selector::new().softirq(text)),
+    ] {
+        let selects = match perf_irq::testing::resolve(&selector, &MACHINE) {
             Ok(selects) => selects,
             Err(error) => {
                 assert_eq!(error.kind(), ErrorKind::Usage, "{error}");
@@ -39,12 +40,15 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         // No text makes one option select the contexts of another.
         for row in &MACHINE.rows {
             for (action, name) in (0..).zip(&row.actions) {
-                let selects = |context| selects(context, row.irq, Some(action), name);
-                assert!(!selects(Context::Hardirq) || !hardirq.is_empty());
-                assert!(!selects(Context::Thread) || !thread.is_empty());
+                let selects = |context| {
+                    selects(&ContextId::new(context, name).on_line(row.irq, Some(action)))
+                };
+                assert!(!selects(Context::Hardirq) || kind == Context::Hardirq);
+                assert!(!selects(Context::Thread) || kind == Context::Thread);
             }
         }
-        let any = SOFTIRQ_NAMES.iter().any(|name| selects(Context::Softirq, None, None, name));
-        assert_eq!(any, !softirq.is_empty());
+        let any =
+            SOFTIRQ_NAMES.iter().any(|name| selects(&ContextId::new(Context::Softirq, *name)));
+        assert_eq!(any, kind == Context::Softirq);
     }
 });

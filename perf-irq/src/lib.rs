@@ -25,7 +25,12 @@ mod model;
 pub mod namespace;
 mod selection;
 mod session;
+#[doc(hidden)]
+pub mod testing;
+mod thread;
 
+pub use backend::ebpf::KernelFacts;
+pub use backend::native::NativeAbi;
 pub use model::{
     Backend, Bucket, Cause, Combine, Context, ContextId, Count, CountState, Dropped, EventInfo,
     Figure, Histogram, Invocation, ProbeCost, Row, Sender, Setting, Snapshot, Spelling, Split,
@@ -33,7 +38,7 @@ pub use model::{
 };
 pub use perf_core::{CpuSet, Error, ErrorKind, EventList};
 pub use selection::Selector;
-pub use session::{Builder, Session};
+pub use session::{Builder, CONTEXT_EVENTS, PLAIN_EVENTS, Session};
 
 /// What the `perf-irq` binary needs for sampling. It may change in any release.
 #[doc(hidden)]
@@ -44,10 +49,6 @@ pub mod sampling {
 /// What only this project's own crates need. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::backend::ebpf::{
-        KernelFacts, fuzz_btf, listen_to_uevents, made_up_snapshot, pid_namespace,
-    };
-    pub use crate::backend::native::NativeAbi;
+    pub use crate::backend::ebpf::{listen_to_uevents, pid_namespace};
     pub use crate::selection::selector_items;
-    pub use crate::session::{CONTEXT_EVENTS, PLAIN_EVENTS};
 }

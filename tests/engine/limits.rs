@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use perf_irq::testing::with_table_rows;
 use perf_irq::{ErrorKind, Session, Split};
 use perf_irq_tests::{Result, Test, load, need, tests};
 
@@ -19,7 +20,8 @@ pub fn tests() -> Vec<Test> {
 
 fn report_19_a_full_table_is_counted_and_is_no_zero() -> Result {
     let disk = load::Disk::find()?;
-    let mut session = start(Session::builder().hardirq(disk.irq()).no_events().table_rows(0))?;
+    let mut session =
+        start(with_table_rows(Session::builder().hardirq(disk.irq()).no_events(), 0))?;
     disk.read(200)?;
     let snapshot = session.snapshot()?;
     assert!(snapshot.dropped.table_full >= 100, "{:?}", snapshot.dropped);
@@ -28,7 +30,7 @@ fn report_19_a_full_table_is_counted_and_is_no_zero() -> Result {
 }
 
 fn calls_that_find_no_split_row_are_kept_whole() -> Result {
-    let mut session = start(net_rx().split(Split::Victim).table_rows(0))?;
+    let mut session = start(with_table_rows(net_rx().split(Split::Victim), 0))?;
     load::loopback(1000)?;
     let snapshot = session.snapshot()?;
     assert!(
@@ -65,7 +67,7 @@ fn too_many_events_are_refused_at_once() -> Result {
 
 fn report_19_no_line_of_a_large_machine_is_left_out() -> Result {
     need::bpf()?;
-    let (snapshot, _) = perf_irq::internal::made_up_snapshot(130, 16_384)?;
+    let (snapshot, _) = perf_irq::testing::made_up_snapshot(130, 16_384)?;
     assert_eq!(snapshot.rows.len(), 130 * 10 + 16_384);
     for (row, irq) in snapshot.rows.iter().filter(|row| row.irq.is_some()).zip((0..16_384).rev()) {
         assert_eq!(

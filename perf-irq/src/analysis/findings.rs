@@ -62,8 +62,10 @@ pub fn findings(snapshot: &Snapshot, moved: &Interrupts) -> Vec<Finding> {
     found.into_iter().filter_map(|(kind, text)| Some(Finding { kind, text: text? })).collect()
 }
 
-/// A queue's name with `*` for its number: `nvme0q*`, `eth0-TxRx-*`, `mlx5_comp*@pci:…`. It is
-/// `None` where the number is the device's own, as in `eth1`. It may change in any release.
+/// The name that a device's queues share, guessed from one queue's handler.
+///
+/// It has `*` for the queue's number: `nvme0q*`, `eth0-TxRx-*`, `mlx5_comp*@pci:…`. It is
+/// `None` where the number is the device's own, as in `eth1`.
 pub fn device_name(handler: &str) -> Option<String> {
     const BEFORE_A_QUEUE: [&str; 9] = ["q", "-", ".", "_", "comp", "queue", "msix", "rx", "tx"];
     let (name, address) = handler.split_at(handler.find('@').unwrap_or(handler.len()));

@@ -20,9 +20,7 @@ mod tests;
 use std::collections::BTreeMap;
 
 pub use budget::{Breach, Budget, Limit, Verdict};
-#[doc(hidden)]
-pub use findings::device_name;
-pub use findings::{Finding, FindingKind, findings};
+pub use findings::{Finding, FindingKind, device_name, findings};
 
 use crate::{Context, Row, Snapshot};
 
@@ -32,7 +30,7 @@ fn contexts(snapshot: &Snapshot, keep_cpus: bool) -> Vec<Row> {
     let rows = snapshot.rows.iter();
     for row in rows.filter(|row| !matches!(row.context, Context::Outside | Context::Unbound)) {
         let cpu = row.cpu.filter(|_| keep_cpus);
-        groups.entry((row.context, row.irq, row.action, &row.name, cpu)).or_default().push(row);
+        groups.entry((row.id(), cpu)).or_default().push(row);
     }
     groups.into_values().filter_map(Row::total).collect()
 }

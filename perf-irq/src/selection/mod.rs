@@ -7,7 +7,6 @@ mod rule;
 #[cfg(test)]
 mod tests;
 
-use crate::namespace::Interrupts;
 use crate::{Context, ContextId, Error, Warning};
 use rule::Rule;
 pub use rule::items as selector_items;
@@ -182,27 +181,5 @@ impl Selection {
 
     pub fn warnings(&self) -> &[Warning] {
         &self.warnings
-    }
-}
-
-impl Interrupts {
-    /// A test for the contexts that these selectors pick. It may change in any release.
-    #[doc(hidden)]
-    #[allow(clippy::type_complexity)]
-    pub fn selector(
-        &self,
-        hardirq: &[String],
-        thread: &[String],
-        softirq: &[String],
-    ) -> Result<impl Fn(Context, Option<u32>, Option<u32>, &str) -> bool + Send + use<>, Error>
-    {
-        let selectors = Selector {
-            hardirq: hardirq.into(),
-            thread: thread.into(),
-            softirq: softirq.into(),
-            context: Vec::new(),
-        };
-        let selection = selectors.resolve(self)?;
-        Ok(move |context, irq, action, name: &str| selection.matches(context, irq, action, name))
     }
 }

@@ -2,9 +2,10 @@ use std::time::Duration;
 
 use perf_core::{CpuSet, EventList};
 
+use super::Session;
 use super::absent::Absent;
-use super::{Session, affinity};
 use crate::backend::{self, Request};
+use crate::thread::affinity;
 use crate::{Backend, Error, Spelling, Split};
 
 #[derive(Clone, Debug)]
@@ -18,7 +19,7 @@ pub(super) enum Events {
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Builder {
-    pub(super) request: Request,
+    pub(crate) request: Request,
     /// `None` is the default events.
     pub(super) events: Option<Vec<Events>>,
     pub(super) outside: bool,
@@ -154,7 +155,17 @@ impl Builder {
         self
     }
 
-    /// Keeps each call that whose `time_ns` is at least this, for [`Session::invocations`].
+    /// Keeps each call whose `time_ns` is at least this, for [`Session::invocations`].
+    ///
+    /// ```no_run
+    /// # use std::time::Duration;
+    /// let mut session = perf_irq::Session::builder().trace(Duration::from_micros(50)).start()?;
+    /// std::thread::sleep(Duration::from_secs(1));
+    /// for call in session.invocations()? {
+    ///     println!("{:?} took {} ns from {:?}", call.name, call.time_ns, call.victim.comm);
+    /// }
+    /// # Ok::<(), perf_irq::Error>(())
+    /// ```
     pub fn trace(mut self, slower_than: Duration) -> Self {
         self.request.trace = Some(slower_than);
         self
@@ -171,13 +182,6 @@ impl Builder {
     /// program does.
     pub fn spelling(mut self, spelling: Spelling) -> Self {
         self.spelling = Some(spelling);
-        self
-    }
-
-    /// For tests: how many rows each CPU has for handlers. It may change in any release.
-    #[doc(hidden)]
-    pub fn table_rows(mut self, rows: u32) -> Self {
-        self.request.table_rows = Some(rows);
         self
     }
 

@@ -1,9 +1,7 @@
 //! Starting, reading and stopping a measurement.
 
 mod absent;
-pub(crate) mod affinity;
 mod builder;
-pub(crate) mod privileges;
 mod validate;
 
 use std::fmt;
@@ -13,6 +11,7 @@ pub use builder::Builder;
 pub use validate::{CONTEXT_EVENTS, PLAIN_EVENTS};
 
 use crate::backend::{Engine, Span};
+use crate::thread::{affinity, privileges};
 use crate::{Error, Invocation, Snapshot, Spelling};
 
 /// A measurement in progress. Dropping it takes everything out of the kernel.
@@ -70,8 +69,8 @@ impl Session {
         self.engine.invocations()
     }
 
-    /// Changes the threshold of [`Builder::trace`].
-    #[doc(hidden)]
+    /// Changes the threshold of [`Builder::trace`]. To keep only the slowest calls, raise it as they
+    /// come, and the kernel stops sending the others.
     pub fn set_slower_than(&mut self, threshold: Duration) {
         self.engine.set_slower_than(threshold);
     }

@@ -11,9 +11,9 @@ use super::builder::{Builder, Events};
 use crate::backend::{Request, Scope};
 use crate::{Backend, Error, Setting, Split};
 
-/// What interrupt contexts count by default.
+/// The events that a session counts in interrupt contexts, unless it is given others.
 pub const CONTEXT_EVENTS: &str = "cycles,instructions";
-/// What `perf stat` counts by default.
+/// The default events of [`Builder::unbound`] and [`Builder::outside_irq`], as in `perf stat`.
 pub const PLAIN_EVENTS: &str = "task-clock,context-switches,cpu-migrations,page-faults,cycles,instructions,branches,branch-misses";
 
 impl Builder {

@@ -6,7 +6,7 @@ fn main() -> Result<(), perf_irq::Error> {
     for (cpus, lines) in [(128, 400), (128, 4000), (1280, 400), (1280, 4000)] {
         let (mut rows, mut seconds) = (0, f64::MAX);
         for _ in 0..3 {
-            let (snapshot, time) = perf_irq::internal::made_up_snapshot(cpus, lines)?;
+            let (snapshot, time) = perf_irq::testing::made_up_snapshot(cpus, lines)?;
             (rows, seconds) = (snapshot.rows.len(), seconds.min(time.as_secs_f64()));
         }
         let per_row = seconds / rows as f64;

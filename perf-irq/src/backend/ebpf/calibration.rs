@@ -14,7 +14,7 @@ use super::counters::Counters;
 use super::probe::{Probe, give_rows, link};
 use super::totals::Totals;
 use crate::Error;
-use crate::session::affinity;
+use crate::thread::affinity;
 
 const FIRINGS: usize = 48;
 /// How long to wait for multiplexed events to get their turn on the PMU.

@@ -18,7 +18,7 @@ use super::probe::{Probe, link};
 use super::reuse::Reuse;
 use super::{isolation, sys};
 use crate::backend::Scope;
-use crate::session::affinity::KeptOff;
+use crate::thread::affinity::KeptOff;
 use crate::{Builder, Context, ContextId, Dropped, Error};
 
 /// What a mark says of its sample.

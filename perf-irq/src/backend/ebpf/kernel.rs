@@ -15,8 +15,9 @@ const INITIAL_PID_NAMESPACE: u64 = 0xefff_fffc;
 /// The room that a CPU's state has for a copy of `struct irqaction`.
 const ACTION_ROOM: u64 = 192;
 
-/// What `perf-irq doctor` reports of BPF.
+/// What the running kernel offers to the eBPF back end, found without starting a session.
 #[derive(Debug)]
+#[non_exhaustive]
 pub struct KernelFacts {
     /// Whether the kernel is of a kind that the programs run on, and has what they use.
     pub version: Result<(), Error>,

@@ -13,7 +13,7 @@ use rustix::net::{AddressFamily, RecvFlags, SocketFlags, SocketType, netlink};
 use rustix::thread::CapabilitySet;
 
 use crate::Error;
-use crate::session::{affinity, privileges};
+use crate::thread::{affinity, privileges};
 
 /// The thread rests at least this many times as long as it worked.
 const REST_FACTOR: u32 = 10;

@@ -18,6 +18,7 @@ pub(super) struct Binding {
 
 /// Whether the kernel has the native ABI.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum NativeAbi {
     /// It gave all three answers that only the ABI would.
     Present,

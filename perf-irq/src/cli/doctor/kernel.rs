@@ -1,7 +1,6 @@
 //! What the kernel offers.
 
-use perf_irq::internal::{KernelFacts, NativeAbi};
-use perf_irq::{Backend, ErrorKind, Session};
+use perf_irq::{Backend, ErrorKind, KernelFacts, NativeAbi, Session};
 
 use super::finding::{Finding, Status, booted_with};
 
@@ -44,8 +43,8 @@ pub fn helpers(facts: &KernelFacts) -> Finding {
 pub fn native_abi() -> Finding {
     match NativeAbi::probe() {
         NativeAbi::Present => Finding::ok("present"),
-        NativeAbi::Absent => Finding::ok("absent, as on all mainline kernels; eBPF does its job"),
         NativeAbi::Unknown(why) => Finding::from_error(Status::Unknown, why),
+        _ => Finding::ok("absent, as on all mainline kernels; eBPF does its job"),
     }
 }
 

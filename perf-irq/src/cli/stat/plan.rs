@@ -1,8 +1,7 @@
 //! From `stat`'s options to a session, with every check that can be made before one starts.
 
 use perf_core::{CpuSet, EventList, Root};
-use perf_irq::internal::{CONTEXT_EVENTS, PLAIN_EVENTS};
-use perf_irq::{Builder, Split};
+use perf_irq::{Builder, CONTEXT_EVENTS, PLAIN_EVENTS, Split};
 
 use super::formulas::Plans;
 use super::measurement::{Aggregation, HistogramOf, Place};

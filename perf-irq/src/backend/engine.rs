@@ -1,0 +1,37 @@
+//! What every back end does once it has started.
+
+use std::time::Duration;
+
+use crate::{Error, Invocation, Snapshot};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Span {
+    /// Since the start, or the last reset.
+    Total,
+    /// Since the last read of this kind, or else as `Total`.
+    Interval,
+}
+
+/// A back end that is counting. Dropping it stops it.
+pub(crate) trait Engine: Send {
+    fn read(&mut self, span: Span) -> Result<Snapshot, Error>;
+
+    /// Forgets all that was counted so far.
+    fn reset(&mut self) -> Result<(), Error>;
+
+    fn invocations(&mut self) -> Result<Vec<Invocation>, Error> {
+        Ok(Vec::new())
+    }
+
+    /// Whether, by the last read, hotplug had left a CPU without counters.
+    fn misses_a_cpu(&self) -> bool {
+        false
+    }
+
+    fn set_slower_than(&mut self, _threshold: Duration) {}
+
+    /// Leaves the back end's own threads only the rights that they still need.
+    fn drop_privileges(&mut self) -> Result<(), Error> {
+        Ok(())
+    }
+}

@@ -1,0 +1,58 @@
+//! What a back end is asked to measure.
+
+use std::time::Duration;
+
+use perf_core::{CpuSet, EventList};
+
+use crate::{Backend, EventInfo, Selector, Split};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Scope {
+    /// Inside the selected interrupt contexts.
+    #[default]
+    Contexts,
+    Outside,
+    Unbound,
+}
+
+/// What a [`Builder`](crate::Builder) asked for, with its events parsed and its CPUs checked.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Request {
+    pub scope: Scope,
+    pub selectors: Selector,
+    pub events: EventList,
+    pub cpus: Option<CpuSet>,
+    pub all_cpus: bool,
+    pub pids: Vec<u32>,
+    pub tids: Vec<u32>,
+    pub cgroups: Vec<String>,
+    /// A child that is forked and held before its exec.
+    pub workload: Option<u32>,
+    /// The `pids` count only from their exec, as a workload's own counters do.
+    pub from_exec: bool,
+    pub splits: Vec<Split>,
+    pub raw: bool,
+    pub latency: bool,
+    pub event_histogram: Option<String>,
+    pub trace: Option<Duration>,
+    pub backend: Option<Backend>,
+    /// Overrides the number of rows that each CPU has for handlers.
+    pub table_rows: Option<u32>,
+}
+
+impl Request {
+    pub fn splits_by(&self, split: Split) -> bool {
+        self.splits.contains(&split)
+    }
+
+    /// The value for [`Snapshot::events`](crate::Snapshot::events).
+    pub fn event_infos(&self) -> Vec<EventInfo> {
+        let info = |event: &perf_core::Event| EventInfo {
+            name: event.name().into(),
+            scale: event.scale(),
+            unit: event.unit().map(Into::into),
+            filter: event.filter().map(Into::into),
+        };
+        self.events.events().map(info).collect()
+    }
+}

@@ -23,6 +23,8 @@ pub mod analysis;
 mod backend;
 mod model;
 pub mod namespace;
+pub mod profile;
+pub mod sample;
 mod selection;
 mod session;
 #[doc(hidden)]
@@ -40,15 +42,9 @@ pub use perf_core::{CpuSet, Error, ErrorKind, EventList};
 pub use selection::Selector;
 pub use session::{Builder, CONTEXT_EVENTS, PLAIN_EVENTS, Session};
 
-/// What the `perf-irq` binary needs for sampling. It may change in any release.
-#[doc(hidden)]
-pub mod sampling {
-    pub use crate::backend::ebpf::{Gate, Mark};
-}
-
 /// What only this project's own crates need. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::backend::ebpf::{listen_to_uevents, pid_namespace};
+    pub use crate::profile::losses::Losses;
     pub use crate::selection::selector_items;
 }

@@ -74,7 +74,8 @@ impl Header {
         self.by_id.get(&id).copied()
     }
 
-    pub(super) fn add_event(&mut self, event: Event) -> usize {
+    /// Returns the event's index.
+    pub fn add_event(&mut self, event: Event) -> usize {
         let index = self.events.len();
         self.by_id.extend(event.ids.iter().map(|&id| (id, index)));
         self.events.push(event);

@@ -33,7 +33,9 @@ pub const KERNEL: &str = "[kernel.kallsyms]";
 
 /// Where to look for symbols, besides the usual places.
 #[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct SearchPaths {
+    /// The recorded kernel's image.
     pub vmlinux: Option<PathBuf>,
     /// A copy of the recorded machine's /proc/kallsyms.
     pub kallsyms: Option<PathBuf>,

@@ -64,6 +64,12 @@ pub(crate) fn file_names(dir: &Path) -> Vec<String> {
     names
 }
 
+/// The process that a running thread belongs to.
+pub fn process_of(tid: u32) -> Option<u32> {
+    let status = read_trimmed(Path::new(&format!("/proc/{tid}/status"))).ok()?;
+    status.lines().find_map(|line| line.strip_prefix("Tgid:")?.trim().parse().ok())
+}
+
 /// The threads of a running process.
 pub fn threads_of(pid: u32) -> Result<Vec<u32>, Error> {
     let ours = std::process::id().to_string();

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use perf_core::system::Target;
+
 use super::{Engine, Request, Scope, Span, ebpf, unbound};
 use crate::selection::Selector;
 use crate::{Context, Count, CountState, Error, Row, Snapshot, Split, Warning, WarningKind};
@@ -19,12 +21,10 @@ struct Outside {
 
 pub(super) fn start(request: &Request) -> Result<Box<dyn Engine>, Error> {
     let mut inside = Request { scope: Scope::Contexts, ..request.clone() };
-    let has_tasks = !(request.pids.is_empty() && request.tids.is_empty());
-    if !has_tasks && request.cgroups.is_empty() && !request.all_cpus && request.cpus.is_none() {
-        inside.pids.extend(request.workload);
-        inside.from_exec = request.workload.is_some();
+    if let Target::Workload(pid) = request.target() {
+        (inside.pids, inside.from_exec) = (vec![pid], true);
     }
-    let whole_cpus = inside.pids.is_empty() && inside.tids.is_empty() && inside.cgroups.is_empty();
+    let whole_cpus = request.target() == Target::Cpus;
     if !whole_cpus {
         // A task's counters stop by themselves while an interrupt thread runs.
         inside.selectors = Selector::new().hardirq("all").softirq("all");

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
+use perf_core::system::{NamedTargets, Target, threads_of};
 use perf_core::{CpuSet, EventList};
 
-use crate::{Backend, EventInfo, Selector, Split};
+use crate::{Backend, Error, EventInfo, Selector, Split};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Scope {
@@ -41,6 +42,26 @@ pub(crate) struct Request {
 }
 
 impl Request {
+    pub fn target(&self) -> Target {
+        Target::choose(NamedTargets {
+            tasks: !self.pids.is_empty() || !self.tids.is_empty(),
+            cgroups: !self.cgroups.is_empty(),
+            cpus: self.all_cpus || self.cpus.is_some(),
+            workload: self.workload,
+        })
+    }
+
+    /// The threads that are named, and those that the named processes have now.
+    pub fn threads(&self) -> Result<Vec<u32>, Error> {
+        let mut threads = self.tids.clone();
+        for pid in &self.pids {
+            threads.extend(threads_of(*pid)?);
+        }
+        threads.sort_unstable();
+        threads.dedup();
+        Ok(threads)
+    }
+
     pub fn splits_by(&self, split: Split) -> bool {
         self.splits.contains(&split)
     }

@@ -14,6 +14,7 @@ mod split;
 mod untimed;
 mod warning;
 
+pub(crate) use caveats::grouped;
 pub use context::{Cause, Context, Sender, Victim};
 pub use context_id::ContextId;
 pub use count::{Count, CountState};

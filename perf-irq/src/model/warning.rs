@@ -58,6 +58,14 @@ pub enum WarningKind {
     KernelLogOff,
     /// A note: why events are not supported. The subject is their list.
     EventNotSupported,
+    /// Samples were lost or dropped, or may be in the wrong context.
+    SamplesLost,
+    /// Sampling is blind to something, or is coarser than was asked.
+    SamplingLimit,
+    /// Some addresses can't be turned into functions.
+    NoSymbols,
+    /// Part of a file is damaged or unreadable, and was skipped.
+    BadInput,
     /// A warning from a file of an older or newer release.
     #[default]
     #[serde(other)]

@@ -192,6 +192,18 @@ impl Builder {
         Ok(Session { engine: backend::start(&request)?, absent, spelling, _kept_off: kept_off })
     }
 
+    /// The request, not yet checked, and the events if any were named. The builder loses those.
+    pub(crate) fn take_for_sampling(&mut self) -> Result<(Request, Option<EventList>), Error> {
+        let events = self.events.take().map(super::validate::join).transpose()?;
+        Ok((Request { scope: self.scope()?, ..self.request.clone() }, events))
+    }
+
+    /// The same contexts, on every CPU and for every task.
+    pub(crate) fn without_targets(self) -> Self {
+        let request = Request { selectors: self.request.selectors, ..Request::default() };
+        Self { request, ..self }
+    }
+
     pub(crate) fn prepare(self) -> Result<(Request, Option<affinity::KeptOff>), Error> {
         self.prepare_noting(&mut Absent::default())
     }

@@ -17,9 +17,8 @@ pub const CONTEXT_EVENTS: &str = "cycles,instructions";
 pub const PLAIN_EVENTS: &str = "task-clock,context-switches,cpu-migrations,page-faults,cycles,instructions,branches,branch-misses";
 
 impl Builder {
-    pub(super) fn into_request(self, absent: &mut Absent) -> Result<Request, Error> {
-        let mut request = self.request;
-        request.scope = match (self.outside, self.unbound) {
+    pub(super) fn scope(&self) -> Result<Scope, Error> {
+        Ok(match (self.outside, self.unbound) {
             (true, true) => {
                 return Err(Error::usage(format!(
                     "{} and {} exclude each other: give one",
@@ -30,7 +29,11 @@ impl Builder {
             (true, false) => Scope::Outside,
             (false, true) => Scope::Unbound,
             (false, false) => Scope::Contexts,
-        };
+        })
+    }
+
+    pub(super) fn into_request(self, absent: &mut Absent) -> Result<Request, Error> {
+        let mut request = Request { scope: self.scope()?, ..self.request };
         check_scope(&request)?;
         // perf names a cgroup once for each event, as in `-G web,web`.
         let mut named = HashSet::new();
@@ -54,7 +57,7 @@ impl Builder {
     }
 }
 
-fn join(lists: Vec<Events>) -> Result<EventList, Error> {
+pub(super) fn join(lists: Vec<Events>) -> Result<EventList, Error> {
     let mut all = EventList::default();
     for list in lists {
         all.append(match list {

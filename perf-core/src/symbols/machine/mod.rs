@@ -119,7 +119,7 @@ impl Machine {
             Record::Fork(task) => self.tasks.fork(task),
             Record::Exit(task) => self.tasks.exit(task),
             Record::Ksymbol(symbol) => self.add_generated(symbol),
-            Record::Note { tag: KERNEL_SYMBOLS_NOTE, bytes } => self.add_carried(bytes),
+            Record::Note { tag: KERNEL_SYMBOLS_NOTE, bytes } => self.add_kernel_symbols(bytes),
             _ => {}
         }
     }
@@ -215,7 +215,8 @@ impl Machine {
         self.generated.insert(Map { start: symbol.addr, end, pgoff: 0, dso });
     }
 
-    fn add_carried(&mut self, lines: &[u8]) {
+    /// Takes the text of a note with the tag [`KERNEL_SYMBOLS_NOTE`].
+    pub fn add_kernel_symbols(&mut self, lines: &[u8]) {
         for symbol in String::from_utf8_lossy(lines).lines().filter_map(Symbol::from_note_line) {
             let mapped = self.kernel_maps.find(symbol.start).map(|map| map.dso);
             let name =

@@ -8,6 +8,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::Instant;
 
 use perf_core::Counter;
+use perf_core::system::Target;
 use perf_ebpf::layout::{Loss, MAX_MEMBERS, SampleMark};
 use perf_ebpf::settings::Settings;
 
@@ -56,12 +57,8 @@ impl Gate {
     pub fn start(builder: Builder, tracepoints: &[&str]) -> Result<Self, Error> {
         let (mut request, kept_off) = builder.no_events().prepare()?;
         request.splits.clear();
-        if request.scope == Scope::Outside
-            && request.pids.len() + request.tids.len() + request.cgroups.len() == 0
-        {
-            request
-                .pids
-                .extend(request.workload.filter(|_| !request.all_cpus && request.cpus.is_none()));
+        if let (Scope::Outside, Target::Workload(pid)) = (request.scope, request.target()) {
+            request.pids.push(pid);
         }
         let mut plan = Plan::new(&request)?;
         plan.selection.refuse_untimed()?;
@@ -130,12 +127,8 @@ impl Gate {
             .map_err(|error| refused("hand a ring to BPF", error))
     }
 
-    /// Filters a sampling event. `from_timer`: it fires from an interrupt that is no NMI.
-    pub fn filter(&mut self, event: &Counter, from_timer: bool) -> Result<(), Error> {
-        self.filter_leader(event, 0, from_timer, &[])
-    }
-
     /// Filters the leader of the one sampled group on `cpu`, whose marks then carry its members.
+    /// `from_timer`: it fires from an interrupt that is no NMI.
     pub fn filter_leader(
         &mut self,
         event: &Counter,

@@ -167,7 +167,10 @@ impl Probe {
     fn fill_watched(&self, request: &Request) -> Result<(), Error> {
         let namespace = if self.plan.settings.pid_namespace_inode == 0 { 0 } else { watched::IDS };
         let flag = if request.from_exec { watched::FROM_EXEC } else { watched::PROCESS };
-        let processes = request.pids.iter().map(|pid| (process_of(*pid), flag));
+        let processes = request
+            .pids
+            .iter()
+            .map(|pid| (perf_core::system::process_of(*pid).unwrap_or(*pid), flag));
         let mut pages = BTreeMap::new();
         for (id, flag) in processes.chain(request.tids.iter().map(|tid| (*tid, watched::THREAD))) {
             let id = (u64::from(id) + namespace) as usize;
@@ -312,10 +315,4 @@ pub(super) fn give_rows(
     }
     pool.index_start.set(index_start.into());
     pool.index_mask.set(u64::from(index_length) - 1);
-}
-
-/// The process that a thread belongs to, as `-p` may be given either.
-fn process_of(id: u32) -> u32 {
-    let status = std::fs::read_to_string(format!("/proc/{id}/status")).unwrap_or_default();
-    status.lines().find_map(|line| line.strip_prefix("Tgid:")?.trim().parse().ok()).unwrap_or(id)
 }

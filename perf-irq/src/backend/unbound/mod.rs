@@ -11,7 +11,7 @@ use std::fs::File;
 use std::os::fd::AsFd;
 
 use cpu_time::CpuTime;
-use perf_core::system::{cgroup_dir, threads_of};
+use perf_core::system::{Target, cgroup_dir};
 use perf_core::{Attr, CounterSet, CpuSet, Event, Instance, OpenErrorKind, OpenOptions, Root};
 use perf_event_open_sys::bindings as abi;
 use tally::{Place, Tally};
@@ -21,21 +21,13 @@ use crate::{
     Backend, Context, Error, ErrorKind, Row, Setting, Split, Victim, Warning, WarningKind,
 };
 
-/// What is counted.
-enum Subject {
-    Cpus,
-    Cgroups,
-    Tasks(Vec<u32>),
-    Workload(u32),
-}
-
 pub(crate) fn start(request: &Request) -> Result<Box<dyn Engine>, Error> {
     Ok(Box::new(start_on(request, &Root::host())?))
 }
 
 fn start_on(request: &Request, root: &Root) -> Result<Tally, Error> {
-    let subject = subject(request)?;
-    let follows_tasks = matches!(subject, Subject::Tasks(_) | Subject::Workload(_));
+    let target = check_target(request)?;
+    let follows_tasks = matches!(target, Target::Tasks | Target::Workload(_));
     let stays_behind = request.events.events().any(|event| event.setting("no-inherit").is_some());
     if follows_tasks && stays_behind && needs_a_clock(request) {
         return Err(Error::usage(format!(
@@ -44,10 +36,10 @@ fn start_on(request: &Request, root: &Root) -> Result<Tally, Error> {
             Setting::SplitByCpu
         )));
     }
-    let mut tally = match open(request, &subject, root) {
+    let mut tally = match open(request, &target, root) {
         Err(error) if error.kind() == ErrorKind::Permission && follows_tasks => {
             let limited = Request { events: request.events.user_only(), ..request.clone() };
-            let mut tally = open(&limited, &subject, root)?;
+            let mut tally = open(&limited, &target, root)?;
             tally.warn(Warning::new(
                 WarningKind::EventScope,
                 "without the rights to count in the kernel, events count in user mode only (:u), \
@@ -57,49 +49,39 @@ fn start_on(request: &Request, root: &Root) -> Result<Tally, Error> {
         }
         result => result?,
     };
-    tally.begin(!matches!(subject, Subject::Workload(_)))?;
+    tally.begin(!matches!(target, Target::Workload(_)))?;
     Ok(tally)
 }
 
-fn subject(request: &Request) -> Result<Subject, Error> {
-    let mut tasks = request.tids.clone();
-    for pid in &request.pids {
-        tasks.extend(threads_of(*pid)?);
-    }
-    tasks.sort_unstable();
-    tasks.dedup();
-    let whole_cpus = request.all_cpus || request.cpus.is_some();
-    match (tasks.is_empty(), request.cgroups.is_empty(), request.workload) {
-        (false, false, _) => Err(Error::usage(format!(
+fn check_target(request: &Request) -> Result<Target, Error> {
+    match (request.target(), request.cgroups.is_empty()) {
+        (Target::Tasks, false) => Err(Error::usage(format!(
             "plain counting takes {} and {} or {}, not both",
             Setting::Pid,
             Setting::Tid,
             Setting::Cgroup
         ))),
-        (_, true, _) if request.splits_by(Split::Cgroup) => Err(Error::usage(format!(
+        (_, true) if request.splits_by(Split::Cgroup) => Err(Error::usage(format!(
             "plain counting can't find cgroups by itself; name them with {}",
             Setting::Cgroup
         ))),
-        (false, true, _) => Ok(Subject::Tasks(tasks)),
-        (true, false, _) => Ok(Subject::Cgroups),
-        (true, true, Some(pid)) if !whole_cpus => Ok(Subject::Workload(pid)),
-        (true, true, _) => Ok(Subject::Cpus),
+        (target, _) => Ok(target),
     }
 }
 
-fn open(request: &Request, subject: &Subject, root: &Root) -> Result<Tally, Error> {
+fn open(request: &Request, target: &Target, root: &Root) -> Result<Tally, Error> {
     let mut tally = Tally::new(request, Backend::Perf, root)?;
     let cpus = tally.cpus().clone();
     let row = Row { context: Context::Unbound, ..Row::default() };
-    match subject {
-        Subject::Cpus => {
+    match target {
+        Target::Cpus => {
             for cpu in cpus.iter() {
                 let counters = open_on_cpu(request, OpenOptions::cpu(cpu), cpu)?;
                 tally.add(&row, Place::whole_cpu(cpu, counters));
             }
             tally.time_with(CpuTime::of_cpus(cpus.clone()));
         }
-        Subject::Cgroups => {
+        Target::Cgroups => {
             for name in &request.cgroups {
                 let path = cgroup_dir(name)?;
                 let dir = File::open(&path).map_err(|error| {
@@ -115,9 +97,10 @@ fn open(request: &Request, subject: &Subject, root: &Root) -> Result<Tally, Erro
                 }
             }
         }
-        Subject::Tasks(tasks) => {
+        Target::Tasks => {
+            let tasks = request.threads()?;
             let mut places = Vec::new();
-            for tid in tasks {
+            for tid in &tasks {
                 match follow(request, OpenOptions::task(*tid), &cpus) {
                     // One of a process's threads may end while the others are opened.
                     Err(e) if e.kind() == OpenErrorKind::NoSuchTask && tasks.len() > 1 => {}
@@ -130,7 +113,7 @@ fn open(request: &Request, subject: &Subject, root: &Root) -> Result<Tally, Erro
             places.into_iter().for_each(|place| tally.add(&row, place));
             tally.time_with(CpuTime::of_tasks(&request.pids, &request.tids));
         }
-        Subject::Workload(pid) => {
+        Target::Workload(pid) => {
             let places = follow(request, OpenOptions::task(*pid).enable_on_exec(true), &cpus)?;
             places.into_iter().for_each(|place| tally.add(&row, place));
             tally.time_with(CpuTime::of_workload(*pid));
@@ -142,9 +125,9 @@ fn open(request: &Request, subject: &Subject, root: &Root) -> Result<Tally, Erro
         tally.add(&row, place);
     }
     let is_perfs_habit =
-        matches!(subject, Subject::Workload(_)) && wide().count() == request.events.len();
+        matches!(target, Target::Workload(_)) && wide().count() == request.events.len();
     if let Some(event) =
-        wide().next().filter(|_| !matches!(subject, Subject::Cpus) && !is_perfs_habit)
+        wide().next().filter(|_| !matches!(target, Target::Cpus) && !is_perfs_habit)
     {
         let message = format!("{} counts for whole packages, whatever runs there", event.name());
         tally.warn(Warning::new(WarningKind::EventScope, message).about(event.name()));

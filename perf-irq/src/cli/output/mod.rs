@@ -2,14 +2,13 @@
 
 pub mod caveat;
 pub mod escape;
-mod file;
 pub mod names;
 pub mod number;
 mod sink;
 pub mod stream;
 mod table;
 
-pub use file::create_data_file;
+pub use perf_core::system::create_data_file;
 pub use sink::Output;
 pub use table::{Align, Table, width};
 

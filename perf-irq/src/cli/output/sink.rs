@@ -3,7 +3,8 @@ use std::io::{self, BufWriter, Write};
 use std::os::fd::AsFd;
 use std::path::Path;
 
-use super::file;
+use perf_core::system::{append_file, create_file};
+
 use super::stream::Stream;
 
 /// A buffered stream or file whose errors say which it is. Flush it, or a full disk goes unseen.
@@ -23,12 +24,12 @@ impl Output {
 
     /// `-o FILE`, or stdout for `None` and `-`. It empties the file: check the usage first.
     pub fn create(path: Option<&Path>) -> anyhow::Result<Self> {
-        Self::open(path, file::create_file)
+        Self::open(path, create_file)
     }
 
     /// As [`Output::create`], keeping what the file holds.
     pub fn append(path: Option<&Path>) -> anyhow::Result<Self> {
-        Self::open(path, file::append_file)
+        Self::open(path, append_file)
     }
 
     /// The width to lay text out for: 100, or more on a wider terminal.
@@ -36,7 +37,10 @@ impl Output {
         self.terminal_columns.unwrap_or(0).max(100)
     }
 
-    fn open(path: Option<&Path>, open: fn(&Path) -> anyhow::Result<File>) -> anyhow::Result<Self> {
+    fn open(
+        path: Option<&Path>,
+        open: fn(&Path) -> Result<File, perf_core::Error>,
+    ) -> anyhow::Result<Self> {
         Ok(match path.filter(|path| *path != Path::new("-")) {
             Some(path) => Self::new(open(path)?, &path.display().to_string()),
             None => Self::stdout(),

@@ -1,6 +1,7 @@
 use std::path::PathBuf;
 
-use super::sampler::Rate;
+use perf_irq::sample::Options;
+
 use crate::options::{ContextArgs, EventArgs, RunArgs, TargetArgs};
 
 /// Sample inside interrupt contexts into a perf.data file
@@ -19,7 +20,7 @@ pub struct Args {
 
     /// Samples a second on each CPU, before those outside the contexts are dropped [default: 3989]
     #[arg(short = 'F', long, value_name = "HZ", value_parser = frequency, conflicts_with = "count")]
-    freq: Option<Rate>,
+    freq: Option<Frequency>,
 
     /// Take a sample every N events; for a clock, every N nanoseconds
     #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..1 << 63))]
@@ -71,13 +72,21 @@ pub struct Args {
 }
 
 impl Args {
-    pub(super) fn rate(&self) -> Option<Rate> {
-        self.freq.or(self.count.map(Rate::Period))
-    }
-
-    /// How many bytes `--overwrite` keeps.
-    pub(super) fn window(&self) -> Option<u64> {
-        self.overwrite.then(|| self.max_size.unwrap_or(16 << 20))
+    pub(super) fn options(&self) -> Options {
+        let mut options = match self.freq {
+            Some(Frequency::Hertz(hertz)) => Options::default().frequency(hertz),
+            Some(Frequency::Highest) => Options::default().highest_frequency(),
+            None => self.count.into_iter().fold(Options::default(), Options::period),
+        };
+        options = self.mmap_pages.into_iter().fold(options, Options::buffer_pages);
+        options = self.max_size.into_iter().fold(options, Options::max_size);
+        let switches: [(bool, fn(_) -> _); 4] = [
+            (self.jitter, Options::jitter),
+            (self.stacks(), Options::stacks),
+            (self.data, Options::data_addresses),
+            (self.overwrite, Options::overwrite),
+        ];
+        switches.into_iter().filter(|(on, _)| *on).fold(options, |options, (_, set)| set(options))
     }
 
     pub(super) fn stacks(&self) -> bool {
@@ -85,10 +94,16 @@ impl Args {
     }
 }
 
-fn frequency(text: &str) -> Result<Rate, String> {
+#[derive(Clone, Copy)]
+enum Frequency {
+    Hertz(u64),
+    Highest,
+}
+
+fn frequency(text: &str) -> Result<Frequency, String> {
     match text.parse() {
-        Ok(hertz @ 1..) => Ok(Rate::Frequency(hertz)),
-        _ if text == "max" => Ok(Rate::Highest),
+        Ok(hertz @ 1..) => Ok(Frequency::Hertz(hertz)),
+        _ if text == "max" => Ok(Frequency::Highest),
         _ => Err("write a whole number above 0, or max".into()),
     }
 }

@@ -1,17 +1,14 @@
-//! `perf-irq record`. The sampler yields samples with their contexts; a recording stores them.
+//! `perf-irq record`.
 
 mod args;
-mod file;
-pub mod live;
-mod sampler;
 mod signal;
 
 use std::process::ExitCode;
 use std::time::Duration;
 
 pub use args::Args;
-use file::Recording;
-use sampler::{Request, Sampler};
+use perf_irq::sample::Recorder;
+use perf_irq::{Builder, Session, WarningKind};
 
 use crate::exit;
 use crate::options::{Run, Wake};
@@ -30,43 +27,31 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let events = args.events.list()?;
     let mut run = Run::hold(&args.run)?;
     signal::catch_dump_requests()?;
-    let mut sampler = Sampler::open(&Request {
-        contexts: &args.contexts,
-        targets: &args.targets,
-        workload: run.pid(),
-        events,
-        rate: args.rate(),
-        jitter: args.jitter,
-        stacks: args.stacks(),
-        addresses: args.data,
-        pages: args.mmap_pages,
-        window: args.window(),
-        track_tasks: true,
-    })?;
-    sampler.warnings.iter().for_each(exit::warn);
-    let mut recording = Recording::create(&args, &sampler)?;
-    run.follow(&[&args.targets.pid[..], &args.targets.tid].concat());
-    sampler.enable()?;
+    let mut builder = args.targets.apply(args.contexts.apply(Session::builder()));
+    builder = run.pid().into_iter().fold(builder, Builder::workload);
+    builder = events.into_iter().fold(builder, Builder::event_list);
+    let mut recorder = Recorder::start(builder, &args.options(), &args.output)?;
+    recorder.warnings().iter().for_each(exit::warn);
+    run.follow(&args.targets.tasks());
     run.start(Some(FLUSH_EVERY))?;
-    while !recording.is_full() && run.wait_with(&sampler.descriptors())? != Wake::Done {
-        for cpu in sampler.follow_cpus().into_iter().filter(|_| !args.quiet) {
+    while !recorder.is_full() && run.wait_with(&recorder.descriptors())? != Wake::Done {
+        for cpu in recorder.poll()?.iter().filter(|_| !args.quiet) {
             exit::say("note", format_args!("CPU {cpu} came online, and is being sampled"));
         }
-        recording.take_round(&mut sampler)?;
-        sampler.vary_periods();
         if signal::take_dump_request() {
-            recording.dump();
+            dump(&mut recorder, &args);
         }
     }
-    sampler.disable();
-    recording.take_round(&mut sampler)?;
+    let file = recorder.finish()?;
 
-    if recording.is_full() {
+    if file.is_full {
         exit::say("note", "the file has reached --max-size, so recording has stopped");
     }
-    sampler.losses().iter().for_each(exit::warn);
-    if recording.in_probes > 0 && !args.quiet {
-        let samples = number::count(recording.in_probes);
+    let (why_empty, losses): (Vec<_>, Vec<_>) =
+        file.warnings.iter().partition(|warning| warning.kind == WarningKind::NothingMeasured);
+    losses.iter().for_each(exit::warn);
+    if file.samples_in_probes > 0 && !args.quiet {
+        let samples = number::count(file.samples_in_probes);
         exit::say("record", format_args!("left out {samples} samples that hit the probes"));
     }
     if !args.contexts.unbound && !args.contexts.outside_irq && !args.stacks() && !args.quiet {
@@ -75,14 +60,22 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             "samples that hit the probes count as [bpf] and bpf_trace_run; -g leaves them out",
         );
     }
-    let (samples, bytes) = recording.finish()?;
-    if samples == 0 {
-        exit::warn(sampler.why_empty());
-    }
+    why_empty.iter().for_each(exit::warn);
     if !args.quiet {
-        let (samples, path) = (number::count(samples), args.output.display());
-        let megabytes = bytes as f64 / f64::from(1 << 20);
+        let (samples, path) = (number::count(file.samples), args.output.display());
+        let megabytes = file.bytes as f64 / f64::from(1 << 20);
         exit::say("record", format_args!("wrote {samples} samples to {path} ({megabytes:.2} MiB)"));
     }
     Ok(run.finish()?.into())
+}
+
+fn dump(recorder: &mut Recorder, args: &Args) {
+    match recorder.dump() {
+        Ok(file) => {
+            let (samples, path) = (number::count(file.samples), file.path.display());
+            exit::say("record", format_args!("wrote {samples} samples to {path}"));
+        }
+        Err(_) if !args.overwrite => exit::warn("SIGUSR2 asks for a dump, which needs --overwrite"),
+        Err(error) => exit::warn(error),
+    }
 }

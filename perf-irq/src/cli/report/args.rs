@@ -3,6 +3,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use clap::ValueEnum;
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
+use perf_irq::profile::{Histogram, Key, Options, Row, SearchPaths};
 
 use super::filter::FilterArgs;
 use super::trace::TraceArgs;
@@ -31,7 +33,7 @@ pub struct Args {
     format: Option<Format>,
 
     /// What tells rows apart [default: context,dso,file,symbol]
-    #[arg(short, long, value_name = "KEYS", value_delimiter = ',')]
+    #[arg(short, long, value_name = "KEYS", value_delimiter = ',', value_parser = key_parser())]
     sort: Vec<Key>,
 
     /// Also charge each sample to the callers on its stack; needs record -g
@@ -93,20 +95,28 @@ pub enum Format {
     Pprof,
 }
 
-#[derive(ValueEnum, Clone, Copy, PartialEq)]
-pub enum Key {
-    Context,
-    Comm,
-    Pid,
-    #[value(alias = "thread")]
-    Tid,
-    Cpu,
-    #[value(aliases = ["sym", "function"])]
-    Symbol,
-    #[value(alias = "module")]
-    Dso,
-    #[value(alias = "srcfile")]
-    File,
+/// Each sort key with its name, its aliases and its column's heading.
+const KEYS: [(Key, &str, &[&str], &str); 8] = [
+    (Key::Context, "context", &[], "Context"),
+    (Key::Comm, "comm", &[], "Command"),
+    (Key::Pid, "pid", &[], "PID"),
+    (Key::Tid, "tid", &["thread"], "TID"),
+    (Key::Cpu, "cpu", &[], "CPU"),
+    (Key::Symbol, "symbol", &["sym", "function"], "Function"),
+    (Key::Dso, "dso", &["module"], "Module"),
+    (Key::File, "file", &["srcfile"], "File"),
+];
+
+pub fn heading(key: Key) -> &'static str {
+    KEYS.iter().find(|known| known.0 == key).map_or("", |known| known.3)
+}
+
+fn key_parser() -> impl TypedValueParser<Value = Key> {
+    let values = KEYS.map(|(_, name, aliases, _)| PossibleValue::new(name).aliases(aliases));
+    PossibleValuesParser::new(values.clone()).try_map(move |text| {
+        let position = values.iter().position(|value| value.matches(&text, false));
+        position.map(|at| KEYS[at].0).ok_or("no such key")
+    })
 }
 
 fn percent(text: &str) -> Result<f64, String> {
@@ -139,9 +149,27 @@ impl Args {
         keys
     }
 
-    /// Whether samples must be kept apart by `key`.
-    pub(super) fn needs(&self, key: Key) -> bool {
-        self.keys().contains(&key) || self.filter.looks_at(key)
+    /// What the profile must keep for this output.
+    pub(super) fn options(&self) -> Options {
+        let mut search = SearchPaths::default();
+        (search.vmlinux, search.kallsyms, search.symfs) =
+            (self.vmlinux.clone(), self.kallsyms.clone(), self.symfs.clone());
+        let keys = self.keys().into_iter().chain((!self.is_histogram()).then_some(Key::Comm));
+        let options = Options::default().keep(keys).search_paths(search);
+        match self.children || !self.is_histogram() {
+            true if self.full_stacks => options.full_stacks(),
+            true => options.callers(),
+            false => options,
+        }
+    }
+
+    /// The rows that `--percent-limit` leaves.
+    pub(super) fn shown<'a>(&self, histogram: &'a Histogram) -> impl Iterator<Item = &'a Row> {
+        let limit = self.percent_limit / 100.0;
+        histogram
+            .rows
+            .iter()
+            .take_while(move |row| row.inclusive.share_of(histogram.total) >= limit)
     }
 
     pub(super) fn check(&self) -> anyhow::Result<()> {

@@ -8,6 +8,7 @@ use perf_core::CpuSet;
 use perf_core::data::{self, Header, Item, Members, Reader};
 use perf_core::sampling::{Record, Sample};
 use perf_core::symbols::{Machine, SearchPaths};
+use perf_irq::internal::Losses;
 use rustix::fs::{FileType, Stat, fstat};
 
 use super::contexts::{Contexts, is_irq_tracepoint};
@@ -16,7 +17,6 @@ use super::gaps::Gaps;
 use super::interpreter::interrupted;
 use super::seen::Seen;
 use crate::exit;
-use crate::report::Losses;
 use crate::stat::stored::Caveats;
 
 #[derive(clap::Args)]
@@ -181,8 +181,9 @@ impl Source {
         // Ctrl-C also stops whatever writes to our standard input, and its last records count.
         let stoppable = !self.is_stdin();
         let Self { args, reader } = self;
-        let (vmlinux, kallsyms) = (args.vmlinux.clone(), args.kallsyms.clone());
-        let search = SearchPaths { vmlinux, kallsyms, symfs: args.symfs.clone() };
+        let mut search = SearchPaths::default();
+        (search.vmlinux, search.kallsyms, search.symfs) =
+            (args.vmlinux.clone(), args.kallsyms.clone(), args.symfs.clone());
         let mut machine = Machine::with_search_paths(reader.header(), search);
         let (mut samples, mut counts) = (Samples::default(), Counts::default());
         let mut gaps = Gaps::default();
@@ -211,8 +212,8 @@ impl Source {
         };
         let read = read();
         // The script or the pipe's reader may have hung up, but what it printed needs these too.
-        let warnings = [losses.warnings(reader), caveats.finish()].concat();
-        warnings.iter().chain(machine.warnings()).for_each(exit::warn);
+        losses.warnings(reader).iter().for_each(exit::warn);
+        caveats.finish().iter().chain(machine.warnings()).for_each(exit::warn);
         read
     }
 }

@@ -126,9 +126,15 @@ pub fn counts_interrupts(args: &CountArgs) -> bool {
 
 /// As in perf, whole CPUs are counted if they are named, or if no task is.
 fn is_cpu_wide(args: &CountArgs) -> bool {
+    use perf_core::system::{NamedTargets, Target};
     let targets = &args.measure.targets;
-    let names_cpus = targets.all_cpus || !targets.cpu.is_empty() || !targets.cgroup.is_empty();
-    targets.pid.is_empty() && targets.tid.is_empty() && (names_cpus || args.run.workload.is_empty())
+    let target = Target::choose(NamedTargets {
+        tasks: !targets.tasks().is_empty(),
+        cgroups: !targets.cgroup.is_empty(),
+        cpus: targets.all_cpus || !targets.cpu.is_empty(),
+        workload: args.run.workload.first(),
+    });
+    matches!(target, Target::Cpus | Target::Cgroups)
 }
 
 pub fn counts_the_workload(args: &CountArgs) -> bool {

@@ -1,14 +1,16 @@
 //! The hottest functions, from samples.
 
-use perf_core::data::EventContext;
-use perf_irq::{Context, ContextId};
+use std::time::Duration;
+
+use perf_irq::profile::{self, Key, Row};
+use perf_irq::sample::{Options, Sampler};
+use perf_irq::{Context, ContextId, Session};
 
 use super::board::Load;
 use super::ranking::{Ranking, function, rank};
 use crate::options::MeasureArgs;
-use crate::record::live::{HotFunction, LiveProfile};
 
-/// A load's `calls` are its samples, and its `time_ns` their periods, in whatever unit they have.
+/// In the ranking, `calls` holds a function's samples and `time_ns` the sum of their periods.
 #[derive(Clone, Default)]
 pub struct Functions {
     pub ranking: Ranking,
@@ -17,7 +19,7 @@ pub struct Functions {
 }
 
 pub struct Profile {
-    sampler: Option<LiveProfile>,
+    sampler: Option<Sampler>,
     functions: Functions,
 }
 
@@ -25,38 +27,47 @@ impl Profile {
     /// Samples `members`, or without any, all that `args` selects.
     pub fn start(args: &MeasureArgs, members: &[ContextId]) -> Self {
         const BLIND: &str = "Handlers and vectors can be sampled only by a PMU that raises NMIs.";
-        let masks = |key: &ContextId| matches!(key.context, Context::Hardirq | Context::Vector);
-        let (sampler, caveat) = match LiveProfile::start(&args.contexts, &args.targets) {
+        let has_interrupts_off =
+            |key: &ContextId| matches!(key.context, Context::Hardirq | Context::Vector);
+        let builder = args.targets.apply(args.contexts.apply(Session::builder()));
+        let options = Options::default().frequency(997).without_tasks();
+        let (sampler, caveat) = match Sampler::start(builder, &options) {
             Ok(sampler) if sampler.sees_hardirqs() => (Some(sampler), None),
             Ok(sampler) if members.is_empty() => (Some(sampler), Some(BLIND.into())),
-            Ok(_) if members.iter().any(masks) => (None, Some(BLIND.into())),
+            Ok(_) if members.iter().any(has_interrupts_off) => (None, Some(BLIND.into())),
             Ok(sampler) => (Some(sampler), None),
-            Err(error) => (None, Some(crate::exit::describe(&error))),
+            Err(error) => (None, Some(crate::flags::in_message(error))),
         };
         Self { sampler, functions: Functions { ranking: Ranking::new(), caveat } }
     }
 
     /// All that was sampled so far.
     pub fn update(&mut self, members: &[ContextId]) -> Functions {
-        let label = |hot: &HotFunction| {
-            let function = function(&hot.function, hot.module.as_deref());
+        let label = |row: &Row| {
+            let id = row.origin.context.as_ref()?;
+            let module = row.function.dso.as_deref().filter(|dso| *dso != "[kernel.kallsyms]");
+            let module = module.filter(|_| row.function.name.is_some());
+            let function =
+                function(row.function.name(), module.map(|m| m.trim_matches(['[', ']'])));
             match members.is_empty() {
-                true => Some(format!(
-                    "{function} in {}",
-                    hot.context.name.as_ref().unwrap_or(&hot.context.kind)
-                )),
-                false => members.iter().any(|key| is_same(key, &hot.context)).then_some(function),
+                true => Some(format!("{function} in {}", id.name().unwrap_or(id.context.as_str()))),
+                false => members.iter().any(|key| is_same(key, id)).then_some(function),
             }
         };
-        let new = self.sampler.iter_mut().flat_map(LiveProfile::take).filter_map(|hot| {
-            Some((label(&hot)?, Load { calls: hot.samples, time_ns: hot.period }))
+        let histograms = self.sampler.iter_mut().flat_map(|sampler| {
+            let profile = profile::Profile::sample(sampler, Duration::ZERO, &<_>::default());
+            profile.histograms(&[Key::Context, Key::Dso, Key::Symbol])
+        });
+        let new = histograms.flat_map(|histogram| histogram.rows).filter_map(|row| {
+            Some((label(&row)?, Load { calls: row.own.samples, time_ns: row.own.period }))
         });
         self.functions.ranking = rank(self.functions.ranking.drain(..).chain(new));
         self.functions.clone()
     }
 }
 
-fn is_same(key: &ContextId, context: &EventContext) -> bool {
-    (key.context.as_str(), key.irq, key.action) == (&context.kind, context.irq, context.action)
-        && (key.irq.is_some() || context.name.as_deref().unwrap_or_default() == key.name)
+/// A line's action is the same whatever its name.
+fn is_same(a: &ContextId, b: &ContextId) -> bool {
+    (a.context, a.irq, a.action) == (b.context, b.irq, b.action)
+        && (a.irq.is_some() || a.name == b.name)
 }

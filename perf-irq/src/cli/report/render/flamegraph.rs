@@ -1,16 +1,20 @@
 use inferno::flamegraph::{self, Options, TextTruncateDirection};
+use perf_irq::profile::Profile;
 
 use super::folded::Folded;
 use crate::output::{Output, escape, number};
 use crate::report::args::Args;
-use crate::report::profile::Profile;
 
 /// What fits the picture's width, beside the words around it.
 const SUBTITLE_COLUMNS: usize = 120;
 
-pub fn write(out: &mut Output, profile: &Profile, args: &Args) -> anyhow::Result<()> {
-    let Some(stack) = profile.stacks.first() else { return Ok(()) };
-    let event = &profile.events[stack.origin().event as usize];
+pub fn write(
+    out: &mut Output,
+    profile: &Profile,
+    warnings: &[String],
+    args: &Args,
+) -> anyhow::Result<()> {
+    let Some(event) = profile.stacks().next().map(|stack| stack.event) else { return Ok(()) };
     let folded = Folded::new(profile, args);
     let mut options = Options::default();
     options.title = format!(
@@ -24,14 +28,14 @@ pub fn write(out: &mut Output, profile: &Profile, args: &Args) -> anyhow::Result
         _ => "events",
     }
     .into();
-    if let Some(first) = profile.warnings.first() {
-        let more = match profile.warnings.len() - 1 {
+    if let Some(first) = warnings.first() {
+        let more = match warnings.len() - 1 {
             0 => String::new(),
             more => format!(" (and {more} more in this file's notes)"),
         };
         options.subtitle = Some(format!("warning: {}{more}", escape::fit(first, SUBTITLE_COLUMNS)));
         // inferno puts the notes into an XML comment, which can't hold two hyphens in a row.
-        let notes = profile.warnings.iter().map(|warning| escape::terminal(warning));
+        let notes = warnings.iter().map(|warning| escape::terminal(warning));
         options.notes =
             notes.collect::<Vec<_>>().join("\n").replace("--", "\u{2010}\u{2010}") + "\n";
     }

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
+use perf_irq::profile::{Key, Profile, Weight};
+
 use crate::exit;
 use crate::output::{Output, escape};
-use crate::report::args::{Args, Key};
-use crate::report::profile::{Profile, Weight};
+use crate::report::args::Args;
 
 pub struct Folded {
     stacks: BTreeMap<String, Weight>,
@@ -18,18 +19,18 @@ impl Folded {
     pub fn new(profile: &Profile, args: &Args) -> Self {
         let frame = |name: &str| escape::terminal(name).replace(';', ":");
         let names: Vec<_> =
-            profile.functions.iter().map(|function| frame(function.name())).collect();
+            profile.functions().iter().map(|function| frame(function.name())).collect();
         let mut keys = args.keys();
-        if profile.contexts.iter().all(|context| context.kind == "outside")
+        if profile.contexts().iter().all(|context| context.context == perf_irq::Context::Outside)
             && !keys.contains(&Key::Comm)
         {
             keys.insert(1, Key::Comm);
         }
         let mut folded = Self { stacks: BTreeMap::new(), total: Weight::default() };
-        for stack in &profile.stacks {
-            let roots = keys.iter().filter_map(|&key| profile.describe(stack.origin(), key));
+        for stack in profile.stacks() {
+            let roots = keys.iter().filter_map(|&key| stack.origin.text(key));
             let roots: Vec<_> = roots.map(|root| frame(&root)).collect();
-            let functions = stack.frames().iter().rev().map(|&id| &names[id as usize]);
+            let functions = stack.frames.iter().rev().map(|&id| &names[id as usize]);
             let frames: Vec<&str> = roots.iter().chain(functions).map(String::as_str).collect();
             let mut line = frames.join(";");
             // Readers of this format take a leading "# " for a comment, and skip leading blanks.

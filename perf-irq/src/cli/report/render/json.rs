@@ -1,11 +1,10 @@
 use std::io;
 
+use perf_irq::profile::{Histogram, Key, Profile, Row};
 use serde::Serialize;
 
 use crate::output::{Output, escape};
-use crate::report::args::{Args, Key};
-use crate::report::histogram::{self, Histogram, Row};
-use crate::report::profile::{ABSENT, Profile};
+use crate::report::args::Args;
 
 #[derive(Serialize)]
 struct Report<'a> {
@@ -25,7 +24,7 @@ struct JsonRow<'a> {
     irq: Option<u32>,
     action: Option<u32>,
     name: Option<&'a str>,
-    comm: Option<String>,
+    comm: Option<&'a str>,
     pid: Option<u32>,
     tid: Option<u32>,
     cpu: Option<u32>,
@@ -48,36 +47,39 @@ struct Children {
     interval: (f64, f64),
 }
 
-pub fn write(out: &mut Output, profile: &Profile, args: &Args) -> io::Result<()> {
-    let (histograms, keys) = (histogram::build(profile, args), args.keys());
+pub fn write(
+    out: &mut Output,
+    profile: &Profile,
+    warnings: &[String],
+    args: &Args,
+) -> io::Result<()> {
+    let (histograms, keys) = (profile.histograms(&args.keys()), args.keys());
     let rows = histograms.iter().flat_map(|histogram| {
-        histogram.shown(args).map(|row| json_row(row, histogram, profile, &keys, args.children))
+        args.shown(histogram).map(|row| json_row(row, histogram, &keys, args.children))
     });
-    let Profile { samples, lost, throttled, ref warnings, .. } = *profile;
+    let (samples, lost, throttled) = (profile.samples(), profile.lost(), profile.throttled());
     let report = Report { schema: 1, samples, lost, throttled, rows: rows.collect(), warnings };
     escape::json_line(out, &report)
 }
 
 fn json_row<'a>(
     row: &'a Row,
-    histogram: &Histogram,
-    profile: &'a Profile,
+    histogram: &'a Histogram,
     keys: &[Key],
     children: bool,
 ) -> JsonRow<'a> {
-    let (context, total) = (profile.context(row.origin), histogram.total);
-    let known = |value| Some(value).filter(|&value| value != ABSENT);
-    let kind = context.map_or("unbound", |context| &context.kind);
+    let (context, total) = (row.origin.context.as_ref(), histogram.total);
+    let kind = context.map_or("unbound", |context| context.context.as_str());
     JsonRow {
-        event: &profile.events[histogram.event].name,
+        event: &histogram.event.name,
         context: keys.contains(&Key::Context).then_some(kind),
         irq: context.and_then(|context| context.irq),
         action: context.and_then(|context| context.action),
-        name: context.and_then(|context| context.name.as_deref()),
-        comm: row.cell(profile, Key::Comm),
-        pid: known(row.origin.pid),
-        tid: known(row.origin.tid),
-        cpu: known(row.origin.cpu),
+        name: context.and_then(|context| context.name()),
+        comm: row.origin.comm.as_deref(),
+        pid: row.origin.pid,
+        tid: row.origin.tid,
+        cpu: row.origin.cpu,
         symbol: keys.contains(&Key::Symbol).then(|| row.function.name()),
         dso: row.function.dso.as_deref(),
         file: row.function.file.as_ref().map(|file| file.path.as_str()),

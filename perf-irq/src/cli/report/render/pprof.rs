@@ -3,13 +3,12 @@
 use std::io::{self, Write};
 
 use flate2::write::GzEncoder;
+use perf_irq::profile::{self, Key};
 use prost::Message;
 use rustc_hash::FxHashMap;
 
-use super::heading;
 use crate::output::{Output, escape};
-use crate::report::args::{Args, Key};
-use crate::report::profile::{self, Stack};
+use crate::report::args::{Args, heading};
 
 #[derive(Message)]
 struct Profile {
@@ -127,33 +126,37 @@ impl Builder {
     }
 }
 
-pub fn write(out: &mut Output, profile: &profile::Profile, args: &Args) -> io::Result<()> {
+pub fn write(
+    out: &mut Output,
+    profile: &profile::Profile,
+    warnings: &[String],
+    args: &Args,
+) -> io::Result<()> {
     let mut builder = Builder::default();
     builder.string("");
-    let event = profile.stacks.first().map(|stack| &profile.events[stack.origin().event as usize]);
+    let mut stacks = profile.stacks().peekable();
+    let event = stacks.peek().map(|stack| stack.event);
     let measured =
         event.map(|e| (e.name.as_str(), if e.is_clock { "nanoseconds" } else { "count" }));
     for (kind, unit) in [("samples", "count")].into_iter().chain(measured) {
         let value_type = ValueType { kind: builder.string(kind), unit: builder.string(unit) };
         builder.profile.sample_type.push(value_type);
     }
-    let functions = profile.functions.iter().map(|function| {
+    let functions = profile.functions().iter().map(|function| {
         let file = function.file.as_ref().map_or("", |file| &file.path);
         builder.frame(function.name(), file, function.dso.as_deref().unwrap_or_default())
     });
     let functions: Vec<_> = functions.collect();
-    let roots: Vec<_> =
-        profile.contexts.iter().map(|c| builder.frame(&c.to_string(), "", "")).collect();
+    let roots: FxHashMap<_, _> =
+        profile.contexts().iter().map(|c| (c, builder.frame(&c.to_string(), "", ""))).collect();
 
     let mut labels = args.keys();
     labels.extend((!labels.contains(&Key::Comm)).then_some(Key::Comm));
-    let mut stacks: Vec<&Stack> = profile.stacks.iter().collect();
-    stacks.sort_by_key(|stack| &stack.words);
     for stack in stacks {
-        let frames = stack.frames().iter().map(|&id| functions[id as usize]);
-        let root = roots.get(stack.origin().context as usize).copied();
+        let frames = stack.frames.iter().map(|&id| functions[id as usize]);
+        let root = stack.origin.context.as_ref().and_then(|context| roots.get(context)).copied();
         let label = labels.iter().filter_map(|&key| {
-            let text = builder.string(&profile.describe(stack.origin(), key)?);
+            let text = builder.string(&stack.origin.text(key)?);
             Some(Label { key: builder.string(&heading(key).to_lowercase()), text })
         });
         let label = label.collect();
@@ -162,7 +165,7 @@ pub fn write(out: &mut Output, profile: &profile::Profile, args: &Args) -> io::R
         let location_id = frames.chain(root).collect();
         builder.profile.sample.push(Sample { location_id, value: value.into(), label });
     }
-    let warnings = profile.warnings.iter().map(|warning| escape::terminal(warning));
+    let warnings = warnings.iter().map(|warning| escape::terminal(warning));
     builder.profile.comment =
         warnings.map(|warning| builder.string(&format!("warning: {warning}"))).collect();
     let mut zipped = GzEncoder::new(out, flate2::Compression::default());

@@ -1,22 +1,25 @@
 use std::io::{self, IsTerminal, Write};
 
+use perf_irq::profile::{Histogram, Key, Profile, Row};
 use rustc_hash::FxHashMap;
 
-use super::heading;
 use crate::output::number::{MISSING, count, percent, time};
 use crate::output::{Align, Output, Table, escape};
-use crate::report::args::{Args, Key};
-use crate::report::histogram::{self, Histogram, Row};
-use crate::report::profile::{Origin, Profile};
+use crate::report::args::{Args, heading};
 
-pub fn write(out: &mut Output, profile: &Profile, args: &Args) -> io::Result<()> {
-    let histograms = histogram::build(profile, args);
+pub fn write(
+    out: &mut Output,
+    profile: &Profile,
+    warnings: &[String],
+    args: &Args,
+) -> io::Result<()> {
+    let histograms = profile.histograms(&args.keys());
     // Function names are searched for and copied, so files and pipes get them whole.
     let on_terminal = args.output.is_none() && io::stdout().is_terminal();
     let columns = if on_terminal { out.columns() } else { usize::MAX };
-    let any_group = profile.events.iter().any(|event| event.leader.is_some());
+    let any_group = profile.events().iter().any(|event| event.leader.is_some());
     let together = |a: &Histogram, b: &Histogram| {
-        let [a, b] = [a, b].map(|histogram| profile.events[histogram.event].leader);
+        let [a, b] = [a, b].map(|histogram| histogram.event.leader);
         args.group && (!any_group || (a.is_some() && a == b))
     };
     for (index, group) in histograms.chunk_by(together).enumerate() {
@@ -24,8 +27,8 @@ pub fn write(out: &mut Output, profile: &Profile, args: &Args) -> io::Result<()>
             writeln!(out)?;
         }
         let table = match group {
-            [only] => single(only, profile, args),
-            _ => side_by_side(group, profile, args),
+            [only] => single(only, args),
+            _ => side_by_side(group, args),
         };
         let mut text = Vec::new();
         table.write(&mut text, columns)?;
@@ -34,22 +37,22 @@ pub fn write(out: &mut Output, profile: &Profile, args: &Args) -> io::Result<()>
             continue;
         }
         for histogram in group {
-            writeln!(out, " {}", escape::terminal(&title(histogram, profile)))?;
+            writeln!(out, " {}", escape::terminal(&title(histogram)))?;
         }
         writeln!(out)?;
         out.write_all(&text)?;
     }
-    if !on_terminal && !args.no_header && !profile.warnings.is_empty() {
+    if !on_terminal && !args.no_header && !warnings.is_empty() {
         writeln!(out)?;
-        for warning in &profile.warnings {
+        for warning in warnings {
             writeln!(out, " warning: {}", escape::terminal(warning))?;
         }
     }
     Ok(())
 }
 
-fn title(histogram: &Histogram, profile: &Profile) -> String {
-    let (event, total) = (&profile.events[histogram.event], histogram.total);
+fn title(histogram: &Histogram) -> String {
+    let (event, total) = (&histogram.event, histogram.total);
     let mut title = format!("{}: {}", event.name, count(total.samples));
     if total.samples < event.samples {
         title += &format!(" of {}", count(event.samples));
@@ -64,9 +67,9 @@ fn title(histogram: &Histogram, profile: &Profile) -> String {
 }
 
 /// The keys that some row has a value for.
-fn filled_keys(group: &[Histogram], profile: &Profile, args: &Args) -> Vec<Key> {
-    let rows = || group.iter().flat_map(|histogram| histogram.shown(args));
-    let filled = |key: &Key| rows().any(|row| row.cell(profile, *key).is_some());
+fn filled_keys(group: &[Histogram], args: &Args) -> Vec<Key> {
+    let rows = || group.iter().flat_map(|histogram| args.shown(histogram));
+    let filled = |key: &Key| rows().any(|row| row.text(*key).is_some());
     args.keys().into_iter().filter(filled).collect()
 }
 
@@ -78,22 +81,22 @@ fn table<'a>(numbers: impl IntoIterator<Item = &'a str>, keys: &[Key]) -> Table 
     Table::new(numbers.into_iter().map(|heading| (heading, Align::Right)).chain(keys))
 }
 
-fn cells(row: &Row, profile: &Profile, keys: &[Key]) -> Vec<String> {
+fn cells(row: &Row, keys: &[Key]) -> Vec<String> {
     let cell = |&key: &Key| match (key, &row.function.file) {
         // With no function beside it, only its path tells one `main.c` from another.
         (Key::File, Some(file)) if !keys.contains(&Key::Symbol) => file.path.clone(),
-        _ => row.cell(profile, key).unwrap_or_else(|| MISSING.into()),
+        _ => row.text(key).unwrap_or_else(|| MISSING.into()),
     };
     keys.iter().map(cell).collect()
 }
 
-fn single(histogram: &Histogram, profile: &Profile, args: &Args) -> Table {
-    let keys = filled_keys(std::slice::from_ref(histogram), profile, args);
+fn single(histogram: &Histogram, args: &Args) -> Table {
+    let keys = filled_keys(std::slice::from_ref(histogram), args);
     let mut table = match args.children {
         true => table(["Children", "95% interval", "Self", "Samples"], &keys),
         false => table(["Share", "95% interval", "Samples"], &keys),
     };
-    for row in histogram.shown(args) {
+    for row in args.shown(histogram) {
         let (low, high) = row.inclusive.interval(histogram.total);
         let mut numbers = vec![
             percent(row.inclusive.share_of(histogram.total)),
@@ -101,19 +104,19 @@ fn single(histogram: &Histogram, profile: &Profile, args: &Args) -> Table {
         ];
         numbers.extend(args.children.then(|| percent(row.own.share_of(histogram.total))));
         numbers.push(count(row.own.samples));
-        table.row(numbers.into_iter().chain(cells(row, profile, &keys)));
+        table.row(numbers.into_iter().chain(cells(row, &keys)));
     }
     table
 }
 
 /// A column of shares for each event, in the order of the first event's rows.
-fn side_by_side(group: &[Histogram], profile: &Profile, args: &Args) -> Table {
-    let keys = filled_keys(group, profile, args);
-    let mut table = table(group.iter().map(|h| profile.events[h.event].name.as_str()), &keys);
+fn side_by_side(group: &[Histogram], args: &Args) -> Table {
+    let keys = filled_keys(group, args);
+    let mut table = table(group.iter().map(|h| h.event.name.as_str()), &keys);
     let (mut lines, mut positions) = (Vec::new(), FxHashMap::default());
     for (column, histogram) in group.iter().enumerate() {
         for row in &histogram.rows {
-            let identity = (Origin { event: 0, ..row.origin }, &row.function);
+            let identity = (&row.origin, &row.function);
             let position = *positions.entry(identity).or_insert_with(|| {
                 lines.push((row, vec![0.0; group.len()]));
                 lines.len() - 1
@@ -123,7 +126,7 @@ fn side_by_side(group: &[Histogram], profile: &Profile, args: &Args) -> Table {
     }
     for (row, shares) in lines {
         if shares.iter().any(|share| 100.0 * share >= args.percent_limit) {
-            table.row(shares.into_iter().map(percent).chain(cells(row, profile, &keys)));
+            table.row(shares.into_iter().map(percent).chain(cells(row, &keys)));
         }
     }
     table

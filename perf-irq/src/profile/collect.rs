@@ -1,0 +1,246 @@
+//! Adds samples up into a profile. Memory grows with the distinct stacks, not with the samples.
+
+use std::path::Path;
+use std::time::Duration;
+
+use perf_core::data::{Header, Item, Members, Reader};
+use perf_core::sampling::abi::field;
+use perf_core::sampling::{Record, Sample};
+use perf_core::symbols::{FunctionId, Machine, SourceFiles};
+use rustc_hash::FxHashMap;
+
+use super::entries::Entries;
+use super::losses::Losses;
+use super::stacks::{ABSENT, OriginIds, PackedStack};
+use super::{Event, Function, Key, Options, Profile, SourceFile, Weight};
+use crate::sample::Sampler;
+use crate::{Error, Warning, WarningKind};
+
+impl Profile {
+    /// Takes the samples that are waiting in `sampler`, and those of the next `duration`.
+    ///
+    /// ```no_run
+    /// use std::time::Duration;
+    ///
+    /// use perf_irq::profile::{Key, Profile};
+    /// use perf_irq::sample::Sampler;
+    ///
+    /// let net_rx = perf_irq::Session::builder().softirq("NET_RX");
+    /// let mut sampler = Sampler::start(net_rx, &Default::default())?;
+    /// let profile = Profile::sample(&mut sampler, Duration::from_secs(1), &Default::default());
+    /// if let Some(histogram) = profile.histograms(&[Key::Symbol]).first() {
+    ///     println!("{}", histogram.rows[0].function.name());
+    /// }
+    /// # Ok::<(), perf_irq::Error>(())
+    /// ```
+    pub fn sample(sampler: &mut Sampler, duration: Duration, options: &Options) -> Self {
+        let mut collector = Collector::new(options);
+        sampler.read_for(duration, |machine, item| collector.add(machine, item));
+        collector.profile.warnings = sampler.warnings();
+        collector.profile.warnings.extend(collector.losses.own_warnings());
+        let (header, machine) = sampler.header_and_machine();
+        collector.finish(header, machine)
+    }
+
+    /// Reads a perf.data file, or standard input for `-`. Damage past the file's header is no
+    /// error, and shows in the [`warnings`](Self::warnings).
+    pub fn read(path: impl AsRef<Path>, options: &Options) -> Result<Self, Error> {
+        Self::read_with_progress(path, options, |_, _| {})
+    }
+
+    /// The same, calling `progress` now and then with the bytes read, and their total if known.
+    pub fn read_with_progress(
+        path: impl AsRef<Path>,
+        options: &Options,
+        mut progress: impl FnMut(u64, Option<u64>),
+    ) -> Result<Self, Error> {
+        let shown = path.as_ref().display();
+        let unreadable =
+            |error| Error::usage(format!("cannot read {shown}: {error}")).with_source(error);
+        let mut reader = Reader::open(&path).map_err(unreadable)?;
+        let mut machine = Machine::with_search_paths(reader.header(), options.search.clone());
+        let (mut collector, mut records) = (Collector::new(options), 0u64);
+        while let Some(item) = reader.next_record().map_err(unreadable)? {
+            collector.add(&mut machine, &item);
+            if records.is_multiple_of(1 << 14) {
+                progress(reader.progress().0, reader.progress().1);
+            }
+            records += 1;
+        }
+        if reader.header().is_stat {
+            return Err(Error::usage(format!(
+                "{shown} holds counts and no samples; use `perf-irq stat report -i {shown}`"
+            )));
+        }
+        collector.profile.warnings = collector.losses.warnings(&reader);
+        Ok(collector.finish(reader.header(), &mut machine))
+    }
+}
+
+struct Collector {
+    profile: Profile,
+    /// For each of the file's events, the profile's event and context.
+    sources: Vec<OriginIds>,
+    stacks: FxHashMap<Box<[u32]>, Weight>,
+    comms: FxHashMap<String, u32>,
+    members: Members,
+    entries: Option<Entries>,
+    callers: bool,
+    by_comm: bool,
+    /// `ABSENT` for each of pid, tid and CPU that is of no interest, and else 0.
+    masks: [u32; 3],
+    losses: Losses,
+    key: Vec<u32>,
+}
+
+impl Collector {
+    fn new(options: &Options) -> Self {
+        let Options { keys, callers, full_stacks, .. } = options;
+        Self {
+            profile: Profile { keys: keys.clone(), ..Profile::default() },
+            sources: Vec::new(),
+            stacks: FxHashMap::default(),
+            comms: FxHashMap::default(),
+            members: Members::default(),
+            entries: (*callers && !full_stacks).then(Entries::default),
+            callers: *callers,
+            by_comm: keys.contains(&Key::Comm),
+            masks: [Key::Pid, Key::Tid, Key::Cpu]
+                .map(|key| if keys.contains(&key) { 0 } else { ABSENT }),
+            losses: Losses::default(),
+            key: Vec::new(),
+        }
+    }
+
+    #[inline]
+    fn add(&mut self, machine: &mut Machine, item: &Item<'_>) {
+        match (&item.record, item.event) {
+            (Record::Sample(sample), Some(event)) => {
+                self.add_sample(machine, sample, event, item.header)
+            }
+            _ => {
+                self.losses.add(item);
+                machine.update(item);
+            }
+        }
+    }
+
+    /// Our files have an event for each context, which here become one event again.
+    fn add_sources(&mut self, header: &Header) {
+        let Profile { events, contexts, .. } = &mut self.profile;
+        for event in &header.events[self.sources.len()..] {
+            let name = event.base_name();
+            let known = event.context().and_then(|_| events.iter().position(|e| e.name == name));
+            let mut origin = OriginIds::of_event(known.unwrap_or(events.len()) as u32);
+            if known.is_none() {
+                let is_clock = event.layout.pmu_type == 1 && event.layout.config <= 1;
+                events.push(Event { name: name.to_owned(), is_clock, ..Event::default() });
+            }
+            if let Some(context) = &event.context().map(super::from_label) {
+                let known = contexts.iter().position(|known| known == context);
+                origin.context = known.unwrap_or(contexts.len()) as u32;
+                contexts.extend(known.is_none().then(|| context.clone()));
+            }
+            self.sources.push(origin);
+        }
+    }
+
+    #[inline]
+    fn add_sample(
+        &mut self,
+        machine: &mut Machine,
+        sample: &Sample<'_>,
+        event: usize,
+        header: &Header,
+    ) {
+        if self.sources.len() < header.events.len() {
+            self.add_sources(header);
+        }
+        self.profile.samples += 1;
+        let mut origin = self.sources[event];
+        origin.pid = sample.pid.unwrap_or(ABSENT) | self.masks[0];
+        origin.tid = sample.tid.unwrap_or(ABSENT) | self.masks[1];
+        origin.cpu = sample.cpu.unwrap_or(ABSENT) | self.masks[2];
+        if let Some(tid) = sample.tid.filter(|_| self.by_comm) {
+            let comm = machine.comm(tid);
+            origin.comm = self.comms.get(&*comm).copied().unwrap_or(self.comms.len() as u32);
+            if origin.comm as usize == self.comms.len() {
+                self.comms.insert(comm.to_string(), origin.comm);
+                self.profile.comms.push(comm.into_owned());
+            }
+        }
+        self.key.clear();
+        self.key.extend(origin.words());
+        machine.functions_of(sample, self.callers, &mut self.key);
+        if let Some((entries, context)) =
+            self.entries.as_mut().zip(self.profile.contexts.get(origin.context as usize))
+        {
+            let depth = entries.depth(machine, context.context, &self.key[OriginIds::LEN..]);
+            self.key.truncate(OriginIds::LEN + depth);
+        }
+
+        if sample.read.is_none() {
+            return self.count(event, sample.period);
+        }
+        let mut members = std::mem::take(&mut self.members);
+        let Ok(()) = members.expand(header, event, sample, |member, its| {
+            self.count(member, its.period);
+            Ok::<_, std::convert::Infallible>(())
+        });
+        self.members = members;
+    }
+
+    #[inline]
+    fn count(&mut self, event: usize, period: u64) {
+        self.key[0] = self.sources[event].event;
+        self.profile.events[self.key[0] as usize].samples += 1;
+        match self.stacks.get_mut(&self.key[..]) {
+            Some(weight) => *weight += Weight::sample(period),
+            None => _ = self.stacks.insert(self.key[..].into(), Weight::sample(period)),
+        }
+    }
+
+    fn finish(mut self, header: &Header, machine: &mut Machine) -> Profile {
+        self.add_sources(header);
+        let Self { mut profile, sources, .. } = self;
+        for (index, leader) in header.events.iter().enumerate() {
+            for member in sources[index..].iter().take(leader.group_size as usize) {
+                profile.events[member.event as usize].leader = Some(sources[index].event as usize);
+            }
+        }
+        profile.stacks =
+            self.stacks.into_iter().map(|(words, weight)| PackedStack { words, weight }).collect();
+
+        let mut in_use = vec![false; machine.functions().len()];
+        profile
+            .stacks
+            .iter()
+            .flat_map(PackedStack::frames)
+            .for_each(|&id| in_use[id as usize] = true);
+        let mut files = profile.keys.contains(&Key::File).then(SourceFiles::default);
+        for (id, in_use) in (0..).map(FunctionId).zip(in_use) {
+            let files = files.as_mut().filter(|_| in_use);
+            let file = files.and_then(|files| machine.source_file(id, files));
+            let function = machine.function(id);
+            profile.functions.push(Function {
+                name: function.name.clone(),
+                dso: function.dso.map(|dso| machine.dso(dso).name.clone()),
+                file: file.as_deref().map(SourceFile::at),
+            });
+        }
+
+        (profile.lost, profile.throttled) = (self.losses.lost(), self.losses.throttled);
+        let symbols = machine.warnings().iter();
+        profile.warnings.extend(symbols.map(|text| Warning::new(WarningKind::NoSymbols, text)));
+        let mut warn = |text| profile.warnings.push(Warning::new(WarningKind::SamplingLimit, text));
+        if self.callers && !header.events.iter().any(|event| event.layout.has(field::CALLCHAIN)) {
+            warn("the recording has no stacks; record with `sample::Options::stacks`");
+        }
+        if self.callers && header.events.iter().any(|event| event.layout.has(field::STACK_USER)) {
+            warn(
+                "stacks saved by `perf record --call-graph dwarf` are not unwound; only kernel callers show",
+            );
+        }
+        profile
+    }
+}

@@ -1,0 +1,203 @@
+//! Keeps the samples that the user asked about.
+
+use globset::{GlobBuilder, GlobMatcher};
+use perf_core::CpuSet;
+
+use super::stacks::{OriginIds, UNKNOWN};
+use super::{Function, Key, Profile};
+use crate::selection::selector_items;
+use crate::{Error, Selector, Warning, WarningKind};
+
+impl Profile {
+    /// Drops the samples that `filter` does not keep, and adds a warning if none is left. It is an
+    /// error to name an event or a context that the profile lacks.
+    pub fn filter(&mut self, filter: &Filter) -> Result<(), Error> {
+        filter.apply(self)
+    }
+}
+
+/// Which samples to keep. Names are comma lists, and may be globs. A method that is called again adds
+/// to its list. A sample must pass every list that is not empty.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Filter {
+    event: Vec<String>,
+    contexts: Selector,
+    comm: Vec<String>,
+    pid: Vec<u32>,
+    tid: Vec<u32>,
+    cpu: Vec<CpuSet>,
+    dso: Vec<String>,
+    symbol: Vec<String>,
+    file: Vec<String>,
+}
+
+/// The name of an event, task, binary, function or file: as it is, or as a glob.
+struct Pattern {
+    text: String,
+    glob: Option<GlobMatcher>,
+}
+
+impl Pattern {
+    fn new(text: &str) -> Self {
+        // Brackets are common in names, such as `[kernel.kallsyms]`, so alone they make no glob.
+        let glob = text.contains(['*', '?']).then(|| GlobBuilder::new(text).build().ok()).flatten();
+        Self { text: text.to_owned(), glob: glob.map(|glob| glob.compile_matcher()) }
+    }
+
+    fn list(lists: &[String]) -> Vec<Self> {
+        selector_items(lists).iter().map(|text| Self::new(text)).collect()
+    }
+
+    fn matches(&self, name: &str) -> bool {
+        self.text == name || self.glob.as_ref().is_some_and(|glob| glob.is_match(name))
+    }
+}
+
+fn allows<'a>(patterns: &[Pattern], names: impl IntoIterator<Item = &'a str>) -> bool {
+    patterns.is_empty() || names.into_iter().any(|name| patterns.iter().any(|p| p.matches(name)))
+}
+
+impl Filter {
+    /// Keeps these events.
+    pub fn event(mut self, list: impl Into<String>) -> Self {
+        self.event.push(list.into());
+        self
+    }
+
+    /// Keeps these contexts, in place of any that were named before.
+    pub fn contexts(self, contexts: Selector) -> Self {
+        Self { contexts, ..self }
+    }
+
+    /// Keeps threads with these names.
+    pub fn comm(mut self, list: impl Into<String>) -> Self {
+        self.comm.push(list.into());
+        self
+    }
+
+    /// Keeps this process.
+    pub fn pid(mut self, pid: u32) -> Self {
+        self.pid.push(pid);
+        self
+    }
+
+    /// Keeps this thread.
+    pub fn tid(mut self, tid: u32) -> Self {
+        self.tid.push(tid);
+        self
+    }
+
+    /// Keeps these CPUs.
+    pub fn cpus(mut self, cpus: CpuSet) -> Self {
+        self.cpu.push(cpus);
+        self
+    }
+
+    /// Keeps samples in these binaries or kernel modules: `libc.so.6`, `e1000`, `kernel`.
+    pub fn dso(mut self, list: impl Into<String>) -> Self {
+        self.dso.push(list.into());
+        self
+    }
+
+    /// Keeps samples in these functions.
+    pub fn symbol(mut self, list: impl Into<String>) -> Self {
+        self.symbol.push(list.into());
+        self
+    }
+
+    /// Keeps samples in the functions of these source files.
+    pub fn file(mut self, list: impl Into<String>) -> Self {
+        self.file.push(list.into());
+        self
+    }
+
+    /// The keys that a profile must [keep](super::Options::keep) for this filter.
+    pub fn keys(&self) -> impl Iterator<Item = Key> + use<> {
+        let lists = [
+            (Key::Comm, self.comm.len()),
+            (Key::Pid, self.pid.len()),
+            (Key::Tid, self.tid.len()),
+            (Key::Cpu, self.cpu.len()),
+            (Key::File, self.file.len()),
+        ];
+        lists.into_iter().filter(|(_, len)| *len > 0).map(|(key, _)| key)
+    }
+
+    fn apply(&self, profile: &mut Profile) -> Result<(), Error> {
+        if let Some(key) = self.keys().find(|key| !profile.keys.contains(key)) {
+            return Err(Error::usage(format!(
+                "the filter needs the key {key:?}; keep it when the profile is made"
+            )));
+        }
+        let (events, contexts) = (self.events(profile)?, self.contexts.select(&profile.contexts)?);
+        let patterns = Pattern::list(&self.comm);
+        let comms: Vec<_> = profile.comms.iter().map(|comm| allows(&patterns, [&**comm])).collect();
+        let functions = self.functions(&profile.functions);
+        let Self { pid, tid, cpu, .. } = self;
+        let keeps = |origin: OriginIds| {
+            events[origin.event as usize]
+                && contexts
+                    .get(origin.context as usize)
+                    .copied()
+                    .unwrap_or(self.contexts.is_empty())
+                && comms.get(origin.comm as usize).copied().unwrap_or(patterns.is_empty())
+                && (pid.is_empty() || pid.contains(&origin.pid))
+                && (tid.is_empty() || tid.contains(&origin.tid))
+                && (cpu.is_empty() || cpu.iter().any(|cpus| cpus.contains(origin.cpu)))
+        };
+        profile
+            .stacks
+            .retain(|stack| keeps(stack.origin()) && functions[stack.frames()[0] as usize]);
+        let message = profile.stacks.is_empty().then(|| match profile.samples {
+            0 => "there are no samples in it".into(),
+            all => format!("none of the {all} samples passes the filters"),
+        });
+        profile
+            .warnings
+            .extend(message.map(|text| Warning::new(WarningKind::NothingMeasured, text)));
+        Ok(())
+    }
+
+    fn events(&self, profile: &Profile) -> Result<Vec<bool>, Error> {
+        let names = || profile.events.iter().map(|event| event.name.as_str());
+        // An event's own name may hold commas.
+        let patterns = self.event.iter().flat_map(|text| match names().any(|name| name == text) {
+            true => vec![Pattern::new(text)],
+            false => Pattern::list(std::slice::from_ref(text)),
+        });
+        let patterns: Vec<_> = patterns.collect();
+        if let Some(unknown) = patterns.iter().find(|p| !names().any(|name| p.matches(name))) {
+            let sampled = profile.events.iter().filter(|event| event.samples > 0);
+            return Err(nothing_matches("event", unknown, sampled.map(|event| event.name.clone())));
+        }
+        Ok(names().map(|name| allows(&patterns, [name])).collect())
+    }
+
+    fn functions(&self, functions: &[Function]) -> Vec<bool> {
+        let [symbols, dsos, files] =
+            [&self.symbol, &self.dso, &self.file].map(|lists| Pattern::list(lists));
+        let kept = |function: &Function| {
+            let dso = function.dso.as_deref().unwrap_or(UNKNOWN);
+            let bare = dso.trim_matches(['[', ']']);
+            // `net/core/dev.c` matches any path that ends so.
+            let file = function.file.iter().flat_map(|file| {
+                let tails = file.path.match_indices('/').map(|(at, _)| &file.path[at + 1..]);
+                tails.chain([file.path.as_str()])
+            });
+            allows(&symbols, [function.name()])
+                && allows(&dsos, [dso, bare, bare.trim_end_matches(".kallsyms")])
+                && allows(&files, file)
+        };
+        functions.iter().map(kept).collect()
+    }
+}
+
+fn nothing_matches(what: &str, pattern: &Pattern, known: impl Iterator<Item = String>) -> Error {
+    let known = known.take(20).collect::<Vec<_>>().join(", ");
+    let known = if known.is_empty() { "none" } else { &known };
+    Error::usage(format!(
+        "no {what} with samples matches '{}'; the recording has {known}",
+        pattern.text
+    ))
+}

@@ -1,0 +1,37 @@
+//! Samples added up by function and by stack.
+//!
+//! A [`Profile`] comes from a live [`Sampler`](crate::sample::Sampler), from a perf.data file of
+//! ours or of perf's, or from an embedded target's [`AddressTrace`]. A [`Filter`] narrows it.
+//!
+//! ```no_run
+//! use perf_irq::profile::{Filter, Key, Options, Profile};
+//!
+//! let mut profile = Profile::read("perf.data", &Options::default())?;
+//! profile.filter(&Filter::default().contexts(perf_irq::Selector::new().softirq("NET_RX")))?;
+//! for histogram in profile.histograms(&[Key::Symbol]) {
+//!     for row in histogram.rows.iter().take(5) {
+//!         let share = row.own.share_of(histogram.total);
+//!         println!("{:5.1}% {}", 100.0 * share, row.function.name());
+//!     }
+//! }
+//! # Ok::<(), perf_irq::Error>(())
+//! ```
+
+mod collect;
+mod entries;
+mod filter;
+mod histogram;
+pub(crate) mod losses;
+mod options;
+mod stacks;
+mod trace;
+mod weight;
+
+pub use filter::Filter;
+pub use histogram::{Histogram, Row};
+pub(crate) use losses::{from_label, to_label};
+pub use options::Options;
+pub use perf_core::symbols::SearchPaths;
+pub use stacks::{Event, Function, Key, Origin, Profile, SourceFile, Stack};
+pub use trace::AddressTrace;
+pub use weight::Weight;

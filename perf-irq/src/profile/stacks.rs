@@ -1,0 +1,277 @@
+//! Samples added up by stack: what every input becomes and every output is made from.
+
+use super::Weight;
+use crate::{ContextId, Warning};
+
+pub(super) const UNKNOWN: &str = "UNKNOWN";
+/// In [`OriginIds`]: not recorded, or not kept.
+pub(super) const ABSENT: u32 = u32::MAX;
+
+/// Something that tells samples apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Key {
+    /// The interrupt context.
+    Context,
+    /// The name of the thread that was running.
+    Comm,
+    /// Its process.
+    Pid,
+    /// Its id.
+    Tid,
+    /// The CPU.
+    Cpu,
+    /// The function's name.
+    Symbol,
+    /// The function's binary or kernel module.
+    Dso,
+    /// The function's source file, where there is DWARF.
+    File,
+}
+
+/// Samples, added up by event, origin and stack.
+#[derive(Clone, Debug, Default)]
+pub struct Profile {
+    /// The keys that were kept.
+    pub(super) keys: Vec<Key>,
+    pub(super) events: Vec<Event>,
+    pub(super) contexts: Vec<ContextId>,
+    pub(super) comms: Vec<String>,
+    pub(super) functions: Vec<Function>,
+    pub(super) stacks: Vec<PackedStack>,
+    pub(super) samples: u64,
+    pub(super) lost: u64,
+    pub(super) throttled: u64,
+    pub(super) warnings: Vec<Warning>,
+}
+
+/// An event that was sampled.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Event {
+    /// Its name, as it was typed.
+    pub name: String,
+    /// The index in [`Profile::events`] of its group's leader.
+    pub leader: Option<usize>,
+    /// Whether its period is in nanoseconds.
+    pub is_clock: bool,
+    /// Its samples before any filter.
+    pub samples: u64,
+}
+
+/// A function. What is not known, or not asked for, is `None`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[non_exhaustive]
+pub struct Function {
+    /// Its demangled name.
+    pub name: Option<String>,
+    /// Its binary: `libc.so.6`, `[kernel.kallsyms]`, `[e1000]` or `[bpf]`.
+    pub dso: Option<String>,
+    /// Its source file.
+    pub file: Option<SourceFile>,
+}
+
+/// A function's source file.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[non_exhaustive]
+pub struct SourceFile {
+    /// Its short name.
+    pub name: String,
+    /// Its path, as the compiler saw it.
+    pub path: String,
+}
+
+/// Where samples were taken. What is not known, or not asked for, is `None`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Origin {
+    /// The interrupt context.
+    pub context: Option<ContextId>,
+    /// The name of the thread that was running.
+    pub comm: Option<String>,
+    /// Its process.
+    pub pid: Option<u32>,
+    /// Its id.
+    pub tid: Option<u32>,
+    /// The CPU.
+    pub cpu: Option<u32>,
+}
+
+/// The samples of one event that share an origin and a call stack.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Stack<'a> {
+    /// Their event.
+    pub event: &'a Event,
+    /// Where they were taken.
+    pub origin: Origin,
+    /// Indices into [`Profile::functions`], the leaf first. There is at least one.
+    pub frames: &'a [u32],
+    /// What they add up to.
+    pub weight: Weight,
+}
+
+/// An [`Origin`] and its event as numbers. The first three index the profile's lists.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(super) struct OriginIds {
+    pub event: u32,
+    pub context: u32,
+    pub comm: u32,
+    pub pid: u32,
+    pub tid: u32,
+    pub cpu: u32,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct PackedStack {
+    /// [`OriginIds::words`], then the frames. In one slice they are a hash key that can be looked
+    /// up without allocating.
+    pub words: Box<[u32]>,
+    pub weight: Weight,
+}
+
+impl Function {
+    /// Its name, or `UNKNOWN`.
+    pub fn name(&self) -> &str {
+        self.name.as_deref().unwrap_or(UNKNOWN)
+    }
+}
+
+impl SourceFile {
+    pub(super) fn at(path: &std::path::Path) -> Self {
+        let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        Self { name, path: path.to_string_lossy().into_owned() }
+    }
+}
+
+impl Origin {
+    /// Its value for `key` as text. `None` for the keys of a function.
+    pub fn text(&self, key: Key) -> Option<String> {
+        match key {
+            Key::Context => self.context.as_ref().map(ToString::to_string),
+            Key::Comm => self.comm.clone(),
+            Key::Pid => self.pid.map(|pid| pid.to_string()),
+            Key::Tid => self.tid.map(|tid| tid.to_string()),
+            Key::Cpu => self.cpu.map(|cpu| cpu.to_string()),
+            Key::Symbol | Key::Dso | Key::File => None,
+        }
+    }
+}
+
+impl OriginIds {
+    pub const LEN: usize = 6;
+
+    pub fn of_event(event: u32) -> Self {
+        Self { event, context: ABSENT, comm: ABSENT, pid: ABSENT, tid: ABSENT, cpu: ABSENT }
+    }
+
+    pub fn words(self) -> [u32; Self::LEN] {
+        [self.event, self.context, self.comm, self.pid, self.tid, self.cpu]
+    }
+
+    /// Without what `keys` don't ask for.
+    pub fn by(self, keys: &[Key]) -> Self {
+        let kept = |key, value| if keys.contains(&key) { value } else { ABSENT };
+        Self {
+            event: self.event,
+            context: kept(Key::Context, self.context),
+            comm: kept(Key::Comm, self.comm),
+            pid: kept(Key::Pid, self.pid),
+            tid: kept(Key::Tid, self.tid),
+            cpu: kept(Key::Cpu, self.cpu),
+        }
+    }
+}
+
+impl PackedStack {
+    pub fn origin(&self) -> OriginIds {
+        let [event, context, comm, pid, tid, cpu] = std::array::from_fn(|index| self.words[index]);
+        OriginIds { event, context, comm, pid, tid, cpu }
+    }
+
+    pub fn frames(&self) -> &[u32] {
+        &self.words[OriginIds::LEN..]
+    }
+}
+
+impl Profile {
+    /// The events, including those without samples.
+    pub fn events(&self) -> &[Event] {
+        &self.events
+    }
+
+    /// The contexts that had samples before any filter.
+    pub fn contexts(&self) -> &[ContextId] {
+        &self.contexts
+    }
+
+    /// The functions that [`Stack::frames`] refer to, and maybe others.
+    pub fn functions(&self) -> &[Function] {
+        &self.functions
+    }
+
+    /// The distinct stacks, in an order that depends only on the input.
+    pub fn stacks(&self) -> impl ExactSizeIterator<Item = Stack<'_>> {
+        let mut stacks: Vec<_> = self.stacks.iter().collect();
+        stacks.sort_unstable_by_key(|stack| &stack.words);
+        stacks.into_iter().map(|stack| Stack {
+            event: &self.events[stack.origin().event as usize],
+            origin: self.origin(stack.origin()),
+            frames: stack.frames(),
+            weight: stack.weight,
+        })
+    }
+
+    /// Whether it has no samples, or none that passed the filters.
+    pub fn is_empty(&self) -> bool {
+        self.stacks.is_empty()
+    }
+
+    /// The samples of all events, before any filter.
+    pub fn samples(&self) -> u64 {
+        self.samples
+    }
+
+    /// The records that were lost to full buffers.
+    pub fn lost(&self) -> u64 {
+        self.lost
+    }
+
+    /// How often the kernel paused sampling because it came too fast.
+    pub fn throttled(&self) -> u64 {
+        self.throttled
+    }
+
+    /// What a reader must know before trusting the shares.
+    pub fn warnings(&self) -> &[Warning] {
+        &self.warnings
+    }
+
+    /// Keeps only the first event that has samples. Returns it if others were dropped.
+    pub fn keep_first_event(&mut self) -> Option<&Event> {
+        let first = self.stacks.iter().map(|stack| stack.origin().event).min()?;
+        let before = self.stacks.len();
+        self.stacks.retain(|stack| stack.origin().event == first);
+        (self.stacks.len() < before).then(|| &self.events[first as usize])
+    }
+
+    /// Lets a function's binary stand in for an unknown source file, so that [`Key::File`] tells
+    /// two functions of one name apart even without DWARF.
+    pub fn use_binaries_as_files(&mut self) {
+        for function in self.functions.iter_mut().filter(|f| f.name.is_some() && f.file.is_none()) {
+            function.file =
+                function.dso.clone().map(|dso| SourceFile { name: dso.clone(), path: dso });
+        }
+    }
+
+    pub(super) fn origin(&self, ids: OriginIds) -> Origin {
+        let known = |id| (id != ABSENT).then_some(id);
+        Origin {
+            context: self.contexts.get(ids.context as usize).cloned(),
+            comm: self.comms.get(ids.comm as usize).cloned(),
+            pid: known(ids.pid),
+            tid: known(ids.tid),
+            cpu: known(ids.cpu),
+        }
+    }
+}

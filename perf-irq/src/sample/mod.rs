@@ -1,0 +1,33 @@
+//! Sampling inside interrupt contexts.
+//!
+//! A [`Builder`](crate::Builder) says which contexts, CPUs, tasks and events to sample, and
+//! [`Options`] says how. A [`Recorder`] writes the samples to a perf.data file. A [`Sampler`] hands
+//! them straight to a [`Profile`](crate::profile::Profile).
+//!
+//! ```no_run
+//! use std::time::Duration;
+//!
+//! use perf_irq::sample::{Options, Recorder};
+//!
+//! let net_rx = perf_irq::Session::builder().softirq("NET_RX");
+//! let mut recorder = Recorder::start(net_rx, &Options::default().stacks(), "perf.data")?;
+//! recorder.record_for(Duration::from_secs(10))?;
+//! println!("{} samples", recorder.finish()?.samples);
+//! # Ok::<(), perf_irq::Error>(())
+//! ```
+//!
+//! The default event is `cycles`, or `cpu-clock` on a machine without it.
+
+mod file;
+mod live;
+mod options;
+mod recorder;
+mod stream;
+
+pub use live::Sampler;
+pub use options::Options;
+pub use recorder::{Recorded, Recorder};
+
+/// The key under which a file's header has the warnings of its run.
+pub(crate) const RECORDED_WARNINGS: &str = "warnings";
+pub(crate) use file::entered_through;

@@ -24,7 +24,7 @@ use crate::{Builder, Context, ContextId, Dropped, Error};
 
 /// What a mark says of its sample.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Mark {
+pub(crate) struct Mark {
     /// False if the sample is to be dropped. The other fields may then say nothing.
     pub selected: bool,
     /// The context that the sample hit.
@@ -36,7 +36,7 @@ pub struct Mark {
 }
 
 /// The context tracking for a sampler.
-pub struct Gate {
+pub(crate) struct Gate {
     _links: Vec<OwnedFd>,
     /// By whether the sampler is a timer, and its number of members.
     filters: HashMap<(bool, usize), OwnedFd>,
@@ -107,8 +107,8 @@ impl Gate {
     }
 
     /// What a reader must know of the selection.
-    pub fn warnings(&self) -> Vec<String> {
-        self.probe.warnings.iter().map(ToString::to_string).collect()
+    pub fn warnings(&self) -> Vec<crate::Warning> {
+        self.probe.warnings.clone()
     }
 
     /// The losses that can have put samples in the wrong context.

@@ -35,7 +35,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 pub use btf::fuzz_btf;
-pub use gate::{Gate, Mark};
+pub(crate) use gate::Gate;
 pub use kernel::{KernelFacts, pid_namespace};
 pub use made_up::made_up_snapshot;
 use meter::Meter;

@@ -118,7 +118,7 @@ impl Budget {
         let mut dropped = snapshot.dropped;
         let most_calls = rows.iter().filter_map(|row| row.calls).max().unwrap_or(0);
         let has_room = |limit: &Limit| matches!(limit, Limit::Calls(calls) if most_calls.saturating_add(dropped.unseen) <= *calls);
-        // Unlike the other counters, this one is a count of calls, so it can be shown to fit.
+        // Unseen calls can't break a limit on calls that has room for all of them.
         if self.limits.iter().all(has_room) {
             dropped.unseen = 0;
         }
@@ -158,7 +158,7 @@ impl Limit {
     }
 
     fn measure(self, row: &Row, elapsed_ns: u64) -> Option<f64> {
-        // A thread that never got to wait has time and no finished call: it is in one long call.
+        // A thread that never slept has time but no finished call, so all that time is one call.
         let unfinished = row.raw_time_ns.filter(|_| row.calls == Some(0));
         Some(match self {
             Self::Max(_) => unfinished.or(row.raw_max_ns)? as f64,

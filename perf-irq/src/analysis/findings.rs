@@ -1,4 +1,4 @@
-//! The few things worth saying in words. The thresholds are set so that a quiet machine has none.
+//! Spots common problems in a snapshot. The thresholds are set so that a quiet machine has none.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -6,7 +6,7 @@ use std::fmt;
 use crate::namespace::{InterruptRow, Interrupts};
 use crate::{Context, Row, Snapshot};
 
-/// Fewer interrupts than this, in all or in a second, show no pattern.
+/// A finding needs at least this many interrupts, both in all and per second.
 const BUSY: u64 = 1000;
 const STORM_SHARE: f64 = 0.5;
 const NEARLY_ALL: f64 = 0.9;

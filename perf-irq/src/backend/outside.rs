@@ -15,8 +15,8 @@ struct Outside {
     whole_cpus: bool,
     /// For each event, whether the tool measures it, so that nothing is to be taken off.
     from_tool: Vec<bool>,
-    /// What interrupts took while the plain counters were last read for an interval.
-    seam: Vec<Row>,
+    /// The interrupts that ran while the plain counters were read at the last interval boundary.
+    boundary: Vec<Row>,
 }
 
 pub(super) fn start(request: &Request) -> Result<Box<dyn Engine>, Error> {
@@ -36,21 +36,22 @@ pub(super) fn start(request: &Request) -> Result<Box<dyn Engine>, Error> {
     let inside = ebpf::start(&inside, ebpf::Purpose::Subtraction)?;
     let everything = unbound::start(&Request { scope: Scope::Unbound, ..request.clone() })?;
     let from_tool = request.events.events().map(|event| event.tool().is_some()).collect();
-    let mut outside = Outside { everything, inside, whole_cpus, from_tool, seam: Vec::new() };
+    let mut outside = Outside { everything, inside, whole_cpus, from_tool, boundary: Vec::new() };
     outside.reset()?;
     Ok(Box::new(outside))
 }
 
 impl Engine for Outside {
     fn read(&mut self, span: Span) -> Result<Snapshot, Error> {
-        // The two can't be read at one moment, so the interrupts' span is made to enclose the other.
-        // A seam between intervals is then taken off both, which errs low and invents no count.
+        // The two can't be read at one moment, so the interrupts are read before and after the plain
+        // counters. An interrupt between those reads is subtracted from both intervals, so the result
+        // can be slightly low but never high.
         let before = (span == Span::Interval).then(|| self.inside.read(span)).transpose()?;
         let everything = self.everything.read(span)?;
         let mut snapshot = self.inside.read(span)?;
         if let Some(before) = before {
-            let earlier_seam = std::mem::replace(&mut self.seam, snapshot.rows.clone());
-            snapshot.rows.extend(earlier_seam.into_iter().chain(before.rows));
+            let last_boundary = std::mem::replace(&mut self.boundary, snapshot.rows.clone());
+            snapshot.rows.extend(last_boundary.into_iter().chain(before.rows));
             snapshot.dropped = snapshot.dropped.combine(before.dropped, u64::saturating_add);
         }
         snapshot.warn_all(everything.warning_details());
@@ -77,7 +78,7 @@ impl Engine for Outside {
             }
         }
         if self.everything.misses_a_cpu() {
-            // That CPU's interrupts would be taken off a count that does not hold them.
+            // The plain count lacks that CPU, so its interrupts can't be subtracted.
             for row in &mut rows {
                 (row.time_ns, row.raw_time_ns) = (None, None);
                 row.events.fill(Count::missing(CountState::NotCounted));
@@ -94,7 +95,7 @@ impl Engine for Outside {
     }
 
     fn reset(&mut self) -> Result<(), Error> {
-        self.seam.clear();
+        self.boundary.clear();
         self.inside.reset()?;
         self.everything.reset()
     }
@@ -162,7 +163,7 @@ mod tests {
             inside,
             whole_cpus: true,
             from_tool: vec![false],
-            seam: Vec::new(),
+            boundary: Vec::new(),
         };
         let row = outside.read(Span::Total).unwrap().rows.remove(0);
         (row.time_ns, row.events[0].value)

@@ -8,7 +8,7 @@ use super::{Snapshot, Untimed, Warning, WarningKind};
 const MAX_CPUS: usize = 8;
 
 impl Snapshot {
-    /// All that the rows leave out or that casts doubt on them: the warnings, then one entry for
+    /// All that is missing from the rows or may be wrong in them: the warnings, then one entry for
     /// each [`untimed`](Self::untimed) interrupt that ran and each [`dropped`](Self::dropped)
     /// counter that is not 0.
     pub fn caveats(&self) -> Vec<Warning> {

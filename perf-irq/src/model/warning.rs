@@ -73,12 +73,12 @@ pub enum WarningKind {
 }
 
 impl WarningKind {
-    /// Whether it only informs, and casts no doubt on any figure.
+    /// Whether it is only for information, and affects no figure.
     pub fn is_note(self) -> bool {
         matches!(self, Self::IsolatedCpuInterrupted | Self::KernelLogOff | Self::EventNotSupported)
     }
 
-    /// Whether it is about what one snapshot lost, so that each interval's is news.
+    /// Whether it reports a loss in one snapshot, and so is worth repeating for every interval.
     pub fn is_loss(self) -> bool {
         matches!(self, Self::Dropped | Self::Untimed | Self::NotChecked | Self::CheckedLate)
     }

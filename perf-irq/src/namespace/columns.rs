@@ -16,7 +16,7 @@ const MAX_LINE: u64 = 1 << 20;
 /// Reads a line at a time, since a large machine's file has tens of megabytes.
 pub(super) struct Lines {
     path: PathBuf,
-    /// A fault in this machine's own file is not the user's.
+    /// A bad file is a usage error only if the user supplied it.
     is_live: bool,
     reader: BufReader<Box<dyn Read>>,
     number: usize,
@@ -50,8 +50,7 @@ impl Lines {
             Ok(_) => {}
             Err(error) => return Err(self.error(error)),
         }
-        let mut line = String::from_utf8(bytes)
-            .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned());
+        let mut line = String::from_utf8_lossy(&bytes).into_owned();
         line.truncate(line.trim_end_matches(['\n', '\r']).len());
         // A copy from a web page or a mail may be padded with no-break spaces.
         if line.contains(":\u{a0}") || line.contains("\u{a0}\u{a0}") {
@@ -140,7 +139,7 @@ impl Difference {
 }
 
 /// The kernel's counters have 32 bits, and start again when a line is freed. A fall that would
-/// mean over 2^31 interrupts is taken for the latter.
+/// mean over 2^31 interrupts is taken to be a restart, not a wrap.
 fn growth(before: u64, now: u64) -> u64 {
     now.checked_sub(before).unwrap_or_else(|| {
         match now.saturating_add(1 << 32).checked_sub(before) {

@@ -77,7 +77,7 @@ impl Interrupts {
         let sysfs = Some(root.join("sys/kernel/irq")).filter(|directory| directory.is_dir());
         let mut rows = Vec::new();
         while let Some(line) = lines.next()? {
-            // What has no label is blank, or the rest of a name that holds a newline.
+            // A line without a label is blank, or continues a name that contains a newline.
             let Some((label, rest)) = split_label(&line) else { continue };
             if label.contains('\x1b') {
                 return Err(lines.error("the copy holds terminal colour codes; make a plain one"));

@@ -72,7 +72,7 @@ fn nearest<'a>(item: &str, names: impl Iterator<Item = &'a str>) -> Vec<String> 
         names.map(|name| (score(name), name)).filter(|(score, _)| *score >= LIKELY).collect();
     scored.sort_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(b.1)));
     scored.dedup();
-    // Beside a very near match, the others are noise.
+    // When one match is very near, the more distant ones are not suggested.
     let best = scored.first().map_or(0.0, |(score, _)| *score);
     scored.retain(|(score, _)| best - score < 0.2);
     scored.iter().take(MAX_SUGGESTIONS).map(|(_, name)| format!("{name:?}")).collect()

@@ -41,7 +41,7 @@ impl Selector {
     }
 }
 
-/// The contexts of these `kinds` that the first reading of `item` to match anything picks.
+/// What `item` selects among these `kinds`. Its first meaning that matches anything is used.
 fn pick(item: &str, kinds: &[Context], known: &[ContextId]) -> Vec<bool> {
     let softirqs = rule::softirqs(item).map(|(_, names)| names).unwrap_or_default();
     let hits = |rule: &Rule, id: &ContextId| {
@@ -60,7 +60,7 @@ fn pick(item: &str, kinds: &[Context], known: &[ContextId]) -> Vec<bool> {
 
 /// Here `item` may also be a kind, or an identity as it is printed.
 fn pick_of_any_kind(item: &str, known: &[ContextId]) -> Vec<bool> {
-    // Brackets are common in names, so alone they make no glob.
+    // Brackets are common in names, so only `*` and `?` make a glob.
     let glob = item.contains(['*', '?']).then(|| Glob::new(item).ok()).flatten();
     let glob = glob.map(|glob| glob.compile_matcher());
     let matches = |text: &str| text == item || glob.as_ref().is_some_and(|it| it.is_match(text));

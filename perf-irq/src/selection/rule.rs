@@ -28,8 +28,8 @@ pub(super) enum Actions {
 impl Rule {
     pub const ALL: Self = Self { lines: None, actions: Actions::All };
 
-    /// Everything that `text` could mean, likeliest first. Names are free text, so
-    /// `0000:00:05.0` is no line and action, and `ahci[0000:00:1f.2]` is no glob.
+    /// Everything that `text` could mean, likeliest first. Drivers choose names freely:
+    /// `0000:00:05.0` looks like a line and an action, and `ahci[0000:00:1f.2]` like a glob.
     pub fn readings(text: &str) -> impl Iterator<Item = Self> {
         Self::as_written(text).into_iter().chain(Self::as_written(text.trim()))
     }

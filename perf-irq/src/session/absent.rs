@@ -20,7 +20,7 @@ pub(super) struct Absent {
 }
 
 impl Absent {
-    /// What contexts count by default. Calls and times are worth having without it.
+    /// The default events, or none if they can't be opened: calls and times are still useful.
     pub fn default_events(&mut self) -> Result<EventList, Error> {
         let trial: EventList = "cycles:u".parse()?;
         let opened =

@@ -1,4 +1,4 @@
-//! Checks what every back end would else have to.
+//! Checks a request once, for all back ends.
 
 use std::collections::HashSet;
 use std::path::Path;

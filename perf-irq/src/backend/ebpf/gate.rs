@@ -18,9 +18,9 @@ use super::plan::Plan;
 use super::probe::{Probe, link};
 use super::reuse::Reuse;
 use super::{isolation, sys};
-use crate::backend::Scope;
+use crate::backend::{Request, Scope};
 use crate::thread::affinity::KeptOff;
-use crate::{Builder, Context, ContextId, Dropped, Error};
+use crate::{Context, ContextId, Dropped, Error};
 
 /// What a mark says of its sample.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -50,12 +50,15 @@ pub(crate) struct Gate {
 }
 
 impl Gate {
-    /// Starts tracking the builder's contexts. Its events are not opened.
+    /// Starts tracking the request's contexts. Its events are not opened.
     ///
     /// Each of `tracepoints` writes a mark at every firing. Open their events first: the kernel
     /// calls probes in the order that they were added, and perf's may be there already.
-    pub fn start(builder: Builder, tracepoints: &[&str]) -> Result<Self, Error> {
-        let (mut request, kept_off) = builder.no_events().prepare()?;
+    pub fn start(
+        mut request: Request,
+        kept_off: Option<KeptOff>,
+        tracepoints: &[&str],
+    ) -> Result<Self, Error> {
         request.splits.clear();
         if let (Scope::Outside, Target::Workload(pid)) = (request.scope, request.target()) {
             request.pids.push(pid);

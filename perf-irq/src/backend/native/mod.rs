@@ -11,7 +11,7 @@ mod tests;
 use perf_core::{CounterSet, OpenOptions, Root};
 use plan::Plan;
 
-use super::unbound::tally::{Place, Tally};
+use super::unbound::counting::{Counting, Place};
 use super::{Engine, Request, Span};
 use crate::namespace::Interrupts;
 use crate::{Backend, Error, Row, Setting, Snapshot, Warning, WarningKind};
@@ -38,7 +38,7 @@ pub(crate) fn start(request: &Request) -> Result<Box<dyn Engine>, Error> {
 }
 
 struct Native {
-    tally: Tally,
+    counting: Counting,
     root: Root,
     /// Each bound line with its actions at the start. A mask is by position, and can't follow them.
     lines: Vec<(u32, Vec<String>)>,
@@ -60,9 +60,9 @@ impl Native {
         let interrupts = read_interrupts(&root)?;
         let plan = Plan::new(request, &interrupts)?;
         let row = Row::total(&plan.handlers).unwrap_or_default();
-        let mut tally = Tally::new(request, Backend::Native, &root)?;
-        plan.warnings.iter().for_each(|warning| tally.warn(warning.clone()));
-        for cpu in tally.cpus().clone().iter() {
+        let mut counting = Counting::new(request, Backend::Native, &root)?;
+        plan.warnings.iter().for_each(|warning| counting.warn(warning.clone()));
+        for cpu in counting.cpus().clone().iter() {
             let options = OpenOptions::cpu(cpu).adjust(abi::set_hardirq_flag);
             let counters =
                 CounterSet::open(request.events.groups(), options, |_, on| on.serves(cpu))?;
@@ -76,12 +76,12 @@ impl Native {
                     .with_source(error)
                 })?;
             }
-            tally.add(&row, Place::whole_cpu(cpu, counters));
+            counting.add(&row, Place::whole_cpu(cpu, counters));
         }
-        tally.begin(true)?;
+        counting.begin(true)?;
         let lines = plan.bindings.iter().map(|binding| binding.irq as u32);
         let lines = lines.map(|irq| (irq, actions_of(&interrupts, irq).to_vec())).collect();
-        Ok(Self { tally, root, lines })
+        Ok(Self { counting, root, lines })
     }
 }
 
@@ -93,14 +93,14 @@ impl Engine for Native {
                 let message = format!(
                     "the handlers of line {irq} have changed, so the counts may be another's"
                 );
-                self.tally.warn(Warning::new(WarningKind::HandlersChanged, message).about(irq));
+                self.counting.warn(Warning::new(WarningKind::HandlersChanged, message).about(irq));
             }
         }
-        self.tally.read(span)
+        self.counting.read(span)
     }
 
     fn reset(&mut self) -> Result<(), Error> {
-        self.tally.reset()
+        self.counting.reset()
     }
 }
 

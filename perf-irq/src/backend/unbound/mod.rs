@@ -1,20 +1,20 @@
 //! Plain counting, as `perf stat` does it.
 
+pub(super) mod counting;
 mod cpu_time;
 mod packages;
 mod sum;
-pub(super) mod tally;
 #[cfg(test)]
 mod tests;
 
 use std::fs::File;
 use std::os::fd::AsFd;
 
+use counting::{Counting, Place};
 use cpu_time::CpuTime;
 use perf_core::system::{Target, cgroup_dir};
 use perf_core::{Attr, CounterSet, CpuSet, Event, Instance, OpenErrorKind, OpenOptions, Root};
 use perf_event_open_sys::bindings as abi;
-use tally::{Place, Tally};
 
 use super::{Engine, Request};
 use crate::{
@@ -25,7 +25,7 @@ pub(crate) fn start(request: &Request) -> Result<Box<dyn Engine>, Error> {
     Ok(Box::new(start_on(request, &Root::host())?))
 }
 
-fn start_on(request: &Request, root: &Root) -> Result<Tally, Error> {
+fn start_on(request: &Request, root: &Root) -> Result<Counting, Error> {
     let target = check_target(request)?;
     let follows_tasks = matches!(target, Target::Tasks | Target::Workload(_));
     let stays_behind = request.events.events().any(|event| event.setting("no-inherit").is_some());
@@ -36,21 +36,21 @@ fn start_on(request: &Request, root: &Root) -> Result<Tally, Error> {
             Setting::SplitByCpu
         )));
     }
-    let mut tally = match open(request, &target, root) {
+    let mut counting = match open(request, &target, root) {
         Err(error) if error.kind() == ErrorKind::Permission && follows_tasks => {
             let limited = Request { events: request.events.user_only(), ..request.clone() };
-            let mut tally = open(&limited, &target, root)?;
-            tally.warn(Warning::new(
+            let mut counting = open(&limited, &target, root)?;
+            counting.warn(Warning::new(
                 WarningKind::EventScope,
                 "without the rights to count in the kernel, events count in user mode only (:u), \
                  where context switches and most tracepoints never happen",
             ));
-            tally
+            counting
         }
         result => result?,
     };
-    tally.begin(!matches!(target, Target::Workload(_)))?;
-    Ok(tally)
+    counting.begin(!matches!(target, Target::Workload(_)))?;
+    Ok(counting)
 }
 
 fn check_target(request: &Request) -> Result<Target, Error> {
@@ -69,17 +69,17 @@ fn check_target(request: &Request) -> Result<Target, Error> {
     }
 }
 
-fn open(request: &Request, target: &Target, root: &Root) -> Result<Tally, Error> {
-    let mut tally = Tally::new(request, Backend::Perf, root)?;
-    let cpus = tally.cpus().clone();
+fn open(request: &Request, target: &Target, root: &Root) -> Result<Counting, Error> {
+    let mut counting = Counting::new(request, Backend::Perf, root)?;
+    let cpus = counting.cpus().clone();
     let row = Row { context: Context::Unbound, ..Row::default() };
     match target {
         Target::Cpus => {
             for cpu in cpus.iter() {
                 let counters = open_on_cpu(request, OpenOptions::cpu(cpu), cpu)?;
-                tally.add(&row, Place::whole_cpu(cpu, counters));
+                counting.add(&row, Place::whole_cpu(cpu, counters));
             }
-            tally.time_with(CpuTime::of_cpus(cpus.clone()));
+            counting.time_with(CpuTime::of_cpus(cpus.clone()));
         }
         Target::Cgroups => {
             for name in &request.cgroups {
@@ -93,7 +93,7 @@ fn open(request: &Request, target: &Target, root: &Root) -> Result<Tally, Error>
                     let counters =
                         open_on_cpu(request, OpenOptions::cgroup(dir.as_fd(), cpu), cpu)?;
                     let row = Row { victim: victim.clone(), ..row.clone() };
-                    tally.add(&row, Place::new(Some(cpu), counters));
+                    counting.add(&row, Place::new(Some(cpu), counters));
                 }
             }
         }
@@ -110,19 +110,19 @@ fn open(request: &Request, target: &Target, root: &Root) -> Result<Tally, Error>
             if places.is_empty() {
                 return Err(Error::usage("the tasks to be counted have all exited"));
             }
-            places.into_iter().for_each(|place| tally.add(&row, place));
-            tally.time_with(CpuTime::of_tasks(&request.pids, &request.tids));
+            places.into_iter().for_each(|place| counting.add(&row, place));
+            counting.time_with(CpuTime::of_tasks(&request.pids, &request.tids));
         }
         Target::Workload(pid) => {
             let places = follow(request, OpenOptions::task(*pid).enable_on_exec(true), &cpus)?;
-            places.into_iter().for_each(|place| tally.add(&row, place));
-            tally.time_with(CpuTime::of_workload(*pid));
+            places.into_iter().for_each(|place| counting.add(&row, place));
+            counting.time_with(CpuTime::of_workload(*pid));
         }
     }
 
     let wide = || request.events.events().filter(|event| packages::is_wide(event));
     for place in packages::open(request, &cpus, root)? {
-        tally.add(&row, place);
+        counting.add(&row, place);
     }
     let is_perfs_habit =
         matches!(target, Target::Workload(_)) && wide().count() == request.events.len();
@@ -130,9 +130,9 @@ fn open(request: &Request, target: &Target, root: &Root) -> Result<Tally, Error>
         wide().next().filter(|_| !matches!(target, Target::Cpus) && !is_perfs_habit)
     {
         let message = format!("{} counts for whole packages, whatever runs there", event.name());
-        tally.warn(Warning::new(WarningKind::EventScope, message).about(event.name()));
+        counting.warn(Warning::new(WarningKind::EventScope, message).about(event.name()));
     }
-    Ok(tally)
+    Ok(counting)
 }
 
 /// The events of one CPU's own. A CPU that has just gone offline has none.

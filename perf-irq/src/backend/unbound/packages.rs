@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use perf_core::{CounterSet, CpuSet, Event, EventClass, Instance, OpenOptions, Root};
 
-use super::tally::Place;
+use super::counting::Place;
 use crate::Error;
 use crate::backend::Request;
 

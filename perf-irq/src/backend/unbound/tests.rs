@@ -71,8 +71,8 @@ fn count(events: &str, request: Request, behaviour: Behaviour) -> [Snapshot; 2] 
     let request =
         Request { events: EventParser::new(root.clone()).parse(events).unwrap(), ..request };
     let kernel = Arc::new(Kernel { behaviour, counters: Mutex::default() });
-    let mut tally = with_syscalls(kernel, || start_on(&request, &root)).unwrap();
-    [(); 2].map(|()| tally.read(Span::Interval).unwrap())
+    let mut counting = with_syscalls(kernel, || start_on(&request, &root)).unwrap();
+    [(); 2].map(|()| counting.read(Span::Interval).unwrap())
 }
 
 fn values(snapshot: &Snapshot) -> Vec<Vec<Option<u64>>> {

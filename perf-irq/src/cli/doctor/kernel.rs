@@ -48,7 +48,7 @@ pub fn native_abi() -> Finding {
     }
 }
 
-/// The proof of all the rest: a real session, started and read.
+/// The final check: it starts a real session and reads it.
 pub fn measuring() -> Finding {
     let session = Session::builder().no_events().backend(Backend::Ebpf).start();
     match session.and_then(|mut session| session.snapshot()) {

@@ -48,7 +48,7 @@ pub fn paranoid() -> Finding {
     };
     let allowed = match level {
         _ if may(CapabilitySet::SYS_ADMIN) => None,
-        // Only Debian's and Ubuntu's kernels make more of these levels than of 2.
+        // Only Debian's and Ubuntu's kernels treat levels above 2 as stricter than 2.
         3.. if !can_count_itself() => Some("no event can be opened, even with CAP_PERFMON"),
         _ if may(CapabilitySet::PERFMON) => None,
         2.. => Some("only your own processes can be counted, in user mode"),

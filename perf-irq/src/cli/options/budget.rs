@@ -54,31 +54,31 @@ impl BudgetArgs {
         anyhow::ensure!(
             verdict.passed() || !verdict.breaches.is_empty(),
             "the budget is not proven: {}",
-            doubts(&verdict).join("; and ")
+            why_unproven(&verdict).join("; and ")
         );
         Ok(!verdict.breaches.is_empty())
     }
 }
 
 /// Why a budget that nothing broke is still not proven.
-fn doubts(verdict: &Verdict) -> Vec<String> {
-    let mut doubts: Vec<_> = verdict.gaps.iter().map(ToString::to_string).collect();
+fn why_unproven(verdict: &Verdict) -> Vec<String> {
+    let mut reasons: Vec<_> = verdict.gaps.iter().map(ToString::to_string).collect();
     let untimed = Untimed::totals(verdict.untimed.iter().cloned(), false);
     if !untimed.is_empty() {
         let count =
             |it: &Untimed| format!("{} {}", number::count(it.calls), escape::terminal(&it.name));
-        doubts.push(format!(
+        reasons.push(format!(
             "{} ran and can't be timed; limit them with calls=N, and name the contexts whose time is to be judged",
             untimed.iter().map(count).collect::<Vec<_>>().join(", ")
         ));
     }
     if verdict.unseen_calls > 0 {
-        doubts.push(format!(
+        reasons.push(format!(
             "{} calls were dropped and could not be judged; run it again, with fewer events if that recurs",
             number::count(verdict.unseen_calls)
         ));
     }
-    doubts
+    reasons
 }
 
 fn describe(Breach { limit, measured, row, .. }: &Breach) -> String {

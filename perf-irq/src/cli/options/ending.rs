@@ -1,4 +1,4 @@
-//! What ends the current run, for code that is kept waiting and can't ask the [`Run`](super::Run).
+//! Tells a blocked writer whether the run has ended, since it can't ask the [`Run`](super::Run).
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;

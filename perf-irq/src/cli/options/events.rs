@@ -75,7 +75,7 @@ impl EventArgs {
         let mut lists =
             texts.iter().map(|text| parser.parse(text)).collect::<Result<Vec<_>, _>>()?;
         for (typed, filter) in &self.filters.0 {
-            // A string moves up when one before it expands to nothing.
+            // An `-e` that expands to nothing shifts the index of those after it.
             let moved = (0..=*typed).rev().find(|&at| texts.get(at) == self.event.get(*typed));
             if let Some(list) = lists.get_mut(moved.unwrap_or(*typed)) {
                 list.add_filter(filter)?;

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::io::{self, Write};
 
-use unicode_width::UnicodeWidthChar;
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 /// Control characters, line separators, and the marks that reorder text.
 fn is_active(c: char) -> bool {
@@ -51,10 +51,15 @@ pub fn field(text: &str, separator: &str) -> String {
     replace(&csv(text), |c| separator.starts_with(c) || c == '"').into_owned()
 }
 
+/// The columns that `text` takes on a terminal.
+pub fn width(text: &str) -> usize {
+    text.width()
+}
+
 /// As [`terminal`], in at most `columns`. The middle goes, since queues differ at the end.
 pub fn fit(text: &str, columns: usize) -> String {
     let text = terminal(text);
-    if super::width(&text) <= columns {
+    if width(&text) <= columns {
         return text.into_owned();
     }
     let Some(room) = columns.checked_sub(1) else { return String::new() };

@@ -8,9 +8,10 @@ mod sink;
 pub mod stream;
 mod table;
 
+pub use escape::width;
 pub use perf_core::system::create_data_file;
 pub use sink::Output;
-pub use table::{Align, Table, width};
+pub use table::{Align, Table};
 
 /// The formats that most commands offer.
 #[derive(clap::ValueEnum, Clone, Copy, Debug, Default, PartialEq)]

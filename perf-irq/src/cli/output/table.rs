@@ -1,15 +1,8 @@
 use std::io::{self, Write};
 
-use unicode_width::UnicodeWidthStr;
-
-use super::escape;
+use super::escape::{self, width};
 
 const GAP: usize = 2;
-
-/// The columns that `text` takes on a terminal.
-pub fn width(text: &str) -> usize {
-    text.width()
-}
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Align {
@@ -63,7 +56,7 @@ impl Table {
     }
 
     fn widths(&self, columns: usize) -> Vec<usize> {
-        /// Below this, names can't be told apart, and a long line is the lesser evil.
+        /// Names are not cut below this, even if the line gets too long: they could not be told apart.
         const NARROWEST: usize = 18;
         let mut widths = vec![0; self.aligns.len()];
         for cells in &self.lines {

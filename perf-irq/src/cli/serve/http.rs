@@ -1,4 +1,4 @@
-//! A small HTTP server on which no client can hold much, or hold it for long.
+//! A small HTTP server that limits the memory and time of each connection.
 
 use std::collections::VecDeque;
 use std::convert::Infallible;
@@ -34,7 +34,7 @@ pub async fn serve(listener: TcpListener, scrape: Scrape) -> Infallible {
             continue;
         };
         connections.retain(|connection| !connection.is_finished());
-        // The oldest makes room, so that idle clients can't lock the scraper out.
+        // The oldest connection is closed, so that idle clients can't lock the scraper out.
         if connections.len() == MAX_CONNECTIONS {
             connections.pop_front().inspect(|oldest| oldest.abort());
         }

@@ -27,9 +27,9 @@ pub const BOUNDS: [(u64, &str); 12] = [
 /// Taking off the probe's cost, or scaling a multiplexed count, can make a total step back a
 /// little. Prometheus would take that for a restart and add the whole total to the rate.
 #[derive(Clone, Copy, Default)]
-pub struct Rising(pub Option<u64>);
+pub struct Monotonic(pub Option<u64>);
 
-impl Rising {
+impl Monotonic {
     fn raise(&mut self, total: Option<u64>) {
         self.0 = self.0.max(total);
     }
@@ -38,16 +38,16 @@ impl Rising {
 #[derive(Default)]
 pub struct Counters {
     /// One for each of [`Figure::ALL`].
-    pub figures: [Rising; Figure::ALL.len()],
+    pub figures: [Monotonic; Figure::ALL.len()],
     /// Each event's total, and the share of the time that it was counted for.
-    pub events: Vec<(Rising, Option<f64>)>,
+    pub events: Vec<(Monotonic, Option<f64>)>,
 }
 
 #[derive(Default)]
 pub struct Distribution {
     /// The calls at or below each of [`BOUNDS`].
-    pub at_most: [Rising; BOUNDS.len()],
-    pub sum_ns: Rising,
+    pub at_most: [Monotonic; BOUNDS.len()],
+    pub sum_ns: Monotonic,
 }
 
 impl Distribution {
@@ -110,8 +110,8 @@ impl Series {
             }
             counters.events.resize(total.events.len(), Default::default());
             for ((value, coverage), count) in counters.events.iter_mut().zip(&total.events) {
-                // A count that can no longer be told is a gap, not a rate of zero.
-                *value = Rising(count.value.and(value.0.max(count.value)));
+                // A count that is no longer known loses its sample: repeating it would read as a rate of 0.
+                *value = Monotonic(count.value.and(value.0.max(count.value)));
                 *coverage = count.coverage;
             }
         }

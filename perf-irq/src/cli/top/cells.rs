@@ -3,12 +3,12 @@
 use perf_irq::{Combine, CountState, Unit};
 
 use super::columns::Column;
-use super::lines::{Line, Sheet};
+use super::lines::{Line, View};
 use crate::output::{escape, number};
 
 /// The text is safe for a terminal.
-pub fn text(column: Column, line: &Line, sheet: &Sheet) -> String {
-    let (value, row) = (sheet.value(column, line), line.usage.row.as_ref());
+pub fn text(column: Column, line: &Line, view: &View) -> String {
+    let (value, row) = (view.value(column, line), line.usage.row.as_ref());
     // `~` marks an estimate, or a figure that is lost in the probe's own variation.
     let show = |is_unsure: bool, format: &dyn Fn(f64) -> String| {
         let mark = if is_unsure { "~" } else { "" };
@@ -19,8 +19,8 @@ pub fn text(column: Column, line: &Line, sheet: &Sheet) -> String {
         Column::Irq => line.irq_label(),
         Column::Name => escape::terminal(&line.key.name).into_owned(),
         Column::Figure(figure) => show(false, &|value| match (figure.combine, figure.unit) {
-            (Combine::Sum, Unit::Nanoseconds) => number::percent(sheet.share(value as u64)),
-            (Combine::Sum, _) => number::compact(sheet.per_second(value as u64)),
+            (Combine::Sum, Unit::Nanoseconds) => number::percent(view.share(value as u64)),
+            (Combine::Sum, _) => number::compact(view.per_second(value as u64)),
             (_, Unit::Nanoseconds) => number::time(value as u64),
             _ => number::compact(value),
         }),
@@ -31,7 +31,7 @@ pub fn text(column: Column, line: &Line, sheet: &Sheet) -> String {
             let count = row.and_then(|row| row.events.get(index));
             let is_unsure =
                 count.is_some_and(|it| it.within_noise || it.state == CountState::Scaled);
-            let scale = sheet.board.last.events[index].scale.unwrap_or(1.0);
+            let scale = view.stats.last.events[index].scale.unwrap_or(1.0);
             show(is_unsure, &|count| number::compact(count * scale))
         }
         Column::Formula(_) => show(false, &number::compact),

@@ -2,7 +2,7 @@
 
 use perf_irq::{Combine, Figure};
 
-use super::board::Board;
+use super::stats::Stats;
 use crate::output::escape;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -36,12 +36,12 @@ impl Column {
     pub const P99: Self = Self::Figure(&Figure::P99);
     pub const MAX: Self = Self::Figure(&Figure::MAX);
 
-    /// Those that the board has figures for.
-    pub fn all(board: &Board) -> Vec<Self> {
+    /// Those that were measured.
+    pub fn all(stats: &Stats) -> Vec<Self> {
         let shown =
             |figures: &'static [Figure]| figures.iter().filter(|it| it.live_heading.is_some());
         let mut columns = vec![Self::Context, Self::Irq, Self::Name];
-        if board.has_times() {
+        if stats.has_times() {
             let (sums, mut per_call): (Vec<&Figure>, Vec<_>) =
                 shown(Figure::ALL).partition(|figure| figure.combine == Combine::Sum);
             per_call.sort_by_key(|figure| figure.combine);
@@ -50,9 +50,9 @@ impl Column {
         } else {
             columns.push(Self::CALLS);
         }
-        columns.extend(shown(Figure::LATENCY).filter(|_| board.has_latency).map(Self::Figure));
-        columns.extend((0..board.last.events.len()).map(Self::Event));
-        columns.extend((0..board.formulas.outputs().len()).map(Self::Formula));
+        columns.extend(shown(Figure::LATENCY).filter(|_| stats.has_latency).map(Self::Figure));
+        columns.extend((0..stats.last.events.len()).map(Self::Event));
+        columns.extend((0..stats.formulas.outputs().len()).map(Self::Formula));
         columns.push(Self::Cpus);
         columns
     }
@@ -65,7 +65,7 @@ impl Column {
         matches!(self, Self::Context | Self::Name | Self::Cpus)
     }
 
-    pub fn heading(self, board: &Board) -> String {
+    pub fn heading(self, stats: &Stats) -> String {
         match self {
             Self::Context => "CONTEXT",
             Self::Irq => "IRQ",
@@ -74,10 +74,10 @@ impl Column {
             Self::Mean => "AVG",
             Self::Cpus => "ON CPU",
             Self::Formula(index) => {
-                return escape::terminal(board.formulas.outputs()[index].name()).into();
+                return escape::terminal(stats.formulas.outputs()[index].name()).into();
             }
             Self::Event(index) => {
-                return format!("{}/call", escape::terminal(&board.last.events[index].name));
+                return format!("{}/call", escape::terminal(&stats.last.events[index].name));
             }
         }
         .to_owned()

@@ -5,26 +5,26 @@ use std::time::Duration;
 
 use perf_irq::{Cause, Context, ContextId, Row, Session, Snapshot, Split};
 
-use super::board::Load;
 use super::profile::{Functions, Profile};
 use super::ranking::{Ranking, function, rank};
+use super::stats::Load;
 use crate::options::{ContextArgs, MeasureArgs};
 use crate::output::{names, number};
 
-/// The first findings come sooner than a refresh would bring them.
+/// The first breakdown comes sooner than a refresh would bring it.
 const FIRST_LOOK: Duration = Duration::from_millis(300);
 
 /// The sampler's rings must be emptied before they fill.
 const LONGEST_WAIT: Duration = Duration::from_secs(2);
 
 #[derive(Clone)]
-pub enum Findings {
+pub enum Breakdown {
     Pending,
     Failed(String),
     Found { victims: Ranking, causes: Ranking, functions: Functions },
 }
 
-impl Findings {
+impl Breakdown {
     /// `members` are picked out by key, since a selector can't always name them exactly.
     pub fn of(snapshot: &Snapshot, members: &[ContextId], functions: Functions) -> Self {
         let rows = || snapshot.rows.iter().filter(|row| members.contains(&row.id()));
@@ -67,7 +67,7 @@ impl Inspector {
         args: &MeasureArgs,
         members: Vec<ContextId>,
         period: Duration,
-        report: impl Fn(Findings) + Send + 'static,
+        report: impl Fn(Breakdown) + Send + 'static,
     ) -> std::io::Result<Self> {
         let (stop, stopped) = mpsc::channel();
         let mut args = args.clone();
@@ -84,13 +84,13 @@ impl Inspector {
                 while stopped.recv_timeout(wait) == Err(RecvTimeoutError::Timeout) {
                     let snapshot =
                         session.as_mut().map(Session::snapshot).transpose()?.unwrap_or_default();
-                    report(Findings::of(&snapshot, &members, profile.update(&members)));
+                    report(Breakdown::of(&snapshot, &members, profile.update(&members)));
                     wait = period.min(LONGEST_WAIT);
                 }
                 Ok(())
             };
             measure()
-                .unwrap_or_else(|error| report(Findings::Failed(crate::flags::in_message(error))));
+                .unwrap_or_else(|error| report(Breakdown::Failed(crate::flags::in_message(error))));
         })?;
         Ok(Self { _stop: stop })
     }

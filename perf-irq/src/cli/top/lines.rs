@@ -1,4 +1,4 @@
-//! Picks the lines to show from the board: filtered, folded and sorted.
+//! Picks the lines to show from the statistics: filtered, folded and sorted.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -7,8 +7,8 @@ use perf_core::formula::Variables;
 use perf_irq::analysis::device_name;
 use perf_irq::{Combine, Context, ContextId, Figure, Row};
 
-use super::board::{Board, Entry, Load, Rate, Usage};
 use super::columns::Column;
+use super::stats::{Entry, Load, Rate, Stats, Usage};
 use crate::output::number;
 
 /// What the user chose to see.
@@ -48,18 +48,18 @@ impl Line<'_> {
 }
 
 /// The lines, and the time that their figures cover.
-pub struct Sheet<'a> {
-    pub board: &'a Board,
+pub struct View<'a> {
+    pub stats: &'a Stats,
     pub choice: &'a Choice,
     pub lines: Vec<Line<'a>>,
     pub elapsed_ns: u64,
 }
 
-impl<'a> Sheet<'a> {
-    pub fn new(board: &'a Board, choice: &'a Choice) -> Self {
+impl<'a> View<'a> {
+    pub fn new(stats: &'a Stats, choice: &'a Choice) -> Self {
         let filter = choice.filter.to_lowercase();
         let mut groups = BTreeMap::<Cow<ContextId>, Vec<(&ContextId, &Entry)>>::new();
-        for (key, entry) in board.entries.iter().filter(|(key, _)| matches(key, &filter)) {
+        for (key, entry) in stats.entries.iter().filter(|(key, _)| matches(key, &filter)) {
             let device = || Cow::Owned(device_key(key));
             let group =
                 if choice.fold && key.irq.is_some() { device() } else { Cow::Borrowed(key) };
@@ -75,15 +75,15 @@ impl<'a> Sheet<'a> {
                 Line { key, members, usage: Cow::Owned(usage) }
             }
         });
-        let elapsed_ns = if choice.totals { board.total_ns } else { board.last.elapsed_ns };
-        let mut sheet = Self { board, choice, lines: lines.collect(), elapsed_ns };
-        sheet.sort();
-        sheet
+        let elapsed_ns = if choice.totals { stats.total_ns } else { stats.last.elapsed_ns };
+        let mut view = Self { stats, choice, lines: lines.collect(), elapsed_ns };
+        view.sort();
+        view
     }
 
-    /// Without times, sorting by one means sorting by calls.
+    /// The chosen column, or calls if that was not measured.
     pub fn sort_column(&self) -> Column {
-        let columns = Column::all(self.board);
+        let columns = Column::all(self.stats);
         Some(self.choice.sort).filter(|it| columns.contains(it)).unwrap_or(Column::CALLS)
     }
 
@@ -126,16 +126,16 @@ impl<'a> Sheet<'a> {
 
     fn formulas(&self, row: &Row) -> Vec<Option<f64>> {
         let count = |index: usize| {
-            let scale = self.board.last.events.get(index)?.scale.unwrap_or(1.0);
+            let scale = self.stats.last.events.get(index)?.scale.unwrap_or(1.0);
             Some(row.events.get(index)?.value? as f64 * scale)
         };
         let variables = Variables::new().calls(row.calls).time_ns(row.time_ns);
-        self.board.formulas.evaluate(count, variables.elapsed_ns(self.elapsed_ns))
+        self.stats.formulas.evaluate(count, variables.elapsed_ns(self.elapsed_ns))
     }
 
     /// Whether sparklines and the map show time. Otherwise they show calls.
     pub fn draws_time(&self) -> bool {
-        self.board.has_times() && self.sort_column() != Column::CALLS
+        self.stats.has_times() && self.sort_column() != Column::CALLS
     }
 
     pub fn per_second(&self, count: u64) -> f64 {
@@ -156,7 +156,7 @@ impl<'a> Sheet<'a> {
         cpus
     }
 
-    /// Two lines that sum the sheet up.
+    /// Two lines that sum the view up.
     pub fn summary(&self) -> [String; 2] {
         let mut kinds = BTreeMap::<Context, Load>::new();
         let mut all = Load::default();
@@ -165,7 +165,7 @@ impl<'a> Sheet<'a> {
             all += line.usage.load();
         }
         let rate = |load: &Load| number::compact(self.per_second(load.calls));
-        let (timed, count) = (self.board.has_times(), self.board.last.cpus.len());
+        let (timed, count) = (self.stats.has_times(), self.stats.last.cpus.len());
         let amount = |load: &Load| match timed {
             true => number::percent(self.share(load.time_ns)),
             false => format!("{}/s", rate(load)),
@@ -182,7 +182,7 @@ impl<'a> Sheet<'a> {
         let mut parts: Vec<_> =
             kinds.iter().map(|(kind, load)| format!("{kind} {}", amount(load))).collect();
         let probes =
-            self.board.last.probe.as_ref().map(|probe| self.share(probe.pair_ns * all.calls));
+            self.stats.last.probe.as_ref().map(|probe| self.share(probe.pair_ns * all.calls));
         parts.extend(probes.map(|share| format!("our probes {}", number::percent(share))));
         [first, parts.join("  ")]
     }

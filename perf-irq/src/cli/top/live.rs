@@ -11,7 +11,7 @@ use ratatui::crossterm::event::{self, Event};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::retry_on_intr;
 
-use super::detail::{Findings, Inspector};
+use super::detail::{Breakdown, Inspector};
 use super::screen;
 use super::state::{Request, State};
 use super::terminal::Screen;
@@ -23,8 +23,8 @@ const FIRST_LOOK: Duration = Duration::from_millis(250);
 enum Message {
     Input(Event),
     HungUp,
-    /// The findings of the detail view that was opened as the nth.
-    Findings(usize, Findings),
+    /// A breakdown, with the number of the detail view that asked for it.
+    Breakdown(usize, Breakdown),
 }
 
 /// A channel that can be polled together with the run's other descriptors.
@@ -74,12 +74,12 @@ pub fn run(
         match run.wait_with(&[bell.as_fd()])? {
             Wake::Done => return Ok(()),
             Wake::Tick => {
-                if state.board.total_ns == 0 {
+                if state.stats.total_ns == 0 {
                     run.set_tick(Some(period));
                 }
-                state.board.add(source.interval()?);
+                state.stats.add(source.interval()?);
                 if std::mem::replace(&mut was_inspected, inspector.is_some()) {
-                    state.board.inspected_until_ns = Some(state.board.total_ns);
+                    state.stats.inspected_until_ns = Some(state.stats.total_ns);
                 }
             }
             Wake::Readable => drop(bell.read(&mut [0; 256])?),
@@ -90,10 +90,10 @@ pub fn run(
                 // A resize needs only the next draw.
                 Message::Input(_) => None,
                 Message::HungUp => Some(Request::Quit),
-                Message::Findings(nth, findings) => {
+                Message::Breakdown(nth, breakdown) => {
                     let is_wanted = nth == inspections && state.paused.is_none();
                     if let Some(detail) = state.detail.as_mut().filter(|_| is_wanted) {
-                        detail.findings = findings;
+                        detail.breakdown = breakdown;
                     }
                     None
                 }
@@ -106,7 +106,7 @@ pub fn run(
                     (inspections, was_inspected) = (inspections + 1, true);
                     state.paused = None;
                     let (mailbox, nth) = (mailbox.clone(), inspections);
-                    let report = move |found| _ = mailbox.post(Message::Findings(nth, found));
+                    let report = move |found| _ = mailbox.post(Message::Breakdown(nth, found));
                     inspector = Some(Inspector::start(measure, members, period, report)?);
                 }
                 None => {}

@@ -1,11 +1,10 @@
 //! `perf-irq top`.
 //!
-//! A `source` gives intervals, the `board` adds them up, `lines` picks from it what the user chose,
+//! `source` gives intervals, `stats` adds them up, `lines` picks out what the user chose,
 //! and `screen` or `batch` shows that.
 
 mod args;
 mod batch;
-mod board;
 mod cells;
 mod columns;
 mod detail;
@@ -16,6 +15,7 @@ mod ranking;
 mod screen;
 mod source;
 mod state;
+mod stats;
 mod terminal;
 #[cfg(test)]
 mod tests;
@@ -29,7 +29,7 @@ use crate::exit;
 use crate::options::{Run, Wake};
 use crate::output::Output;
 pub use args::Args;
-use lines::{Choice, Sheet};
+use lines::{Choice, View};
 use state::State;
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
@@ -39,10 +39,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         ));
     }
     let mut run = Run::hold(&args.run)?;
-    let (mut source, board) = source::start(&args, run.pid())?;
+    let (mut source, stats) = source::start(&args, run.pid())?;
     let choice = Choice { sort: args.sort, fold: args.fold, ..Choice::default() };
     let colour = std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-    let state = State { board, choice, colour, ..State::default() };
+    let state = State { stats, choice, colour, ..State::default() };
 
     run.follow(&args.measure.targets.tasks());
     match is_plain(&args) {
@@ -64,7 +64,7 @@ fn is_plain(args: &Args) -> bool {
 fn print_tables(
     run: &mut Run,
     source: &mut Session,
-    State { mut board, choice, .. }: State,
+    State { mut stats, choice, .. }: State,
     args: &Args,
 ) -> anyhow::Result<()> {
     let mut out = Output::create(args.output.as_deref())?;
@@ -72,13 +72,13 @@ fn print_tables(
     for _ in 0..args.iterations.unwrap_or(u64::MAX) {
         let is_last = run.wait()? == Wake::Done;
         let interval = source.interval()?;
-        // Rates over the sliver that is left when a run ends on a refresh would be noise.
-        let is_sliver = is_last && u128::from(interval.elapsed_ns) < args.delay.as_nanos() / 10;
-        if !is_sliver || board.total_ns == 0 {
-            board.add(interval);
+        // A run that ends just after a refresh leaves an interval too short to give rates.
+        let is_too_short = is_last && u128::from(interval.elapsed_ns) < args.delay.as_nanos() / 10;
+        if !is_too_short || stats.total_ns == 0 {
+            stats.add(interval);
             let width = out.columns();
-            let written = batch::write(&mut out, &Sheet::new(&board, &choice), width);
-            // A workload is not stopped for want of a reader.
+            let written = batch::write(&mut out, &View::new(&stats, &choice), width);
+            // A workload keeps running when the reader of the output has gone.
             if exit::unless_closed_pipe(written.map_err(Into::into))?.is_none()
                 && run.pid().is_none()
             {

@@ -6,8 +6,8 @@ use perf_irq::profile::{self, Key, Row};
 use perf_irq::sample::{Options, Sampler};
 use perf_irq::{Context, ContextId, Session};
 
-use super::board::Load;
 use super::ranking::{Ranking, function, rank};
+use super::stats::Load;
 use crate::options::MeasureArgs;
 
 /// In the ranking, `calls` holds a function's samples and `time_ns` the sum of their periods.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::board::Load;
+use super::stats::Load;
 
 /// Labels and their loads, the heaviest first.
 pub type Ranking = Vec<(String, Load)>;

@@ -3,11 +3,11 @@
 use perf_irq::{Backend, ErrorKind, Session, Split};
 
 use super::args::Args;
-use super::board::Board;
+use super::stats::Stats;
 use crate::options::MeasureArgs;
 
-/// Starts measuring, and gives a board that knows what its columns will be.
-pub fn start(args: &Args, workload: Option<u32>) -> anyhow::Result<(Session, Board)> {
+/// Starts measuring, and gives empty statistics that know their columns.
+pub fn start(args: &Args, workload: Option<u32>) -> anyhow::Result<(Session, Stats)> {
     let MeasureArgs { events, .. } = &args.measure;
     let parser = events.parser()?;
     let (plan, _) = args.formulas.plan(&events.event, &parser)?;
@@ -23,14 +23,14 @@ pub fn start(args: &Args, workload: Option<u32>) -> anyhow::Result<(Session, Boa
             let names: Vec<_> = events.iter().map(|event| &event.name).collect();
             let (formulas, has_latency) = (plan.bind(&names)?, args.latency);
             let counts_only = args.measure.counts_only().then(|| "--backend proc".into());
-            Ok((session, Board { formulas, has_latency, counts_only, ..Board::default() }))
+            Ok((session, Stats { formulas, has_latency, counts_only, ..Stats::default() }))
         }
         Err(error) if error.kind() == ErrorKind::Usage => Err(error.into()),
         // Where /proc can't answer the question either, as with -p, the first error has the fix.
         Err(error) => match contexts().backend(Backend::Proc).start() {
             Ok(session) => Ok((
                 session,
-                Board { counts_only: Some(crate::flags::in_message(error)), ..Board::default() },
+                Stats { counts_only: Some(crate::flags::in_message(error)), ..Stats::default() },
             )),
             Err(_) => Err(error.into()),
         },

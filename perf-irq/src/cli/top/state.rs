@@ -3,10 +3,10 @@
 use perf_irq::ContextId;
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
-use super::board::Board;
 use super::columns::Column;
-use super::detail::Findings;
-use super::lines::{Choice, Sheet};
+use super::detail::Breakdown;
+use super::lines::{Choice, View};
+use super::stats::Stats;
 
 const LONGEST_FILTER: usize = 64;
 
@@ -23,20 +23,20 @@ pub enum Request {
     Quit,
     Suspend,
     Repaint,
-    /// Find the victims, causes and functions of these contexts; of none, the functions of all.
+    /// Find the victims, causes and functions of these contexts. Given none, find the functions of all.
     Inspect(Vec<ContextId>),
 }
 
 /// The detail view of one line, or without a key, the functions of all.
 pub struct Detail {
     pub key: Option<ContextId>,
-    pub findings: Findings,
+    pub breakdown: Breakdown,
 }
 
 /// The cursor and scrolling. Drawing keeps them within the screen.
 #[derive(Default)]
 pub struct Position {
-    /// The line that the cursor follows as it is sorted about. Without one it stays at the top.
+    /// The line that the cursor follows when the order changes. Without one it stays at the top.
     pub selected: Option<ContextId>,
     pub first_line: usize,
     pub page_lines: usize,
@@ -49,24 +49,33 @@ pub struct Position {
 }
 
 impl Position {
+    /// Scrolls so that the cursor is within `rows`, and gives the cursor's index.
+    pub fn scroll(&mut self, view: &View, rows: u16) -> usize {
+        let (index, rows) = (self.index(view), usize::from(rows.max(1)));
+        let first = self.first_line.min(view.lines.len().saturating_sub(rows));
+        self.first_line = first.clamp((index + 1).saturating_sub(rows), index);
+        self.page_lines = rows;
+        index
+    }
+
     fn choose_cpu(&mut self, index: usize) {
         (self.cpu, self.cpu_is_chosen) = (index, true);
     }
 
-    pub fn index(&self, sheet: &Sheet) -> usize {
+    pub fn index(&self, view: &View) -> usize {
         let Some(key) = &self.selected else { return 0 };
         let holds = |line: &super::lines::Line| {
             *line.key == *key || line.members.iter().any(|(member, _)| *member == key)
         };
-        sheet.lines.iter().position(holds).unwrap_or(0)
+        view.lines.iter().position(holds).unwrap_or(0)
     }
 }
 
 #[derive(Default)]
 pub struct State {
-    pub board: Board,
-    /// The board as it was when the display was paused. Measuring goes on behind it.
-    pub paused: Option<Board>,
+    pub stats: Stats,
+    /// The statistics as they were when the display was paused. Measuring goes on behind it.
+    pub paused: Option<Stats>,
     pub choice: Choice,
     pub position: Position,
     pub page: Page,
@@ -79,8 +88,8 @@ pub struct State {
 }
 
 impl State {
-    fn sheet(&self) -> Sheet<'_> {
-        Sheet::new(self.paused.as_ref().unwrap_or(&self.board), &self.choice)
+    fn view(&self) -> View<'_> {
+        View::new(self.paused.as_ref().unwrap_or(&self.stats), &self.choice)
     }
 
     pub fn press(&mut self, key: KeyEvent) -> Option<Request> {
@@ -102,7 +111,7 @@ impl State {
             _ if self.shows_help => self.shows_help = false,
             KeyCode::Char('?') | KeyCode::F(1) => self.shows_help = true,
             KeyCode::Char('p' | ' ') => {
-                self.paused = self.paused.is_none().then(|| self.board.clone());
+                self.paused = self.paused.is_none().then(|| self.stats.clone());
             }
             KeyCode::Esc
             | KeyCode::Enter
@@ -133,8 +142,8 @@ impl State {
     }
 
     fn inspect(&mut self) -> Option<Request> {
-        let sheet = self.sheet();
-        let line = sheet.lines.get(self.position.index(&sheet))?;
+        let view = self.view();
+        let line = view.lines.get(self.position.index(&view))?;
         let members = line.members.iter().map(|&(key, _)| key.clone()).collect();
         let key = line.key.clone().into_owned();
         self.position.selected = Some(key.clone());
@@ -142,12 +151,12 @@ impl State {
     }
 
     fn open_detail(&mut self, key: Option<ContextId>, members: Vec<ContextId>) -> Option<Request> {
-        let can_measure = self.board.has_times();
-        let findings = match can_measure {
-            true => Findings::Pending,
-            false => Findings::Failed("/proc tells no victims, causes or functions.".into()),
+        let can_measure = self.stats.has_times();
+        let breakdown = match can_measure {
+            true => Breakdown::Pending,
+            false => Breakdown::Failed("/proc tells no victims, causes or functions.".into()),
         };
-        self.detail = Some(Detail { key, findings });
+        self.detail = Some(Detail { key, breakdown });
         can_measure.then_some(Request::Inspect(members))
     }
 
@@ -188,16 +197,16 @@ impl State {
     }
 
     fn move_by(&mut self, lines: isize) {
-        let sheet = self.sheet();
-        let index = self.position.index(&sheet).saturating_add_signed(lines);
-        let line = sheet.lines.get(index).or(sheet.lines.last());
+        let view = self.view();
+        let index = self.position.index(&view).saturating_add_signed(lines);
+        let line = view.lines.get(index).or(view.lines.last());
         self.position.selected = line.map(|line| line.key.clone().into_owned());
     }
 
     fn sort_by_neighbour(&mut self, step: isize) {
-        let mut columns = Column::all(&self.board);
+        let mut columns = Column::all(&self.stats);
         columns.retain(|column| column.is_sortable());
-        let current = self.sheet().sort_column();
+        let current = self.view().sort_column();
         let index = columns.iter().position(|&column| column == current).unwrap_or(0) as isize;
         self.choice.sort = columns[(index + step).rem_euclid(columns.len() as isize) as usize];
         self.position.selected = None;

@@ -6,10 +6,10 @@ use ratatui::layout::Rect;
 use ratatui::style::Color;
 use serde_json::{Value, json};
 
-use super::board::Load;
-use super::detail::Findings;
-use super::lines::Sheet;
+use super::detail::Breakdown;
+use super::lines::View;
 use super::state::{Request, State};
+use super::stats::Load;
 use super::*;
 
 const HOSTILE: &str = "=\u{1b}[2J\"a\nb\u{9b}\u{202e}";
@@ -55,7 +55,7 @@ fn server() -> State {
             let calls = if cpu == 137 { 30_000 * tick } else { 20 + u64::from(cpu / 64) * 400 };
             rows.push(row("softirq", None, "NET_RX", cpu, calls, 9000));
         }
-        state.board.add(snapshot(256, rows));
+        state.stats.add(snapshot(256, rows));
     }
     state
 }
@@ -71,7 +71,7 @@ fn laptop() -> State {
         ],
     );
     interval.warnings.push(HOSTILE.into());
-    state.board.add(interval);
+    state.stats.add(interval);
     state
 }
 
@@ -131,8 +131,8 @@ fn enter_shows_victims_and_causes_of_that_line_only() {
     ];
     let ranking = vec![("ice_napi_poll [ice]".into(), Load { calls: 12, time_ns: 12_000 })];
     let functions = profile::Functions { ranking, caveat: None };
-    let findings = Findings::of(&snapshot(256, rows), &members, functions);
-    state.detail.as_mut().unwrap().findings = findings;
+    let breakdown = Breakdown::of(&snapshot(256, rows), &members, functions);
+    state.detail.as_mut().unwrap().breakdown = breakdown;
     insta::assert_snapshot!("detail", text(&mut state, 80, 24));
 }
 
@@ -140,8 +140,8 @@ fn enter_shows_victims_and_causes_of_that_line_only() {
 fn keys_sort_filter_and_pause() {
     let mut state = laptop();
     let order = |state: &State| {
-        let sheet = Sheet::new(&state.board, &state.choice);
-        sheet.lines.iter().map(|line| line.irq_label()).collect::<Vec<_>>().join(" ")
+        let view = View::new(&state.stats, &state.choice);
+        view.lines.iter().map(|line| line.irq_label()).collect::<Vec<_>>().join(" ")
     };
     for (keys, expected) in [
         ("", "9 140 -"),
@@ -155,7 +155,7 @@ fn keys_sort_filter_and_pause() {
     }
     press(&mut state, "\x1bp");
     let frozen = text(&mut state, 80, 24);
-    state.board.add(snapshot(2, vec![row("vector", None, "LOC", 0, 9, 100)]));
+    state.stats.add(snapshot(2, vec![row("vector", None, "LOC", 0, 9, 100)]));
     assert_eq!(text(&mut state, 80, 24), frozen);
     press(&mut state, "p");
     assert!(text(&mut state, 80, 24).contains("LOC"));
@@ -165,7 +165,7 @@ fn keys_sort_filter_and_pause() {
 fn the_cursor_follows_its_line_when_the_order_changes() {
     let mut state = laptop();
     press(&mut state, "jj");
-    state.board.add(snapshot(2, vec![row("softirq", None, "RCU", 1, 9000, 700)]));
+    state.stats.add(snapshot(2, vec![row("softirq", None, "RCU", 1, 9000, 700)]));
     let rcu = perf_irq::ContextId::new(perf_irq::Context::Softirq, "RCU");
     assert_eq!(press(&mut state, "\n"), Some(Request::Inspect(vec![rcu])));
 }
@@ -173,7 +173,7 @@ fn the_cursor_follows_its_line_when_the_order_changes() {
 #[test]
 fn batch_text_is_inert() {
     let (state, mut out) = (laptop(), Vec::new());
-    batch::write(&mut out, &Sheet::new(&state.board, &state.choice), 100).unwrap();
+    batch::write(&mut out, &View::new(&state.stats, &state.choice), 100).unwrap();
     insta::assert_snapshot!("batch", String::from_utf8(out).unwrap());
 }
 

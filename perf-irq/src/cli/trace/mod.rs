@@ -69,11 +69,11 @@ enum Format {
     Perfetto,
 }
 
-/// The listing, until whoever reads it has gone.
-struct Reader(Option<Box<dyn Listing>>);
+/// The listing; `None` once its pipe is closed.
+struct OpenListing(Option<Box<dyn Listing>>);
 
-impl Reader {
-    fn give(
+impl OpenListing {
+    fn write(
         &mut self,
         write: impl FnOnce(&mut dyn Listing) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
@@ -91,7 +91,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let builder = args.measure.builder(run.pid())?.trace(threshold);
     let mut session = if args.latency { builder.latency() } else { builder }.start()?;
     let columns = Columns::new(&session.snapshot()?, args.latency);
-    let mut reader = Reader(exit::unless_closed_pipe(open(&args, columns))?);
+    let mut reader = OpenListing(exit::unless_closed_pipe(open(&args, columns))?);
     let outlives_reader = run.pid().is_some() || args.budget.is_set();
 
     let mut worst = args.worst.map(|limit| Worst::new(limit as usize));
@@ -101,15 +101,15 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let snapshot = loop {
         let is_done = run.wait()? == Wake::Done || (reader.0.is_none() && !outlives_reader);
         let mut calls = session.invocations()?;
-        // The totals come after the last calls, so that they hold all that is listed, and before
-        // those are written, so that the writing is no part of them.
+        // Take the totals after reading the last calls, so that they include all that is listed, and
+        // before printing them, so that they don't include the interrupts that printing causes.
         let last = is_done.then(|| session.snapshot()).transpose()?;
         match &mut worst {
             Some(worst) => keep_worst(worst, calls, &mut session, threshold),
             None => {
                 calls.sort_by_key(|call| call.start_ns);
                 listed += calls.len() as u64;
-                reader.give(|listing| listing.add(calls))?;
+                reader.write(|listing| listing.add(calls))?;
             }
         }
         if let Some(snapshot) = last {
@@ -119,10 +119,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     drop(session);
     if let Some(calls) = worst.map(Worst::slowest_first) {
         listed = calls.len() as u64;
-        reader.give(|listing| listing.add(calls))?;
+        reader.write(|listing| listing.add(calls))?;
     }
     let calls = snapshot.rows.iter().filter_map(|row| row.calls).sum();
-    reader.give(|listing| listing.finish(&snapshot, Totals { listed, calls }))?;
+    reader.write(|listing| listing.finish(&snapshot, Totals { listed, calls }))?;
     warn(&args, &snapshot);
 
     let status = run.finish()?;

@@ -11,7 +11,7 @@ use super::listing::{Listing, Totals};
 use super::protobuf::{self, Annotation, Packet, Trace, TrackDescriptor, TrackEvent};
 use crate::output::escape;
 
-/// A call arrives when it ends, after those nested in it, which wait this long for it.
+/// A call is reported when it ends, after those nested in it. They are held back this long for it.
 const HOLD_NS: u64 = 250_000_000;
 /// The track that says what was lost. The others count up from it.
 const NOTES_TRACK: u64 = 1;
@@ -21,7 +21,7 @@ pub struct Timeline<W> {
     events: Vec<EventInfo>,
     held: Vec<Invocation>,
     latest_ns: u64,
-    /// By name. A call that fits no lane of its track, as a preempted one may not, opens another.
+    /// Each track's lanes, by its name. A call that can't nest in any, as after preemption, opens another.
     tracks: BTreeMap<String, Vec<Lane>>,
     last_uuid: u64,
 }

@@ -272,7 +272,8 @@ impl Stream {
                 }
             }
         }
-        let gate = Gate::start(builder, &tracepoints)?;
+        let (request, kept_off) = builder.no_events().prepare()?;
+        let gate = Gate::start(request, kept_off, &tracepoints)?;
         self.warnings.extend(gate.warnings());
         self.warnings.extend(blind_spots::check(&gate, &self.events, chosen)?);
 

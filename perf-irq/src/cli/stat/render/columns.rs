@@ -58,7 +58,7 @@ impl Columns<'_> {
         })
     }
 
-    /// A mean below one call would round to none.
+    /// Small means keep their decimals, so that a mean below one is not shown as 0.
     fn mean_count(&self, sum: u64) -> String {
         match self.report.runs() as u64 {
             runs if !sum.is_multiple_of(runs) && sum < 10 * runs => {

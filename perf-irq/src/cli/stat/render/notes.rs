@@ -5,7 +5,7 @@ use perf_irq::{CountState, ProbeCost};
 use super::super::report::Report;
 use crate::output::{caveat, number};
 
-/// What doesn't change between intervals is only `with_method`.
+/// The notes that are the same for every interval are given only if `with_method` is set.
 pub fn all(report: &Report, with_method: bool) -> Vec<String> {
     let mut notes: Vec<String> =
         report.findings.iter().map(|text| format!("Finding: {text}")).collect();
@@ -38,7 +38,7 @@ fn probe_cost(report: &Report, probe: &ProbeCost) -> String {
     let time = format!("{} (+-{})", number::time(probe.time_ns), number::time(probe.noise_ns));
     let events = probe.events.iter().zip(&report.snapshot.events).zip(&report.event_keys);
     let events = events.filter_map(|((cost, event), key)| {
-        // A clock's cost is the time again.
+        // A clock event's probe cost only repeats the time, so it is left out.
         let cost = cost.filter(|_| event.unit.is_none())?;
         Some(format!(", {} {key}", number::count(cost)))
     });

@@ -1,4 +1,4 @@
-//! A report as perf sees it: one value to a line. Text, `-x` and `-j` are three spellings of it.
+//! A report as perf sees it: one value to a line. Text, `-x` and `-j` all print this.
 
 use perf_irq::CountState;
 

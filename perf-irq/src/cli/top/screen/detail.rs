@@ -7,14 +7,14 @@ use ratatui::style::Style;
 use super::histogram;
 use super::paint::{self, BOLD, DIM, PLAIN, left, pane, paragraph, right, take, take_rows};
 use crate::output::number;
-use crate::top::board::{Load, Usage};
 use crate::top::cells;
 use crate::top::columns::Column;
-use crate::top::detail::Findings;
-use crate::top::lines::{Line, Sheet};
+use crate::top::detail::Breakdown;
+use crate::top::lines::{Line, View};
 use crate::top::ranking::{Ranking, rank};
+use crate::top::stats::{Load, Usage};
 
-pub fn draw(buffer: &mut Buffer, mut area: Rect, sheet: &Sheet, line: &Line, findings: &Findings) {
+pub fn draw(buffer: &mut Buffer, mut area: Rect, view: &View, line: &Line, breakdown: &Breakdown) {
     let style = paint::style_of(line.key.context);
     let title = left(buffer, take_rows(&mut area, 1), &format!("{} ", line.key.context), style);
     let title = left(buffer, title, &line.key.name, BOLD);
@@ -23,7 +23,7 @@ pub fn draw(buffer: &mut Buffer, mut area: Rect, sheet: &Sheet, line: &Line, fin
         (1, Some(_)) => left(buffer, title, &format!("  line {}", line.irq_label()), PLAIN),
         (queues, _) => left(buffer, title, &format!("  {queues} queues"), PLAIN),
     };
-    area = paint::flow(buffer, area, figures(sheet, line).iter().map(String::as_str), PLAIN);
+    area = paint::flow(buffer, area, figures(view, line).iter().map(String::as_str), PLAIN);
 
     let [first, second] = Layout::horizontal([Constraint::Fill(1); 2]).spacing(2).areas(area);
     let [times, cpus, hit] = Layout::vertical([7, 4, 7].map(Constraint::Fill)).areas(first);
@@ -37,25 +37,25 @@ pub fn draw(buffer: &mut Buffer, mut area: Rect, sheet: &Sheet, line: &Line, fin
     }
     let loads = rank(total.cpus.iter().map(|(cpu, load)| (format!("CPU {cpu}"), *load)));
     let cpus = pane(buffer, cpus, "CPUs, since the start");
-    let amount = if sheet.board.has_times() { time } else { count };
+    let amount = if view.stats.has_times() { time } else { count };
     ranking(buffer, cpus, &loads, amount, style);
 
     let hit = pane(buffer, hit, "Victims, since Enter");
     let why = pane(buffer, why, "Causes, since Enter");
-    if let Findings::Found { victims, causes, .. } = findings {
+    if let Breakdown::Found { victims, causes, .. } = breakdown {
         ranking(buffer, hit, victims, time, style);
         ranking(buffer, why, causes, time, style);
     }
     let hot = pane(buffer, hot, "Functions, in samples since Enter");
-    functions(buffer, hot, findings, style);
+    functions(buffer, hot, breakdown, style);
 }
 
-/// The hottest functions, or why there are no findings.
-pub fn functions(buffer: &mut Buffer, area: Rect, findings: &Findings, style: Style) {
-    match findings {
-        Findings::Pending => _ = left(buffer, area, "Measuring...", DIM),
-        Findings::Failed(reason) => _ = paragraph(buffer, area, reason, DIM),
-        Findings::Found { functions, .. } => {
+/// The hottest functions, or why there is no breakdown.
+pub fn functions(buffer: &mut Buffer, area: Rect, breakdown: &Breakdown, style: Style) {
+    match breakdown {
+        Breakdown::Pending => _ = left(buffer, area, "Measuring...", DIM),
+        Breakdown::Failed(reason) => _ = paragraph(buffer, area, reason, DIM),
+        Breakdown::Found { functions, .. } => {
             let area =
                 paragraph(buffer, area, functions.caveat.as_deref().unwrap_or_default(), DIM);
             if functions.caveat.is_none() || !functions.ranking.is_empty() {
@@ -74,18 +74,16 @@ fn count(load: &Load) -> String {
 }
 
 /// Every figure of the line, including those that the table had no room for.
-fn figures(sheet: &Sheet, line: &Line) -> Vec<String> {
-    let columns = Column::all(sheet.board).into_iter();
+fn figures(view: &View, line: &Line) -> Vec<String> {
+    let columns = Column::all(view.stats).into_iter();
     let columns = columns.filter(|column| !column.is_text() && *column != Column::Irq);
     let mut parts: Vec<String> = columns
-        .map(|column| {
-            format!("{} {}", column.heading(sheet.board), cells::text(column, line, sheet))
-        })
+        .map(|column| format!("{} {}", column.heading(view.stats), cells::text(column, line, view)))
         .collect();
     let unhandled =
         line.usage.row.as_ref().and_then(|row| row.unhandled).filter(|&count| count > 0);
     parts.extend(
-        unhandled.map(|count| format!("UNHANDLED/s {}", number::compact(sheet.per_second(count)))),
+        unhandled.map(|count| format!("UNHANDLED/s {}", number::compact(view.per_second(count)))),
     );
     parts.into_iter().map(|part| part + "  ").collect()
 }

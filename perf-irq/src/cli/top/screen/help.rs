@@ -5,7 +5,7 @@ use ratatui::layout::Rect;
 use ratatui::style::Style;
 
 use super::paint::{ACCENT, BOLD, PLAIN, left, pane, paragraph, take, take_rows};
-use crate::top::board::Board;
+use crate::top::stats::Stats;
 
 const KEYS: [(&str, &str); 10] = [
     ("↑ ↓", "Move; also j k, PgUp PgDn, Home End"),
@@ -28,8 +28,8 @@ const COLUMNS: [(&str, &str); 5] = [
     ("~ -", "An estimate, or within the probe's noise; not measured"),
 ];
 
-pub fn draw(buffer: &mut Buffer, mut area: Rect, board: &Board) {
-    for notice in board.notices() {
+pub fn draw(buffer: &mut Buffer, mut area: Rect, stats: &Stats) {
+    for notice in stats.notices() {
         area = paragraph(buffer, area, &notice, Style::new().yellow());
     }
     for (title, entries) in [("Keys", &KEYS[..]), ("Columns", &COLUMNS[..])] {

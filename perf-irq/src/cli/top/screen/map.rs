@@ -11,9 +11,9 @@ use ratatui::style::Style;
 
 use super::paint::{self, BOLD, CURSOR, DIM, PLAIN, left, right, take, take_rows};
 use crate::output::{escape, number};
-use crate::top::board::Load;
-use crate::top::lines::Sheet;
+use crate::top::lines::View;
 use crate::top::state::Position;
+use crate::top::stats::Load;
 
 /// From the hottest down. The glyphs differ, so the map needs no colour.
 const SHADES: [(&str, Style); 5] = [
@@ -28,7 +28,7 @@ const SHADES: [(&str, Style); 5] = [
 const FIGURE_WIDTH: usize = 10;
 
 struct Grid<'a> {
-    sheet: &'a Sheet<'a>,
+    view: &'a View<'a>,
     /// The CPUs of each cell on the screen.
     cells: Vec<&'a [u32]>,
     cell_width: usize,
@@ -39,18 +39,18 @@ struct Grid<'a> {
 pub fn draw(
     buffer: &mut Buffer,
     mut area: Rect,
-    sheet: &Sheet,
+    view: &View,
     position: &mut Position,
     zoomed: bool,
 ) {
     let label_width = (area.width / 5).clamp(15, 32) + 1;
     let room = usize::from(area.width - label_width);
-    let cpus = &sheet.board.last.cpus;
+    let cpus = &view.stats.last.cpus;
     let per_cell = if zoomed { 1 } else { cpus.len().div_ceil(room).max(1) };
     position.cpus_per_cell = per_cell;
-    let selected = &sheet.lines[position.index(sheet)];
+    let selected = &view.lines[position.index(view)];
     if let Some((cpu, _)) =
-        hottest(sheet, cpus, &selected.usage.cpus).filter(|_| !position.cpu_is_chosen)
+        hottest(view, cpus, &selected.usage.cpus).filter(|_| !position.cpu_is_chosen)
     {
         position.cpu = cpus.iter().position(|&it| it == cpu).unwrap_or(0);
     }
@@ -61,10 +61,10 @@ pub fn draw(
     }
     position.first_cell = position.first_cell.min(cell_count.saturating_sub(room));
 
-    let totals = sheet.cpus();
-    let peak = totals.values().map(|load| value(sheet, load)).fold(0.0, f64::max);
+    let totals = view.cpus();
+    let peak = totals.values().map(|load| value(view, load)).fold(0.0, f64::max);
     let grid = Grid {
-        sheet,
+        view,
         cells: cpus.chunks(per_cell).skip(position.first_cell).take(room).collect(),
         cell_width: (room / cell_count.max(1)).clamp(1, FIGURE_WIDTH),
         thresholds: thresholds(peak),
@@ -83,9 +83,9 @@ pub fn draw(
 
     let body_rows = area.height.saturating_sub(2);
     let body = take_rows(&mut area, body_rows);
-    let cursor = super::scroll(position, sheet, body.height);
+    let cursor = position.scroll(view, body.height);
     for ((index, line), mut row) in
-        sheet.lines.iter().enumerate().skip(position.first_line).zip(body.rows())
+        view.lines.iter().enumerate().skip(position.first_line).zip(body.rows())
     {
         let style = if index == cursor { CURSOR } else { paint::style_of(line.key.context) };
         paint::name(buffer, take(&mut row, label_width - 1), &line.key.name, style);
@@ -98,16 +98,16 @@ pub fn draw(
     grid.legend(buffer, area, per_cell);
 }
 
-fn value(sheet: &Sheet, load: &Load) -> f64 {
-    match sheet.draws_time() {
-        true => sheet.share(load.time_ns) * 100.0,
-        false => sheet.per_second(load.calls),
+fn value(view: &View, load: &Load) -> f64 {
+    match view.draws_time() {
+        true => view.share(load.time_ns) * 100.0,
+        false => view.per_second(load.calls),
     }
 }
 
-fn hottest(sheet: &Sheet, cpus: &[u32], loads: &BTreeMap<u32, Load>) -> Option<(u32, Load)> {
+fn hottest(view: &View, cpus: &[u32], loads: &BTreeMap<u32, Load>) -> Option<(u32, Load)> {
     let ran = cpus.iter().filter_map(|cpu| Some((*cpu, *loads.get(cpu)?)));
-    ran.max_by(|a, b| value(sheet, &a.1).total_cmp(&value(sheet, &b.1)))
+    ran.max_by(|a, b| value(view, &a.1).total_cmp(&value(view, &b.1)))
 }
 
 /// The four highest of …, 0.3, 1, 3, 10, 30, … that the hottest value reaches.
@@ -120,7 +120,7 @@ fn thresholds(hottest: f64) -> Vec<f64> {
 
 impl Grid<'_> {
     fn ruler(&self, buffer: &mut Buffer, mut area: Rect) {
-        let widest = self.sheet.board.last.cpus.last().map_or(1, |cpu| cpu.to_string().len());
+        let widest = self.view.stats.last.cpus.last().map_or(1, |cpu| cpu.to_string().len());
         let step = (widest + 1).div_ceil(self.cell_width).next_power_of_two();
         let step = if self.cell_width == 1 { step.max(8) } else { step };
         for cpus in self.cells.iter().step_by(step) {
@@ -137,12 +137,12 @@ impl Grid<'_> {
             let mut cell = take(&mut area, self.cell_width as u16);
             cell.width -= u16::from(cell.width > 2);
 
-            let Some((_, load)) = hottest(self.sheet, cpus, loads) else { continue };
-            let value = value(self.sheet, &load);
+            let Some((_, load)) = hottest(self.view, cpus, loads) else { continue };
+            let value = value(self.view, &load);
             let (glyph, shade) =
                 SHADES[self.thresholds.iter().filter(|&&least| value < least).count()];
             if self.cell_width == FIGURE_WIDTH {
-                let figure = match self.sheet.draws_time() {
+                let figure = match self.view.draws_time() {
                     true => number::percent(value / 100.0),
                     false => number::compact(value),
                 };
@@ -156,23 +156,23 @@ impl Grid<'_> {
 
     /// The figures of the cell under the cursor.
     fn describe(&self, index: usize, cpus: &[u32]) -> String {
-        let (sheet, line) = (self.sheet, &self.sheet.lines[index]);
+        let (view, line) = (self.view, &self.view.lines[index]);
         let name = format!("{} {}", line.key.context, escape::fit(&line.key.name, 30));
-        let Some((cpu, load)) = hottest(self.sheet, cpus, &line.usage.cpus) else {
+        let Some((cpu, load)) = hottest(self.view, cpus, &line.usage.cpus) else {
             return format!("{name} on CPU {}: no calls", number::cpu_list(cpus));
         };
         let mut text = format!(
             "{name} on CPU {cpu}: {} calls/s",
-            number::compact(sheet.per_second(load.calls))
+            number::compact(view.per_second(load.calls))
         );
-        if sheet.board.has_times() {
-            text += &format!(", {}", number::percent(sheet.share(load.time_ns)));
+        if view.stats.has_times() {
+            text += &format!(", {}", number::percent(view.share(load.time_ns)));
         }
         text
     }
 
     fn legend(&self, buffer: &mut Buffer, mut area: Rect, per_cell: usize) {
-        let unit = if self.sheet.draws_time() { "%" } else { "/s" };
+        let unit = if self.view.draws_time() { "%" } else { "/s" };
         let steps = self.thresholds.iter().map(|&least| {
             let text =
                 number::compact(least).replace(".00", "").replace(".0k", "k").replace(".0M", "M");

@@ -11,7 +11,7 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::{Color, Style};
 
-use super::lines::Sheet;
+use super::lines::View;
 use super::state::{Page, Position, State};
 use crate::output::{number, width};
 use paint::{ACCENT, BOLD, DIM, PLAIN, left, right};
@@ -35,63 +35,63 @@ pub fn draw(buffer: &mut Buffer, state: &mut State) {
 }
 
 fn draw_page(buffer: &mut Buffer, state: &State, position: &mut Position) {
-    let sheet = Sheet::new(state.paused.as_ref().unwrap_or(&state.board), &state.choice);
+    let view = View::new(state.paused.as_ref().unwrap_or(&state.stats), &state.choice);
     let [title, kinds, notice, body, keys] =
         Layout::vertical([1, 1, 1, 0, 1].map(|rows| match rows {
             0 => Constraint::Fill(1),
             rows => Constraint::Length(rows),
         }))
         .areas(buffer.area);
-    let scrolls = state.detail.is_none() && sheet.lines.len() >= body.height.into();
-    let place = scrolls.then(|| format!(" {}/{}", position.index(&sheet) + 1, sheet.lines.len()));
+    let scrolls = state.detail.is_none() && view.lines.len() >= body.height.into();
+    let place = scrolls.then(|| format!(" {}/{}", position.index(&view) + 1, view.lines.len()));
     let notice = right(buffer, notice, &place.unwrap_or_default(), DIM);
-    header(buffer, [title, kinds, notice], &sheet, state);
+    header(buffer, [title, kinds, notice], &view, state);
     footer(buffer, keys, state);
 
     let inspected = state.detail.as_ref().and_then(|detail| {
-        Some((detail, sheet.lines.iter().find(|line| Some(&*line.key) == detail.key.as_ref())?))
+        Some((detail, view.lines.iter().find(|line| Some(&*line.key) == detail.key.as_ref())?))
     });
     if state.shows_help {
-        help::draw(buffer, body, sheet.board);
+        help::draw(buffer, body, view.stats);
     } else if let Some((detail, line)) = inspected {
-        detail::draw(buffer, body, &sheet, line, &detail.findings);
+        detail::draw(buffer, body, &view, line, &detail.breakdown);
     } else if let Some(detail) = &state.detail {
         let body = paint::pane(buffer, body, "Functions of all contexts, in samples since F");
-        detail::functions(buffer, body, &detail.findings, ACCENT);
-    } else if sheet.lines.is_empty() {
-        let why = match (sheet.board.total_ns, sheet.board.entries.is_empty()) {
+        detail::functions(buffer, body, &detail.breakdown, ACCENT);
+    } else if view.lines.is_empty() {
+        let why = match (view.stats.total_ns, view.stats.entries.is_empty()) {
             (0, _) => "Measuring...",
             (_, true) => "No selected context has run yet.",
             (_, false) => "Nothing matches the filter; Esc clears it.",
         };
         left(buffer, body, why, DIM);
     } else if state.page == Page::Map {
-        map::draw(buffer, body, &sheet, position, state.zoomed);
+        map::draw(buffer, body, &view, position, state.zoomed);
     } else {
-        table::draw(buffer, body, &sheet, position);
+        table::draw(buffer, body, &view, position);
     }
 }
 
-fn header(buffer: &mut Buffer, [title, kinds, notice]: [Rect; 3], sheet: &Sheet, state: &State) {
+fn header(buffer: &mut Buffer, [title, kinds, notice]: [Rect; 3], view: &View, state: &State) {
     let title = left(buffer, title, "perf-irq  ", BOLD);
-    if sheet.board.total_ns == 0 {
+    if view.stats.total_ns == 0 {
         return;
     }
-    let [first, second] = sheet.summary();
+    let [first, second] = view.summary();
     left(buffer, title, &first, PLAIN);
     left(buffer, kinds, &second, PLAIN);
 
-    let choice = sheet.choice;
+    let choice = view.choice;
     let modes = [
         state.paused.is_some().then(|| "PAUSED".to_owned()),
-        choice.totals.then(|| format!("over {}", number::time(sheet.elapsed_ns))),
+        choice.totals.then(|| format!("over {}", number::time(view.elapsed_ns))),
         choice.fold.then(|| "folded".to_owned()),
         (!choice.filter.is_empty()).then(|| format!("/{}", choice.filter)),
     ];
     let modes: String = modes.into_iter().flatten().map(|mode| format!(" [{mode}]")).collect();
     let notice = right(buffer, notice, &modes, BOLD.patch(ACCENT));
-    let mut notices = sheet.board.notices();
-    if sheet.board.inspected_until_ns > Some(sheet.board.total_ns - sheet.elapsed_ns) {
+    let mut notices = view.stats.notices();
+    if view.stats.inspected_until_ns > Some(view.stats.total_ns - view.elapsed_ns) {
         notices.insert(0, "These figures include the extra probes of Enter or F".into());
     }
     let Some(text) = notices.first().and_then(|first| first.lines().next()) else { return };
@@ -133,13 +133,4 @@ fn footer(buffer: &mut Buffer, mut area: Rect, state: &State) {
         area = left(buffer, area, key, BOLD.patch(ACCENT));
         area = left(buffer, area, &format!(" {action}  "), PLAIN);
     }
-}
-
-/// Scrolls so that the cursor is within `rows`, and gives the cursor's index.
-fn scroll(position: &mut Position, sheet: &Sheet, rows: u16) -> usize {
-    let (index, rows) = (position.index(sheet), usize::from(rows.max(1)));
-    let first = position.first_line.min(sheet.lines.len().saturating_sub(rows));
-    position.first_line = first.clamp((index + 1).saturating_sub(rows), index);
-    position.page_lines = rows;
-    index
 }

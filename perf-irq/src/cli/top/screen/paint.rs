@@ -1,4 +1,4 @@
-//! Small strokes. All text reaches the screen through these, escaped and clipped.
+//! Drawing helpers. All text reaches the screen through these, escaped and clipped.
 
 use perf_irq::Context;
 use ratatui::buffer::Buffer;

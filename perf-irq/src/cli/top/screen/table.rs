@@ -7,7 +7,7 @@ use super::paint::{self, ACCENT, BOLD, CURSOR, DIM, PLAIN, RISING, left, right, 
 use crate::output::{escape, width};
 use crate::top::cells;
 use crate::top::columns::Column;
-use crate::top::lines::{Line, Sheet};
+use crate::top::lines::{Line, View};
 use crate::top::state::Position;
 
 const NARROWEST_NAME: usize = 14;
@@ -15,15 +15,15 @@ const WIDEST_NAME: usize = 40;
 const SHORTEST_HISTORY: usize = 8;
 const WIDEST_EVENT: usize = 18;
 
-pub fn draw(buffer: &mut Buffer, mut area: Rect, sheet: &Sheet, position: &mut Position) {
-    let columns = lay_out(sheet, area.width.into());
+pub fn draw(buffer: &mut Buffer, mut area: Rect, view: &View, position: &mut Position) {
+    let columns = lay_out(view, area.width.into());
     let mut heading = take_rows(&mut area, 1);
-    let cursor = super::scroll(position, sheet, area.height);
+    let cursor = position.scroll(view, area.height);
 
     buffer.set_style(heading, BOLD.underlined());
     for &(column, room) in &columns {
-        let sorts = column == sheet.sort_column();
-        let rises = sheet.choice.reverse != matches!(column, Column::Name | Column::Irq);
+        let sorts = column == view.sort_column();
+        let rises = view.choice.reverse != matches!(column, Column::Name | Column::Irq);
         let mark = if !sorts {
             ""
         } else if rises {
@@ -31,23 +31,23 @@ pub fn draw(buffer: &mut Buffer, mut area: Rect, sheet: &Sheet, position: &mut P
         } else {
             "▼"
         };
-        let text = escape::fit(&column.heading(sheet.board), room - width(mark));
+        let text = escape::fit(&column.heading(view.stats), room - width(mark));
         let style = if sorts { ACCENT } else { PLAIN };
         cell(buffer, &mut heading, (column, room), &format!("{mark}{text}"), style);
     }
 
-    let history = if sheet.draws_time() { "CPU% HISTORY" } else { "CALLS HISTORY" };
+    let history = if view.draws_time() { "CPU% HISTORY" } else { "CALLS HISTORY" };
     let fitting = [history, "HISTORY"].into_iter().find(|text| text.len() <= heading.width.into());
     left(buffer, heading, fitting.unwrap_or_default(), PLAIN);
 
     for ((index, line), row) in
-        sheet.lines.iter().enumerate().skip(position.first_line).zip(area.rows())
+        view.lines.iter().enumerate().skip(position.first_line).zip(area.rows())
     {
         let (mut rest, is_cursor) = (row, index == cursor);
         let tint = if is_cursor { PLAIN } else { paint::style_of(line.key.context) };
         for &(column, room) in &columns {
             let style = if column == Column::Context { tint } else { PLAIN };
-            cell(buffer, &mut rest, (column, room), &cells::text(column, line, sheet), style);
+            cell(buffer, &mut rest, (column, room), &cells::text(column, line, view), style);
         }
         let figures = Rect { width: (row.width - rest.width).saturating_sub(1), ..row };
         let is_idle = line.usage.load() == Default::default();
@@ -61,7 +61,7 @@ pub fn draw(buffer: &mut Buffer, mut area: Rect, sheet: &Sheet, position: &mut P
                 PLAIN
             },
         );
-        let history = sparkline(line, sheet, rest.width.into());
+        let history = sparkline(line, view, rest.width.into());
         left(buffer, rest, &history, paint::style_of(line.key.context));
     }
 }
@@ -82,23 +82,23 @@ fn cell(
 }
 
 /// The columns that fit, and their widths. What is left over goes to the sparklines.
-fn lay_out(sheet: &Sheet, total: usize) -> Vec<(Column, usize)> {
-    let widest = |text: &dyn Fn(&Line) -> usize| sheet.lines.iter().map(text).max().unwrap_or(0);
+fn lay_out(view: &View, total: usize) -> Vec<(Column, usize)> {
+    let widest = |text: &dyn Fn(&Line) -> usize| view.lines.iter().map(text).max().unwrap_or(0);
     let room = |column: Column| match column {
         Column::Irq => widest(&|line| line.irq_label().len()).max(4),
         Column::Name => NARROWEST_NAME,
         Column::Context | Column::Cpus | Column::Mean => 7,
-        Column::Figure(_) => (width(&column.heading(sheet.board)) + 1).max(7),
+        Column::Figure(_) => (width(&column.heading(view.stats)) + 1).max(7),
         Column::Event(_) | Column::Formula(_) => {
-            (width(&column.heading(sheet.board)) + 1).clamp(6, WIDEST_EVENT)
+            (width(&column.heading(view.stats)) + 1).clamp(6, WIDEST_EVENT)
         }
     };
-    // What the user asked for outlasts the rest; the sorted column always stays.
+    // Columns are dropped from the least worth up. The sorted column always stays.
     let worth = |column: Column| match column {
-        _ if column == sheet.sort_column() => usize::MAX,
+        _ if column == view.sort_column() => usize::MAX,
         Column::Cpus => 0,
         Column::Mean => 1,
-        Column::Event(0) if sheet.board.formulas.outputs().is_empty() => 103,
+        Column::Event(0) if view.stats.formulas.outputs().is_empty() => 103,
         Column::Event(index) => 50 - index.min(40),
         Column::Formula(index @ 1..) => 100 - index.min(40),
         Column::Context => 101,
@@ -110,7 +110,7 @@ fn lay_out(sheet: &Sheet, total: usize) -> Vec<(Column, usize)> {
         Column::Name => usize::MAX,
     };
     let mut columns: Vec<_> =
-        Column::all(sheet.board).into_iter().map(|it| (it, room(it))).collect();
+        Column::all(view.stats).into_iter().map(|it| (it, room(it))).collect();
     let used =
         |columns: &[(Column, usize)]| columns.iter().map(|(_, room)| room + 1).sum::<usize>();
     while let Some(least) = (0..columns.len()).min_by_key(|&index| worth(columns[index].0)) {
@@ -129,8 +129,8 @@ fn lay_out(sheet: &Sheet, total: usize) -> Vec<(Column, usize)> {
 }
 
 /// The latest interval is at the right. Each line has its own scale, from zero to its peak.
-fn sparkline(line: &Line, sheet: &Sheet, length: usize) -> String {
-    let timed = sheet.draws_time();
+fn sparkline(line: &Line, view: &View, length: usize) -> String {
+    let timed = view.draws_time();
     let rates = (0..length).map_while(|age| line.rate(age));
     let values: Vec<f32> =
         rates.map(|rate| if timed { rate.time_ns } else { rate.calls }).collect();

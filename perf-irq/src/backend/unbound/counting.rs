@@ -58,14 +58,14 @@ impl Place {
 
 /// Everything as it stood at one moment.
 #[derive(Clone)]
-struct Mark {
+struct Checkpoint {
     at: Instant,
     /// Empty at the very start.
     places: Vec<Readings>,
     times: Times,
 }
 
-pub(crate) struct Tally {
+pub(crate) struct Counting {
     /// What each snapshot starts from: its rows have no counts yet.
     blank: Snapshot,
     events: Vec<Event>,
@@ -77,18 +77,18 @@ pub(crate) struct Tally {
     places: Vec<(usize, Place)>,
     cpu_time: Option<CpuTime>,
     all_enabled_at: Instant,
-    at_reset: Mark,
-    at_interval: Mark,
+    at_reset: Checkpoint,
+    at_interval: Checkpoint,
     misses_a_cpu: bool,
 }
 
-impl Tally {
+impl Counting {
     pub fn new(request: &Request, backend: Backend, root: &Root) -> Result<Self, Error> {
         let online = CpuSet::online(root)?;
         let cpus = request.cpus.as_ref().map_or(online.clone(), |cpus| cpus.intersection(&online));
-        let start = Mark { at: Instant::now(), places: Vec::new(), times: [0; 2] };
+        let start = Checkpoint { at: Instant::now(), places: Vec::new(), times: [0; 2] };
         let events = request.event_infos();
-        let mut tally = Self {
+        let mut counting = Self {
             blank: Snapshot { backend, cpus: cpus.iter().collect(), events, ..Snapshot::default() },
             events: request.events.events().cloned().collect(),
             cpus,
@@ -103,13 +103,14 @@ impl Tally {
         };
         let offline = request.cpus.as_ref().map(|cpus| cpus.difference(&online));
         if let Some(offline) = offline.filter(|offline| !offline.is_empty()) {
-            tally.warn(cpu_warning(&offline, "is offline and is not counted"));
+            counting.warn(cpu_warning(&offline, "is offline and is not counted"));
         }
-        let uses_the_pmu = tally.events.iter().any(|event| event.class() == EventClass::Hardware);
+        let uses_the_pmu =
+            counting.events.iter().any(|event| event.class() == EventClass::Hardware);
         if let Some(warning) = uses_the_pmu.then(spin_check).flatten() {
-            tally.warn(Warning::new(WarningKind::PmuInexact, warning));
+            counting.warn(Warning::new(WarningKind::PmuInexact, warning));
         }
-        Ok(tally)
+        Ok(counting)
     }
 
     /// The chosen CPUs that are online.
@@ -144,7 +145,7 @@ impl Tally {
     /// Starts counting. A workload's counters are left for its exec to enable.
     pub fn begin(&mut self, tasks_too: bool) -> Result<(), Error> {
         let times = self.cpu_time.as_mut().map(CpuTime::now).unwrap_or_default();
-        self.at_reset = Mark { at: Instant::now(), places: Vec::new(), times };
+        self.at_reset = Checkpoint { at: Instant::now(), places: Vec::new(), times };
         self.at_interval = self.at_reset.clone();
         let mut places = self.places.iter().filter(|(_, place)| tasks_too || place.whole_cpu);
         places.try_for_each(|(_, place)| place.enable())?;
@@ -152,13 +153,17 @@ impl Tally {
         Ok(())
     }
 
-    fn mark(&mut self) -> Result<Mark, Error> {
+    fn checkpoint(&mut self) -> Result<Checkpoint, Error> {
         let at = Instant::now();
         let places = self.places.iter().map(|(_, place)| place.read()).collect::<Result<_, _>>()?;
-        Ok(Mark { at, places, times: self.cpu_time.as_mut().map(CpuTime::now).unwrap_or_default() })
+        Ok(Checkpoint {
+            at,
+            places,
+            times: self.cpu_time.as_mut().map(CpuTime::now).unwrap_or_default(),
+        })
     }
 
-    fn between(&self, before: &Mark, now: &Mark) -> Snapshot {
+    fn between(&self, before: &Checkpoint, now: &Checkpoint) -> Snapshot {
         let mut sums = vec![vec![Sum::default(); self.events.len()]; self.blank.rows.len()];
         for (index, ((row, _), readings)) in self.places.iter().zip(&now.places).enumerate() {
             for (slot, (event, reading)) in readings.iter().enumerate() {
@@ -204,7 +209,7 @@ impl Tally {
     }
 
     /// The kernel stops a CPU's counters for good when it goes offline, and their clocks with them.
-    fn hotplug_warnings(&self, now: &Mark) -> Vec<Warning> {
+    fn hotplug_warnings(&self, now: &Checkpoint) -> Vec<Warning> {
         const CLOCK_SLACK: Duration = Duration::from_millis(10);
         let least = (now.at - self.all_enabled_at).mul_f64(0.99).saturating_sub(CLOCK_SLACK);
         let stopped = |readings: &Readings| {
@@ -234,9 +239,9 @@ fn cpu_warning(cpus: &CpuSet, what: &str) -> Warning {
     Warning::new(WarningKind::CpuNotMeasured, format!("CPU {cpus} {what}")).about(cpus)
 }
 
-impl Engine for Tally {
+impl Engine for Counting {
     fn read(&mut self, span: Span) -> Result<Snapshot, Error> {
-        let now = self.mark()?;
+        let now = self.checkpoint()?;
         self.misses_a_cpu = !self.hotplug_warnings(&now).is_empty();
         Ok(match span {
             Span::Total => self.between(&self.at_reset, &now),
@@ -252,7 +257,7 @@ impl Engine for Tally {
     }
 
     fn reset(&mut self) -> Result<(), Error> {
-        self.at_reset = self.mark()?;
+        self.at_reset = self.checkpoint()?;
         self.at_interval = self.at_reset.clone();
         Ok(())
     }

@@ -75,7 +75,7 @@ pub struct Rate {
 
 /// A context that has run once keeps its entry, so that rows don't come and go.
 #[derive(Clone, Default)]
-pub struct Board {
+pub struct Stats {
     pub entries: BTreeMap<ContextId, Entry>,
     /// The last interval, without its rows.
     pub last: Snapshot,
@@ -90,7 +90,7 @@ pub struct Board {
     pub inspected_until_ns: Option<u64>,
 }
 
-impl Board {
+impl Stats {
     pub fn add(&mut self, mut interval: Snapshot) {
         let mut rows = BTreeMap::<ContextId, Vec<Row>>::new();
         for row in std::mem::take(&mut interval.rows) {

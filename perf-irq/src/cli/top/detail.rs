@@ -104,7 +104,9 @@ fn selectors(members: &[ContextId]) -> ContextArgs {
             Context::Hardirq => contexts.hardirq.push(line),
             Context::Thread => contexts.irq_thread.push(line),
             Context::Vector => contexts.hardirq.push(key.name.clone()),
-            _ => contexts.softirq.push(key.name.clone()),
+            Context::Softirq => contexts.softirq.push(key.name.clone()),
+            // Everything is measured then, and the members' rows are picked out afterwards.
+            _ => return ContextArgs::default(),
         }
     }
     contexts

@@ -24,6 +24,7 @@ mod backend;
 mod model;
 pub mod namespace;
 pub mod profile;
+pub mod runs;
 pub mod sample;
 mod selection;
 mod session;

@@ -64,6 +64,12 @@ impl fmt::Display for Error {
 
 impl std::error::Error for Error {}
 
+impl From<Error> for crate::Error {
+    fn from(error: Error) -> Self {
+        Self::usage(&error).with_source(error)
+    }
+}
+
 /// One column for each character, and nothing that a terminal would act on.
 fn printable(text: impl Iterator<Item = char>) -> String {
     text.map(|c| match c {

@@ -207,6 +207,31 @@ impl Snapshot {
         keys
     }
 
+    /// Where the event with this name, or [key](Self::event_keys), is in [`Row::events`] and in
+    /// [`Invocation::events`](super::Invocation::events).
+    pub fn event_index(&self, name: &str) -> Option<usize> {
+        let by_name = self.events.iter().position(|event| event.name == name);
+        by_name.or_else(|| self.event_keys().iter().position(|key| key == name))
+    }
+
+    /// A row's count of the event with this name, if it was counted.
+    ///
+    /// ```no_run
+    /// let snapshot = perf_irq::Session::builder().events("cycles").start()?.snapshot()?;
+    /// for row in &snapshot.rows {
+    ///     println!("{}: {:?} cycles", row.id(), snapshot.count(row, "cycles"));
+    /// }
+    /// # Ok::<(), perf_irq::Error>(())
+    /// ```
+    pub fn count(&self, row: &Row, event: &str) -> Option<u64> {
+        row.events.get(self.event_index(event)?)?.value
+    }
+
+    /// The same for a single call of the session that this snapshot is of.
+    pub fn count_in_call(&self, call: &super::Invocation, event: &str) -> Option<u64> {
+        *call.events.get(self.event_index(event)?)?
+    }
+
     pub(crate) fn warn_all(&mut self, warnings: impl IntoIterator<Item = Warning>) {
         warnings.into_iter().for_each(|warning| self.warn(warning));
     }

@@ -28,6 +28,8 @@ pub enum WarningKind {
     OtherTracer,
     /// The probe's own cost could not be measured, and is still in the figures.
     ProbeCostUnknown,
+    /// Only one of two compared runs has the probe's cost taken off.
+    ProbeCostDiffers,
     /// Some calls are in rows without their victim or cause.
     SplitTableFull,
     /// CPUs are not measured in full. The subject is their list.

@@ -9,7 +9,6 @@ pub mod stream;
 mod table;
 
 pub use escape::width;
-pub use perf_core::system::create_data_file;
 pub use sink::Output;
 pub use table::{Align, Table};
 

@@ -9,6 +9,7 @@ use perf_core::data::{self, Header, Item, Members, Reader};
 use perf_core::sampling::{Record, Sample};
 use perf_core::symbols::{Machine, SearchPaths};
 use perf_irq::internal::Losses;
+use perf_irq::runs::{Measurement, Run};
 use rustix::fs::{FileType, Stat, fstat};
 
 use super::contexts::{Contexts, is_irq_tracepoint};
@@ -17,7 +18,6 @@ use super::gaps::Gaps;
 use super::interpreter::interrupted;
 use super::seen::Seen;
 use crate::exit;
-use crate::stat::stored::Caveats;
 
 #[derive(clap::Args)]
 #[command(about = None, long_about = None, next_help_heading = "Input")]
@@ -187,7 +187,7 @@ impl Source {
         let mut machine = Machine::with_search_paths(reader.header(), search);
         let (mut samples, mut counts) = (Samples::default(), Counts::default());
         let mut gaps = Gaps::default();
-        let (mut losses, mut caveats) = (Losses::default(), Caveats::default());
+        let (mut losses, mut run) = (Losses::default(), Run::default());
         let mut read = || -> anyhow::Result<()> {
             while !(stoppable && interrupted())
                 && let Some(item) = reader.next_record().map_err(|error| args.unreadable(error))?
@@ -201,7 +201,9 @@ impl Source {
                     continue;
                 }
                 losses.add(&item);
-                caveats.add(&item.record);
+                if let Some(measurement) = Measurement::from_record(&item.record) {
+                    run.add(measurement);
+                }
                 machine.update(&item);
                 sink.record(&item, &machine)?;
                 if let Some(time) = counts.update(&item) {
@@ -213,7 +215,8 @@ impl Source {
         let read = read();
         // The script or the pipe's reader may have hung up, but what it printed needs these too.
         losses.warnings(reader).iter().for_each(exit::warn);
-        caveats.finish().iter().chain(machine.warnings()).for_each(exit::warn);
+        run.caveats().iter().for_each(exit::warn);
+        machine.warnings().iter().for_each(exit::warn);
         read
     }
 }

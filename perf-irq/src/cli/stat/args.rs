@@ -3,9 +3,9 @@ use std::time::Duration;
 
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use perf_irq::Split;
+use perf_irq::runs::Aggregation;
 
 use super::formulas::FormulaArgs;
-use super::measurement::Aggregation;
 use crate::options::{BudgetArgs, MeasureArgs, RunArgs, duration};
 use crate::output::Format;
 

@@ -1,7 +1,6 @@
 //! The figure that perf prints after `#`: a ratio to another event, or a rate.
 
-use super::line::Line;
-use super::report::Report;
+use perf_irq::runs::{Line, Report};
 
 pub struct Derived {
     pub value: f64,
@@ -44,7 +43,7 @@ fn kind(name: &str) -> (&str, &str) {
 
 /// The event that this one is a ratio to, and the ratio's name.
 pub fn divisor(report: &Report, event: usize) -> Option<(usize, &'static str)> {
-    let events = &report.snapshot.events;
+    let events = &report.snapshot().events;
     let (base, modifiers) = kind(&events[event].name);
     let (_, wanted, unit) = RATIOS.iter().find(|(name, ..)| *name == base)?;
     let candidates = (0..events.len()).filter(|&i| kind(&events[i].name) == (wanted, modifiers));
@@ -68,15 +67,15 @@ pub fn ratio_or_rate(report: &Report, line: &Line, event: usize) -> Option<Deriv
     if divisor(report, event).is_some() {
         return ratio(report, line, event);
     }
-    let events = &report.snapshot.events;
-    let count = |event: usize| Some(line.row.events.get(event)?.value? as f64);
+    let events = &report.snapshot().events;
+    let count = |event: usize| Some(line.row().events.get(event)?.value? as f64);
     let per_clock_ns = || {
         let clock = events.iter().position(|event| kind(&event.name).0 == "task-clock")?;
         divide(count(event)?, count(clock)?)
     };
     let (value, unit) = match kind(&events[event].name).0 {
         "task-clock" => {
-            (divide(count(event)?, report.snapshot.elapsed_ns as f64)?, "CPUs utilized")
+            (divide(count(event)?, report.snapshot().elapsed_ns as f64)?, "CPUs utilized")
         }
         "cycles" => (per_clock_ns()?, "GHz"),
         _ if events[event].unit.is_some() => return None,

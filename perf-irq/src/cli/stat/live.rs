@@ -5,15 +5,14 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use perf_core::EventList;
+use perf_core::formula::Plan;
 use perf_irq::analysis::findings;
 use perf_irq::namespace::Interrupts;
+use perf_irq::runs::{Measurement, Recorder, Report, Setup};
 use perf_irq::{Session, Snapshot, Warning, WarningKind};
 
-use super::formulas::Plans;
 use super::printer::Printer;
-use super::report::Report;
-use super::stored::{self, Recorder};
-use super::{CountArgs, Measurement, Setup, is_over_budget, plan};
+use super::{CountArgs, DEFAULT_PATH, is_over_budget, plan};
 use crate::exit;
 use crate::options::{Run, RunArgs, Wake};
 
@@ -22,7 +21,7 @@ pub fn count(args: CountArgs) -> anyhow::Result<ExitCode> {
 }
 
 pub fn record(args: CountArgs) -> anyhow::Result<ExitCode> {
-    let path = args.view.output.as_deref().unwrap_or(Path::new(stored::DEFAULT_PATH));
+    let path = args.view.output.as_deref().unwrap_or(Path::new(DEFAULT_PATH));
     if args.view.append || path == Path::new("-") {
         return Err(exit::usage(
             "a stored run needs a file of its own: drop --append, or name one",
@@ -36,7 +35,7 @@ struct Counting<'a> {
     record_to: Option<&'a Path>,
     setup: Setup,
     events: Option<EventList>,
-    plans: Plans,
+    plan: Plan,
 }
 
 /// Where results go.
@@ -56,8 +55,8 @@ struct Started {
 
 impl<'a> Counting<'a> {
     fn new(args: &'a CountArgs, record_to: Option<&'a Path>) -> anyhow::Result<Self> {
-        let (setup, events, plans) = plan::prepare(args, record_to.is_some())?;
-        Ok(Self { args, record_to, setup, events, plans })
+        let (setup, events, plan) = plan::prepare(args, record_to.is_some())?;
+        Ok(Self { args, record_to, setup, events, plan })
     }
 
     fn run(&self) -> anyhow::Result<ExitCode> {
@@ -103,9 +102,9 @@ impl<'a> Counting<'a> {
 
     /// Only now is the usage known to be good, so only now may files be replaced.
     fn open_sinks(&self, session: &mut Session) -> anyhow::Result<Sinks<'a>> {
-        if self.plans.0.iter().any(|plan| !plan.outputs().is_empty()) {
+        if !self.plan.outputs().is_empty() {
             let events = session.snapshot()?.events;
-            self.plans.bind(&events.iter().map(|event| event.name.as_str()).collect::<Vec<_>>())?;
+            self.plan.bind(&events.iter().map(|event| event.name.as_str()).collect::<Vec<_>>())?;
         }
         let view = &self.args.view;
         let print_to = view.output.as_deref().filter(|_| self.record_to.is_none());
@@ -140,8 +139,8 @@ impl<'a> Counting<'a> {
             if schedule.interval_print.is_some() {
                 let snapshot = blank_if(too_short, session.interval()?);
                 (end_ns, intervals) = (end_ns + snapshot.elapsed_ns, intervals + 1);
-                last_interval =
-                    Some(Measurement { snapshot, end_ns: Some(end_ns), ..Default::default() });
+                let interval = last_interval.insert(Measurement::from(snapshot));
+                interval.end_ns = Some(end_ns);
             }
             let is_needed = sinks.recorder.is_some() || self.args.budget.is_set();
             let is_unread = sinks.printer.is_none() && !is_needed && run.pid().is_none();
@@ -153,12 +152,10 @@ impl<'a> Counting<'a> {
         let snapshot = blank_if(too_short, whole.unwrap_or_default());
         let times =
             |exit: perf_core::Exit| [exit.user, exit.system].map(|time| time.as_nanos() as u64);
-        Ok(Measurement {
-            findings: self.findings(&snapshot, lines),
-            workload_ns: run.exit().filter(|_| plan::counts_the_workload(self.args)).map(times),
-            end_ns: None,
-            snapshot,
-        })
+        let mut whole = Measurement::from(snapshot);
+        whole.findings = self.findings(&whole.snapshot, lines);
+        whole.workload_ns = run.exit().filter(|_| plan::counts_the_workload(self.args)).map(times);
+        Ok(whole)
     }
 
     fn read_lines(&self) -> Option<Interrupts> {
@@ -176,9 +173,9 @@ impl<'a> Counting<'a> {
         if runs.is_empty() {
             return Ok(());
         }
-        let report = Report::new(&self.setup, runs, &self.plans)?;
+        let report = Report::new(&self.setup, runs, std::slice::from_ref(&self.plan))?;
         // Either may fail, and the other still gets the results.
-        let stored = sinks.recorder.as_mut().map(|recorder| recorder.add(runs, &report));
+        let stored = sinks.recorder.as_mut().map(|recorder| recorder.add(runs));
         match sinks.printer.as_mut().map(|printer| printer.print(&report)) {
             Some(Err(error)) if exit::is_closed_pipe(&error) => sinks.printer = None,
             Some(Err(error)) if stored.is_some() => {
@@ -186,7 +183,7 @@ impl<'a> Counting<'a> {
             }
             printed => printed.unwrap_or(Ok(()))?,
         }
-        stored.unwrap_or(Ok(()))
+        Ok(stored.unwrap_or(Ok(()))?)
     }
 }
 

@@ -1,30 +1,29 @@
 //! `perf-irq stat`.
 //!
-//! A live run, or a stored one, yields a [`Setup`] and [`Measurement`]s. Those are folded into
-//! [`Report`](report::Report)s, which is all that the renderers see.
+//! Live and stored runs both become a `perf_irq::runs::Report`, which is all that the renderers see.
 
 mod args;
 mod derived;
 mod diff;
 mod formulas;
-mod line;
 mod live;
-mod measurement;
 mod plan;
 mod printer;
 mod render;
 mod replay;
-mod report;
-pub mod stored;
 
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 use std::process::ExitCode;
 
 use args::{CountArgs, ViewArgs};
 pub use formulas::FormulaArgs;
-pub use measurement::{Measurement, Setup};
+use perf_irq::runs::Measurement;
 
 use crate::exit;
 use crate::options::BudgetArgs;
+
+const DEFAULT_PATH: &str = "perf.data";
 
 /// Count events inside interrupt contexts; store, replay and compare runs
 ///
@@ -77,4 +76,9 @@ fn is_over_budget(budget: &BudgetArgs, runs: &[Measurement]) -> anyhow::Result<b
         }
     }
     Ok(false)
+}
+
+fn is_same_file(a: &Path, b: &Path) -> bool {
+    let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
+    identity(a).is_some_and(|a| Some(a) == identity(b))
 }

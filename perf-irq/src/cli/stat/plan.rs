@@ -1,11 +1,11 @@
 //! From `stat`'s options to a session, with every check that can be made before one starts.
 
+use perf_core::formula::Plan;
 use perf_core::{CpuSet, EventList, Root};
+use perf_irq::runs::{Aggregation, HistogramOf, Place, Setup};
 use perf_irq::{Builder, CONTEXT_EVENTS, PLAIN_EVENTS, Split};
 
-use super::formulas::Plans;
-use super::measurement::{Aggregation, HistogramOf, Place};
-use super::{CountArgs, Setup};
+use super::CountArgs;
 use crate::exit;
 
 /// What each `-d` adds.
@@ -18,7 +18,7 @@ const DETAILED_EVENTS: [&str; 3] = [
 pub fn prepare(
     args: &CountArgs,
     is_stored: bool,
-) -> anyhow::Result<(Setup, Option<EventList>, Plans)> {
+) -> anyhow::Result<(Setup, Option<EventList>, Plan)> {
     check(args)?;
     let (questions, event_args) = (&args.questions, &args.measure.events);
     let histogram =
@@ -59,18 +59,16 @@ pub fn prepare(
     // As in perf, plain counts are given for each cgroup that is named.
     let per_cgroup = args.measure.contexts.unbound && !args.measure.targets.cgroup.is_empty();
     let is_wanted = |by: &Split| questions.by.contains(by) || (per_cgroup && *by == Split::Cgroup);
-    let setup = Setup {
-        title: title(args),
-
-        by: splits.filter(is_wanted).collect(),
-        aggregation,
-        places: cpus.iter().map(Place::read).collect(),
-        interval_ns: args.schedule.interval_print.map(|interval| interval.as_nanos() as u64),
-        latency: questions.latency,
-        histogram,
-        formulas,
-    };
-    Ok((setup, events, Plans(vec![plan])))
+    let mut setup = Setup::default();
+    setup.title = title(args);
+    setup.by = splits.filter(is_wanted).collect();
+    setup.aggregation = aggregation;
+    setup.places = cpus.iter().map(Place::read).collect();
+    setup.interval_ns = args.schedule.interval_print.map(|interval| interval.as_nanos() as u64);
+    setup.latency = questions.latency;
+    setup.histogram = histogram;
+    setup.formulas = formulas;
+    Ok((setup, events, plan))
 }
 
 pub fn builder(

@@ -5,11 +5,11 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::path::Path;
 
+use perf_irq::runs::Report;
 use perf_irq::{Figure, WarningKind};
 
 use super::args::ViewArgs;
 use super::render;
-use super::report::Report;
 use crate::exit;
 use crate::output::{Format, Output};
 
@@ -48,7 +48,7 @@ impl<'a> Printer<'a> {
             view.format == Format::Text && view.field_separator.is_none() && !view.json_output;
         // The table and the JSON have the losses in them.
         let shows_losses = is_table || view.format == Format::Json;
-        let mut warnings = report.snapshot.caveats();
+        let mut warnings = report.snapshot().caveats();
         if view.field_separator.is_some() || view.json_output {
             // Scripts that read perf's lines expect nothing else for such an event.
             warnings.retain(|warning| warning.kind != WarningKind::EventNotSupported);

@@ -3,12 +3,11 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use super::formulas::{FormulaArgs, Plans};
-use super::measurement::Aggregation;
+use perf_irq::runs::{Reader, Report, Run};
+
+use super::formulas::FormulaArgs;
 use super::printer::Printer;
-use super::report::Report;
-use super::stored::{self, StoredRun, WholeRuns};
-use super::{ViewArgs, is_over_budget};
+use super::{DEFAULT_PATH, ViewArgs, is_over_budget, is_same_file};
 use crate::exit;
 use crate::options::{BudgetArgs, VendorArgs};
 
@@ -20,7 +19,7 @@ use crate::options::{BudgetArgs, VendorArgs};
 #[command(verbatim_doc_comment)]
 pub struct Args {
     /// The stored run
-    #[arg(short, long, value_name = "FILE", default_value = stored::DEFAULT_PATH)]
+    #[arg(short, long, value_name = "FILE", default_value = DEFAULT_PATH)]
     input: PathBuf,
 
     /// Formula sets to apply, such as formula-cpi
@@ -46,40 +45,41 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             format!("{event:?}: a stored run's events are fixed; -e takes only formula-NAME");
         return Err(exit::usage(message));
     }
-    if args.view.output.as_deref().is_some_and(|output| stored::is_same_file(output, &args.input)) {
+    if args.view.output.as_deref().is_some_and(|output| is_same_file(output, &args.input)) {
         return Err(exit::usage("-o would overwrite the stored run; name another file"));
     }
-    let mut run = StoredRun::open(&args.input)?;
+    let mut reader = Reader::open(&args.input)?;
+    let mut setup = reader.setup().clone();
     if let Some(aggregation) = args.view.aggregation() {
-        let places = &run.setup.places;
-        let is_placed = places.iter().any(|place| place.position.is_some());
-        if places.is_empty() || (aggregation != Aggregation::Cpu && !is_placed) {
+        if !setup.allows(aggregation) {
             return Err(exit::usage("this run was not stored per CPU; record it with -A"));
         }
-        run.setup.aggregation = aggregation;
+        setup.aggregation = aggregation;
     }
-    let events: Vec<&str> = run.event_names.iter().map(String::as_str).collect();
+    let events: Vec<&str> = reader.event_names().iter().map(String::as_str).collect();
     let parser = args.vendor.parser()?;
-    let added = args.formulas.plan_stored(&args.event, &events, &run.setup.formulas, &parser)?;
-    let plans = Plans(vec![run.setup.formulas.plan()?, added]);
-    plans.bind(&events)?;
+    let added = args.formulas.plan_stored(&args.event, &events, &setup.formulas, &parser)?;
+    let plans = [setup.formulas.plan()?, added];
+    plans.iter().try_for_each(|plan| plan.bind(&events).map(drop))?;
 
     let mut printer = Printer::open(&args.view, args.view.output.as_deref())?;
-    let (mut whole_runs, mut repeats) = (WholeRuns::default(), Vec::new());
-    let mut next = run.next_measurement()?;
+    let (mut whole, mut repeats) = (Run::default(), Vec::new());
+    let mut next = reader.next().transpose()?;
     while let Some(measurement) = next {
         if args.budget.is_set() {
-            whole_runs.add(measurement.clone());
+            whole.add(measurement.clone());
         }
-        next = run.next_measurement()?;
+        next = reader.next().transpose()?;
+        if next.is_none() {
+            reader.warnings().iter().for_each(exit::warn);
+        }
         let is_repeated =
             measurement.end_ns.is_none() && next.as_ref().is_some_and(|next| next.end_ns.is_none());
         repeats.push(measurement);
         if !is_repeated {
-            printer.print(&Report::new(&run.setup, &repeats, &plans)?)?;
+            printer.print(&Report::new(&setup, &repeats, &plans)?)?;
             repeats.clear();
         }
     }
-    let whole_runs = whole_runs.finish();
-    Ok(if is_over_budget(&args.budget, &whole_runs)? { exit::OVER_BUDGET } else { 0 }.into())
+    Ok(if is_over_budget(&args.budget, &whole.repeats())? { exit::OVER_BUDGET } else { 0 }.into())
 }

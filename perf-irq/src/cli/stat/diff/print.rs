@@ -1,37 +1,83 @@
+//! A comparison as text, JSON and CSV.
+
 use std::io::{self, Write};
 use std::path::Path;
 
+use perf_irq::runs::{Change, ComparedContext, Comparison};
+use perf_irq::{Context, Unit};
 use serde::Serialize;
 
-use super::super::report::Report;
-use super::compare::{Kind, Measure, Position, Row};
 use crate::output::number::{self, or_missing};
 use crate::output::{Align, Format, Output, Table, escape};
 
 #[derive(Serialize)]
-pub struct Comparison {
-    pub schema: u32,
-    pub a: Side,
-    pub b: Side,
-    pub rows: Vec<Row>,
-    pub warnings: Vec<String>,
+pub struct Document<'a> {
+    schema: u32,
+    a: Side,
+    b: Side,
+    rows: Vec<Row<'a>>,
+    warnings: Vec<&'a str>,
 }
 
 #[derive(Serialize)]
-pub struct Side {
+struct Side {
     file: String,
     runs: usize,
     elapsed_ns: u64,
 }
 
-impl Side {
-    pub fn new(path: &Path, report: &Report) -> Self {
-        let elapsed_ns = report.mean(report.snapshot.elapsed_ns);
-        Self { file: path.display().to_string(), runs: report.runs(), elapsed_ns }
-    }
+#[derive(Serialize)]
+struct Row<'a> {
+    context: Context,
+    name: Option<&'a str>,
+    a: Option<Position>,
+    b: Option<Position>,
+    measures: Vec<Measure<'a>>,
 }
 
-impl Comparison {
+#[derive(Clone, Copy, Serialize)]
+struct Position {
+    irq: Option<u32>,
+    action: Option<u32>,
+}
+
+#[derive(Serialize)]
+struct Measure<'a> {
+    name: &'a str,
+    a: Option<f64>,
+    b: Option<f64>,
+    a_spread: Option<f64>,
+    b_spread: Option<f64>,
+    change: Option<f64>,
+    significant: Option<bool>,
+    #[serde(skip)]
+    unit: Option<Unit>,
+}
+
+fn row(context: &ComparedContext) -> Row<'_> {
+    let [a, b] = context.ids().map(|id| id.map(|id| Position { irq: id.irq, action: id.action }));
+    let measures = context.changes().iter().map(measure).collect();
+    Row { context: context.id().context, name: context.id().name(), a, b, measures }
+}
+
+fn measure(it: &Change) -> Measure<'_> {
+    let ([a, b], [a_spread, b_spread]) = (it.means(), it.standard_errors());
+    let (change, significant) = (it.relative(), it.is_significant());
+    Measure { name: it.name(), a, b, a_spread, b_spread, change, significant, unit: it.unit() }
+}
+
+impl<'a> Document<'a> {
+    pub fn new(files: [&Path; 2], comparison: &'a Comparison) -> Self {
+        let [a, b] = [0, 1].map(|side| Side {
+            file: files[side].display().to_string(),
+            runs: comparison.runs()[side],
+            elapsed_ns: comparison.elapsed_ns()[side],
+        });
+        let rows = comparison.contexts().iter().map(row).collect();
+        let warnings = comparison.warnings().iter().map(|it| it.message.as_str()).collect();
+        Self { schema: crate::stat::render::json::SCHEMA, a, b, rows, warnings }
+    }
+
     pub fn write(&self, out: &mut Output, format: Format) -> anyhow::Result<()> {
         match format {
             Format::Text => self.write_text(out)?,
@@ -59,7 +105,7 @@ impl Comparison {
             ("", Align::Left),
         ]);
         for row in &self.rows {
-            let mut keys = [line(row), row.name.clone().unwrap_or_default()];
+            let mut keys = [line(row), row.name.unwrap_or_default().to_owned()];
             for measure in &row.measures {
                 table.row(std::mem::take(&mut keys).into_iter().chain(cells(measure)));
             }
@@ -76,14 +122,9 @@ impl Comparison {
         let numbers = |at: Option<Position>| at.map_or((None, None), |at| (at.irq, at.action));
         for row in &self.rows {
             for it in &row.measures {
-                let keys = (
-                    row.context,
-                    row.name.as_deref().map(escape::csv),
-                    numbers(row.a),
-                    numbers(row.b),
-                );
+                let keys = (row.context, row.name.map(escape::csv), numbers(row.a), numbers(row.b));
                 let figures = (it.a, it.b, it.a_spread, it.b_spread, it.change, it.significant);
-                csv.serialize((keys, escape::csv(&it.name), figures))?;
+                csv.serialize((keys, escape::csv(it.name), figures))?;
             }
         }
         Ok(csv.flush()?)
@@ -100,26 +141,26 @@ fn line(row: &Row) -> String {
     numbers.dedup();
     match (numbers.join(" -> "), row.context) {
         (numbers, context) if numbers.is_empty() => context.to_string(),
-        (numbers, perf_irq::Context::Thread) => numbers + " thread",
+        (numbers, Context::Thread) => numbers + " thread",
         (numbers, _) => numbers,
     }
 }
 
 fn cells(measure: &Measure) -> [String; 7] {
-    let value = |value: f64| match measure.kind {
-        Kind::Time => number::time(value.round() as u64),
-        Kind::Metric => format!("{value:.8}"),
-        Kind::Number => {
+    let value = |value: f64| match measure.unit {
+        Some(Unit::Nanoseconds) => number::time(value.round() as u64),
+        None => format!("{value:.8}"),
+        Some(_) => {
             number::decimal(value, if value.fract() == 0.0 || value >= 1000.0 { 0 } else { 2 })
         }
     };
     let spread =
         |spread: Option<f64>| spread.map(|it| format!("+-{:.1}%", it * 100.0)).unwrap_or_default();
     [
-        if matches!(measure.kind, Kind::Time) {
+        if measure.unit == Some(Unit::Nanoseconds) {
             measure.name.replace("_ns", "")
         } else {
-            measure.name.clone()
+            measure.name.into()
         },
         or_missing(measure.a, value),
         spread(measure.a_spread),

@@ -1,10 +1,9 @@
 //! The table's columns of figures. Those in one group stay side by side.
 
+use perf_irq::runs::{Line, Measure, Report};
 use perf_irq::{Backend, Combine, CountState, Unit};
 
 use super::super::derived;
-use super::super::line::{Figure, Line};
-use super::super::report::Report;
 use super::labels;
 use crate::output::number::{self, or_missing};
 use crate::output::{Align, escape, width};
@@ -30,7 +29,7 @@ impl Column {
 pub fn groups(report: &Report, lines: &[&Line]) -> Vec<Vec<Column>> {
     let columns = Columns { report, lines };
     let mut groups = vec![columns.calls_and_times(), columns.latency()];
-    groups.extend((0..report.snapshot.events.len()).map(|event| columns.event(event)));
+    groups.extend((0..report.snapshot().events.len()).map(|event| columns.event(event)));
     groups.extend(columns.metrics());
     groups.retain(|group| !group.is_empty());
     groups
@@ -52,9 +51,9 @@ impl Columns<'_> {
         self.always(heading, |line| or_missing(cell(line), |text| text))
     }
 
-    fn spread(&self, figure: Figure) -> Option<Column> {
+    fn standard_error(&self, figure: Measure) -> Option<Column> {
         self.if_any("+-", |line| {
-            line.spread(figure).map(|spread| format!("{:.1}%", spread * 100.0))
+            line.standard_error(figure).map(|share| format!("{:.1}%", share * 100.0))
         })
     }
 
@@ -69,53 +68,57 @@ impl Columns<'_> {
     }
 
     fn calls_and_times(&self) -> Vec<Column> {
-        if self.lines.iter().all(|line| line.row.calls.is_none() && line.row.time_ns.is_none()) {
+        if self.lines.iter().all(|line| line.row().calls.is_none() && line.row().time_ns.is_none())
+        {
             return Vec::new();
         }
         let report = self.report;
         let time = |line: &Line, time: Option<u64>| {
-            or_missing(time, |time| flag(line.row.within_noise, number::time(time)))
+            or_missing(time, |time| flag(line.row().within_noise, number::time(time)))
         };
-        let calls =
-            self.always("calls", |line| or_missing(line.row.calls, |calls| self.mean_count(calls)));
-        if report.snapshot.backend == Backend::Proc {
-            let seconds = report.snapshot.elapsed_ns.max(1) as f64 / 1e9;
+        let calls = self
+            .always("calls", |line| or_missing(line.row().calls, |calls| self.mean_count(calls)));
+        if report.snapshot().backend == Backend::Proc {
+            let seconds = report.snapshot().elapsed_ns.max(1) as f64 / 1e9;
             let rate = |calls| number::decimal(calls as f64 / seconds, 1);
-            let rate = self.always("calls/s", |line| or_missing(line.row.calls, rate));
-            return [calls, self.spread(Figure::Calls), rate].into_iter().flatten().collect();
+            let rate = self.always("calls/s", |line| or_missing(line.row().calls, rate));
+            return [calls, self.standard_error(Measure::CALLS), rate]
+                .into_iter()
+                .flatten()
+                .collect();
         }
-        let mut columns = vec![calls, self.spread(Figure::Calls)];
+        let mut columns = vec![calls, self.standard_error(Measure::CALLS)];
         let (mut sums, mut per_call): (Vec<&perf_irq::Figure>, Vec<_>) =
             perf_irq::Figure::ALL.iter().partition(|figure| figure.combine == Combine::Sum);
         sums.retain(|it| ![perf_irq::Figure::CALLS, perf_irq::Figure::TIME].contains(*it));
         columns.extend(sums.into_iter().map(|figure| self.unless_zero(figure)));
         columns.extend([
             self.always("time", |line| time(line, report.value(&perf_irq::Figure::TIME, line))),
-            self.spread(Figure::Time),
+            self.standard_error(Measure::TIME),
             self.always("%cpu", |line| or_missing(report.share(line), number::percent)),
             self.always("mean", |line| {
-                time(line, line.per_call(Figure::Time).map(|ns| ns.round() as u64))
+                time(line, line.per_call(Measure::TIME).map(|ns| ns.round() as u64))
             }),
         ]);
         per_call.sort_by_key(|figure| figure.combine);
         columns.extend(per_call.into_iter().map(|figure| {
             self.always(figure.heading?, |line| {
-                or_missing(self.text(figure, line).filter(|_| line.row.calls != Some(0)), |it| it)
+                or_missing(self.text(figure, line).filter(|_| line.row().calls != Some(0)), |it| it)
             })
         }));
         columns.into_iter().flatten().collect()
     }
 
     fn unless_zero(&self, figure: &perf_irq::Figure) -> Option<Column> {
-        self.lines.iter().find(|line| figure.of(&line.row) > Some(0))?;
+        self.lines.iter().find(|line| figure.of(line.row()) > Some(0))?;
         self.if_any(figure.heading?, |line| self.text(figure, line))
     }
 
     fn text(&self, figure: &perf_irq::Figure, line: &Line) -> Option<String> {
         match (figure.unit, figure.combine) {
             (Unit::Nanoseconds, _) => self.report.value(figure, line).map(number::time),
-            (_, Combine::Sum) => figure.of(&line.row).map(|sum| self.mean_count(sum)),
-            _ => figure.of(&line.row).map(number::count),
+            (_, Combine::Sum) => figure.of(line.row()).map(|sum| self.mean_count(sum)),
+            _ => figure.of(line.row()).map(number::count),
         }
     }
 
@@ -125,15 +128,15 @@ impl Columns<'_> {
     }
 
     fn event(&self, event: usize) -> Vec<Column> {
-        let (report, figure) = (self.report, Figure::Event(event));
-        let info = &report.snapshot.events[event];
+        let (report, figure) = (self.report, Measure::Event(event));
+        let info = &report.snapshot().events[event];
         let is_clock = info.unit.as_deref() == Some("msec");
         let scale = report.scale(event);
         let noisy =
-            |line: &Line| line.row.events.get(event).is_some_and(|count| count.within_noise);
+            |line: &Line| line.row().events.get(event).is_some_and(|count| count.within_noise);
         let value = |line: &Line| {
-            let Some(sum) = line.figure(figure) else {
-                return labels::missing(line.row.events.get(event)).into();
+            let Some(sum) = line.total(figure) else {
+                return labels::missing(line.row().events.get(event)).into();
             };
             let text = match () {
                 _ if is_clock => number::time(report.mean(sum)),
@@ -152,11 +155,11 @@ impl Columns<'_> {
             Some(flag(noisy(line), text))
         };
         let is_scaled = |line: &&Line| {
-            line.row.events.get(event).is_some_and(|count| count.state == CountState::Scaled)
+            line.row().events.get(event).is_some_and(|count| count.state == CountState::Scaled)
         };
         let any_scaled = self.lines.iter().any(is_scaled);
         let coverage = |line: &Line| {
-            let share = line.row.events.get(event)?.coverage.filter(|_| any_scaled)?;
+            let share = line.row().events.get(event)?.coverage.filter(|_| any_scaled)?;
             Some(format!("{}%", (share * 100.0).floor()))
         };
         let ratio = derived::divisor(report, event).and_then(|(_, unit)| {
@@ -172,10 +175,10 @@ impl Columns<'_> {
         });
         let columns = [
             self.always(
-                &with_unit(&report.event_keys[event], info.unit.as_deref().filter(|_| !is_clock)),
+                &with_unit(&report.event_keys()[event], info.unit.as_deref().filter(|_| !is_clock)),
                 value,
             ),
-            self.spread(figure),
+            self.standard_error(figure),
             self.if_any("/call", per_call),
             self.if_any("ran", coverage),
             ratio,
@@ -187,7 +190,7 @@ impl Columns<'_> {
         let values: Vec<_> = self.lines.iter().map(|line| self.report.evaluate(line)).collect();
         let columns = self.report.metrics().iter().enumerate().map(|(index, metric)| {
             let cells = values.iter().map(|line| metric_value(line[index]));
-            vec![Column::new(&with_unit(&metric.name, metric.unit.as_deref()), Align::Right, cells)]
+            vec![Column::new(&with_unit(metric.name(), metric.unit()), Align::Right, cells)]
         });
         columns.collect()
     }

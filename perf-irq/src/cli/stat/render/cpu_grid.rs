@@ -3,22 +3,22 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use super::super::measurement::Aggregation;
-use super::super::report::Report;
+use perf_irq::runs::{Aggregation, Report};
+
 use super::style::Style;
 use crate::output::{Align, Table, number};
 
 const PER_LINE: u32 = 16;
 
 pub fn write(out: &mut impl Write, report: &Report, style: &Style) -> io::Result<()> {
-    let cpus = &report.snapshot.cpus;
+    let cpus = &report.snapshot().cpus;
     let lines = report.interrupts();
-    let timed = lines.iter().any(|line| line.row.time_ns.is_some());
-    if report.setup.aggregation != Aggregation::Cpu || cpus.len() <= PER_LINE as usize || !timed {
+    let timed = lines.iter().any(|line| line.row().time_ns.is_some());
+    if report.setup().aggregation != Aggregation::Cpu || cpus.len() <= PER_LINE as usize || !timed {
         return Ok(());
     }
     let mut shares: BTreeMap<u32, f64> = cpus.iter().map(|&cpu| (cpu, 0.0)).collect();
-    for (cpu, share) in lines.iter().filter_map(|line| line.row.cpu.zip(report.share(line))) {
+    for (cpu, share) in lines.iter().filter_map(|line| line.row().cpu.zip(report.share(line))) {
         *shares.entry(cpu).or_default() += share;
     }
     let offsets = (0..PER_LINE).map(|offset| format!("+{offset}"));

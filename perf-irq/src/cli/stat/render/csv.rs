@@ -2,11 +2,9 @@
 
 use std::io::Write;
 
+use perf_irq::runs::{Aggregation, Line, Measure, Report};
 use perf_irq::{Row, Split, Untimed};
 
-use super::super::line::{Figure, Line};
-use super::super::measurement::Aggregation;
-use super::super::report::Report;
 use crate::output::escape;
 
 /// The figures that come before the events. All others come last, so that no column ever moves.
@@ -29,14 +27,13 @@ pub fn write(
     let mut csv = csv::Writer::from_writer(out);
     if with_header {
         // The columns depend on the options alone, so any line gives their names.
-        let blank = Line::of(&[(0, &Row::default())], 1, None);
-        let columns = blank.iter().flat_map(|line| record(report, line, trailing));
+        let columns = record(report, &Row::default().into(), trailing).into_iter();
         csv.write_record(columns.map(|(name, _)| escape::csv(&name).into_owned()))?;
     }
-    for line in &report.lines {
+    for line in report.lines() {
         csv.write_record(record(report, line, trailing).into_iter().map(|(_, cell)| cell))?;
     }
-    for untimed in report.snapshot.untimed.iter().flatten() {
+    for untimed in report.snapshot().untimed.iter().flatten() {
         csv.write_record(untimed_record(report, untimed, trailing))?;
     }
     Ok(csv.flush()?)
@@ -50,8 +47,7 @@ fn untimed_record(
 ) -> Vec<String> {
     let mut row = Row::default();
     (row.irq, row.name, row.cpu) = (untimed.irq, Some(untimed.name.clone()), untimed.cpu);
-    let line = Line::of(&[(0, &row)], 1, None);
-    let mut cells: Vec<_> = line.iter().flat_map(|line| record(report, line, trailing)).collect();
+    let mut cells = record(report, &row.into(), trailing);
     for (column, text) in [("context", "untimed".into()), ("calls", untimed.calls.to_string())] {
         if let Some((_, cell)) = cells.iter_mut().find(|(name, _)| name == column) {
             *cell = text;
@@ -75,8 +71,8 @@ impl Record {
 
 fn record(report: &Report, line: &Line, trailing: &[perf_irq::Figure]) -> Vec<(String, String)> {
     let mut record = Record::default();
-    if report.setup.interval_ns.is_some() {
-        record.number("interval_end_ns", report.end_ns);
+    if report.setup().interval_ns.is_some() {
+        record.number("interval_end_ns", report.end_ns());
     }
     add_keys(&mut record, report, line);
     add_figures(&mut record, report, line);
@@ -85,39 +81,39 @@ fn record(report: &Report, line: &Line, trailing: &[perf_irq::Figure]) -> Vec<(S
 }
 
 fn add_keys(record: &mut Record, report: &Report, line: &Line) {
-    let row = &line.row;
+    let row = line.row();
     record.text("context", Some(row.context.as_str()));
     record.number("irq", row.irq);
     record.number("action", row.action);
     record.text("name", row.name.as_ref());
     record.number("cpu", row.cpu);
-    let area = line.area.as_ref().map(|area| &area.label);
-    match report.setup.aggregation {
+    let area = line.area().map(|area| area.label());
+    match report.setup().aggregation {
         Aggregation::Core => record.text("core", area),
         Aggregation::Socket => record.text("socket", area),
-        Aggregation::Global | Aggregation::Cpu => {}
+        _ => {}
     }
-    Split::fields(&report.setup.by).for_each(|field| record.text(field.name, field.of(row)));
+    Split::fields(&report.setup().by).for_each(|field| record.text(field.name, field.of(row)));
 }
 
 fn add_figures(record: &mut Record, report: &Report, line: &Line) {
-    let row = &line.row;
+    let row = line.row();
     let is_repeated = report.runs() > 1;
-    record.number("elapsed_ns", Some(report.mean(report.snapshot.elapsed_ns)));
+    record.number("elapsed_ns", Some(report.mean(report.snapshot().elapsed_ns)));
     for figure in LEADING.into_iter().filter_map(perf_irq::Figure::named) {
         record.number(figure.name, report.value(&figure, line));
     }
     record.number("within_noise", row.time_ns.map(|_| row.within_noise));
     if is_repeated {
-        record.number("calls_spread", line.spread(Figure::Calls));
-        record.number("time_spread", line.spread(Figure::Time));
+        record.number("calls_spread", line.standard_error(Measure::CALLS));
+        record.number("time_spread", line.standard_error(Measure::TIME));
     }
-    for figure in perf_irq::Figure::LATENCY.iter().filter(|_| report.setup.latency) {
+    for figure in perf_irq::Figure::LATENCY.iter().filter(|_| report.setup().latency) {
         record.number(figure.name, report.value(figure, line));
     }
-    for (event, key) in report.event_keys.iter().enumerate() {
+    for (event, key) in report.event_keys().iter().enumerate() {
         let count = row.events.get(event);
-        match report.snapshot.events[event].unit.as_deref() {
+        match report.snapshot().events[event].unit.as_deref() {
             Some(unit) => record.number(format!("{key} ({unit})"), report.quantity(line, event)),
             None if report.scale(event) != 1.0 => record.number(key, report.quantity(line, event)),
             None => {
@@ -126,10 +122,10 @@ fn add_figures(record: &mut Record, report: &Report, line: &Line) {
         }
         record.number(format!("{key} coverage"), count.and_then(|count| count.coverage));
         if is_repeated {
-            record.number(format!("{key} spread"), line.spread(Figure::Event(event)));
+            record.number(format!("{key} spread"), line.standard_error(Measure::Event(event)));
         }
     }
     for (metric, value) in report.metrics().iter().zip(report.evaluate(line)) {
-        record.number(&metric.name, value.map(|value| format!("{value:.8}")));
+        record.number(metric.name(), value.map(|value| format!("{value:.8}")));
     }
 }

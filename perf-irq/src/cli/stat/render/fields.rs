@@ -2,11 +2,9 @@
 
 use std::io::{self, Write};
 
+use perf_irq::runs::{Aggregation, Line, Report};
 use perf_irq::{Context, Split};
 
-use super::super::line::Line;
-use super::super::measurement::Aggregation;
-use super::super::report::Report;
 use super::labels;
 use super::readings::{self, Reading, Value};
 use crate::output::escape;
@@ -36,7 +34,7 @@ pub fn write_separated(out: &mut impl Write, report: &Report, separator: &str) -
             Field::Number(text, _) | Field::Count(text, _) => text,
             Field::Blank(_) => String::new(),
         });
-        if report.setup.interval_ns.is_some() && report.end_ns.is_none() {
+        if report.setup().interval_ns.is_some() && report.end_ns().is_none() {
             write!(out, "{:>16}{separator}", "summary")?;
         }
         writeln!(out, "{}", cells.collect::<Vec<_>>().join(separator))?;
@@ -66,7 +64,7 @@ pub fn write_json(out: &mut impl Write, report: &Report) -> io::Result<()> {
 }
 
 fn records<'a>(report: &'a Report) -> impl Iterator<Item = Vec<(&'static str, Field)>> + 'a {
-    let lines: Vec<&Line> = report.lines.iter().collect();
+    let lines: Vec<&Line> = report.lines().iter().collect();
     readings::of(report, &lines).into_iter().map(|(line, reading)| {
         let mut fields = place(report, line);
         fields.extend(figures(report, line, reading));
@@ -75,21 +73,21 @@ fn records<'a>(report: &'a Report) -> impl Iterator<Item = Vec<(&'static str, Fi
 }
 
 fn place(report: &Report, line: &Line) -> Vec<(&'static str, Field)> {
-    let row = &line.row;
+    let row = line.row();
     let mut fields = Vec::new();
-    if let Some(time) = report.end_ns.map(seconds) {
+    if let Some(time) = report.end_ns().map(seconds) {
         fields.push(("interval", Field::Number(format!("{time:>16}"), time)));
     }
     if row.context != Context::Unbound {
         fields.push(("context", Field::Text(row.id().to_string())));
     }
-    for by in report.setup.by.iter().filter(|_| line.is_interrupt()) {
+    for by in report.setup().by.iter().filter(|_| line.is_interrupt()) {
         // perf has a `cgroup` of its own.
         let key = if *by == Split::Cgroup { "victim-cgroup" } else { by.as_str() };
         fields.push((key, Field::Text(labels::split(*by, row))));
     }
-    let (label, cpus) = line.area.as_ref().map_or(("", 0), |area| (&area.label, area.cpus));
-    match report.setup.aggregation {
+    let (label, cpus) = line.area().map_or(("", 0), |area| (area.label(), area.cpus()));
+    match report.setup().aggregation {
         Aggregation::Global => {}
         Aggregation::Cpu => {
             fields
@@ -104,7 +102,7 @@ fn place(report: &Report, line: &Line) -> Vec<(&'static str, Field)> {
 }
 
 fn figures(report: &Report, line: &Line, reading: Reading) -> Vec<(&'static str, Field)> {
-    let cgroup = labels::counted_cgroup(&line.row);
+    let cgroup = labels::counted_cgroup(line.row());
     let is_repeated = report.runs() > 1;
     let count = match reading {
         Reading::Count(count) => count,
@@ -128,7 +126,7 @@ fn figures(report: &Report, line: &Line, reading: Reading) -> Vec<(&'static str,
     ];
     fields.extend(cgroup.map(|cgroup| ("cgroup", Field::Text(cgroup.into()))));
     if is_repeated {
-        let percent = format!("{:.2}", count.spread.unwrap_or(0.0) * 100.0);
+        let percent = format!("{:.2}", count.standard_error.unwrap_or(0.0) * 100.0);
         fields.push(("variance", Field::Number(format!("{percent}%"), percent)));
     }
     let (metric, unit) = count.derived.map_or((Field::Blank(Some("0.000000")), ""), |derived| {

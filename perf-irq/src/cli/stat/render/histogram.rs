@@ -2,22 +2,20 @@
 
 use std::io::{self, Write};
 
+use perf_irq::runs::{HistogramOf, Line, Report};
 use perf_irq::{Histogram, Split};
 
-use super::super::line::Line;
-use super::super::measurement::HistogramOf;
-use super::super::report::Report;
 use crate::output::{escape, number};
 
 const BAR: u128 = 50;
 const MAX_DRAWN: usize = 32;
 
 pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
-    let Some(subject) = &report.setup.histogram else { return Ok(()) };
+    let Some(subject) = &report.setup().histogram else { return Ok(()) };
     let mut lines = report.interrupts();
-    lines.retain(|line| line.row.calls > Some(0));
+    lines.retain(|line| line.row().calls > Some(0));
     for line in lines.iter().take(MAX_DRAWN) {
-        let (row, title) = (&line.row, title(report, line));
+        let (row, title) = (line.row(), title(report, line));
         let mut draw = |what: &str, histogram: &Option<Histogram>, format| match histogram {
             Some(histogram) if histogram.count() > 0 => {
                 writeln!(out, "\n {}", escape::terminal(&format!("{title}: {what}")))?;
@@ -26,12 +24,14 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
             _ => Ok(()),
         };
         match subject {
-            HistogramOf::Time => {
-                draw("time per call", &row.time_histogram, number::time as fn(_) -> _)?
-            }
             HistogramOf::Event(event) => {
-                draw(&format!("{event} per call"), &row.event_histogram, number::count)?;
+                draw(
+                    &format!("{event} per call"),
+                    &row.event_histogram,
+                    number::count as fn(_) -> _,
+                )?;
             }
+            _ => draw("time per call", &row.time_histogram, number::time)?,
         }
         draw("wait before running", &row.latency, number::time)?;
     }
@@ -46,12 +46,12 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
 }
 
 fn title(report: &Report, line: &Line) -> String {
-    let row = &line.row;
-    let splits = report.setup.by.iter().filter_map(|&by| {
+    let row = line.row();
+    let splits = report.setup().by.iter().filter_map(|&by| {
         let label = Split::labels(&[by]).next()?.of(row)?;
         Some(if by == Split::Cause { format!("from {label}") } else { label })
     });
-    let area = line.area.iter().map(|area| area.label.clone());
+    let area = line.area().into_iter().map(|area| area.label().to_owned());
     let parts = [row.id().to_string()].into_iter().chain(area).chain(splits);
     parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join(", ")
 }

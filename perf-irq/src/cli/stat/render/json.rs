@@ -2,12 +2,10 @@
 
 use std::io::{self, Write};
 
+use perf_irq::runs::{Aggregation, HistogramOf, Line, Measure, Report};
 use perf_irq::{Backend, Bucket, Context, CountState, Dropped, Split, Untimed, Warning};
 use serde::{Serialize, Serializer};
 
-use super::super::line::{Figure, Line};
-use super::super::measurement::{Aggregation, HistogramOf};
-use super::super::report::Report;
 use crate::output::escape;
 
 pub const SCHEMA: u32 = 1;
@@ -113,9 +111,9 @@ struct Count<'a> {
 }
 
 pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
-    let snapshot = &report.snapshot;
-    let total = Line::sum(&report.lines.iter().collect::<Vec<_>>());
-    let keys = report.event_keys.iter().map(String::as_str);
+    let snapshot = report.snapshot();
+    let total = Line::sum(&report.lines().iter().collect::<Vec<_>>());
+    let keys = report.event_keys().iter().map(String::as_str);
     let probe = snapshot.probe.as_ref().map(|probe| Probe {
         corrected: probe.corrected,
         time_ns: probe.time_ns,
@@ -127,16 +125,16 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
         schema: SCHEMA,
         backend: snapshot.backend,
         elapsed_ns: report.mean(snapshot.elapsed_ns),
-        interval_end_ns: report.end_ns,
+        interval_end_ns: report.end_ns(),
         runs: report.runs(),
-        elapsed_spread: report.elapsed_spread(),
+        elapsed_spread: report.elapsed_standard_error(),
         cpus: &snapshot.cpus,
-        rows: report.lines.iter().map(|line| row(report, line)).collect(),
+        rows: report.lines().iter().map(|line| row(report, line)).collect(),
         untimed: &snapshot.untimed,
         total: total.as_ref().map(|total| figures(report, total)),
         probe,
         dropped: snapshot.dropped,
-        findings: &report.findings,
+        findings: report.findings(),
         warnings: &snapshot.warnings,
         warning_details: snapshot.warning_details(),
     };
@@ -144,8 +142,8 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
 }
 
 fn row<'a>(report: &'a Report, line: &'a Line) -> Row<'a, impl Serialize + use<'a>> {
-    let (row, setup) = (&line.row, report.setup);
-    let area = line.area.as_ref().map(|area| area.label.as_str());
+    let (row, setup) = (line.row(), report.setup());
+    let area = line.area().map(|area| area.label());
     Row {
         context: row.context,
         irq: row.irq,
@@ -160,9 +158,10 @@ fn row<'a>(report: &'a Report, line: &'a Line) -> Row<'a, impl Serialize + use<'
 }
 
 fn figures<'a>(report: &'a Report, line: &'a Line) -> Figures<'a> {
-    let (row, setup) = (&line.row, report.setup);
+    let (row, setup) = (line.row(), report.setup());
     let mean = |sum: Option<u64>| sum.map(|sum| report.mean(sum));
-    let events = report.event_keys.iter().zip(&report.snapshot.events).zip(&row.events).enumerate();
+    let events =
+        report.event_keys().iter().zip(&report.snapshot().events).zip(&row.events).enumerate();
     let events = events.map(|(index, ((key, info), count))| {
         let count = Count {
             state: count.state,
@@ -173,21 +172,21 @@ fn figures<'a>(report: &'a Report, line: &'a Line) -> Figures<'a> {
             unit: info.unit.as_deref(),
             quantity: (info.unit.is_some() || info.scale.is_some())
                 .then(|| report.quantity(line, index)),
-            spread: line.spread(Figure::Event(index)),
+            spread: line.standard_error(Measure::Event(index)),
         };
         (key.as_str(), count)
     });
-    let metrics = report.metrics().iter().map(|metric| metric.name.as_str());
+    let metrics = report.metrics().iter().map(|metric| metric.name());
     let histogram = setup.histogram.as_ref().map(|subject| match subject {
-        HistogramOf::Time => &row.time_histogram,
         HistogramOf::Event(_) => &row.event_histogram,
+        _ => &row.time_histogram,
     });
     let numbers = perf_irq::Figure::ALL.iter().map(|it| (it.name, report.value(it, line)));
     Figures {
         numbers: Object(numbers.collect()),
         within_noise: row.within_noise,
-        calls_spread: line.spread(Figure::Calls),
-        time_spread: line.spread(Figure::Time),
+        calls_spread: line.standard_error(Measure::CALLS),
+        time_spread: line.standard_error(Measure::TIME),
         latency: setup.latency.then(|| latency(row, histogram.is_some())),
         histogram: histogram.map(|histogram| Some(histogram.as_ref()?.buckets.as_slice())),
         events: Object(events.collect()),

@@ -2,7 +2,6 @@
 
 use std::collections::HashSet;
 
-use perf_core::data::EventContext;
 use perf_irq::{Context, Count, CountState, Row, Split};
 
 /// The lines on which an action other than the first was seen.
@@ -28,12 +27,6 @@ impl SharedLines {
 
 pub fn name(row: &Row) -> String {
     row.name.clone().unwrap_or_default()
-}
-
-/// It displays as `hardirq:8:rtc0`, as in a perf.data file.
-pub fn context(row: &Row) -> EventContext {
-    let (kind, name) = (row.context.to_string(), row.name.clone());
-    EventContext { kind, irq: row.irq, action: row.action, name }
 }
 
 /// The cgroup that a plain count is of, which perf puts after the event.

@@ -1,24 +1,24 @@
 //! The lines under the table.
 
+use perf_irq::runs::Report;
 use perf_irq::{CountState, ProbeCost};
 
-use super::super::report::Report;
 use crate::output::{caveat, number};
 
 /// The notes that are the same for every interval are given only if `with_method` is set.
 pub fn all(report: &Report, with_method: bool) -> Vec<String> {
     let mut notes: Vec<String> =
-        report.findings.iter().map(|text| format!("Finding: {text}")).collect();
-    let losses = report.snapshot.caveats().into_iter().filter(|caveat| caveat.kind.is_loss());
+        report.findings().iter().map(|text| format!("Finding: {text}")).collect();
+    let losses = report.snapshot().caveats().into_iter().filter(|caveat| caveat.kind.is_loss());
     notes.extend(losses.map(|loss| caveat::line(&loss) + "."));
-    let rows = || report.lines.iter().map(|line| &line.row);
+    let rows = || report.lines().iter().map(|line| line.row());
     let counts = || rows().flat_map(|row| &row.events);
-    if with_method || report.end_ns.is_none() {
-        let events = report.snapshot.events.iter().zip(&report.event_keys);
+    if with_method || report.end_ns().is_none() {
+        let events = report.snapshot().events.iter().zip(report.event_keys());
         notes.extend(events.filter(|_| !report.interrupts().is_empty()).filter_map(
             |(event, key)| Some(format!("{key} counts where {}.", event.filter.as_ref()?)),
         ));
-        notes.extend(report.snapshot.probe.as_ref().map(|probe| probe_cost(report, probe)));
+        notes.extend(report.snapshot().probe.as_ref().map(|probe| probe_cost(report, probe)));
         if rows().any(|row| row.within_noise) || counts().any(|count| count.within_noise) {
             notes.push("~ marks a value too small to tell from the probe's own variation.".into());
         }
@@ -36,7 +36,7 @@ pub fn all(report: &Report, with_method: bool) -> Vec<String> {
 
 fn probe_cost(report: &Report, probe: &ProbeCost) -> String {
     let time = format!("{} (+-{})", number::time(probe.time_ns), number::time(probe.noise_ns));
-    let events = probe.events.iter().zip(&report.snapshot.events).zip(&report.event_keys);
+    let events = probe.events.iter().zip(&report.snapshot().events).zip(report.event_keys());
     let events = events.filter_map(|((cost, event), key)| {
         // A clock event's probe cost only repeats the time, so it is left out.
         let cost = cost.filter(|_| event.unit.is_none())?;

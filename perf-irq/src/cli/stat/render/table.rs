@@ -5,11 +5,9 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
+use perf_irq::runs::{Aggregation, Line, Measure, Report};
 use perf_irq::{Cause, Split};
 
-use super::super::line::{Figure, Line};
-use super::super::measurement::Aggregation;
-use super::super::report::Report;
 use super::columns::{self, Column};
 use super::labels::{self, SharedLines};
 use super::style::Style;
@@ -60,19 +58,19 @@ enum Grouping {
 pub fn write(out: &mut impl Write, report: &Report, style: &Style) -> io::Result<()> {
     let lines = report.interrupts();
     if lines.is_empty() {
-        let any_untimed = report.snapshot.untimed.iter().flatten().any(|it| it.calls > 0);
-        let is_incomplete = any_untimed || report.snapshot.dropped.total() > 0;
+        let any_untimed = report.snapshot().untimed.iter().flatten().any(|it| it.calls > 0);
+        let is_incomplete = any_untimed || report.snapshot().dropped.total() > 0;
         return writeln!(
             out,
             " No selected interrupt {}.",
             if is_incomplete { "was timed" } else { "ran" }
         );
     }
-    let by = &report.setup.by;
+    let by = &report.setup().by;
     let grouping = match () {
         _ if by.contains(&Split::Cause) => Grouping::Cause,
         _ if by.contains(&Split::Victim) || by.contains(&Split::Cgroup) => Grouping::Victim,
-        _ if report.setup.aggregation != Aggregation::Global => Grouping::Context,
+        _ if report.setup().aggregation != Aggregation::Global => Grouping::Context,
         _ => Grouping::None,
     };
     let mut entries = entries(&lines, grouping, style.fold);
@@ -119,7 +117,7 @@ fn pack(groups: Vec<Vec<Column>>, room: usize) -> Vec<Vec<Column>> {
 fn entries<'a>(lines: &[&'a Line], grouping: Grouping, fold: bool) -> Vec<Entry<'a>> {
     let mut groups = BTreeMap::<_, Vec<&Line>>::new();
     for &line in lines {
-        let row = &line.row;
+        let row = line.row();
         let key = match grouping {
             Grouping::None => return lines.iter().map(|line| Entry::single(line)).collect(),
             Grouping::Cause => (None, row.cause.as_ref().map(Cause::id)),
@@ -130,10 +128,10 @@ fn entries<'a>(lines: &[&'a Line], grouping: Grouping, fold: bool) -> Vec<Entry<
     }
     let mut groups: Vec<_> = groups.into_values().collect();
     let sum = |lines: &[&Line], figure| -> u128 {
-        lines.iter().filter_map(|line| line.figure(figure)).map(u128::from).sum()
+        lines.iter().filter_map(|line| line.total(figure)).map(u128::from).sum()
     };
     groups.sort_by_cached_key(|group| {
-        Reverse([Figure::Time, Figure::Calls].map(|it| sum(group, it)))
+        Reverse([Measure::TIME, Measure::CALLS].map(|it| sum(group, it)))
     });
 
     let mut entries = Vec::new();
@@ -145,13 +143,13 @@ fn entries<'a>(lines: &[&'a Line], grouping: Grouping, fold: bool) -> Vec<Entry<
         if fold && group.len() > MAX_UNFOLDED {
             others = group.split_off(BUSIEST);
             // The line with the longest call is worth naming, however little else it did.
-            let longest = |lines: &[&Line]| lines.iter().map(|line| line.row.max_ns).max();
+            let longest = |lines: &[&Line]| lines.iter().map(|line| line.row().max_ns).max();
             if longest(&others) > longest(&group) {
-                let at = (0..others.len()).max_by_key(|&at| others[at].row.max_ns).unwrap_or(0);
+                let at = (0..others.len()).max_by_key(|&at| others[at].row().max_ns).unwrap_or(0);
                 group.push(others.remove(at));
             }
         } else if grouping == Grouping::Context {
-            group.sort_by_key(|line| &line.area);
+            group.sort_by_key(|line| line.area());
         }
         entries.extend(group.into_iter().map(Entry::single));
         entries.extend(Entry::sum(&others, Role::Others(others.len())));
@@ -161,7 +159,7 @@ fn entries<'a>(lines: &[&'a Line], grouping: Grouping, fold: bool) -> Vec<Entry<
 
 /// The columns that say what each line is.
 fn keys(report: &Report, entries: &[Entry], grouping: Grouping) -> Vec<Column> {
-    let shared = SharedLines::of(report.lines.iter().map(|line| &line.row));
+    let shared = SharedLines::of(report.lines().iter().map(|line| line.row()));
     // A group's line says `all` in the first column that its members differ in.
     let key =
         |heading: &str, align, of_group: Option<Grouping>, label: &dyn Fn(&Line) -> String| {
@@ -175,23 +173,23 @@ fn keys(report: &Report, entries: &[Entry], grouping: Grouping) -> Vec<Column> {
         };
     let context = Some(Grouping::Context);
     let mut keys = vec![
-        key("line", Align::Left, context, &|line| shared.label(&line.row)),
-        key("name", Align::Elastic, context, &|line| labels::name(&line.row)),
+        key("line", Align::Left, context, &|line| shared.label(line.row())),
+        key("name", Align::Elastic, context, &|line| labels::name(line.row())),
     ];
-    let area_heading = match report.setup.aggregation {
-        Aggregation::Global => None,
+    let area_heading = match report.setup().aggregation {
         Aggregation::Cpu => Some("cpu"),
         Aggregation::Core => Some("core"),
         Aggregation::Socket => Some("socket"),
+        _ => None,
     };
     keys.extend(area_heading.map(|heading| key(heading, Align::Right, None, &area)));
-    for label in Split::labels(&report.setup.by) {
+    for label in Split::labels(&report.setup().by) {
         let of_group = match label.name {
             "victim" | "cgroup" => Some(Grouping::Victim),
             "cause" => Some(Grouping::Cause),
             _ => None,
         };
-        let text = |line: &Line| label.of(&line.row).unwrap_or_default();
+        let text = |line: &Line| label.of(line.row()).unwrap_or_default();
         keys.push(key(label.name, Align::Elastic, of_group, &text));
     }
     keys.retain(|(_, column)| column.cells.iter().any(|cell| !cell.is_empty()));
@@ -212,5 +210,5 @@ fn keys(report: &Report, entries: &[Entry], grouping: Grouping) -> Vec<Column> {
 }
 
 fn area(line: &Line) -> String {
-    number::or_missing(line.area.as_ref(), |area| area.label.trim_start_matches("CPU").into())
+    number::or_missing(line.area(), |area| area.label().trim_start_matches("CPU").into())
 }

@@ -1,9 +1,6 @@
+use perf_irq::runs::{Aggregation, Measurement, Place, Report, Setup};
 use perf_irq::{Context, Count, CountState, EventInfo, Row, Snapshot};
 
-use super::super::formulas::Plans;
-use super::super::measurement::{Aggregation, Place};
-use super::super::report::Report;
-use super::super::{Measurement, Setup};
 use super::style::Style;
 use super::*;
 
@@ -34,15 +31,21 @@ fn second(events: &[&str], rows: Vec<Row>) -> Measurement {
     snapshot.elapsed_ns = 1_000_000_000;
     snapshot.cpus = (0..=rows.iter().filter_map(|row| row.cpu).max().unwrap_or(0)).collect();
     (snapshot.events, snapshot.rows) = (events.iter().map(event).collect(), rows);
-    Measurement { snapshot, ..Measurement::default() }
+    snapshot.into()
 }
 
 fn setup() -> Setup {
-    Setup { title: "'system wide'".into(), ..Setup::default() }
+    setup_by(Aggregation::Global)
+}
+
+fn setup_by(aggregation: Aggregation) -> Setup {
+    let mut setup = Setup::default();
+    (setup.title, setup.aggregation) = ("'system wide'".into(), aggregation);
+    setup
 }
 
 fn render(setup: &Setup, runs: &[Measurement], format: &str) -> String {
-    let report = Report::new(setup, runs, &Plans::default()).unwrap();
+    let report = Report::new(setup, runs, &[]).unwrap();
     let style = Style { columns: 100, is_first: true, fold: true, big_numbers: true };
     let mut out = Vec::new();
     match format {
@@ -87,7 +90,7 @@ fn two_hundred_and_fifty_six_cpus_stay_readable() {
         row.max_ns = row.max_ns.max((cpu == 200).then_some(900_000));
         row
     };
-    let setup = Setup { aggregation: Aggregation::Cpu, ..setup() };
+    let setup = setup_by(Aggregation::Cpu);
     let runs = [second(&[], (0..256).map(on_cpu).collect())];
     let text = render(&setup, &runs, "text");
     assert_fits(&text);
@@ -143,8 +146,8 @@ fn a_sockets_event_is_counted_once_for_it() {
         }
         row
     };
-    let places = (0..4).map(|cpu| Place { cpu, position: Some([cpu / 2, 0, cpu % 2]) }).collect();
-    let setup = Setup { aggregation: Aggregation::Socket, places, ..setup() };
+    let mut setup = setup_by(Aggregation::Socket);
+    setup.places = (0..4).map(|cpu| Place::new(cpu, Some([cpu / 2, 0, cpu % 2]))).collect();
     let lines = render(&setup, &[second(&["cs", "imc"], (0..4).map(on_cpu).collect())], "-x");
     let starts: Vec<_> = lines.lines().map(|line| line.split(",0,100").next().unwrap()).collect();
     assert_eq!(starts, ["S0,2,20,,cs", "S0,2,7,,imc", "S1,2,20,,cs", "S1,2,7,,imc"]);
@@ -158,7 +161,8 @@ fn every_figure_reaches_json_and_csv() {
     let histogram = |ns: u64| serde_json::json!({"buckets": [{"low": ns, "high": ns, "count": 1}], "sum": ns, "max": ns});
     (row["time_histogram"], row["latency"]) = (histogram(77), histogram(55));
     let runs = [second(&[], vec![serde_json::from_value(row).unwrap()])];
-    let setup = Setup { latency: true, ..setup() };
+    let mut setup = setup();
+    setup.latency = true;
     let json: serde_json::Value = serde_json::from_str(&render(&setup, &runs, "json")).unwrap();
     let table = render(&setup, &runs, "csv");
     let cells: std::collections::HashMap<String, String> =

@@ -3,18 +3,18 @@
 use std::io::{self, Write};
 
 use perf_irq::Warning;
+use perf_irq::runs::Report;
 
-use super::super::report::Report;
 use super::style::Style;
 use super::{counters, cpu_grid, histogram, notes, table};
 use crate::output::number::{self, seconds};
 use crate::output::{caveat, escape};
 
 pub fn write(out: &mut impl Write, report: &Report, style: &Style) -> io::Result<()> {
-    let has_table = report.lines.is_empty() || !report.interrupts().is_empty();
-    match report.end_ns {
+    let has_table = report.lines().is_empty() || !report.interrupts().is_empty();
+    match report.end_ns() {
         None => {
-            let title = escape::terminal(&report.setup.title);
+            let title = escape::terminal(&report.setup().title);
             let runs = Some(report.runs()).filter(|&runs| runs > 1).map(|n| format!(" ({n} runs)"));
             writeln!(
                 out,
@@ -33,11 +33,11 @@ pub fn write(out: &mut impl Write, report: &Report, style: &Style) -> io::Result
     counters::write(out, report, style)?;
     histogram::write(out, report)?;
     let notes = notes::all(report, style.is_first);
-    if !notes.is_empty() && (has_table || report.end_ns.is_none()) {
+    if !notes.is_empty() && (has_table || report.end_ns().is_none()) {
         writeln!(out)?;
     }
     notes.iter().try_for_each(|note| write_wrapped(out, note, style.columns))?;
-    if report.end_ns.is_none() {
+    if report.end_ns().is_none() {
         write_times(out, report)?;
     }
     Ok(())
@@ -64,16 +64,16 @@ fn write_wrapped(out: &mut impl Write, text: &str, columns: usize) -> io::Result
 }
 
 fn write_times(out: &mut impl Write, report: &Report) -> io::Result<()> {
-    let elapsed_ns = report.mean(report.snapshot.elapsed_ns);
-    match report.elapsed_spread() {
+    let elapsed_ns = report.mean(report.snapshot().elapsed_ns);
+    match report.elapsed_standard_error() {
         None => writeln!(out, "\n{:>18} seconds time elapsed", seconds(elapsed_ns))?,
-        Some(spread) => {
+        Some(standard_error) => {
             let mean = elapsed_ns as f64 / 1e9;
-            let (error, share) = (mean * spread, number::percent(spread));
+            let (error, share) = (mean * standard_error, number::percent(standard_error));
             writeln!(out, "\n{mean:18.6} +- {error:.6} seconds time elapsed  ( +- {share:>6} )")?;
         }
     }
-    if let Some([user, system]) = report.workload_ns {
+    if let Some([user, system]) = report.workload_ns() {
         writeln!(out, "\n{:>18} seconds user\n{:>18} seconds sys", seconds(user), seconds(system))?;
     }
     writeln!(out)

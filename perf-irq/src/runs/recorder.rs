@@ -1,37 +1,54 @@
+//! Writes a stored run, one measurement at a time.
+
 use std::collections::BTreeMap;
-use std::io;
 use std::path::{Path, PathBuf};
+use std::{fmt, io};
 
-use anyhow::Context as _;
-use perf_core::data::{Event, EventContext, Writer};
+use perf_core::data::{Event, Writer};
 use perf_core::sampling::{EventUpdate, Stat, StatConfig, StatRound, encode};
+use perf_core::system::create_data_file;
 use perf_core::{Attr, EventList};
-use perf_irq::{Context, Row};
+use perf_event_open_sys::bindings::{PERF_ATTR_SIZE_VER7, PERF_COUNT_SW_DUMMY};
 
-use super::super::measurement::Aggregation;
-use super::super::render::labels;
-use super::super::report::Report;
-use super::super::{Measurement, Setup};
-use super::{MEASUREMENT_NOTE, SETUP_NOTE};
-use crate::output::create_data_file;
+use super::report::{check, mean};
+use super::{Aggregation, MEASUREMENT_NOTE, Measurement, SETUP_NOTE, Setup};
+use crate::{Context, ContextId, Error, EventInfo, Row};
 
 /// The size of attr that perf 6.1 knows.
-const ATTR_BYTES: usize = 128;
+const ATTR_BYTES: usize = PERF_ATTR_SIZE_VER7 as usize;
 
+/// Writes a file that a [`Reader`](super::Reader) and `perf stat report` can read.
+///
+/// ```no_run
+/// use perf_irq::runs::{Measurement, Recorder, Setup};
+///
+/// let mut session = perf_irq::Session::builder().start()?;
+/// let mut setup = Setup::default();
+/// setup.interval_ns = Some(1_000_000_000);
+/// let mut recorder = Recorder::create("perf.data", &setup)?;
+/// for second in 1..=60 {
+///     std::thread::sleep(std::time::Duration::from_secs(1));
+///     let mut interval = Measurement::from(session.interval()?);
+///     interval.end_ns = Some(second * 1_000_000_000);
+///     recorder.add(&[interval])?;
+/// }
+/// recorder.finish()?;
+/// # Ok::<(), perf_irq::Error>(())
+/// ```
 pub struct Recorder {
     writer: Writer,
     path: PathBuf,
     /// Rising; empty if the rows have no CPU.
     cpus: Vec<u32>,
     /// By context, and by position among its figures.
-    counters: BTreeMap<(EventContext, usize), Counter>,
+    counters: BTreeMap<(ContextId, usize), Counter>,
     has_intervals: bool,
 }
 
-/// One figure of one context, which perf sees as an event. It wants totals since the start.
+/// One figure of one context, which perf sees as an event. Its values are totals since the start.
 struct Counter {
     per_cpu: Vec<Stat>,
-    /// For contexts, in which silence on a CPU or in an interval is a count of 0.
+    /// Whether a missing row means 0, as it does for a context that did not run.
     zero_if_absent: bool,
 }
 
@@ -44,10 +61,12 @@ struct Figure<'a> {
 }
 
 impl Recorder {
-    pub fn create(path: &Path, setup: &Setup) -> anyhow::Result<Self> {
+    /// Creates the file with mode 0600. An earlier one becomes `PATH.old`.
+    pub fn create(path: impl AsRef<Path>, setup: &Setup) -> Result<Self, Error> {
+        let path = path.as_ref();
         let mut writer = Writer::new(create_data_file(path)?);
         writer.set_stat();
-        writer.note(SETUP_NOTE, &serde_json::to_vec(setup)?)?;
+        named(path, note(&mut writer, SETUP_NOTE, setup))?;
         let cpus: Vec<u32> = setup.places.iter().map(|place| place.cpu).collect();
         let map: Vec<i32> = cpus.iter().map(|&cpu| cpu as i32).collect();
         writer.write(&encode::thread_map(&[(-1, "")]));
@@ -62,29 +81,36 @@ impl Recorder {
         Ok(Self { writer, path: path.into(), cpus, counters: BTreeMap::new(), has_intervals })
     }
 
+    /// Adds one interval, or all repeats of a run.
     /// Once this returns, the file keeps these results whatever happens to the process.
-    pub fn add(&mut self, runs: &[Measurement], report: &Report) -> anyhow::Result<()> {
+    pub fn add(&mut self, runs: &[Measurement]) -> Result<(), Error> {
+        let last = check(runs)?;
         for measurement in runs {
-            self.writer.note(MEASUREMENT_NOTE, &serde_json::to_vec(measurement)?)?;
+            named(&self.path, note(&mut self.writer, MEASUREMENT_NOTE, measurement))?;
         }
-        if report.end_ns.is_some() || !self.has_intervals {
-            self.add_round(runs, report);
+        if last.end_ns.is_some() || !self.has_intervals {
+            self.add_round(runs, last);
         }
         let flushed = self.writer.flush();
         named(&self.path, flushed)
     }
 
-    pub fn finish(self) -> anyhow::Result<()> {
+    /// Completes the file. Without this it is read with a warning.
+    pub fn finish(self) -> Result<(), Error> {
         named(&self.path, self.writer.finish())
     }
 
-    fn add_round(&mut self, runs: &[Measurement], report: &Report) {
-        let elapsed_ns = report.mean(report.snapshot.elapsed_ns).max(1);
+    fn add_round(&mut self, runs: &[Measurement], last: &Measurement) {
+        let elapsed_ns = mean(
+            runs.iter().fold(0, |sum, run| run.snapshot.elapsed_ns.saturating_add(sum)),
+            runs.len(),
+        )
+        .max(1);
         let mut round = BTreeMap::<_, (u64, f64)>::new();
         for row in runs.iter().flat_map(|run| &run.snapshot.rows) {
             let column = row.cpu.and_then(|cpu| self.cpus.binary_search(&cpu).ok()).unwrap_or(0);
-            for (position, figure) in figures(report, row) {
-                let key = (labels::context(row), position);
+            for (position, figure) in figures(&last.snapshot.events, row) {
+                let key = (row.id(), position);
                 if !self.counters.contains_key(&key) {
                     let counter = self.declare(row, &figure);
                     self.counters.insert(key.clone(), counter);
@@ -106,7 +132,7 @@ impl Recorder {
                 let absent = (0, f64::from(counter.zero_if_absent));
                 let (sum, coverage) = round.get(&(key.clone(), column)).copied().unwrap_or(absent);
                 if coverage > 0.0 {
-                    stat.value = stat.value.saturating_add(report.mean(sum));
+                    stat.value = stat.value.saturating_add(mean(sum, runs.len()));
                     stat.enabled += elapsed_ns;
                     stat.running += (elapsed_ns as f64 * coverage).ceil() as u64;
                 }
@@ -114,7 +140,7 @@ impl Recorder {
             }
         }
         let round =
-            StatRound { is_final: !self.has_intervals, time: report.end_ns.unwrap_or(elapsed_ns) };
+            StatRound { is_final: !self.has_intervals, time: last.end_ns.unwrap_or(elapsed_ns) };
         self.writer.write(&encode::stat_round(&round));
     }
 
@@ -123,13 +149,13 @@ impl Recorder {
         let first_id = 1 + self.writer.events().len() as u64 * columns;
         let ids = first_id..first_id + columns;
         let is_unbound = row.context == Context::Unbound;
-        // perf derives rates from an event's kind, which would mix contexts up.
+        // With real attrs, perf would divide one context's instructions by another's cycles.
         let attr = is_unbound.then(|| attr_of(figure.name)).flatten().unwrap_or_else(placeholder);
         let event = Event::new(figure.name, &attr.to_bytes(ATTR_BYTES), ids.clone().collect());
         self.writer.add_event(if is_unbound {
             event
         } else {
-            event.in_context(labels::context(row))
+            event.in_context(crate::profile::to_label(&row.id()))
         });
         let unit = figure.unit.map(|unit| EventUpdate::Unit(unit.into()));
         for update in unit.into_iter().chain(figure.scale.map(EventUpdate::Scale)) {
@@ -145,11 +171,11 @@ impl Recorder {
     }
 }
 
-fn figures<'a>(report: &'a Report, row: &'a Row) -> impl Iterator<Item = (usize, Figure<'a>)> {
+fn figures<'a>(events: &'a [EventInfo], row: &'a Row) -> impl Iterator<Item = (usize, Figure<'a>)> {
     let own = |name, unit, value: Option<u64>| {
         value.map(|_| Figure { name, unit, scale: None, value, coverage: 1.0 })
     };
-    let events = report.snapshot.events.iter().zip(&row.events).map(|(info, count)| {
+    let events = events.iter().zip(&row.events).map(|(info, count)| {
         let (name, unit, coverage) =
             (&info.name, info.unit.as_deref(), count.coverage.unwrap_or(1.0));
         Some(Figure { name, unit, scale: info.scale, value: count.value, coverage })
@@ -169,10 +195,22 @@ fn attr_of(name: &str) -> Option<Attr> {
 
 /// The software event that counts nothing.
 fn placeholder() -> Attr {
-    const SOFTWARE_DUMMY: u64 = 9;
-    Attr::new(Attr::TYPE_SOFTWARE, SOFTWARE_DUMMY)
+    Attr::new(Attr::TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY.into())
 }
 
-fn named(path: &Path, result: io::Result<()>) -> anyhow::Result<()> {
-    result.with_context(|| format!("cannot write to {}", path.display()))
+fn note(writer: &mut Writer, tag: u32, value: &impl serde::Serialize) -> io::Result<()> {
+    writer.note(tag, &serde_json::to_vec(value)?)
+}
+
+fn named(path: &Path, result: io::Result<()>) -> Result<(), Error> {
+    result.map_err(|error| {
+        Error::machine(format_args!("cannot write to {}: {error}", path.display()))
+            .with_source(error)
+    })
+}
+
+impl fmt::Debug for Recorder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Recorder").field("path", &self.path).finish_non_exhaustive()
+    }
 }

@@ -4,10 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use perf_core::data::{Header, Item};
 use perf_core::sampling::{Record, Stat, StatConfig, StatRound};
-use perf_irq::{Backend, Context, Count, CountState, EventInfo, Row, Snapshot};
 
-use super::super::measurement::{Aggregation, Place};
-use super::super::{Measurement, Setup};
+use super::{Aggregation, Measurement, Place, Setup};
+use crate::{Backend, Context, Count, CountState, EventInfo, Row, Snapshot};
 
 /// The value, the time enabled and the time running.
 type Reading = [u64; 3];
@@ -15,7 +14,7 @@ type Reading = [u64; 3];
 type Readings = BTreeMap<(Option<u32>, usize), Reading>;
 
 #[derive(Default)]
-pub struct Rounds {
+pub(super) struct Rounds {
     cpus: Vec<i32>,
     config: StatConfig,
     /// Totals so far, by event, CPU and thread.
@@ -68,7 +67,7 @@ impl Rounds {
         let has_intervals = self.config.interval_ms > 0;
         Setup {
             title: format!("'{}'", header.cmdline.join(" ")),
-            // perf's versions agree on these numbers only.
+            // The other modes have different numbers in different versions of perf.
             aggregation: match self.config.aggregation {
                 0 if !cpus.is_empty() => Aggregation::Cpu,
                 2 if !cpus.is_empty() => Aggregation::Socket,
@@ -92,24 +91,23 @@ impl Rounds {
     fn snapshot(&self, header: &Header, readings: &Readings) -> Snapshot {
         let cpus: BTreeSet<Option<u32>> = readings.keys().map(|(cpu, _)| *cpu).collect();
         let rows = cpus.iter().map(|&cpu| {
-            let mut row = Row::default();
-            (row.context, row.cpu) = (Context::Unbound, cpu);
             let events = 0..header.events.len();
-            row.events = events.map(|event| self.count(readings.get(&(cpu, event)))).collect();
-            row
+            let events = events.map(|event| self.count(readings.get(&(cpu, event)))).collect();
+            Row { context: Context::Unbound, cpu, events, ..Row::default() }
         });
-        let events = header.events.iter().map(|event| {
-            let mut info = EventInfo::default();
-            info.name.clone_from(&event.name);
-            info.scale = event.scale.filter(|&scale| scale != 1.0);
-            info.unit = event.unit.clone().filter(|unit| !unit.is_empty());
-            info
+        let events = header.events.iter().map(|event| EventInfo {
+            name: event.name.clone(),
+            scale: event.scale.filter(|&scale| scale != 1.0),
+            unit: event.unit.clone().filter(|unit| !unit.is_empty()),
+            ..EventInfo::default()
         });
-        let mut snapshot = Snapshot::default();
-        snapshot.backend = Backend::Perf;
-        snapshot.cpus = cpus.iter().flatten().copied().collect();
-        (snapshot.rows, snapshot.events) = (rows.collect(), events.collect());
-        snapshot
+        Snapshot {
+            backend: Backend::Perf,
+            cpus: cpus.iter().flatten().copied().collect(),
+            rows: rows.collect(),
+            events: events.collect(),
+            ..Snapshot::default()
+        }
     }
 
     fn count(&self, reading: Option<&Reading>) -> Count {

@@ -1,40 +1,48 @@
-//! Folds measurements into what is printed.
+//! Adds measurements up into the lines that a reader sees.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
-use perf_core::formula::Variables;
-use perf_irq::{Context, Row, Snapshot, Split, Untimed};
+use perf_core::formula::{Output, Plan, Variables};
 
-use super::formulas::{Metric, Metrics, Plans};
-use super::line::{self, Area, Figure, Line};
-use super::measurement::{Aggregation, Measurement, Setup};
-use crate::exit;
+use super::measurement::join;
+use super::metrics::Metrics;
+use super::{Aggregation, Area, Line, Measure, Measurement, Setup, line};
+use crate::{Combine, Context, Error, Figure, Row, Snapshot, Split, Untimed};
 
-/// One interval, one run, or the mean of repeated runs.
+/// One interval, one run, or the mean of repeated runs, with a line for each context and for each
+/// part of it that the [`Setup`] splits off.
+///
+/// ```no_run
+/// use perf_irq::runs::{Measure, Report, Run};
+///
+/// let run = Run::load("perf.data")?;
+/// for line in Report::new(run.setup(), &run.repeats(), &[])?.lines() {
+///     let (time, error) = (line.per_call(Measure::TIME), line.standard_error(Measure::TIME));
+///     println!("{}: {time:?} ns a call, +- {error:?}", line.row().id());
+/// }
+/// # Ok::<(), perf_irq::Error>(())
+/// ```
+#[derive(Debug)]
 pub struct Report<'a> {
-    pub setup: &'a Setup,
-    /// Without its rows. Time and drops are summed over the runs; untimed calls are their mean.
-    pub snapshot: Snapshot,
-    /// Costliest first.
-    pub lines: Vec<Line>,
-    pub end_ns: Option<u64>,
+    setup: &'a Setup,
+    snapshot: Snapshot,
+    lines: Vec<Line>,
+    end_ns: Option<u64>,
     /// Each run's length.
-    pub elapsed_ns: Vec<f64>,
-    pub workload_ns: Option<[u64; 2]>,
-    pub findings: Vec<String>,
-    /// The events' names, with `#2` after one that comes a second time.
-    pub event_keys: Vec<String>,
+    pub(super) elapsed_ns: Vec<f64>,
+    workload_ns: Option<[u64; 2]>,
+    findings: Vec<String>,
+    event_keys: Vec<String>,
     metrics: Metrics,
 }
 
 impl<'a> Report<'a> {
-    pub fn new(setup: &'a Setup, runs: &[Measurement], plans: &Plans) -> anyhow::Result<Self> {
-        let (Some(last), Some(whole)) = (runs.last(), Measurement::join(runs)) else {
-            return Err(exit::usage("the run holds no results"));
-        };
-        let mut snapshot = whole.snapshot;
-        snapshot.rows = Vec::new();
+    /// `runs` are repeats, or a single interval. Where `plans` have two formulas of one name, the
+    /// later one is computed.
+    pub fn new(setup: &'a Setup, runs: &[Measurement], plans: &[Plan]) -> Result<Self, Error> {
+        let last = check(runs)?;
+        let mut snapshot = Snapshot { rows: Vec::new(), ..join(runs).unwrap_or_default() };
         if let Some(untimed) = &mut snapshot.untimed {
             *untimed = Untimed::totals(untimed.drain(..), setup.aggregation != Aggregation::Global);
             // Rounded up, so that what ran at all is not shown as 0.
@@ -49,52 +57,91 @@ impl<'a> Report<'a> {
             workload_ns: last.workload_ns.filter(|_| runs.len() == 1),
             findings: last.findings.clone(),
             event_keys: snapshot.event_keys(),
-            metrics: plans.bind(&names)?,
+            metrics: Metrics::bind(plans, &names)?,
             snapshot,
         })
     }
 
-    pub fn runs(&self) -> usize {
-        self.elapsed_ns.len()
+    /// The setup that it was made with.
+    pub fn setup(&self) -> &'a Setup {
+        self.setup
     }
 
-    /// One run's share of a sum over all runs.
-    pub fn mean(&self, sum: u64) -> u64 {
-        let runs = self.runs() as u64;
-        sum / runs + u64::from(sum % runs * 2 >= runs)
+    /// All but the rows. Time and drops are summed over the runs; untimed calls are their mean.
+    pub fn snapshot(&self) -> &Snapshot {
+        &self.snapshot
     }
 
-    /// A figure as it is shown: a sum becomes the mean of the runs.
-    pub fn value(&self, figure: &perf_irq::Figure, line: &Line) -> Option<u64> {
-        let value = figure.of(&line.row)?;
-        Some(if figure.combine == perf_irq::Combine::Sum { self.mean(value) } else { value })
+    /// The lines, costliest first.
+    pub fn lines(&self) -> &[Line] {
+        &self.lines
     }
 
-    pub fn elapsed_spread(&self) -> Option<f64> {
-        line::spread(&self.elapsed_ns)
-    }
-
+    /// The lines of interrupt contexts.
     pub fn interrupts(&self) -> Vec<&Line> {
         self.lines.iter().filter(|line| line.is_interrupt()).collect()
     }
 
-    /// The share of one CPU.
+    /// [`Measurement::end_ns`], if it is of an interval.
+    pub fn end_ns(&self) -> Option<u64> {
+        self.end_ns
+    }
+
+    /// [`Measurement::workload_ns`], if it is of a single run.
+    pub fn workload_ns(&self) -> Option<[u64; 2]> {
+        self.workload_ns
+    }
+
+    /// The last run's [`Measurement::findings`].
+    pub fn findings(&self) -> &[String] {
+        &self.findings
+    }
+
+    /// [`Snapshot::event_keys`].
+    pub fn event_keys(&self) -> &[String] {
+        &self.event_keys
+    }
+
+    /// How many repeats there are.
+    pub fn runs(&self) -> usize {
+        self.elapsed_ns.len()
+    }
+
+    /// One run's share of a sum over all runs, rounded.
+    pub fn mean(&self, sum: u64) -> u64 {
+        mean(sum, self.runs())
+    }
+
+    /// A figure as it is shown: a sum becomes the mean of the runs.
+    pub fn value(&self, figure: &Figure, line: &Line) -> Option<u64> {
+        let value = figure.of(&line.row)?;
+        Some(if figure.combine == Combine::Sum { self.mean(value) } else { value })
+    }
+
+    /// [`Line::standard_error`] for the runs' length.
+    pub fn elapsed_standard_error(&self) -> Option<f64> {
+        line::standard_error(&self.elapsed_ns)
+    }
+
+    /// The line's time as a share of one CPU.
     pub fn share(&self, line: &Line) -> Option<f64> {
         Some(line.row.time_ns? as f64 / self.snapshot.elapsed_ns.max(1) as f64)
     }
 
     /// An event's mean count, in its unit.
     pub fn quantity(&self, line: &Line, event: usize) -> Option<f64> {
-        let count = line.figure(Figure::Event(event))? as f64 / self.runs() as f64;
+        let count = line.total(Measure::Event(event))? as f64 / self.runs() as f64;
         Some(count * self.scale(event))
     }
 
+    /// What an event's count is multiplied by to be in its unit.
     pub fn scale(&self, event: usize) -> f64 {
         self.snapshot.events.get(event).and_then(|event| event.scale).unwrap_or(1.0)
     }
 
-    pub fn metrics(&self) -> &[Metric] {
-        self.metrics.outputs()
+    /// The values that the formulas compute.
+    pub fn metrics(&self) -> &[Output] {
+        &self.metrics.outputs
     }
 
     /// One value for each of [`Report::metrics`].
@@ -105,6 +152,21 @@ impl<'a> Report<'a> {
             .elapsed_ns(self.mean(self.snapshot.elapsed_ns));
         self.metrics.evaluate(|event| self.quantity(line, event), variables)
     }
+}
+
+/// Checks that `runs` can be averaged, and returns the last.
+pub(super) fn check(runs: &[Measurement]) -> Result<&Measurement, Error> {
+    let last = runs.last().ok_or_else(|| Error::usage("the run holds no results"))?;
+    let keys = last.snapshot.event_keys();
+    match runs.iter().all(|run| run.snapshot.event_keys() == keys) {
+        true => Ok(last),
+        false => Err(Error::usage("the repeats of a run must all count the same events")),
+    }
+}
+
+pub(super) fn mean(sum: u64, runs: usize) -> u64 {
+    let runs = runs as u64;
+    sum / runs + u64::from(sum % runs * 2 >= runs)
 }
 
 fn fold(setup: &Setup, runs: &[Measurement]) -> Vec<Line> {

@@ -1,0 +1,332 @@
+//! Pairs the contexts of two runs, and compares their figures.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use super::line::standard_error;
+use super::{Aggregation, Line, Measure, Report, Run, Setup};
+use crate::{Combine, ContextId, Error, Figure, Unit, Warning, WarningKind};
+
+/// Run B against run A. CPUs and victims differ from run to run, so each context is compared as
+/// a whole.
+///
+/// ```
+/// use perf_irq::runs::{Comparison, Run};
+/// # fn snapshot(time_ns: u64) -> perf_irq::Snapshot {
+/// #     let (mut snapshot, mut row) = (perf_irq::Snapshot::default(), perf_irq::Row::default());
+/// #     (row.calls, row.time_ns) = (Some(10), Some(time_ns));
+/// #     snapshot.rows.push(row);
+/// #     snapshot
+/// # }
+///
+/// let before = Run::new([snapshot(990), snapshot(1000), snapshot(1010)]);
+/// let after = Run::new([snapshot(1490), snapshot(1500), snapshot(1510)]);
+/// let comparison = Comparison::new(&before, &after)?;
+/// let time = comparison.contexts()[0].change("time_ns/call").unwrap();
+/// assert_eq!((time.relative(), time.is_significant()), (Some(0.5), Some(true)));
+/// # Ok::<(), perf_irq::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Comparison {
+    contexts: Vec<ComparedContext>,
+    warnings: Vec<Warning>,
+    runs: [usize; 2],
+    elapsed_ns: [u64; 2],
+}
+
+/// One context in both runs of a [`Comparison`].
+#[derive(Clone, Debug)]
+pub struct ComparedContext {
+    id: ContextId,
+    ids: [Option<ContextId>; 2],
+    changes: Vec<Change>,
+}
+
+/// One value in both runs of a [`Comparison`].
+#[derive(Clone, Debug)]
+pub struct Change {
+    name: String,
+    unit: Option<Unit>,
+    means: [Option<f64>; 2],
+    /// The value in each repeat, where that is known.
+    series: [Vec<f64>; 2],
+}
+
+impl Comparison {
+    /// Compares the figures, the events and the runs' own formulas.
+    pub fn new(a: &Run, b: &Run) -> Result<Self, Error> {
+        let whole = |run: &Run| Setup {
+            aggregation: Aggregation::Global,
+            by: Vec::new(),
+            ..run.setup.clone()
+        };
+        let setups = [a, b].map(whole);
+        let report = |side: usize| {
+            let setup = &setups[side];
+            Report::new(setup, &[a, b][side].repeats(), &[setup.formulas.plan()?])
+        };
+        let reports = [report(0)?, report(1)?];
+        let mut warnings = Vec::new();
+        for ((run, letter), report) in [(a, "A"), (b, "B")].into_iter().zip(&reports) {
+            for mut warning in report.snapshot().caveats() {
+                warning.message = format!("{}: {warning}", run.origin.as_deref().unwrap_or(letter));
+                warnings.push(warning);
+            }
+        }
+        let corrected = reports.each_ref().map(|it| Some(it.snapshot().probe.as_ref()?.corrected));
+        if matches!(corrected, [Some(a), Some(b)] if a != b) {
+            let message = "only one of the runs has the probe's cost taken off";
+            warnings.push(Warning::new(WarningKind::ProbeCostDiffers, message));
+        }
+        Ok(Self {
+            contexts: contexts(&reports[0], &reports[1]),
+            warnings,
+            runs: reports.each_ref().map(Report::runs),
+            elapsed_ns: reports.each_ref().map(|it| it.mean(it.snapshot().elapsed_ns)),
+        })
+    }
+
+    /// The contexts of either run, costliest first.
+    pub fn contexts(&self) -> &[ComparedContext] {
+        &self.contexts
+    }
+
+    /// The caveats of both runs, and of comparing them.
+    pub fn warnings(&self) -> &[Warning] {
+        &self.warnings
+    }
+
+    /// How many repeats A and B have.
+    pub fn runs(&self) -> [usize; 2] {
+        self.runs
+    }
+
+    /// The mean length of a repeat in A and in B.
+    pub fn elapsed_ns(&self) -> [u64; 2] {
+        self.elapsed_ns
+    }
+}
+
+impl ComparedContext {
+    /// The context as A knows it, or else as B does.
+    pub fn id(&self) -> &ContextId {
+        &self.id
+    }
+
+    /// The context in A and in B, where it may have another line; `None` where it did not run.
+    pub fn ids(&self) -> [Option<&ContextId>; 2] {
+        self.ids.each_ref().map(Option::as_ref)
+    }
+
+    /// Its figures, then its events, then its formulas.
+    pub fn changes(&self) -> &[Change] {
+        &self.changes
+    }
+
+    /// The change with this [`name`](Change::name).
+    pub fn change(&self, name: &str) -> Option<&Change> {
+        self.changes.iter().find(|change| change.name == name)
+    }
+}
+
+impl Change {
+    /// The figure, event or formula, such as `calls`, `time_ns/call` or `cycles/call`.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// What it counts; `None` for a formula.
+    pub fn unit(&self) -> Option<Unit> {
+        self.unit
+    }
+
+    /// Its mean in A and in B, where it was measured.
+    pub fn means(&self) -> [Option<f64>; 2] {
+        self.means
+    }
+
+    /// As [`Line::standard_error`], in A and in B.
+    pub fn standard_errors(&self) -> [Option<f64>; 2] {
+        self.series.each_ref().map(|series| standard_error(series))
+    }
+
+    /// B minus A, as a share of A.
+    pub fn relative(&self) -> Option<f64> {
+        match (self.means[0]?, self.means[1]?) {
+            (a, b) if a == b => Some(0.0),
+            (0.0, _) => None,
+            (a, b) => Some((b - a) / a.abs()),
+        }
+    }
+
+    /// Whether chance explains the change less than one time in twenty; `None` unless both runs
+    /// were repeated.
+    pub fn is_significant(&self) -> Option<bool> {
+        differ(&self.series[0], &self.series[1])
+    }
+}
+
+/// One run's side of a [`Change`].
+struct Value {
+    name: String,
+    unit: Option<Unit>,
+    mean: Option<f64>,
+    series: Vec<f64>,
+}
+
+fn contexts(a: &Report, b: &Report) -> Vec<ComparedContext> {
+    let mut namesakes = BTreeMap::<_, [Vec<&Line>; 2]>::new();
+    for (side, report) in [a, b].into_iter().enumerate() {
+        for line in report.lines() {
+            namesakes.entry(line.row.id().on_line(None, None)).or_default()[side].push(line);
+        }
+    }
+    let mut pairs: Vec<_> = namesakes.into_values().flat_map(pair).collect();
+    let time = |report: &Report, line: Option<&Line>| report.value(&Figure::TIME, line?);
+    pairs.sort_by_key(|&(in_a, in_b)| Reverse(time(a, in_a).max(time(b, in_b))));
+    let contexts = pairs.into_iter().filter_map(|(in_a, in_b)| {
+        Some(ComparedContext {
+            id: in_a.or(in_b)?.row.id(),
+            ids: [in_a, in_b].map(|line| Some(line?.row.id())),
+            changes: changes(values(a, in_a), values(b, in_b)),
+        })
+    });
+    contexts.collect()
+}
+
+/// Line numbers move between boots, but handlers of one name keep their order. If the runs don't
+/// have equally many, only those that stayed in place can be paired.
+fn pair(mut sides: [Vec<&Line>; 2]) -> Vec<(Option<&Line>, Option<&Line>)> {
+    sides.iter_mut().for_each(|lines| lines.sort_by_key(|line| (line.row.irq, line.row.action)));
+    let [a, mut b] = sides;
+    if a.len() == b.len() {
+        return a.into_iter().map(Some).zip(b.into_iter().map(Some)).collect();
+    }
+    let mut pairs = Vec::new();
+    for line in a {
+        let at = b.iter().position(|other| other.row.id() == line.row.id());
+        pairs.push((Some(line), at.map(|at| b.remove(at))));
+    }
+    pairs.extend(b.into_iter().map(|line| (None, Some(line))));
+    pairs
+}
+
+fn values(report: &Report, line: Option<&Line>) -> Vec<Value> {
+    let Some(line) = line else { return Vec::new() };
+    let value = |name: &str, unit, (mean, series): (Option<f64>, Vec<f64>), scale: f64| Value {
+        name: name.into(),
+        unit,
+        mean: mean.map(|mean| mean * scale),
+        series: series.into_iter().map(|value| value * scale).collect(),
+    };
+    let per_run = |measure| {
+        (line.total(measure).map(|sum| sum as f64 / report.runs() as f64), line.series(measure))
+    };
+    let per_call = |measure| {
+        let runs = line.series(measure).into_iter().zip(line.series(Measure::CALLS));
+        let series = runs.filter(|(_, calls)| *calls > 0.0).map(|(sum, calls)| sum / calls);
+        (line.per_call(measure), series.collect())
+    };
+    let has_calls = line.row.calls.is_some();
+    // The main figures are those that a live view finds room for.
+    let mut figures: Vec<_> =
+        Figure::ALL.iter().filter(|it| has_calls && it.live_heading.is_some()).collect();
+    figures.sort_by_key(|figure| figure.combine);
+    let mut values = Vec::new();
+    for figure in figures {
+        let (name, unit, measure) = (figure.name, Some(figure.unit), Measure::Figure(figure));
+        if figure.combine != Combine::Sum {
+            let of_all_calls = line.total(measure).filter(|_| line.row.calls > Some(0));
+            values.push(value(name, unit, (of_all_calls.map(|it| it as f64), Vec::new()), 1.0));
+            continue;
+        }
+        values.push(value(name, unit, per_run(measure), 1.0));
+        if figure.unit == Unit::Nanoseconds {
+            values.push(value(&format!("{name}/call"), unit, per_call(measure), 1.0));
+        }
+    }
+    if !has_calls {
+        let elapsed =
+            (Some(report.mean(report.snapshot().elapsed_ns) as f64), report.elapsed_ns.clone());
+        values.push(value("elapsed_ns", Some(Unit::Nanoseconds), elapsed, 1.0));
+    }
+    for (event, key) in report.event_keys().iter().enumerate() {
+        let (unit, scale) = match report.snapshot().events[event].unit.as_deref() {
+            Some("msec") => (Some(Unit::Nanoseconds), 1.0),
+            _ => (Some(Unit::Count), report.scale(event)),
+        };
+        values.push(match has_calls {
+            true => value(&format!("{key}/call"), unit, per_call(Measure::Event(event)), scale),
+            false => value(key, unit, per_run(Measure::Event(event)), scale),
+        });
+    }
+    let metrics = report.metrics().iter().zip(report.evaluate(line));
+    values.extend(metrics.map(|(it, mean)| value(it.name(), None, (mean, Vec::new()), 1.0)));
+    values
+}
+
+/// Pairs the values by name: A's in their order, then those that only B has.
+fn changes(a: Vec<Value>, b: Vec<Value>) -> Vec<Change> {
+    let mut changes: Vec<Change> = Vec::new();
+    let mut unpaired = Vec::new();
+    for Value { name, unit, mean, series } in a {
+        unpaired.push(changes.len());
+        changes.push(Change { name, unit, means: [mean, None], series: [series, Vec::new()] });
+    }
+    for Value { name, unit, mean, series } in b {
+        match unpaired.iter().position(|&index| changes[index].name == name) {
+            Some(at) => {
+                let change = &mut changes[unpaired.remove(at)];
+                (change.means[1], change.series[1]) = (mean, series);
+            }
+            None => changes.push(Change {
+                name,
+                unit,
+                means: [None, mean],
+                series: [Vec::new(), series],
+            }),
+        }
+    }
+    changes
+}
+
+/// Welch's test at 95%, with the degrees of freedom of the shorter series, which is cautious.
+fn differ(a: &[f64], b: &[f64]) -> Option<bool> {
+    const STUDENT: [f64; 10] = [12.71, 4.30, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26, 2.23];
+    let mean = |values: &[f64]| values.iter().sum::<f64>() / values.len() as f64;
+    let error = |values: &[f64]| Some(standard_error(values)? * mean(values));
+    let combined = error(a)?.hypot(error(b)?);
+    let freedom = a.len().min(b.len()) - 1;
+    let threshold = STUDENT.get(freedom - 1).copied().unwrap_or(1.96 + 2.6 / freedom as f64);
+    Some((mean(a) - mean(b)).abs() > threshold * combined)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn lines(irqs: &[u32]) -> Vec<Line> {
+        let line = |&irq| Line::from(crate::Row { irq: Some(irq), ..Default::default() });
+        irqs.iter().map(line).collect()
+    }
+
+    fn paired(a: &[u32], b: &[u32]) -> Vec<(Option<u32>, Option<u32>)> {
+        let (a, b) = (lines(a), lines(b));
+        let irq = |line: Option<&Line>| line?.row.irq;
+        let pairs = pair([a.iter().collect(), b.iter().collect()]);
+        pairs.into_iter().map(|(a, b)| (irq(a), irq(b))).collect()
+    }
+
+    #[test]
+    fn namesakes_pair_in_order_when_lines_move() {
+        assert_eq!(paired(&[25, 24], &[25, 26]), [(Some(24), Some(25)), (Some(25), Some(26))]);
+        assert_eq!(paired(&[24, 25], &[25]), [(Some(24), None), (Some(25), Some(25))]);
+    }
+
+    #[test]
+    fn a_change_must_exceed_the_standard_error() {
+        assert_eq!(differ(&[100.0, 101.0, 99.0], &[110.0, 111.0, 109.0]), Some(true));
+        assert_eq!(differ(&[100.0, 120.0, 80.0], &[110.0, 130.0, 90.0]), Some(false));
+        assert_eq!(differ(&[100.0], &[110.0, 111.0]), None);
+    }
+}

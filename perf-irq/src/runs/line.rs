@@ -1,0 +1,147 @@
+//! One line of a report: the sum of the rows that the report does not tell apart.
+
+use crate::{Combine, Context, Figure, Row};
+
+/// A CPU, core or socket.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Area {
+    pub(super) order: [u32; 3],
+    pub(super) label: String,
+    pub(super) cpus: usize,
+}
+
+impl Area {
+    /// As perf writes it: `CPU3`, `S0-D0-C1` or `S0`.
+    pub fn label(&self) -> &str {
+        &self.label
+    }
+
+    /// How many CPUs it has.
+    pub fn cpus(&self) -> usize {
+        self.cpus
+    }
+}
+
+/// One line of a [`Report`](super::Report).
+#[derive(Clone, Debug)]
+pub struct Line {
+    pub(super) row: Row,
+    pub(super) area: Option<Area>,
+    /// For each repeat, the value of each of [`summed_figures`] and then of each event.
+    runs: Vec<Vec<u64>>,
+}
+
+/// Something that a row has a number for.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Measure {
+    /// A figure of the table.
+    Figure(&'static Figure),
+    /// The event at this index of [`Snapshot::events`](crate::Snapshot::events).
+    Event(usize),
+}
+
+impl Measure {
+    /// [`Figure::CALLS`].
+    pub const CALLS: Self = Self::Figure(&Figure::CALLS);
+    /// [`Figure::TIME`].
+    pub const TIME: Self = Self::Figure(&Figure::TIME);
+
+    fn index(self) -> Option<usize> {
+        match self {
+            Self::Figure(figure) => summed_figures().position(|it| it == figure),
+            Self::Event(index) => Some(summed_figures().count() + index),
+        }
+    }
+}
+
+fn summed_figures() -> impl Iterator<Item = &'static Figure> {
+    Figure::ALL.iter().filter(|figure| figure.combine == Combine::Sum)
+}
+
+/// A line of one row and one repeat.
+impl From<Row> for Line {
+    fn from(row: Row) -> Self {
+        Self { runs: vec![values(&row).collect()], row, area: None }
+    }
+}
+
+impl Line {
+    /// Adds up rows, each with the index of its run. A run without a row counts as 0.
+    pub(super) fn of(rows: &[(usize, &Row)], run_count: usize, area: Option<Area>) -> Option<Self> {
+        let row = Row::total(rows.iter().map(|(_, row)| *row))?;
+        let mut runs = vec![vec![0; values(&row).count()]; run_count];
+        rows.iter().for_each(|(run, row)| add(&mut runs[*run], values(row)));
+        Some(Self { row, area, runs })
+    }
+
+    /// Adds up lines of one report.
+    pub fn sum(lines: &[&Self]) -> Option<Self> {
+        let (first, rest) = lines.split_first()?;
+        let mut runs = first.runs.clone();
+        for line in rest {
+            runs.iter_mut()
+                .zip(&line.runs)
+                .for_each(|(sums, more)| add(sums, more.iter().copied()));
+        }
+        let area = first.area.clone().filter(|_| rest.iter().all(|line| line.area == first.area));
+        Some(Self { row: Row::total(lines.iter().map(|line| &line.row))?, area, runs })
+    }
+
+    /// The sum over all repeats; [`Report::mean`](super::Report::mean) gives one repeat's share.
+    pub fn row(&self) -> &Row {
+        &self.row
+    }
+
+    /// The CPUs that it covers, unless that is all of them.
+    pub fn area(&self) -> Option<&Area> {
+        self.area.as_ref()
+    }
+
+    /// Whether it is of an interrupt context, and not a plain count or what lies outside them.
+    pub fn is_interrupt(&self) -> bool {
+        !matches!(self.row.context, Context::Outside | Context::Unbound)
+    }
+
+    /// The value over all repeats, if it was measured.
+    pub fn total(&self, measure: Measure) -> Option<u64> {
+        match measure {
+            Measure::Figure(figure) => figure.of(&self.row),
+            Measure::Event(index) => self.row.events.get(index)?.value,
+        }
+    }
+
+    /// The total divided by the calls, if there were any.
+    pub fn per_call(&self, measure: Measure) -> Option<f64> {
+        Some(self.total(measure)? as f64 / self.row.calls.filter(|&calls| calls > 0)? as f64)
+    }
+
+    /// The standard error of the repeats' mean, as a share of that mean, which is what perf shows
+    /// after `+-`. `None` for one repeat, and for a quantile or a maximum.
+    pub fn standard_error(&self, measure: Measure) -> Option<f64> {
+        standard_error(&self.series(measure))
+    }
+
+    /// The value in each repeat.
+    pub(super) fn series(&self, measure: Measure) -> Vec<f64> {
+        let index = self.total(measure).and(measure.index());
+        self.runs.iter().filter_map(|run| Some(*run.get(index?)? as f64)).collect()
+    }
+}
+
+/// The standard error of the mean, as a share of the mean.
+pub(super) fn standard_error(values: &[f64]) -> Option<f64> {
+    let count = values.len() as f64;
+    let mean = values.iter().sum::<f64>() / count;
+    let variance = values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / (count - 1.0);
+    (values.len() > 1).then(|| if mean == 0.0 { 0.0 } else { (variance / count).sqrt() / mean })
+}
+
+fn values(row: &Row) -> impl Iterator<Item = u64> {
+    let events = row.events.iter().map(|count| count.value);
+    summed_figures().map(|figure| figure.of(row)).chain(events).map(|value| value.unwrap_or(0))
+}
+
+fn add(sums: &mut [u64], values: impl Iterator<Item = u64>) {
+    sums.iter_mut().zip(values).for_each(|(sum, value)| *sum = sum.saturating_add(value));
+}

@@ -38,9 +38,21 @@ pub fn raise<E: Into<perf_core::Error>>(error: E) -> PyErr {
 pub fn keyword(setting: Setting, value: Option<&str>) -> String {
     match (setting, value) {
         (Setting::SplitByCpu, _) => "by=\"cpu\"".into(),
-        (Setting::Unbound | Setting::OutsideIrq, _) => format!("{}=True", setting.name()),
+        (Setting::Unbound | Setting::OutsideIrq | Setting::Stacks, _) => {
+            format!("{}=True", setting.name())
+        }
         (Setting::DebugLog, _) => "the command's -vv".into(),
-        (Setting::EventDir, _) => "the command's --event-dir".into(),
+        (Setting::BufferPages, _) => "the command's -m".into(),
+        (
+            Setting::EventDir
+            | Setting::AllCpus
+            | Setting::Jitter
+            | Setting::Vmlinux
+            | Setting::Kallsyms,
+            _,
+        ) => {
+            format!("the command's --{}", setting.name().replace('_', "-"))
+        }
         (_, Some(value)) => format!("{}=\"{value}\"", setting.name()),
         (_, None) => format!("{}=", setting.name()),
     }

@@ -2,13 +2,18 @@
 //!
 //! Whatever may block runs detached from the interpreter, so that other threads carry on.
 
+mod budget;
 mod closable;
 mod counter;
 mod error;
 mod event;
+mod model;
+mod profile;
 mod recording;
 mod records;
 mod ring;
+mod runs;
+mod sample;
 mod session;
 mod system;
 
@@ -25,8 +30,14 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<event::Event>()?;
     module.add_class::<recording::Recording>()?;
     module.add_class::<ring::Ring>()?;
+    module.add_class::<runs::Run>()?;
+    module.add_class::<sample::Recorder>()?;
+    module.add_class::<sample::Sampler>()?;
     module.add_class::<session::Session>()?;
     module.add_function(wrap_pyfunction!(event::parse_events, module)?)?;
+    module.add_function(wrap_pyfunction!(budget::judge, module)?)?;
+    module.add_function(wrap_pyfunction!(model::figures, module)?)?;
+    module.add_function(wrap_pyfunction!(profile::read_profile, module)?)?;
     module.add_function(wrap_pyfunction!(system::cpus, module)?)?;
     module.add_function(wrap_pyfunction!(system::list_irqs, module)?)?;
     module.add_function(wrap_pyfunction!(system::threads, module)?)?;

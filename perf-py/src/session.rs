@@ -1,14 +1,16 @@
-//! Counting in interrupt contexts. Snapshots cross to Python as JSON: the model and its caveats.
+//! Counting and tracing in interrupt contexts.
 
-use perf_irq::{Backend, Builder, Snapshot, Split};
+use std::time::Duration;
+
+use perf_irq::{Backend, Builder, Snapshot};
 use pyo3::prelude::*;
 
 use crate::closable::Closable;
-use crate::error;
+use crate::{error, model};
 
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
-struct Request {
+pub struct Request {
     hardirq: Vec<String>,
     irq_thread: Vec<String>,
     irq: Vec<String>,
@@ -22,11 +24,13 @@ struct Request {
     cgroups: Vec<String>,
     by: Vec<String>,
     raw: bool,
+    latency: bool,
+    trace_ns: Option<u64>,
     backend: Option<String>,
 }
 
 impl Request {
-    fn builder(&self) -> PyResult<Builder> {
+    pub fn builder(&self) -> PyResult<Builder> {
         let mut builder = perf_irq::Session::builder().spelling(error::keyword);
         builder = self.hardirq.iter().fold(builder, |builder, list| builder.hardirq(list));
         builder = self.irq_thread.iter().fold(builder, |builder, list| builder.irq_thread(list));
@@ -44,11 +48,15 @@ impl Request {
         if self.raw {
             builder = builder.raw();
         }
+        if self.latency {
+            builder = builder.latency();
+        }
+        builder = self.trace_ns.map(Duration::from_nanos).into_iter().fold(builder, Builder::trace);
         if let Some(cpus) = &self.cpus {
             builder = builder.cpus(cpus.parse().map_err(error::raise::<perf_core::Error>)?);
         }
         for name in &self.by {
-            builder = builder.split(split(name)?);
+            builder = builder.split(name.parse().map_err(error::raise::<perf_core::Error>)?);
         }
         builder = match self.events.as_deref() {
             None => builder,
@@ -69,21 +77,6 @@ impl Request {
     }
 }
 
-fn split(name: &str) -> PyResult<Split> {
-    Ok(match name {
-        "cpu" => Split::Cpu,
-        "victim" => Split::Victim,
-        "cgroup" => Split::Cgroup,
-        "cause" => Split::Cause,
-        "function" => Split::Function,
-        _ => {
-            return Err(error::usage(format!(
-                "cannot split rows by '{name}'; use cpu, victim, cgroup, cause or function"
-            )));
-        }
-    })
-}
-
 #[pyclass(frozen, module = "perf_irq._native")]
 pub struct Session(Closable<perf_irq::Session>);
 
@@ -94,10 +87,7 @@ impl Session {
         read: fn(&mut perf_irq::Session) -> Result<Snapshot, perf_irq::Error>,
     ) -> PyResult<String> {
         self.0.with(py, |session| {
-            py.detach(|| {
-                let snapshot = read(session).map_err(error::raise)?;
-                serde_json::to_string(&(&snapshot, snapshot.caveats())).map_err(error::machine)
-            })
+            py.detach(|| Ok(model::encode(&read(session).map_err(error::raise)?)))
         })
     }
 }
@@ -116,6 +106,13 @@ impl Session {
 
     fn interval(&self, py: Python<'_>) -> PyResult<String> {
         self.take(py, |session| session.interval())
+    }
+
+    fn invocations(&self, py: Python<'_>) -> PyResult<String> {
+        self.0.with(py, |session| {
+            let calls = py.detach(|| session.invocations()).map_err(error::raise)?;
+            serde_json::to_string(&calls).map_err(error::machine)
+        })
     }
 
     fn is_inherited(&self) -> bool {

@@ -1,5 +1,6 @@
 //! End-to-end tests of the library's sessions, on this machine's own interrupts.
 
+mod example;
 mod limits;
 mod sessions;
 mod splits;
@@ -8,7 +9,7 @@ use perf_irq::{Builder, Row, Session, Snapshot};
 use perf_irq_tests::{Context, Result, need, run_tests};
 
 fn main() -> std::process::ExitCode {
-    run_tests([sessions::tests(), splits::tests(), limits::tests()])
+    run_tests([sessions::tests(), splits::tests(), limits::tests(), example::tests()])
 }
 
 fn start(builder: Builder) -> Result<Session> {

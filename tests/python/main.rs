@@ -7,6 +7,7 @@ mod wheel;
 use std::path::Path;
 use std::time::Duration;
 
+use perf_irq_tests::example::check_before_and_after;
 use perf_irq_tests::load::Disk;
 use perf_irq_tests::{
     Cmd, Interrupts, Result, Test, binary, checkout, need, run_tests, skip, tests,
@@ -62,6 +63,28 @@ print(row['name'], row['calls'], row['irq:softirq_raise.state'], row['time_ns'] 
     Ok(())
 }
 
+fn a_short_script_samples_stores_compares_traces_and_judges() -> Result {
+    const SCRIPT: &str = "perf-py/examples/before_and_after.py";
+    need::bpf()?;
+    let directory = tempfile::tempdir()?;
+    let run = wheel::python()?.arg(checkout().join(SCRIPT)).dir(directory.path()).run()?.ok()?;
+    let number_after = |start| {
+        let rest = run.stdout.lines().find_map(|line| line.strip_prefix(start))?;
+        rest.split(' ').next()?.parse::<f64>().ok()
+    };
+    assert!(number_after("traced: ") >= Some(950.0), "{run}");
+    assert!(number_after("over budget: NET_RX calls ") >= Some(950.0), "{run}");
+    assert_eq!(run.stdout.matches("over budget").count(), 1, "{run}");
+    check_before_and_after(SCRIPT, &run.stdout, directory.path())
+}
+
+/// Python checks the names that it is given here against the command's JSON for the same run.
+fn every_figure_of_the_table_reaches_python() -> Result {
+    let figures = perf_irq::Figure::ALL.iter().chain(perf_irq::Figure::LATENCY);
+    let names: Vec<_> = figures.map(|figure| figure.name).collect();
+    run_python(&format!("import results; results.check_figures({names:?})"))
+}
+
 /// Both modules watch at once, so they must see the very same events.
 fn a_task_watcher_sees_what_it_sees_with_linuxs_module() -> Result {
     const DEBIAN_PYTHON: &str = "/usr/bin/python3";
@@ -96,8 +119,11 @@ fn main() -> std::process::ExitCode {
     let groups = [
         tests![
             the_wheel_counts_real_disk_interrupts,
+            a_short_script_samples_stores_compares_traces_and_judges,
+            every_figure_of_the_table_reaches_python,
             a_task_watcher_sees_what_it_sees_with_linuxs_module
         ],
+        python_tests("results"),
         python_tests("sessions"),
         python_tests("stand_in"),
     ];

@@ -16,6 +16,7 @@
 //! ```
 
 mod command;
+pub mod example;
 mod harness;
 mod interrupts;
 mod invariants;

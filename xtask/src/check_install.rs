@@ -12,18 +12,6 @@ use crate::shell::{self, Checked, checkout};
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 const CRATES: [&str; 3] = ["perf-core", "perf-ebpf", "perf-irq"];
 
-const LIBRARY_USER: &str = r#"
-fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let mut session = perf_irq::Session::builder().softirq("NET_RX").events("cs").start()?;
-    let socket = std::net::UdpSocket::bind("127.0.0.1:0")?;
-    for _ in 0..100 {
-        socket.send_to(b"", socket.local_addr()?)?;
-    }
-    println!("{}", session.snapshot()?.rows[0].calls.ok_or("not measured")?);
-    Ok(())
-}
-"#;
-
 #[derive(clap::Args)]
 pub struct Args {
     /// Build without optimising, which is several times quicker
@@ -101,13 +89,20 @@ impl Elsewhere<'_> {
         );
         fs::create_dir_all(user.join("src"))?;
         fs::write(user.join("Cargo.toml"), manifest)?;
-        fs::write(user.join("src/main.rs"), LIBRARY_USER)?;
+        let example = format!("perf-irq-{VERSION}/examples/before_and_after.rs");
+        fs::copy(self.dir.join(example), user.join("src/main.rs"))?;
         let mut build = self.cargo("build");
         let built = shell::build(build.args(["--profile", self.profile]).current_dir(user))?;
         let program = &built.first().context("cargo built nothing")?.path;
-        let calls: u64 = shell::as_root(program)?.read()?.parse()?;
-        ensure!(calls >= 100, "the library saw {calls} NET_RX calls for 100 datagrams");
-        println!("library: counted {calls} NET_RX calls for 100 datagrams");
+        let printed = shell::as_root(program)?.current_dir(self.dir).read()?;
+        let value = |name| printed.lines().find_map(|line| line.strip_prefix(name));
+        let hottest = value("hottest: ").filter(|name| *name != "UNKNOWN");
+        let hottest =
+            hottest.with_context(|| format!("the library named no function: {printed}"))?;
+        let calls = value("calls: ").and_then(|calls| calls.split_once(" -> "));
+        let calls: u64 = calls.context("the library compared no calls")?.1.parse()?;
+        ensure!(calls >= 29_000, "the library saw {calls} NET_RX calls for 30,000 datagrams");
+        println!("library: sampled {hottest}, and counted {calls} calls for 30,000 datagrams");
         Ok(())
     }
 }

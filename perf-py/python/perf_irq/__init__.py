@@ -1,4 +1,4 @@
-"""Count Linux perf events inside interrupt contexts.
+"""Count and sample Linux perf events inside interrupt contexts.
 
     import time, perf_irq
 
@@ -11,22 +11,33 @@
 """
 
 from . import perf
+from ._budget import Budget, Verdict
 from ._errors import Error, MeasurementWarning, PermissionDenied, UsageError
 from ._irqs import Irq, list_irqs
 from ._native import __version__
+from ._profile import Profile
 from ._region import Region
+from ._runs import Comparison, Run
+from ._sample import Recorder, Sampler
 from ._session import Session
 from ._snapshot import Snapshot
 
 __all__ = [
+    "Budget",
+    "Comparison",
     "Error",
     "Irq",
     "MeasurementWarning",
     "PermissionDenied",
+    "Profile",
+    "Recorder",
     "Region",
+    "Run",
+    "Sampler",
     "Session",
     "Snapshot",
     "UsageError",
+    "Verdict",
     "__version__",
     "list_irqs",
     "perf",

@@ -5,11 +5,15 @@ from __future__ import annotations
 import operator
 import os
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Union
 
 from ._errors import UsageError
 
 _LARGEST_ID = 2**31 - 1
+
+Path = Union[str, "os.PathLike[str]"]
+_Item = Union[int, Path]
+Items = Union[_Item, Iterable[_Item], None]
 
 
 def texts(option: str, value: object) -> list[str]:
@@ -63,3 +67,13 @@ def flag(option: str, value: object) -> bool:
     if value not in (None, False, True):
         raise UsageError(f"{option} takes True or False, not {value!r}")
     return bool(value)
+
+
+def whole(option: str, value: Any) -> int | None:
+    """A count or a time in nanoseconds. `50e3` will do."""
+    if value is None:
+        return None
+    is_number = isinstance(value, float) or hasattr(value, "__index__")
+    if not is_number or isinstance(value, bool) or not 0 <= value < 2**63 or value % 1:
+        raise UsageError(f"{option} takes a whole number from 0 up, not {value!r}")
+    return int(value)

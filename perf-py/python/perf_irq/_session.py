@@ -1,17 +1,13 @@
 from __future__ import annotations
 
-import os
-import warnings
 from collections.abc import Iterable
-from typing import Any, Literal, TypeVar, Union
+from typing import Any, Literal, TypeVar
 
 from . import _native
-from ._arguments import flag, selectors, task_ids, texts, words
-from ._errors import MeasurementWarning, UsageError
-from ._snapshot import Snapshot, from_model
+from ._arguments import Items, flag, selectors, task_ids, texts, whole, words
+from ._errors import UsageError, warn_once
+from ._snapshot import Snapshot, calls_from_model, from_model
 
-_Item = Union[str, int, "os.PathLike[str]"]
-_List = Union[_Item, Iterable[_Item], None]
 _Self = TypeVar("_Self", bound="Session")
 
 
@@ -19,7 +15,8 @@ class Session:
     """Counts inside interrupt contexts, from `start()` or `with` until `close()`.
 
     The arguments are the options of `perf-irq stat`. One with a value takes that option's text, a
-    number, or a list of either. `events=[]` counts calls and time only.
+    number, or a list of either. `events=[]` counts calls and time only. `trace_ns` keeps each
+    call that takes at least so long, for `invocations()`.
     """
 
     __module__ = "perf_irq"
@@ -27,24 +24,27 @@ class Session:
     def __init__(
         self,
         *,
-        hardirq: _List = None,
-        irq_thread: _List = None,
-        irq: _List = None,
-        softirq: _List = None,
+        hardirq: Items = None,
+        irq_thread: Items = None,
+        irq: Items = None,
+        softirq: Items = None,
         outside_irq: bool = False,
         unbound: bool = False,
         events: str | Iterable[str] | None = None,
-        cpus: _List = None,
-        pid: _List = None,
-        tid: _List = None,
-        cgroup: _List = None,
+        cpus: Items = None,
+        pid: Items = None,
+        tid: Items = None,
+        cgroup: Items = None,
         by: str | Iterable[str] | None = None,
         raw: bool = False,
+        latency: bool = False,
+        trace_ns: float | None = None,
         backend: Literal["ebpf", "native", "proc"] | None = None,
     ) -> None:
         if backend not in (None, "ebpf", "native", "proc"):
             raise UsageError(f"{backend!r} is no back end; use ebpf, native or proc")
         self._by = [part.strip() for text in texts("by", by) for part in text.split(",")]
+        self._latency = flag("latency", latency)
         self._request = {
             "hardirq": selectors("hardirq", hardirq),
             "irq_thread": selectors("irq_thread", irq_thread),
@@ -59,17 +59,21 @@ class Session:
             "cgroups": words("cgroup", cgroup),
             "by": self._by,
             "raw": flag("raw", raw),
+            "latency": self._latency,
+            "trace_ns": whole("trace_ns", trace_ns),
             "backend": backend,
         }
         self._running: _native.Session | None = None
         self._final: Snapshot | None = None
+        self._event_names: list[str] | None = None
+        self._last_calls: list[dict[str, Any]] = []
         self._warned: set[tuple[str, str | None]] = set()
 
     def start(self: _Self) -> _Self:
         """Begins counting. A closed session can start again, from zero."""
         if self._running is not None and not self._running.is_inherited():
             raise UsageError("the session is running already")
-        self._final = None
+        self._final, self._event_names, self._last_calls = None, None, []
         self._running = _native.Session(self._request)
         return self
 
@@ -80,6 +84,17 @@ class Session:
     def interval(self) -> Snapshot:
         """Everything since the previous `interval()`, or since the start."""
         return self._take(self._live().interval())
+
+    def invocations(self) -> list[dict[str, Any]]:
+        """The calls of at least `trace_ns` since this was last called, in the order they ended."""
+        if self._request["trace_ns"] is None:
+            raise UsageError("the session keeps no single calls; give it trace_ns")
+        if self._final is not None:
+            calls, self._last_calls = self._last_calls, []
+            return calls
+        if self._event_names is None:
+            self._event_names = self.snapshot()._event_names
+        return calls_from_model(self._live().invocations(), self._event_names)
 
     @property
     def rows(self) -> list[dict[str, Any]]:
@@ -95,10 +110,12 @@ class Session:
         running, self._running = self._running, None
         if running is not None:
             try:
+                calls = "[]" if self._request["trace_ns"] is None else running.invocations()
                 model = running.snapshot()
             finally:
                 running.close()
             self._final = self._take(model)
+            self._last_calls = calls_from_model(calls, self._final._event_names)
 
     def __enter__(self: _Self) -> _Self:
         return self if self._running is not None else self.start()
@@ -112,10 +129,6 @@ class Session:
         return self._running
 
     def _take(self, model_json: str) -> Snapshot:
-        snapshot = from_model(model_json, self._by)
-        for warning in snapshot._caveats:
-            key = (warning["code"], warning["subject"])
-            if key not in self._warned:
-                self._warned.add(key)
-                warnings.warn(warning["message"], MeasurementWarning, stacklevel=3)
+        snapshot = from_model(model_json, self._by, self._latency)
+        warn_once(snapshot._caveats, self._warned, stacklevel=4)
         return snapshot

@@ -4,9 +4,14 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
-_PLAIN_COLUMNS = (
-    *("context", "irq", "action", "name", "cpu", "calls", "handled"),
-    *("time_ns", "raw_time_ns", "max_ns", "p50_ns", "p99_ns", "within_noise"),
+from . import _native
+from ._errors import without_keys
+
+_KEYS = ("context", "irq", "action", "name", "cpu")
+_FIGURES, _LATENCY_FIGURES = _native.figures()
+_CALL_COLUMNS = (
+    *_KEYS,
+    *("start_ns", "end_ns", "time_ns", "raw_time_ns", "latency_ns", "victim.pid", "victim.comm"),
 )
 # Every row has these, though the model leaves out what does not apply.
 _SPLIT_COLUMNS = {
@@ -22,7 +27,7 @@ _EVENT_COLUMNS = {"": "value", ".state": "state", ".coverage": "coverage"}
 
 
 class Snapshot:
-    """The results of a session, or of one interval of it. Only sessions make them."""
+    """The results of a session, or of one interval of it. Only sessions and runs make them."""
 
     __module__ = "perf_irq"
 
@@ -38,6 +43,9 @@ class Snapshot:
     warnings: list[str]
     warning_details: list[dict[str, Any]]
     """Each warning as its stable `code`, its `subject` and its `message`."""
+    caveats: list[dict[str, Any]]
+    """The same for all that casts doubt on the rows: the warnings, `untimed` and `dropped`."""
+    _json: str
     _event_names: list[str]
     _caveats: list[dict[str, Any]]
 
@@ -45,17 +53,27 @@ class Snapshot:
         return f"<perf_irq.Snapshot: {len(self.rows)} rows over {self.elapsed_ns / 1e9:.3f} s>"
 
 
-def from_model(model_json: str, by: list[str]) -> Snapshot:
+def from_model(model_json: str, by: list[str], latency: bool) -> Snapshot:
     (model, caveats), made = json.loads(model_json), Snapshot()
     made.backend, made.elapsed_ns = model["backend"], model["elapsed_ns"]
     made.dropped, made.warnings = model["dropped"], model["warnings"]
     made.warning_details = model["warning_details"]
     made.untimed, made._caveats = model["untimed"], caveats
-    columns = [*_PLAIN_COLUMNS, *(name for split in by for name in _SPLIT_COLUMNS.get(split, ()))]
+    made.caveats, made._json = without_keys(caveats), model_json
+    columns = [*_KEYS, *_FIGURES, "within_noise", *(_LATENCY_FIGURES if latency else ())]
+    columns += [name for split in by for name in _SPLIT_COLUMNS.get(split, (split,))]
     made._event_names = [event["name"] for event in model["events"]]
     made.events = _distinct(made._event_names, columns)
     made.rows = [_flatten(row, columns, made.events) for row in model["rows"]]
     return made
+
+
+def calls_from_model(calls_json: str, event_names: list[str]) -> list[dict[str, Any]]:
+    events = _distinct(event_names, _CALL_COLUMNS)
+    return [
+        {**_flatten(call, _CALL_COLUMNS, []), **dict(zip(events, call["events"]))}
+        for call in json.loads(calls_json)
+    ]
 
 
 def counts_of(snapshot: Snapshot) -> dict[str, int | None]:
@@ -77,7 +95,7 @@ def _distinct(names: list[str], columns: Iterable[str]) -> list[str]:
     return distinct
 
 
-def _flatten(row: dict[str, Any], columns: list[str], events: list[str]) -> dict[str, Any]:
+def _flatten(row: dict[str, Any], columns: Iterable[str], events: list[str]) -> dict[str, Any]:
     flat = {}
     for column in columns:
         value: Any = row

@@ -1,0 +1,57 @@
+from __future__ import annotations
+
+import json
+import warnings
+from collections.abc import Iterable
+from typing import Any
+
+from . import _native
+from ._arguments import Path
+from ._errors import MeasurementWarning, warn_once, without_keys
+from ._snapshot import Snapshot, from_model
+
+
+class Run:
+    """One snapshot, or one for each repeat, as `perf-irq stat record` stores them."""
+
+    __module__ = "perf_irq"
+
+    def __init__(self, repeats: Snapshot | Iterable[Snapshot]) -> None:
+        snapshots = [repeats] if isinstance(repeats, Snapshot) else repeats
+        self._run = _native.Run([snapshot._json for snapshot in snapshots])
+
+    @classmethod
+    def load(cls, path: Path) -> Run:
+        """Reads a file of `store`, `perf-irq stat record` or `perf stat record`."""
+        run = cls([])
+        run._run = _native.Run.load(path)
+        for damage in run._run.warnings():
+            warnings.warn(damage, MeasurementWarning, stacklevel=2)
+        return run
+
+    def store(self, path: Path) -> None:
+        """Writes a file with mode 0600. An earlier one becomes `PATH.old`."""
+        self._run.store(path)
+
+    @property
+    def repeats(self) -> list[Snapshot]:
+        """Each repeat or, for a run of intervals, their sum."""
+        return [from_model(repeat, *self._run.columns()) for repeat in self._run.repeats()]
+
+
+class Comparison:
+    """Run `b` against run `a`, context by context."""
+
+    __module__ = "perf_irq"
+
+    rows: list[dict[str, Any]]
+    """One for each measure of each context, with the columns of `stat diff --format csv`."""
+    warning_details: list[dict[str, Any]]
+    """The caveats of both runs, each as its `code`, `subject` and `message`."""
+
+    def __init__(self, a: Run, b: Run) -> None:
+        self.rows, details = json.loads(a._run.compare(b._run))
+        self.warning_details = without_keys(details)
+        # Both runs may have the same caveat, and each is news.
+        for detail in details:
+            warn_once([detail], set())

@@ -1,0 +1,133 @@
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeVar
+
+from . import _native, _profile
+from ._arguments import Items, Path, flag, whole
+from ._errors import UsageError, warn_once
+from ._profile import DEFAULT_KEYS, Profile
+from ._session import Session
+
+_Running = TypeVar("_Running")
+_SELECTORS = "hardirq irq_thread irq softirq outside_irq unbound events cpus pid tid cgroup"
+
+
+def _requests(
+    frequency: int | None, period: int | None, stacks: bool, selection: dict[str, Any]
+) -> tuple[Mapping[str, object], Mapping[str, object]]:
+    for name in selection:
+        if name not in _SELECTORS.split():
+            raise UsageError(f"sampling takes no {name}; it selects with: {_SELECTORS}")
+    if frequency is not None and period is not None:
+        raise UsageError("frequency and period exclude each other: give one")
+    rate = {"frequency": whole("frequency", frequency), "period": whole("period", period)}
+    return Session(**selection)._request, {**rate, "stacks": flag("stacks", stacks)}
+
+
+def _check_idle(running: object) -> None:
+    if running is not None:
+        raise UsageError("it is sampling already")
+
+
+def _live(running: _Running | None) -> _Running:
+    if running is None:
+        raise UsageError("it is not sampling; use it in a `with` block or call start()")
+    return running
+
+
+class Sampler:
+    """Samples inside interrupt contexts, from `start()` or `with` until `close()`.
+
+    `selection` is the arguments of `Session` that choose contexts, events, CPUs and tasks.
+    """
+
+    __module__ = "perf_irq"
+
+    def __init__(
+        self,
+        *,
+        frequency: int | None = None,
+        period: int | None = None,
+        stacks: bool = False,
+        **selection: Any,
+    ) -> None:
+        self._requests = _requests(frequency, period, stacks, selection)
+        self._running: _native.Sampler | None = None
+        self._warned: set[Any] = set()
+
+    def start(self) -> Sampler:
+        _check_idle(self._running)
+        self._running = _native.Sampler(*self._requests)
+        return self
+
+    def profile(
+        self,
+        seconds: float = 0,
+        *,
+        by: str | Iterable[str] = DEFAULT_KEYS,
+        callers: bool = False,
+        only: Mapping[str, Items] | None = None,
+    ) -> Profile:
+        """The samples since the last call, and those of the next `seconds`.
+
+        Between calls they wait in the kernel's buffers, which hold a few seconds' worth.
+        """
+        model = _live(self._running).profile(seconds, _profile.request(by, callers, only))
+        return _profile.from_model(model, self._warned)
+
+    def close(self) -> None:
+        running, self._running = self._running, None
+        if running is not None:
+            running.close()
+
+    def __enter__(self) -> Sampler:
+        return self if self._running is not None else self.start()
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+class Recorder:
+    """As `Sampler`, into a perf.data file. An earlier file becomes `PATH.old`."""
+
+    __module__ = "perf_irq"
+
+    samples: int | None = None
+    """How many are in the file, once it is closed."""
+
+    def __init__(
+        self,
+        path: Path,
+        *,
+        frequency: int | None = None,
+        period: int | None = None,
+        stacks: bool = False,
+        **selection: Any,
+    ) -> None:
+        self._path, self._requests = path, _requests(frequency, period, stacks, selection)
+        self._running: _native.Recorder | None = None
+
+    def start(self) -> Recorder:
+        _check_idle(self._running)
+        self._running, self.samples = _native.Recorder(*self._requests, self._path), None
+        return self
+
+    def record_for(self, seconds: float) -> None:
+        """Stores the samples that are waiting, and those of the next `seconds`."""
+        _live(self._running).record_for(seconds)
+
+    def close(self) -> None:
+        """Stores the samples that are waiting, and completes the file."""
+        running, self._running = self._running, None
+        recorded = None if running is None else running.finish()
+        if recorded is not None:
+            self.samples, details = json.loads(recorded)
+            warn_once(details, set())
+
+    def __enter__(self) -> Recorder:
+        return self if self._running is not None else self.start()
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()

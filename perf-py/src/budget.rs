@@ -1,0 +1,45 @@
+//! Judging a snapshot against a budget.
+
+use std::time::Duration;
+
+use perf_irq::analysis::{Breach, Budget, Limit};
+use pyo3::prelude::*;
+use serde_json::json;
+
+use crate::{error, model};
+
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub struct Limits {
+    max_ns: Option<u64>,
+    p99_ns: Option<u64>,
+    cpu_share: Option<f64>,
+    calls: Option<u64>,
+}
+
+#[pyfunction]
+pub fn judge(limits: Limits, snapshot: &str) -> PyResult<String> {
+    let limits = [
+        ("max_ns", limits.max_ns.map(Duration::from_nanos).map(Limit::Max)),
+        ("p99_ns", limits.p99_ns.map(Duration::from_nanos).map(Limit::P99)),
+        ("cpu_share", limits.cpu_share.map(Limit::CpuShare)),
+        ("calls", limits.calls.map(Limit::Calls)),
+    ];
+    let budget = limits.iter().filter_map(|(_, limit)| *limit).fold(Budget::new(), Budget::limit);
+    let verdict = budget.judge(&model::decode(snapshot)?).map_err(error::raise)?;
+    let breach = |Breach { limit, measured, row, .. }: &Breach| {
+        let name = limits.iter().find(|(_, it)| *it == Some(*limit)).map(|(name, _)| name);
+        json!({
+            "context": row.context, "irq": row.irq, "action": row.action, "name": row.name,
+            "cpu": row.cpu, "limit": name, "measured": measured,
+        })
+    };
+    let verdict = json!({
+        "passed": verdict.passed(),
+        "breaches": verdict.breaches.iter().map(breach).collect::<Vec<_>>(),
+        "unseen_calls": verdict.unseen_calls,
+        "untimed": verdict.untimed,
+        "gaps": verdict.gaps,
+    });
+    Ok(verdict.to_string())
+}

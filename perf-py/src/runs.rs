@@ -1,0 +1,64 @@
+//! Stored runs, and their comparison.
+
+use std::path::PathBuf;
+
+use perf_irq::runs::{self, Comparison};
+use pyo3::prelude::*;
+use serde_json::json;
+
+use crate::{error, model};
+
+#[pyclass(frozen, module = "perf_irq._native")]
+pub struct Run(runs::Run);
+
+#[pymethods]
+impl Run {
+    #[new]
+    fn new(repeats: Vec<String>) -> PyResult<Self> {
+        let repeats: PyResult<Vec<_>> = repeats.iter().map(|text| model::decode(text)).collect();
+        Ok(Self(runs::Run::new(repeats?)))
+    }
+
+    #[staticmethod]
+    fn load(py: Python<'_>, path: PathBuf) -> PyResult<Self> {
+        py.detach(|| runs::Run::load(path)).map(Self).map_err(error::raise)
+    }
+
+    fn store(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
+        py.detach(|| self.0.store(path)).map_err(error::raise)
+    }
+
+    fn repeats(&self) -> Vec<String> {
+        self.0.repeats().iter().map(|repeat| model::encode(&repeat.snapshot)).collect()
+    }
+
+    /// The splits, and whether there is latency.
+    fn columns(&self) -> (Vec<&'static str>, bool) {
+        let setup = self.0.setup();
+        (setup.by.iter().map(|split| split.as_str()).collect(), setup.latency)
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        self.0.warnings().to_vec()
+    }
+
+    /// One flat row for each value of each context, and the warnings.
+    fn compare(&self, py: Python<'_>, b: &Self) -> PyResult<String> {
+        let comparison = py.detach(|| Comparison::new(&self.0, &b.0)).map_err(error::raise)?;
+        let rows = comparison.contexts().iter().flat_map(|context| {
+            let (id, [in_a, in_b]) = (context.id(), context.ids());
+            context.changes().iter().map(move |change| {
+                let ([a, b], [a_error, b_error]) = (change.means(), change.standard_errors());
+                json!({
+                    "context": id.context, "name": id.name(),
+                    "a_irq": in_a.and_then(|id| id.irq), "a_action": in_a.and_then(|id| id.action),
+                    "b_irq": in_b.and_then(|id| id.irq), "b_action": in_b.and_then(|id| id.action),
+                    "measure": change.name(), "a": a, "b": b,
+                    "a_spread": a_error, "b_spread": b_error,
+                    "change": change.relative(), "significant": change.is_significant(),
+                })
+            })
+        });
+        Ok(json!([rows.collect::<Vec<_>>(), model::warnings(comparison.warnings())]).to_string())
+    }
+}

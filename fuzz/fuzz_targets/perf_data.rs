@@ -3,8 +3,8 @@
 
 use std::hint::black_box;
 
-use perf_core::data::{Error, Reader};
-use perf_core::sampling::Record;
+use perf_core::internal::data::{Error, Reader};
+use perf_core::internal::sampling::Record;
 
 fn read(data: &[u8]) -> Result<(), Error> {
     let mut reader = Reader::open(perf_irq_fuzz::file("perf.data", data))?;

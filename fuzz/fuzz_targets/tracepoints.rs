@@ -1,14 +1,9 @@
 //! A tracepoint's `format` file, and a sample that is decoded and printed by it.
 #![no_main]
 
-#[allow(dead_code)]
-#[path = "../../perf-irq/src/cli/script/print_fmt/mod.rs"]
-mod print_fmt;
-
 use std::hint::black_box;
 
-use perf_core::data::tracepoint::Format;
-use print_fmt::{Kernel, PrintFormat};
+use perf_core::tracepoint::{Format, Kernel, PrintFormat};
 
 struct OddAddresses;
 

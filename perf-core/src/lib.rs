@@ -14,17 +14,23 @@
 mod attr;
 mod counter;
 #[cfg(feature = "data")]
-pub mod data;
+#[allow(missing_docs)]
+mod data;
 mod error;
 mod event;
 pub mod formula;
+#[cfg(feature = "symbols")]
+pub mod recording;
 mod region;
-pub mod sampling;
+#[allow(missing_docs)]
+mod sampling;
 mod suggest;
 #[cfg(feature = "symbols")]
-pub mod symbols;
+#[allow(missing_docs)]
+mod symbols;
 pub mod system;
 pub mod text;
+pub mod tracepoint;
 mod workload;
 
 pub use attr::Attr;
@@ -42,16 +48,19 @@ pub mod testing {
     pub use crate::counter::syscalls::{IoctlArg, Syscalls, with_syscalls};
 }
 
-/// What only this project's own crates need. It may change in any release.
+/// Rings, perf.data and symbols at the level of single records, which follows the kernel's and
+/// perf's formats. It serves this project's own crates, and may change in any release.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::counter::syscalls::{IoctlArg, Syscalls, with_syscalls};
-    pub use crate::counter::{
-        CounterSet, check_group, fit_when_wide, hardware_counters, spin_check, watchdog_note,
-    };
-    pub use crate::event::catalogue::{CatalogueEntry, named_events, tracepoints};
-    pub use crate::suggest::{did_you_mean, near_matches};
-    pub use crate::system::{cgroup_dir, check_memory, reserve_descriptors, threads_of, tracefs};
-    pub use crate::text::decode_text;
-    pub use crate::workload::{reaped_children_times, remember_signals};
+    #[cfg(feature = "data")]
+    pub mod data {
+        pub use crate::data::*;
+    }
+    pub mod sampling {
+        pub use crate::sampling::*;
+    }
+    #[cfg(feature = "symbols")]
+    pub mod symbols {
+        pub use crate::symbols::*;
+    }
 }

@@ -46,6 +46,5 @@ pub use session::{Builder, CONTEXT_EVENTS, PLAIN_EVENTS, Session};
 /// What only this project's own crates need. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::profile::losses::Losses;
-    pub use crate::selection::selector_items;
+    pub use crate::profile::losses::file_warnings;
 }

@@ -1,6 +1,6 @@
 //! An event that is not open yet.
 
-use perf_core::sampling::abi::{field, read};
+use perf_core::internal::sampling::abi::{field, read};
 use perf_core::{Attr, EventList, OpenOptions};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
@@ -18,7 +18,7 @@ pub struct Event {
 }
 
 impl Event {
-    pub fn recorded(event: &perf_core::data::Event) -> Self {
+    pub fn recorded(event: &perf_core::internal::data::Event) -> Self {
         let name = Some(event.base_name().to_owned());
         Self { attr: Attr::from_bytes(&event.attr), name, parsed: None }
     }

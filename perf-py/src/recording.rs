@@ -5,9 +5,10 @@ use std::fs::File;
 use std::io::{self, ErrorKind, Read};
 use std::os::fd::{BorrowedFd, RawFd};
 
-use perf_core::data::{self, EventContext, Members, Reader};
-use perf_core::sampling::{CpuMode, Record, Sample};
-use perf_core::symbols::Machine;
+use perf_core::internal::data::{self, Members, Reader};
+use perf_core::internal::sampling::{CpuMode, Record, Sample};
+use perf_core::internal::symbols::Machine;
+use perf_irq::ContextId;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
@@ -125,8 +126,8 @@ impl Recording {
                 let event = index.map(|index| &item.header.events[index]);
                 let format = event.and_then(|event| event.tracepoint.as_ref());
                 let fields = records::fields(py, item.raw, record, item.id, format)?;
-                if let Some(context) = event.and_then(|event| event.context()) {
-                    put!(fields; "irq_context" => describe(py, context)?);
+                if let Some(context) = event.and_then(|event| event.label()) {
+                    put!(fields; "irq_context" => describe(py, &context)?);
                 }
                 if let Record::Sample(sample) = record {
                     add_symbols(&fields, sample, machine)?;
@@ -151,11 +152,11 @@ impl Recording {
     }
 }
 
-fn describe<'py>(py: Python<'py>, context: &EventContext) -> PyResult<Bound<'py, PyDict>> {
+fn describe<'py>(py: Python<'py>, context: &ContextId) -> PyResult<Bound<'py, PyDict>> {
     let dict = PyDict::new(py);
     put!(dict;
-        "kind" => &context.kind, "irq" => context.irq, "action" => context.action,
-        "name" => &context.name, "label" => context.to_string(),
+        "kind" => context.context.as_str(), "irq" => context.irq, "action" => context.action,
+        "name" => context.name(), "label" => context.to_string(),
     );
     Ok(dict)
 }

@@ -1,7 +1,7 @@
 //! A record as the attributes of its Python class.
 
-use perf_core::data::tracepoint::{Format, Value};
-use perf_core::sampling::{RawRecord, Record, Sample, SampleId};
+use perf_core::internal::sampling::{RawRecord, Record, Sample, SampleId};
+use perf_core::tracepoint::{Format, Value};
 use pyo3::prelude::*;
 use pyo3::types::{PyByteArray, PyDict};
 

@@ -7,9 +7,9 @@ use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use perf_core::Attr;
-use perf_core::data::tracepoint::Format;
-use perf_core::sampling::abi::field;
-use perf_core::sampling::{self, Layout};
+use perf_core::internal::sampling::abi::field;
+use perf_core::internal::sampling::{self, Layout};
+use perf_core::tracepoint::Format;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 

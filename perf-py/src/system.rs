@@ -3,8 +3,8 @@
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use perf_core::data::tracepoint::Format;
 use perf_core::system::{threads_of, tracefs};
+use perf_core::tracepoint::Format;
 use perf_core::{CpuSet, Root};
 use perf_irq::namespace::Interrupts;
 use pyo3::prelude::*;

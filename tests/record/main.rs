@@ -2,6 +2,7 @@
 
 mod contexts;
 mod files;
+mod library;
 mod long_runs;
 mod programs;
 mod support;
@@ -11,6 +12,7 @@ fn main() -> std::process::ExitCode {
         programs::tests(),
         contexts::tests(),
         files::tests(),
+        library::tests(),
         long_runs::tests(),
     ])
 }

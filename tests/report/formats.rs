@@ -3,11 +3,12 @@
 use std::fs::File;
 
 use perf_core::Attr;
-use perf_core::data::{Event, EventContext, Writer};
-use perf_core::sampling::Comm;
-use perf_core::sampling::abi::{field, kind, misc};
-use perf_core::sampling::encode::{self, Put};
-use perf_core::symbols::{KERNEL_SYMBOLS_NOTE, Symbol};
+use perf_core::internal::data::{Event, Writer};
+use perf_core::internal::sampling::Comm;
+use perf_core::internal::sampling::abi::{field, kind, misc};
+use perf_core::internal::sampling::encode::{self, Put};
+use perf_core::internal::symbols::{KERNEL_SYMBOLS_NOTE, Symbol};
+use perf_irq::{Context, ContextId};
 use perf_irq_tests::{Cmd, Result, Run, Test, need, perf_irq, scratch_dir, tests};
 
 use crate::fixture;
@@ -51,19 +52,12 @@ fn write_recording(file: File) -> Result {
     let mut attr = Attr::new(Attr::TYPE_HARDWARE, 0);
     attr.sample_type = field::IDENTIFIER | field::IP | field::TID | field::CPU | field::CALLCHAIN;
     attr.sample_period = 1000;
-    let net_rx =
-        EventContext { kind: "softirq".into(), name: Some("NET_RX".into()), ..<_>::default() };
-    let handler = EventContext {
-        kind: "hardirq".into(),
-        irq: Some(11),
-        action: Some(1),
-        name: Some("eth0".into()),
-    };
+    let net_rx = ContextId::new(Context::Softirq, "NET_RX");
+    let handler = ContextId::new(Context::Hardirq, "eth0").on_line(Some(11), Some(1));
     for (id, name, context) in
         [(1, "cycles", &net_rx), (2, "cycles", &handler), (3, "misses", &net_rx)]
     {
-        writer
-            .add_event(Event::new(name, &attr.to_bytes(128), vec![id]).in_context(context.clone()));
+        writer.add_event(Event::new(name, &attr.to_bytes(128), vec![id]).with_label(context));
     }
     let address = |function: u64| 0xc000_0000 + 0x100 * function;
     for (index, (name, module)) in (0..).zip(FUNCTIONS) {

@@ -3,9 +3,9 @@
 use std::fs::{self, File};
 
 use perf_core::Attr;
-use perf_core::data::{Event, Writer};
-use perf_core::sampling::abi::{field, kind, misc};
-use perf_core::sampling::encode::{self, Put};
+use perf_core::internal::data::{Event, Writer};
+use perf_core::internal::sampling::abi::{field, kind, misc};
+use perf_core::internal::sampling::encode::{self, Put};
 use perf_irq_tests::{Cmd, Result, Test, need, perf_irq, scratch_dir, tests};
 use tempfile::TempDir;
 

@@ -7,11 +7,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use perf_core::Attr;
-use perf_core::data::{Event, Writer};
-use perf_core::sampling::abi::{field, kind, misc};
-use perf_core::sampling::encode::{self, Put};
-use perf_core::sampling::{CpuMode, Mmap};
-use perf_core::symbols::{Elf, address_in_kallsyms};
+use perf_core::internal::data::{Event, Writer};
+use perf_core::internal::sampling::abi::{field, kind, misc};
+use perf_core::internal::sampling::encode::{self, Put};
+use perf_core::internal::sampling::{CpuMode, Mmap};
+use perf_core::internal::symbols::{Elf, address_in_kallsyms};
 use perf_irq_tests::{Cmd, Context, Result, Test, need, skip, tests};
 
 use crate::support::Lab;

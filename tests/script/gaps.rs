@@ -3,11 +3,11 @@
 use std::fs::File;
 
 use perf_core::Root;
-use perf_core::data::tracepoint::Format;
-use perf_core::data::{Event, Writer};
-use perf_core::sampling::abi::{field, kind};
-use perf_core::sampling::encode::{Put, record};
+use perf_core::internal::data::{Event, Writer};
+use perf_core::internal::sampling::abi::{field, kind};
+use perf_core::internal::sampling::encode::{Put, record};
 use perf_core::system::tracefs;
+use perf_core::tracepoint::Format;
 use perf_irq_tests::{Result, Test, need, tests};
 
 use crate::support::Lab;

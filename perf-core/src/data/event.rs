@@ -1,11 +1,12 @@
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
-use super::tracepoint::Format;
 use crate::sampling::Layout;
+use crate::tracepoint::Format;
 
-/// One event of a file. In our files an event appears once for each context that it was seen in.
+/// One event of a file. In our files an event appears once for each label that its samples have.
 #[derive(Clone, Debug, Default)]
 pub struct Event {
     /// The name that perf shows: `cycles`, or `cycles@softirq:NET_RX`.
@@ -20,31 +21,8 @@ pub struct Event {
     pub unit: Option<String>,
     pub scale: Option<f64>,
     pub cpus: Option<Vec<i32>>,
-    pub(super) bound: Option<(String, EventContext)>,
-}
-
-/// The interrupt context that all of an event's samples or counts come from.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct EventContext {
-    /// `hardirq`, `vector`, `softirq`, `thread`, `outside` or `task`.
-    pub kind: String,
-    pub irq: Option<u32>,
-    pub action: Option<u32>,
-    /// The action, the vector's label or the softirq.
-    pub name: Option<String>,
-}
-
-/// `softirq:NET_RX`, `hardirq:8:rtc0`, `outside`; a line's second action is `hardirq:11.1:eth0`.
-impl fmt::Display for EventContext {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.kind)?;
-        match (self.irq, self.action) {
-            (Some(irq), Some(action @ 1..)) => write!(f, ":{irq}.{action}")?,
-            (Some(irq), _) => write!(f, ":{irq}")?,
-            (None, _) => {}
-        }
-        self.name.iter().try_for_each(|name| write!(f, ":{name}"))
-    }
+    /// The name without the label, and the label, whose meaning is up to the writer.
+    pub(super) labelled: Option<(String, serde_json::Value)>,
 }
 
 impl Event {
@@ -54,21 +32,22 @@ impl Event {
         Self { name: name.into(), attr: attr.to_vec(), layout, ids, ..Self::default() }
     }
 
-    /// Binds it to a context, and names it so that perf shows which.
-    pub fn in_context(mut self, context: EventContext) -> Self {
-        let shown = format!("{}@{context}", self.name).replace(char::is_control, "?");
-        self.bound = Some((std::mem::replace(&mut self.name, shown), context));
+    /// Labels it, and adds `@LABEL` to its name so that perf shows the label too.
+    pub fn with_label(mut self, label: &(impl Serialize + fmt::Display)) -> Self {
+        let shown = format!("{}@{label}", self.name).replace(char::is_control, "?");
+        let label = serde_json::to_value(label).unwrap_or_default();
+        self.labelled = Some((std::mem::replace(&mut self.name, shown), label));
         self
     }
 
-    /// The interrupt context of this event's samples. `None` in perf's files and unbound ones.
-    pub fn context(&self) -> Option<&EventContext> {
-        self.bound.as_ref().map(|(_, context)| context)
+    /// The label, if it has one of this type. Events in perf's own files have none.
+    pub fn label<T: DeserializeOwned>(&self) -> Option<T> {
+        T::deserialize(&self.labelled.as_ref()?.1).ok()
     }
 
-    /// The name without the context: the event as it was typed.
+    /// The name without the label: the event as it was typed.
     pub fn base_name(&self) -> &str {
-        self.bound.as_ref().map_or(&self.name, |(name, _)| name)
+        self.labelled.as_ref().map_or(&self.name, |(name, _)| name)
     }
 
     /// Whether it only carries mappings and task names, and never samples.

@@ -5,8 +5,6 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::EventContext;
-
 /// The version of what we add. It rises only when older releases would misread a file.
 pub const FORMAT_VERSION: u32 = 1;
 
@@ -54,5 +52,6 @@ pub struct OwnFeature {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct OwnEvent {
     pub event: String,
-    pub context: Option<EventContext>,
+    #[serde(rename = "context")]
+    pub label: Option<serde_json::Value>,
 }

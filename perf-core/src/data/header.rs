@@ -8,9 +8,9 @@ use std::os::unix::fs::FileExt;
 use rustc_hash::FxHashMap;
 
 use super::format::{HEADER_LEN, MAX_SECTION, OWN_MAGIC, OwnEvent};
-use super::tracepoint::Format;
 use super::{Error, Event};
 use crate::sampling::{Cursor, Layout, Malformed};
+use crate::tracepoint::Format;
 
 /// A file's events and features. A piped file's header grows as it is read.
 #[derive(Clone, Debug, Default)]
@@ -82,7 +82,7 @@ impl Header {
         index
     }
 
-    /// Gives the events their names, groups, formats and contexts.
+    /// Gives the events their names, groups, formats and labels.
     pub(super) fn describe_events(&mut self) {
         let Described { names, legacy_names, groups, formats, own } = &self.described;
         for (position, (id, name)) in names.iter().enumerate() {
@@ -96,7 +96,7 @@ impl Header {
             self.events[leader as usize].group_size = size.min(count - leader);
         }
         for (event, own) in self.events.iter_mut().zip(own) {
-            event.bound = own.context.clone().map(|context| (own.event.clone(), context));
+            event.labelled = own.label.clone().map(|label| (own.event.clone(), label));
         }
         for event in &mut self.events {
             let Layout { pmu_type, config, .. } = event.layout;

@@ -140,10 +140,8 @@ pub(super) fn update_features(features: &mut Features, header: &Header, finished
     if !header.build_ids.is_empty() {
         features.insert(feature::BUILD_ID, build_ids.collect());
     }
-    let own_event = |event: &Event| OwnEvent {
-        event: event.base_name().to_owned(),
-        context: event.context().cloned(),
-    };
+    let own_event =
+        |event: &Event| OwnEvent { event: event.base_name().to_owned(), label: event.label() };
     let own = OwnFeature {
         version: FORMAT_VERSION,
         writer: writer_name(),

@@ -1,27 +1,26 @@
 //! Reading and writing perf.data.
-//!
-//! This module serves the perf-irq crates and is outside the compatibility promise.
-#![doc(hidden)]
 
 mod compressed;
 mod event;
 mod features;
 mod format;
 mod header;
+mod losses;
 mod members;
 mod metadata;
 mod order;
 mod reader;
 mod stream;
-pub mod tracepoint;
 mod tracing_data;
 mod writer;
 
 use std::io;
+use std::path::Path;
 
-pub use event::{Event, EventContext};
+pub use event::Event;
 pub use format::FORMAT_VERSION;
 pub use header::{BuildId, Header, Topology};
+pub use losses::Losses;
 pub use members::Members;
 pub use order::Sorter;
 pub use reader::{Item, Reader};
@@ -38,6 +37,15 @@ pub enum Error {
 }
 
 impl Error {
+    /// The error for a caller who named this file.
+    pub fn in_file(self, path: &Path) -> crate::Error {
+        let error = crate::Error::usage(format!("cannot read {}: {self}", path.display()));
+        match self {
+            Self::Io(cause) => error.with_source(cause),
+            Self::Format(_) => error,
+        }
+    }
+
     fn format(message: impl Into<String>) -> Self {
         Self::Format(message.into())
     }

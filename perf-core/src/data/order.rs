@@ -1,6 +1,6 @@
 //! Puts the records of several CPUs' rings in time order, in bounded memory.
 
-/// Where the oldest half is let go without waiting for a round to end.
+/// Past this size, the oldest half is released without waiting for the round to end.
 const MAX_QUEUED_BYTES: usize = 64 << 20;
 
 #[derive(Clone, Copy)]

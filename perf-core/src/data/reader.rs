@@ -42,7 +42,7 @@ pub struct Item<'a> {
     pub id: SampleId,
     pub header: &'a Header,
     /// Records were lost just before this one. The kernel stamps its `LOST` later than the record
-    /// that it precedes, so in time order that comes too late to tell.
+    /// that it precedes, so after sorting by time the `LOST` itself comes too late.
     pub follows_loss: bool,
 }
 

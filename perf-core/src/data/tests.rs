@@ -4,24 +4,23 @@ use std::path::Path;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use super::tracepoint::{Format, Value};
 use super::*;
 use crate::sampling::Record;
 use crate::sampling::abi::{field, kind};
 use crate::sampling::encode::{self, Put};
+use crate::tracepoint::{Format, Value};
 
 fn event(id: u64) -> Event {
     let mut attr = Vec::new();
     attr.u32(1).u32(64).u64(0).u64(1).u64(field::IDENTIFIER | field::TIME).fixed(&[], 32);
-    let context = EventContext { kind: "hardirq".into(), irq: Some(id as u32), ..<_>::default() };
-    Event::new("cpu-clock", &attr, vec![id]).in_context(context)
+    Event::new("cpu-clock", &attr, vec![id]).with_label(&id)
 }
 
 fn sample(id: u64, time: u64) -> Vec<u8> {
     encode::record(kind::SAMPLE, 0, |out| out.u64(id).u64(time))
 }
 
-/// Each sample's line and time, and the warnings.
+/// Each sample's label and time, and the warnings.
 type Contents = (Vec<(u32, u64)>, Vec<String>);
 
 fn read(path: &Path) -> Result<Contents, Error> {
@@ -29,8 +28,8 @@ fn read(path: &Path) -> Result<Contents, Error> {
     let mut samples = Vec::new();
     while let Some(item) = reader.next_record()? {
         if let Record::Sample(sample) = item.record {
-            let context = item.header.events[item.event.unwrap()].context();
-            samples.push((context.and_then(|c| c.irq).unwrap_or(0), sample.time.unwrap_or(0)));
+            let label = item.header.events[item.event.unwrap()].label();
+            samples.push((label.unwrap_or(0), sample.time.unwrap_or(0)));
         }
     }
     Ok((samples, reader.warnings()))

@@ -6,9 +6,9 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use super::Header;
-use super::tracepoint::Format;
 use crate::sampling::encode::Put;
 use crate::sampling::{Cursor, Malformed};
+use crate::tracepoint::Format;
 
 const MAGIC: &[u8] = b"\x17\x08\x44tracing";
 const RING_HEADERS: [&str; 2] = ["header_page", "header_event"];

@@ -5,7 +5,7 @@
 //! ```
 //!
 //! Metadata changes as contexts appear, so it alternates between two slots and the header is
-//! switched over. Records are appended past the table, and only then moved into view.
+//! switched over. Records are appended past the table, and only then does the header include them.
 
 use std::fs::File;
 use std::io;
@@ -14,10 +14,10 @@ use std::path::Path;
 
 use super::format::{ATTR_LEN, HEADER_LEN, MAGIC, MAX_SECTION, OWN_MAGIC, feature};
 use super::metadata::{self, Block, Features};
-use super::tracepoint::Format;
 use super::{BuildId, Event, Header, tracing_data};
 use crate::sampling::abi::kind;
 use crate::sampling::encode::{self, MAX_RECORD, Put};
+use crate::tracepoint::Format;
 
 /// What each slot has to spare at first: enough for some sixty more events.
 const SLOT_ROOM: u64 = 32 << 10;

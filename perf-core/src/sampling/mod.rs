@@ -1,7 +1,4 @@
 //! Sampling: the kernel's ring buffer, and the records that rings and perf.data files hold.
-//!
-//! This module serves the perf-irq crates and is outside the compatibility promise.
-#![doc(hidden)]
 
 pub mod abi;
 mod bytes;

@@ -16,7 +16,7 @@ pub struct Map {
     pub dso: DsoId,
 }
 
-/// What lies where. A copy costs nothing, and shares all that neither side changes later.
+/// A map of address ranges. Cloning is cheap: the copies share all that neither changes.
 #[derive(Clone, Debug)]
 pub struct AddressSpace<T>(RedBlackTreeMapSync<u64, (u64, T)>);
 

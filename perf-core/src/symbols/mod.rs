@@ -1,7 +1,4 @@
 //! Turning sampled addresses into functions, as the processes and the kernel were at the time.
-//!
-//! This module serves the perf-irq crates and is outside the compatibility promise.
-#![doc(hidden)]
 
 mod binary;
 mod build_id;

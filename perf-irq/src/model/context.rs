@@ -29,6 +29,8 @@ pub enum Context {
     Task,
     /// The idle task, where the kernel does not say on whose behalf. It appears only as a [`Cause`].
     Idle,
+    /// A non-maskable interrupt. It appears only as the context of a recorded tracepoint.
+    Nmi,
 }
 
 impl Context {
@@ -40,6 +42,7 @@ impl Context {
         Self::Outside,
         Self::Unbound,
         Self::Task,
+        Self::Nmi,
     ];
 
     /// The name used in JSON, CSV and metrics.
@@ -53,6 +56,7 @@ impl Context {
             Self::Unbound => "unbound",
             Self::Task => "task",
             Self::Idle => "idle",
+            Self::Nmi => "nmi",
         }
     }
 }

@@ -3,18 +3,18 @@
 use std::path::Path;
 use std::time::Duration;
 
-use perf_core::data::{Header, Item, Members, Reader};
-use perf_core::sampling::abi::field;
-use perf_core::sampling::{Record, Sample};
-use perf_core::symbols::{FunctionId, Machine, SourceFiles};
+use perf_core::internal::data::{self, Header, Item, Losses, Members, Reader};
+use perf_core::internal::sampling::abi::field;
+use perf_core::internal::sampling::{Record, Sample};
+use perf_core::internal::symbols::{FunctionId, Machine, SourceFiles};
 use rustc_hash::FxHashMap;
 
 use super::entries::Entries;
-use super::losses::Losses;
+use super::losses::{file_warnings, loss_warnings};
 use super::stacks::{ABSENT, OriginIds, PackedStack};
 use super::{Event, Function, Key, Options, Profile, SourceFile, Weight};
 use crate::sample::Sampler;
-use crate::{Error, Warning, WarningKind};
+use crate::{ContextId, Error, Warning, WarningKind};
 
 impl Profile {
     /// Takes the samples that are waiting in `sampler`, and those of the next `duration`.
@@ -37,7 +37,7 @@ impl Profile {
         let mut collector = Collector::new(options);
         sampler.read_for(duration, |machine, item| collector.add(machine, item));
         collector.profile.warnings = sampler.warnings();
-        collector.profile.warnings.extend(collector.losses.own_warnings());
+        collector.profile.warnings.extend(loss_warnings(&collector.losses));
         let (header, machine) = sampler.header_and_machine();
         collector.finish(header, machine)
     }
@@ -55,8 +55,7 @@ impl Profile {
         mut progress: impl FnMut(u64, Option<u64>),
     ) -> Result<Self, Error> {
         let shown = path.as_ref().display();
-        let unreadable =
-            |error| Error::usage(format!("cannot read {shown}: {error}")).with_source(error);
+        let unreadable = |error: data::Error| error.in_file(path.as_ref());
         let mut reader = Reader::open(&path).map_err(unreadable)?;
         let mut machine = Machine::with_search_paths(reader.header(), options.search.clone());
         let (mut collector, mut records) = (Collector::new(options), 0u64);
@@ -72,7 +71,7 @@ impl Profile {
                 "{shown} holds counts and no samples; use `perf-irq stat report -i {shown}`"
             )));
         }
-        collector.profile.warnings = collector.losses.warnings(&reader);
+        collector.profile.warnings = file_warnings(&collector.losses, &reader);
         Ok(collector.finish(reader.header(), &mut machine))
     }
 }
@@ -129,14 +128,16 @@ impl Collector {
     fn add_sources(&mut self, header: &Header) {
         let Profile { events, contexts, .. } = &mut self.profile;
         for event in &header.events[self.sources.len()..] {
-            let name = event.base_name();
-            let known = event.context().and_then(|_| events.iter().position(|e| e.name == name));
+            // The name still shows a context of a kind that only a later release knows.
+            let context = event.label::<ContextId>();
+            let name = if context.is_some() { event.base_name() } else { &event.name };
+            let known = context.as_ref().and_then(|_| events.iter().position(|e| e.name == name));
             let mut origin = OriginIds::of_event(known.unwrap_or(events.len()) as u32);
             if known.is_none() {
                 let is_clock = event.layout.pmu_type == 1 && event.layout.config <= 1;
                 events.push(Event { name: name.to_owned(), is_clock, ..Event::default() });
             }
-            if let Some(context) = &event.context().map(super::from_label) {
+            if let Some(context) = &context {
                 let known = contexts.iter().position(|known| known == context);
                 origin.context = known.unwrap_or(contexts.len()) as u32;
                 contexts.extend(known.is_none().then(|| context.clone()));

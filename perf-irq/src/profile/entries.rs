@@ -1,6 +1,6 @@
 //! Where on a stack an interrupt context begins.
 
-use perf_core::symbols::{FunctionId, Machine};
+use perf_core::internal::symbols::{FunctionId, Machine};
 
 use crate::Context;
 use crate::sample::entered_through;

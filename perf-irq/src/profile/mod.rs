@@ -29,9 +29,8 @@ mod weight;
 
 pub use filter::Filter;
 pub use histogram::{Histogram, Row};
-pub(crate) use losses::{from_label, to_label};
 pub use options::Options;
-pub use perf_core::symbols::SearchPaths;
+pub use perf_core::recording::SearchPaths;
 pub use stacks::{Event, Function, Key, Origin, Profile, SourceFile, Stack};
 pub use trace::AddressTrace;
 pub use weight::Weight;

@@ -1,4 +1,4 @@
-use perf_core::symbols::SearchPaths;
+use perf_core::internal::symbols::SearchPaths;
 
 use super::Key;
 

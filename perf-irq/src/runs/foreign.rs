@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use perf_core::data::{Header, Item};
-use perf_core::sampling::{Record, Stat, StatConfig, StatRound};
+use perf_core::internal::data::{Header, Item};
+use perf_core::internal::sampling::{Record, Stat, StatConfig, StatRound};
 
 use super::{Aggregation, Measurement, Place, Setup};
 use crate::{Backend, Context, Count, CountState, EventInfo, Row, Snapshot};

@@ -1,7 +1,7 @@
 //! What a run yields. Stored runs hold these as JSON, so fields may be added but never changed.
 
 use perf_core::formula::Recipe;
-use perf_core::sampling::Record;
+use perf_core::internal::sampling::Record;
 use serde::{Deserialize, Serialize};
 
 use crate::{Snapshot, Split};

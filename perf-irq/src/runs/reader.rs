@@ -3,8 +3,8 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use perf_core::data;
-use perf_core::sampling::Record;
+use perf_core::internal::data;
+use perf_core::internal::sampling::Record;
 
 use super::{MEASUREMENT_NOTE, Measurement, SETUP_NOTE, Setup, foreign};
 use crate::Error;

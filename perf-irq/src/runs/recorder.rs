@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
-use perf_core::data::{Event, Writer};
-use perf_core::sampling::{EventUpdate, Stat, StatConfig, StatRound, encode};
+use perf_core::internal::data::{Event, Writer};
+use perf_core::internal::sampling::{EventUpdate, Stat, StatConfig, StatRound, encode};
 use perf_core::system::create_data_file;
 use perf_core::{Attr, EventList};
 use perf_event_open_sys::bindings::{PERF_ATTR_SIZE_VER7, PERF_COUNT_SW_DUMMY};
@@ -152,11 +152,7 @@ impl Recorder {
         // With real attrs, perf would divide one context's instructions by another's cycles.
         let attr = is_unbound.then(|| attr_of(figure.name)).flatten().unwrap_or_else(placeholder);
         let event = Event::new(figure.name, &attr.to_bytes(ATTR_BYTES), ids.clone().collect());
-        self.writer.add_event(if is_unbound {
-            event
-        } else {
-            event.in_context(crate::profile::to_label(&row.id()))
-        });
+        self.writer.add_event(if is_unbound { event } else { event.with_label(&row.id()) });
         let unit = figure.unit.map(|unit| EventUpdate::Unit(unit.into()));
         for update in unit.into_iter().chain(figure.scale.map(EventUpdate::Scale)) {
             self.writer.write(&encode::event_update(first_id, &update));

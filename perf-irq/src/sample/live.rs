@@ -1,9 +1,9 @@
 use std::fmt;
 use std::time::{Duration, Instant};
 
-use perf_core::data::{Header, Item, Sorter};
-use perf_core::sampling::{RawRecord, SampleId};
-use perf_core::symbols::Machine;
+use perf_core::internal::data::{Header, Item, Sorter};
+use perf_core::internal::sampling::{RawRecord, SampleId};
+use perf_core::internal::symbols::Machine;
 
 use super::Options;
 use super::file::{Converter, describe_tasks};

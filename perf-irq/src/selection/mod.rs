@@ -9,7 +9,7 @@ mod tests;
 
 use crate::{Context, ContextId, Error, Warning};
 use rule::Rule;
-pub use rule::items as selector_items;
+pub(crate) use rule::items as selector_items;
 
 /// Which contexts are wanted, in the grammar that [`Builder`](crate::Builder) takes.
 ///

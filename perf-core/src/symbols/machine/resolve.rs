@@ -9,7 +9,7 @@ use crate::symbols::{KERNEL, Map, SourceFiles, Symbol};
 
 const CACHE_BITS: u32 = 15;
 
-/// Version 0 is the address space with no mappings, so an empty entry is a true one.
+/// Version 0 is the address space with no mappings, so a zeroed entry is already correct.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Cached {
     address: u64,

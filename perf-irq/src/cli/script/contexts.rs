@@ -3,9 +3,10 @@
 //! The kernel marks each sample as in a hardirq, a softirq or neither. If the file has the irq:*
 //! entry and exit tracepoints too, they say which one.
 
-use perf_core::data::tracepoint::{Field, Format, Value};
-use perf_core::data::{Event, EventContext, Header};
+use perf_core::internal::data::{Event, Header};
+use perf_core::tracepoint::{Field, Format, Value};
 use perf_irq::namespace::SOFTIRQ_NAMES;
+use perf_irq::{Context, ContextId};
 use rustc_hash::FxHashMap;
 
 const HARDIRQ: u64 = 0x08;
@@ -64,17 +65,17 @@ enum Level {
 
 pub struct Contexts {
     /// By [`Level`].
-    unnamed: [EventContext; 4],
-    running: FxHashMap<(Option<u32>, Level), EventContext>,
-    /// The latest entry or exit, which is in its own context.
-    edge: EventContext,
+    unnamed: [ContextId; 4],
+    running: FxHashMap<(Option<u32>, Level), ContextId>,
+    /// The context of the latest entry or exit tracepoint: the one that it enters or leaves.
+    edge: ContextId,
 }
 
 impl Default for Contexts {
     fn default() -> Self {
-        let unnamed = ["task", "softirq", "hardirq", "nmi"]
-            .map(|kind| EventContext { kind: kind.into(), ..EventContext::default() });
-        Self { unnamed, running: FxHashMap::default(), edge: EventContext::default() }
+        let unnamed = [Context::Task, Context::Softirq, Context::Hardirq, Context::Nmi]
+            .map(|kind| ContextId::new(kind, ""));
+        Self { unnamed, running: FxHashMap::default(), edge: ContextId::default() }
     }
 }
 
@@ -91,7 +92,7 @@ impl Contexts {
         format: &Format,
         cpu: Option<u32>,
         raw: &[u8],
-    ) -> Option<&EventContext> {
+    ) -> Option<&ContextId> {
         let (level, exit, enters) = match (format.system.as_str(), format.name.as_str()) {
             ("irq", "irq_handler_entry") => (Level::Hardirq, "irq_handler_exit", true),
             ("irq", "softirq_entry") => (Level::Softirq, "softirq_exit", true),
@@ -113,7 +114,7 @@ impl Contexts {
             self.running.insert((cpu, level), named.clone());
         }
         // A handler's exit has its line but not its name.
-        let same = |entered: &EventContext| named.name.is_none() && entered.irq == named.irq;
+        let same = |entered: &ContextId| named.name.is_empty() && entered.irq == named.irq;
         self.edge = entered.filter(same).unwrap_or(named);
         Some(&self.edge)
     }
@@ -136,7 +137,7 @@ fn has_all(header: &Header, name: &str) -> bool {
         && events.all(|event| event.layout.sample_period == 1 && !event.layout.freq)
 }
 
-/// Why pairing the file's irq:* tracepoints would invent times.
+/// Why pairing the file's irq:* entries with exits would give wrong times, if it would.
 pub fn why_unpairable(header: &Header) -> Option<String> {
     let has = |name: &str| irq_events(header, name).next().is_some();
     let pairs = [["irq_handler_entry", "irq_handler_exit"], ["softirq_entry", "softirq_exit"]];
@@ -148,11 +149,12 @@ pub fn why_unpairable(header: &Header) -> Option<String> {
     Some(format!("the file has irq:{entry} but not irq:{exit}"))
 }
 
-fn named_by(format: &Format, raw: &[u8], unnamed: &EventContext) -> EventContext {
+fn named_by(format: &Format, raw: &[u8], unnamed: &ContextId) -> ContextId {
     let vector = number(format, "vec", raw).and_then(|vector| SOFTIRQ_NAMES.get(vector as usize));
     let name = match format.field("name").and_then(|field| field.value(raw)) {
         Some(Value::Text(name)) => Some(String::from_utf8_lossy(name).into_owned()),
         _ => vector.map(|name| (*name).to_owned()),
     };
-    EventContext { irq: number(format, "irq", raw).map(|irq| irq as u32), name, ..unnamed.clone() }
+    let irq = number(format, "irq", raw).map(|irq| irq as u32);
+    ContextId::new(unnamed.context, name.unwrap_or_default()).on_line(irq, None)
 }

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use perf_core::data::Item;
-use perf_core::sampling::{Record, StatConfig};
+use perf_core::internal::data::Item;
+use perf_core::internal::sampling::{Record, StatConfig};
 
 /// `perf stat`'s default, in which CPUs and threads are added up.
 const GLOBAL_AGGREGATION: u64 = 1;

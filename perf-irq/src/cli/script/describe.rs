@@ -1,10 +1,10 @@
 //! The parts of a sample that perf words the same way in its text and for scripts.
 
-use perf_core::data::Header;
-use perf_core::sampling::abi::field;
-use perf_core::sampling::{Sample, Words};
+use perf_core::internal::data::Header;
+use perf_core::internal::sampling::abi::field;
+use perf_core::internal::sampling::{Sample, Words};
 
-use super::seen::Seen;
+use super::sample_info::SampleInfo;
 
 /// `   AX:0x1    IP:0x2 `: the registers that `mask` selects.
 pub fn registers(header: &Header, mask: u64, values: Words<'_>) -> String {
@@ -21,9 +21,9 @@ pub fn registers(header: &Header, mask: u64, values: Words<'_>) -> String {
 }
 
 /// The weight, and the instruction latency that newer processors pack beside it.
-pub fn weights(seen: &Seen<'_>) -> (u64, u64) {
-    let weight = seen.sample.weight.unwrap_or(0);
-    match seen.event.layout.has(field::WEIGHT_STRUCT) {
+pub fn weights(info: &SampleInfo<'_>) -> (u64, u64) {
+    let weight = info.sample.weight.unwrap_or(0);
+    match info.event.layout.has(field::WEIGHT_STRUCT) {
         true => (weight & 0xffff_ffff, weight >> 32 & 0xffff),
         false => (weight, 0),
     }

@@ -1,15 +1,15 @@
 //! Finds the places in a file where samples are missing, so that nothing is paired across them.
 
-use perf_core::data::Item;
-use perf_core::sampling::Record;
-use perf_core::sampling::abi::kind;
+use perf_core::internal::data::Item;
+use perf_core::internal::sampling::Record;
+use perf_core::internal::sampling::abi::kind;
 use rustc_hash::FxHashSet;
 
 use super::contexts::is_irq_tracepoint;
 
 #[derive(Default)]
 pub struct Gaps {
-    /// The streams of irq:* tracepoints that the kernel has silenced.
+    /// The streams of irq:* tracepoints that the kernel has throttled.
     throttled: FxHashSet<u64>,
 }
 

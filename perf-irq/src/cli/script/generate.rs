@@ -6,11 +6,10 @@ use std::collections::BTreeMap;
 use std::fs::OpenOptions;
 use std::io::{ErrorKind, Write};
 
-use perf_core::data::Header;
-use perf_core::data::tracepoint::Format;
+use perf_core::internal::data::Header;
+use perf_core::tracepoint::{Format, PrintFormat};
 
 use super::language::{Language, identifier, stat_handler};
-use super::print_fmt::PrintFormat;
 use super::source::events;
 use crate::exit;
 

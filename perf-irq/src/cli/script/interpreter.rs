@@ -40,7 +40,7 @@ pub struct Handler {
 pub struct Handlers(HashMap<String, Handler>);
 
 impl Handlers {
-    /// The handler of that very name or, failing that, of the nearest that can be declared.
+    /// The handler with this exact name, or else with the name made into an identifier.
     pub fn get(&self, name: &str) -> Option<&Handler> {
         self.0.get(name).or_else(|| self.0.get(&identifier(name)))
     }
@@ -120,7 +120,7 @@ impl Interpreter {
         let status = self.child.wait()?;
         match status.signal() {
             None => Ok(status.code().unwrap_or(1) as u8),
-            // Whatever read the script's output has seen enough.
+            // The reader of the script's output has closed its pipe.
             Some(libc::SIGPIPE) if stdout_has_no_reader() => Ok(0),
             Some(signal) => {
                 let message = format!("the script was killed by signal {signal}");

@@ -128,7 +128,7 @@ impl Script {
         };
         match path.metadata().map_err(|error| unreadable(&error))? {
             entry if entry.is_dir() => return Err(unreadable(&"it is a directory")),
-            // Opening a pipe just to try it would cost it its writer.
+            // Don't open a pipe to test it: closing it again would end its writer.
             entry if entry.is_file() => drop(File::open(&path).map_err(|e| unreadable(&e))?),
             _ => {}
         }

@@ -9,8 +9,7 @@ mod generate;
 mod interpreter;
 mod language;
 mod print;
-mod print_fmt;
-mod seen;
+mod sample_info;
 mod shipped;
 mod source;
 

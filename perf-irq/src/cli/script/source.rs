@@ -5,10 +5,11 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use perf_core::CpuSet;
-use perf_core::data::{self, Header, Item, Members, Reader};
-use perf_core::sampling::{Record, Sample};
-use perf_core::symbols::{Machine, SearchPaths};
-use perf_irq::internal::Losses;
+use perf_core::internal::data::{self, Header, Item, Losses, Members, Reader};
+use perf_core::internal::sampling::{Record, Sample};
+use perf_core::internal::symbols::{Machine, SearchPaths};
+use perf_irq::ContextId;
+use perf_irq::internal::file_warnings;
 use perf_irq::runs::{Measurement, Run};
 use rustix::fs::{FileType, Stat, fstat};
 
@@ -16,7 +17,7 @@ use super::contexts::{Contexts, is_irq_tracepoint};
 use super::counts::Counts;
 use super::gaps::Gaps;
 use super::interpreter::interrupted;
-use super::seen::Seen;
+use super::sample_info::SampleInfo;
 use crate::exit;
 
 #[derive(clap::Args)]
@@ -108,7 +109,7 @@ impl SourceArgs {
             && (self.comms.is_empty() || self.comms.iter().any(named))
     }
 
-    /// Refuses what would otherwise select nothing, or everything, without a word.
+    /// Refuses options that would otherwise silently select nothing, or everything.
     fn check(&self, header: &Header) -> anyhow::Result<()> {
         for path in [&self.vmlinux, &self.kallsyms, &self.symfs].into_iter().flatten() {
             let unreadable =
@@ -120,7 +121,8 @@ impl SourceArgs {
             let options = "-C, -c, --pid and --tid select samples";
             return Err(exit::usage(format!("{path} holds counts, and {options}; leave them out")));
         }
-        let has_cpu = |event: &data::Event| event.layout.has(perf_core::sampling::abi::field::CPU);
+        let has_cpu =
+            |event: &data::Event| event.layout.has(perf_core::internal::sampling::abi::field::CPU);
         if self.cpu.is_some() && !header.events.iter().any(has_cpu) {
             return Err(exit::usage(format!(
                 "the samples in {path} have no CPU; leave -C out, or record with -a"
@@ -136,7 +138,7 @@ pub fn events(header: &Header) -> impl Iterator<Item = &data::Event> {
 }
 
 pub trait Sink {
-    fn sample(&mut self, seen: &Seen<'_>, machine: &mut Machine) -> anyhow::Result<()>;
+    fn sample(&mut self, info: &SampleInfo<'_>, machine: &mut Machine) -> anyhow::Result<()>;
     /// Any record but a sample.
     fn record(&mut self, item: &Item<'_>, machine: &Machine) -> anyhow::Result<()>;
     /// Samples are missing here: on this CPU, or on any.
@@ -154,7 +156,7 @@ pub struct Source {
 
 impl Source {
     pub fn open(mut args: SourceArgs) -> anyhow::Result<Self> {
-        // perf prefers a pipe even to a perf.data that exists, and so takes a script's own input.
+        // Unlike perf, prefer an existing perf.data to a pipe, which may be the script's own input.
         let piped = |stdin: Stat| FileType::from_raw_mode(stdin.st_mode) == FileType::Fifo;
         if args.input.is_none() && !args.path().exists() && fstat(io::stdin()).is_ok_and(piped) {
             args.input = Some("-".into());
@@ -213,8 +215,8 @@ impl Source {
             Ok(())
         };
         let read = read();
-        // The script or the pipe's reader may have hung up, but what it printed needs these too.
-        losses.warnings(reader).iter().for_each(exit::warn);
+        // Warn even if the script or the pipe's reader has exited: the warnings apply to its output.
+        file_warnings(&losses, reader).iter().for_each(exit::warn);
         run.caveats().iter().for_each(exit::warn);
         machine.warnings().iter().for_each(exit::warn);
         read
@@ -223,6 +225,8 @@ impl Source {
 
 #[derive(Default)]
 struct Samples {
+    /// The context that each event is labelled with.
+    labels: Vec<Option<ContextId>>,
     contexts: Contexts,
     members: Members,
 }
@@ -238,7 +242,8 @@ impl Samples {
     ) -> anyhow::Result<()> {
         let (Some(index), header) = (item.event, item.header) else { return Ok(()) };
         let event = &header.events[index];
-        let context = event.context().or_else(|| {
+        self.labels.extend(header.events[self.labels.len()..].iter().map(data::Event::label));
+        let context = self.labels[index].as_ref().or_else(|| {
             self.contexts.of(header, event.tracepoint.as_ref()?, sample.cpu, sample.raw)
         });
         let selected = args.selects(sample, machine);
@@ -248,8 +253,8 @@ impl Samples {
         let max_stack = args.max_stack.unwrap_or(usize::MAX);
         self.members.expand(header, index, sample, |index, sample| {
             let (event, record) = (&header.events[index], item.raw);
-            let seen = Seen { header, index, event, sample, record, context, max_stack };
-            if selected { sink.sample(&seen, machine) } else { Ok(()) }
+            let info = SampleInfo { header, index, event, sample, record, context, max_stack };
+            if selected { sink.sample(&info, machine) } else { Ok(()) }
         })
     }
 }

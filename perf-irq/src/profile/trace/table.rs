@@ -4,7 +4,7 @@ use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use perf_core::symbols::{Elf, SourceFiles, demangle};
+use perf_core::internal::symbols::{Elf, SourceFiles, demangle};
 
 use super::sheet::{Row, Sheet, hexadecimal, whole_number};
 use crate::profile::{Function, SourceFile};

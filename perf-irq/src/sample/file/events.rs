@@ -2,9 +2,9 @@
 //! event, and records are given the ids of those copies in place of the kernel's.
 
 use perf_core::Attr;
-use perf_core::data::Event;
-use perf_core::sampling::abi::{field, kind};
-use perf_core::sampling::{Cursor, RawRecord, Record};
+use perf_core::internal::data::Event;
+use perf_core::internal::sampling::abi::{field, kind};
+use perf_core::internal::sampling::{Cursor, RawRecord, Record};
 use rustc_hash::FxHashMap;
 
 use super::blank_trailer;
@@ -84,9 +84,9 @@ impl FileEvents {
         let first = self.all.len();
         for index in group {
             let event = self.templates[index].clone();
-            self.add(context.into_iter().fold(event, |event, (_, context)| {
-                event.in_context(crate::profile::to_label(context))
-            }));
+            self.add(
+                context.into_iter().fold(event, |event, (_, context)| event.with_label(context)),
+            );
         }
         self.copies.insert(key, first);
         first
@@ -138,7 +138,7 @@ pub fn translate_other(raw: RawRecord<'_>, out: &mut Vec<u8>) {
     if raw.kind() == kind::LOST
         && let Ok(Record::Lost { lost, .. }) = raw.decode(&<_>::default())
     {
-        return out.extend(perf_core::sampling::encode::lost(0, lost, &blank_trailer()));
+        return out.extend(perf_core::internal::sampling::encode::lost(0, lost, &blank_trailer()));
     }
     out.extend_from_slice(&raw.bytes()[..raw.bytes().len() - 8]);
     out.extend([0; 8]);

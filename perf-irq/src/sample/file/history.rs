@@ -3,9 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use perf_core::data::Event;
-use perf_core::sampling::{Comm, CpuMode, Ksymbol, Layout, Mmap, RawRecord, Record, encode};
-use perf_core::symbols::{AddressSpace, Tasks};
+use perf_core::internal::data::Event;
+use perf_core::internal::sampling::{
+    Comm, CpuMode, Ksymbol, Layout, Mmap, RawRecord, Record, encode,
+};
+use perf_core::internal::symbols::{AddressSpace, Tasks};
 use rustc_hash::FxHashMap;
 
 use super::blank_trailer;

@@ -3,9 +3,9 @@
 
 use std::time::{Duration, Instant};
 
-use perf_core::data::BuildId;
-use perf_core::sampling::{CpuMode, Ksymbol, Mmap, Record, encode};
-use perf_core::symbols::{self, KERNEL, LoadedModule, SymbolTable};
+use perf_core::internal::data::BuildId;
+use perf_core::internal::sampling::{CpuMode, Ksymbol, Mmap, Record, encode};
+use perf_core::internal::symbols::{self, KERNEL, LoadedModule, SymbolTable};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::blank_trailer;

@@ -9,7 +9,7 @@ mod window;
 use events::FileEvents;
 use kernel::Kernel;
 pub(crate) use kernel::entered_through;
-use perf_core::sampling::{Layout, RawRecord, SampleId, encode};
+use perf_core::internal::sampling::{Layout, RawRecord, SampleId, encode};
 pub use tasks::describe_tasks;
 pub use window::Window;
 

@@ -3,9 +3,9 @@
 use std::collections::VecDeque;
 use std::io;
 
-use perf_core::data::{Sorter, Writer};
-use perf_core::sampling::abi::kind;
-use perf_core::sampling::{Layout, RawRecord, encode};
+use perf_core::internal::data::{Sorter, Writer};
+use perf_core::internal::sampling::abi::kind;
+use perf_core::internal::sampling::{Layout, RawRecord, encode};
 
 use super::history::History;
 use super::{common_layout, records};
@@ -123,11 +123,11 @@ impl Window {
 
 #[cfg(test)]
 mod tests {
-    use perf_core::data::{Event, Reader};
-    use perf_core::sampling::abi::misc;
-    use perf_core::sampling::encode::Put;
-    use perf_core::sampling::{Comm, CpuMode, Mmap, Record, SampleId};
-    use perf_core::symbols::Machine;
+    use perf_core::internal::data::{Event, Reader};
+    use perf_core::internal::sampling::abi::misc;
+    use perf_core::internal::sampling::encode::Put;
+    use perf_core::internal::sampling::{Comm, CpuMode, Mmap, Record, SampleId};
+    use perf_core::internal::symbols::Machine;
 
     use super::*;
     use crate::sample::stream::tracker;

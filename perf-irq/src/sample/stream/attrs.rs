@@ -1,7 +1,7 @@
 //! What each event is asked to record.
 
-use perf_core::sampling::Layout;
-use perf_core::sampling::abi::{field, read};
+use perf_core::internal::sampling::Layout;
+use perf_core::internal::sampling::abi::{field, read};
 use perf_core::{Attr, Event, EventClass, EventList};
 
 use super::rate::{self, Limits};
@@ -26,7 +26,7 @@ pub fn tracker(tasks: bool, user_code: bool) -> Attr {
     attr
 }
 
-/// Gives up the newest thing that the tracker asks for; false if nothing is left to give up.
+/// Drops the most recent kernel feature that the tracker uses. Returns false if none is left.
 pub(super) fn ask_for_less(tracker: &mut Attr) -> bool {
     std::mem::take(&mut tracker.read_format) != 0
         || std::mem::take(&mut tracker.build_id)
@@ -123,7 +123,8 @@ fn fields(event: &Event, attr: &Attr, options: &Options) -> Result<u64, Error> {
             )));
         }
     };
-    // Asked for the period, the kernel samples every occurrence of a software event.
+    // With `PERF_SAMPLE_PERIOD` set, `perf_swevent_event` samples every occurrence and ignores
+    // a fixed period.
     let period = attr.freq
         || attr.sample_period == 1
         || rate::is_timer(attr)

@@ -1,7 +1,7 @@
 //! Empties the rings, and gives each sample the context of its mark.
 
-use perf_core::sampling::abi::kind;
-use perf_core::sampling::{Cursor, Layout, RawRecord, Record, lost_records};
+use perf_core::internal::sampling::abi::kind;
+use perf_core::internal::sampling::{Cursor, Layout, RawRecord, Record, lost_records};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::pairing::Pairing;

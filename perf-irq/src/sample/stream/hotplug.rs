@@ -1,4 +1,4 @@
-//! Follows CPUs that come online. The kernel stops a CPU's events for good when it retires offline.
+//! Follows CPUs that come online. The kernel stops a CPU's events for good when it goes offline.
 
 use std::collections::BTreeMap;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::time::{Duration, Instant};
 
 use crate::backend::ebpf::listen_to_uevents;
-use perf_core::sampling::lost_records;
+use perf_core::internal::sampling::lost_records;
 use perf_core::{CpuSet, Root};
 use rustix::net::{RecvFlags, recv};
 
@@ -99,7 +99,7 @@ impl Hotplug {
         std::iter::from_fn(receive).count() > 0
     }
 
-    /// The online CPUs whose events are missing or stopped, each with its sysfs_inode.
+    /// The online CPUs whose events are missing or stopped, each with its [`sysfs_inode`].
     fn cpus_to_reopen(&mut self) -> Vec<(u32, Option<u64>)> {
         let Ok(online) = CpuSet::online(&Root::host()) else { return Vec::new() };
         self.sampled.retain(|&cpu, _| online.contains(cpu));
@@ -138,7 +138,7 @@ impl Stream {
         resumed
     }
 
-    /// The old events stay open until the new ones are. Were a tracepoint's last event closed,
+    /// The old events stay open until the new ones are. If a tracepoint's last event were closed,
     /// its probe would be added again behind the gate's, and marks would precede their samples.
     fn reopen(&mut self, cpu: u32) -> Result<(), Error> {
         let of_tasks = self.attachment.follows_tasks();

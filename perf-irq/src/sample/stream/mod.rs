@@ -22,7 +22,7 @@ pub use attachment::Attachment;
 pub use attrs::tracker;
 use hotplug::Hotplug;
 use pairing::Pairing;
-use perf_core::sampling::{Layout, RawRecord, Ring};
+use perf_core::internal::sampling::{Layout, RawRecord, Ring};
 use perf_core::{Attr, Counter, Event};
 use rustc_hash::FxHashMap;
 use rustix::event::{PollFd, PollFlags, poll};

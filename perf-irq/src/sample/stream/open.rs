@@ -3,8 +3,8 @@
 use std::io;
 use std::os::fd::AsFd;
 
-use perf_core::sampling::abi::field;
-use perf_core::sampling::{Layout, Ring};
+use perf_core::internal::sampling::abi::field;
+use perf_core::internal::sampling::{Layout, Ring};
 use perf_core::system::check_memory;
 use perf_core::{
     Counter, CpuSet, EventList, EventParser, OpenError, OpenErrorKind, OpenOptions, Root,
@@ -88,7 +88,7 @@ impl Stream {
             ));
         }
         let (hotplug, cpus) = (Hotplug::watch(request.cpus.clone())?, attachment::cpus(request)?);
-        // A task's events survive hotplug, but later ones would miss its children. So they are
+        // A task's events survive hotplug, but ones opened later would miss its children. So they are
         // opened on the offline CPUs too.
         let offline = match attachment.follows_tasks() {
             true => hotplug.cpus().intersection(&CpuSet::present(&Root::host())?).difference(&cpus),
@@ -380,7 +380,7 @@ fn kind_of(error: &Error) -> Option<OpenErrorKind> {
     std::error::Error::source(error)?.downcast_ref::<OpenError>().map(OpenError::kind)
 }
 
-/// What any user may lock; for root, up to 4 MiB where the CPUs are few.
+/// 512 KiB for each CPU, which any user may lock. Root gets up to 4 MiB if there are few CPUs.
 fn default_pages(cpus: usize) -> usize {
     let most = if rustix::process::geteuid().is_root() { 4 << 20 } else { 512 << 10 };
     let bytes = ((32 << 20) / cpus.next_power_of_two()).clamp(512 << 10, most);

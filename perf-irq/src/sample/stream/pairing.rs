@@ -3,7 +3,7 @@
 //! A filter writes its mark before the sample, and a tracepoint's mark comes after its sample. An
 //! interrupt can put a whole pair between the two, so whichever came first waits on a stack.
 
-use perf_core::sampling::{Layout, RawRecord, Record};
+use perf_core::internal::sampling::{Layout, RawRecord, Record};
 
 /// Far deeper than interrupts nest, so an entry below this depth will never be matched.
 const DEEPEST: usize = 16;
@@ -85,7 +85,8 @@ impl Pairing {
         let fits = |sample: &HeldSample| in_hardirq.is_none_or(|hard| hard == sample.in_hardirq);
         let latest = self.samples.iter().rposition(|sample| sample.event == event)?;
         let fitting = self.samples.iter().rposition(|sample| sample.event == event && fits(sample));
-        // The mark and the sample's flag disagree for an interrupt that is not traced, and for a handler run by a tasklet.
+        // The mark and the sample's flag disagree for an interrupt that is not traced, and for a
+        // handler run by a tasklet.
         let is_own = every_firing || self.samples[latest].in_hardirq;
         fitting.or(is_own.then_some(latest)).map(|position| self.samples.remove(position))
     }
@@ -93,8 +94,8 @@ impl Pairing {
 
 #[cfg(test)]
 mod tests {
-    use perf_core::sampling::abi::{field, kind};
-    use perf_core::sampling::encode::{self, Put};
+    use perf_core::internal::sampling::abi::{field, kind};
+    use perf_core::internal::sampling::encode::{self, Put};
 
     use super::*;
 

@@ -3,7 +3,7 @@
 use std::hash::{BuildHasher, RandomState};
 use std::time::{Duration, Instant};
 
-use perf_core::sampling::set_period;
+use perf_core::internal::sampling::set_period;
 use perf_core::{Attr, Counter, Event, EventClass};
 use rustix::time::{ClockId, clock_getres};
 
@@ -107,7 +107,7 @@ pub(super) struct Jitter {
 }
 
 impl Jitter {
-    /// A change starts the period anew, so changes are many periods apart.
+    /// Changing the period restarts it, so changes are kept at least 100 periods apart.
     pub fn new<'a>(attrs: impl Iterator<Item = &'a Attr>) -> Self {
         let periods = attrs.filter_map(|attr| match attr.freq {
             true => Some(SECOND / attr.sample_period),
@@ -125,7 +125,7 @@ impl Jitter {
         self.last = Instant::now();
         for counter in counters {
             self.changes += 1;
-            // The rate is what varies evenly, so that on average it stays the one asked for.
+            // Vary the rate and not the period, so that the mean rate stays the one asked for.
             let speed = 0.75 + 0.5 * (self.random.hash_one(self.changes) as f64 / u64::MAX as f64);
             let (attr, given) = (counter.attr(), counter.attr().sample_period as f64);
             let value = match (is_timer(attr), attr.freq) {

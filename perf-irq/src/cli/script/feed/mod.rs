@@ -9,17 +9,17 @@ use std::collections::BTreeMap;
 use std::io::ErrorKind;
 use std::process::ExitCode;
 
-use perf_core::data::tracepoint::Format;
-use perf_core::data::{EventContext, Header, Item};
-use perf_core::sampling::Record;
-use perf_core::symbols::Machine;
+use perf_core::internal::data::{Header, Item};
+use perf_core::internal::sampling::Record;
+use perf_core::internal::symbols::Machine;
+use perf_core::tracepoint::{Format, PrintFormat};
+use perf_irq::ContextId;
 
 use super::contexts::why_unpairable;
 use super::counts::{Counts, Place, Reading};
 use super::interpreter::{Handler, Handlers, Interpreter, interrupted};
 use super::language::{Language, Script, stat_handler};
-use super::print_fmt::PrintFormat;
-use super::seen::Seen;
+use super::sample_info::SampleInfo;
 use super::source::{Sink, Source};
 use crate::exit;
 
@@ -34,7 +34,7 @@ enum Argument<'a> {
     Number(i128),
     Boolean(bool),
     Text(&'a str),
-    Context(Option<&'a EventContext>),
+    Context(Option<&'a ContextId>),
 }
 
 fn number(value: impl Into<i128>) -> Argument<'static> {
@@ -44,7 +44,8 @@ fn number(value: impl Into<i128>) -> Argument<'static> {
 /// One language's encoding of calls.
 trait Calls {
     /// Calls whichever handlers take the sample, and says whether there was one.
-    fn sample(&mut self, seen: &Seen<'_>, handlers: &Handlers, machine: &mut Machine) -> bool;
+    fn sample(&mut self, info: &SampleInfo<'_>, handlers: &Handlers, machine: &mut Machine)
+    -> bool;
     /// Calls a function of the script.
     fn call(&mut self, name: &str, arguments: &[Argument<'_>]);
     /// Calls a function of the `Core` helper.
@@ -152,17 +153,17 @@ impl Feed<'_> {
 }
 
 impl Sink for Feed<'_> {
-    fn sample(&mut self, seen: &Seen<'_>, machine: &mut Machine) -> anyhow::Result<()> {
+    fn sample(&mut self, info: &SampleInfo<'_>, machine: &mut Machine) -> anyhow::Result<()> {
         if !std::mem::replace(&mut self.checked, true)
             && self.handlers.get(GAP_HANDLER).is_some()
-            && let Some(reason) = why_unpairable(seen.header)
+            && let Some(reason) = why_unpairable(info.header)
         {
             return Err(exit::usage(format!(
                 "cannot pair entries with exits: {reason}; record with \
                  `perf-irq script record irq-timeline`, without -F or -c"
             )));
         }
-        let handled = self.calls.sample(seen, &self.handlers, machine);
+        let handled = self.calls.sample(info, &self.handlers, machine);
         self.note(handled)
     }
 
@@ -205,7 +206,7 @@ impl Sink for Feed<'_> {
             let own = self.handlers.get(&stat_handler(&event.name));
             let shared = || self.handlers.get(&stat_handler(event.base_name()));
             let Some(handler) = own.or_else(shared) else { continue };
-            // A handler that can't tell contexts apart gets their sum, not each over the last.
+            // A handler without a context parameter is called once, with the sum of all contexts.
             if own.is_none() && !takes_context(handler) {
                 place.event = *first_of_its_name.entry(event.base_name()).or_insert(place.event);
             }
@@ -222,8 +223,8 @@ impl Sink for Feed<'_> {
                 [number(place.thread), number(time)]
             });
             arguments.extend([reading.value, reading.enabled, reading.running].map(number));
-            let context = Argument::Context(header.events[place.event].context());
-            arguments.extend(takes_context(handler).then_some(context));
+            let context = header.events[place.event].label();
+            arguments.extend(takes_context(handler).then_some(Argument::Context(context.as_ref())));
             self.calls.call(&handler.name, &arguments);
         }
         let handled = !calls.is_empty();
@@ -236,7 +237,8 @@ impl Sink for Feed<'_> {
     }
 }
 
-/// A parameter with a default is the script's own: under perf, which passes six, it keeps that.
+/// Whether a seventh parameter asks for the context. One with a default does not: perf passes
+/// six arguments, and the script expects to keep that default.
 fn takes_context(handler: &Handler) -> bool {
     handler.required == 7
 }

@@ -2,10 +2,10 @@
 
 use std::fmt::Write;
 
-use perf_core::data::EventContext;
-use perf_core::data::tracepoint::{Field, Format, Value};
-use perf_core::sampling::Sample;
-use perf_core::symbols::Machine;
+use perf_core::internal::sampling::Sample;
+use perf_core::internal::symbols::Machine;
+use perf_core::tracepoint::{Field, Format, Value};
+use perf_irq::ContextId;
 use rustc_hash::FxHashMap;
 
 use super::sample_dict::NO_DATA_SOURCE;
@@ -14,7 +14,7 @@ use crate::output::escape;
 use crate::script::contexts::Common;
 use crate::script::interpreter::{Handlers, put_counted};
 use crate::script::language::Language;
-use crate::script::seen::Seen;
+use crate::script::sample_info::SampleInfo;
 
 /// What stands in place of a signature's index.
 const DECLARE: i32 = -1;
@@ -34,13 +34,13 @@ struct Packed {
 
 impl Packed {
     /// Every call begins with its context, which `irq_context()` then returns.
-    fn new(state: [i64; 3], context: Option<&EventContext>) -> Self {
+    fn new(state: [i64; 3], context: Option<&ContextId>) -> Self {
         let mut bytes = state.map(i64::to_le_bytes).concat();
         let number = |number: Option<u32>| number.map(|n| n.to_string()).unwrap_or_default();
         let texts = context.map(|context| {
-            let name = context.name.clone().unwrap_or_default();
+            let name = context.name.clone();
             let label = escape::terminal(&context.to_string()).into_owned();
-            [context.kind.clone(), number(context.irq), number(context.action), name, label]
+            [context.context.to_string(), number(context.irq), number(context.action), name, label]
         });
         texts.unwrap_or_default().iter().for_each(|text| put_counted(&mut bytes, text.as_bytes()));
         let mut packed = Self::default();
@@ -119,27 +119,27 @@ impl PerlCalls {
 
     fn tracepoint(
         &mut self,
-        seen: &Seen<'_>,
+        info: &SampleInfo<'_>,
         format: &Format,
         handlers: &Handlers,
         machine: &mut Machine,
     ) -> bool {
         let name = Language::Perl.handler(&format.system, &format.name);
-        if !self.plans.contains_key(&seen.index) {
+        if !self.plans.contains_key(&info.index) {
             define_names(self, &name, format);
             let own = handlers.get(&name).map(|handler| (handler.name.clone(), true));
             let any = handlers.get("trace_unhandled").map(|handler| (handler.name.clone(), false));
-            self.plans.insert(seen.index, own.or(any));
+            self.plans.insert(info.index, own.or(any));
         }
-        let Some((handler, with_fields)) = self.plans[&seen.index].clone() else { return false };
+        let Some((handler, with_fields)) = self.plans[&info.index].clone() else { return false };
 
-        let (sample, time) = (seen.sample, seen.sample.time.unwrap_or(0));
+        let (sample, time) = (info.sample, info.sample.time.unwrap_or(0));
         let common = Common::of(format, sample.raw);
-        let mut packed = Packed::new(common.state(), seen.context);
+        let mut packed = Packed::new(common.state(), info.context);
         packed.string(name.as_bytes()).expanded("current", b"");
         packed.number(sample.cpu.map_or(-1, i64::from)).number(time / NANOS).number(time % NANOS);
-        packed.number(common.pid).string(seen.comm(machine).as_bytes());
-        packed.expanded("callchain", &callchain(seen, machine));
+        packed.number(common.pid).string(info.comm(machine).as_bytes());
+        packed.expanded("callchain", &callchain(info, machine));
         for field in format.fields.iter().filter(|field| with_fields && !field.is_common()) {
             packed.field(field, sample.raw);
         }
@@ -148,18 +148,18 @@ impl PerlCalls {
     }
 }
 
-fn callchain(seen: &Seen<'_>, machine: &mut Machine) -> Vec<u8> {
+fn callchain(info: &SampleInfo<'_>, machine: &mut Machine) -> Vec<u8> {
     let mut bytes = Vec::new();
-    for frame in seen.frames() {
-        let spot = seen.spot(machine, frame);
+    for frame in info.frames() {
+        let location = info.locate(machine, frame);
         let symbol =
-            spot.symbol.map(|symbol| (symbol.start, symbol.end, symbol.binding, symbol.name));
+            location.symbol.map(|symbol| (symbol.start, symbol.end, symbol.binding, symbol.name));
         let (start, end, binding, name) = symbol.unwrap_or_default();
         bytes.extend(
-            [spot.address, start, end, binding.into()].map(u64::to_le_bytes).as_flattened(),
+            [location.address, start, end, binding.into()].map(u64::to_le_bytes).as_flattened(),
         );
         put_counted(&mut bytes, name.as_bytes());
-        put_counted(&mut bytes, spot.object.map_or("", |(dso, _)| &dso.path).as_bytes());
+        put_counted(&mut bytes, location.object.map_or("", |(dso, _)| &dso.path).as_bytes());
     }
     bytes
 }
@@ -191,14 +191,19 @@ fn sample_struct(sample: &Sample<'_>) -> Vec<u8> {
 }
 
 impl Calls for PerlCalls {
-    fn sample(&mut self, seen: &Seen<'_>, handlers: &Handlers, machine: &mut Machine) -> bool {
-        let format = seen.event.tracepoint.as_ref();
-        let handled = format.is_some_and(|format| self.tracepoint(seen, format, handlers, machine));
+    fn sample(
+        &mut self,
+        info: &SampleInfo<'_>,
+        handlers: &Handlers,
+        machine: &mut Machine,
+    ) -> bool {
+        let format = info.event.tracepoint.as_ref();
+        let handled = format.is_some_and(|format| self.tracepoint(info, format, handlers, machine));
         // Unlike in Python, perf calls this for tracepoints as well.
         let Some(handler) = handlers.get("process_event") else { return handled };
-        let mut packed = Packed::new([0; 3], seen.context);
-        packed.string(seen.record.bytes()).string(&seen.event.attr);
-        packed.string(&sample_struct(seen.sample)).string(seen.sample.raw);
+        let mut packed = Packed::new([0; 3], info.context);
+        packed.string(info.record.bytes()).string(&info.event.attr);
+        packed.string(&sample_struct(info.sample)).string(info.sample.raw);
         self.send(&handler.name, &packed);
         true
     }
@@ -210,7 +215,7 @@ impl Calls for PerlCalls {
                 Argument::Number(value) => packed.number(value),
                 Argument::Boolean(value) => packed.number(value),
                 Argument::Text(text) => packed.string(text.as_bytes()),
-                // It is passed to handlers that declare it, and Perl's declare nothing.
+                // Only handlers that declare a context get one, and Perl subs declare no parameters.
                 Argument::Context(_) => continue,
             };
         }

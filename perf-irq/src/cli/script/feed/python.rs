@@ -1,8 +1,8 @@
 //! Calls of a Python script's handlers, as a pickle that `python/runner.py` loads.
 
-use perf_core::data::EventContext;
-use perf_core::data::tracepoint::{Field, Format, Value};
-use perf_core::symbols::Machine;
+use perf_core::internal::symbols::Machine;
+use perf_core::tracepoint::{Field, Format, Value};
+use perf_irq::ContextId;
 use rustc_hash::FxHashMap;
 
 use super::pickle::{Memo, Pickle};
@@ -10,7 +10,7 @@ use super::{Argument, Calls, NANOS, define_names, sample_dict};
 use crate::script::contexts::Common;
 use crate::script::interpreter::Handlers;
 use crate::script::language::Language;
-use crate::script::seen::Seen;
+use crate::script::sample_info::SampleInfo;
 
 /// The parameters of a tracepoint's handler before its fields, and those of `trace_unhandled`.
 const COMMON_PARAMETERS: usize = 8;
@@ -30,7 +30,7 @@ pub struct PythonCalls {
     plans: FxHashMap<usize, Plan>,
     functions: FxHashMap<(&'static str, String), Memo>,
     bytearray: Option<Memo>,
-    irq_contexts: FxHashMap<EventContext, Memo>,
+    irq_contexts: FxHashMap<ContextId, Memo>,
     contexts: FxHashMap<([i64; 3], Option<Memo>), Memo>,
 }
 
@@ -40,8 +40,8 @@ impl PythonCalls {
         *known.or_insert_with(|| self.pickle.function(module, name))
     }
 
-    fn plan(&mut self, seen: &Seen<'_>, handlers: &Handlers) -> Plan {
-        let Some(format) = &seen.event.tracepoint else {
+    fn plan(&mut self, info: &SampleInfo<'_>, handlers: &Handlers) -> Plan {
+        let Some(format) = &info.event.tracepoint else {
             return match handlers.get("process_event") {
                 Some(handler) => Plan::ProcessEvent(self.function("__main__", &handler.name)),
                 None => Plan::Nothing,
@@ -63,17 +63,17 @@ impl PythonCalls {
         Plan::Tracepoint { handler, name, unhandled, with_sample }
     }
 
-    fn irq_context(&mut self, context: Option<&EventContext>) -> Option<Memo> {
+    fn irq_context(&mut self, context: Option<&ContextId>) -> Option<Memo> {
         let context = context?;
         if let Some(&memo) = self.irq_contexts.get(context) {
             return Some(memo);
         }
         let class = self.function("perf_trace_context", "IrqContext");
-        let pickle = self.pickle.prepare(class).text(&context.kind);
+        let pickle = self.pickle.prepare(class).text(context.context.as_str());
         for number in [context.irq, context.action] {
             pickle.optional(number, Pickle::int);
         }
-        pickle.optional(context.name.as_deref(), Pickle::text);
+        pickle.optional(context.name(), Pickle::text);
         let label = context.to_string();
         let memo = pickle.text(&crate::output::escape::terminal(&label)).call().remember();
         pickle.discard();
@@ -96,7 +96,7 @@ impl PythonCalls {
     /// Writes the common values and the fields, as arguments or as the items of a dictionary.
     fn fields(
         &mut self,
-        seen: &Seen<'_>,
+        info: &SampleInfo<'_>,
         format: &Format,
         pid: i64,
         keyed: bool,
@@ -110,8 +110,8 @@ impl PythonCalls {
                 pickle.name(name);
             }
         };
-        let time = seen.sample.time.unwrap_or(0);
-        let cpu = seen.sample.cpu.map_or(-1, i64::from);
+        let time = info.sample.time.unwrap_or(0);
+        let cpu = info.sample.cpu.map_or(-1, i64::from);
         let [seconds, nanoseconds] = [time / NANOS, time % NANOS].map(|part| part as i64);
         for (name, value) in [
             ("common_cpu", cpu),
@@ -123,12 +123,12 @@ impl PythonCalls {
             pickle.int(value);
         }
         key(pickle, "common_comm");
-        pickle.name(&seen.comm(machine));
+        pickle.name(&info.comm(machine));
         key(pickle, "common_callchain");
-        sample_dict::callchain(pickle, seen, machine);
+        sample_dict::callchain(pickle, info, machine);
         for field in own_fields(format) {
             key(pickle, &field.name);
-            match field.value(seen.sample.raw) {
+            match field.value(info.sample.raw) {
                 Some(Value::Unsigned(value)) => pickle.int(value),
                 Some(Value::Signed(value)) => pickle.int(value),
                 Some(Value::Text(text)) => pickle.text(&String::from_utf8_lossy(text)),
@@ -161,32 +161,37 @@ fn own_fields(format: &Format) -> impl Iterator<Item = &Field> {
 }
 
 impl Calls for PythonCalls {
-    fn sample(&mut self, seen: &Seen<'_>, handlers: &Handlers, machine: &mut Machine) -> bool {
-        let known = self.plans.get(&seen.index).copied();
+    fn sample(
+        &mut self,
+        info: &SampleInfo<'_>,
+        handlers: &Handlers,
+        machine: &mut Machine,
+    ) -> bool {
+        let known = self.plans.get(&info.index).copied();
         let plan = known.unwrap_or_else(|| {
-            let plan = self.plan(seen, handlers);
-            self.plans.insert(seen.index, plan);
+            let plan = self.plan(info, handlers);
+            self.plans.insert(info.index, plan);
             plan
         });
-        match (plan, &seen.event.tracepoint) {
+        match (plan, &info.event.tracepoint) {
             (Plan::ProcessEvent(handler), _) => {
-                let context = self.irq_context(seen.context);
-                sample_dict::write(self.pickle.prepare(handler), seen, context, machine);
+                let context = self.irq_context(info.context);
+                sample_dict::write(self.pickle.prepare(handler), info, context, machine);
             }
             (Plan::Tracepoint { handler, name, unhandled, with_sample }, Some(format)) => {
-                let context = self.irq_context(seen.context);
-                let common = Common::of(format, seen.sample.raw);
+                let context = self.irq_context(info.context);
+                let common = Common::of(format, info.sample.raw);
                 self.pickle.prepare(handler).recall(name);
                 self.context(common.state(), context);
                 if unhandled {
                     self.pickle.open();
                 }
-                self.fields(seen, format, common.pid, unhandled, machine);
+                self.fields(info, format, common.pid, unhandled, machine);
                 if unhandled {
                     self.pickle.dict();
                 }
                 if with_sample {
-                    sample_dict::write(&mut self.pickle, seen, context, machine);
+                    sample_dict::write(&mut self.pickle, info, context, machine);
                 }
             }
             _ => return false,

@@ -1,50 +1,50 @@
 //! The dictionary that `process_event` gets, with perf's keys and its values for what is missing.
 
-use perf_core::sampling::abi::field;
-use perf_core::sampling::{CpuMode, Sample};
-use perf_core::symbols::{Machine, hex};
+use perf_core::internal::sampling::abi::field;
+use perf_core::internal::sampling::{CpuMode, Sample};
+use perf_core::internal::symbols::{Machine, hex};
 
 use super::pickle::{Memo, Pickle};
 use crate::script::describe::{self, Branch};
-use crate::script::seen::Seen;
+use crate::script::sample_info::SampleInfo;
 
 /// Every part of `perf_mem_data_src` says "not available".
 pub const NO_DATA_SOURCE: u64 = 0x0508_0021;
 
 pub fn write(
     pickle: &mut Pickle,
-    seen: &Seen<'_>,
+    info: &SampleInfo<'_>,
     irq_context: Option<Memo>,
     machine: &mut Machine,
 ) {
-    let (sample, layout) = (seen.sample, &seen.event.layout);
-    pickle.open().name("ev_name").name(seen.event.base_name());
-    pickle.name("attr").bytes(&seen.event.attr);
-    numbers(pickle.name("sample"), seen);
-    pickle.name("raw_buf").bytes(sample.raw).name("comm").name(&seen.comm(machine));
-    let spot = seen.spot(machine, seen.ip());
-    if let Some((dso, map)) = spot.object {
+    let (sample, layout) = (info.sample, &info.event.layout);
+    pickle.open().name("ev_name").name(info.event.base_name());
+    pickle.name("attr").bytes(&info.event.attr);
+    numbers(pickle.name("sample"), info);
+    pickle.name("raw_buf").bytes(sample.raw).name("comm").name(&info.comm(machine));
+    let location = info.locate(machine, info.ip());
+    if let Some((dso, map)) = location.object {
         pickle.name("dso").name(&dso.path).name("dso_bid").name(&hex(&dso.build_id));
         pickle.name("dso_map_start").int(map.start).name("dso_map_end").int(map.end);
     }
-    if let Some(symbol) = &spot.symbol {
+    if let Some(symbol) = &location.symbol {
         pickle.name("symbol").name(symbol.name).name("symoff").int(symbol.offset);
     }
-    callchain(pickle.name("callchain"), seen, machine);
-    branches(pickle, seen, machine);
+    callchain(pickle.name("callchain"), info, machine);
+    branches(pickle, info, machine);
     for (key, mask, registers) in [
         ("iregs", layout.sample_regs_intr, sample.regs_intr),
         ("uregs", layout.sample_regs_user, sample.regs_user),
     ] {
-        let text = registers.map(|(_, values)| describe::registers(seen.header, mask, values));
+        let text = registers.map(|(_, values)| describe::registers(info.header, mask, values));
         pickle.name(key).text(&text.unwrap_or_default());
     }
     pickle.name("irq_context").optional(irq_context, Pickle::recall).dict();
 }
 
-fn numbers(pickle: &mut Pickle, seen: &Seen<'_>) {
-    let sample = seen.sample;
-    let (weight, latency) = describe::weights(seen);
+fn numbers(pickle: &mut Pickle, info: &SampleInfo<'_>) {
+    let sample = info.sample;
+    let (weight, latency) = describe::weights(info);
     let source = sample.data_src.unwrap_or(NO_DATA_SOURCE);
     pickle.open();
     for (key, id) in [("pid", sample.pid), ("tid", sample.tid)] {
@@ -63,12 +63,12 @@ fn numbers(pickle: &mut Pickle, seen: &Seen<'_>) {
         ("ins_lat", latency),
         ("transaction", sample.transaction.unwrap_or(0)),
         ("datasrc", source),
-        ("cpumode", (seen.record.misc() & 7).into()),
+        ("cpumode", (info.record.misc() & 7).into()),
     ] {
         pickle.name(key).int(value);
     }
     pickle.name("datasrc_decode").name(&describe::data_source(source));
-    if seen.event.layout.has(field::READ) {
+    if info.event.layout.has(field::READ) {
         counters(pickle, sample);
     }
     pickle.dict();
@@ -92,17 +92,17 @@ fn counters(pickle: &mut Pickle, sample: &Sample<'_>) {
     pickle.list();
 }
 
-pub fn callchain(pickle: &mut Pickle, seen: &Seen<'_>, machine: &mut Machine) {
+pub fn callchain(pickle: &mut Pickle, info: &SampleInfo<'_>, machine: &mut Machine) {
     pickle.open();
-    for frame in seen.frames() {
-        let spot = seen.spot(machine, frame);
-        pickle.open().name("ip").int(spot.address);
-        if let Some(symbol) = &spot.symbol {
+    for frame in info.frames() {
+        let location = info.locate(machine, frame);
+        pickle.open().name("ip").int(location.address);
+        if let Some(symbol) = &location.symbol {
             pickle.name("sym").open().name("start").int(symbol.start).name("end").int(symbol.end);
             pickle.name("binding").int(symbol.binding).name("name").name(symbol.name).dict();
             pickle.name("sym_off").int(symbol.offset);
         }
-        if let Some((dso, _)) = spot.object {
+        if let Some((dso, _)) = location.object {
             pickle.name("dso").name(&dso.path);
         }
         pickle.dict();
@@ -110,7 +110,7 @@ pub fn callchain(pickle: &mut Pickle, seen: &Seen<'_>, machine: &mut Machine) {
     pickle.list();
 }
 
-fn branches(pickle: &mut Pickle, seen: &Seen<'_>, machine: &mut Machine) {
+fn branches(pickle: &mut Pickle, info: &SampleInfo<'_>, machine: &mut Machine) {
     let ends = |branch: &Branch| {
         [branch.from, branch.to].map(|address| {
             let mode = if (address as i64) < 0 { CpuMode::Kernel } else { CpuMode::User };
@@ -118,22 +118,22 @@ fn branches(pickle: &mut Pickle, seen: &Seen<'_>, machine: &mut Machine) {
         })
     };
     pickle.name("brstack").open();
-    for branch in describe::branches(seen.sample) {
+    for branch in describe::branches(info.sample) {
         pickle.open().name("from").int(branch.from).name("to").int(branch.to);
         pickle.name("mispred").boolean(branch.mispredicted);
         pickle.name("predicted").boolean(branch.predicted);
         pickle.name("in_tx").boolean(branch.in_transaction).name("abort").boolean(branch.aborted);
         pickle.name("cycles").int(branch.cycles);
         for (key, end) in ["from_dsoname", "to_dsoname"].into_iter().zip(ends(&branch)) {
-            pickle.name(key).name(seen.spot(machine, end).object_name());
+            pickle.name(key).name(info.locate(machine, end).object_name());
         }
         pickle.dict();
     }
     pickle.list().name("brstacksym").open();
-    for branch in describe::branches(seen.sample) {
+    for branch in describe::branches(info.sample) {
         pickle.open();
         for (key, end) in ["from", "to"].into_iter().zip(ends(&branch)) {
-            pickle.name(key).text(&seen.spot(machine, end).symbol_name(true));
+            pickle.name(key).text(&info.locate(machine, end).symbol_name(true));
         }
         for (key, letter) in ["pred", "in_tx", "abort"].into_iter().zip(branch.letters()) {
             pickle.name(key).name(letter);

@@ -2,8 +2,8 @@
 
 use clap::ValueEnum;
 use perf_core::Attr;
-use perf_core::data::Event;
-use perf_core::sampling::abi::field;
+use perf_core::internal::data::Event;
+use perf_core::internal::sampling::abi::field;
 
 use crate::exit;
 

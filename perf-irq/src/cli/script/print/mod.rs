@@ -6,15 +6,15 @@ mod side_band;
 use std::cell::RefCell;
 use std::io::{self, Write};
 
-use perf_core::data::{Header, Item};
-use perf_core::sampling::{CpuMode, SampleId};
-use perf_core::symbols::Machine;
+use perf_core::internal::data::{Header, Item};
+use perf_core::internal::sampling::{CpuMode, SampleId};
+use perf_core::internal::symbols::Machine;
+use perf_core::tracepoint::{Kernel, PrintFormat};
 use rustc_hash::FxHashMap;
 
 use super::counts::Counts;
 use super::describe;
-use super::print_fmt::{Kernel, PrintFormat};
-use super::seen::{Seen, Spot};
+use super::sample_info::{Location, SampleInfo};
 use super::source::{Sink, Source};
 use crate::output::Output;
 use crate::output::escape::terminal;
@@ -85,11 +85,12 @@ impl Printer<'_> {
             return Ok(());
         }
         let event = &header.events[index];
-        let has_chains = event.layout.has(perf_core::sampling::abi::field::CALLCHAIN);
+        let has_chains = event.layout.has(perf_core::internal::sampling::abi::field::CALLCHAIN);
         let call_graph = has_chains && !self.args.hide_call_graph;
         let fields = fields::choose(&self.args.fields, event, call_graph)?;
         let names = header.events.iter().map(|event| shown_name(event, fields).len());
-        let contexts = header.events.iter().filter_map(|event| event.context());
+        let contexts =
+            header.events.iter().filter_map(|event| event.label::<perf_irq::ContextId>());
         let plan = Plan {
             fields,
             call_graph: call_graph && fields.has(Field::Ip),
@@ -111,7 +112,7 @@ impl Printer<'_> {
 }
 
 /// With a column of its own, the context need not be in the event's name too.
-fn shown_name(event: &perf_core::data::Event, fields: Fields) -> &str {
+fn shown_name(event: &perf_core::internal::data::Event, fields: Fields) -> &str {
     if fields.has(Field::Context) { event.base_name() } else { &event.name }
 }
 
@@ -155,17 +156,17 @@ impl Start<'_> {
 }
 
 impl Sink for Printer<'_> {
-    fn sample(&mut self, seen: &Seen<'_>, machine: &mut Machine) -> anyhow::Result<()> {
-        self.plan(seen.header, seen.index)?;
-        let plan = &self.plans[&seen.index];
+    fn sample(&mut self, info: &SampleInfo<'_>, machine: &mut Machine) -> anyhow::Result<()> {
+        self.plan(info.header, info.index)?;
+        let plan = &self.plans[&info.index];
         if plan.fields == Fields::default() {
             return Ok(());
         }
-        let (comm, id) = (&seen.comm(machine), seen.sample.sample_id());
-        let start = Start { comm, id, misc: seen.record.misc() };
+        let (comm, id) = (&info.comm(machine), info.sample.sample_id());
+        let start = Start { comm, id, misc: info.record.misc() };
         start.write(&mut self.out, plan.fields, !plan.call_graph, self.args.ns)?;
-        plan.write_what(&mut self.out, seen, machine)?;
-        plan.write_where(&mut self.out, seen, machine)?;
+        plan.write_what(&mut self.out, info, machine)?;
+        plan.write_where(&mut self.out, info, machine)?;
         self.end_line()
     }
 
@@ -203,36 +204,36 @@ impl Plan {
     fn write_what(
         &self,
         out: &mut Output,
-        seen: &Seen<'_>,
+        info: &SampleInfo<'_>,
         machine: &mut Machine,
     ) -> io::Result<()> {
         let has = |field| self.fields.has(field);
         if has(Field::Context) {
-            let context = seen.context.map_or_else(|| "-".into(), ToString::to_string);
+            let context = info.context.map_or_else(|| "-".into(), ToString::to_string);
             write!(out, "{:<1$} ", terminal(&context), self.context_width)?;
         }
         if has(Field::Period) {
-            write!(out, "{:10} ", seen.sample.period)?;
+            write!(out, "{:10} ", info.sample.period)?;
         }
         if has(Field::Event) {
             write!(
                 out,
                 "{:>1$}: ",
-                terminal(shown_name(seen.event, self.fields)),
+                terminal(shown_name(info.event, self.fields)),
                 self.event_width
             )?;
         }
         if has(Field::Trace)
-            && let (Some(trace), Some(format)) = (&self.trace, &seen.event.tracepoint)
+            && let (Some(trace), Some(format)) = (&self.trace, &info.event.tracepoint)
         {
-            let text = trace.text(format, seen.sample.raw, &KernelOf(seen, RefCell::new(machine)));
+            let text = trace.text(format, info.sample.raw, &KernelOf(info, RefCell::new(machine)));
             write!(out, "{}", terminal(&text))?;
         }
         if has(Field::Addr) {
-            write!(out, "{:16x}", seen.sample.addr.unwrap_or(0))?;
+            write!(out, "{:16x}", info.sample.addr.unwrap_or(0))?;
         }
         if has(Field::Weight) {
-            write!(out, "{:16}", describe::weights(seen).0)?;
+            write!(out, "{:16}", describe::weights(info).0)?;
         }
         Ok(())
     }
@@ -240,29 +241,29 @@ impl Plan {
     fn write_where(
         &self,
         out: &mut Output,
-        seen: &Seen<'_>,
+        info: &SampleInfo<'_>,
         machine: &mut Machine,
     ) -> io::Result<()> {
-        let (sample, layout) = (seen.sample, &seen.event.layout);
+        let (sample, layout) = (info.sample, &info.event.layout);
         if self.call_graph {
             writeln!(out)?;
-            for frame in seen.frames() {
-                let spot = seen.spot(machine, frame);
-                write!(out, "\t{:16x}", spot.relative_address())?;
-                self.write_names(out, &spot)?;
+            for frame in info.frames() {
+                let location = info.locate(machine, frame);
+                write!(out, "\t{:16x}", location.relative_address())?;
+                self.write_names(out, &location)?;
                 writeln!(out)?;
             }
         } else if self.fields.has(Field::Ip) {
-            let spot = seen.spot(machine, seen.ip());
-            write!(out, " {:16x}", spot.address)?;
-            self.write_names(out, &spot)?;
+            let location = info.locate(machine, info.ip());
+            write!(out, " {:16x}", location.address)?;
+            self.write_names(out, &location)?;
         }
         for (field, mask, registers) in [
             (Field::Iregs, layout.sample_regs_intr, sample.regs_intr),
             (Field::Uregs, layout.sample_regs_user, sample.regs_user),
         ] {
             if let Some((abi, values)) = registers.filter(|_| self.fields.has(field)) {
-                write!(out, " ABI:{abi} {}", describe::registers(seen.header, mask, values))?;
+                write!(out, " ABI:{abi} {}", describe::registers(info.header, mask, values))?;
             }
         }
         for branch in describe::branches(sample).filter(|_| self.fields.has(Field::Brstack)) {
@@ -275,23 +276,23 @@ impl Plan {
         Ok(())
     }
 
-    fn write_names(&self, out: &mut Output, spot: &Spot<'_>) -> io::Result<()> {
+    fn write_names(&self, out: &mut Output, location: &Location<'_>) -> io::Result<()> {
         if self.fields.has(Field::Sym) {
-            write!(out, " {}", terminal(&spot.symbol_name(self.fields.has(Field::Symoff))))?;
+            write!(out, " {}", terminal(&location.symbol_name(self.fields.has(Field::Symoff))))?;
         }
         if self.fields.has(Field::Dso) {
-            write!(out, " ({})", terminal(spot.object_name()))?;
+            write!(out, " ({})", terminal(location.object_name()))?;
         }
         Ok(())
     }
 }
 
-struct KernelOf<'a>(&'a Seen<'a>, RefCell<&'a mut Machine>);
+struct KernelOf<'a>(&'a SampleInfo<'a>, RefCell<&'a mut Machine>);
 
 impl Kernel for KernelOf<'_> {
     fn symbol(&self, address: u64) -> Option<(String, u64)> {
         let mut machine = self.1.borrow_mut();
-        let symbol = self.0.spot(&mut machine, (CpuMode::Kernel, address)).symbol?;
+        let symbol = self.0.locate(&mut machine, (CpuMode::Kernel, address)).symbol?;
         Some((symbol.name.to_string(), symbol.offset))
     }
 

@@ -1,7 +1,7 @@
 //! The records that are not samples, in perf's words.
 
-use perf_core::data::Item;
-use perf_core::sampling::{Record, Task};
+use perf_core::internal::data::Item;
+use perf_core::internal::sampling::{Record, Task};
 
 #[derive(clap::Args)]
 #[command(about = None, long_about = None)]

@@ -7,9 +7,13 @@ use crate::sampling::Cursor;
 
 /// The contents of a tracepoint's `format` file.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Format {
+    /// The part of its name before the colon.
     pub system: String,
+    /// The part after it.
     pub name: String,
+    /// The `config` of its events.
     pub id: u64,
     /// All fields in order, the `common_` ones first.
     pub fields: Vec<Field>,
@@ -19,24 +23,34 @@ pub struct Format {
     pub text: String,
 }
 
+/// One field of a tracepoint's raw data.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Field {
+    /// Its name.
     pub name: String,
     /// The C type, without an array's length or a `__data_loc`: `char`, `const void *`.
     pub c_type: String,
+    /// Where it starts in the raw data.
     pub offset: usize,
+    /// How many bytes it takes there.
     pub size: usize,
+    /// Whether its integers are signed.
     pub signed: bool,
+    /// How its data is stored.
     pub shape: Shape,
     /// The size of one element of an array; for a scalar, `size`.
     pub element_size: usize,
 }
 
+/// How a field's data is stored.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Shape {
+    /// One value, in place.
     #[default]
     Scalar,
-    /// In place. With a size of 0 it runs to the end of the record.
+    /// An array in place. With a size of 0 it runs to the end of the record.
     Array,
     /// `__data_loc`: the field holds a length and an offset from the record's start.
     DataLoc,
@@ -44,9 +58,12 @@ pub enum Shape {
     RelLoc,
 }
 
+/// What a field holds in one sample. Whatever is no integer or text is `Bytes`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Value<'a> {
+    /// An unsigned integer or a pointer.
     Unsigned(u64),
+    /// A signed integer.
     Signed(i64),
     /// An array of `char`, up to its NUL.
     Text(&'a [u8]),
@@ -82,6 +99,7 @@ impl Format {
         })
     }
 
+    /// The field with this name.
     pub fn field(&self, name: &str) -> Option<&Field> {
         self.fields.iter().find(|field| field.name == name)
     }
@@ -141,6 +159,7 @@ impl Field {
         }
     }
 
+    /// The field's value in a sample's raw data; `None` if it lies outside it.
     pub fn value<'a>(&self, raw: &'a [u8]) -> Option<Value<'a>> {
         let bytes = self.bytes(raw)?;
         Some(match self.shape {

@@ -28,11 +28,13 @@ pub enum Expression {
     Array(Box<[Expression; 3]>),
 }
 
-/// `__print_symbolic` or, with a delimiter, `__print_flags`.
+/// Names for a field's values: a `__print_symbolic` or, with a delimiter, a `__print_flags`.
 #[derive(Debug)]
 pub struct Table {
-    pub value: Expression,
+    pub(super) value: Expression,
+    /// What stands between the names of flags.
     pub delimiter: Option<String>,
+    /// Each value or flag with its name.
     pub names: Vec<(u64, String)>,
 }
 

@@ -10,18 +10,28 @@ mod tests;
 use std::borrow::Cow;
 use std::fmt::Write;
 
-use perf_core::data::tracepoint::{self, Field, Format};
-
 pub use expression::Table;
 use expression::{Expression, IntegerType, join};
 use lexer::Token;
 
-/// What the addresses in a sample stand for.
+use crate::tracepoint::{self, Field, Format};
+
+/// What the addresses in a sample stand for. `()` knows none, and they are printed as numbers.
 pub trait Kernel {
     /// The function that holds an address, and the offset in it.
     fn symbol(&self, address: u64) -> Option<(String, u64)>;
     /// The constant string at an address.
     fn string(&self, address: u64) -> Option<&str>;
+}
+
+impl Kernel for () {
+    fn symbol(&self, _: u64) -> Option<(String, u64)> {
+        None
+    }
+
+    fn string(&self, _: u64) -> Option<&str> {
+        None
+    }
 }
 
 /// A parsed `print fmt:` line. It is empty if the line uses C that only the kernel can run.
@@ -32,6 +42,7 @@ pub struct PrintFormat {
 }
 
 impl PrintFormat {
+    /// Parses the line of this format.
     pub fn of(format: &Format) -> Self {
         let fields: Vec<_> = format.fields.iter().map(|field| field.name.as_str()).collect();
         let parse = || {

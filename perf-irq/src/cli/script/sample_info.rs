@@ -2,26 +2,27 @@
 
 use std::borrow::Cow;
 
-use perf_core::data::{Event, EventContext, Header};
-use perf_core::sampling::{CpuMode, RawRecord, Sample};
-use perf_core::symbols::{Binding, Dso, Machine, Map};
+use perf_core::internal::data::{Event, Header};
+use perf_core::internal::sampling::{CpuMode, RawRecord, Sample};
+use perf_core::internal::symbols::{Binding, Dso, Machine, Map};
+use perf_irq::ContextId;
 
 const UNKNOWN: &str = "[unknown]";
 
 #[derive(Clone, Copy)]
-pub struct Seen<'a> {
+pub struct SampleInfo<'a> {
     pub header: &'a Header,
     /// The place of `event` in the header.
     pub index: usize,
     pub event: &'a Event,
     pub sample: &'a Sample<'a>,
     pub record: RawRecord<'a>,
-    pub context: Option<&'a EventContext>,
+    pub context: Option<&'a ContextId>,
     pub max_stack: usize,
 }
 
 /// An address, as far as it is known.
-pub struct Spot<'a> {
+pub struct Location<'a> {
     pub address: u64,
     pub object: Option<(&'a Dso, Map)>,
     pub symbol: Option<Symbol<'a>>,
@@ -36,7 +37,7 @@ pub struct Symbol<'a> {
     pub binding: u8,
 }
 
-impl<'a> Seen<'a> {
+impl<'a> SampleInfo<'a> {
     pub fn comm<'m>(&self, machine: &'m Machine) -> Cow<'m, str> {
         machine.comm(self.sample.tid.unwrap_or(u32::MAX))
     }
@@ -50,7 +51,11 @@ impl<'a> Seen<'a> {
         (self.sample.mode, self.sample.ip.unwrap_or(0))
     }
 
-    pub fn spot<'m>(&self, machine: &'m mut Machine, (mode, address): (CpuMode, u64)) -> Spot<'m> {
+    pub fn locate<'m>(
+        &self,
+        machine: &'m mut Machine,
+        (mode, address): (CpuMode, u64),
+    ) -> Location<'m> {
         let location = machine.resolve(self.sample.pid.unwrap_or(u32::MAX), mode, address);
         let function = machine.function(location.function);
         let symbol = function.name.as_deref().map(|name| Symbol {
@@ -64,11 +69,11 @@ impl<'a> Seen<'a> {
                 Binding::Weak => 2,
             },
         });
-        Spot { address, object: location.map.map(|map| (machine.dso(map.dso), map)), symbol }
+        Location { address, object: location.map.map(|map| (machine.dso(map.dso), map)), symbol }
     }
 }
 
-impl Spot<'_> {
+impl Location<'_> {
     pub fn object_name(&self) -> &str {
         self.object.map_or(UNKNOWN, |(dso, _)| &dso.path)
     }

@@ -74,7 +74,9 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Serve(args) => serve::run(*args),
         Command::Record(args) => record::run(*args),
         Command::Report(args) => report::run(*args),
-        Command::Script(args) => script::run(*args),
+        Command::Script(args) => script::run(*args, |words| {
+            run(parse(words).unwrap_or_else(|error| error.exit()).command)
+        }),
         Command::Completions(args) => manual::completions(args, Cli::command()),
         Command::Man(args) => manual::man_pages(args, Cli::command()),
     }

@@ -1,6 +1,7 @@
 //! `--budget`.
 
 use perf_irq::analysis::{Breach, Budget, Limit, Verdict};
+use perf_irq::runs::Measurement;
 use perf_irq::{Snapshot, Untimed};
 
 use super::duration;
@@ -34,6 +35,19 @@ impl BudgetArgs {
             true => Err(exit::usage("--backend proc has no times; its only --budget is calls=N")),
             false => Ok(()),
         }
+    }
+
+    /// Each repeat is judged by itself, and the first that goes over is named.
+    pub fn judge_each(&self, runs: &[Measurement]) -> anyhow::Result<bool> {
+        for (number, run) in (1..).zip(runs) {
+            if self.judge(&run.snapshot)? {
+                if runs.len() > 1 {
+                    exit::say("over budget", format_args!("in run {number} of {}", runs.len()));
+                }
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// Names the offenders on stderr, and returns whether there were any. A budget that was neither

@@ -6,7 +6,7 @@ use std::os::fd::RawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::shipped;
+use super::shipped::{self, Shipped};
 use crate::exit;
 
 #[derive(clap::ValueEnum, Clone, Copy, Debug, PartialEq)]
@@ -100,6 +100,11 @@ pub struct Script {
 }
 
 impl Script {
+    pub fn shipped(shipped: &Shipped, arguments: Vec<OsString>) -> Self {
+        let path = format!("<perf-irq>/{}.py", shipped.name).into();
+        Self { language: Language::Python, path, source: Some(shipped.source), arguments }
+    }
+
     /// `spec` is `FILE.py`, `FILE.pl`, `LANGUAGE:FILE` or the name of a shipped script.
     pub fn find(spec: &OsStr, arguments: Vec<OsString>) -> anyhow::Result<Self> {
         let mut parts = spec.as_bytes().splitn(2, |byte| *byte == b':');
@@ -112,7 +117,7 @@ impl Script {
         };
         let Some(language) = language else {
             return match spec.to_str().map(shipped::find) {
-                Some(Ok(shipped)) => Ok(shipped.script(arguments)),
+                Some(Ok(shipped)) => Ok(Self::shipped(shipped, arguments)),
                 _ => Err(exit::usage(format!(
                     "cannot tell the language of {0}; end its name in .py or .pl, or write \
                      python:{0} or perl:{0} (`script -l` lists the shipped scripts)",

@@ -91,14 +91,21 @@ enum Shipped {
     },
 }
 
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+/// `perf_irq` runs another perf-irq command, given its words.
+pub fn run(
+    args: Args,
+    perf_irq: fn(Vec<OsString>) -> anyhow::Result<ExitCode>,
+) -> anyhow::Result<ExitCode> {
     let (script, source) = match (args.shipped, &args.script) {
         (Some(_), Some(_)) => {
             return Err(exit::usage("put -- before a script's argument `record` or `report`"));
         }
-        (Some(Shipped::Record { name, arguments }), None) => return record(&name, arguments),
+        (Some(Shipped::Record { name, arguments }), None) => {
+            let command = ["perf-irq"].iter().chain(shipped::find(&name)?.record);
+            return perf_irq(command.map(OsString::from).chain(arguments).collect());
+        }
         (Some(Shipped::Report { name, arguments, source }), None) => {
-            (Some(shipped::find(&name)?.script(arguments)), source.or(args.source))
+            (Some(Script::shipped(shipped::find(&name)?, arguments)), source.or(args.source))
         }
         (None, Some(spec)) => (Some(Script::find(spec, args.arguments)?), args.source),
         (None, None) if !args.arguments.is_empty() => {
@@ -120,10 +127,4 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         (None, None) => print::run(&args.print, &mut source)?,
     }
     Ok(ExitCode::SUCCESS)
-}
-
-fn record(name: &str, arguments: Vec<OsString>) -> anyhow::Result<ExitCode> {
-    let command = ["perf-irq"].iter().chain(shipped::find(name)?.record).map(OsString::from);
-    let cli = crate::parse(command.chain(arguments).collect()).unwrap_or_else(|error| error.exit());
-    crate::run(cli.command)
 }

@@ -1,19 +1,17 @@
 //! The scripts that come with perf-irq.
 
-use std::ffi::OsString;
 use std::io::Write;
 
-use super::language::{Language, Script};
 use crate::exit;
 use crate::output::Output;
 
 pub struct Shipped {
-    name: &'static str,
+    pub name: &'static str,
     arguments: &'static str,
     summary: &'static str,
     /// The perf-irq command that records what the script reads.
     pub record: &'static [&'static str],
-    source: &'static str,
+    pub source: &'static str,
 }
 
 const IRQ_TRACEPOINTS: &[&str] = &[
@@ -47,13 +45,6 @@ const SHIPPED: &[Shipped] = &[
         source: include_str!("shipped/slowest-handlers.py"),
     },
 ];
-
-impl Shipped {
-    pub fn script(&self, arguments: Vec<OsString>) -> Script {
-        let path = format!("<perf-irq>/{}.py", self.name).into();
-        Script { language: Language::Python, path, source: Some(self.source), arguments }
-    }
-}
 
 pub fn find(name: &str) -> anyhow::Result<&'static Shipped> {
     SHIPPED.iter().find(|script| script.name == name).ok_or_else(|| {

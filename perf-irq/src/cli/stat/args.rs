@@ -5,8 +5,7 @@ use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use perf_irq::Split;
 use perf_irq::runs::Aggregation;
 
-use super::formulas::FormulaArgs;
-use crate::options::{BudgetArgs, MeasureArgs, RunArgs, duration};
+use crate::options::{BudgetArgs, FormulaArgs, MeasureArgs, RunArgs, duration};
 use crate::output::Format;
 
 #[derive(clap::Args)]

@@ -11,8 +11,10 @@ use perf_irq::namespace::Interrupts;
 use perf_irq::runs::{Measurement, Recorder, Report, Setup};
 use perf_irq::{Session, Snapshot, Warning, WarningKind};
 
+use super::args::CountArgs;
+use super::files::DEFAULT_PATH;
+use super::plan;
 use super::printer::Printer;
-use super::{CountArgs, DEFAULT_PATH, is_over_budget, plan};
 use crate::exit;
 use crate::options::{Run, RunArgs, Wake};
 
@@ -86,7 +88,7 @@ impl<'a> Counting<'a> {
         sinks.recorder.map(Recorder::finish).transpose()?;
         status = keep_failure(status, run.finish()?);
         sinks.unprinted.map_or(Ok(()), Err)?;
-        Ok(if is_over_budget(&self.args.budget, &everything)? { exit::OVER_BUDGET } else { status }
+        Ok(if self.args.budget.judge_each(&everything)? { exit::OVER_BUDGET } else { status }
             .into())
     }
 

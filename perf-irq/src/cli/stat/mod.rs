@@ -5,25 +5,16 @@
 mod args;
 mod derived;
 mod diff;
-mod formulas;
+mod files;
 mod live;
 mod plan;
 mod printer;
 mod render;
 mod replay;
 
-use std::os::unix::fs::MetadataExt;
-use std::path::Path;
 use std::process::ExitCode;
 
-use args::{CountArgs, ViewArgs};
-pub use formulas::FormulaArgs;
-use perf_irq::runs::Measurement;
-
-use crate::exit;
-use crate::options::BudgetArgs;
-
-const DEFAULT_PATH: &str = "perf.data";
+use args::CountArgs;
 
 /// Count events inside interrupt contexts; store, replay and compare runs
 ///
@@ -63,22 +54,4 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         Some(Action::Report(args)) => replay::run(*args),
         Some(Action::Diff(args)) => diff::run(args),
     }
-}
-
-/// Each repeat is judged by itself, and the first that goes over is named.
-fn is_over_budget(budget: &BudgetArgs, runs: &[Measurement]) -> anyhow::Result<bool> {
-    for (number, run) in (1..).zip(runs) {
-        if budget.judge(&run.snapshot)? {
-            if runs.len() > 1 {
-                exit::say("over budget", format_args!("in run {number} of {}", runs.len()));
-            }
-            return Ok(true);
-        }
-    }
-    Ok(false)
-}
-
-fn is_same_file(a: &Path, b: &Path) -> bool {
-    let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
-    identity(a).is_some_and(|a| Some(a) == identity(b))
 }

@@ -5,7 +5,7 @@ use perf_core::{CpuSet, EventList, Root};
 use perf_irq::runs::{Aggregation, HistogramOf, Place, Setup};
 use perf_irq::{Builder, CONTEXT_EVENTS, PLAIN_EVENTS, Split};
 
-use super::CountArgs;
+use super::args::CountArgs;
 use crate::exit;
 
 /// What each `-d` adds.

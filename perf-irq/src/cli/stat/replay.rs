@@ -5,11 +5,11 @@ use std::process::ExitCode;
 
 use perf_irq::runs::{Reader, Report, Run};
 
-use super::formulas::FormulaArgs;
+use super::args::ViewArgs;
+use super::files::{DEFAULT_PATH, is_same_file};
 use super::printer::Printer;
-use super::{DEFAULT_PATH, ViewArgs, is_over_budget, is_same_file};
 use crate::exit;
-use crate::options::{BudgetArgs, VendorArgs};
+use crate::options::{BudgetArgs, FormulaArgs, VendorArgs};
 
 /// Print a stored run again, ours or perf's, in any format and with new formulas
 ///
@@ -81,5 +81,5 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             repeats.clear();
         }
     }
-    Ok(if is_over_budget(&args.budget, &whole.repeats())? { exit::OVER_BUDGET } else { 0 }.into())
+    Ok(if args.budget.judge_each(&whole.repeats())? { exit::OVER_BUDGET } else { 0 }.into())
 }

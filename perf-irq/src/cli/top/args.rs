@@ -5,8 +5,7 @@ use std::time::Duration;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use super::columns::{Column, SORT_KEYS};
-use crate::options::{MeasureArgs, RunArgs, duration};
-use crate::stat::FormulaArgs;
+use crate::options::{FormulaArgs, MeasureArgs, RunArgs, duration};
 
 /// Watch interrupt contexts live
 ///

@@ -1,5 +1,6 @@
 //! Turns a file's records into calls of a script's handlers.
 
+mod calls;
 mod perl;
 mod pickle;
 mod python;
@@ -12,8 +13,6 @@ use std::process::ExitCode;
 use perf_core::internal::data::{Header, Item};
 use perf_core::internal::sampling::Record;
 use perf_core::internal::symbols::Machine;
-use perf_core::tracepoint::{Format, PrintFormat};
-use perf_irq::ContextId;
 
 use super::contexts::why_unpairable;
 use super::counts::{Counts, Place, Reading};
@@ -22,60 +21,12 @@ use super::language::{Language, Script, stat_handler};
 use super::sample_info::SampleInfo;
 use super::source::{Sink, Source};
 use crate::exit;
+use calls::{Argument, Calls, NANOS, number};
 
 /// Large enough to make a write cheap.
 const BATCH_BYTES: usize = 32 << 10;
-const NANOS: u64 = 1_000_000_000;
 /// The handler that marks a script which pairs entries with exits; see `python/perf_irq_calls.py`.
 const GAP_HANDLER: &str = "perf_irq__gap";
-
-#[derive(Clone, Copy)]
-enum Argument<'a> {
-    Number(i128),
-    Boolean(bool),
-    Text(&'a str),
-    Context(Option<&'a ContextId>),
-}
-
-fn number(value: impl Into<i128>) -> Argument<'static> {
-    Argument::Number(value.into())
-}
-
-/// One language's encoding of calls.
-trait Calls {
-    /// Calls whichever handlers take the sample, and says whether there was one.
-    fn sample(&mut self, info: &SampleInfo<'_>, handlers: &Handlers, machine: &mut Machine)
-    -> bool;
-    /// Calls a function of the script.
-    fn call(&mut self, name: &str, arguments: &[Argument<'_>]);
-    /// Calls a function of the `Core` helper.
-    fn call_core(&mut self, name: &str, arguments: &[Argument<'_>]);
-    /// From here on, Ctrl-C stops the script only at these marks: half an interval would mislead.
-    fn begin_interval(&mut self);
-    /// Ends the stream, and says whether `trace_end` is to run.
-    fn end(&mut self, complete: bool);
-    fn pending(&self) -> usize;
-    fn take_batch(&mut self) -> Vec<u8>;
-}
-
-/// Tells `flag_str` and `symbol_str` the names in a tracepoint's format.
-fn define_names(calls: &mut impl Calls, event: &str, format: &Format) {
-    for (index, table) in PrintFormat::of(format).tables() {
-        let field = &format.fields[index];
-        let [event, name] = [event, &field.name].map(Argument::Text);
-        if let Some(delimiter) = &table.delimiter {
-            calls.call_core("define_flag_field", &[event, name, Argument::Text(delimiter)]);
-        }
-        for (value, text) in &table.names {
-            let (define, value) = match table.delimiter {
-                Some(_) => ("define_flag_value", number(*value)),
-                None if field.signed => ("define_symbolic_value", number(*value as i64)),
-                None => ("define_symbolic_value", number(*value)),
-            };
-            calls.call_core(define, &[event, name, value, Argument::Text(text)]);
-        }
-    }
-}
 
 pub fn run(script: &Script, source: &mut Source) -> anyhow::Result<ExitCode> {
     let live = source.is_stdin();

@@ -8,8 +8,8 @@ use perf_core::tracepoint::{Field, Format, Value};
 use perf_irq::ContextId;
 use rustc_hash::FxHashMap;
 
+use super::calls::{Argument, Calls, NANOS, define_names};
 use super::sample_dict::NO_DATA_SOURCE;
-use super::{Argument, Calls, NANOS, define_names};
 use crate::output::escape;
 use crate::script::contexts::Common;
 use crate::script::interpreter::{Handlers, put_counted};

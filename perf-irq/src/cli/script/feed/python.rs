@@ -5,8 +5,9 @@ use perf_core::tracepoint::{Field, Format, Value};
 use perf_irq::ContextId;
 use rustc_hash::FxHashMap;
 
+use super::calls::{Argument, Calls, NANOS, define_names};
 use super::pickle::{Memo, Pickle};
-use super::{Argument, Calls, NANOS, define_names, sample_dict};
+use super::sample_dict;
 use crate::script::contexts::Common;
 use crate::script::interpreter::Handlers;
 use crate::script::language::Language;

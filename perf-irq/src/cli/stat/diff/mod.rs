@@ -8,7 +8,7 @@ use std::process::ExitCode;
 
 use perf_irq::runs::{Comparison, Run};
 
-use super::{DEFAULT_PATH, is_same_file};
+use super::files::{DEFAULT_PATH, is_same_file};
 use crate::exit;
 use crate::output::{Format, Output};
 

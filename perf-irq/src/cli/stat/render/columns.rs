@@ -1,7 +1,7 @@
 //! The table's columns of figures. Those in one group stay side by side.
 
 use perf_irq::runs::{Line, Measure, Report};
-use perf_irq::{Backend, Combine, CountState, Unit};
+use perf_irq::{Backend, Combine, CountState, Figure, Unit};
 
 use super::super::derived;
 use super::labels;
@@ -88,12 +88,12 @@ impl Columns<'_> {
                 .collect();
         }
         let mut columns = vec![calls, self.standard_error(Measure::CALLS)];
-        let (mut sums, mut per_call): (Vec<&perf_irq::Figure>, Vec<_>) =
-            perf_irq::Figure::ALL.iter().partition(|figure| figure.combine == Combine::Sum);
-        sums.retain(|it| ![perf_irq::Figure::CALLS, perf_irq::Figure::TIME].contains(*it));
+        let (mut sums, mut per_call): (Vec<&Figure>, Vec<_>) =
+            Figure::ALL.iter().partition(|figure| figure.combine == Combine::Sum);
+        sums.retain(|it| ![Figure::CALLS, Figure::TIME].contains(*it));
         columns.extend(sums.into_iter().map(|figure| self.unless_zero(figure)));
         columns.extend([
-            self.always("time", |line| time(line, report.value(&perf_irq::Figure::TIME, line))),
+            self.always("time", |line| time(line, report.value(&Figure::TIME, line))),
             self.standard_error(Measure::TIME),
             self.always("%cpu", |line| or_missing(report.share(line), number::percent)),
             self.always("mean", |line| {
@@ -109,12 +109,12 @@ impl Columns<'_> {
         columns.into_iter().flatten().collect()
     }
 
-    fn unless_zero(&self, figure: &perf_irq::Figure) -> Option<Column> {
+    fn unless_zero(&self, figure: &Figure) -> Option<Column> {
         self.lines.iter().find(|line| figure.of(line.row()) > Some(0))?;
         self.if_any(figure.heading?, |line| self.text(figure, line))
     }
 
-    fn text(&self, figure: &perf_irq::Figure, line: &Line) -> Option<String> {
+    fn text(&self, figure: &Figure, line: &Line) -> Option<String> {
         match (figure.unit, figure.combine) {
             (Unit::Nanoseconds, _) => self.report.value(figure, line).map(number::time),
             (_, Combine::Sum) => figure.of(line.row()).map(|sum| self.mean_count(sum)),
@@ -123,7 +123,7 @@ impl Columns<'_> {
     }
 
     fn latency(&self) -> Vec<Column> {
-        let figures = perf_irq::Figure::LATENCY.iter();
+        let figures = Figure::LATENCY.iter();
         figures.filter_map(|it| self.if_any(it.heading?, |line| self.text(it, line))).collect()
     }
 

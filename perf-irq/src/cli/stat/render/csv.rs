@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use perf_irq::runs::{Aggregation, Line, Measure, Report};
-use perf_irq::{Row, Split, Untimed};
+use perf_irq::{Figure, Row, Split, Untimed};
 
 use crate::output::escape;
 
@@ -12,16 +12,16 @@ const LEADING: [&str; 8] =
     ["calls", "handled", "unhandled", "time_ns", "raw_time_ns", "max_ns", "p50_ns", "p99_ns"];
 
 /// The figures of the last columns. A file that is added to keeps those that its `header` has.
-pub fn trailing(header: Option<&str>) -> Vec<perf_irq::Figure> {
+pub fn trailing(header: Option<&str>) -> Vec<Figure> {
     let is_there = |name| header.is_none_or(|header| header.split(',').any(|it| it == name));
-    let figures = perf_irq::Figure::ALL.iter().copied();
+    let figures = Figure::ALL.iter().copied();
     figures.filter(|figure| !LEADING.contains(&figure.name) && is_there(figure.name)).collect()
 }
 
 pub fn write(
     out: &mut impl Write,
     report: &Report,
-    trailing: &[perf_irq::Figure],
+    trailing: &[Figure],
     with_header: bool,
 ) -> csv::Result<()> {
     let mut csv = csv::Writer::from_writer(out);
@@ -40,11 +40,7 @@ pub fn write(
 }
 
 /// A record whose context is `untimed`, and whose only figure is its calls.
-fn untimed_record(
-    report: &Report,
-    untimed: &Untimed,
-    trailing: &[perf_irq::Figure],
-) -> Vec<String> {
+fn untimed_record(report: &Report, untimed: &Untimed, trailing: &[Figure]) -> Vec<String> {
     let mut row = Row::default();
     (row.irq, row.name, row.cpu) = (untimed.irq, Some(untimed.name.clone()), untimed.cpu);
     let mut cells = record(report, &row.into(), trailing);
@@ -69,7 +65,7 @@ impl Record {
     }
 }
 
-fn record(report: &Report, line: &Line, trailing: &[perf_irq::Figure]) -> Vec<(String, String)> {
+fn record(report: &Report, line: &Line, trailing: &[Figure]) -> Vec<(String, String)> {
     let mut record = Record::default();
     if report.setup().interval_ns.is_some() {
         record.number("interval_end_ns", report.end_ns());
@@ -100,7 +96,7 @@ fn add_figures(record: &mut Record, report: &Report, line: &Line) {
     let row = line.row();
     let is_repeated = report.runs() > 1;
     record.number("elapsed_ns", Some(report.mean(report.snapshot().elapsed_ns)));
-    for figure in LEADING.into_iter().filter_map(perf_irq::Figure::named) {
+    for figure in LEADING.into_iter().filter_map(Figure::named) {
         record.number(figure.name, report.value(&figure, line));
     }
     record.number("within_noise", row.time_ns.map(|_| row.within_noise));
@@ -108,7 +104,7 @@ fn add_figures(record: &mut Record, report: &Report, line: &Line) {
         record.number("calls_spread", line.standard_error(Measure::CALLS));
         record.number("time_spread", line.standard_error(Measure::TIME));
     }
-    for figure in perf_irq::Figure::LATENCY.iter().filter(|_| report.setup().latency) {
+    for figure in Figure::LATENCY.iter().filter(|_| report.setup().latency) {
         record.number(figure.name, report.value(figure, line));
     }
     for (event, key) in report.event_keys().iter().enumerate() {

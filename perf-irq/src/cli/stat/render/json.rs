@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use perf_irq::runs::{Aggregation, HistogramOf, Line, Measure, Report};
-use perf_irq::{Backend, Bucket, Context, CountState, Dropped, Split, Untimed, Warning};
+use perf_irq::{Backend, Bucket, Context, CountState, Dropped, Figure, Split, Untimed, Warning};
 use serde::{Serialize, Serializer};
 
 use crate::output::escape;
@@ -181,7 +181,7 @@ fn figures<'a>(report: &'a Report, line: &'a Line) -> Figures<'a> {
         HistogramOf::Event(_) => &row.event_histogram,
         _ => &row.time_histogram,
     });
-    let numbers = perf_irq::Figure::ALL.iter().map(|it| (it.name, report.value(it, line)));
+    let numbers = Figure::ALL.iter().map(|it| (it.name, report.value(it, line)));
     Figures {
         numbers: Object(numbers.collect()),
         within_noise: row.within_noise,
@@ -196,7 +196,7 @@ fn figures<'a>(report: &'a Report, line: &'a Line) -> Figures<'a> {
 
 fn latency(row: &perf_irq::Row, with_buckets: bool) -> Option<Latency<'_>> {
     let waits = row.latency.as_ref()?;
-    let quantiles = perf_irq::Figure::LATENCY.iter();
+    let quantiles = Figure::LATENCY.iter();
     let quantiles = quantiles.map(|it| (it.name.trim_start_matches("latency_"), it.of(row)));
     Some(Latency {
         count: waits.count(),

@@ -1,5 +1,5 @@
 use perf_irq::runs::{Aggregation, Measurement, Place, Report, Setup};
-use perf_irq::{Context, Count, CountState, EventInfo, Row, Snapshot};
+use perf_irq::{Context, Count, CountState, EventInfo, Figure, Row, Snapshot};
 
 use super::style::Style;
 use super::*;
@@ -155,7 +155,7 @@ fn a_sockets_event_is_counted_once_for_it() {
 
 #[test]
 fn every_figure_reaches_json_and_csv() {
-    let figures = || (1001u64..).zip(perf_irq::Figure::ALL);
+    let figures = || (1001u64..).zip(Figure::ALL);
     let fields = figures().map(|(value, figure)| (figure.name.to_owned(), value.into()));
     let mut row: serde_json::Value = serde_json::Value::Object(fields.collect());
     let histogram = |ns: u64| serde_json::json!({"buckets": [{"low": ns, "high": ns, "count": 1}], "sum": ns, "max": ns});
@@ -176,7 +176,7 @@ fn every_figure_reaches_json_and_csv() {
         assert_eq!(json["total"][figure.name], shown);
         assert_eq!(cells[figure.name], shown.to_string());
     }
-    for figure in perf_irq::Figure::LATENCY {
+    for figure in Figure::LATENCY {
         assert_eq!(json["rows"][0]["latency"][&figure.name["latency_".len()..]], 55);
         assert_eq!(cells[figure.name], "55");
     }

@@ -11,6 +11,8 @@ mod run;
 mod rust_src;
 mod shell;
 mod soak;
+#[cfg(test)]
+mod structure;
 mod tally;
 mod test;
 

@@ -47,4 +47,5 @@ pub use session::{Builder, CONTEXT_EVENTS, PLAIN_EVENTS, Session};
 #[doc(hidden)]
 pub mod internal {
     pub use crate::profile::losses::file_warnings;
+    pub use crate::runs::measurement::measurement_in;
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use perf_irq::Setting;
 
-/// Flags of other programs that messages name outside backticks: those of a container runtime.
+/// A container runtime's flags, which a message names outside backticks.
 const FOREIGN_FLAGS: [&str; 2] = ["--privileged", "--security-opt"];
 
 fn sources(dir: &Path) -> Vec<PathBuf> {

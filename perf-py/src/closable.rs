@@ -19,7 +19,7 @@ pub fn note_fork() {
 /// Something that `close()` releases without waiting for the collector. A forked child shares its
 /// state in the kernel with the parent, so there it can only be closed.
 ///
-/// A thread that holds the lock may need the interpreter, so the lock is never waited for attached.
+/// A thread that holds the lock may need the interpreter, so release the GIL while waiting for it.
 pub struct Closable<T> {
     open: Mutex<Option<T>>,
     forks: u32,

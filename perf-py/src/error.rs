@@ -41,6 +41,7 @@ pub fn keyword(setting: Setting, value: Option<&str>) -> String {
         (Setting::Unbound | Setting::OutsideIrq | Setting::Stacks, _) => {
             format!("{}=True", setting.name())
         }
+        (Setting::ProcBackend, _) => "backend=\"proc\"".into(),
         (Setting::DebugLog, _) => "the command's -vv".into(),
         (Setting::BufferPages, _) => "the command's -m".into(),
         (

@@ -53,7 +53,7 @@ pub fn hardware_counters() -> Result<usize, OpenError> {
     let leader = lead(INSTRUCTIONS).or_else(|_| lead(CYCLES))?;
     let member = in_user_mode(leader.attr().config);
     let members = std::iter::repeat_with(|| alone.leader(Some(&leader)).open_attr(&member));
-    // They must all stay open for the kernel to run out.
+    // Keep them open, so that the group grows until the kernel refuses a member.
     let members: Vec<_> = members.take(MORE_THAN_ANY_PMU).map_while(Result::ok).collect();
     Ok(1 + members.len())
 }

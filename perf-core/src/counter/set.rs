@@ -115,7 +115,7 @@ impl CounterSet {
     pub fn read(&self) -> Result<Vec<(usize, Option<Reading>)>, Error> {
         let read = |member: &Member| Ok((member.event, member.counter.read()?));
         let mut readings = self.members.iter().map(read).collect::<Result<Vec<_>, Error>>()?;
-        // The kernel tells only a leader that its group is off the PMU; members just stand still.
+        // The kernel tells only a leader that its group is off the PMU; the members' counts just stop.
         let ends = self.leaders.iter().skip(1).copied().chain([readings.len()]);
         for (leader, end) in self.leaders.iter().copied().zip(ends) {
             if readings[leader].1.is_none() {
@@ -181,8 +181,8 @@ fn needs_a_counter(event: &Event) -> bool {
         && !event.instances().is_empty()
 }
 
-/// A group that lies on several PMUs is one kernel group on each. Its software events then form
-/// one more, or they would count only while that one PMU did.
+/// A group that lies on several PMUs is one kernel group on each. Its software events get a
+/// group of their own: in one PMU's group they would count only while that group did.
 fn by_pmu<'a>(wanted: &[Wanted<'a>]) -> Vec<Vec<Wanted<'a>>> {
     let pmu = |(_, event, instance): &Wanted<'a>| needs_a_counter(event).then(|| instance.pmu());
     let mut parts: Vec<Vec<Wanted<'a>>> = Vec::new();

@@ -28,7 +28,7 @@ pub fn check_memory(bytes: u64, what: &str, fix: &str) -> Result<(), Error> {
     }
 }
 
-/// Those that account our memory, with their ancestors.
+/// The cgroups that are charged for our memory, with their ancestors.
 fn own_cgroups() -> Vec<(PathBuf, Accounting)> {
     let has_memory = |list: &str| list.split(',').any(|name| name == "memory");
     let mut cgroups = Vec::new();
@@ -48,7 +48,7 @@ fn own_cgroups() -> Vec<(PathBuf, Accounting)> {
     cgroups
 }
 
-/// `None` without a limit. Cached files count as used, but give way.
+/// `None` without a limit. The page cache counts as spare, since it can be reclaimed.
 fn spare_in(cgroup: &Path, [limit, usage, prefix]: Accounting) -> Option<u64> {
     let [limit, usage] = [limit, usage].map(|file| number_after(&cgroup.join(file), ""));
     let cached = ["active_file ", "inactive_file "]

@@ -22,7 +22,7 @@ static IGNORED_AT_START: OnceLock<u128> = OnceLock::new();
 /// inherit that. Call it before installing handlers; otherwise the first workload does.
 pub fn remember_signals() {
     IGNORED_AT_START.get_or_init(|| {
-        // Rust and Python both ignore SIGPIPE before main, so that one says nothing.
+        // Rust and Python both ignore SIGPIPE before main, so the caller's setting is unknown.
         let ignored = (1..=HIGHEST_SIGNAL).filter(|s| *s != libc::SIGPIPE && is_ignored(*s));
         ignored.fold(0, |set, signal| set | 1 << signal)
     });
@@ -56,7 +56,7 @@ pub(super) fn fork_held(
     // a fork and never returns. Signals are blocked so that none of our handlers runs in the child.
     unsafe {
         if is_ignored(libc::SIGCHLD) {
-            // The kernel would throw the exit status away.
+            // With SIGCHLD ignored, the kernel would discard the exit status.
             libc::signal(libc::SIGCHLD, libc::SIG_DFL);
         }
         let (mut all, mut before) = (zeroed(), zeroed());

@@ -74,7 +74,7 @@ pub fn describe(error: &anyhow::Error) -> String {
     causes.map(flags::in_message).collect::<Vec<_>>().join(": ")
 }
 
-/// Prints the error and picks its status. A reader that has seen enough is no failure.
+/// Prints the error and picks its status. A closed pipe, as after `| head`, is no failure.
 pub fn report(error: &anyhow::Error) -> ExitCode {
     if is_closed_pipe(error) {
         return ExitCode::SUCCESS;
@@ -83,17 +83,17 @@ pub fn report(error: &anyhow::Error) -> ExitCode {
     ExitCode::from(error.chain().find_map(status_of).unwrap_or(MACHINE))
 }
 
-/// Waits for the readers of the output. To lose some of it is a failure, if there was no other.
+/// Waits until the output is written. If that fails, a successful status becomes a failure.
 pub fn after_output(status: ExitCode) -> ExitCode {
     let Err(error) = stream::finish() else { return status };
     let failure = report(&error.into());
-    // The message itself may have met a stalled reader.
+    // Write the error message out too.
     let _ = stream::finish();
     if status == ExitCode::SUCCESS { failure } else { status }
 }
 
-/// Any step can run out of descriptors or of disk, and few know the fix. By now the cause is often
-/// only text.
+/// Adds the fix for running out of descriptors or of disk, which can happen in any step. It looks
+/// at the text, because warnings carry no errno.
 fn with_fix(message: String) -> String {
     let has = |code: &i32| message.contains(&io::Error::from_raw_os_error(*code).to_string());
     if has(&libc::EMFILE) && !message.contains("ulimit -n") {

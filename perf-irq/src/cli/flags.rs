@@ -22,6 +22,7 @@ pub fn spell(setting: Setting, value: Option<&str>) -> String {
         Setting::DebugLog => "vv",
         Setting::FormulaFile => "f",
         Setting::VendorMetric => "M",
+        Setting::ProcBackend => return "`--backend proc`".into(),
         _ => {
             let long = setting.name().replace('_', "-");
             return value.map_or_else(|| format!("--{long}"), |value| format!("--{long}={value}"));

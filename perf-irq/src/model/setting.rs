@@ -41,6 +41,7 @@ settings! {
     Tid "tid" "Builder::tid",
     Cgroup "cgroup" "Builder::cgroup",
     Backend "backend" "Builder::backend",
+    ProcBackend "proc" "Backend::Proc",
     DebugLog "debug_log" "log::Level::Debug",
     ParsedEvents "events" "EventParser::parse",
     EventDir "event_dir" "EventParser::event_dir",

@@ -115,13 +115,10 @@ impl From<Snapshot> for Measurement {
     }
 }
 
-impl Measurement {
-    /// The measurement that a record of a stored run holds, for a caller that reads the records
-    /// itself.
-    pub fn from_record(record: &Record<'_>) -> Option<Self> {
-        let Record::Note { tag: super::MEASUREMENT_NOTE, bytes } = record else { return None };
-        serde_json::from_slice(bytes).ok()
-    }
+/// The measurement that a record of a stored run holds, if any.
+pub fn measurement_in(record: &Record<'_>) -> Option<Measurement> {
+    let Record::Note { tag: super::MEASUREMENT_NOTE, bytes } = record else { return None };
+    serde_json::from_slice(bytes).ok()
 }
 
 /// The parts one after the other. Rows of one context are not yet added up.

@@ -25,7 +25,7 @@
 mod compare;
 mod foreign;
 mod line;
-mod measurement;
+pub(crate) mod measurement;
 mod metrics;
 mod reader;
 mod recorder;

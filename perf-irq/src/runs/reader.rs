@@ -37,7 +37,7 @@ impl Reader {
         let path = path.as_ref();
         let mut reader = Self {
             path: path.into(),
-            records: data::Reader::open(path).map_err(|error| unreadable(path, "", error))?,
+            records: data::Reader::open(path).map_err(|error| unreadable(path, error))?,
             setup: Setup::default(),
             has_notes: false,
             rounds: foreign::Rounds::default(),
@@ -77,8 +77,10 @@ impl Reader {
 
     fn read(&mut self) -> Result<Option<Measurement>, Error> {
         let path = &self.path;
-        let damaged = |error| unreadable(path, "the stored run is damaged: ", error);
-        while let Some(item) = self.records.next_record().map_err(|it| unreadable(path, "", it))? {
+        let damaged = |error: serde_json::Error| {
+            refusal(path, format_args!("the stored run is damaged: {error}")).with_source(error)
+        };
+        while let Some(item) = self.records.next_record().map_err(|it| unreadable(path, it))? {
             match item.record {
                 Record::Note { tag: SETUP_NOTE, bytes } => {
                     self.setup = serde_json::from_slice(bytes).map_err(damaged)?;
@@ -127,10 +129,10 @@ fn refusal(path: &Path, why: impl fmt::Display) -> Error {
     Error::usage(format_args!("{}: {why}", path.display()))
 }
 
-fn unreadable(
-    path: &Path,
-    prefix: &str,
-    cause: impl std::error::Error + Send + Sync + 'static,
-) -> Error {
-    refusal(path, format_args!("{prefix}{cause}")).with_source(cause)
+fn unreadable(path: &Path, cause: data::Error) -> Error {
+    let error = refusal(path, &cause);
+    match cause {
+        data::Error::Io(cause) => error.with_source(cause),
+        data::Error::Format(_) => error,
+    }
 }

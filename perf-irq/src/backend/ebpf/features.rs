@@ -48,7 +48,7 @@ fn describe<'a>(missing: impl Iterator<Item = &'a Feature>) -> Option<Error> {
             "lockdown=confidentiality forbids reading kernel memory: boot with lockdown=integrity"
         }
         false => {
-            "boot Linux 5.10 or later, or a kernel with these backported; `--backend proc` counts calls on any kernel"
+            "boot Linux 5.10 or later, or a kernel with these backported; `Backend::Proc` counts calls on any kernel"
         }
     };
     (!missing.is_empty())

@@ -33,7 +33,7 @@ pub(super) fn note(plan: &Plan) -> Option<Warning> {
     let ipis = on_isolated.map(|(_, count)| count).max()?;
     let message = format!(
         "attaching sent up to {ipis} IPIs to each isolated CPU ({cpus}), and detaching sends about as many; \
-         they are in no row. `--backend proc` sends none"
+         they are in no row. `Backend::Proc` sends none"
     );
     Some(Warning::new(WarningKind::IsolatedCpuInterrupted, message).about(cpus))
 }

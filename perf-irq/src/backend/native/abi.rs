@@ -20,7 +20,7 @@ pub(super) struct Binding {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum NativeAbi {
-    /// It gave all three answers that only the ABI would.
+    /// It answered three invalid requests as only a kernel with the ABI does.
     Present,
     /// It does not know the ioctl.
     Absent,
@@ -29,9 +29,10 @@ pub enum NativeAbi {
 }
 
 impl NativeAbi {
-    /// Asks the running kernel. That an event opens with the ABI's flag proves nothing: mainline
-    /// reads the flag as `comm_exec`, and counts everything. Nor does one errno, since seccomp or
-    /// a security module gives a constant one. So three wrong requests must each get their own.
+    /// Asks the running kernel. Opening an event with the ABI's flag is no test: mainline reads
+    /// that bit as `comm_exec`, and counts everything. One errno is no test either, since seccomp
+    /// or a security module may return it for every ioctl. So this makes three invalid requests,
+    /// and expects a different errno for each.
     pub fn probe() -> Self {
         let mut clock = Attr::new(Attr::TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK.into());
         (clock.disabled, clock.exclude_kernel, clock.exclude_hv) = (true, true, true);

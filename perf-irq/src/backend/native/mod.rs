@@ -18,13 +18,13 @@ use crate::{Backend, Error, Row, Setting, Snapshot, Warning, WarningKind};
 
 pub use abi::NativeAbi;
 
-/// Whether the three-answer probe finds the ABI.
+/// Whether the running kernel has the ABI.
 pub(crate) fn is_present() -> bool {
     NativeAbi::probe() == NativeAbi::Present
 }
 
-/// Whether the ABI is here and gives the rows that the request asks for. It has one total for each
-/// event, so that takes a single handler.
+/// Whether the ABI is here and gives the rows that the request asks for. The ABI gives one total
+/// for each event, so the request must select a single handler.
 pub(crate) fn can_serve(request: &Request) -> bool {
     let plan = || Plan::new(request, &read_interrupts(&Root::host())?);
     // Reading /proc/interrupts is slow on a large machine, so it comes last.
@@ -40,7 +40,8 @@ pub(crate) fn start(request: &Request) -> Result<Box<dyn Engine>, Error> {
 struct Native {
     counting: Counting,
     root: Root,
-    /// Each bound line with its actions at the start. A mask is by position, and can't follow them.
+    /// Each bound line with the actions that it had at the start. A mask selects actions by
+    /// position, so it goes wrong if they change.
     lines: Vec<(u32, Vec<String>)>,
 }
 

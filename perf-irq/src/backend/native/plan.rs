@@ -1,4 +1,4 @@
-//! What of a request the native ABI can do, as action masks.
+//! Turns a request into the action masks of the native ABI, and notes what the ABI can't do.
 
 use perf_core::{Event, EventClass};
 
@@ -46,7 +46,7 @@ impl Plan {
     }
 }
 
-/// What can be told without looking at the machine.
+/// The checks that need only the request, and not /proc/interrupts.
 pub(super) fn check_options(request: &Request) -> Result<(), Error> {
     let has_victims = [&request.pids, &request.tids].iter().any(|ids| !ids.is_empty());
     let unavailable = [

@@ -33,7 +33,7 @@ impl Place {
 
     /// Takes the enabled time from the running time of `clock`, which is never multiplexed. A
     /// task's own is wrong in two cases: on one CPU it includes the time spent on others, and it
-    /// stops when a pinned event is evicted, of which no sign is left once the task has exited.
+    /// stops when a pinned event is evicted, which the kernel no longer reports once the task exits.
     pub fn timed_by(self, clock: Counter) -> Self {
         Self { clock: Some(clock), ..self }
     }
@@ -44,7 +44,8 @@ impl Place {
     }
 
     fn read(&self) -> Result<Readings, Error> {
-        // Enabled last and read first, the clock never shows more time than an unshared counter.
+        // The clock is enabled last and read first, so that a counter that was never multiplexed
+        // does not seem to have been.
         let clock = self.clock.as_ref().map(Counter::read).transpose()?.flatten();
         let mut readings = self.counters.read()?;
         if let Some(clock) = clock {
@@ -193,7 +194,7 @@ impl Counting {
         snapshot
     }
 
-    /// They go in the first row alone, as in perf, so that rows still add up.
+    /// The tool events go in the first row alone, as in perf, so that the rows still add up.
     fn fill_in_tool_events(&self, snapshot: &mut Snapshot, [user_ns, system_ns]: Times) {
         let elapsed_ns = snapshot.elapsed_ns;
         let counts = snapshot.rows.iter_mut().take(1).flat_map(|row| &mut row.events);

@@ -1,4 +1,4 @@
-//! `user_time` and `system_time`, which come from the scheduler's books and not from a counter.
+//! `user_time` and `system_time`, which come from the scheduler's accounting and not from a counter.
 
 use std::fs;
 
@@ -10,7 +10,7 @@ pub(super) type Times = [u64; 2];
 
 pub(super) enum CpuTime {
     Cpus(CpuSet),
-    /// Each task's stat file, with what it last said: it is gone once the task is.
+    /// Each task's stat file, with its last times, since the file goes when the task exits.
     Tasks(Vec<(String, Times)>),
     /// With the times of the children that we had reaped before it.
     Workload(u32, Times),

@@ -135,7 +135,7 @@ fn open(request: &Request, target: &Target, root: &Root) -> Result<Counting, Err
     Ok(counting)
 }
 
-/// The events of one CPU's own. A CPU that has just gone offline has none.
+/// Opens a CPU's events, except the package-wide ones. A CPU that has just gone offline has none.
 fn open_on_cpu(request: &Request, options: OpenOptions<'_>, cpu: u32) -> Result<CounterSet, Error> {
     let keep = |event: &Event, on: &Instance| !packages::is_wide(event) && on.serves(cpu);
     match CounterSet::open(request.events.groups(), options, keep) {
@@ -144,7 +144,8 @@ fn open_on_cpu(request: &Request, options: OpenOptions<'_>, cpu: u32) -> Result<
     }
 }
 
-/// Follows a task and its children: everywhere at once, or CPU by CPU if those were asked about.
+/// Follows a task and its children: with one set of counters, or one per CPU if the request names
+/// CPUs or splits by them.
 fn follow(
     request: &Request,
     task: OpenOptions<'_>,

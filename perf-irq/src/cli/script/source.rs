@@ -10,7 +10,7 @@ use perf_core::internal::sampling::{Record, Sample};
 use perf_core::internal::symbols::{Machine, SearchPaths};
 use perf_irq::ContextId;
 use perf_irq::internal::file_warnings;
-use perf_irq::runs::{Measurement, Run};
+use perf_irq::runs::Run;
 use rustix::fs::{FileType, Stat, fstat};
 
 use super::contexts::{Contexts, is_irq_tracepoint};
@@ -203,7 +203,7 @@ impl Source {
                     continue;
                 }
                 losses.add(&item);
-                if let Some(measurement) = Measurement::from_record(&item.record) {
+                if let Some(measurement) = perf_irq::internal::measurement_in(&item.record) {
                     run.add(measurement);
                 }
                 machine.update(&item);

@@ -10,19 +10,22 @@ const GREATEST: u64 = (1 << 34) - 1;
 /// The bucket that holds `value`. BPF has no instruction that counts leading zeros.
 #[inline(always)]
 pub fn bucket(value: u64) -> usize {
-    let value = value.min(GREATEST);
-    let (mut rest, mut shift) = (value >> 3, 0);
-    let mut halve = |bits: u64| {
-        let step = opaque(((1u64 << bits) - 1).wrapping_sub(rest)) >> 63 << bits.trailing_zeros();
-        rest >>= opaque(step);
-        shift += step;
-    };
-    halve(16);
-    halve(8);
-    halve(4);
-    // Two bits for each value of the last nibble: its base-2 logarithm.
-    shift += (0xffff_aa50u64 >> ((rest * 2) & 63)) & 3;
-    (opaque(shift * 8 + (value >> (shift & 63))) % BUCKETS as u64) as usize
+    let (mut value, mut shift) = (value, 0);
+    // A context's calls tend to be of similar length, so these branches are predicted well.
+    if opaque(value) >= 1 << 11 {
+        if value >= 1 << 19 {
+            (value, shift) = (value.min(GREATEST) >> 16, 16);
+        }
+        if value >= 1 << 11 {
+            (value, shift) = (opaque(value >> 8), shift + 8);
+        }
+    }
+    if value >= 1 << 7 {
+        (value, shift) = (opaque(value >> 4), shift + 4);
+    }
+    // Two bits for each value of the top nibble: its base-2 logarithm.
+    let rest = (0xffff_aa50u64 >> (value >> 2 & 30)) & 3;
+    (opaque((shift + rest) * 8 + (value >> rest)) % BUCKETS as u64) as usize
 }
 
 /// The least and the greatest value of a bucket.

@@ -7,8 +7,18 @@ use crate::settings::Configured;
 #[derive(Clone, Copy)]
 pub struct Action {
     pub irq: u32,
-    pub next: u64,
+    /// The address of its name.
+    pub name: u64,
     pub thread_fn: u64,
+}
+
+/// A handler that is about to be called: the members of its `struct irqaction` that each call reads.
+pub trait Handler: Copy {
+    fn address(self) -> u64;
+    fn next(self) -> u64;
+    fn dev_id(self) -> u64;
+    /// The address of its name.
+    fn name(self) -> u64;
 }
 
 /// An interrupt thread that is being switched in.
@@ -22,6 +32,8 @@ pub struct ThreadWakeup {
 /// All that the accounting needs from the kernel.
 pub trait Machine: Configured {
     fn clock(self) -> u64;
+    /// The kernel's `jiffies`, which costs next to nothing.
+    fn tick(self) -> u64;
     fn read_count(self, counter: u64) -> Option<u64>;
     /// The count, the time enabled and the time running.
     fn read_timed(self, counter: u64) -> Option<[u64; 3]>;
@@ -33,8 +45,12 @@ pub trait Machine: Configured {
     /// Tells `-vv` of a loss.
     fn log(self, loss: Loss, context: u64);
 
-    /// Fills in the key's members of the action, and its name.
+    /// Fills in the key's members of the action, but not its name.
     fn describe_action(self, cpu: &Cpu, action: u64, key: &Key) -> Action;
+    /// Fills in the key's name, and returns its length.
+    fn read_name(self, address: u64, key: &Key) -> u64;
+    /// Reads kernel memory into the first words of [`Cpu::name`]. If that fails, they are zeros.
+    fn read_name_words(self, cpu: &Cpu, address: u64, bytes: u64) -> bool;
     fn describe_current(self, process: &Process);
     fn current_cgroup(self) -> u64;
     fn current_is_watched(self) -> bool;

@@ -50,6 +50,9 @@ macro_rules! settings {
         }
 
         impl Settings {
+            /// The number of the setting that stands for a map.
+            pub const COUNTER_MAP: u32 = Number::counter_map as u32;
+
             /// The value for the immediate whose lower half is `number`.
             pub fn value(&self, number: u32) -> Option<u64> {
                 $(if number == Number::$name as u32 {
@@ -92,6 +95,8 @@ settings! {
     vectors: TIME,
     /// Some line's handlers must be told apart.
     handlers: TIME,
+    /// The line table has a line that is not wanted.
+    filters_lines: TIME,
     /// Threaded handlers are selected, or can be causes.
     threads: TIME,
     /// Softirqs can be preempted (`PREEMPT_RT`).
@@ -115,6 +120,8 @@ settings! {
     watch: FULL,
     watch_processes: FULL,
     watch_threads: FULL,
+    /// A task is watched only until its exit takes its perf counters away.
+    watch_while_counted: FULL,
     /// How many cgroups are watched.
     watch_cgroups: FULL,
     /// The device and inode of our pid namespace; 0 in the initial one.
@@ -129,14 +136,12 @@ settings! {
     diagnostics: FULL,
     /// The entry of the CPU table that calibration uses.
     calibration_state: TIME,
-    /// The sampler fires from a maskable interrupt, so any hardirq frame is its own.
-    sample_from_timer: FULL,
+    /// The softirq that calibration poses as.
+    calibration_softirq: TIME,
+    /// The descriptor of the array of counters. The loader makes it a reference to that map.
+    counter_map: TIME,
     /// Samples outside all contexts are kept, and the rest dropped.
     sample_outside: FULL,
-    /// One more than the number of the tracepoint that is being marked; 0 for a filter.
-    sample_tracepoint: FULL,
-    /// How many group members are read at each sample.
-    sample_members: FULL,
     /// How much of a `struct irqaction` holds the members below.
     action_size: TIME,
     action_handler: TIME,
@@ -151,6 +156,8 @@ settings! {
     kthread_data: TIME,
     task_comm: TIME,
     task_state: TIME,
+    task_flags: TIME,
+    task_perf_context: TIME,
     task_pid: TIME,
     task_tgid: TIME,
     task_group_leader: TIME,

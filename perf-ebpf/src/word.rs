@@ -49,6 +49,12 @@ impl Word {
         self.0.store(value, core::sync::atomic::Ordering::Relaxed);
     }
 
+    /// Changes the word only if it still holds `expected`.
+    pub fn replace(&self, expected: u64, value: u64) {
+        use core::sync::atomic::Ordering::Relaxed;
+        let _ = self.0.compare_exchange(expected, value, Relaxed, Relaxed);
+    }
+
     /// Reads the word and leaves 0 in it.
     pub fn take(&self) -> u64 {
         self.0.swap(0, core::sync::atomic::Ordering::Relaxed)

@@ -12,6 +12,7 @@ pub fn tests() -> Vec<Test> {
     tests![
         report_19_a_full_table_is_counted_and_is_no_zero,
         calls_that_find_no_split_row_are_kept_whole,
+        victims_beyond_the_table_keep_their_calls,
         a_full_trace_buffer_is_counted,
         too_many_events_are_refused_at_once,
         report_19_no_line_of_a_large_machine_is_left_out,
@@ -38,6 +39,31 @@ fn calls_that_find_no_split_row_are_kept_whole() -> Result {
             >= 1000
     );
     assert!(snapshot.warnings.iter().any(|warning| warning.contains("no victim or cause")));
+    Ok(())
+}
+
+/// A process under a new name is a new victim, and far cheaper than a new process.
+fn victims_beyond_the_table_keep_their_calls() -> Result {
+    const VICTIMS: u64 = 300;
+    let own_name = std::fs::read_to_string("/proc/self/comm")?;
+    let mut session =
+        start(with_table_rows(net_rx().pid(std::process::id()).split(Split::Victim), 16))?;
+    let sent = (0..VICTIMS).try_for_each(|victim| {
+        std::fs::write("/proc/self/comm", format!("v{victim}"))?;
+        load::loopback(1 + victim % 3)?;
+        Result::Ok(session.interval().map(drop)?)
+    });
+    std::fs::write("/proc/self/comm", own_name.trim_end())?;
+    sent?;
+    let snapshot = session.snapshot()?;
+    let calls_of = |comm: Option<String>| {
+        calls(&snapshot, |row| row.victim.as_ref().is_some_and(|victim| victim.comm == comm))
+    };
+    assert_eq!((calls_of(None), snapshot.dropped.table_full), (0, 0));
+    // The kernel can skip a program, and another's packet can arrive while we run. Both are rare.
+    let exact =
+        (0..VICTIMS).filter(|victim| calls_of(Some(format!("v{victim}"))) == 1 + victim % 3);
+    assert!(exact.count() as u64 >= VICTIMS * 9 / 10);
     Ok(())
 }
 

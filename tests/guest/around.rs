@@ -64,8 +64,7 @@ fn outside_irq_removes_nine_tenths_of_the_excess() -> Result {
     let percent = removed * 100.0;
     figure(format!("{quiet} quiet, {unbound} unbound, {outside} outside: {percent:.1}% removed"));
     ensure!((0.9..=1.0).contains(&removed));
-    // One handler may fall into the exit, where the counter has stopped. What is left of the others
-    // makes up for it, but not for those before the exec.
+    // The quiet run has its timer ticks in it, which the other rightly lacks.
     ensure!(outside > quiet - 200_000.0, "more was taken off than was counted");
     Ok(())
 }

@@ -76,8 +76,17 @@ fn the_corrected_count_is_near_the_true_length() -> Result {
     let raw = row.number(&["events", INSTRUCTIONS, "raw"])?;
     let time = row.number(&["time_ns"])? as f64 / CALLS as f64;
     figure(format!("{TRUE_LENGTH} reads {corrected}, {} raw, {time} ns", raw / CALLS));
-    ensure!((corrected - TRUE_LENGTH).abs() <= 75.0);
-    ensure!((time - TRUE_LENGTH).abs() <= 75.0);
+    let four: String = (0..4).map(|n| format!(" -e instructions/name=i{n}/k")).collect();
+    let with_four = stat(format!("--hardirq=lab1{four}"), || action.fire(CALLS))?;
+    let with_four = (0..4).map(|n| with_four.of("hardirq", &bare)?.per_call(&format!("i{n}")));
+    let with_four = with_four.collect::<Result<Vec<_>>>()?;
+    figure(format!("{with_four:?} with four events"));
+    ensure!(
+        with_four
+            .iter()
+            .chain(&[corrected, time])
+            .all(|length| (length - TRUE_LENGTH).abs() <= 20.0)
+    );
     ensure!(raw as f64 / CALLS as f64 > corrected);
     ensure!(report["warnings"] == serde_json::json!([]), "an honest PMU was doubted");
 

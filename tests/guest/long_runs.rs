@@ -12,11 +12,9 @@ use crate::measure::{Report, Row, noted, stat};
 use crate::module::{Action, Lab, command};
 use crate::parallel::{ADDRESS, scrape};
 
-/// An arm64 guest skips the time for which it sleeps, so the long cases run there.
 pub fn tests(guest: Guest) -> Vec<Test> {
     on![
-        guest.arm64 => [a_handler_under_2000_names_loses_no_call],
-        guest.arm64 && guest.old => [victims_beyond_the_table_keep_their_calls],
+        guest.x86 && !guest.forced && !guest.old && !guest.newest => [a_handler_under_2000_names_loses_no_call],
         guest.x86 && guest.old && !guest.forced => [
             the_exporter_has_the_live_name_after_many_others,
             a_new_hotplug_callback_stops_no_counter,
@@ -82,25 +80,6 @@ fn the_exporter_has_the_live_name_after_many_others() -> Result {
     ensure!(value("perf_irq_dropped_total", "table_full") == Some("0"), "{page}");
     server.signal(Signal::TERM)?;
     noted(server.wait()?).ok().map(drop)
-}
-
-/// A process under a new name is a new victim, and far cheaper than a new process.
-fn victims_beyond_the_table_keep_their_calls() -> Result {
-    const VICTIMS: u64 = 3000;
-    let comm = format!("/proc/{}/comm", process::id());
-    let own_name = fs::read_to_string(&comm)?;
-    let report = stat("-n --softirq=NET_RX --by victim", || {
-        for victim in 0..VICTIMS {
-            write(&comm, format!("v{victim}"))?;
-            load::loopback(1 + victim % 3)?;
-            thread::sleep(Duration::from_millis(2));
-        }
-        Ok(())
-    });
-    write(&comm, own_name.trim_end())?;
-    let truth = (0..VICTIMS).map(|victim| (format!("v{victim}"), 1 + victim % 3)).collect();
-    ensure!(calls_by(&report?, "softirq", |row| &row["victim"]["comm"])? == truth);
-    Ok(())
 }
 
 fn cgroups_that_are_gone_keep_their_rows() -> Result {

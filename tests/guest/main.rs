@@ -22,9 +22,12 @@ macro_rules! on {
 }
 
 mod around;
+mod calibration;
 mod changes;
 mod counters;
 mod counting;
+#[path = "../../xtask/src/bench/empty_pair.rs"]
+mod empty_pair;
 mod exactness;
 mod idle_cpus;
 mod kernel_log;
@@ -68,6 +71,7 @@ fn main() -> ExitCode {
             nesting::tests(guest),
             exactness::tests(guest),
             probe_cost::tests(guest),
+            calibration::tests(guest),
             counters::tests(guest),
             around::tests(guest),
             questions::tests(guest),

@@ -1,61 +1,151 @@
-//! The instructions that the probe adds to each hardirq. The count is exact, so growth fails.
+//! The instructions that a probe adds to each interrupt. The count is exact, so growth fails.
+
+use std::ffi::CStr;
+use std::thread;
+use std::time::Duration;
 
 use perf_core::{EventList, OpenOptions};
-use perf_irq_tests::{Context, Result, Test, ensure};
+use perf_irq_tests::{Cmd, Context, Result, Rows, Signal, Test, ensure, load};
 
+use crate::empty_pair;
 use crate::machine::Guest;
-use crate::measure::{INSTRUCTIONS, figure, stat};
-use crate::module::{Action, Lab};
+use crate::measure::{INSTRUCTIONS, close, figure, stat};
+use crate::module::Lab;
 
-/// The number of events, and the accepted cost on 6.1 and on 6.12. docs/performance.md quotes these.
-const ACCEPTED: [(usize, u64, u64); 3] = [(0, 1195, 1180), (1, 2117, 1838), (4, 4661, 3617)];
+/// The options of a run, and its accepted cost on 6.1 and on 6.12. docs/performance.md quotes these.
+type Accepted = (&'static str, u64, u64);
+
+const HANDLER_COSTS: [Accepted; 6] = [
+    ("--hardirq=lab* -n", 715, 708),
+    ("--hardirq=other* -n", 406, 394),
+    ("--softirq=BLOCK -n", 362, 350),
+    ("--hardirq=lab* -e instructions:k", 1325, 1368),
+    ("--hardirq=lab* -e instructions:k,cycles:k", 1821, 1917),
+    ("--hardirq=lab* -e instructions:k,cycles:k,instructions:u,instructions", 4130, 3088),
+];
+const SOFTIRQ_COSTS: [Accepted; 3] = [
+    ("--softirq=all -n", 568, 556),
+    ("--softirq=BLOCK -n", 206, 215),
+    ("--softirq=all -e instructions:k", 1201, 1226),
+];
+const HANDLER_TRACEPOINTS: [&CStr; 2] = [c"irq_handler_entry", c"irq_handler_exit"];
 
 /// The kernel's own path varies by some 25 instructions an interrupt. Many handlers on the line
 /// spread that thin.
 const HANDLERS: u64 = 25;
 
 pub fn tests(guest: Guest) -> Vec<Test> {
-    on![guest.arm64 && !guest.nmi => [instructions_per_hardirq_have_not_grown]]
+    on![guest.arm64 && !guest.nmi => [
+        instructions_per_hardirq_have_not_grown,
+        instructions_per_softirq_have_not_grown,
+    ]]
+}
+
+/// Something that takes interrupts, and what it takes without any probe.
+struct Load<'a> {
+    /// Runs this many units, each of `calls` calls.
+    run: &'a dyn Fn(u64) -> Result,
+    calls: u64,
+    unprobed: u64,
 }
 
 fn instructions_per_hardirq_have_not_grown() -> Result {
     let lab = Lab::load()?;
     let action = lab.add("pci0")?;
     (1..HANDLERS).try_for_each(|_| lab.add("pci0").map(drop))?;
-    let unprobed = per_interrupt(&action)?;
-    let mut grown = Vec::new();
-    for (events, on_old, on_new) in ACCEPTED {
-        let options: String =
-            (0..events).map(|n| format!(" -e instructions/name=i{n}/k")).collect();
-        let options = if events == 0 { " -n" } else { &options };
-        let mut added = 0;
-        stat(format!("--hardirq=lab*{options}"), || {
-            added = (per_interrupt(&action)? - unprobed + HANDLERS / 2) / HANDLERS;
-            Ok(())
-        })?;
-        figure(format!("{events} events: {added}"));
-        let accepted = if Guest::this().old { on_old } else { on_new };
-        if added * 100 > accepted * 105 {
-            grown.push(format!("from {accepted} to {added} with {events} events"));
-        }
+    lab.add("pci1 name=other")?;
+    let fire = |count| action.fire(count);
+    let load = Load::new(&fire, HANDLERS)?;
+    let (empty, peer) = load.floor_and_peer(HANDLER_TRACEPOINTS, "hardirqs")?;
+    let [counted, left_out, _, with_event, ..] = load.ours(&HANDLER_COSTS)?[..] else {
+        unreachable!()
+    };
+    if Guest::this().old {
+        ensure!(counted * 100 <= peer * 70 && left_out * 100 <= empty * 175 && with_event <= 1400);
     }
-    ensure!(grown.is_empty(), "the probe grew {}", grown.join(", "));
     Ok(())
 }
 
-/// All that one interrupt takes, by a counter of our own. The least of several batches has no tick in it.
-fn per_interrupt(action: &Action) -> Result<u64> {
-    let events: EventList = INSTRUCTIONS.parse()?;
-    let counter = OpenOptions::cpu(0).open(events.events().next().context("no event")?)?;
-    counter.enable()?;
-    let read = || Ok::<_, anyhow::Error>(counter.read()?.context("the counter failed")?.value);
-    let least = |count| {
-        (0..20).try_fold(u64::MAX, |least, _| {
-            let start = read()?;
-            action.fire(count)?;
-            Ok::<_, anyhow::Error>(least.min(read()? - start))
-        })
-    };
-    // The difference between two batch sizes leaves out the system calls around a batch.
-    Ok((least(6)? - least(2)?) / 4)
+fn instructions_per_softirq_have_not_grown() -> Result {
+    let send = |count| load::loopback(3 * count);
+    let load = Load::new(&send, 3)?;
+    load.floor_and_peer(empty_pair::SOFTIRQS, "softirqs")?;
+    load.ours(&SOFTIRQ_COSTS).map(drop)
+}
+
+impl<'a> Load<'a> {
+    fn new(run: &'a dyn Fn(u64) -> Result, calls: u64) -> Result<Self> {
+        let load = Self { run, calls, unprobed: 0 };
+        Ok(Self { unprobed: load.per_unit()?, ..load })
+    }
+
+    /// All that one unit takes, by a counter of our own. The least of several batches has no tick in it.
+    fn per_unit(&self) -> Result<u64> {
+        let events: EventList = INSTRUCTIONS.parse()?;
+        let counter = OpenOptions::cpu(0).open(events.events().next().context("no event")?)?;
+        counter.enable()?;
+        let read = || Ok::<_, anyhow::Error>(counter.read()?.context("the counter failed")?.value);
+        let least = |count| {
+            (0..10).try_fold(u64::MAX, |least, _| {
+                let start = read()?;
+                (self.run)(count)?;
+                Ok::<_, anyhow::Error>(least.min(read()? - start))
+            })
+        };
+        // The difference between two batch sizes leaves out the system calls around a batch. A
+        // handler that is left out has its name read once in 16 calls.
+        Ok((least(18)? - least(2)?) / 16)
+    }
+
+    fn added_per_call(&self) -> Result<u64> {
+        // A tool may need a moment to attach, or to learn which handlers it can leave out.
+        (self.run)(1)?;
+        thread::sleep(Duration::from_secs(1));
+        Ok((self.per_unit()?.saturating_sub(self.unprobed) + self.calls / 2) / self.calls)
+    }
+
+    /// Shows both floors and the peer, and returns the cost of the empty pair and the peer's.
+    fn floor_and_peer(&self, tracepoints: [&CStr; 2], peer: &str) -> Result<(u64, u64)> {
+        let floor = |reads_clock| {
+            let _links = empty_pair::attach(tracepoints, reads_clock)?;
+            self.added_per_call()
+        };
+        let (empty, clock) = (floor(false)?, floor(true)?);
+        let running = Cmd::new(peer).arg("-N").spawn()?;
+        let theirs = self.added_per_call()?;
+        running.signal(Signal::INT)?;
+        running.wait()?.ok()?;
+        figure(format!("empty pair: {empty}, with the clock: {clock}, {peer} -N: {theirs}"));
+        ensure!(empty < clock && clock < theirs);
+        Ok((empty, theirs))
+    }
+
+    /// What each run adds. Its own report of that must be true, and it must not have grown.
+    fn ours(&self, runs: &[Accepted]) -> Result<Vec<u64>> {
+        let (mut costs, mut reported) = (Vec::new(), Vec::new());
+        for (options, ..) in runs {
+            let mut added = 0;
+            let report = stat(options, || self.added_per_call().map(|cost| added = cost))?;
+            // An instruction takes a nanosecond here.
+            let pair_ns = report.number(&["probe", "pair_ns"])?;
+            let was_counted = report
+                .rows()?
+                .iter()
+                .any(|row| row["calls"].as_u64() > Some(100) && row["name"] != "arch_timer");
+            figure(format!(
+                "{options}: {added}{}",
+                if was_counted { format!(", reported as {pair_ns}") } else { String::new() }
+            ));
+            reported.extend(was_counted.then_some((pair_ns, added)));
+            costs.push(added);
+        }
+        for (pair_ns, added) in reported {
+            close("the reported cost", pair_ns as f64, added as f64, 0.15)?;
+        }
+        for ((options, on_old, on_new), added) in runs.iter().zip(&costs) {
+            let accepted = if Guest::this().old { on_old } else { on_new };
+            ensure!(added * 100 <= accepted * 105, "`{options}` grew from {accepted} to {added}");
+        }
+        Ok(costs)
+    }
 }

@@ -65,7 +65,16 @@ fn report(report: &Value) -> Result {
     for row in rows {
         one_row(row, runs).with_context(|| format!("in the row {row}"))?;
     }
-    figures(total, runs).context("in the total")?;
+    // A row with no calls, such as what is left of a softirq around its tasklets, is in no mean.
+    let mut in_calls = total.clone();
+    for key in ["time_ns", "raw_time_ns"] {
+        let callless =
+            rows.iter().filter(|row| row["calls"] == 0).filter_map(|row| row[key].as_u64());
+        if let Some(time) = total[key].as_u64() {
+            in_calls[key] = time.saturating_sub(callless.sum()).into();
+        }
+    }
+    figures(&in_calls, runs).context("in the total")?;
     for key in ["calls", "time_ns", "raw_time_ns", "handled", "unhandled", "ksoftirqd_calls"] {
         let parts: Vec<_> = rows.iter().filter_map(|row| numbers(row, [key])).flatten().collect();
         let [whole] = numbers(total, [key]).unwrap_or([parts.iter().sum()]);

@@ -10,15 +10,6 @@ use syn::visit::{self, Visit};
 /// The modules of the binary that every command may use.
 const SHARED: [&str; 5] = ["exit", "flags", "logger", "options", "output"];
 
-/// Imports that close a cycle, and are still to be removed. Add none.
-const KNOWN_CYCLES: [(&str, &str); 5] = [
-    ("lib::backend::ebpf::made_up", "lib::backend::ebpf"),
-    ("lib::backend::ebpf::meter", "lib::backend::ebpf"),
-    ("lib::backend::ebpf::features", "lib::backend::ebpf::kernel"),
-    ("lib::backend::ebpf::features", "lib::backend::ebpf::object"),
-    ("lib::backend::ebpf::isolation", "lib::backend::ebpf::plan"),
-];
-
 /// A module or item, such as `cli::top::board`. The library's root is `lib`.
 type Name = Vec<String>;
 
@@ -96,7 +87,7 @@ fn modules() -> BTreeMap<Name, Module> {
 fn resolve(modules: &BTreeMap<Name, Module>, from: &[String], path: &[String]) -> Option<Name> {
     let mut at = from.to_vec();
     for (index, step) in path.iter().enumerate() {
-        let child = [&at[..], &[step.clone()]].concat();
+        let child = [&at[..], std::slice::from_ref(step)].concat();
         match step.as_str() {
             "crate" => at.truncate(1),
             "super" => drop(at.pop()),
@@ -162,7 +153,6 @@ fn back_ends_import_nothing_above_them() {
 fn commands_and_back_ends_have_no_import_cycles() {
     let mut edges = DEPENDENCIES.clone();
     edges.retain(|(from, _)| is_under(from, "cli") || is_under(from, "lib::backend"));
-    edges.retain(|(from, to)| !KNOWN_CYCLES.contains(&(&from.join("::"), &to.join("::"))));
     let reaches = |start: &Name, goal: &Name| {
         let (mut seen, mut next) = (BTreeSet::new(), vec![start]);
         while let Some(at) = next.pop() {

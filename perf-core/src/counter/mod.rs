@@ -20,7 +20,6 @@ pub use open::OpenOptions;
 use perf_event_open_sys::bindings as abi;
 pub use set::{CounterSet, check_group};
 use syscalls::{IoctlArg, Kernel};
-pub use width::fit_when_wide;
 
 use crate::{Attr, Error};
 

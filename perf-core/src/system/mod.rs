@@ -18,7 +18,5 @@ pub use root::{Root, process_of, threads_of};
 pub(crate) use root::{file_names, read_trimmed};
 pub use target::{NamedTargets, Target};
 
-pub use crate::counter::{
-    check_group, fit_when_wide, hardware_counters, spin_check, watchdog_note,
-};
+pub use crate::counter::{check_group, hardware_counters, spin_check, watchdog_note};
 pub use crate::workload::{reaped_children_times, remember_signals};

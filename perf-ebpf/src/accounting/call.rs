@@ -9,16 +9,21 @@ impl Row {
     /// All changes to the totals go through here, so that a reader can tell when they are at rest.
     #[inline(always)]
     pub(super) fn update(&self, change: impl FnOnce()) {
-        let version = self.version.get();
-        self.version.set(version + 1);
+        let changing = self.version.get() + 1;
+        self.version.set(changing);
         change();
-        self.version.set(version + 2);
+        self.version.set(crate::word::opaque(changing) + 1);
     }
 
     /// Adds all of `own` but its time.
     #[inline(always)]
     pub(super) fn add_counts<M: Machine>(&self, m: M, own: &Reading) {
         self.nested.add(own.nested.get());
+        self.add_events(m, own);
+    }
+
+    #[inline(always)]
+    pub(super) fn add_events<M: Machine>(&self, m: M, own: &Reading) {
         each_slot(m, |slot| self.counts[slot].add(own.slots[slot].get()));
         if m.events() != 0 && own.unread.is_set() {
             for event in 0..m.events() as usize {
@@ -46,6 +51,8 @@ pub(super) struct Call<'a> {
     pub(super) layer: Layer,
     pub(super) id: u64,
     pub(super) row: &'a Row,
+    /// That of `own`, which may not hold it unless the run traces.
+    pub(super) time: u64,
     pub(super) own: &'a Reading,
     pub(super) beginning: &'a Beginning,
     pub(super) end: u64,
@@ -64,14 +71,14 @@ impl Call<'_> {
                 self.add_to_distributions(m);
             },
         );
-        if m.trace() != 0 && self.own.time.get() >= cpu.trace_threshold.get() {
+        if m.trace() != 0 && self.time >= cpu.trace_threshold.get() {
             self.trace(m, cpu);
         }
     }
 
     #[inline(always)]
     fn add_to_distributions<M: Machine>(&self, m: M) {
-        self.row.durations.add(self.own.time.get());
+        self.row.durations.add(self.time);
         if m.latency() != 0
             && let Some(latency) = self.beginning.latency.get().checked_sub(1)
             && let Some(latencies) = m.distribution(self.id, Extra::Latency)

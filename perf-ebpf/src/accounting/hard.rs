@@ -1,88 +1,198 @@
 //! Handlers and system vectors. Interrupts are off, but one handler can call another.
 
+use super::cache::{self, Cached, NEXT_ACTION};
 use super::call::Call;
 use super::reading::Edge;
 use super::{cause, lose, rows, victim_counts};
-use crate::Machine;
 use crate::fingerprint::Fingerprint;
-use crate::layout::{Cpu, HardFrame, Kind, Layer, Loss, MAX_DEPTH, NO_ROW, mode};
+use crate::layout::{Cpu, HardFrame, IGNORED, Kind, Layer, Loss, NO_ROW, mode};
 use crate::word::element;
+use crate::{Handler, Machine};
+
+/// What is being entered.
+trait Source: Copy {
+    /// What its exit must match.
+    fn token(self) -> u64;
+    /// Its row, with [`IGNORED`] if it is not selected. `None` if there is nothing to measure.
+    fn row<M: Machine>(
+        self,
+        m: M,
+        cpu: &Cpu,
+        frame: &HardFrame,
+        is_nested: impl Fn() -> bool,
+    ) -> Option<u64>;
+}
+
+#[derive(Clone, Copy)]
+struct Line<H> {
+    irq: u64,
+    handler: H,
+}
+
+#[derive(Clone, Copy)]
+struct Vector(u64);
 
 /// A handler is about to be called. `wanted` is false if nothing on its line can be selected.
 #[inline(always)]
-pub fn enter_handler<M: Machine>(m: M, cpu: &Cpu, irq: u32, action: u64, wanted: bool) {
-    enter(
-        m,
-        cpu,
-        action,
-        wanted,
-        #[inline(always)]
-        |frame| {
-            let key = &cpu.hard_pool.key;
-            key.begin(m, Kind::Hardirq.context(irq));
-            let next = m.describe_action(cpu, action, key).next;
-            // The kernel calls a line's actions in the order of its list.
-            let index = if frame.next_action.get() == action { frame.index.get() + 1 } else { 0 };
-            frame.index.set(index);
-            frame.next_action.set(next);
-            key.index.set(index);
-            cause::read_mailbox(m, cpu, key);
-            let print = Fingerprint::of(key.context.get()).and(index).and_action(key);
-            rows::find(m, cpu, Layer::Hard, print)
-        },
-    );
+pub fn enter_handler<M: Machine>(m: M, cpu: &Cpu, irq: u64, handler: impl Handler, wanted: bool) {
+    enter(m, cpu, Line { irq, handler }, wanted);
 }
 
 #[inline(always)]
 pub fn enter_vector<M: Machine>(m: M, cpu: &Cpu, vector: u32, wanted: bool) {
-    enter(
-        m,
-        cpu,
-        vector.into(),
-        wanted,
-        #[inline(always)]
-        |_| {
-            let key = &cpu.hard_pool.key;
-            key.begin(m, Kind::Vector.context(vector));
-            cause::read_mailbox(m, cpu, key);
-            rows::find(m, cpu, Layer::Hard, Fingerprint::of(key.context.get()))
-        },
-    );
+    enter(m, cpu, Vector(vector.into()), wanted);
+}
+
+impl<H: Handler> Source for Line<H> {
+    #[inline(always)]
+    fn token(self) -> u64 {
+        self.handler.address()
+    }
+
+    #[inline(always)]
+    fn row<M: Machine>(
+        self,
+        m: M,
+        cpu: &Cpu,
+        frame: &HardFrame,
+        is_nested: impl Fn() -> bool,
+    ) -> Option<u64> {
+        let handler = self.handler;
+        // `__handle_irq_event_percpu` calls a line's actions in the order of their list.
+        let follows = frame.next_action.get() == handler.address();
+        let place = if follows { frame.place.get() } else { self.irq } + NEXT_ACTION;
+        frame.place.set(place);
+        frame.next_action.set(handler.next());
+        if cache::is_used(m) {
+            match cache::handler_row(m, cpu, place, handler, is_nested) {
+                Cached::Row(row) => return Some(row),
+                Cached::LeftOut => return None,
+                Cached::Unknown => {}
+            }
+        }
+        Some(look_up_handler(m, cpu, frame, handler.dev_id(), handler.name()))
+    }
+}
+
+impl Source for Vector {
+    #[inline(always)]
+    fn token(self) -> u64 {
+        self.0
+    }
+
+    #[inline(always)]
+    fn row<M: Machine>(
+        self,
+        m: M,
+        cpu: &Cpu,
+        frame: &HardFrame,
+        _: impl Fn() -> bool,
+    ) -> Option<u64> {
+        if cache::is_used(m)
+            && let Some(row) = cache::vector_row(cpu, self.0)
+        {
+            return Some(row);
+        }
+        Some(look_up_vector(m, cpu, frame))
+    }
+}
+
+#[inline(never)]
+fn look_up_handler<M: Machine>(m: M, cpu: &Cpu, frame: &HardFrame, dev_id: u64, name: u64) -> u64 {
+    let (key, place) = (&cpu.hard_pool.key, frame.place.get());
+    let (irq, index) = cache::line_and_index(place);
+    key.begin(m, Kind::Hardirq.context(irq));
+    m.describe_action(cpu, frame.token.get(), key);
+    key.dev_id.set(dev_id);
+    key.index.set(index);
+    let length = m.read_name(name, key);
+    cause::read_mailbox(m, cpu, key);
+    let print = Fingerprint::of(key.context.get()).and(key.index.get()).and_action(key);
+    look_up(m, cpu, frame, place, print, Some((name, length)))
+}
+
+#[inline(never)]
+fn look_up_vector<M: Machine>(m: M, cpu: &Cpu, frame: &HardFrame) -> u64 {
+    let (key, vector) = (&cpu.hard_pool.key, frame.token.get());
+    key.begin(m, Kind::Vector.context(vector as u32));
+    cause::read_mailbox(m, cpu, key);
+    look_up(m, cpu, frame, vector, Fingerprint::of(key.context.get()), None)
 }
 
 #[inline(always)]
-fn enter<M: Machine>(
+fn look_up<M: Machine>(
     m: M,
     cpu: &Cpu,
-    token: u64,
-    wanted: bool,
-    find_row: impl FnOnce(&HardFrame) -> u64,
-) {
-    let mut depth = cpu.hard_depth.get();
-    let interrupts_a_frame =
-        || cpu.hard_depth.get() | cpu.task.soft.open.get() | cpu.task.call.action.get() != 0;
-    if !wanted && !interrupts_a_frame() {
-        return;
+    frame: &HardFrame,
+    place: u64,
+    print: Fingerprint,
+    name: Option<(u64, u64)>,
+) -> u64 {
+    // A row that is not selected is still the cause of what the handler raises.
+    frame.row.set(rows::find(m, cpu, Layer::Hard, print));
+    let Some(row) = m.row(frame.row.get()) else {
+        lose(m, cpu, Layer::Hard, Loss::TableFull, cpu.hard_pool.key.context.get());
+        return NO_ROW;
+    };
+    let found = frame.row.get() | if row.ignored.is_set() { IGNORED } else { 0 };
+    if cache::is_used(m) {
+        cache::remember(m, cpu, place, row, found, name);
     }
-    if depth >= MAX_DEPTH as u64 {
-        // Frames whose exits we missed would else block the stack for good.
-        lose(m, cpu, Layer::Hard, Loss::TableFull, 0);
-        depth = 0;
-    }
-    let Some(frame) = element(&cpu.hard, depth) else { return };
-    frame.token.set(token);
-    frame.mode.set(if interrupts_a_frame() { mode::MEASURED } else { mode::TRACKED });
-    frame.row.set(NO_ROW);
-    if wanted {
-        frame.row.set(find_row(frame));
-        match m.row(frame.row.get()) {
-            None => lose(m, cpu, Layer::Hard, Loss::TableFull, cpu.hard_pool.key.context.get()),
-            Some(row) if !row.ignored.is_set() && victim_counts(m) => frame.mode.set(mode::COUNTED),
-            Some(_) => {}
+    found
+}
+
+#[inline(always)]
+fn enter<M: Machine>(m: M, cpu: &Cpu, source: impl Source, wanted: bool) {
+    // Inlined once for each case, so that the usual one has its frame at a fixed address.
+    if !cpu.hard_depth.is_set() {
+        let is_nested = || cpu.task.soft.open.get() | cpu.task.call.action.get() != 0;
+        if wanted || is_nested() {
+            open(m, cpu, &cpu.hard[0], 1, source, wanted, is_nested);
         }
+    } else if cpu.measured.is_set() {
+        let frame = nested_frame(m, cpu);
+        open(m, cpu, frame, cpu.hard_depth.get() + 1, source, wanted, || true);
     }
-    cpu.hard_depth.set(depth + 1);
-    if m.sampling() == 0 && frame.mode.get() != mode::TRACKED {
+}
+
+#[inline(always)]
+fn open<M: Machine>(
+    m: M,
+    cpu: &Cpu,
+    frame: &HardFrame,
+    depth: u64,
+    source: impl Source,
+    wanted: bool,
+    is_nested: impl Fn() -> bool + Copy,
+) {
+    frame.token.set(source.token());
+    if !cache::is_used(m) {
+        // A sample can land here, and must not take the frame for the one before.
+        frame.mode.set(mode::TRACKED);
+        frame.row.set(NO_ROW);
+    }
+    cpu.hard_depth.set(depth);
+    let Some(mut row) = (if wanted { source.row(m, cpu, frame, is_nested) } else { Some(NO_ROW) })
+    else {
+        return frame.mode.set(mode::TRACKED);
+    };
+    if row & IGNORED != 0 {
+        if m.sampling() != 0 || !is_nested() {
+            return frame.mode.set(mode::TRACKED);
+        }
+        // Inside another frame it is counted all the same, so that it costs that frame just what
+        // calibration has measured.
+        row -= IGNORED;
+    }
+    if row != NO_ROW && victim_counts(m, cpu) {
+        frame.row.set(row);
+        frame.mode.set(mode::COUNTED);
+    } else if is_nested() {
+        frame.mode.set(mode::MEASURED);
+    } else {
+        return frame.mode.set(mode::TRACKED);
+    }
+    if m.sampling() == 0 {
         let now = frame.start.take(m, cpu, Edge::Start);
         if m.trace() != 0 {
             frame.beginning.at.set(now);
@@ -90,52 +200,72 @@ fn enter<M: Machine>(
     }
 }
 
+#[inline(always)]
+fn nested_frame<M: Machine>(m: M, cpu: &Cpu) -> &HardFrame {
+    element(&cpu.hard, cpu.hard_depth.get()).unwrap_or_else(
+        #[inline(always)]
+        || {
+            // Frames whose exits we missed would else block the stack for good.
+            lose(m, cpu, Layer::Hard, Loss::TableFull, 0);
+            cpu.hard_depth.set(0);
+            &cpu.hard[0]
+        },
+    )
+}
+
 /// The handler or vector that `token` names has returned. False if it had no frame.
 #[inline(always)]
-pub fn exit<M: Machine>(m: M, cpu: &Cpu, token: u64, handled: bool) -> bool {
-    let Some(frame) = cpu.top_frame() else { return false };
-    if frame.token.get() != token && !unwind_to(m, cpu, token) {
+pub fn exit<M: Machine>(m: M, cpu: &Cpu, token: u64, was_handled: impl FnOnce() -> bool) -> bool {
+    if cpu.hard_depth.get() == 1 && cpu.hard[0].token.get() == token {
+        close(m, cpu, &cpu.hard[0], was_handled);
+        cpu.hard_depth.set(0);
+    } else if let Some(frame) = unwind_to(m, cpu, token) {
+        close(m, cpu, frame, was_handled);
+        cpu.hard_depth.sub(1);
+    } else {
         return false;
     }
-    let Some(frame) = cpu.top_frame() else { return false };
-    if m.sampling() == 0 && frame.mode.get() != mode::TRACKED {
-        let own = &cpu.hard_end;
-        let end = own.take(m, cpu, Edge::End);
-        own.since(m, &frame.start);
-        cpu.hard_total.absorb(m, own);
-        let id = frame.row.get();
-        if frame.mode.get() == mode::COUNTED
-            && let Some(row) = m.row(id)
-        {
-            Call {
-                layer: Layer::Hard,
-                id,
-                row,
-                own,
-                beginning: &frame.beginning,
-                end,
-                thread: None,
-            }
-            .finish(
-                m,
-                cpu,
-                #[inline(always)]
-                || {
-                    if !handled {
-                        row.unhandled.add(1);
-                    }
-                    row.add_counts(m, own);
-                },
-            );
-        }
-    }
-    cpu.hard_depth.sub(1);
     true
 }
 
-/// Drops the frames above the one that `token` names, if there is one.
+#[inline(always)]
+fn close<M: Machine>(m: M, cpu: &Cpu, frame: &HardFrame, was_handled: impl FnOnce() -> bool) {
+    if m.sampling() != 0 || frame.mode.get() == mode::TRACKED {
+        return;
+    }
+    let end = cpu.hard_end.take_end(m, cpu);
+    // Before the arithmetic, whose results then need no saving across the lookup.
+    let id = frame.row.get();
+    let row = if frame.mode.get() == mode::COUNTED { m.row(id) } else { None };
+    let (time, nested) = cpu.hard_end.close(m, cpu, &frame.start, end);
+    if let Some(row) = row {
+        let (own, beginning) = (&cpu.hard_end, &frame.beginning);
+        Call { layer: Layer::Hard, id, row, time, own, beginning, end, thread: None }.finish(
+            m,
+            cpu,
+            #[inline(always)]
+            || {
+                if !was_handled() {
+                    row.unhandled.add(1);
+                }
+                row.nested.add(nested);
+                row.add_events(m, own);
+            },
+        );
+    }
+}
+
+/// The frame that `token` names, if there is one. Any frames above it are dropped.
+#[inline(always)]
+fn unwind_to<M: Machine>(m: M, cpu: &Cpu, token: u64) -> Option<&HardFrame> {
+    if cpu.top_frame()?.token.get() != token && !drop_frames_above(m, cpu, token) {
+        return None;
+    }
+    cpu.top_frame()
+}
+
 #[inline(never)]
-fn unwind_to<M: Machine>(m: M, cpu: &Cpu, token: u64) -> bool {
+fn drop_frames_above<M: Machine>(m: M, cpu: &Cpu, token: u64) -> bool {
     for (below, frame) in cpu.hard.iter().enumerate().rev() {
         let depth = below as u64 + 1;
         if depth < cpu.hard_depth.get() && frame.token.get() == token {

@@ -13,6 +13,7 @@
 //! layer's total. Every word has one writer. Only softirq programs run with interrupts on; they
 //! notice that they were interrupted by a change in `hard_total.nested`, and read again.
 
+mod cache;
 mod call;
 pub mod cause;
 pub mod hard;
@@ -39,6 +40,6 @@ pub fn lose<M: Machine>(m: M, cpu: &Cpu, layer: Layer, loss: Loss, context: u64)
 
 /// Whether the interrupted task is one whose interrupts count.
 #[inline(always)]
-fn victim_counts<M: Machine>(m: M) -> bool {
-    m.watch() == 0 || m.current_is_watched()
+fn victim_counts<M: Machine>(m: M, cpu: &Cpu) -> bool {
+    m.watch() == 0 || m.current_is_watched() || cpu.counts_any_task.is_set()
 }

@@ -44,6 +44,42 @@ impl Reading {
         now
     }
 
+    /// Reads the events at the end of a hardirq frame, and returns the clock. `close` does the rest.
+    #[inline(always)]
+    pub(super) fn take_end<M: Machine>(&self, m: M, cpu: &Cpu) -> u64 {
+        let now = m.clock();
+        if m.events() != 0 {
+            self.take_events(m, cpu);
+        }
+        now
+    }
+
+    /// Does what `since` and `absorb` would, with the time and the nested pairs in registers. It
+    /// returns those two, and `self` gets them only for a trace.
+    #[inline(always)]
+    pub(super) fn close<M: Machine>(&self, m: M, cpu: &Cpu, start: &Self, now: u64) -> (u64, u64) {
+        let total = &cpu.hard_total;
+        if m.events() != 0 {
+            each_slot(m, |slot| self.slots[slot].sub(start.slots[slot].get()));
+            self.add_unread(m, start);
+            if self.unread.is_set() {
+                self.blank_unread(m);
+            }
+            each_slot(m, |slot| total.slots[slot].add(self.slots[slot].get()));
+        }
+        // `start` is the counter less the total at that time, so this is the new total.
+        let (total_time, total_nested) = (now.wrapping_sub(start.time.get()), !start.nested.get());
+        let time = total_time.wrapping_sub(total.time.get());
+        let nested = total_nested.wrapping_sub(total.nested.get()).wrapping_add(1);
+        total.time.set(total_time);
+        total.nested.set(total_nested);
+        if m.trace() != 0 {
+            self.time.set(time);
+            self.nested.set(nested);
+        }
+        (time, nested)
+    }
+
     #[inline(always)]
     fn take_events<M: Machine>(&self, m: M, cpu: &Cpu) {
         let store = |slot: usize, value: u64| {
@@ -105,7 +141,7 @@ impl Reading {
 
     /// Marks as unread here what is unread in `other`.
     #[inline(always)]
-    pub(super) fn doubt<M: Machine>(&self, m: M, other: &Self) {
+    pub(super) fn add_unread<M: Machine>(&self, m: M, other: &Self) {
         if m.events() != 0 {
             self.unread.set(self.unread.get() | other.unread.get());
         }
@@ -115,7 +151,7 @@ impl Reading {
     #[inline(always)]
     pub(super) fn since<M: Machine>(&self, m: M, start: &Self) {
         self.sub(m, start);
-        self.doubt(m, start);
+        self.add_unread(m, start);
         if m.events() != 0 && self.unread.is_set() {
             self.blank_unread(m);
         }

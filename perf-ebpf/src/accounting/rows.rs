@@ -115,6 +115,7 @@ fn take_offer<M: Machine>(m: M, cpu: &Cpu, supply: &Supply) -> u64 {
             && let Some(entry) = m.index_entry(row.position.get())
         {
             entry.fingerprint.set(IndexEntry::FREED);
+            cpu.forget_cached(row);
             return id.wrapping_add(REUSE);
         }
     }

@@ -23,7 +23,7 @@ pub fn enter<M: Machine>(m: M, cpu: &Cpu, softirq: u32) {
         frame.had_tasklet.set(0);
     }
     let raised_at = cause::take_raises(m, cpu, softirq);
-    if m.softirqs() >> (softirq & 63) & 1 != 0 && victim_counts(m) {
+    if m.softirqs() >> (softirq & 63) & 1 != 0 && victim_counts(m, cpu) {
         frame.mode.set(mode::COUNTED);
     } else if m.threads() != 0 && cpu.task.call.action.is_set() {
         frame.mode.set(mode::MEASURED);
@@ -102,7 +102,7 @@ pub fn exit_tasklet<M: Machine>(m: M, cpu: &Cpu, function: u64) {
                 if let Some(end) = measure(m, cpu, &frame.tasklet_start) {
                     // Moving the run's start takes the tasklet out of it.
                     frame.start.absorb(m, &frame.end);
-                    frame.start.doubt(m, &frame.end);
+                    frame.start.add_unread(m, &frame.end);
                     count(m, cpu, function, Some(&frame.tasklet_beginning), end);
                     frame.had_tasklet.set(1);
                 }
@@ -183,17 +183,18 @@ fn count<M: Machine>(m: M, cpu: &Cpu, function: u64, beginning: Option<&Beginnin
             },
         );
     };
-    Call { layer: Layer::Soft, id, row, own, beginning, end, thread: None }.finish(
-        m,
-        cpu,
-        #[inline(always)]
-        || {
-            if m.current_is_ksoftirqd(cpu) {
-                row.ksoftirqd_calls.add(1);
-            }
-            row.add_counts(m, own);
-        },
-    );
+    Call { layer: Layer::Soft, id, row, time: own.time.get(), own, beginning, end, thread: None }
+        .finish(
+            m,
+            cpu,
+            #[inline(always)]
+            || {
+                if m.current_is_ksoftirqd(cpu) {
+                    row.ksoftirqd_calls.add(1);
+                }
+                row.add_counts(m, own);
+            },
+        );
 }
 
 /// Each cause of a run is owed an equal share of its time, and the whole run goes to the one that

@@ -57,13 +57,16 @@ fn switch_out<M: Machine>(m: M, cpu: &Cpu, task: u64, preempted: bool, stack_mar
     let dying = !preempted && m.state_of(task) & TASK_DEAD != 0;
     if in_softirq(m, cpu) {
         state.soft.away.sub(m, now);
-        state.soft.start.doubt(m, now);
+        state.soft.start.add_unread(m, now);
     }
     if m.threads() != 0 && state.call.action.is_set() {
         thread::end_slice(m, cpu, now);
         let sleeps = !preempted && m.state_of(task) == TASK_INTERRUPTIBLE;
         state.call.slept.set(sleeps.into());
-        if dying || sleeps && !in_softirq(m, cpu) && is_back_at_its_wait(cpu, stack_mark) {
+        if dying && !state.call.was_woken.is_set() {
+            // `free_irq` woke the thread, and all that it did was to exit.
+            state.call.action.set(0);
+        } else if dying || sleeps && !in_softirq(m, cpu) && is_back_at_its_wait(cpu, stack_mark) {
             thread::end_call(m, cpu, clock);
         } else if state.call.pending.time.get() > thread::LONG_CALL_NS {
             thread::add_pending(m, cpu);
@@ -119,5 +122,5 @@ fn resume_softirq<M: Machine>(m: M, cpu: &Cpu) {
     cpu.task.call.start.nested.add(1);
     read(m, cpu, &cpu.hard_end);
     cpu.task.soft.away.add(m, &cpu.hard_end);
-    cpu.task.soft.start.doubt(m, &cpu.hard_end);
+    cpu.task.soft.start.add_unread(m, &cpu.hard_end);
 }

@@ -45,7 +45,7 @@ pub(super) fn enter<M: Machine>(m: M, cpu: &Cpu, task: u64, action: u64, has_wor
     read(m, cpu, now);
     now.sub(m, &cpu.soft_total);
     call.start.add(m, now);
-    call.start.doubt(m, now);
+    call.start.add_unread(m, now);
 }
 
 /// Whether the sleep that we took for the handler's own was the wait for an interrupt after all.
@@ -65,6 +65,7 @@ fn has_row_here<M: Machine>(m: M, cpu: &Cpu, call: &ThreadCall) -> bool {
 fn find_row<M: Machine>(m: M, cpu: &Cpu, address: u64) {
     let (call, key) = (&cpu.task.call, &cpu.hard_pool.key);
     let action = m.describe_action(cpu, address, key);
+    m.read_name(action.name, key);
     key.begin(m, Kind::Thread.context(action.irq));
     key.function.set(action.thread_fn);
     let print = Fingerprint::of(key.context.get()).and_action(key);
@@ -73,7 +74,7 @@ fn find_row<M: Machine>(m: M, cpu: &Cpu, address: u64) {
     call.counted.set(0);
     match m.row(call.row.get()) {
         None => lose(m, cpu, Layer::Hard, Loss::TableFull, key.context.get()),
-        Some(row) if !row.ignored.is_set() && victim_counts(m) => call.counted.set(1),
+        Some(row) if !row.ignored.is_set() && victim_counts(m, cpu) => call.counted.set(1),
         Some(_) => {}
     }
 }
@@ -107,14 +108,14 @@ pub(super) fn end_slice<M: Machine>(m: M, cpu: &Cpu, now: &Reading) {
     if in_softirq(m, cpu) {
         // Part of this slice is the softirq's, and only its exit will tell how much.
         call.start.sub(m, now);
-        call.start.doubt(m, now);
+        call.start.add_unread(m, now);
         return;
     }
     now.since(m, &call.start);
     call.start.clear(m);
     for sum in [&call.total, &call.pending] {
         sum.add(m, now);
-        sum.doubt(m, now);
+        sum.add_unread(m, now);
     }
 }
 
@@ -154,7 +155,17 @@ pub(super) fn end_call<M: Machine>(m: M, cpu: &Cpu, end: u64) {
         && let Some(row) = m.row(id)
     {
         let (own, thread) = (&call.total, Some((&call.victim, call.slices.get())));
-        Call { layer: Layer::Hard, id, row, own, beginning: &call.beginning, end, thread }.finish(
+        Call {
+            layer: Layer::Hard,
+            id,
+            row,
+            time: own.time.get(),
+            own,
+            beginning: &call.beginning,
+            end,
+            thread,
+        }
+        .finish(
             m,
             cpu,
             #[inline(always)]
@@ -191,7 +202,7 @@ fn take_over<M: Machine>(m: M, cpu: &Cpu) {
     let Some(first) = m.parked(call.action.get()).map(|state| &state.call) else { return };
     for (sum, more) in [(&call.total, &first.total), (&call.pending, &first.pending)] {
         sum.add(m, more);
-        sum.doubt(m, more);
+        sum.add_unread(m, more);
     }
     call.slices.add(first.slices.get());
     call.pending_slices.add(first.pending_slices.get());

@@ -1,12 +1,38 @@
-use super::{MAX_SLOTS, Pool, Process, SOFTIRQS};
+use super::{MAX_SLOTS, Pool, Process, Row, SOFTIRQS};
 use crate::Word;
 use crate::ring::Ring;
 use crate::word::element;
 
 /// How deep handlers can nest.
 pub const MAX_DEPTH: usize = 4;
+pub const UNMEASURED_DEPTH: u64 = MAX_DEPTH as u64 + 1;
 /// How many causes can share one softirq run.
 pub const MAX_CAUSES: usize = 4;
+
+/// The entries of a CPU's row cache, and the words of a name that one holds.
+pub const CACHED_ROWS: usize = 128;
+pub const CACHED_NAME_WORDS: usize = 4;
+/// No row's id has this bit.
+pub const IGNORED: u64 = 1 << 30;
+
+/// The row that a handler or vector had at its last call. Checking this is far cheaper than a lookup.
+#[repr(C)]
+pub struct CachedRow {
+    /// The vector, or the line plus a step for each action up to this one. 0 if the entry is empty.
+    pub place: Word,
+    pub dev_id: Word,
+    /// With [`IGNORED`] if the handler is not selected.
+    pub row: Word,
+    /// For a handler that is not selected: the tick in which its name was last read, how often it was
+    /// read in that tick, and how many more calls may go without.
+    pub tick: Word,
+    pub checks: Word,
+    pub skips: Word,
+    /// The offset of the word in which the name ends.
+    pub name_end: Word,
+    /// The name as it lies in memory, with whatever follows it in its last word.
+    pub name: [Word; CACHED_NAME_WORDS],
+}
 
 /// The clock and all counters at one moment, or the difference of two moments.
 #[repr(C)]
@@ -55,9 +81,9 @@ pub struct HardFrame {
     pub token: Word,
     pub mode: Word,
     pub row: Word,
-    /// The action that follows on the line, and this one's index. They outlive the frame.
+    /// The action that follows on the line, and this one's [`CachedRow::place`]. They outlive the frame.
     pub next_action: Word,
-    pub index: Word,
+    pub place: Word,
     pub beginning: Beginning,
     pub start: Reading,
 }
@@ -178,6 +204,7 @@ pub struct StackGauge {
 pub struct Cpu {
     /// One more than the CPU's number, if it is measured; else 0. Set by user space.
     pub measured: Word,
+    /// On a CPU that is not measured, [`UNMEASURED_DEPTH`]. That saves each handler a test.
     pub hard_depth: Word,
     /// The first of [`SOFTIRQS`] rows for softirqs that are not split.
     pub softirq_rows: Word,
@@ -192,12 +219,14 @@ pub struct Cpu {
     pub hotplug_steps: Word,
     /// A function is running at another CPU's request.
     pub in_remote_call: Word,
+    /// The first words of the name of the handler that is being called.
+    pub name: [Word; CACHED_NAME_WORDS],
+    pub hard: [HardFrame; MAX_DEPTH],
     /// The sum of all measured hardirq and vector frames.
     pub hard_total: Reading,
     pub task: TaskState,
     /// The sum of all measured softirq frames, kept only for threads.
     pub soft_total: Reading,
-    pub hard: [HardFrame; MAX_DEPTH],
     pub hard_end: Reading,
     pub rings: [Ring; LAYERS],
     /// Whether the exit program of softirqs, and that of tasklets, is writing.
@@ -212,13 +241,36 @@ pub struct Cpu {
     pub log_budget: [Word; LAYERS],
     /// A copy of the `struct irqaction` being identified.
     pub action: [Word; 24],
+    /// Calibration's state counts a call whichever task it hits.
+    pub counts_any_task: Word,
+    /// How many members the sampled group has beside its leader.
+    pub member_count: Word,
     /// The group members' counts at the last sample.
     pub members: [Word; super::MAX_MEMBERS],
+    pub row_cache: [CachedRow; CACHED_ROWS],
     pub hard_pool: Pool,
     pub soft_pool: Pool,
 }
 
 impl Cpu {
+    /// User space says that a row is not selected. If the programs are just then refilling its cache
+    /// entry, they go on measuring it, which costs time and does no other harm.
+    #[cfg(not(target_arch = "bpf"))]
+    pub fn ignore(&self, row: &Row) {
+        row.ignored.set(1);
+        if let Some(entry) = element(&self.row_cache, row.cache_entry.get()) {
+            entry.row.replace(row.id.get(), row.id.get() | IGNORED);
+        }
+    }
+
+    /// Makes the next call look its row up again.
+    #[inline(always)]
+    pub(crate) fn forget_cached(&self, row: &Row) {
+        if let Some(entry) = element(&self.row_cache, row.cache_entry.get()) {
+            entry.place.set(0);
+        }
+    }
+
     /// The frame of the handler or vector that is running.
     #[inline(always)]
     pub(crate) fn top_frame(&self) -> Option<&HardFrame> {

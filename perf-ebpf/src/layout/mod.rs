@@ -35,5 +35,8 @@ pub mod watched {
     pub const PAGE: usize = 4096;
 }
 
+/// Added to [`Cpu::measured`] in calibration's state, it runs the softirq pair and not the handler's.
+pub const CALIBRATING_SOFTIRQS: u64 = 1 << 20;
+
 /// The table of wake-up times is indexed by this many bits of a hash of the thread.
 pub const WAKE_TIME_BITS: u32 = 14;

@@ -4,6 +4,9 @@ use crate::Word;
 /// How many members a sampled group can have beside its leader.
 pub const MAX_MEMBERS: usize = 15;
 
+/// How many programs there are for marking tracepoints. Further tracepoints share them.
+pub const MARK_PROGRAMS: usize = 128;
+
 /// One call in a trace ring, cut after the slots that the run uses.
 #[derive(Default)]
 #[repr(C)]
@@ -26,7 +29,7 @@ pub struct CallRecord {
 pub struct SampleMark {
     /// The row of the context that the sample hit, [`SampleMark::OUTSIDE`] or [`SampleMark::UNWANTED`].
     pub row: u64,
-    /// [`Settings::sample_tracepoint`](crate::settings::Settings).
+    /// One more than the number of the program that marked a tracepoint's sample; 0 for a filter.
     pub tracepoint: u64,
     /// Each member's change since the overflow before; `u64::MAX` if it could not be read.
     pub members: [u64; MAX_MEMBERS],

@@ -144,6 +144,8 @@ pub struct Row {
     pub checksum: Word,
     /// Where the pool's index points here.
     pub position: Word,
+    /// The entry of the CPU's row cache that may point here.
+    pub cache_entry: Word,
     /// Signed: the time of shared softirq runs that is due to this row and not yet charged to it.
     pub owed: Word,
     /// Time that belongs to no call. That of the calls is the sum of `durations`.

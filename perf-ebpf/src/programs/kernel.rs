@@ -11,14 +11,15 @@ use aya_ebpf::helpers::generated as helpers;
 use aya_log_ebpf::debug;
 use perf_ebpf::layout::{
     CallRecord, Cpu, Distribution, Extra, IndexEntry, Key, Loss, Process, Row, SampleMark,
-    TaskState, WAKE_TIME_BITS, watched,
+    TaskState, WAKE_TIME_BITS, line, watched,
 };
 use perf_ebpf::settings::{Configured, tier};
-use perf_ebpf::{Action, Machine, ThreadWakeup, Word};
+use perf_ebpf::{Action, Handler, Machine, ThreadWakeup, Word};
 
 use crate::maps;
 
 const IRQTF_RUNTHREAD: u64 = 1;
+const PF_EXITING: u64 = 4;
 
 #[derive(Clone, Copy)]
 pub struct Kernel<const TIER: u8>;
@@ -48,11 +49,45 @@ pub fn peek<T: Copy + Into<u64>>(address: u64) -> u64 {
     }
 }
 
-/// Fills words from kernel memory.
+/// Fills words from kernel memory, or on failure with zeros.
 #[inline(always)]
-fn fill<T>(words: &T, size: u64, address: u64) {
+fn fill<T>(words: &T, size: u64, address: u64) -> bool {
     // SAFETY: `T` is made of cells, and the verifier checks that `size` stays inside their map.
-    unsafe { helpers::bpf_probe_read_kernel(raw(words), size as u32, address as _) };
+    unsafe { helpers::bpf_probe_read_kernel(raw(words), size as u32, address as _) == 0 }
+}
+
+/// A `struct irqaction` that is an argument of a BTF tracepoint, so its members take no helper to read.
+#[derive(Clone, Copy)]
+pub struct TypedAction(pub u64);
+
+impl TypedAction {
+    #[inline(always)]
+    fn member(self, offset: u64) -> u64 {
+        // SAFETY: the verifier checks the load against the kernel's BTF.
+        unsafe { ((self.0 + offset) as *const u64).read_volatile() }
+    }
+}
+
+impl Handler for TypedAction {
+    #[inline(always)]
+    fn address(self) -> u64 {
+        self.0
+    }
+
+    #[inline(always)]
+    fn next(self) -> u64 {
+        self.member(FULL.action_next())
+    }
+
+    #[inline(always)]
+    fn dev_id(self) -> u64 {
+        self.member(FULL.action_dev_id())
+    }
+
+    #[inline(always)]
+    fn name(self) -> u64 {
+        self.member(FULL.action_name())
+    }
 }
 
 #[inline(always)]
@@ -70,7 +105,13 @@ impl<const TIER: u8> Kernel<TIER> {
 
     #[inline(always)]
     pub fn cpu(self, number: u64) -> Option<&'static Cpu> {
-        element(&maps::CPUS, number).filter(|cpu| cpu.measured.is_set())
+        self.any_cpu(number).filter(|cpu| cpu.measured.is_set())
+    }
+
+    /// A CPU's state, whether it is measured or not.
+    #[inline(always)]
+    pub fn any_cpu(self, number: u64) -> Option<&'static Cpu> {
+        element(&maps::CPUS, number)
     }
 
     #[inline(always)]
@@ -80,7 +121,7 @@ impl<const TIER: u8> Kernel<TIER> {
 
     #[inline(always)]
     pub fn line(self, irq: u32) -> u64 {
-        element(&maps::LINES, irq.into()).map_or(perf_ebpf::layout::line::WANTED, Word::get)
+        element(&maps::LINES, irq.into()).map_or(line::WANTED, Word::get)
     }
 
     /// The thread id below the process id, in the initial namespace.
@@ -193,9 +234,15 @@ impl<const TIER: u8> Machine for Kernel<TIER> {
     }
 
     #[inline(always)]
+    fn tick(self) -> u64 {
+        // SAFETY: the helper takes no argument.
+        unsafe { helpers::bpf_jiffies64() }
+    }
+
+    #[inline(always)]
     fn read_count(self, counter: u64) -> Option<u64> {
         // SAFETY: the map is a perf event array.
-        let count = unsafe { helpers::bpf_perf_event_read(raw(&maps::COUNTERS), counter) };
+        let count = unsafe { helpers::bpf_perf_event_read(self.counter_map() as _, counter) };
         // The helper folds its errors into the count.
         (count < -4095i64 as u64).then_some(count)
     }
@@ -207,7 +254,7 @@ impl<const TIER: u8> Machine for Kernel<TIER> {
         // SAFETY: the map is a perf event array, and the helper writes all of `value`.
         unsafe {
             let error = helpers::bpf_perf_event_read_value(
-                raw(&maps::COUNTERS),
+                self.counter_map() as _,
                 counter,
                 value.as_mut_ptr(),
                 size,
@@ -252,21 +299,27 @@ impl<const TIER: u8> Machine for Kernel<TIER> {
         key.dev_id.set(member(self.action_dev_id()));
         key.handler.set(member(self.action_handler()));
         key.thread_flags.set(member(self.action_thread_flags()));
-        key.name.iter().for_each(|word| word.set(0));
-        let size = size_of::<[Word; perf_ebpf::layout::NAME_WORDS]>() as u32;
-        // SAFETY: the size is that of the name, and the helper checks the address.
-        unsafe {
-            helpers::bpf_probe_read_kernel_str(
-                raw(&key.name),
-                size,
-                member(self.action_name()) as _,
-            )
-        };
         Action {
             irq: (member(self.action_irq()) >> (self.action_irq() % 8 * 8)) as u32,
-            next: member(self.action_next()),
+            name: member(self.action_name()),
             thread_fn: member(self.action_thread_fn()),
         }
+    }
+
+    #[inline(always)]
+    fn read_name(self, address: u64, key: &Key) -> u64 {
+        key.name.iter().for_each(|word| word.set(0));
+        let size = size_of_val(&key.name) as u32;
+        // SAFETY: the size is that of the name, and the helper checks the address.
+        let size =
+            unsafe { helpers::bpf_probe_read_kernel_str(raw(&key.name), size, address as _) };
+        // An error comes out as a length that nothing has room for.
+        (size as u64).wrapping_sub(1)
+    }
+
+    #[inline(always)]
+    fn read_name_words(self, cpu: &Cpu, address: u64, bytes: u64) -> bool {
+        fill(&cpu.name, bytes, address)
     }
 
     #[inline(always)]
@@ -411,7 +464,15 @@ fn current_is_watched() -> u64 {
         // SAFETY: the map is a cgroup array.
         unsafe { helpers::bpf_current_task_under_cgroup(raw(&maps::CGROUPS), cgroup as u32) == 1 }
     };
-    (m.current_is_listed() || (0..m.watch_cgroups()).any(under)).into()
+    let has_lost_its_counters = || {
+        // SAFETY: the helper takes no argument.
+        let task = unsafe { helpers::bpf_get_current_task() };
+        peek::<u32>(task + m.task_flags()) & PF_EXITING != 0
+            && peek::<u64>(task + m.task_perf_context()) == 0
+    };
+    let is_listed =
+        m.current_is_listed() && !(m.watch_while_counted() != 0 && has_lost_its_counters());
+    (is_listed || (0..m.watch_cgroups()).any(under)).into()
 }
 
 #[inline(never)]

@@ -7,17 +7,18 @@
 
 mod kernel;
 mod maps;
+mod sampling;
 
 use aya_ebpf::EbpfContext;
-use aya_ebpf::macros::raw_tracepoint;
-use aya_ebpf::programs::RawTracePointContext;
-use kernel::{FULL, Kernel, peek};
-use perf_ebpf::accounting::{cause, hard, lose, sample, soft, task};
+use aya_ebpf::macros::{btf_tracepoint, raw_tracepoint};
+use aya_ebpf::programs::{BtfTracePointContext, RawTracePointContext};
+use kernel::{FULL, Kernel, TypedAction, peek};
+use perf_ebpf::accounting::{cause, hard, lose, soft, task};
 use perf_ebpf::layout::{
-    Cpu, Ipi, Kind, Layer, Loss, MAX_MEMBERS, SOFTIRQS, SampleMark, line, watched,
+    CALIBRATING_SOFTIRQS, Cpu, Ipi, Kind, Layer, Loss, SOFTIRQS, line, watched,
 };
 use perf_ebpf::settings::{Configured, tier};
-use perf_ebpf::{Machine, Word};
+use perf_ebpf::{Handler, Machine};
 
 /// Declares a raw tracepoint program whose body can leave early with `?`.
 /// With three names, it declares one for each tier.
@@ -62,18 +63,42 @@ fn tracked_softirq(m: impl Machine, context: &RawTracePointContext) -> Option<u3
         .then_some(softirq as u32)
 }
 
-program! { fn handler_entry_0 | handler_entry_1 | handler_entry(m, context) {
-    let (cpu, irq) = (m.this_cpu()?, arg(context, 0) as u32);
-    let line = m.line(irq);
-    if line != line::NMI {
-        hard::enter_handler(m, cpu, irq, arg(context, 1), line == line::WANTED);
+#[inline(always)]
+fn enter_handler<const TIER: u8>(m: Kernel<TIER>, cpu: &Cpu, irq: u64, handler: impl Handler) {
+    // The verifier removes the case that does not apply, which leaves the first without any test.
+    if m.filters_lines() == 0 {
+        return hard::enter_handler(m, cpu, irq, handler, true);
     }
-}}
+    let line = m.line(irq as u32);
+    if line != line::NMI {
+        hard::enter_handler(m, cpu, irq, handler, line == line::WANTED);
+    }
+}
+
+/// Only a BTF tracepoint may read its arguments' members directly.
+macro_rules! handler_entry {
+    ($($name:ident: $tier:ident),*) => {$(
+        #[btf_tracepoint]
+        pub fn $name(context: BtfTracePointContext) -> u32 {
+            let m = Kernel::<{ tier::$tier }>;
+            if let Some(cpu) = m.any_cpu(m.cpu_number().into()) {
+                enter_handler(m, cpu, context.arg(0), TypedAction(context.arg(1)));
+            }
+            0
+        }
+    )*};
+}
+
+handler_entry!(handler_entry_0: TIME, handler_entry_1: EVENTS, handler_entry: FULL);
 
 program! { fn handler_exit_0 | handler_exit_1 | handler_exit(m, context) {
-    let (cpu, irq) = (m.this_cpu()?, arg(context, 0) as u32);
-    if !hard::exit(m, cpu, arg(context, 1), arg(context, 2) & 3 != 0) && m.line(irq) == line::WANTED {
-        lose(m, cpu, Layer::Hard, Loss::Unpaired, Kind::Hardirq.context(irq));
+    // A CPU that is not measured has no frames.
+    let cpu = m.any_cpu(m.cpu_number().into())?;
+    if !hard::exit(m, cpu, arg(context, 1), || arg(context, 2) & 3 != 0) && cpu.measured.is_set() {
+        let irq = arg(context, 0) as u32;
+        if m.line(irq) == line::WANTED {
+            lose(m, cpu, Layer::Hard, Loss::Unpaired, Kind::Hardirq.context(irq));
+        }
     }
 }}
 
@@ -84,7 +109,7 @@ program! { fn vector_entry_0 | vector_entry_1 | vector_entry(m, context) {
 
 program! { fn vector_exit_0 | vector_exit_1 | vector_exit(m, context) {
     let (cpu, vector) = (m.this_cpu()?, arg(context, 0) as u32);
-    if !hard::exit(m, cpu, vector.into(), true) && is_wanted_vector(m, vector) {
+    if !hard::exit(m, cpu, vector.into(), || true) && is_wanted_vector(m, vector) {
         lose(m, cpu, Layer::Hard, Loss::Unpaired, Kind::Vector.context(vector));
     }
 }}
@@ -189,55 +214,53 @@ program! {
 }
 
 /// Calibration runs the real accounting, on a state of its own, from a tracepoint that we can fire.
+/// Only the pair that user space has chosen gets past this, and only on the CPU that it names.
 #[inline(always)]
-fn calibration_state() -> Option<&'static Cpu> {
+fn calibration_state(pair: u64) -> Option<&'static Cpu> {
     let m = FULL;
-    let cpu = u64::from(m.cpu_number());
-    m.cpu(m.calibration_state()).filter(|state| state.measured.get() == cpu + 1)
+    let chosen = u64::from(m.cpu_number()) + 1 + pair;
+    m.any_cpu(m.calibration_state()).filter(|state| state.measured.get() == chosen)
 }
 
-program! { fn cal_hard_entry_0 | cal_hard_entry_1 | cal_hard_entry(m, _) {
-    hard::enter_vector(m, calibration_state()?, 0, true);
+/// The task that `signal_generate` names, posing as a handler with that task's name.
+#[derive(Clone, Copy)]
+struct SignalledTask<'a>(&'a RawTracePointContext);
+
+impl Handler for SignalledTask<'_> {
+    #[inline(always)]
+    fn address(self) -> u64 {
+        arg(self.0, 2)
+    }
+
+    #[inline(always)]
+    fn next(self) -> u64 {
+        0
+    }
+
+    #[inline(always)]
+    fn dev_id(self) -> u64 {
+        0
+    }
+
+    #[inline(always)]
+    fn name(self) -> u64 {
+        FULL.task_comm() + self.address()
+    }
+}
+
+program! { fn cal_hard_entry_0 | cal_hard_entry_1 | cal_hard_entry(m, context) {
+    // No line has this number, so it is looked up like any other and then wanted.
+    enter_handler(m, calibration_state(0)?, i32::MAX as u64, SignalledTask(context));
 }}
 
-program! { fn cal_hard_exit_0 | cal_hard_exit_1 | cal_hard_exit(m, _) {
-    hard::exit(m, calibration_state()?, 0, true);
+program! { fn cal_hard_exit_0 | cal_hard_exit_1 | cal_hard_exit(m, context) {
+    hard::exit(m, calibration_state(0)?, arg(context, 2), || true);
 }}
 
 program! { fn cal_soft_entry_0 | cal_soft_entry_1 | cal_soft_entry(m, _) {
-    soft::enter(m, calibration_state()?, 0);
+    soft::enter(m, calibration_state(CALIBRATING_SOFTIRQS)?, m.calibration_softirq() as u32);
 }}
 
 program! { fn cal_soft_exit_0 | cal_soft_exit_1 | cal_soft_exit(m, _) {
-    soft::exit(m, calibration_state()?, 0);
+    soft::exit(m, calibration_state(CALIBRATING_SOFTIRQS)?, m.calibration_softirq() as u32);
 }}
-
-program! {
-    /// Marks a tracepoint's samples. A filter would hide them from every other perf user too.
-    fn sample_mark(m, context) {
-        let mark = SampleMark { row: sample::context_of(m, m.this_cpu()?), tracepoint: m.sample_tracepoint(), members: [0; MAX_MEMBERS] };
-        m.write_mark(context.as_ptr(), &mark, 0);
-    }
-}
-
-/// Lets a sample through, behind its mark, only if it hit a selected context.
-// aya's `perf_event` attribute always returns 0, which would drop every sample.
-#[allow(unsafe_code)]
-#[unsafe(no_mangle)]
-#[unsafe(link_section = "perf_event")]
-pub fn sample_filter(context: *mut core::ffi::c_void) -> u32 {
-    let m = FULL;
-    let Some(cpu) = m.this_cpu() else { return 0 };
-    let mut mark = SampleMark { row: 0, tracepoint: 0, members: [0; MAX_MEMBERS] };
-    for member in 0..(m.sample_members() as usize).min(MAX_MEMBERS) {
-        let last: &Word = &cpu.members[member];
-        mark.members[member] =
-            m.read_count(cpu.first_counter.get() + member as u64).map_or(u64::MAX, |count| {
-                let change = count.wrapping_sub(last.get());
-                last.set(count);
-                change
-            });
-    }
-    mark.row = sample::context_of(m, cpu);
-    (mark.row != SampleMark::UNWANTED && m.write_mark(context, &mark, m.sample_members())).into()
-}

@@ -19,9 +19,6 @@ pub static LATENCIES: Array<Distribution> = Array::with_max_entries(1, BPF_F_MMA
 pub static EVENT_COUNTS: Array<Distribution> = Array::with_max_entries(1, BPF_F_MMAPABLE);
 #[map]
 pub static LINES: Array<Word> = Array::with_max_entries(1, BPF_F_MMAPABLE);
-/// The counted events of each CPU, or the members of a sampled group.
-#[map]
-pub static COUNTERS: PerfEventArray<u64> = PerfEventArray::new(0);
 /// What a task had open when it was switched out, by its address, and a call that awaits a secondary
 /// thread, by that action's. It is preallocated, and only the task switch program uses it.
 #[map]

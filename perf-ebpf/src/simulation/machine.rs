@@ -3,13 +3,41 @@ use core::sync::atomic::Ordering::Relaxed;
 use super::script::{self, THREAD_ACTION, THREAD_TASK};
 use super::world::{memory, step, words, world};
 use crate::layout::{
-    CallRecord, Cpu, Distribution, Extra, IndexEntry, Key, Loss, Process, Row, TaskState,
+    CallRecord, Cpu, Distribution, Extra, IndexEntry, Key, Loss, NAME_WORDS, Process, Row,
+    TaskState,
 };
 use crate::settings::{Configured, Settings, tier};
-use crate::{Action, Machine, ThreadWakeup};
+use crate::{Action, Handler, Machine, ThreadWakeup};
 
 #[derive(Clone, Copy)]
 pub struct Simulated;
+
+/// An action that is alone on its line, and whose name is kept under its own address.
+impl Handler for u64 {
+    fn address(self) -> u64 {
+        self
+    }
+
+    fn next(self) -> u64 {
+        0
+    }
+
+    fn dev_id(self) -> u64 {
+        self
+    }
+
+    fn name(self) -> u64 {
+        self
+    }
+}
+
+fn name_at(address: u64) -> [u64; NAME_WORDS] {
+    let mut bytes = [0; 8 * NAME_WORDS];
+    if let Some(name) = world().names.borrow().get(&address) {
+        bytes[..name.len()].copy_from_slice(name.as_bytes());
+    }
+    core::array::from_fn(|word| u64::from_ne_bytes(bytes.as_chunks().0[word]))
+}
 
 impl Configured for Simulated {
     const TIER: u8 = tier::FULL;
@@ -23,6 +51,10 @@ impl Machine for Simulated {
     fn clock(self) -> u64 {
         step();
         world().clock.get()
+    }
+
+    fn tick(self) -> u64 {
+        world().clock.get() / 4_000_000
     }
 
     fn read_count(self, _: u64) -> Option<u64> {
@@ -54,7 +86,22 @@ impl Machine for Simulated {
 
     fn describe_action(self, _: &Cpu, action: u64, key: &Key) -> Action {
         key.dev_id.set(action);
-        Action { irq: script::line_of(action), next: 0, thread_fn: 0 }
+        Action { irq: script::line_of(action), name: action, thread_fn: 0 }
+    }
+
+    fn read_name(self, address: u64, key: &Key) -> u64 {
+        let name = name_at(address);
+        key.name.iter().zip(name).for_each(|(word, value)| word.set(value));
+        name.map(u64::to_ne_bytes).as_flattened().iter().take_while(|byte| **byte != 0).count()
+            as u64
+    }
+
+    fn read_name_words(self, cpu: &Cpu, address: u64, bytes: u64) -> bool {
+        cpu.name[..bytes as usize / 8]
+            .iter()
+            .zip(name_at(address))
+            .for_each(|(word, value)| word.set(value));
+        true
     }
 
     fn describe_current(self, process: &Process) {

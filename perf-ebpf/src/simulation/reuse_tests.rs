@@ -10,7 +10,7 @@ use proptest::test_runner::RngSeed;
 use super::script::{self, Disturbance, Handler};
 use super::tests::{calls, lost, plain_handler, settings};
 use super::world::{self, memory, world};
-use crate::layout::{Loss, OFFERS, Supply};
+use crate::layout::{Loss, OFFERS, Row, Supply};
 
 /// What user space does: it takes each row's gain, and offers every row.
 #[derive(Default)]
@@ -55,8 +55,56 @@ fn without_offers_a_full_pool_loses_calls_and_with_them_none() {
     }
 }
 
+#[test]
+fn a_handler_that_replaces_a_left_out_one_in_a_flood_has_its_missed_calls_announced() {
+    for (flood, pause) in (1..70).flat_map(|flood| [(flood, 0), (flood, 4_000_000)]) {
+        world::reset(settings(false, false), Vec::new());
+        interrupt(1, None);
+        let [old, new] = [21, 22].map(|place| &memory().rows[place]);
+        memory().cpu.ignore(old);
+        (0..flood).for_each(|_| interrupt(1, None));
+        world().names.borrow_mut().insert(0x100, "new".into());
+        world().clock.set(world().clock.get() + pause);
+        (0..40).for_each(|_| interrupt(1, None));
+        let (seen, announced) = (calls(new), lost(Loss::Unpaired));
+        assert!(
+            calls(old) == 1 && seen + announced >= 40 && announced < 16,
+            "{flood}: {seen}, {announced}"
+        );
+        assert!(
+            pause == 0 && flood >= 16 || (seen, announced) == (40, 0),
+            "{flood}: {seen}, {announced}"
+        );
+    }
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { cases: 200, rng_seed: RngSeed::Fixed(11), failure_persistence: None, ..Default::default() })]
+
+    /// The names differ in their last letter, or in length alone. Every other one is left out.
+    #[test]
+    fn a_handler_that_is_renamed_in_place_gets_the_row_of_its_name(
+        prefix in 0..40usize,
+        names in prop::collection::vec((0..3usize, 0..2u8), 1..30),
+    ) {
+        world::reset(settings(false, false), Vec::new());
+        let (mut truth, mut rows) = (BTreeMap::<_, u64>::new(), BTreeMap::new());
+        for (more, last) in names {
+            let name = std::format!("{}{last}", "n".repeat(prefix + more));
+            world().names.borrow_mut().insert(0x100, name.clone());
+            (0..3).for_each(|_| interrupt(1, None));
+            let newest = &memory().rows[memory().cpu.hard_pool.whole.next_row.get() as usize - 2];
+            let row: &&Row = rows.entry(name.clone()).or_insert(newest);
+            if last == 1 {
+                memory().cpu.ignore(row);
+            }
+            *truth.entry(name).or_default() += u64::from(last == 0) * 3;
+        }
+        for (name, expected) in truth {
+            // A row is ignored only after its first calls.
+            prop_assert_eq!(calls(rows[&name]), expected.max(3), "{}", name);
+        }
+    }
 
     #[test]
     fn no_call_goes_to_another_handlers_row(

@@ -95,12 +95,12 @@ fn is_in_softirq() -> bool {
 fn run_handler(handler: &Handler, depth: u64) {
     let (cpu, context) = (&memory().cpu, Kind::Hardirq.context(handler.line));
     let action = u64::from(handler.line) << 8 | depth;
-    hard::enter_handler(M, cpu, handler.line, action, handler.line != UNWANTED_LINE);
+    hard::enter_handler(M, cpu, handler.line.into(), action, handler.line != UNWANTED_LINE);
     work(Some(context), handler.work);
     handler.raises.into_iter().for_each(|softirq| cause::raise(M, cpu, softirq));
     handler.nested.iter().for_each(|nested| run_handler(nested, depth + 1));
     work(Some(context), handler.work);
-    hard::exit(M, cpu, action, true);
+    hard::exit(M, cpu, action, || true);
     count_call(context);
 }
 

@@ -168,11 +168,11 @@ fn a_parent_counts_only_the_pairs_directly_inside_it() {
 fn an_exit_drops_the_frames_whose_exits_were_missed() {
     world::reset(settings(false, false), Vec::new());
     let cpu = &memory().cpu;
-    assert!(!hard::exit(Simulated, cpu, 0x100, true));
+    assert!(!hard::exit(Simulated, cpu, 0x100, || true));
     hard::enter_handler(Simulated, cpu, 1, 0x100, true);
     hard::enter_handler(Simulated, cpu, 2, 0x200, true);
-    assert!(!hard::exit(Simulated, cpu, 0x700, true));
-    assert!(hard::exit(Simulated, cpu, 0x100, true));
+    assert!(!hard::exit(Simulated, cpu, 0x700, || true));
+    assert!(hard::exit(Simulated, cpu, 0x100, || true));
     assert_eq!((cpu.hard_depth.get(), lost(Loss::Unpaired), rows().count()), (0, 1, 1));
 }
 

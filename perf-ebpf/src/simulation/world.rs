@@ -49,6 +49,8 @@ pub struct World {
     pub stack_pointers: RefCell<BTreeMap<u64, u64>>,
     pub task_state: Cell<u64>,
     pub parked: RefCell<BTreeMap<u64, Vec<u64>>>,
+    /// The names of handlers, by their addresses.
+    pub names: RefCell<BTreeMap<u64, std::string::String>>,
     pub truth: RefCell<BTreeMap<u64, Truth>>,
 }
 
@@ -110,6 +112,7 @@ pub fn reset(settings: Settings, pending: Vec<(u64, Disturbance)>) {
     world.stack_pointers.borrow_mut().clear();
     world.parked.borrow_mut().clear();
     world.truth.borrow_mut().clear();
+    world.names.borrow_mut().clear();
 }
 
 /// One step of the probe. If interrupts are on, one may strike first.

@@ -62,6 +62,14 @@ pub struct Row {
 }
 
 impl Row {
+    /// The mean time of a call. It leaves out time that belongs to none, such as what is left of a
+    /// softirq around its tasklets, or a thread's call that has not ended.
+    pub fn mean_ns(&self) -> Option<f64> {
+        let (time, calls) = (self.time_ns?, self.calls.filter(|calls| *calls != 0)?);
+        let of_calls = self.time_histogram.as_ref().filter(|histogram| histogram.count() == calls);
+        Some(of_calls.map_or(time, |histogram| histogram.sum.min(time)) as f64 / calls as f64)
+    }
+
     /// Adds up rows, such as a device's queues. Of the fields that say what was measured, the sum
     /// keeps those that all rows share; `context` is the first row's.
     pub fn total<'a>(rows: impl IntoIterator<Item = &'a Row>) -> Option<Row> {

@@ -97,7 +97,7 @@ impl Dropped {
     }
 }
 
-/// What the probe adds to each call, as measured at start-up.
+/// What the probe adds to an average call. It is measured at start-up, and again each minute.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
@@ -110,6 +110,8 @@ pub struct ProbeCost {
     pub noise_ns: u64,
     /// The time of a whole entry and exit pair, inside the call and around it.
     pub pair_ns: u64,
+    /// The time of all the pairs that the rows hold.
+    pub total_ns: Option<u64>,
     /// The same as `time_ns` for each event; `None` for one that is not corrected.
     pub events: Vec<Option<u64>>,
 }

@@ -68,6 +68,8 @@ pub enum WarningKind {
     NoSymbols,
     /// Part of a file is damaged or unreadable, and was skipped.
     BadInput,
+    /// A note: the clock source is slow to read, or coarse. The subject is its name.
+    PoorClock,
     /// A warning from a file of an older or newer release.
     #[default]
     #[serde(other)]
@@ -77,7 +79,13 @@ pub enum WarningKind {
 impl WarningKind {
     /// Whether it is only for information, and affects no figure.
     pub fn is_note(self) -> bool {
-        matches!(self, Self::IsolatedCpuInterrupted | Self::KernelLogOff | Self::EventNotSupported)
+        matches!(
+            self,
+            Self::IsolatedCpuInterrupted
+                | Self::KernelLogOff
+                | Self::EventNotSupported
+                | Self::PoorClock
+        )
     }
 
     /// Whether it reports a loss in one snapshot, and so is worth repeating for every interval.

@@ -1,4 +1,5 @@
-//! What belongs to each of our own threads: the CPUs that it runs on, and its rights.
+//! What belongs to each of our own threads: the CPUs that it runs on, its rights and its signals.
 
 pub(crate) mod affinity;
 pub(crate) mod privileges;
+pub(crate) mod signal;

@@ -1,8 +1,13 @@
-//! The floor: programs that do nothing, or only read the clock, on the softirq tracepoints.
+//! The floor: programs that do nothing, or only read the clock, on a pair of tracepoints.
+//!
+//! The guest tests use this file too.
 #![allow(unsafe_code)]
 
+use std::ffi::CStr;
 use std::io;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+
+pub const SOFTIRQS: [&CStr; 2] = [c"softirq_entry", c"softirq_exit"];
 
 const PROG_LOAD: u32 = 5;
 const RAW_TRACEPOINT_OPEN: u32 = 17;
@@ -20,14 +25,14 @@ fn bpf(command: u32, attr: &[u64]) -> io::Result<OwnedFd> {
 }
 
 /// The pair stays attached until the descriptors are dropped.
-pub fn attach(reads_clock: bool) -> io::Result<Vec<OwnedFd>> {
+pub fn attach(tracepoints: [&CStr; 2], reads_clock: bool) -> io::Result<Vec<OwnedFd>> {
     let code: Vec<u64> =
         reads_clock.then_some(CALL_KTIME_GET_NS).into_iter().chain(RETURN_ZERO).collect();
-    let attach = |tracepoint: &std::ffi::CStr| {
+    let attach = |tracepoint: &CStr| {
         let header = RAW_TRACEPOINT_TYPE | (code.len() as u64) << 32;
         let program =
             bpf(PROG_LOAD, &[header, code.as_ptr() as u64, c"Dual MIT/GPL".as_ptr() as u64])?;
         bpf(RAW_TRACEPOINT_OPEN, &[tracepoint.as_ptr() as u64, program.as_raw_fd() as u64])
     };
-    [c"softirq_entry", c"softirq_exit"].into_iter().map(attach).collect()
+    tracepoints.into_iter().map(attach).collect()
 }

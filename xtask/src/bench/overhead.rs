@@ -111,7 +111,7 @@ impl Contender {
         match self {
             Nothing => return fastest_batch(),
             EmptyPair | ClockPair => {
-                let _links = empty_pair::attach(self == ClockPair)?;
+                let _links = empty_pair::attach(empty_pair::SOFTIRQS, self == ClockPair)?;
                 return fastest_batch();
             }
             Softirqs => {

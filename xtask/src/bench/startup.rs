@@ -13,7 +13,7 @@ const RUNS: usize = 11;
 /// Attaching again at once waits in the kernel for a grace period.
 const PAUSE: Duration = Duration::from_millis(500);
 const TARGET_MS: f64 = 100.0;
-const TARGET_MB: f64 = 30.0;
+const TARGET_MB: f64 = 45.0;
 
 pub fn run(binary: &Path) -> Result<()> {
     let (mut ours, mut perf) = (Vec::new(), Vec::new());

@@ -44,7 +44,7 @@ enum Task {
     Run(RunArgs),
     /// Test sampling inside hardirq handlers, on a kernel that takes 15 CPU minutes to build once
     Nmi,
-    /// Show the instructions that the probe adds to a hardirq, and fail if they grew by over 5%
+    /// Show the instructions that perf-irq and its peers add to an interrupt, and fail if they grew by over 5%
     Cost,
 }
 

@@ -11,6 +11,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
+use super::debian::Apt;
 use super::guest::{Arch, CROSS_GCC};
 use super::initramfs::Initramfs;
 use super::{Unavailable, kernel};
@@ -33,7 +34,7 @@ pub fn user_space(arch: Arch) -> Result<Initramfs> {
     }
     match arch {
         Arch::X86 => add_host_program(&mut files, "hwclock")?,
-        Arch::Arm64 => add_cross_libraries(&mut files)?,
+        Arch::Arm64 => add_cross_libraries(&mut files).and_then(|()| add_peers(&mut files))?,
     }
     Ok(files)
 }
@@ -59,6 +60,25 @@ fn add_cross_libraries(files: &mut Initramfs) -> Result<()> {
     for name in ["ld-linux-aarch64.so.1", "libc.so.6", "libm.so.6", "libgcc_s.so.1"] {
         let library = Command::new(CROSS_GCC).arg(format!("-print-file-name={name}")).read()?;
         files.copy(&format!("lib/{name}"), Path::new(&library))?;
+    }
+    Ok(())
+}
+
+/// The tools of libbpf-tools whose cost is measured beside ours.
+fn add_peers(files: &mut Initramfs) -> Result<()> {
+    let dir = cache::entry("libbpf-tools-arm64", |dir| {
+        let apt = Apt::new(Arch::Arm64)?;
+        ["libbpf-tools", "libelf1", "zlib1g"]
+            .iter()
+            .try_for_each(|package| apt.unpack(package, dir))
+    })?;
+    for (to, from) in [
+        ("usr/local/bin/hardirqs", "usr/sbin/hardirqs"),
+        ("usr/local/bin/softirqs", "usr/sbin/softirqs"),
+        ("lib/libelf.so.1", "usr/lib/aarch64-linux-gnu/libelf.so.1"),
+        ("lib/libz.so.1", "lib/aarch64-linux-gnu/libz.so.1"),
+    ] {
+        files.copy(to, &dir.join(from))?;
     }
     Ok(())
 }

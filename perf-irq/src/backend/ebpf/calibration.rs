@@ -1,196 +1,277 @@
-//! Measures what the probe itself adds.
+//! Measures what the probe itself adds, on each kind of core.
 //!
-//! The real accounting is attached, entry and exit back to back, to a tracepoint that a thread can
-//! fire by renaming itself. With nothing between them, all that it measures is its own cost.
+//! The real accounting is attached, entry and exit back to back, to `signal_generate`. A thread
+//! fires that, with interrupts off as in a handler, by sending itself a signal. What it measures between the two is its own cost. The system call is
+//! also measured from outside, with none, two and four programs attached. That gives the cost of
+//! the programs as a whole, and that of passing through a tracepoint, which a real call has twice.
 
-use std::collections::BTreeMap;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use perf_core::{CpuSet, EventClass};
-use perf_ebpf::settings::Settings;
+use perf_core::{CpuSet, Root};
 
+use super::charge::{Cost, PairCost};
+use super::clock::Clock;
+use super::cores;
 use super::counters::Counters;
-use super::probe::{Probe, give_rows, link};
-use super::totals::Totals;
+use super::firing::{self, Firing, Pair};
+use super::probe::Probe;
 use crate::Error;
 use crate::thread::affinity;
 
-const FIRINGS: usize = 48;
-/// How long to wait for multiplexed events to get their turn on the PMU.
-const PATIENCE: Duration = Duration::from_millis(100);
+/// As long as a handler's name tends to be, since the programs read it as one.
+const THREAD_NAME: &str = "perf-irq-cal";
+const TRACEPOINT: &str = "signal_generate";
+/// Long enough for a core to leave its idle state and raise its clock.
+const WARM_UP: Duration = Duration::from_millis(2);
+/// A core's speed changes with its load and temperature, so a long run measures again this often.
+const PERIOD: Duration = Duration::from_secs(60);
 
-/// The probe's cost in time, or in one event.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(super) struct Cost {
-    /// What lands inside a handler's, a vector's or a thread's call.
-    pub hard: u64,
-    /// What lands inside a softirq's.
-    pub soft: u64,
-    /// What a pair adds to the context that it interrupts.
-    pub around: u64,
-    /// How much `hard` varies.
-    pub noise: u64,
-}
+/// The time's cost, then each event's by slot; `None` for what is not corrected.
+pub(super) type Costs = Vec<Option<Cost>>;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Default)]
 pub(super) struct Calibration {
-    pub time: Option<Cost>,
-    /// By slot; `None` for an event that is not corrected.
-    pub events: Vec<Option<Cost>>,
+    kinds: Vec<CoreKind>,
+    pub clock: Clock,
+    due: Option<Instant>,
 }
 
-/// The values of single firings: the time's, then each event's.
-type Samples = Vec<Vec<u64>>;
+#[derive(Default)]
+struct CoreKind {
+    cpus: CpuSet,
+    /// Where the calibration runs.
+    representative: u32,
+    costs: Costs,
+    /// The costs at the start, and the gaps that a handler's pair measured then.
+    first_costs: Costs,
+    gaps: Vec<Option<u64>>,
+}
 
-/// Measures on one CPU of each kind, and keeps the least: too little is better taken off than too much.
-pub(super) fn calibrate(probe: &Probe, counters: &mut Counters) -> Result<Calibration, Error> {
-    let corrected = counters
-        .read_events()
-        .map(|(_, event)| matches!(event.class(), EventClass::Hardware | EventClass::Clock));
-    let corrected: Vec<bool> = [true].into_iter().chain(corrected).collect();
-    let mut costs = vec![None; corrected.len()];
-    for cpu in representatives(probe, counters) {
-        let first_counter = counters.first_counter(cpu);
+impl Cost {
+    /// Takes firings with no programs, with two and with four that return at once, and with each pair at work.
+    fn from_firings([none, two, four, handler, softirq]: [Firing; 5]) -> Option<Self> {
+        let (gap, four_idle) = (handler.gap?, four.whole?);
+        let two_programs = four_idle.saturating_sub(two.whole?);
+        // Taking off too little is the lesser evil, so noise can't make this large.
+        let tracepoint = two.whole?.saturating_sub(none.whole? + two_programs).min(gap / 3);
+        let pair = |firing: Firing| {
+            let inside = firing.gap? + tracepoint;
+            let whole = firing.whole?.saturating_sub(four_idle) + two_programs + 2 * tracepoint;
+            Some(PairCost { inside, around: whole.saturating_sub(inside) })
+        };
+        let (noise, handler) = (handler.noise, pair(handler)?);
+        Some(Self { handler, softirq: pair(softirq).unwrap_or(handler), noise })
+    }
+
+    /// The cost on a core that now takes `gap` where it took `gap_before`.
+    fn scaled(&self, gap: u64, gap_before: u64) -> Self {
+        let scale =
+            |cost: u64| (cost as f64 * gap as f64 / gap_before.max(1) as f64).round() as u64;
+        let pair =
+            |pair: PairCost| PairCost { inside: scale(pair.inside), around: scale(pair.around) };
+        Self { handler: pair(self.handler), softirq: pair(self.softirq), noise: self.noise }
+    }
+}
+
+impl Calibration {
+    /// The programs stay attached: detaching them, or attaching them again, would send every CPU IPIs.
+    pub fn start(probe: &mut Probe, counters: &mut Counters) -> Result<Self, Error> {
+        firing::prepare(probe);
         let on_own_thread = || {
-            thread::scope(|scope| {
-                let measure = || {
-                    if affinity::pin(cpu) {
-                        measure(probe, cpu, first_counter)
-                    } else {
-                        Ok(Vec::new())
-                    }
-                };
-                let thread = thread::Builder::new().spawn_scoped(scope, measure);
-                let thread = thread.map_err(|error| {
-                    Error::machine(format!("can't start a thread: {error}; raise `ulimit -u`"))
-                })?;
-                thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-            })
+            let mut calibration = Self { kinds: kinds(probe), clock: Clock::probe(), due: None };
+            calibration.on_borrowed_cpus(probe, counters, Self::measure)?;
+            calibration.due = Some(Instant::now() + PERIOD);
+            Ok(calibration)
         };
-        for (least, cost) in
-            costs.iter_mut().zip(counters.borrow_cpu(probe, cpu, on_own_thread)??)
-        {
-            *least = [*least, cost].into_iter().flatten().min_by_key(|cost: &Cost| cost.hard);
-        }
-    }
-    let mut costs =
-        costs.into_iter().zip(corrected).map(|(cost, corrected)| cost.filter(|_| corrected));
-    Ok(Calibration { time: costs.next().flatten(), events: costs.collect() })
-}
-
-/// One CPU for each kind of core that is measured; where possible, one that is not measured itself.
-fn representatives(probe: &Probe, counters: &Counters) -> Vec<u32> {
-    let kind_of = |cpu: u32| -> Vec<_> {
-        counters
-            .read_events()
-            .map(|(_, event)| event.instances().iter().position(|instance| instance.serves(cpu)))
-            .collect()
-    };
-    let (measured, allowed): (&CpuSet, _) = (&probe.plan.cpus, affinity::allowed());
-    let here = rustix::thread::sched_getcpu() as u32;
-    let mut best = BTreeMap::new();
-    for cpu in allowed.iter() {
-        let rank = (measured.contains(cpu), cpu != here, cpu);
-        let entry = best.entry(kind_of(cpu)).or_insert(rank);
-        *entry = rank.min(*entry);
-    }
-    let mut cpus: Vec<_> =
-        measured.iter().filter_map(|cpu| Some(best.get(&kind_of(cpu))?.2)).collect();
-    cpus.sort_unstable();
-    cpus.dedup();
-    cpus
-}
-
-fn measure(probe: &Probe, cpu: u32, first_counter: u32) -> Result<Vec<Option<Cost>>, Error> {
-    let run = &probe.plan.settings;
-    let settings = Settings {
-        events: run.events,
-        timed_events: run.timed_events,
-        slots: run.slots,
-        preemptible_softirqs: run.preemptible_softirqs,
-        softirqs: 1,
-        calibration_state: probe.plan.cpu_numbers.into(),
-        ..Settings::default()
-    };
-    let Some(state) = probe.cpu(probe.plan.cpu_numbers) else { return Ok(Vec::new()) };
-    let (soft_row, hard_row) = (probe.sizes.calibration_row(), probe.sizes.calibration_row() + 1);
-    state.softirq_rows.set(soft_row);
-    give_rows(&state.hard_pool, hard_row, (0, 1), probe.sizes.calibration_index(), 1);
-    state.first_counter.set(first_counter.into());
-    state.hard_depth.set(0);
-    state.measured.set(u64::from(cpu) + 1);
-
-    // Programs run in the order that they were attached.
-    let mut links = Vec::new();
-    for name in ["cal_soft_entry", "cal_hard_entry", "cal_hard_exit", "cal_soft_exit"] {
-        let program = probe.object.program(name, &settings)?;
-        let link = link(&program, "task_rename")?;
-        probe.keep(program);
-        let Some(link) = link else {
-            return Ok(Vec::new());
-        };
-        links.push(link);
-    }
-    let [hard, soft_around_hard] = fire(probe, &settings, [hard_row, soft_row]);
-    links.drain(1..3);
-    let [soft] = fire(probe, &settings, [soft_row]);
-    // Removing the first of two makes the kernel wait for a grace period.
-    links.pop();
-
-    let cost = |((hard, soft_around_hard), soft): ((&Vec<u64>, &Vec<u64>), &Vec<u64>)| {
-        let low = |samples: &[u64]| samples.get(samples.len() / 10).copied();
-        Some(Cost {
-            hard: low(hard)?,
-            soft: low(soft)?,
-            around: low(soft_around_hard)?.saturating_sub(low(soft)?),
-            noise: hard[hard.len() * 3 / 4] - low(hard)?,
+        thread::scope(|scope| {
+            let thread =
+                thread::Builder::new().name(THREAD_NAME.into()).spawn_scoped(scope, on_own_thread);
+            let thread = thread.map_err(|error| {
+                Error::machine(format!("can't start a thread: {error}; raise `ulimit -u`"))
+            })?;
+            thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
         })
-    };
-    Ok(hard.iter().zip(&soft_around_hard).zip(&soft).map(cost).collect())
-}
+    }
 
-/// Fires the tracepoint, and returns what each firing added to each row, sorted.
-fn fire<const N: usize>(probe: &Probe, settings: &Settings, rows: [u64; N]) -> [Samples; N] {
-    let read = || {
-        rows.map(|id| probe.row(id).map(|row| Totals::read_sums(row, settings)).unwrap_or_default())
-    };
-    let mut all: [Samples; N] =
-        std::array::from_fn(|_| vec![Vec::new(); 1 + settings.events as usize]);
-    let started = Instant::now();
-    loop {
-        let mut awaits_its_turn = false;
-        let mut before = read();
-        for _ in 0..FIRINGS {
-            let _ = rustix::thread::set_name(c"perf-irq");
-            let after = read();
-            for ((samples, after), before) in all.iter_mut().zip(&after).zip(&before) {
-                awaits_its_turn |= keep(samples, &after.sums_since(before), settings);
+    fn on_borrowed_cpus(
+        &mut self,
+        probe: &mut Probe,
+        counters: &mut Counters,
+        measure: fn(&mut Self, &mut Probe, &Counters) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let borrowed =
+            counters.borrow_cpus(probe, self.kinds.iter().map(|kind| kind.representative))?;
+        let result = measure(self, probe, counters);
+        counters.give_back(probe, borrowed).and(result)
+    }
+
+    fn measure(&mut self, probe: &mut Probe, counters: &Counters) -> Result<(), Error> {
+        let steps: [(&[&str], Pair); 5] = [
+            (&[], Pair::Neither),
+            // Programs run in the order that they were attached.
+            (&["cal_hard_entry", "cal_hard_exit"], Pair::Neither),
+            (&["cal_soft_entry", "cal_soft_exit"], Pair::Neither),
+            (&[], Pair::Handler),
+            (&[], Pair::Softirq),
+        ];
+        // Loading takes long enough for a core to change its speed, so it comes before any measuring.
+        for program in steps.iter().flat_map(|(programs, _)| *programs) {
+            probe.object.load(program, TRACEPOINT)?;
+        }
+        let mut firings = vec![
+            vec![[Firing::default(); 5]; 1 + probe.plan.settings.events as usize];
+            self.kinds.len()
+        ];
+        for (step, (programs, pair)) in steps.into_iter().enumerate() {
+            for program in programs {
+                if !probe.hook(program, TRACEPOINT)? {
+                    return Ok(());
+                }
             }
-            before = after;
+            for (kind, firings) in self.kinds.iter().zip(&mut firings) {
+                let warms_up = step == 0 || self.kinds.len() > 1;
+                let fired = self.fire_on(probe, counters, kind.representative, pair, warms_up);
+                firings.iter_mut().zip(fired).for_each(|(steps, firing)| steps[step] = firing);
+            }
         }
-        if !awaits_its_turn || started.elapsed() > PATIENCE {
-            break;
+        for (kind, firings) in self.kinds.iter_mut().zip(firings) {
+            kind.gaps = firings.iter().map(|[.., handler, _]| handler.gap).collect();
+            kind.first_costs = firings.into_iter().map(Cost::from_firings).collect();
+            kind.costs.clone_from(&kind.first_costs);
+            log::info!("the probe's cost on CPU {}: {:?}", kind.cpus, kind.costs);
         }
-        thread::sleep(Duration::from_millis(2));
+        Ok(())
     }
-    all.iter_mut().flatten().for_each(|samples| samples.sort_unstable());
-    all
+
+    fn fire_on(
+        &self,
+        probe: &Probe,
+        counters: &Counters,
+        cpu: u32,
+        pair: Pair,
+        warms_up: bool,
+    ) -> Vec<Firing> {
+        if !affinity::pin(cpu) {
+            return Vec::new();
+        }
+        let started = Instant::now();
+        while warms_up && started.elapsed() < WARM_UP {}
+        firing::fire(probe, counters, &self.clock, cpu, pair)
+    }
+
+    pub fn is_due(&self) -> bool {
+        self.due.is_some_and(|due| Instant::now() >= due)
+    }
+
+    /// Follows the cores' speed. It moves the calling thread for a moment.
+    pub fn renew(&mut self, probe: &mut Probe, counters: &mut Counters) -> Result<(), Error> {
+        self.due = Some(Instant::now() + PERIOD);
+        let _affinity = affinity::saved();
+        self.on_borrowed_cpus(probe, counters, Self::measure_again)
+    }
+
+    fn measure_again(&mut self, probe: &mut Probe, counters: &Counters) -> Result<(), Error> {
+        for place in 0..self.kinds.len() {
+            let cpu = self.kinds[place].representative;
+            // A CPU that was asked for by number is disturbed only before the run.
+            if probe.plan.has_chosen_cpus && probe.plan.cpus.contains(cpu) {
+                continue;
+            }
+            let fired = self.fire_on(probe, counters, cpu, Pair::Handler, true);
+            let kind = &mut self.kinds[place];
+            for (slot, firing) in fired.into_iter().enumerate() {
+                if let (Some(Some(first)), Some(Some(before)), Some(gap)) =
+                    (kind.first_costs.get(slot), kind.gaps.get(slot), firing.gap)
+                {
+                    kind.costs[slot] = Some(first.scaled(gap, *before));
+                }
+            }
+            log::info!("the probe's cost on CPU {} is now {:?}", kind.cpus, kind.costs);
+        }
+        Ok(())
+    }
+
+    /// A kind of core that could not be measured gets the least costs.
+    pub fn costs(&self, cpu: u32) -> &[Option<Cost>] {
+        let own = self.kinds.iter().find(|kind| kind.cpus.contains(cpu) && kind.time().is_some());
+        own.map_or(self.least_costs(), |kind| &kind.costs)
+    }
+
+    /// The costs on the fastest kind of core.
+    pub fn least_costs(&self) -> &[Option<Cost>] {
+        let measured =
+            self.kinds.iter().filter_map(|kind| Some((kind.time()?.handler.inside, &kind.costs)));
+        measured.min_by_key(|(inside, _)| *inside).map_or(&[], |(_, costs)| costs)
+    }
 }
 
-/// Keeps the values of one firing. True if an event that has no samples yet was off the PMU.
-fn keep(samples: &mut Samples, firing: &Totals, settings: &Settings) -> bool {
-    if firing.calls != 1 {
-        return false;
+impl CoreKind {
+    fn time(&self) -> Option<Cost> {
+        *self.costs.first()?
     }
-    samples[0].push(firing.time);
-    let mut awaits_its_turn = false;
-    for (slot, samples) in samples[1..].iter_mut().enumerate() {
-        if firing.times(settings, slot).is_some_and(|(enabled, running)| enabled != running) {
-            awaits_its_turn |= samples.len() < FIRINGS / 2;
-        } else if firing.unread(settings, slot) == 0 {
-            samples.push(firing.count(slot));
-        }
+}
+
+/// The kinds of core that are measured. Each is calibrated on a CPU that is not isolated, and if
+/// possible on one that is not measured either.
+fn kinds(probe: &Probe) -> Vec<CoreKind> {
+    let (root, plan) = (Root::host(), &probe.plan);
+    let (allowed, here) = (affinity::allowed(), rustix::thread::sched_getcpu() as u32);
+    let online = CpuSet::online(&root).unwrap_or_default();
+    let kind = |cpus: CpuSet| {
+        let usable =
+            cpus.iter().filter(|cpu| allowed.contains(*cpu) || !plan.isolated.contains(*cpu));
+        let representative = usable
+            .min_by_key(|cpu| (!allowed.contains(*cpu), plan.cpus.contains(*cpu), *cpu != here))?;
+        Some(CoreKind { cpus, representative, ..CoreKind::default() })
+    };
+    let is_needed = |kind: &CoreKind| {
+        kind.cpus.contains(here) || !kind.cpus.intersection(&plan.cpus).is_empty()
+    };
+    cores::kinds(&root, &online).into_iter().filter_map(kind).filter(is_needed).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn cost(inside: u64) -> Cost {
+        let pair = PairCost { inside, around: 2 * inside };
+        Cost { handler: pair, softirq: pair, noise: 0 }
     }
-    awaits_its_turn
+
+    #[test]
+    fn the_cost_of_a_tracepoint_is_told_from_that_of_its_programs() {
+        // A system call of 1000, a tracepoint of 30, programs that return at once of 100 each, and
+        // a pair that takes 400 more when it works.
+        let firing = |whole, gap| Firing { whole: Some(whole), gap, noise: 0 };
+        let idle = [1000, 1230, 1430].map(|whole| firing(whole, None));
+        let cost = Cost::from_firings([
+            idle[0],
+            idle[1],
+            idle[2],
+            firing(1830, Some(250)),
+            firing(1430, None),
+        ])
+        .unwrap();
+        assert_eq!(cost.handler, PairCost { inside: 280, around: 400 + 200 + 2 * 30 - 280 });
+        assert_eq!(cost.scaled(500, 250).handler.inside, 560);
+    }
+
+    #[test]
+    fn each_cpu_gets_the_cost_of_its_own_kind() {
+        let kind = |cpus: &str, costs| CoreKind {
+            cpus: cpus.parse().unwrap(),
+            costs,
+            ..CoreKind::default()
+        };
+        let kinds = vec![
+            kind("0-1", vec![Some(cost(90))]),
+            kind("2", vec![Some(cost(40))]),
+            kind("3", vec![None]),
+        ];
+        let calibration = Calibration { kinds, ..Calibration::default() };
+        let inside = |cpu| calibration.costs(cpu)[0].unwrap().handler.inside;
+        assert_eq!([0, 1, 2, 3, 4].map(inside), [90, 90, 40, 40, 40]);
+    }
 }

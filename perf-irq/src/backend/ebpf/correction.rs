@@ -3,7 +3,7 @@
 use perf_ebpf::histogram;
 use perf_ebpf::settings::Settings;
 
-use super::calibration::{Calibration, Cost};
+use super::charge::{Charge, Cost};
 use super::totals::{RawHistogram, Totals};
 use crate::{Bucket, Context, Count, CountState, Histogram, ProbeCost, Row};
 
@@ -18,144 +18,119 @@ pub(super) enum Treatment {
 
 pub(super) struct Correction {
     pub settings: Settings,
-    pub calibration: Calibration,
     pub treatment: Treatment,
     /// For each requested event, its slot or why it has none.
     pub slots: Vec<Result<usize, CountState>>,
 }
 
-/// How often the probe ran for some total.
-#[derive(Clone, Copy)]
-pub(super) struct Pairs {
-    pub context: Context,
-    pub own: u64,
-    pub nested: u64,
-}
-
-impl Cost {
-    fn inside(&self, context: Context) -> u64 {
-        if context == Context::Softirq { self.soft } else { self.hard }
-    }
-}
-
 impl Correction {
-    pub fn apply(&self, raw: u64, cost: Option<Cost>, pairs: Pairs) -> u64 {
-        let Some(cost) = cost else { return raw };
-        let nested = cost.around.saturating_mul(pairs.nested);
+    pub fn apply(&self, raw: u64, charge: Charge) -> u64 {
         match self.treatment {
             Treatment::Leave => raw,
-            Treatment::TakeOff => raw
-                .saturating_sub(cost.inside(pairs.context).saturating_mul(pairs.own))
-                .saturating_sub(nested),
-            Treatment::AddAround => {
-                raw.saturating_add(cost.around.saturating_mul(pairs.own)).saturating_sub(nested)
-            }
+            Treatment::TakeOff => raw.saturating_sub(charge.inside).saturating_sub(charge.nested),
+            Treatment::AddAround => raw.saturating_add(charge.around).saturating_sub(charge.nested),
         }
-    }
-
-    pub fn event_cost(&self, slot: usize) -> Option<Cost> {
-        self.calibration.events.get(slot).copied().flatten()
     }
 
     /// Fills the figures of a row whose context is set.
     pub fn fill(&self, row: &mut Row, totals: &Totals) {
-        let own = if row.context == Context::Thread { totals.slices } else { totals.calls };
-        let pairs = Pairs { context: row.context, own, nested: totals.nested };
-        let time = self.apply(totals.time, self.calibration.time, pairs);
+        let charge = totals.charge_of(0);
+        let time = self.apply(totals.time, charge);
         row.calls = Some(totals.calls);
         (row.time_ns, row.raw_time_ns) = (Some(time), Some(totals.time));
-        row.within_noise = is_within_noise(totals.time, self.calibration.time, pairs);
+        row.within_noise = charge.hides(totals.time);
         if row.context == Context::Softirq {
             row.ksoftirqd_calls = Some(totals.ksoftirqd_calls);
         }
 
-        let per_call = self.per_call(self.calibration.time, row.context);
-        let mut durations = shifted(&totals.durations, per_call);
+        let mut durations = shifted(&totals.durations, self.taken_off(charge.inside_each()));
+        if self.treatment == Treatment::TakeOff && charge.pairs != 0 {
+            durations.max = charge.max.max(time.min(durations.sum).div_ceil(totals.calls.max(1)));
+        }
         if totals.durations.sum <= totals.time {
             // The total has also lost the cost of nested pairs, which no single call knows of.
             (durations.sum, durations.max) = (durations.sum.min(time), durations.max.min(time));
         }
+        let mut per_call = 0;
         if !durations.buckets.is_empty() {
             (row.max_ns, row.raw_max_ns) = (Some(durations.max), Some(totals.durations.max));
+            per_call = self.taken_off(charge.inside_each());
         }
         row.time_histogram = Some(durations);
         row.take_quantiles(per_call);
         if self.settings.latency != 0 && matches!(row.context, Context::Softirq | Context::Thread) {
             row.latency = Some(shifted(&totals.latency, 0));
         }
-        if let Some(slot) = (self.settings.histogram_event as usize).checked_sub(1) {
+        if self.settings.histogram_event != 0 {
+            let charge = totals.charge_of(self.settings.histogram_event as usize);
             row.event_histogram =
-                Some(shifted(&totals.event, self.per_call(self.event_cost(slot), row.context)));
+                Some(shifted(&totals.event, self.taken_off(charge.inside_each())));
         }
-        row.events = self
-            .slots
-            .iter()
-            .map(|slot| slot.map_or_else(Count::missing, |slot| self.count(totals, slot, pairs)))
-            .collect();
+        let count = |slot| self.count(totals, slot, totals.pairs(row.context));
+        row.events =
+            self.slots.iter().map(|slot| slot.map_or_else(Count::missing, count)).collect();
     }
 
-    /// The least that any call's time is corrected by.
-    pub fn least_time_taken_off(&self) -> u64 {
-        let per_call = |context| self.per_call(self.calibration.time, context);
-        per_call(Context::Hardirq).min(per_call(Context::Softirq))
+    /// What comes off a call in which the probe costs `inside`.
+    pub fn taken_off(&self, inside: u64) -> u64 {
+        if self.treatment == Treatment::TakeOff { inside } else { 0 }
     }
 
-    fn per_call(&self, cost: Option<Cost>, context: Context) -> u64 {
-        cost.filter(|_| self.treatment == Treatment::TakeOff).map_or(0, |cost| cost.inside(context))
-    }
-
-    fn count(&self, totals: &Totals, slot: usize, mut pairs: Pairs) -> Count {
+    fn count(&self, totals: &Totals, slot: usize, pairs: u64) -> Count {
         // An event of one kind of core is what happened on those cores, and no estimate for the others.
-        match totals.absent(&self.settings, slot) {
-            0 => {}
-            absent if absent >= pairs.own => return Count::missing(CountState::NotSupported),
-            absent => {
-                pairs.nested =
-                    (pairs.nested as f64 * (1.0 - absent as f64 / pairs.own as f64)) as u64;
-                pairs.own -= absent;
-            }
-        }
+        let pairs = match totals.absent(&self.settings, slot) {
+            0 => pairs,
+            absent if absent >= pairs => return Count::missing(CountState::NotSupported),
+            absent => pairs - absent,
+        };
         let (raw, unread) = (totals.count(slot), totals.unread(&self.settings, slot));
         let read_share =
-            if unread == 0 { 1.0 } else { 1.0 - unread as f64 / pairs.own.max(unread) as f64 };
+            if unread == 0 { 1.0 } else { 1.0 - unread as f64 / pairs.max(unread) as f64 };
         let times = totals.times(&self.settings, slot);
         let running_share = times
             .filter(|(enabled, _)| *enabled != 0)
             .map_or(1.0, |(enabled, running)| running as f64 / enabled as f64);
         let mut count = Count::covering(raw, read_share * running_share);
         if let Some(scaled) = count.value {
-            let cost = self.event_cost(slot);
-            count.value = Some(self.apply(scaled, cost, pairs));
-            count.within_noise = is_within_noise(scaled, cost, pairs);
+            let charge = totals.charge_of(1 + slot);
+            count.value = Some(self.apply(scaled, charge));
+            count.within_noise = charge.hides(scaled);
             count.running_ns = Some((totals.time as f64 * count.coverage.unwrap_or(1.0)) as u64);
         }
         count
     }
 
-    pub fn probe_cost(&self) -> Option<ProbeCost> {
-        let time = self.calibration.time?;
+    /// The cost of an average call among `rows`. If nothing ran, it is that of a call that `costs` would have.
+    pub fn probe_cost<'a>(
+        &self,
+        rows: impl Iterator<Item = &'a Totals>,
+        costs: &[Option<Cost>],
+    ) -> Option<ProbeCost> {
+        let mut sums = vec![Charge::default(); costs.len()];
+        for totals in rows {
+            sums.iter_mut().zip(&totals.charges).for_each(|(sum, charge)| sum.add(charge));
+        }
+        let total_ns = sums.first().map(|time| time.inside.saturating_add(time.around));
         let only_softirqs = self.settings.handlers | self.settings.vectors == 0;
-        let inside = |cost: Cost| if only_softirqs { cost.soft } else { cost.hard };
+        let context = if only_softirqs { Context::Softirq } else { Context::Hardirq };
+        let mean = |place: usize| {
+            let sum = Some(*sums.get(place)?).filter(|sum| sum.pairs != 0);
+            sum.or_else(|| Some(Charge::new(Some(costs[place]?), context, 1, 0)))
+        };
+        let time = mean(0)?;
         Some(ProbeCost {
             corrected: self.treatment != Treatment::Leave,
-            time_ns: inside(time),
-            noise_ns: time.noise,
-            pair_ns: time.hard + time.around,
-            events: self.slots.iter().map(|slot| self.event_cost(slot.ok()?).map(inside)).collect(),
+            time_ns: time.inside_each(),
+            noise_ns: time.noise / time.pairs,
+            pair_ns: time.inside.saturating_add(time.around) / time.pairs,
+            total_ns,
+            events: self
+                .slots
+                .iter()
+                .map(|slot| Some(mean(1 + slot.ok()?)?.inside_each()))
+                .collect(),
         })
     }
-}
-
-fn is_within_noise(raw: u64, cost: Option<Cost>, pairs: Pairs) -> bool {
-    cost.is_some_and(|cost| {
-        let per_pair = cost.inside(pairs.context) + cost.noise;
-        pairs.own != 0
-            && per_pair != 0
-            && raw
-                <= per_pair
-                    .saturating_mul(pairs.own)
-                    .saturating_add(cost.around.saturating_mul(pairs.nested))
-    })
 }
 
 /// The distribution with `cost` taken off each value.
@@ -179,14 +154,21 @@ fn shifted(raw: &RawHistogram, cost: u64) -> Histogram {
 
 #[cfg(test)]
 mod tests {
+    use super::super::charge::PairCost;
     use super::*;
 
+    fn cost(inside: u64) -> Option<Cost> {
+        let pair = |inside| PairCost { inside, around: 30 };
+        Some(Cost { handler: pair(inside), softirq: pair(120), noise: 10 })
+    }
+
     /// A row with a multiplexed hardware event, a tracepoint and an unsupported event.
-    fn row(treatment: Treatment, totals: Totals) -> Row {
-        let cost = Some(Cost { hard: 100, soft: 120, around: 30, noise: 10 });
+    fn row(treatment: Treatment, mut totals: Totals) -> Row {
+        if totals.charges.is_empty() {
+            totals.charge(Context::Hardirq, &[cost(100), cost(100), None]);
+        }
         let correction = Correction {
             settings: Settings { events: 2, timed_events: 1, slots: 4, ..Settings::default() },
-            calibration: Calibration { time: cost, events: vec![cost, None] },
             treatment,
             slots: vec![Ok(0), Ok(1), Err(CountState::NotSupported)],
         };
@@ -232,11 +214,27 @@ mod tests {
         let count_with = |absent| {
             let mut totals = ten_calls(10_000, [5000, 0, 400, 400, absent, 0]);
             totals.mark_absent(&Settings { events: 2, slots: 4, ..Settings::default() }, 0);
+            // The cores that lack the event have no cost for it.
+            let with_event = Charge::new(cost(100), Context::Hardirq, 10 - absent, 1);
+            totals.charges = vec![Charge::default(), with_event];
             let count = row(Treatment::TakeOff, totals).events.remove(0);
             (count.state, count.value)
         };
         assert_eq!(count_with(5), (CountState::Counted, Some(5000 - 5 * 100 - 30)));
         assert_eq!(count_with(10), (CountState::NotSupported, None));
+    }
+
+    #[test]
+    fn each_gain_loses_the_cost_of_its_own_core_and_time_and_no_total_steps_back() {
+        let (mut total, mut times) = (Totals::default(), Vec::new());
+        for (time, inside) in [(10_000, 100), (10_000, 300), (2000, 900)] {
+            let mut gain = ten_calls(time, [0; 6]);
+            gain.charge(Context::Hardirq, &[cost(inside)]);
+            total.add(&gain);
+            let row = row(Treatment::TakeOff, total.clone());
+            times.push((row.time_ns.unwrap(), row.max_ns.unwrap()));
+        }
+        assert_eq!(times, [(8940, 900), (8940 + 6940, 900), (8940 + 6940, 900)]);
     }
 
     #[test]

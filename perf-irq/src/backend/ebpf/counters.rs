@@ -3,15 +3,19 @@
 use std::collections::BTreeMap;
 use std::os::fd::AsFd;
 
-use perf_core::system::{check_group, fit_when_wide, spin_check};
+use perf_core::system::{check_group, spin_check};
 use perf_core::{Counter, CpuSet, Event, EventClass, EventList, OpenErrorKind, OpenOptions, Root};
 use perf_ebpf::layout::MAX_EVENTS;
 use perf_ebpf::settings::Settings;
 
-use super::object::refused;
 use super::probe::Probe;
+use super::refusal::refused;
 use super::sys;
 use crate::{CountState, Error, Warning, WarningKind};
+
+/// A pinned event is much cheaper to read, since it needs no running times. More than this many
+/// are left to be multiplexed, so that other tools still get a turn on a small PMU.
+const MOST_PINNED: usize = 3;
 
 /// One event on one CPU, or why it is not counted there.
 type Opened = Result<Counter, CountState>;
@@ -60,9 +64,26 @@ pub(super) fn check(events: &EventList) -> Result<(), Error> {
 
 impl Counters {
     pub fn open(events: &EventList, cpus: &CpuSet, running_times: bool) -> Result<Self, Error> {
+        let hardware =
+            events.events().filter(|event| event.class() == EventClass::Hardware).count();
+        if running_times && (1..=MOST_PINNED).contains(&hardware) {
+            let pinned = Self::open_all(events, cpus, true)?;
+            if !pinned
+                .open
+                .values()
+                .flatten()
+                .any(|opened| matches!(opened, Err(CountState::NotCounted)))
+            {
+                return Ok(pinned);
+            }
+        }
+        Self::open_all(events, cpus, !running_times)
+    }
+
+    fn open_all(events: &EventList, cpus: &CpuSet, pin_hardware: bool) -> Result<Self, Error> {
         let mut counters = Self {
             events: events.clone(),
-            pin_hardware: !running_times,
+            pin_hardware,
             order: Vec::new(),
             timed: 0,
             open: BTreeMap::new(),
@@ -97,7 +118,9 @@ impl Counters {
 
     /// False if the CPU is offline.
     fn open_on(&mut self, cpu: u32) -> Result<bool, Error> {
-        let wide = fit_when_wide(&self.events, cpu);
+        // Counters that the user did not ask for must raise no interrupts when they overflow. Others
+        // stay narrow: on older Arm cores, a wide event takes two counters and is dearer to read.
+        let wide = self.events.events().map(Event::name).eq(["cycles", "instructions"]);
         let mut all = Vec::new();
         for group in self.events.groups() {
             // A weak group that does not open whole is counted event by event.
@@ -244,32 +267,40 @@ impl Counters {
     }
 
     fn publish(&self, probe: &Probe, cpu: u32) -> Result<(), Error> {
-        let map = probe.object.map("COUNTERS");
+        let map = probe.object.counters.as_fd();
         for (index, place) in (self.first_counter(cpu)..).zip(&self.order) {
             match self.open.get(&cpu).map(|opened| &opened[*place]) {
-                Some(Ok(counter)) => sys::store_fd(map, index, counter.as_fd())
+                Some(Ok(counter)) => sys::set_event(map, index, Some(counter.as_fd()))
                     .map_err(|error| refused("hand a counter to BPF", error))?,
-                _ => drop(sys::delete(map, index)),
+                _ => drop(sys::set_event(map, index, None)),
             }
         }
         Ok(())
     }
 
-    /// Runs `body` with counters on `cpu`, even if it is not a measured one.
-    pub fn borrow_cpu<T>(
+    pub fn on_cpu(&self, cpu: u32, place: usize) -> Option<&Counter> {
+        self.open.get(&cpu)?[place].as_ref().ok()
+    }
+
+    /// Opens counters on those of `cpus` that are not measured, and returns which those are.
+    pub fn borrow_cpus(
         &mut self,
         probe: &Probe,
-        cpu: u32,
-        body: impl FnOnce() -> T,
-    ) -> Result<T, Error> {
-        if self.open.contains_key(&cpu) {
-            return Ok(body());
+        cpus: impl Iterator<Item = u32>,
+    ) -> Result<Vec<u32>, Error> {
+        let borrowed: Vec<_> = cpus.filter(|cpu| !probe.plan.cpus.contains(*cpu)).collect();
+        for cpu in &borrowed {
+            self.open_on(*cpu)?;
+            self.publish(probe, *cpu)?;
         }
-        self.open_on(cpu)?;
-        self.publish(probe, cpu)?;
-        let result = body();
-        self.close(cpu);
-        self.publish(probe, cpu).map(|()| result)
+        Ok(borrowed)
+    }
+
+    pub fn give_back(&mut self, probe: &Probe, borrowed: Vec<u32>) -> Result<(), Error> {
+        borrowed.into_iter().try_for_each(|cpu| {
+            self.close(cpu);
+            self.publish(probe, cpu)
+        })
     }
 
     /// Opens new counters on the CPUs that have come online.

@@ -3,19 +3,18 @@
 //! The programs write a mark into the sample's own ring: before it from a filter, and after it
 //! from a tracepoint.
 
-use std::collections::HashMap;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::time::Instant;
 
+use aya::programs::links::FdLink;
 use perf_core::Counter;
 use perf_core::system::Target;
-use perf_ebpf::layout::{Loss, MAX_MEMBERS, SampleMark};
-use perf_ebpf::settings::Settings;
+use perf_ebpf::layout::{Loss, MARK_PROGRAMS, MAX_MEMBERS, SampleMark};
 
 use super::identity::Namer;
-use super::object::refused;
 use super::plan::Plan;
-use super::probe::{Probe, link};
+use super::probe::Probe;
+use super::refusal::refused;
 use super::reuse::Reuse;
 use super::{isolation, sys};
 use crate::backend::{Request, Scope};
@@ -29,7 +28,7 @@ pub(crate) struct Mark {
     pub selected: bool,
     /// The context that the sample hit.
     pub id: ContextId,
-    /// Which of the gate's tracepoints wrote it; `None` for a filter.
+    /// Which of the gate's tracepoints wrote it, modulo [`Gate::MARKS`]; `None` for a filter.
     pub tracepoint: Option<usize>,
     /// Each group member's change since the overflow before; `None` if it could not be read.
     pub members: Vec<Option<u64>>,
@@ -37,9 +36,7 @@ pub(crate) struct Mark {
 
 /// The context tracking for a sampler.
 pub(crate) struct Gate {
-    _links: Vec<OwnedFd>,
-    /// By whether the sampler is a timer, and its number of members.
-    filters: HashMap<(bool, usize), OwnedFd>,
+    _links: Vec<FdLink>,
     probe: Probe,
     namer: Namer,
     reuse: Reuse,
@@ -50,6 +47,9 @@ pub(crate) struct Gate {
 }
 
 impl Gate {
+    /// How many tracepoints get marks of their own.
+    pub const MARKS: usize = MARK_PROGRAMS;
+
     /// Starts tracking the request's contexts. Its events are not opened.
     ///
     /// Each of `tracepoints` writes a mark at every firing. Open their events first: the kernel
@@ -74,14 +74,14 @@ impl Gate {
         // An exit belongs to the frame that our own exit program is about to close.
         let (exits, others): (Vec<_>, Vec<_>) =
             tracepoints.iter().copied().enumerate().partition(|(_, name)| name.ends_with("_exit"));
-        let mut links = mark(&probe, &exits)?;
+        let mut links = mark(&mut probe, &exits)?;
         probe.attach()?;
-        links.extend(mark(&probe, &others)?);
-        probe.warnings.extend(isolation::note(&probe.plan));
+        links.extend(mark(&mut probe, &others)?);
+        probe.warnings.extend(isolation::note(&probe.plan.isolated, &probe.plan.interrupts));
+        sys::release_free_memory();
         let namer = Namer::new(&probe);
         let mut gate = Self {
             _links: links,
-            filters: HashMap::new(),
             probe,
             namer,
             reuse: Reuse::default(),
@@ -126,7 +126,7 @@ impl Gate {
 
     /// Names the `PERF_COUNT_SW_BPF_OUTPUT` event through which a CPU's marks are written.
     pub fn set_side_channel(&self, cpu: u32, event: BorrowedFd<'_>) -> Result<(), Error> {
-        sys::store_fd(self.probe.object.map("MARKS"), cpu, event)
+        sys::set_event(self.probe.object.marks(), cpu, Some(event))
             .map_err(|error| refused("hand a ring to BPF", error))
     }
 
@@ -146,19 +146,21 @@ impl Gate {
             )));
         }
         for (index, member) in (cpu * MAX_MEMBERS as u32..).zip(members) {
-            sys::store_fd(self.probe.object.map("COUNTERS"), index, member.as_fd())
+            sys::set_event(self.probe.object.counters.as_fd(), index, Some(member.as_fd()))
                 .map_err(|error| refused("hand a counter to BPF", error))?;
         }
-        let kind = (from_timer, members.len());
-        if !self.filters.contains_key(&kind) {
-            let settings = Settings {
-                sample_from_timer: from_timer.into(),
-                sample_members: members.len() as u64,
-                ..self.probe.plan.settings
-            };
-            self.filters.insert(kind, self.probe.object.program("sample_filter", &settings)?);
+        if let Some(state) = self.probe.cpu(cpu).filter(|_| !members.is_empty()) {
+            state.member_count.set(members.len() as u64);
         }
-        event.set_bpf(self.filters[&kind].as_fd())
+        let source = if from_timer { "timer" } else { "nmi" };
+        let name = format!("filter_{source}{}", if members.is_empty() { "" } else { "_group" });
+        let filter = self
+            .probe
+            .object
+            .load(&name, "")?
+            .fd()
+            .map_err(|error| refused("filter an event", error))?;
+        event.set_bpf(filter.as_fd())
     }
 
     /// Frees the rows of handlers that are gone. Call it whenever the rings have been read.
@@ -199,11 +201,11 @@ impl Gate {
     }
 }
 
-fn mark(probe: &Probe, tracepoints: &[(usize, &str)]) -> Result<Vec<OwnedFd>, Error> {
+fn mark(probe: &mut Probe, tracepoints: &[(usize, &str)]) -> Result<Vec<FdLink>, Error> {
     let attach = |(number, tracepoint): &(usize, &str)| {
-        let settings = Settings { sample_tracepoint: *number as u64 + 1, ..probe.plan.settings };
+        let program = format!("mark_{}_{}", number % MARK_PROGRAMS / 8, number % 8);
         let name = tracepoint.rsplit(':').next().unwrap_or(tracepoint);
-        link(&probe.object.program("sample_mark", &settings)?, name)?.ok_or_else(|| {
+        probe.object.attach(&program, name)?.ok_or_else(|| {
             Error::usage(format!("'{tracepoint}' is no static tracepoint, so its context can't be told; record it with `Builder::unbound`"))
         })
     };

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use perf_ebpf::Word;
 use perf_ebpf::layout::{Key, Kind, Process, REUSE, cause};
+use rustc_hash::FxHashMap;
 
 use super::actions::{Actions, Handler};
 use super::cgroups::CgroupNames;
@@ -62,7 +63,7 @@ pub(super) struct Known {
 
 pub(super) struct Namer {
     actions: Actions,
-    known: HashMap<u64, Known>,
+    known: FxHashMap<u64, Known>,
     /// The ids whose rows have been reused, and when we noticed.
     retired: VecDeque<(Instant, u64)>,
     cgroups: CgroupNames,
@@ -76,7 +77,7 @@ impl Namer {
         let actions = Actions::new(&probe.plan.interrupts);
         Self {
             actions,
-            known: HashMap::new(),
+            known: FxHashMap::default(),
             retired: VecDeque::new(),
             cgroups: CgroupNames::default(),
             symbols: HashMap::new(),
@@ -109,11 +110,11 @@ impl Namer {
             self.look_up(keys().filter_map(|key| function(probe, key)).collect());
         }
         for (id, key) in &new {
-            let (Some(row), Some(identity)) = (probe.row(*id), self.identify(probe, key)) else {
-                continue;
-            };
+            let Some(identity) = self.identify(probe, key) else { continue };
             let selected = probe.plan.selection.contains(&identity.source);
-            row.ignored.set((!selected).into());
+            if !selected {
+                probe.ignore(*id);
+            }
             self.known.insert(*id, Known { identity, selected, handler: key.handler.get() });
             self.retired.extend(id.checked_sub(REUSE).map(|before| (Instant::now(), before)));
         }

@@ -8,7 +8,6 @@ use std::path::Path;
 
 use perf_core::CpuSet;
 
-use super::plan::Plan;
 use super::vectors;
 use crate::namespace::Interrupts;
 use crate::{Warning, WarningKind};
@@ -23,12 +22,11 @@ pub(super) fn isolated_cpus() -> CpuSet {
     lists.into_iter().filter_map(read).flat_map(|cpus| cpus.iter().collect::<Vec<_>>()).collect()
 }
 
-/// Call it once everything is attached.
-pub(super) fn note(plan: &Plan) -> Option<Warning> {
-    let cpus = Some(&plan.isolated).filter(|cpus| !cpus.is_empty())?;
-    let (now, label) =
-        (Interrupts::read(Path::new("/")).ok()?, vectors::call_label(&plan.interrupts));
-    let calls = now.since(&plan.interrupts).rows.into_iter().find(|row| row.label == label)?;
+/// Call it once everything is attached, with the interrupts as they were before.
+pub(super) fn note(isolated: &CpuSet, before: &Interrupts) -> Option<Warning> {
+    let cpus = Some(isolated).filter(|cpus| !cpus.is_empty())?;
+    let (now, label) = (Interrupts::read(Path::new("/")).ok()?, vectors::call_label(before));
+    let calls = now.since(before).rows.into_iter().find(|row| row.label == label)?;
     let on_isolated = now.cpus.iter().zip(calls.counts).filter(|(cpu, _)| cpus.contains(**cpu));
     let ipis = on_isolated.map(|(_, count)| count).max()?;
     let message = format!(

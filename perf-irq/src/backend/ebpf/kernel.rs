@@ -4,10 +4,15 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
+use aya::programs::ProgramType;
+use aya::sys::{BpfHelper, is_helper_supported};
 use perf_ebpf::settings::Settings;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::btf::Btf;
+use super::clock::Clock;
 use super::features;
+use super::refusal::refused;
 use crate::Error;
 
 const BTF_PATH: &str = "/sys/kernel/btf/vmlinux";
@@ -25,6 +30,8 @@ pub struct KernelFacts {
     pub btf: Result<(), Error>,
     /// Whether BPF can read a counter's running time; an error if no program can be loaded.
     pub running_times: Result<bool, Error>,
+    /// What is wrong with the clock, if anything.
+    pub clock: Option<crate::Warning>,
     /// Whether this is `PREEMPT_RT`.
     pub realtime: bool,
 }
@@ -32,10 +39,12 @@ pub struct KernelFacts {
 impl KernelFacts {
     /// Asks the running kernel.
     pub fn gather() -> Self {
+        let btf = read_offsets(&mut Settings::default());
         Self {
             version: check_architecture().and_then(|()| features::missing().map_or(Ok(()), Err)),
-            btf: read_offsets(&mut Settings::default()),
-            running_times: features::gives_running_times(),
+            btf,
+            clock: Clock::probe().warning(),
+            running_times: gives_running_times(),
             realtime: is_realtime(),
         }
     }
@@ -55,9 +64,12 @@ pub(super) fn is_realtime() -> bool {
         || Path::new("/sys/kernel/realtime").exists()
 }
 
-pub(super) fn is_locked_down() -> bool {
-    fs::read_to_string("/sys/kernel/security/lockdown")
-        .is_ok_and(|modes| modes.contains("[confidentiality]"))
+/// Goes as far as it may. If that is too little, the call that fails says so.
+fn lift_locked_memory_limit() {
+    if setrlimit(Resource::Memlock, Rlimit { current: None, maximum: None }).is_err() {
+        let maximum = getrlimit(Resource::Memlock).maximum;
+        let _ = setrlimit(Resource::Memlock, Rlimit { current: maximum, maximum });
+    }
 }
 
 /// Whether some lines are delivered as NMIs, on arm64.
@@ -66,6 +78,12 @@ pub(super) fn has_pseudo_nmis() -> bool {
     let mut values =
         words.split_whitespace().filter_map(|word| word.strip_prefix("irqchip.gicv3_pseudo_nmi="));
     values.any(|value| value.starts_with(['1', 'y', 'Y']) || value == "on")
+}
+
+/// Whether programs can call `bpf_perf_event_read_value`. BTF lists it even where they can't.
+pub(super) fn gives_running_times() -> Result<bool, Error> {
+    is_helper_supported(ProgramType::RawTracePoint, BpfHelper::BPF_FUNC_perf_event_read_value)
+        .map_err(|error| refused("load a BPF program", error))
 }
 
 /// Our pid namespace, unless it is the initial one, whose ids BPF sees.
@@ -108,6 +126,7 @@ pub(super) fn read_offsets(settings: &mut Settings) -> Result<(), Error> {
             _ => "boot a kernel built with CONFIG_DEBUG_INFO_BTF=y, and in a container mount /sys",
         };
         Error::machine(format!("can't read the kernel's BTF at {BTF_PATH}: {error}; {fix}"))
+            .with_source(error)
     })?;
     let lacks = |what: &str| {
         Error::machine(format!(
@@ -115,6 +134,10 @@ pub(super) fn read_offsets(settings: &mut Settings) -> Result<(), Error> {
         ))
     };
     let btf = &Btf::parse(&bytes).ok_or_else(|| lacks("a valid header"))?;
+    // Kernels that have this struct charge maps and programs to the limit on locked memory.
+    if btf.find("bpf_map_memory").is_some() {
+        lift_locked_memory_limit();
+    }
     // Each member is the first of its names that this kernel has.
     let members_of = |name: &'static str| {
         let id = btf.find(name);
@@ -147,6 +170,8 @@ pub(super) fn read_offsets(settings: &mut Settings) -> Result<(), Error> {
     let task = members_of("task_struct");
     settings.task_comm = task(&["comm"])?;
     settings.task_state = task(&["__state", "state"])?;
+    settings.task_flags = task(&["flags"])?;
+    settings.task_perf_context = task(&["perf_event_ctxp"])?;
     settings.task_pid = task(&["pid"])?;
     settings.task_tgid = task(&["tgid"])?;
     settings.task_group_leader = task(&["group_leader"])?;

@@ -7,10 +7,9 @@ use perf_ebpf::histogram;
 use perf_ebpf::layout::{Key, Kind, Row, SOFTIRQS};
 use perf_ebpf::settings::Settings;
 
-use super::Purpose;
 use super::calibration::Calibration;
 use super::counters::Counters;
-use super::meter::Meter;
+use super::meter::{Meter, Purpose};
 use super::plan::Plan;
 use super::probe::Probe;
 use crate::backend::{Request, Span};

@@ -1,4 +1,4 @@
-//! A probe that counts, and how its ledger becomes a snapshot.
+//! A probe that counts, and how its deltas become a snapshot.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -7,16 +7,16 @@ use aya_log::EbpfLogger;
 use perf_core::{CpuSet, Root};
 
 use super::calibration::Calibration;
+use super::checks::Checks;
 use super::correction::{Correction, Treatment};
 use super::counters::{self, Counters};
-use super::doubts::Doubts;
+use super::deltas::{Deltas, Entry};
 use super::identity::{Identity, Namer};
-use super::ledger::{Entry, Ledger};
 use super::plan::Plan;
 use super::probe::Probe;
 use super::reuse::Reuse;
 use super::trace::Trace;
-use super::{Purpose, calibration, isolation};
+use super::{isolation, sys};
 use crate::backend::{Request, Span};
 use crate::{
     Backend, Context, ContextId, Count, CountState, Error, EventInfo, Invocation, Row, Snapshot,
@@ -26,14 +26,23 @@ use crate::{
 /// For each layer of each CPU.
 const LOGGED_LOSSES: u64 = 16;
 
+#[derive(Clone, Copy)]
+pub(crate) enum Purpose {
+    Report,
+    /// The rows are to be taken off a plain count, so they should hold all of the probe's cost.
+    Subtraction,
+}
+
 pub(super) struct Meter {
     pub probe: Probe,
     counters: Counters,
     namer: Namer,
-    ledger: Ledger,
+    deltas: Deltas,
     reuse: Reuse,
+    calibration: Calibration,
     correction: Correction,
     trace: Option<Trace>,
+    slower_than: Duration,
     logger: Option<EbpfLogger<&'static dyn log::Log>>,
     events: Vec<EventInfo>,
     by_cpu: bool,
@@ -42,7 +51,7 @@ pub(super) struct Meter {
     /// The measured CPUs that have been online.
     seen_cpus: BTreeSet<u32>,
     checks_proc: bool,
-    doubts: Doubts,
+    checks: Checks,
     warnings: BTreeSet<Warning>,
 }
 
@@ -59,18 +68,20 @@ impl Meter {
         counters.publish_all(&probe)?;
         probe.cpus().for_each(|(_, cpu)| cpu.trace_threshold.set(u64::MAX));
         probe.attach()?;
-        // Last, because after its detaching any attaching would wait for a grace period.
-        let calibration = calibration::calibrate(&probe, &mut counters)?;
+        let calibration = Calibration::start(&mut probe, &mut counters)?;
+        sys::release_free_memory();
 
         let mut meter = Self::new(probe, counters, calibration, request, purpose)?;
-        meter.warnings.extend(isolation::note(&meter.probe.plan));
+        meter
+            .warnings
+            .extend(isolation::note(&meter.probe.plan.isolated, &meter.probe.plan.interrupts));
         meter.set_slower_than(request.trace.unwrap_or_default());
         meter.reset()?;
         Ok(meter)
     }
 
     pub fn new(
-        probe: Probe,
+        mut probe: Probe,
         counters: Counters,
         calibration: Calibration,
         request: &Request,
@@ -78,7 +89,8 @@ impl Meter {
     ) -> Result<Self, Error> {
         let mut warnings: BTreeSet<_> =
             probe.warnings.iter().chain(&counters.warnings).cloned().collect();
-        if calibration.time.is_none() {
+        warnings.extend(calibration.clock.warning());
+        if calibration.least_costs().is_empty() {
             warnings.insert(Warning::new(
                 WarningKind::ProbeCostUnknown,
                 "the probe's own cost could not be measured, so it is still in every figure",
@@ -94,16 +106,18 @@ impl Meter {
         let by_cpu = request.splits_by(Split::Cpu);
         Ok(Self {
             namer: Namer::new(&probe),
-            ledger: Ledger::new(&probe, by_cpu)?,
+            deltas: Deltas::new(&probe, by_cpu)?,
             reuse: Reuse::default(),
-            correction: Correction { settings: probe.plan.settings, calibration, treatment, slots },
+            correction: Correction { settings: probe.plan.settings, treatment, slots },
+            calibration,
             trace: request.trace.map(|_| Trace::new(&probe)).transpose()?,
-            logger: start_logger(&probe),
+            slower_than: Duration::ZERO,
+            logger: start_logger(&mut probe),
             wanted_cpus: request.cpus.clone(),
             seen_cpus: BTreeSet::new(),
             // A subtraction must be quick.
             checks_proc: matches!(purpose, Purpose::Report),
-            doubts: Doubts::default(),
+            checks: Checks::default(),
             probe,
             counters,
             events,
@@ -121,20 +135,32 @@ impl Meter {
         self.namer.update(&self.probe);
         self.logger.iter_mut().for_each(EbpfLogger::flush);
         if Reuse::is_due(&self.probe) {
-            self.ledger.collect(&self.probe, &self.namer, &self.counters);
-            self.reuse.offer(&self.probe, &self.namer, |row, version| {
-                self.ledger.has_taken(row, version)
-            });
-            self.namer.forget_retired(
-                self.trace.as_ref().map_or(self.ledger.collected, |trace| trace.read_until),
-            );
+            self.deltas.collect(&self.probe, &self.namer, &self.counters, &self.calibration);
+            self.offer_rows();
+        }
+        if self.calibration.is_due() {
+            // What has run so far is corrected by the old costs.
+            self.deltas.collect(&self.probe, &self.namer, &self.counters, &self.calibration);
+            if let Err(error) = self.calibration.renew(&mut self.probe, &mut self.counters) {
+                log::info!("the probe's cost was not measured again: {error}");
+            }
+            self.set_slower_than(self.slower_than);
         }
         self.reuse.period(&self.probe)
     }
 
+    /// Call it after the rows were collected.
+    fn offer_rows(&mut self) {
+        self.reuse
+            .offer(&self.probe, &self.namer, |row, version| self.deltas.has_taken(row, version));
+        self.namer.forget_retired(
+            self.trace.as_ref().map_or(self.deltas.collected, |trace| trace.read_until),
+        );
+    }
+
     fn collect(&mut self) {
         self.namer.update(&self.probe);
-        self.ledger.collect(&self.probe, &self.namer, &self.counters);
+        self.deltas.collect(&self.probe, &self.namer, &self.counters, &self.calibration);
         self.logger.iter_mut().for_each(EbpfLogger::flush);
         let online = CpuSet::online(&Root::host()).unwrap_or_default();
         self.seen_cpus.extend(online.intersection(&self.probe.plan.cpus).iter());
@@ -151,24 +177,25 @@ impl Meter {
         self.seen_cpus.clear();
         self.collect();
         self.trace.iter_mut().for_each(|trace| trace.discard(&self.probe));
-        self.ledger.read_losses(&self.probe);
-        self.ledger.reopen(Span::Total);
-        self.ledger.reopen(Span::Interval);
-        self.doubts = Doubts::new(&self.probe, self.checks_proc)?;
+        self.deltas.read_losses(&self.probe);
+        self.deltas.reopen(Span::Total);
+        self.deltas.reopen(Span::Interval);
+        self.checks = Checks::new(&self.probe, self.checks_proc)?;
         Ok(())
     }
 
     pub fn read(&mut self, span: Span) -> Result<Snapshot, Error> {
-        let check = self.doubts.begin_check(&self.probe, span)?;
+        let check = self.checks.begin_check(&self.probe, span)?;
         let is_checked = check.is_some();
         self.collect();
-        check.map_or(Ok(()), |seen| self.doubts.finish_check(seen, &self.ledger))?;
-        let losses = self.ledger.losses(span);
+        check.map_or(Ok(()), |seen| self.checks.finish_check(seen, &self.deltas))?;
+        self.offer_rows();
+        let losses = self.deltas.losses(span);
         let mut warnings: Vec<_> = self
             .warnings
             .iter()
             .cloned()
-            .chain(self.doubts.warnings(&self.probe, &self.namer))
+            .chain(self.checks.warnings(&self.probe, &self.namer))
             .collect();
         if losses.unsplit != 0 {
             let message = format!(
@@ -179,25 +206,27 @@ impl Meter {
         }
         let mut snapshot = Snapshot {
             backend: Backend::Ebpf,
-            elapsed_ns: (self.ledger.collected - self.ledger.account(span).opened).as_nanos()
-                as u64,
+            elapsed_ns: (self.deltas.collected - self.deltas.period(span).opened).as_nanos() as u64,
             cpus: self.seen_cpus.iter().copied().collect(),
             events: self.events.clone(),
             rows: self.rows(span, &mut warnings),
             dropped: losses.dropped,
-            probe: self.correction.probe_cost(),
+            probe: self.correction.probe_cost(
+                self.deltas.period(span).entries.values().map(|entry| &entry.totals),
+                self.calibration.least_costs(),
+            ),
             ..Snapshot::default()
         };
         snapshot.warn_all(warnings);
-        self.doubts.add_missed(&mut snapshot, span, is_checked, self.by_cpu);
+        self.checks.add_missed(&mut snapshot, span, is_checked, self.by_cpu);
         if span == Span::Interval {
-            self.ledger.reopen(span);
+            self.deltas.reopen(span);
         }
         Ok(snapshot)
     }
 
     fn rows(&self, span: Span, warnings: &mut Vec<Warning>) -> Vec<Row> {
-        let entries = &self.ledger.account(span).entries;
+        let entries = &self.deltas.period(span).entries;
         let mut rows: Vec<_> =
             entries.iter().map(|(identity, entry)| self.row(identity, entry)).collect();
         let ran: BTreeSet<_> =
@@ -207,7 +236,7 @@ impl Meter {
         } else {
             vec![None]
         };
-        let lost_calls = self.ledger.losses(span).dropped.table_full != 0;
+        let lost_calls = self.deltas.losses(span).dropped.table_full != 0;
         for source in self.probe.plan.selection.named() {
             let is_untraced = source.context == Context::Vector
                 && self.probe.blind_vectors.contains(&&*source.name);
@@ -218,7 +247,7 @@ impl Meter {
                 );
                 warnings.push(Warning::new(WarningKind::NoTracepoint, message).about(&source.name));
             }
-            let is_known = !(is_untraced || lost_calls || self.doubts.hides(source));
+            let is_known = !(is_untraced || lost_calls || self.checks.hides(source));
             let idle_cpus = cpus.iter().filter(|cpu| !ran.contains(&(source, **cpu)));
             rows.extend(idle_cpus.map(|cpu| self.idle_row(source, *cpu, is_known)));
         }
@@ -256,24 +285,29 @@ impl Meter {
     pub fn invocations(&mut self) -> Vec<Invocation> {
         self.trace
             .as_mut()
-            .map(|trace| trace.drain(&self.probe, &mut self.namer, &self.correction))
+            .map(|trace| {
+                trace.drain(&self.probe, &mut self.namer, &self.correction, &self.calibration)
+            })
             .unwrap_or_default()
     }
 
     pub fn set_slower_than(&mut self, threshold: Duration) {
+        self.slower_than = threshold;
         if let Some(trace) = &mut self.trace {
-            trace.set_threshold(&self.probe, &self.correction, threshold);
+            let time = self.calibration.least_costs().first().copied().flatten();
+            let least = time.map_or(0, |cost| cost.handler.inside.min(cost.softirq.inside));
+            trace.set_threshold(&self.probe, self.correction.taken_off(least), threshold);
         }
     }
 }
 
-fn start_logger(probe: &Probe) -> Option<EbpfLogger<&'static dyn log::Log>> {
-    let program = probe.any_program_id().filter(|_| probe.plan.settings.diagnostics != 0)?;
+fn start_logger(probe: &mut Probe) -> Option<EbpfLogger<&'static dyn log::Log>> {
+    if probe.plan.settings.diagnostics == 0 {
+        return None;
+    }
     probe.cpus().flat_map(|(_, cpu)| &cpu.log_budget).for_each(|budget| budget.set(LOGGED_LOSSES));
     log::debug!("losses: 0 unpaired, 1 table full, 2 interrupted, 3 trace record, 4 not split");
     log::debug!("contexts: 1:line of a handler, 2:vector, 3:softirq, 4:line of a thread");
-    let logger = EbpfLogger::init_from_id(program);
-    logger
-        .inspect_err(|error| log::debug!("the programs' diagnostics take CAP_SYS_ADMIN: {error}"))
-        .ok()
+    let logger = EbpfLogger::init(&mut probe.object.ebpf);
+    logger.inspect_err(|error| log::debug!("the programs' log can't be read: {error}")).ok()
 }

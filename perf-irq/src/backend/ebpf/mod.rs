@@ -1,31 +1,38 @@
 //! The eBPF back end.
 //!
 //! A [`plan`] turns the request into settings, a [`probe`] loads and attaches the programs, the
-//! [`ledger`] reads their rows, and the [`meter`] makes snapshots of it. The [`gate`] uses the same
+//! [`deltas`] read their rows, and the [`meter`] makes snapshots of it. The [`gate`] uses the same
 //! probe to filter samples.
 
 mod actions;
 mod btf;
 mod calibration;
 mod cgroups;
+mod charge;
+mod checks;
+mod clock;
+mod cores;
 mod correction;
 mod counters;
 mod cross_check;
-mod doubts;
+mod deltas;
 mod features;
+mod firing;
 mod gate;
 mod identity;
 mod isolation;
 mod kernel;
-mod ledger;
 mod made_up;
 mod meter;
 mod object;
+mod patch;
 mod plan;
 mod probe;
+mod refusal;
 mod reuse;
 mod sizes;
 mod sys;
+mod table;
 mod totals;
 mod trace;
 mod vectors;
@@ -39,6 +46,7 @@ pub(crate) use gate::Gate;
 pub use kernel::{KernelFacts, pid_namespace};
 pub use made_up::made_up_snapshot;
 use meter::Meter;
+pub(crate) use meter::Purpose;
 use rustix::thread::CapabilitySet;
 pub(super) use watcher::Watcher;
 pub use watcher::listen_to_uevents;
@@ -46,31 +54,20 @@ pub use watcher::listen_to_uevents;
 use super::{Engine, Request, Span};
 use crate::{Error, Invocation, Snapshot};
 
-#[derive(Clone, Copy)]
-pub(crate) enum Purpose {
-    Report,
-    /// The rows are to be taken off a plain count, so they should hold all of the probe's cost.
-    Subtraction,
-}
-
 struct Ebpf {
-    watcher: Option<Watcher>,
+    watcher: Watcher,
     meter: Arc<Mutex<Meter>>,
 }
 
 pub(crate) fn start(request: &Request, purpose: Purpose) -> Result<Box<dyn Engine>, Error> {
     let meter = Meter::start(request, purpose)?;
     let settings = meter.probe.plan.settings;
-    // Rows must be offered for reuse, and modules and cgroups named while they still exist.
-    let needs_watcher =
-        settings.handlers | settings.split | settings.events | settings.diagnostics != 0;
     let meter = Arc::new(Mutex::new(meter));
     let shared = Arc::clone(&meter);
     let needs =
         if settings.events == 0 { CapabilitySet::empty() } else { rights_to_open_counters() };
-    let watcher = needs_watcher
-        .then(|| Watcher::spawn(request.cpus.clone(), needs, move || lock(&shared).maintain()));
-    Ok(Box::new(Ebpf { watcher: watcher.transpose()?, meter }))
+    let watcher = Watcher::spawn(request.cpus.clone(), needs, move || lock(&shared).maintain())?;
+    Ok(Box::new(Ebpf { watcher, meter }))
 }
 
 fn rights_to_open_counters() -> CapabilitySet {
@@ -104,6 +101,6 @@ impl Engine for Ebpf {
     }
 
     fn drop_privileges(&mut self) -> Result<(), Error> {
-        self.watcher.as_mut().map_or(Ok(()), Watcher::drop_privileges)
+        self.watcher.drop_privileges()
     }
 }

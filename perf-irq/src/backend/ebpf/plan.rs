@@ -7,7 +7,7 @@ use perf_ebpf::layout::{SOFTIRQS, line};
 use perf_ebpf::settings::Settings;
 
 use super::sizes::{Machine, Sizes};
-use super::{features, isolation, kernel, vectors};
+use super::{isolation, kernel, vectors};
 use crate::backend::Request;
 use crate::namespace::{Interrupts, SOFTIRQ_NAMES};
 use crate::selection::Selection;
@@ -28,6 +28,8 @@ pub(super) struct Plan {
     pub ipi_lines: BTreeMap<u32, String>,
     /// The CPUs that get tables, online or not.
     pub cpus: CpuSet,
+    /// The request named them.
+    pub has_chosen_cpus: bool,
     pub cpu_numbers: u32,
     pub running_times: bool,
     pub pseudo_nmis: bool,
@@ -54,8 +56,10 @@ impl Plan {
         }
         let mut settings = settings_for(request, &selection);
         kernel::check_architecture()?;
-        let running_times = features::gives_running_times()?;
-        kernel::read_offsets(&mut settings)?;
+        // A lack of rights is reported before a lack of BTF.
+        let offsets = kernel::read_offsets(&mut settings);
+        let running_times = kernel::gives_running_times()?;
+        offsets?;
         kernel::read_pid_namespace(&mut settings);
         if settings.pid_namespace_inode != 0 {
             request
@@ -78,9 +82,13 @@ impl Plan {
         let with_spares = || {
             present.iter().chain(possible.difference(&present).iter().take(SPARE_CPUS)).collect()
         };
+        let cpu_numbers = possible.iter().last().map_or(1, |last| last + 1);
+        settings.calibration_state = cpu_numbers.into();
+        settings.calibration_softirq = u64::from(settings.softirqs.trailing_zeros()) % 64;
         Ok(Self {
             cpus: request.cpus.clone().unwrap_or_else(with_spares),
-            cpu_numbers: possible.iter().last().map_or(1, |last| last + 1),
+            has_chosen_cpus: request.cpus.is_some(),
+            cpu_numbers,
             pseudo_nmis: kernel::has_pseudo_nmis(),
             watches_from_exec: request.from_exec,
             isolated: isolation::isolated_cpus(),
@@ -161,6 +169,7 @@ fn settings_for(request: &Request, selection: &Selection) -> Settings {
         watch: (request.pids.len() + request.tids.len() + request.cgroups.len() > 0).into(),
         watch_processes: (!request.pids.is_empty()).into(),
         watch_threads: (!request.tids.is_empty()).into(),
+        watch_while_counted: request.from_exec.into(),
         watch_cgroups: request.cgroups.len() as u64,
         // The log is a BPF ring buffer, whose lock sleeps on older real-time kernels.
         diagnostics: (log::log_enabled!(log::Level::Debug) && !kernel::is_realtime()).into(),

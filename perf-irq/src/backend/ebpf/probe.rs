@@ -1,26 +1,30 @@
 //! The maps set up and the programs attached: what counting and sampling both stand on.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
-use std::io;
-use std::os::fd::{AsFd, OwnedFd};
-use std::sync::{Mutex, PoisonError};
+use std::os::fd::AsFd;
 
-use perf_ebpf::layout::{Cpu, Key, Kind, Loss, Pool, Row, SOFTIRQS, Supply, line, watched};
+use aya::maps::{Array, CgroupArray};
+use aya::programs::links::{FdLink, LinkType};
+use aya::programs::{loaded_links, loaded_programs};
+use perf_ebpf::layout::{
+    Cpu, Key, Kind, Loss, Pool, Row, SOFTIRQS, Supply, UNMEASURED_DEPTH, line, watched,
+};
 
-use super::object::{Loaded, refused};
+use super::object::Loaded;
 use super::plan::Plan;
+use super::refusal::refused;
 use super::sizes::Sizes;
-use super::sys::{self, Table};
-use super::vectors;
+use super::sys::errno;
+use super::table::Table;
+use super::{sys, vectors};
 use crate::backend::Request;
 use crate::{Error, Warning, WarningKind};
 
 pub(super) struct Probe {
     /// First, so that the programs are detached before anything else goes.
-    links: Vec<OwnedFd>,
-    programs: BTreeMap<&'static str, OwnedFd>,
-    spent: Mutex<Vec<OwnedFd>>,
+    links: Vec<FdLink>,
+    attached: BTreeSet<&'static str>,
     pub object: Loaded,
     pub plan: Plan,
     pub sizes: Sizes,
@@ -32,13 +36,24 @@ pub(super) struct Probe {
 }
 
 impl Probe {
-    pub fn new(plan: Plan, request: &Request) -> Result<Self, Error> {
+    pub fn new(mut plan: Plan, request: &Request) -> Result<Self, Error> {
         let sizes = plan.sizes(request.table_rows);
-        let object = Loaded::new(&sizes.maps(&plan.settings))?;
+        let nmis = plan.nmi_lines();
+        let line = |irq| if nmis.contains(&irq) { line::NMI } else { plan.line(irq) };
+        let lines: Vec<_> = (0..sizes.lines()).map(line).collect();
+        plan.settings.filters_lines = lines.iter().any(|line| *line != line::WANTED).into();
+        let object = Loaded::new(
+            &plan.settings,
+            &sizes.maps(&plan.settings),
+            sizes.counters(&plan.settings),
+        )?;
+        let line_table = object.table::<perf_ebpf::Word>("LINES")?;
+        for (irq, line) in (0..).zip(lines) {
+            line_table.get(irq).into_iter().for_each(|entry| entry.set(line));
+        }
         let mut probe = Self {
             links: Vec::new(),
-            programs: BTreeMap::new(),
-            spent: Mutex::default(),
+            attached: BTreeSet::new(),
             cpus: object.table("CPUS")?,
             rows: object.table("ROWS")?,
             blind_vectors: Vec::new(),
@@ -47,6 +62,9 @@ impl Probe {
             plan,
             sizes,
         };
+        for number in (0..probe.plan.cpu_numbers).filter(|cpu| !probe.plan.cpus.contains(*cpu)) {
+            probe.cpu(number).into_iter().for_each(|cpu| cpu.hard_depth.set(UNMEASURED_DEPTH));
+        }
         for (place, (number, cpu)) in probe.cpus().enumerate() {
             probe.lay_out(place as u32, number, cpu);
         }
@@ -54,7 +72,6 @@ impl Probe {
             let message = "the BPF programs log nothing here: on PREEMPT_RT, writing the log is not safe in an interrupt";
             probe.warnings.push(Warning::new(WarningKind::KernelLogOff, message));
         }
-        probe.fill_lines()?;
         probe.fill_watched(request)?;
         Ok(probe)
     }
@@ -73,6 +90,14 @@ impl Probe {
         self.rows.get(u64::from(id as u32).checked_sub(1)?)
     }
 
+    /// Tells the programs that a row is not selected.
+    pub fn ignore(&self, id: u64) {
+        let place = (id as u32 - 1) / self.sizes.rows_per_cpu();
+        if let (Some(row), Some((_, cpu))) = (self.row(id), self.cpus().nth(place as usize)) {
+            cpu.ignore(row);
+        }
+    }
+
     /// The places of the rows that a CPU has claimed.
     pub fn claimed_rows(&self, cpu: &Cpu) -> impl Iterator<Item = u64> + use<> {
         let claimed = supplies(cpu).map(|supply| supply.first_row.get()..supply.next_row.get());
@@ -89,11 +114,12 @@ impl Probe {
 
     /// How often the kernel skipped a program that the accounting depends on. Before 6.1 it skips none.
     pub fn skipped(&self) -> u64 {
-        let counted = self.programs.iter().filter(|(name, _)| !name.starts_with("ipi_"));
-        counted
-            .filter_map(|(_, program)| sys::program_info(program.as_fd()).ok())
-            .map(|info| info.recursion_misses)
-            .sum()
+        let counted = self
+            .attached
+            .iter()
+            .filter(|name| !name.starts_with("ipi_") && !name.starts_with("cal_"));
+        let programs = counted.filter_map(|name| self.object.loaded(name)?.fd().ok());
+        programs.filter_map(|program| sys::recursion_misses(program.as_fd()).ok()).sum()
     }
 
     /// The ids and names of other tools' programs that are attached where a call ends, and so run inside it.
@@ -103,27 +129,28 @@ impl Probe {
             ("vector_exit", "local_timer_exit"),
             ("softirq_exit", "softirq_exit"),
         ];
-        let mut linked = sys::linked_programs();
-        linked.retain(|other| {
-            ends.iter().any(|(program, tracepoint)| {
-                other.tracepoint == *tracepoint
-                    && self.program_id(program).is_some_and(|ours| ours != other.id)
-            })
+        let ours = ends.map(|(program, tracepoint)| {
+            Some((tracepoint, self.object.loaded(program)?.info().ok()?.id()))
         });
-        linked.iter().map(|other| (other.id, other.name().unwrap_or_default())).collect()
-    }
-
-    fn program_id(&self, name: &str) -> Option<u32> {
-        Some(sys::program_info(self.programs.get(name)?.as_fd()).ok()?.id)
-    }
-
-    /// Keeps a program that is no longer needed. Freeing it would send IPIs during the run.
-    pub fn keep(&self, program: OwnedFd) {
-        self.spent.lock().unwrap_or_else(PoisonError::into_inner).push(program);
-    }
-
-    pub fn any_program_id(&self) -> Option<u32> {
-        self.program_id("handler_exit")
+        // Without `CAP_SYS_ADMIN` the list is an error.
+        let links = loaded_links()
+            .take_while(|link| !matches!(link, Err(error) if errno(error) == Some(libc::EPERM)));
+        let mut others = BTreeSet::new();
+        for link in links
+            .flatten()
+            .filter(|link| link.link_type().is_ok_and(|kind| kind == LinkType::RawTracePoint))
+        {
+            let tracepoint = sys::linked_tracepoint(link.id()).unwrap_or_default();
+            if ours.iter().flatten().any(|(end, id)| *end == tracepoint && *id != link.program_id())
+            {
+                others.insert(link.program_id());
+            }
+        }
+        let programs = loaded_programs().take_while(|_| !others.is_empty()).flatten();
+        let programs = programs.filter(|program| others.contains(&program.id()));
+        programs
+            .map(|program| (program.id(), String::from_utf8_lossy(program.name()).into_owned()))
+            .collect()
     }
 
     fn lay_out(&self, place: u32, number: u32, cpu: &Cpu) {
@@ -155,16 +182,7 @@ impl Probe {
         cpu.measured.set(u64::from(number) + 1);
     }
 
-    fn fill_lines(&self) -> Result<(), Error> {
-        let lines = self.object.table::<perf_ebpf::Word>("LINES")?;
-        let nmis = self.plan.nmi_lines();
-        for (irq, entry) in (0..).map_while(|irq: u32| Some((irq, lines.get(irq.into())?))) {
-            entry.set(if nmis.contains(&irq) { line::NMI } else { self.plan.line(irq) });
-        }
-        Ok(())
-    }
-
-    fn fill_watched(&self, request: &Request) -> Result<(), Error> {
+    fn fill_watched(&mut self, request: &Request) -> Result<(), Error> {
         let namespace = if self.plan.settings.pid_namespace_inode == 0 { 0 } else { watched::IDS };
         let flag = if request.from_exec { watched::FROM_EXEC } else { watched::PROCESS };
         let processes = request
@@ -178,15 +196,17 @@ impl Probe {
                 [id % watched::PAGE] |= flag;
         }
         for (index, page) in pages {
-            sys::update(self.object.map("WATCHED"), &index.to_ne_bytes(), &page)
+            Array::<_, [u8; watched::PAGE]>::try_from(self.object.map("WATCHED"))
+                .and_then(|mut table| table.set(index, page, 0))
                 .map_err(|error| refused("list the processes to watch", error))?;
         }
-        for (index, name) in request.cgroups.iter().enumerate() {
-            let dir = File::open(super::cgroups::dir(name)?);
-            dir.and_then(|dir| {
-                sys::store_fd(self.object.map("CGROUPS"), index as u32, dir.as_fd())
-            })
-            .map_err(|error| refused(&format!("watch the cgroup '{name}'"), error))?;
+        for (index, name) in (0..).zip(&request.cgroups) {
+            let action = format!("watch the cgroup '{name}'");
+            let dir =
+                File::open(super::cgroups::dir(name)?).map_err(|error| refused(&action, error))?;
+            CgroupArray::try_from(self.object.map("CGROUPS"))
+                .and_then(|mut cgroups| cgroups.set(index, dir, 0))
+                .map_err(|error| refused(&action, error))?;
         }
         Ok(())
     }
@@ -275,21 +295,9 @@ impl Probe {
 
     /// Attaches a program for as long as the probe lives; false if there is no such tracepoint.
     pub fn hook(&mut self, program: &'static str, tracepoint: &str) -> Result<bool, Error> {
-        if !self.programs.contains_key(program) {
-            self.programs.insert(program, self.object.program(program, &self.plan.settings)?);
-        }
-        let link = link(&self.programs[program], tracepoint)?;
+        let link = self.object.attach(program, tracepoint)?;
+        self.attached.insert(program);
         Ok(link.map(|link| self.links.push(link)).is_some())
-    }
-}
-
-/// `None` if there is no such tracepoint.
-pub(super) fn link(program: &OwnedFd, tracepoint: &str) -> Result<Option<OwnedFd>, Error> {
-    match sys::attach(program.as_fd(), tracepoint) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        result => result
-            .map(Some)
-            .map_err(|error| refused(&format!("attach to the tracepoint {tracepoint}"), error)),
     }
 }
 

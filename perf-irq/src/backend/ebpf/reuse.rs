@@ -3,10 +3,10 @@
 //! Handlers, processes and cgroups come and go, and nothing tells us when one has gone. So the rows
 //! that have been idle longest are offered. One that is needed again later just claims a new row.
 
-use std::collections::HashMap;
 use std::time::Duration;
 
 use perf_ebpf::layout::{OFFERS, Supply};
+use rustc_hash::FxHashMap;
 
 use super::identity::Namer;
 use super::probe::Probe;
@@ -18,7 +18,7 @@ const QUIET_PERIOD: Duration = Duration::from_millis(250);
 #[derive(Default)]
 pub(super) struct Reuse {
     /// By a row's place: its version, and the round in which that was first seen.
-    idle_since: HashMap<u64, (u64, u64)>,
+    idle_since: FxHashMap<u64, (u64, u64)>,
     round: u64,
     claims: u64,
 }

@@ -2,10 +2,10 @@
 
 use std::mem::offset_of;
 
-use perf_ebpf::layout::{CallRecord, LAYERS, Reading, Row, SOFTIRQS, WAKE_TIME_BITS, watched};
+use perf_ebpf::layout::{
+    CallRecord, LAYERS, MAX_MEMBERS, Reading, Row, SOFTIRQS, WAKE_TIME_BITS, watched,
+};
 use perf_ebpf::settings::Settings;
-
-use super::object::MapSize;
 
 /// What a small machine gets all the same, for handlers that register or reload during the run.
 const LEAST_ROW_BYTES: usize = 2 << 20;
@@ -16,6 +16,13 @@ const TRACE_BYTES: u32 = 32 << 20;
 const RING_BYTES: (u32, u32) = (768 << 10, 6 << 20);
 /// A supply this small still lasts until its rows are next offered for reuse.
 const LEAST_ROWS: u32 = 128;
+
+/// A map's number of entries and, if its values are cut short, their size.
+pub(super) struct MapSize {
+    pub name: &'static str,
+    pub entries: u32,
+    pub value: Option<u32>,
+}
 
 /// The dimensions of a machine.
 #[derive(Clone, Copy, Debug)]
@@ -90,27 +97,33 @@ impl Sizes {
         (2 * (self.hard_split_rows + self.hard_whole_rows)).next_power_of_two()
     }
 
-    /// The first of the two rows that calibration fills.
+    /// The first of calibration's rows: two for softirqs, and two for handlers.
     pub fn calibration_row(&self) -> u64 {
         1 + u64::from(self.machine.measured_cpus * self.rows_per_cpu())
     }
 
+    /// The first of calibration's four index entries.
     pub fn calibration_index(&self) -> u32 {
         self.machine.measured_cpus * (self.soft_index() + self.hard_index())
     }
 
+    pub fn counters(&self, settings: &Settings) -> u32 {
+        let per_cpu =
+            if settings.sampling == 0 { settings.events as u32 } else { MAX_MEMBERS as u32 };
+        self.machine.cpu_numbers * per_cpu
+    }
+
+    pub fn lines(&self) -> u32 {
+        self.machine.line_numbers + 1024
+    }
+
     pub fn maps(&self, settings: &Settings) -> Vec<MapSize> {
-        let Machine { cpu_numbers, measured_cpus, line_numbers, actions } = self.machine;
+        let Machine { cpu_numbers, measured_cpus, actions, .. } = self.machine;
         // One row more than is used, so that a whole `Row` fits behind the start of the last.
-        let rows = self.calibration_row() as u32 + 2;
+        let rows = self.calibration_row() as u32 + 4;
         let when = |setting: u64, entries: u32| if setting == 0 { 0 } else { entries };
         let page = rustix::param::page_size() as u32;
         let sleeping_threads = 64 + (2 * actions).min(8 * measured_cpus);
-        let counters = if settings.sampling == 0 {
-            settings.events
-        } else {
-            perf_ebpf::layout::MAX_MEMBERS as u64
-        };
         let namespaces = if settings.pid_namespace_inode == 0 { 1 } else { 2 };
         let watched_pages = namespaces * watched::IDS as u32 / watched::PAGE as u32;
         // As for the rows, a whole `CallRecord` must fit behind the start of the last.
@@ -118,11 +131,10 @@ impl Sizes {
             + size_of::<CallRecord>() as u32 / self.record_bytes;
         let entries = [
             ("CPUS", cpu_numbers + 1),
-            ("ROW_INDEX", self.calibration_index() + 1),
+            ("ROW_INDEX", self.calibration_index() + 4),
             ("LATENCIES", when(settings.latency, rows)),
             ("EVENT_COUNTS", when(settings.histogram_event, rows)),
-            ("LINES", line_numbers + 1024),
-            ("COUNTERS", cpu_numbers * counters as u32),
+            ("LINES", self.lines()),
             (
                 "PARKED",
                 when(settings.threads, sleeping_threads)

@@ -7,6 +7,9 @@ use perf_ebpf::layout::{Distribution, Row};
 use perf_ebpf::settings::Settings;
 use perf_ebpf::{Word, histogram};
 
+use super::charge::{Charge, Cost};
+use crate::Context;
+
 /// A row under a flood may never be seen at rest. The last attempt is then used as it is.
 const READ_ATTEMPTS: usize = 8;
 
@@ -32,6 +35,8 @@ pub(super) struct Totals {
     pub durations: RawHistogram,
     pub latency: RawHistogram,
     pub event: RawHistogram,
+    /// What the probe added to the time, then to each event by slot.
+    pub charges: Vec<Charge>,
 }
 
 /// A kernel row with its optional distributions.
@@ -161,6 +166,7 @@ impl Totals {
             durations,
             latency: self.latency.advance(now.latency),
             event: self.event.advance(now.event),
+            charges: Vec::new(),
         };
         (self.nested, self.slices, self.counts) = (now.nested, now.slices, now.counts);
         self.time = self.time.wrapping_add(time);
@@ -198,6 +204,8 @@ impl Totals {
         self.durations.add(&more.durations);
         self.latency.add(&more.latency);
         self.event.add(&more.event);
+        self.charges.resize(self.charges.len().max(more.charges.len()), Charge::default());
+        self.charges.iter_mut().zip(&more.charges).for_each(|(charge, more)| charge.add(more));
     }
 
     pub fn count(&self, slot: usize) -> u64 {
@@ -225,6 +233,32 @@ impl Totals {
     /// How many times an event could not be read.
     pub fn unread(&self, settings: &Settings, slot: usize) -> u64 {
         self.count(settings.slots as usize + slot)
+    }
+}
+
+impl Totals {
+    /// How many times the context's own probes ran.
+    pub fn pairs(&self, context: Context) -> u64 {
+        if context == Context::Thread { self.slices } else { self.calls }
+    }
+
+    /// Sets the charges of what one CPU has just gained.
+    pub fn charge(&mut self, context: Context, costs: &[Option<Cost>]) {
+        let charge =
+            |cost: &Option<Cost>| Charge::new(*cost, context, self.pairs(context), self.nested);
+        let mut charges: Vec<_> = costs.iter().map(charge).collect();
+        if let Some(time) = charges.first_mut() {
+            time.max = self.durations.max.saturating_sub(time.inside_each());
+            // No more comes off than there is, so a total never steps back.
+            time.inside = time.inside.min(self.time);
+            time.nested = time.nested.min(self.time - time.inside);
+        }
+        self.charges = charges;
+    }
+
+    /// The time's for 0, and an event's for one more than its slot.
+    pub fn charge_of(&self, place: usize) -> Charge {
+        self.charges.get(place).copied().unwrap_or_default()
     }
 }
 

@@ -6,10 +6,12 @@ use perf_ebpf::Word;
 use perf_ebpf::layout::{CallRecord, Layer};
 use rustix::time::{ClockId, clock_gettime};
 
-use super::correction::{Correction, Pairs};
+use super::calibration::Calibration;
+use super::charge::{Charge, Cost};
+use super::correction::Correction;
 use super::identity::{self, Namer};
 use super::probe::Probe;
-use super::sys::Table;
+use super::table::Table;
 use super::totals::Totals;
 use crate::{ContextId, Error, Invocation};
 
@@ -34,11 +36,11 @@ impl Trace {
     }
 
     /// The kernel side compares times as measured, so it lets a few more through than are listed.
-    pub fn set_threshold(&mut self, probe: &Probe, correction: &Correction, threshold: Duration) {
+    pub fn set_threshold(&mut self, probe: &Probe, least_taken_off: u64, threshold: Duration) {
         self.threshold_ns = threshold.as_nanos().try_into().unwrap_or(u64::MAX);
         let raw = match self.threshold_ns {
             0 => 0,
-            corrected => corrected.saturating_add(correction.least_time_taken_off()),
+            corrected => corrected.saturating_add(least_taken_off),
         };
         probe.cpus().for_each(|(_, cpu)| cpu.trace_threshold.set(raw));
     }
@@ -59,6 +61,7 @@ impl Trace {
         probe: &Probe,
         namer: &mut Namer,
         correction: &Correction,
+        calibration: &Calibration,
     ) -> Vec<Invocation> {
         let (mut calls, started) = (Vec::new(), Instant::now());
         for (number, cpu) in probe.cpus() {
@@ -70,8 +73,15 @@ impl Trace {
                         namer.update(probe);
                     }
                     let known = namer.get(row).filter(|known| known.selected);
-                    let call = known
-                        .map(|known| decode(record, number, &known.identity.source, correction));
+                    let call = known.map(|known| {
+                        decode(
+                            record,
+                            number,
+                            &known.identity.source,
+                            correction,
+                            calibration.costs(number),
+                        )
+                    });
                     calls.extend(call.filter(|call| {
                         call.end_ns >= self.since_ns && call.time_ns >= self.threshold_ns
                     }));
@@ -89,24 +99,27 @@ fn decode(
     cpu: u32,
     source: &ContextId,
     correction: &Correction,
+    costs: &[Option<Cost>],
 ) -> Invocation {
     let (own, settings) = (&record.own, &correction.settings);
-    let pairs =
-        Pairs { context: source.context, own: record.windows.get(), nested: own.nested.get() };
+    let corrected = |raw, place: usize| {
+        let cost = costs.get(place).copied().flatten();
+        correction
+            .apply(raw, Charge::new(cost, source.context, record.windows.get(), own.nested.get()))
+    };
     let counts = own.slots[..settings.slots as usize].iter().map(Word::get);
     let totals = Totals { counts: counts.collect(), ..Totals::default() };
     let whole_count = |slot: usize| {
         let was_read = own.unread.get() >> slot & 1 == 0;
         let ran_throughout =
             totals.times(settings, slot).is_none_or(|(enabled, running)| enabled == running);
-        (was_read && ran_throughout)
-            .then(|| correction.apply(totals.count(slot), correction.event_cost(slot), pairs))
+        (was_read && ran_throughout).then(|| corrected(totals.count(slot), 1 + slot))
     };
     Invocation {
         start_ns: record.start.get(),
         end_ns: record.end.get(),
         cpu,
-        time_ns: correction.apply(own.time.get(), correction.calibration.time, pairs),
+        time_ns: corrected(own.time.get(), 0),
         raw_time_ns: own.time.get(),
         latency_ns: record.latency.get().checked_sub(1),
         victim: identity::process(&record.victim),

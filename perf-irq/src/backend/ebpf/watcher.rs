@@ -16,7 +16,7 @@ use crate::Error;
 use crate::thread::{affinity, privileges};
 
 /// The thread rests at least this many times as long as it worked.
-const REST_FACTOR: u32 = 10;
+const REST_FACTOR: u32 = 5;
 /// A container may get no uevents, and new handlers send none.
 const LONGEST_REST: Duration = Duration::from_secs(1);
 

@@ -40,6 +40,16 @@ pub fn helpers(facts: &KernelFacts) -> Finding {
     }
 }
 
+pub fn clock(facts: &KernelFacts) -> Finding {
+    match &facts.clock {
+        None => Finding::ok("fine-grained, and quick to read"),
+        Some(warning) => Finding::limited(
+            warning,
+            "choose a better one, if /sys/devices/system/clocksource lists any",
+        ),
+    }
+}
+
 pub fn native_abi() -> Finding {
     match NativeAbi::probe() {
         NativeAbi::Present => Finding::ok("present"),

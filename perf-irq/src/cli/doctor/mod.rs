@@ -51,6 +51,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         ("kernel", kernel::version(&facts)),
         ("btf", kernel::btf(&facts)),
         ("helpers", kernel::helpers(&facts)),
+        ("clock", kernel::clock(&facts)),
         ("rights", rights::capabilities()),
         ("paranoid", rights::paranoid()),
         ("lockdown", rights::lockdown()),

@@ -122,11 +122,12 @@ fn losses(page: &mut Page, series: &Series, snapshot: &Snapshot) {
 fn overhead(page: &mut Page, snapshot: &Snapshot) {
     // With --outside-irq the probes run, but nothing counts their calls.
     let has_calls = snapshot.rows.iter().all(|row| row.context != perf_irq::Context::Outside);
-    if let Some(probe) = snapshot.probe.as_ref().filter(|_| has_calls) {
-        let calls: u64 = snapshot.rows.iter().filter_map(|row| row.calls).sum();
-        let help = "Time that the probes took: the calls times the cost measured at start-up.";
+    if let Some(total_ns) =
+        snapshot.probe.as_ref().and_then(|probe| probe.total_ns).filter(|_| has_calls)
+    {
+        let help = "Time that the probes took: each call times the cost measured for its kind.";
         page.family("perf_irq_probe_seconds_total", Counter, help);
-        page.sample(&[], seconds(calls.saturating_mul(probe.pair_ns)));
+        page.sample(&[], seconds(total_ns));
     }
     let used = clock_gettime(ClockId::ProcessCPUTime);
     page.family("process_cpu_seconds_total", Counter, "CPU time of the exporter's process.");

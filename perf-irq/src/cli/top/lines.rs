@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use perf_core::formula::Variables;
 use perf_irq::analysis::device_name;
-use perf_irq::{Combine, Context, ContextId, Figure, Row};
+use perf_irq::{Combine, Context, ContextId, Row};
 
 use super::columns::Column;
 use super::stats::{Entry, Load, Rate, Stats, Usage};
@@ -117,7 +117,7 @@ impl<'a> View<'a> {
                 };
                 Some(value? as f64)
             }
-            Column::Mean => per_call(Figure::TIME.of(row?)?),
+            Column::Mean => row?.mean_ns(),
             Column::Event(index) => per_call(row?.events.get(index)?.value?),
             Column::Formula(index) => self.formulas(row?)[index],
             Column::Context | Column::Irq | Column::Name | Column::Cpus => None,

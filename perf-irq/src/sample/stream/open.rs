@@ -264,13 +264,12 @@ impl Stream {
             else {
                 continue;
             };
-            match tracepoints.iter().position(|known| *known == name) {
-                Some(known) => self.marked[known].push(index),
-                None => {
-                    tracepoints.push(name);
-                    self.marked.push(vec![index]);
-                }
-            }
+            let number = tracepoints.iter().position(|known| *known == name).unwrap_or_else(|| {
+                tracepoints.push(name);
+                tracepoints.len() - 1
+            });
+            self.marked.resize(tracepoints.len().min(Gate::MARKS), Vec::new());
+            self.marked[number % Gate::MARKS].push(index);
         }
         let (request, kept_off) = builder.no_events().prepare()?;
         let gate = Gate::start(request, kept_off, &tracepoints)?;

@@ -97,7 +97,7 @@ impl Columns<'_> {
             self.standard_error(Measure::TIME),
             self.always("%cpu", |line| or_missing(report.share(line), number::percent)),
             self.always("mean", |line| {
-                time(line, line.per_call(Measure::TIME).map(|ns| ns.round() as u64))
+                time(line, line.row().mean_ns().map(|ns| ns.round() as u64))
             }),
         ]);
         per_call.sort_by_key(|figure| figure.combine);

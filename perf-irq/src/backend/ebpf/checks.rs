@@ -1,4 +1,4 @@
-//! Looks for reasons to doubt the rows: interrupts that we missed, and things that disturb us.
+//! Checks the rows: against /proc for interrupts that we missed, and for things that disturb them.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -8,8 +8,8 @@ use perf_core::CpuSet;
 use rustix::time::{ClockId, clock_gettime};
 
 use super::cross_check::{Coverage, CrossCheck, Missed, Seen};
+use super::deltas::Deltas;
 use super::identity::Namer;
-use super::ledger::Ledger;
 use super::probe::Probe;
 use crate::backend::Span;
 use crate::backend::proc::reading::Source;
@@ -25,7 +25,7 @@ const COST_SHARE: u32 = 10;
 const LONG_SLICE: Duration = Duration::from_millis(10);
 
 #[derive(Default)]
-pub(super) struct Doubts {
+pub(super) struct Checks {
     cross_check: Option<CrossCheck>,
     next_check: Option<Instant>,
     /// What had been missed by the last interval that was checked.
@@ -36,7 +36,7 @@ pub(super) struct Doubts {
     next_tracer_check: Option<Instant>,
 }
 
-impl Doubts {
+impl Checks {
     /// Call it after the rows were reset. Without `checks_proc` they are not held against /proc.
     pub fn new(probe: &Probe, checks_proc: bool) -> Result<Self, Error> {
         let cross_check =
@@ -74,16 +74,16 @@ impl Doubts {
     }
 
     /// The second half, after the rows were collected.
-    pub fn finish_check(&mut self, seen: Seen, ledger: &Ledger) -> Result<(), Error> {
+    pub fn finish_check(&mut self, seen: Seen, deltas: &Deltas) -> Result<(), Error> {
         let Some(check) = &mut self.cross_check else { return Ok(()) };
         let mut calls = BTreeMap::<Source, u64>::new();
-        for (identity, entry) in &ledger.account(Span::Total).entries {
+        for (identity, entry) in &deltas.period(Span::Total).entries {
             let ContextId { context, irq, name, .. } = &identity.source;
             if let Some(source) = Source::of(*context, *irq, name) {
                 *calls.entry(source).or_default() += entry.totals.calls;
             }
         }
-        check.compare(&Seen { calls, dropped: ledger.losses(Span::Total).dropped, ..seen })
+        check.compare(&Seen { calls, dropped: deltas.losses(Span::Total).dropped, ..seen })
     }
 
     /// Puts what the probes missed into a snapshot, or says that it is not known.

@@ -1,20 +1,22 @@
-//! Carries what the kernel's rows have gained into running totals, one for each identity.
+//! Reads how much each kernel row has grown, and adds that to the run's totals and the interval's.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::atomic::{Ordering, fence};
 use std::time::Instant;
 
 use perf_ebpf::layout::{Distribution, Loss};
+use rustc_hash::FxHashMap;
 
+use super::calibration::Calibration;
 use super::counters::Counters;
 use super::identity::{Identity, Known, Namer};
 use super::probe::Probe;
-use super::sys::Table;
+use super::table::Table;
 use super::totals::{KernelRow, Totals};
 use crate::backend::Span;
 use crate::{CountState, Dropped, Error, Victim};
 
-/// An account keeps this many rows. Further victims go to rows without one, so
+/// A period keeps this many rows. Further victims go to rows without one, so
 /// that a run of months has a bounded size.
 const MAX_SPLIT_ENTRIES: usize = 100_000;
 
@@ -32,7 +34,7 @@ pub(super) struct Losses {
 }
 
 /// All that happened since some moment.
-pub(super) struct Account {
+pub(super) struct Period {
     pub entries: BTreeMap<Identity, Entry>,
     pub opened: Instant,
     losses_before: Losses,
@@ -48,37 +50,43 @@ struct Taken {
     version: Option<u64>,
 }
 
-pub(super) struct Ledger {
+pub(super) struct Deltas {
     by_cpu: bool,
     latencies: Option<Table<Distribution>>,
     event_counts: Option<Table<Distribution>>,
     /// By the row's place in the table.
-    taken: HashMap<u64, Taken>,
+    taken: FxHashMap<u64, Taken>,
     losses: Losses,
     pub collected: Instant,
-    total: Account,
-    interval: Account,
+    total: Period,
+    interval: Period,
 }
 
-impl Ledger {
+impl Deltas {
     pub fn new(probe: &Probe, by_cpu: bool) -> Result<Self, Error> {
         let table =
             |setting: u64, name| (setting != 0).then(|| probe.object.table(name)).transpose();
         let now = Instant::now();
-        let account = || Account::new(now, Losses::default());
+        let period = || Period::new(now, Losses::default());
         Ok(Self {
             by_cpu,
             latencies: table(probe.plan.settings.latency, "LATENCIES")?,
             event_counts: table(probe.plan.settings.histogram_event, "EVENT_COUNTS")?,
-            taken: HashMap::new(),
+            taken: FxHashMap::default(),
             losses: Losses::default(),
             collected: now,
-            total: account(),
-            interval: account(),
+            total: period(),
+            interval: period(),
         })
     }
 
-    pub fn collect(&mut self, probe: &Probe, namer: &Namer, counters: &Counters) {
+    pub fn collect(
+        &mut self,
+        probe: &Probe,
+        namer: &Namer,
+        counters: &Counters,
+        calibration: &Calibration,
+    ) {
         let settings = &probe.plan.settings;
         let places: Vec<usize> = counters.read_events().map(|(place, _)| place).collect();
         // Before the rows, so that they hold every call whose record is counted as lost.
@@ -93,15 +101,17 @@ impl Ledger {
                     (0..).zip(&places).filter(|(_, place)| counters.gap(number, **place).is_none());
                 self.losses.dropped.failed_reads +=
                     expected.map(|(slot, _)| gain.unread(settings, slot)).max().unwrap_or(0);
+                gain.charge(known.identity.source.context, calibration.costs(number));
                 for (slot, place) in places.iter().enumerate() {
                     if counters.gap(number, *place) == Some(CountState::NotSupported) {
                         gain.mark_absent(settings, slot);
+                        gain.charges.get_mut(1 + slot).map(std::mem::take);
                     }
                 }
                 let identity =
                     Identity { cpu: self.by_cpu.then_some(number), ..known.identity.clone() };
-                for account in [&mut self.total, &mut self.interval] {
-                    account.add(&identity, known.handler, &gain);
+                for period in [&mut self.total, &mut self.interval] {
+                    period.add(&identity, known.handler, &gain);
                 }
             }
         }
@@ -139,7 +149,7 @@ impl Ledger {
         self.taken.get(&place).is_some_and(|taken| taken.version == Some(version))
     }
 
-    /// Call it before reopening an account, to leave out what was lost while the rows were read.
+    /// Call it before reopening a period, to leave out what was lost while the rows were read.
     pub fn read_losses(&mut self, probe: &Probe) {
         self.losses.unsplit = probe.lost(Loss::Split);
         self.losses.dropped = Dropped {
@@ -152,24 +162,24 @@ impl Ledger {
         };
     }
 
-    pub fn account(&self, span: Span) -> &Account {
+    pub fn period(&self, span: Span) -> &Period {
         if span == Span::Total { &self.total } else { &self.interval }
     }
 
     pub fn losses(&self, span: Span) -> Losses {
-        let (now, before) = (self.losses, self.account(span).losses_before);
+        let (now, before) = (self.losses, self.period(span).losses_before);
         let dropped = now.dropped.combine(before.dropped, u64::saturating_sub);
-        Losses { dropped, unsplit: now.unsplit - before.unsplit + self.account(span).unsplit }
+        Losses { dropped, unsplit: now.unsplit - before.unsplit + self.period(span).unsplit }
     }
 
-    /// Starts an account afresh, from the last collection.
+    /// Starts a period afresh, from the last collection.
     pub fn reopen(&mut self, span: Span) {
-        let account = if span == Span::Total { &mut self.total } else { &mut self.interval };
-        *account = Account::new(self.collected, self.losses);
+        let period = if span == Span::Total { &mut self.total } else { &mut self.interval };
+        *period = Period::new(self.collected, self.losses);
     }
 }
 
-impl Account {
+impl Period {
     fn new(opened: Instant, losses_before: Losses) -> Self {
         Self { entries: BTreeMap::new(), opened, losses_before, unsplit: 0 }
     }

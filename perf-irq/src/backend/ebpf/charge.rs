@@ -1,0 +1,86 @@
+//! The probe's cost in a row's totals.
+//!
+//! It is worked out as each gain is read, from the costs of that CPU at that time. So kinds of core
+//! can share a row, and a new calibration changes nothing that has been reported.
+
+use crate::Context;
+
+/// What one entry and exit pair costs, in time or in one event.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) struct PairCost {
+    /// What lands inside the call.
+    pub inside: u64,
+    /// What lands in whatever the call interrupted.
+    pub around: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) struct Cost {
+    pub handler: PairCost,
+    pub softirq: PairCost,
+    /// How much a handler's `inside` varies.
+    pub noise: u64,
+}
+
+impl Cost {
+    pub fn of(&self, context: Context) -> PairCost {
+        match context {
+            Context::Softirq => self.softirq,
+            // A vector has no name to check, so around it the probe does as little as for a softirq.
+            Context::Vector => {
+                PairCost { around: self.softirq.around.min(self.handler.around), ..self.handler }
+            }
+            _ => self.handler,
+        }
+    }
+}
+
+/// Sums over the pairs that ran for some total, in time or in one event.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) struct Charge {
+    pub pairs: u64,
+    /// What the context's own pairs put inside it, and around it.
+    pub inside: u64,
+    pub around: u64,
+    /// What the pairs of the contexts that interrupted it put inside it.
+    pub nested: u64,
+    pub noise: u64,
+    /// The longest call, less its own pair's cost. Only the time has it.
+    pub max: u64,
+}
+
+impl Charge {
+    pub fn new(cost: Option<Cost>, context: Context, pairs: u64, nested_pairs: u64) -> Self {
+        let Some(cost) = cost else { return Self::default() };
+        let pair = cost.of(context);
+        Self {
+            pairs,
+            inside: pair.inside.saturating_mul(pairs),
+            around: pair.around.saturating_mul(pairs),
+            nested: cost.handler.around.saturating_mul(nested_pairs),
+            noise: cost.noise.saturating_mul(pairs),
+            max: 0,
+        }
+    }
+
+    pub fn add(&mut self, more: &Self) {
+        *self = Self {
+            pairs: self.pairs + more.pairs,
+            inside: self.inside.saturating_add(more.inside),
+            around: self.around.saturating_add(more.around),
+            nested: self.nested.saturating_add(more.nested),
+            noise: self.noise.saturating_add(more.noise),
+            max: self.max.max(more.max),
+        };
+    }
+
+    pub fn inside_each(&self) -> u64 {
+        self.inside / self.pairs.max(1)
+    }
+
+    /// Whether `raw` is too small to tell from the variation of the probe's cost.
+    pub fn hides(&self, raw: u64) -> bool {
+        let own = self.inside.saturating_add(self.noise);
+        own != 0 && raw <= own.saturating_add(self.nested)
+    }
+}

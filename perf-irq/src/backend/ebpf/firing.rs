@@ -1,0 +1,162 @@
+//! Fires the calibration programs, and measures each firing from inside and from outside.
+
+use std::thread;
+use std::time::{Duration, Instant};
+
+use perf_core::{Counter, EventClass};
+use perf_ebpf::layout::{CALIBRATING_SOFTIRQS, Cpu};
+
+use super::clock::{self, Clock};
+use super::counters::Counters;
+use super::probe::{Probe, give_rows};
+use super::totals::Totals;
+use crate::thread::signal::SelfSignal;
+
+const FIRINGS: u64 = 128;
+/// An event that is multiplexed needs only this many firings.
+const ENOUGH: usize = 16;
+/// How long to wait for multiplexed events to get their turn on the PMU.
+const PATIENCE: Duration = Duration::from_millis(60);
+
+/// Which of the attached programs do their work.
+#[derive(Clone, Copy)]
+pub(super) enum Pair {
+    Neither,
+    Handler,
+    Softirq,
+}
+
+/// The usual values of one firing, in time or in one event.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Firing {
+    /// The whole system call.
+    pub whole: Option<u64>,
+    /// What the pair measured between its two readings, and how much that varies.
+    pub gap: Option<u64>,
+    pub noise: u64,
+}
+
+#[derive(Clone, Default)]
+struct Samples {
+    whole: Vec<u64>,
+    gap: Vec<u64>,
+}
+
+/// Gives calibration's state its rows.
+pub(super) fn prepare(probe: &Probe) {
+    let Some(state) = state(probe) else { return };
+    let (row, index) = (probe.sizes.calibration_row(), probe.sizes.calibration_index());
+    state.softirq_rows.set(row.wrapping_sub(probe.plan.settings.calibration_softirq));
+    give_rows(&state.soft_pool, row + 1, (1, 0), index, 2);
+    give_rows(&state.hard_pool, row + 2, (1, 1), index + 2, 2);
+    state.counts_any_task.set(1);
+    // This state has no rings.
+    state.trace_threshold.set(u64::MAX);
+}
+
+fn state(probe: &Probe) -> Option<&Cpu> {
+    probe.cpu(probe.plan.cpu_numbers)
+}
+
+/// The calling thread must be one of our own, and bound to `cpu`. The time comes first, then each event
+/// that the programs read.
+pub(super) fn fire(
+    probe: &Probe,
+    counters: &Counters,
+    clock: &Clock,
+    cpu: u32,
+    pair: Pair,
+) -> Vec<Firing> {
+    let Some(state) = state(probe) else { return Vec::new() };
+    // Counts of occurrences are never corrected.
+    let corrected = |(place, event): (usize, &perf_core::Event)| {
+        let step = match event.class() {
+            EventClass::Hardware => 1,
+            EventClass::Clock => clock.step_ns,
+            _ => return None,
+        };
+        Some((counters.on_cpu(cpu, place)?, step))
+    };
+    let events: Vec<_> = counters.read_events().map(corrected).collect();
+    let live: Vec<_> = events.iter().map(|event| Some(event.as_ref()?.0)).collect();
+    state.first_counter.set(counters.first_counter(cpu).into());
+    state.hard_depth.set(0);
+    state.measured.set(match pair {
+        Pair::Neither => 0,
+        Pair::Handler => u64::from(cpu) + 1,
+        Pair::Softirq => u64::from(cpu) + 1 + CALIBRATING_SOFTIRQS,
+    });
+    let (mut samples, started) = (vec![Samples::default(); 1 + events.len()], Instant::now());
+    let (mut firings, signal) = (FIRINGS, SelfSignal::block());
+    loop {
+        for round in 0..firings {
+            clock::vary_phase(round);
+            fire_once(probe, signal, &live, &mut samples);
+        }
+        let mut counted = samples[1..].iter().zip(&live).filter(|(_, counter)| counter.is_some());
+        if counted.all(|(samples, _)| samples.whole.len() >= ENOUGH) || started.elapsed() > PATIENCE
+        {
+            break;
+        }
+        thread::sleep(Duration::from_millis(2));
+        firings = ENOUGH as u64;
+    }
+    state.measured.set(0);
+
+    let steps = [clock.step_ns]
+        .into_iter()
+        .chain(events.iter().map(|event| event.map_or(1, |(_, step)| step)));
+    let summarise = |(mut samples, step): (Samples, u64)| {
+        let gap = clock::undisturbed(&mut samples.gap, step);
+        let high = samples.gap.get(samples.gap.len() * 3 / 4).copied().unwrap_or(0);
+        Firing {
+            whole: clock::undisturbed(&mut samples.whole, step),
+            gap,
+            noise: high.saturating_sub(gap.unwrap_or(0)),
+        }
+    };
+    samples.into_iter().zip(steps).map(summarise).collect()
+}
+
+fn fire_once(
+    probe: &Probe,
+    signal: SelfSignal,
+    counters: &[Option<&Counter>],
+    samples: &mut [Samples],
+) {
+    let settings = &probe.plan.settings;
+    let rows = || {
+        let mut sum = Totals::default();
+        for row in (probe.sizes.calibration_row()..).take(4).filter_map(|place| probe.row(place)) {
+            sum.add(&Totals::read_sums(row, settings));
+        }
+        sum
+    };
+    // Nothing is allocated between two readings, since the cost of that varies.
+    let (mut before, mut after) = (vec![None; counters.len()], vec![None; counters.len()]);
+    let read = |readings: &mut [Option<_>]| {
+        for (reading, counter) in readings.iter_mut().zip(counters) {
+            *reading = counter.and_then(|counter| counter.read().ok()?);
+        }
+    };
+    let rows_before = rows();
+    read(&mut before);
+    let started = Instant::now();
+    signal.send();
+    let elapsed = started.elapsed();
+    read(&mut after);
+    let inside = rows().sums_since(&rows_before);
+
+    let has_gap = inside.time != 0 || inside.calls != 0;
+    samples[0].whole.push(elapsed.as_nanos() as u64);
+    samples[0].gap.extend(has_gap.then_some(inside.time));
+    for (slot, samples) in samples[1..].iter_mut().enumerate() {
+        let change = before[slot].zip(after[slot]).map(|(before, after)| after.since(&before));
+        if let Some(change) = change.filter(|change| change.running_ns == change.enabled_ns) {
+            samples.whole.push(change.value);
+            samples.gap.extend(
+                (has_gap && inside.unread(settings, slot) == 0).then(|| inside.count(slot)),
+            );
+        }
+    }
+}

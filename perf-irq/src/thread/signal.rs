@@ -1,0 +1,36 @@
+//! A signal that a thread sends to itself and never receives, just to pass through the kernel.
+#![allow(unsafe_code)]
+
+use std::mem::MaybeUninit;
+use std::ptr;
+
+/// By default it is ignored, and it does not queue.
+const SIGNAL: libc::c_int = libc::SIGURG;
+
+#[derive(Clone, Copy)]
+pub(crate) struct SelfSignal {
+    process: libc::pid_t,
+    thread: libc::pid_t,
+}
+
+impl SelfSignal {
+    /// Blocks the signal in the calling thread for good, so that no handler of the program runs.
+    pub fn block() -> Self {
+        let mut set = MaybeUninit::uninit();
+        // SAFETY: the first call fills the set that the others read.
+        unsafe {
+            libc::sigemptyset(set.as_mut_ptr());
+            libc::sigaddset(set.as_mut_ptr(), SIGNAL);
+            libc::pthread_sigmask(libc::SIG_BLOCK, set.as_ptr(), ptr::null_mut());
+        }
+        Self {
+            process: std::process::id() as libc::pid_t,
+            thread: rustix::thread::gettid().as_raw_pid(),
+        }
+    }
+
+    pub fn send(self) {
+        // SAFETY: the call takes no pointer.
+        unsafe { libc::syscall(libc::SYS_tgkill, self.process, self.thread, SIGNAL) };
+    }
+}

@@ -1,29 +1,30 @@
 //! Remembers each handler's row from one call to the next.
 //!
-//! An entry holds only while the line, the index, the `dev_id` and the name are the same, which is
-//! all that a row's key has. The name is compared at every call that is counted, because a driver
-//! that is loaded again often gets the same addresses.
+//! An entry is valid while the line, the action's index, its `dev_id` and its name are unchanged;
+//! those make up a row's key. The name is compared at every counted call, because a reloaded driver
+//! often gets the same addresses.
 
 use crate::layout::{CACHED_NAME_WORDS, CACHED_ROWS, CachedRow, Cpu, IGNORED, Layer, Loss, Row};
 use crate::word::opaque;
 use crate::{Handler, Machine};
 
-/// What each action of a line adds to [`CachedRow::place`]. The upper half counts the actions. The
-/// lower half spreads them over the cache, away from those of the lines beside it.
+/// What each action of a line adds to [`CachedRow::place`]. The upper 32 bits count the actions.
+/// The 13 in the lower bits keeps them from sharing cache entries with neighbouring lines.
 pub(super) const NEXT_ACTION: u64 = (1 << 32) + 13;
-/// Reading the name is most of what a handler that is not selected costs. So once it has had this
-/// many calls within one tick, only one call in this many reads it, until the next tick.
+/// For a handler that is not selected, comparing the name is most of the probe's cost. So after
+/// this many calls within one tick, only one call in this many compares it, until the next tick.
 const FLOOD: u64 = 16;
-/// The greatest [`CachedRow::name_end`], and a mask for the others.
+/// The greatest [`CachedRow::name_end`]. As a mask, it bounds that offset for the verifier.
 const LAST_WORD: u64 = 8 * (CACHED_NAME_WORDS as u64 - 1);
 
-/// Split rows depend on more than the handler, and a sampler needs the rows that are not selected.
+/// Whether the run uses the cache. A split row depends on more than the handler, and a sampler
+/// needs the rows of handlers that are not selected, so those runs don't.
 #[inline(always)]
 pub(super) fn is_used<M: Machine>(m: M) -> bool {
     m.split() | m.sampling() == 0
 }
 
-/// The line of a handler's place, and its index there.
+/// Unpacks a [`CachedRow::place`] into the line and the action's index on it.
 #[inline(always)]
 pub(super) fn line_and_index(place: u64) -> (u32, u64) {
     let actions = place >> 32;
@@ -82,7 +83,8 @@ pub(super) fn handler_row<M: Machine>(
     }
     if !has_name(m, cpu, entry, handler.name()) {
         if entry.checks.get() >= FLOOD {
-            // It was replaced during a flood, so the calls that were not checked may be the new one's.
+            // The handler was replaced while checks were being skipped. The skipped calls may be
+            // the new handler's, so count them as lost.
             cpu.lost[Layer::Hard as usize][Loss::Unpaired as usize].add(FLOOD - 1);
         }
         return Cached::Unknown;

@@ -6,7 +6,7 @@ use crate::layout::{Beginning, Cpu, Distribution, Extra, Layer, Loss, Process, R
 use crate::{Machine, Word, histogram};
 
 impl Row {
-    /// All changes to the totals go through here, so that a reader can tell when they are at rest.
+    /// Changes the totals as under a seqcount: `version` is odd meanwhile, so a reader can retry.
     #[inline(always)]
     pub(super) fn update(&self, change: impl FnOnce()) {
         let changing = self.version.get() + 1;
@@ -51,12 +51,13 @@ pub(super) struct Call<'a> {
     pub(super) layer: Layer,
     pub(super) id: u64,
     pub(super) row: &'a Row,
-    /// That of `own`, which may not hold it unless the run traces.
+    /// The call's own time. `own.time` may be stale unless the run traces.
     pub(super) time: u64,
     pub(super) own: &'a Reading,
     pub(super) beginning: &'a Beginning,
     pub(super) end: u64,
-    /// A thread's victim and number of slices. Any other context has the current task, and one.
+    /// For a thread, its victim and its number of slices. For any other context, the victim is the
+    /// current task and there is one slice.
     pub(super) thread: Option<(&'a Process, u64)>,
 }
 

@@ -5,7 +5,7 @@ use crate::fingerprint::Fingerprint;
 use crate::layout::{Cpu, Ipi, Key, MAX_CAUSES, Mailbox, cause};
 use crate::word::element;
 
-/// A softirq is being raised, with interrupts off.
+/// Records who raises a softirq. `__raise_softirq_irqoff` fires the tracepoint with interrupts off.
 #[inline(always)]
 pub fn raise<M: Machine>(m: M, cpu: &Cpu, softirq: u32) {
     let Some(raises) = element(&cpu.raises, softirq.into()) else { return };
@@ -27,7 +27,8 @@ pub fn raise<M: Machine>(m: M, cpu: &Cpu, softirq: u32) {
     }
 }
 
-/// A softirq passes its own cause on, so that work put off to a later run stays with its device.
+/// The cause of a raise that happens now. A softirq passes its own cause on, so work that it
+/// defers, as `net_rx_action` does when its budget runs out, stays with the device.
 #[inline(always)]
 fn running_context<M: Machine>(m: M, cpu: &Cpu) -> u64 {
     if let Some(frame) = cpu.top_frame() {
@@ -55,7 +56,9 @@ pub(super) fn take_raises<M: Machine>(m: M, cpu: &Cpu, softirq: u32) -> u64 {
     let frame = &cpu.task.soft;
     let (made, taken) = (raises.made.get(), raises.taken.get());
     if made == taken {
-        // It was raised as the run before was starting, and that run took the raise.
+        // `handle_softirqs` clears the pending mask before it fires `softirq_entry`. A raise
+        // between the two was given to the previous run, yet causes this one, so use that run's
+        // cause.
         frame.cause_count.set(1);
         frame.causes[0].set(raises.last_cause.get());
         return 0;

@@ -1,4 +1,5 @@
-//! Handlers and system vectors. Interrupts are off, but one handler can call another.
+//! Handlers and system vectors. `__handle_irq_event_percpu` runs handlers with interrupts off. They
+//! can still nest, because a demultiplexing handler calls others through `generic_handle_irq`.
 
 use super::cache::{self, Cached, NEXT_ACTION};
 use super::call::Call;
@@ -9,9 +10,9 @@ use crate::layout::{Cpu, HardFrame, IGNORED, Kind, Layer, Loss, NO_ROW, mode};
 use crate::word::element;
 use crate::{Handler, Machine};
 
-/// What is being entered.
+/// A handler or a vector that is being entered.
 trait Source: Copy {
-    /// What its exit must match.
+    /// The value that pairs this entry with its exit: the action's address, or the vector.
     fn token(self) -> u64;
     /// Its row, with [`IGNORED`] if it is not selected. `None` if there is nothing to measure.
     fn row<M: Machine>(
@@ -58,7 +59,9 @@ impl<H: Handler> Source for Line<H> {
         is_nested: impl Fn() -> bool,
     ) -> Option<u64> {
         let handler = self.handler;
-        // `__handle_irq_event_percpu` calls a line's actions in the order of their list.
+        // `__handle_irq_event_percpu` calls a line's actions in list order. So an action that is
+        // the `next` of the previous one has the next index, and any other is the first of its
+        // line.
         let follows = frame.next_action.get() == handler.address();
         let place = if follows { frame.place.get() } else { self.irq } + NEXT_ACTION;
         frame.place.set(place);
@@ -128,7 +131,7 @@ fn look_up<M: Machine>(
     print: Fingerprint,
     name: Option<(u64, u64)>,
 ) -> u64 {
-    // A row that is not selected is still the cause of what the handler raises.
+    // A handler that is not selected needs a row too, as the cause of the softirqs that it raises.
     frame.row.set(rows::find(m, cpu, Layer::Hard, print));
     let Some(row) = m.row(frame.row.get()) else {
         lose(m, cpu, Layer::Hard, Loss::TableFull, cpu.hard_pool.key.context.get());
@@ -143,7 +146,8 @@ fn look_up<M: Machine>(
 
 #[inline(always)]
 fn enter<M: Machine>(m: M, cpu: &Cpu, source: impl Source, wanted: bool) {
-    // Inlined once for each case, so that the usual one has its frame at a fixed address.
+    // `open` is inlined in both branches, so that the common case, no nesting, finds its frame at a
+    // fixed address.
     if !cpu.hard_depth.is_set() {
         let is_nested = || cpu.task.soft.open.get() | cpu.task.call.action.get() != 0;
         if wanted || is_nested() {
@@ -167,7 +171,8 @@ fn open<M: Machine>(
 ) {
     frame.token.set(source.token());
     if !cache::is_used(m) {
-        // A sample can land here, and must not take the frame for the one before.
+        // A sampling NMI can arrive from here on, and must not see the previous call's mode and
+        // row.
         frame.mode.set(mode::TRACKED);
         frame.row.set(NO_ROW);
     }
@@ -180,8 +185,8 @@ fn open<M: Machine>(
         if m.sampling() != 0 || !is_nested() {
             return frame.mode.set(mode::TRACKED);
         }
-        // Inside another frame it is counted all the same, so that it costs that frame just what
-        // calibration has measured.
+        // A nested handler is counted even if it is not selected. Its probe then costs the outer
+        // frame what calibration measured, which is what user space subtracts.
         row -= IGNORED;
     }
     if row != NO_ROW && victim_counts(m, cpu) {
@@ -205,7 +210,8 @@ fn nested_frame<M: Machine>(m: M, cpu: &Cpu) -> &HardFrame {
     element(&cpu.hard, cpu.hard_depth.get()).unwrap_or_else(
         #[inline(always)]
         || {
-            // Frames whose exits we missed would else block the stack for good.
+            // The stack is full, probably of frames whose exits we missed. Empty it, or it stays
+            // full.
             lose(m, cpu, Layer::Hard, Loss::TableFull, 0);
             cpu.hard_depth.set(0);
             &cpu.hard[0]
@@ -213,7 +219,7 @@ fn nested_frame<M: Machine>(m: M, cpu: &Cpu) -> &HardFrame {
     )
 }
 
-/// The handler or vector that `token` names has returned. False if it had no frame.
+/// Closes the frame of the handler or vector that `token` names. False if it had no frame.
 #[inline(always)]
 pub fn exit<M: Machine>(m: M, cpu: &Cpu, token: u64, was_handled: impl FnOnce() -> bool) -> bool {
     if cpu.hard_depth.get() == 1 && cpu.hard[0].token.get() == token {
@@ -234,7 +240,7 @@ fn close<M: Machine>(m: M, cpu: &Cpu, frame: &HardFrame, was_handled: impl FnOnc
         return;
     }
     let end = cpu.hard_end.take_end(m, cpu);
-    // Before the arithmetic, whose results then need no saving across the lookup.
+    // Look the row up first, so that the results below need not be spilled around the helper call.
     let id = frame.row.get();
     let row = if frame.mode.get() == mode::COUNTED { m.row(id) } else { None };
     let (time, nested) = cpu.hard_end.close(m, cpu, &frame.start, end);

@@ -1,7 +1,8 @@
-//! Exclusive accounting without masking interrupts.
+//! Charges time and events to the innermost interrupt context, without masking interrupts.
 //!
-//! Counters run all the time. Each layer reads them through a virtual counter that stands still
-//! while a higher layer runs:
+//! BPF can't start or stop a counter, so counters run all the time. Each layer subtracts what the
+//! layers that interrupt it have used. That gives it a virtual counter, which stands still while
+//! they run:
 //!
 //! | Layer | Reads |
 //! |---|---|
@@ -9,9 +10,12 @@
 //! | softirqs | `counter - hard_total - away` |
 //! | threads | `counter - hard_total - soft_total` |
 //!
-//! A frame's own cost is the change of its virtual counter, and at its exit that cost joins its
-//! layer's total. Every word has one writer. Only softirq programs run with interrupts on; they
-//! notice that they were interrupted by a change in `hard_total.nested`, and read again.
+//! A frame is one call in progress, from its entry tracepoint to its exit tracepoint. Its own cost
+//! is the change of its virtual counter, and its exit adds that cost to its layer's total.
+//!
+//! No locks are needed, because every word has one writer. Only the softirq programs run with
+//! interrupts on: `handle_softirqs` (formerly `__do_softirq`) enables them around its loop. Such a
+//! program sees that it was interrupted when `hard_total.nested` changes, and reads again.
 
 mod cache;
 mod call;

@@ -3,7 +3,8 @@
 use crate::layout::{Cpu, MAX_SLOTS, Reading};
 use crate::{Machine, Word};
 
-/// Which end of a frame a reading marks. The clock is read nearest to the frame.
+/// Which end of a frame a reading marks. The clock is read last at the start and first at the end,
+/// so that reading the counters adds nothing to the frame's time.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Edge {
     Start,
@@ -54,8 +55,11 @@ impl Reading {
         now
     }
 
-    /// Does what `since` and `absorb` would, with the time and the nested pairs in registers. It
-    /// returns those two, and `self` gets them only for a trace.
+    /// Ends a hardirq frame: computes its own cost and adds that to `hard_total`.
+    ///
+    /// This is `since` followed by `absorb`, but faster, because the time and the number of nested
+    /// probe pairs stay in registers. It returns those two, and stores them in `self` only for a
+    /// trace.
     #[inline(always)]
     pub(super) fn close<M: Machine>(&self, m: M, cpu: &Cpu, start: &Self, now: u64) -> (u64, u64) {
         let total = &cpu.hard_total;
@@ -67,7 +71,8 @@ impl Reading {
             }
             each_slot(m, |slot| total.slots[slot].add(self.slots[slot].get()));
         }
-        // `start` is the counter less the total at that time, so this is the new total.
+        // `start` holds the clock at entry less the total at entry. So `now - start` is that total
+        // plus the frame's whole duration, which is the new total.
         let (total_time, total_nested) = (now.wrapping_sub(start.time.get()), !start.nested.get());
         let time = total_time.wrapping_sub(total.time.get());
         let nested = total_nested.wrapping_sub(total.nested.get()).wrapping_add(1);
@@ -147,7 +152,8 @@ impl Reading {
         }
     }
 
-    /// Turns an end reading into the change since `start`. An unread event changes by nothing.
+    /// Turns an end reading into the change since `start`. An event that could not be read gets 0,
+    /// and stays marked in `unread`.
     #[inline(always)]
     pub(super) fn since<M: Machine>(&self, m: M, start: &Self) {
         self.sub(m, start);
@@ -175,7 +181,8 @@ impl Reading {
         }
     }
 
-    /// Adds a finished frame to a layer's total, which makes it one nested pair to its parent.
+    /// Adds a finished frame to a layer's total. Readings subtract the total, so lowering its
+    /// `nested` by one makes the enclosing frame count one more nested probe pair.
     #[inline(always)]
     pub(super) fn absorb<M: Machine>(&self, m: M, own: &Self) {
         self.add(m, own);

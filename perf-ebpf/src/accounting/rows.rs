@@ -8,7 +8,8 @@ use crate::word::{element, opaque};
 
 /// The index is at most half full, where a longer run of collisions is very rare.
 const PROBES: u64 = 24;
-/// How many offers one claim tries. An offer is void if its row has been used since it was made.
+/// How many of the rows that user space offers for reuse one claim tries. An offer is no longer
+/// valid if its row has changed since.
 const OFFERS_TRIED: u64 = 8;
 
 /// The row for the pool's key, split by victim, cause and function as the run asks.
@@ -82,7 +83,7 @@ fn claim<M: Machine>(m: M, cpu: &Cpu, pool: &Pool, supply: &Supply, fingerprint:
     row.position.set(position);
     row.ignored.set(0);
     row.owed.set(0);
-    // A new version voids the offer that was just taken.
+    // Change the version, so that the same offer can't be taken twice.
     row.version.add(2);
     entry.row.set(id);
     entry.fingerprint.set(fingerprint);
@@ -100,7 +101,8 @@ fn vacancy<M: Machine>(m: M, pool: &Pool, fingerprint: u64) -> Option<u64> {
     None
 }
 
-/// Takes a row that user space has offered out of the index, and returns its next id.
+/// Takes a row that user space has offered for reuse, removes it from the index, and returns its
+/// new id.
 #[inline(always)]
 fn take_offer<M: Machine>(m: M, cpu: &Cpu, supply: &Supply) -> u64 {
     for _ in 0..opaque(OFFERS_TRIED) {
@@ -122,7 +124,8 @@ fn take_offer<M: Machine>(m: M, cpu: &Cpu, supply: &Supply) -> u64 {
     NO_ROW
 }
 
-/// A call changes its row only when it ends, so the row of one that is running looks idle.
+/// Whether a call in progress may use this row. It writes the row only when it ends, so until then
+/// the row looks idle to user space.
 #[inline(always)]
 fn may_be_running(cpu: &Cpu, id: u64) -> bool {
     cpu.task.call.row.get() == id || cpu.hard.iter().any(|frame| frame.row.get() == id)

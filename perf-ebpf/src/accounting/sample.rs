@@ -4,8 +4,9 @@ use super::victim_counts;
 use crate::Machine;
 use crate::layout::{Cpu, SampleMark, mode};
 
-/// The value for [`SampleMark::row`]. `from_timer`: the sampler fires from a maskable interrupt, so
-/// any hardirq frame is its own.
+/// The value for [`SampleMark::row`]. With `from_timer`, the sample is taken in an ordinary
+/// interrupt, as by `perf_swevent_hrtimer`. An open hardirq frame is then that interrupt itself,
+/// and is ignored.
 #[inline(always)]
 pub fn context_of<M: Machine>(m: M, cpu: &Cpu, from_timer: bool) -> u64 {
     let selected = |is_selected: bool, row: u64| {
@@ -15,7 +16,7 @@ pub fn context_of<M: Machine>(m: M, cpu: &Cpu, from_timer: bool) -> u64 {
     if !from_timer && let Some(frame) = cpu.top_frame() {
         selected(frame.mode.get() == mode::COUNTED, frame.row.get())
     } else if let Some(softirq) = soft.open.get().checked_sub(1) {
-        // The frame's mode is set a moment after it opens, so it can still be the last run's.
+        // `soft::enter` sets `mode` just after `open`, so `mode` may still be the previous run's.
         let is_selected = m.softirqs() >> (softirq & 63) & 1 != 0 && victim_counts(m, cpu);
         selected(is_selected, cpu.softirq_rows.get() + softirq)
     } else if call.action.is_set() {

@@ -1,4 +1,5 @@
-//! Softirqs and their tasklets. These programs can be interrupted, and on `PREEMPT_RT` preempted.
+//! Softirqs and their tasklets. `handle_softirqs` fires their tracepoints with interrupts on, so
+//! these programs can be interrupted, and on `PREEMPT_RT` preempted.
 
 use super::call::Call;
 use super::reading::Edge;
@@ -8,7 +9,7 @@ use crate::fingerprint::Fingerprint;
 use crate::layout::{Beginning, Cpu, Kind, Layer, Loss, MAX_CAUSES, NO_ROW, Reading, mode};
 use crate::word::opaque;
 
-/// How often a reading is tried before the call is given up.
+/// How many times an interrupted reading is tried before the call is counted as lost.
 const ATTEMPTS: u64 = 6;
 
 #[inline(always)]
@@ -17,7 +18,7 @@ pub fn enter<M: Machine>(m: M, cpu: &Cpu, softirq: u32) {
     if frame.open.is_set() {
         lose(m, cpu, Layer::Soft, Loss::Unpaired, Kind::Softirq.context(softirq));
     }
-    // From here on, whatever interrupts or preempts us keeps account of it.
+    // Open the frame first, so that a hardirq or a task switch from here on sees the softirq.
     frame.open.set(u64::from(softirq) + 1);
     if m.by_function() != 0 {
         frame.had_tasklet.set(0);
@@ -100,7 +101,8 @@ pub fn exit_tasklet<M: Machine>(m: M, cpu: &Cpu, function: u64) {
             #[inline(always)]
             || {
                 if let Some(end) = measure(m, cpu, &frame.tasklet_start) {
-                    // Moving the run's start takes the tasklet out of it.
+                    // Move the softirq's start forward by the tasklet's cost, so that it is not
+                    // counted twice.
                     frame.start.absorb(m, &frame.end);
                     frame.start.add_unread(m, &frame.end);
                     count(m, cpu, function, Some(&frame.tasklet_beginning), end);
@@ -112,8 +114,11 @@ pub fn exit_tasklet<M: Machine>(m: M, cpu: &Cpu, function: u64) {
     frame.in_tasklet.set(0);
 }
 
-/// The two exit programs share their totals and their pool, and one can be preempted half-way.
-/// The other then gives its call up. The kernel already keeps each from overtaking itself.
+/// Runs `write` unless the other exit program is in the middle of its own.
+///
+/// The softirq and tasklet exit programs write the same totals and pool. On `PREEMPT_RT` one can be
+/// preempted half-way, and the other then counts its call as lost. Two runs of the same program
+/// never overlap: `__bpf_trace_run` either disables preemption or skips the second run.
 #[inline(always)]
 fn alone<M: Machine>(m: M, cpu: &Cpu, program: usize, write: impl FnOnce()) {
     let can_meet = m.preemptible_softirqs() & m.by_function() != 0;
@@ -130,7 +135,7 @@ fn alone<M: Machine>(m: M, cpu: &Cpu, program: usize, write: impl FnOnce()) {
     }
 }
 
-/// Takes a reading that no interrupt and no task switch fell into, and returns the clock.
+/// Takes a reading, again if a hardirq or a task switch interrupted it, and returns the clock.
 #[inline(always)]
 fn read<M: Machine>(m: M, cpu: &Cpu, reading: &Reading, edge: Edge) -> Option<u64> {
     for _ in 0..opaque(ATTEMPTS) {
@@ -147,7 +152,7 @@ fn read<M: Machine>(m: M, cpu: &Cpu, reading: &Reading, edge: Edge) -> Option<u6
     None
 }
 
-/// Leaves the frame's own cost in `end`, and returns the clock.
+/// Stores the frame's own cost in its `end`, and returns the clock.
 #[inline(always)]
 fn measure<M: Machine>(m: M, cpu: &Cpu, start: &Reading) -> Option<u64> {
     let own = &cpu.task.soft.end;
@@ -164,7 +169,7 @@ fn context(cpu: &Cpu) -> u64 {
     Kind::Softirq.context(cpu.task.soft.open.get().wrapping_sub(1) as u32)
 }
 
-/// Adds what was measured to its row, as a call if it has a beginning.
+/// Adds the measured cost to its row: as a call if `beginning` is given, otherwise as `other_time`.
 #[inline(always)]
 fn count<M: Machine>(m: M, cpu: &Cpu, function: u64, beginning: Option<&Beginning>, end: u64) {
     let own = &cpu.task.soft.end;
@@ -197,8 +202,11 @@ fn count<M: Machine>(m: M, cpu: &Cpu, function: u64, beginning: Option<&Beginnin
         );
 }
 
-/// Each cause of a run is owed an equal share of its time, and the whole run goes to the one that
-/// is owed most. So rows hold whole calls, and over many runs their times come out as if shared.
+/// Picks the row for a softirq run that several causes raised.
+///
+/// A call can't be divided between rows. So each cause's `owed` grows by an equal share of the
+/// run's time, and the row that is owed most gets the whole run. Over many runs, each row's time
+/// approaches the sum of its shares.
 #[inline(always)]
 fn row_in_turn<M: Machine>(m: M, cpu: &Cpu, function: u64) -> u64 {
     let frame = &cpu.task.soft;
@@ -211,7 +219,7 @@ fn row_in_turn<M: Machine>(m: M, cpu: &Cpu, function: u64) -> u64 {
         }
         let id = row_for(m, cpu, cause as usize, function);
         let Some(row) = m.row(id) else { break };
-        // As an update, it also keeps the next cause from claiming this row.
+        // `update` changes the row's version, so the next cause can't reuse this row.
         row.update(|| row.owed.add(share()));
         let owed = row.owed.get() as i64;
         if m.row(frame.chosen_row.get()).is_none_or(|chosen| owed > chosen.owed.get() as i64) {

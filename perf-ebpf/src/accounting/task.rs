@@ -1,4 +1,5 @@
-//! Task switches: threaded handlers, and softirqs that are preempted. Interrupts are off.
+//! Task switches: threaded handlers, and softirqs that are preempted. `__schedule` fires
+//! `sched_switch` with interrupts off.
 
 use super::reading::Edge;
 use super::{lose, thread};
@@ -13,7 +14,7 @@ pub struct Switch {
     pub preempted: bool,
     pub prev: u64,
     pub next: u64,
-    /// An address on the stack of `prev`, always equally deep in the scheduler.
+    /// An address on the stack of `prev`, at a fixed distance from the frame of `__schedule`.
     pub stack_mark: u64,
 }
 
@@ -31,7 +32,8 @@ pub fn switch<M: Machine>(m: M, cpu: &Cpu, switch: Switch) {
         thread::enter(m, cpu, switch.next, thread.action, thread.has_work);
     } else if m.preemptible_softirqs() != 0 && cpu.parked_softirqs.is_set() {
         m.unpark(switch.next, &cpu.task);
-        // An interrupt thread's address can have passed to another task.
+        // This is no interrupt thread. A saved call is from one that exited and had the same
+        // address.
         cpu.task.call.action.set(0);
     }
     // Last, so that a softirq's time lies within its thread's.
@@ -87,15 +89,19 @@ fn switch_out<M: Machine>(m: M, cpu: &Cpu, task: u64, preempted: bool, stack_mar
     }
 }
 
-/// A handler can sleep just as its thread does between interrupts, but only with a deeper stack.
+/// Whether the thread is going to sleep in `irq_wait_for_interrupt`. A handler can sleep in the
+/// same task state, but its stack is then deeper.
 #[inline(always)]
 fn is_back_at_its_wait(cpu: &Cpu, stack_mark: u64) -> bool {
     let gap = cpu.gauge.gap.get();
     gap == 0 || stack_mark.wrapping_sub(gap) >= cpu.task.call.waiting_depth.get()
 }
 
-/// The gap changes when another tracer attaches, so each call of a thread measures it again.
-/// The first value comes from any task that leaves the CPU and is the next to come back.
+/// Measures the gap between `stack_mark` and the stack pointer that `switch_to` saves.
+///
+/// The first value comes from any task that leaves the CPU and is the next to come back. The gap
+/// changes when another tracer attaches to `sched_switch`, so each call of a thread measures it
+/// again.
 #[inline(always)]
 fn gauge_stack<M: Machine>(m: M, cpu: &Cpu, switch: Switch) {
     let gauge = &cpu.gauge;
@@ -116,8 +122,9 @@ fn gauge_stack<M: Machine>(m: M, cpu: &Cpu, switch: Switch) {
 #[inline(never)]
 fn resume_softirq<M: Machine>(m: M, cpu: &Cpu) {
     cpu.parked_softirqs.sub(1);
-    // A softirq program that was preempted in the middle of a reading must take it again.
-    // That is no nested pair, though, for the thread whose slice has just begun.
+    // Change `nested`, so that a softirq program that was preempted in the middle of a reading
+    // takes it again. No probe pair ran, so cancel the change for the thread whose slice has just
+    // begun.
     cpu.hard_total.nested.sub(1);
     cpu.task.call.start.nested.add(1);
     read(m, cpu, &cpu.hard_end);

@@ -1,4 +1,6 @@
-//! A threaded handler's call: the slices on a CPU from its wake-up until it waits again.
+//! Threaded handlers. `irq_thread` has no tracepoints, so calls are measured at `sched_switch`. A
+//! call is the thread's slices on a CPU, from its wake-up until it sleeps in
+//! `irq_wait_for_interrupt` again.
 //!
 //! The whole call goes to one row when it ends, so that a row's calls, time and maximum agree.
 
@@ -9,7 +11,8 @@ use crate::Machine;
 use crate::fingerprint::Fingerprint;
 use crate::layout::{Cpu, Kind, Layer, Loss, Reading, ThreadCall};
 
-/// Under a storm a call may never end, so its row gets its time in pieces of about this much.
+/// In an interrupt storm the thread may never sleep, so its time is added to its row in pieces of
+/// about this length.
 pub(super) const LONG_CALL_NS: u64 = 100_000_000;
 
 /// The thread of `action` is being switched in. `has_work`: an interrupt is waiting for it.
@@ -25,7 +28,8 @@ pub(super) fn enter<M: Machine>(m: M, cpu: &Cpu, task: u64, action: u64, has_wor
             end_call(m, cpu, call.beginning.at.get().wrapping_add(call.total.time.get()));
         }
     } else if call.action.is_set() {
-        // The call is that of a dead thread, whose address this one has.
+        // The saved call belongs to a thread that has exited, whose `task_struct` address was
+        // reused.
         lose(m, cpu, Layer::Hard, Loss::Unpaired, 0);
         call.action.set(0);
     }
@@ -48,13 +52,15 @@ pub(super) fn enter<M: Machine>(m: M, cpu: &Cpu, task: u64, action: u64, has_wor
     call.start.add_unread(m, now);
 }
 
-/// Whether the sleep that we took for the handler's own was the wait for an interrupt after all.
+/// Whether the thread's last sleep was in `irq_wait_for_interrupt`, although at the switch it
+/// looked like a sleep inside the handler. The saved stack pointer now tells exactly.
 #[inline(always)]
 fn was_waiting<M: Machine>(m: M, call: &ThreadCall, task: u64) -> bool {
     call.slept.is_set() && m.saved_stack_pointer(task) >= call.waiting_depth.get()
 }
 
-/// While the thread was switched out, it can have moved, and its row can have been reused.
+/// Whether the call's row is still valid. While the thread was switched out, it may have moved to
+/// another CPU, or its row may have been reused.
 #[inline(always)]
 fn has_row_here<M: Machine>(m: M, cpu: &Cpu, call: &ThreadCall) -> bool {
     call.row_cpu.get() == cpu.measured.get()
@@ -106,7 +112,8 @@ pub(super) fn end_slice<M: Machine>(m: M, cpu: &Cpu, now: &Reading) {
     let call = &cpu.task.call;
     now.sub(m, &cpu.soft_total);
     if in_softirq(m, cpu) {
-        // Part of this slice is the softirq's, and only its exit will tell how much.
+        // The thread was preempted inside a softirq, whose cost is known only at its exit. Carry
+        // this slice over into the next, from which that cost will be subtracted.
         call.start.sub(m, now);
         call.start.add_unread(m, now);
         return;
@@ -119,7 +126,7 @@ pub(super) fn end_slice<M: Machine>(m: M, cpu: &Cpu, now: &Reading) {
     }
 }
 
-/// Adds to the row what it does not have yet, as time that belongs to no call.
+/// Adds the part of the call that is not in its row yet, as time that belongs to no call.
 #[inline(never)]
 pub(super) fn add_pending<M: Machine>(m: M, cpu: &Cpu) {
     let call = &cpu.task.call;
@@ -170,7 +177,8 @@ pub(super) fn end_call<M: Machine>(m: M, cpu: &Cpu, end: u64) {
             cpu,
             #[inline(always)]
             || {
-                // The distribution gets the whole call, so take back the pieces that were added early.
+                // `durations` gets the whole call, so remove what `add_pending` put in
+                // `other_time`.
                 row.other_time.sub(own.time.get().wrapping_sub(call.pending.time.get()));
                 row.slices.add(call.pending_slices.get());
                 row.add_counts(m, &call.pending);
@@ -180,8 +188,9 @@ pub(super) fn end_call<M: Machine>(m: M, cpu: &Cpu, end: u64) {
     call.action.set(0);
 }
 
-/// A handler that is forced into a thread, and has a thread function too, runs in two threads. They
-/// make one call, unless rows are split by function.
+/// Whether a handler's two threads make one call. `irq_setup_forced_threading` gives a second
+/// thread to a handler that already has a thread function. `--by function` and sampling keep the
+/// two apart.
 #[inline(always)]
 fn joins_threads<M: Machine>(m: M) -> bool {
     m.by_function() | m.sampling() == 0
@@ -195,7 +204,7 @@ fn hand_over<M: Machine>(m: M, cpu: &Cpu) -> bool {
             .is_some_and(|secondary| m.parked(secondary).is_none() && m.park(secondary, &cpu.task))
 }
 
-/// Puts the first thread's part of the call in front of the secondary thread's.
+/// Adds the first thread's part of the call, which `hand_over` saved, to the secondary thread's.
 #[inline(never)]
 fn take_over<M: Machine>(m: M, cpu: &Cpu) {
     let call = &cpu.task.call;

@@ -23,8 +23,8 @@ pub struct CachedRow {
     pub dev_id: Word,
     /// With [`IGNORED`] if the handler is not selected.
     pub row: Word,
-    /// For a handler that is not selected: the tick in which its name was last read, how often it was
-    /// read in that tick, and how many more calls may go without.
+    /// For a handler that is not selected: the tick in which its name was last compared, the number
+    /// of comparisons in that tick, and how many more calls may skip the comparison.
     pub tick: Word,
     pub checks: Word,
     pub skips: Word,
@@ -38,7 +38,8 @@ pub struct CachedRow {
 #[repr(C)]
 pub struct Reading {
     pub time: Word,
-    /// Probe pairs, counted like an event that occurs just outside each pair.
+    /// The number of nested probe pairs (an entry and its exit), kept like a counter. User space
+    /// subtracts their cost from the frame that they interrupted.
     pub nested: Word,
     /// Bit `n`: event `n` could not be read.
     pub unread: Word,
@@ -59,7 +60,7 @@ impl Default for Reading {
 
 /// What is done with an open frame.
 pub mod mode {
-    /// Known to be running, and nothing more.
+    /// Recorded as running, but not measured.
     pub const TRACKED: u64 = 0;
     /// Measured, to take it out of what it interrupted.
     pub const MEASURED: u64 = 1;
@@ -77,11 +78,12 @@ pub struct Beginning {
 
 #[repr(C)]
 pub struct HardFrame {
-    /// The action's address, or the vector: what the exit must match.
+    /// The action's address, or the vector. It pairs an exit with its entry.
     pub token: Word,
     pub mode: Word,
     pub row: Word,
-    /// The action that follows on the line, and this one's [`CachedRow::place`]. They outlive the frame.
+    /// The next action on the line, and this action's [`CachedRow::place`]. Both are kept after the
+    /// exit, so that the next entry can work out its index.
     pub next_action: Word,
     pub place: Word,
     pub beginning: Beginning,
@@ -94,7 +96,7 @@ pub struct SoftFrame {
     pub open: Word,
     pub mode: Word,
     pub in_tasklet: Word,
-    /// The run's tasklets were counted as calls, so the run itself is none.
+    /// The run's tasklets were counted as calls, so the run itself is not counted as one.
     pub had_tasklet: Word,
     pub cause_count: Word,
     /// Which of the causes' rows gets the run. In memory, it costs the verifier fewer states.
@@ -103,7 +105,8 @@ pub struct SoftFrame {
     pub beginning: Beginning,
     pub start: Reading,
     pub end: Reading,
-    /// What went by while this task was switched out. Only the switch program writes it.
+    /// The time and events that passed while this task was switched out. Only the `sched_switch`
+    /// program writes it.
     pub away: Reading,
     pub tasklet_beginning: Beginning,
     pub tasklet_start: Reading,
@@ -120,9 +123,10 @@ pub struct ThreadCall {
     pub counted: Word,
     /// This is the second thread of a handler that was forced into the first.
     pub is_secondary: Word,
-    /// An interrupt began it. If not, it is the rest of a call whose start we missed: time, but no call.
+    /// An interrupt woke the thread. If not, we missed the call's start, and count its time but no
+    /// call.
     pub was_woken: Word,
-    /// The stack pointer with which the thread waited for this interrupt; 0 if unknown.
+    /// The thread's stack pointer while it slept in `irq_wait_for_interrupt`; 0 if unknown.
     pub waiting_depth: Word,
     /// It last left the CPU in an interruptible sleep.
     pub slept: Word,
@@ -133,7 +137,7 @@ pub struct ThreadCall {
     pub start: Reading,
     /// The sum of its slices so far.
     pub total: Reading,
-    /// The part of `total`, and the slices, that no row has yet.
+    /// The part of `total`, and of `slices`, that has not been added to a row yet.
     pub pending: Reading,
     pub pending_slices: Word,
 }
@@ -237,11 +241,12 @@ pub struct Cpu {
     pub raises: [Raises; SOFTIRQS],
     pub mailboxes: [Mailbox; 3],
     pub lost: [[Word; LOSSES]; LAYERS],
-    /// How many more losses are logged. A record wakes its reader, and that interrupt can be lost too.
+    /// How many more losses may be logged. Each log record raises an interrupt to wake its reader,
+    /// and that one can be lost too, so without a limit the log could feed itself.
     pub log_budget: [Word; LAYERS],
     /// A copy of the `struct irqaction` being identified.
     pub action: [Word; 24],
-    /// Calibration's state counts a call whichever task it hits.
+    /// Set in calibration's state: count every call, whichever task it interrupts.
     pub counts_any_task: Word,
     /// How many members the sampled group has beside its leader.
     pub member_count: Word,
@@ -253,8 +258,8 @@ pub struct Cpu {
 }
 
 impl Cpu {
-    /// User space says that a row is not selected. If the programs are just then refilling its cache
-    /// entry, they go on measuring it, which costs time and does no other harm.
+    /// Marks a row as not selected. If a program is refilling the row's cache entry at that moment,
+    /// it goes on measuring the handler, which only costs time.
     #[cfg(not(target_arch = "bpf"))]
     pub fn ignore(&self, row: &Row) {
         row.ignored.set(1);

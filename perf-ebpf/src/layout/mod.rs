@@ -14,7 +14,7 @@ pub const MAX_SLOTS: usize = 3 * MAX_EVENTS;
 pub const SOFTIRQS: usize = 10;
 pub const NAME_WORDS: usize = 8;
 
-/// What the line table says of a line. One beyond the table is wanted.
+/// The values in the table of lines. A line beyond the table's end is `WANTED`.
 pub mod line {
     pub const WANTED: u64 = 0;
     /// Measured only to take it out of the context that it interrupts.
@@ -35,7 +35,7 @@ pub mod watched {
     pub const PAGE: usize = 4096;
 }
 
-/// Added to [`Cpu::measured`] in calibration's state, it runs the softirq pair and not the handler's.
+/// A flag in calibration's [`Cpu::measured`]: run the softirq programs, not the handler programs.
 pub const CALIBRATING_SOFTIRQS: u64 = 1 << 20;
 
 /// The table of wake-up times is indexed by this many bits of a hash of the thread.

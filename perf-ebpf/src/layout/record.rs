@@ -11,7 +11,7 @@ pub const MARK_PROGRAMS: usize = 128;
 #[derive(Default)]
 #[repr(C)]
 pub struct CallRecord {
-    /// Of the other words and the record's position.
+    /// A checksum of the other words and of the record's position.
     pub checksum: Word,
     pub row: Word,
     pub start: Word,

@@ -3,8 +3,8 @@ use crate::Word;
 use crate::fingerprint::Fingerprint;
 use crate::histogram::BUCKETS;
 
-/// A row's id has its place in the table, from 1, in the lower half. The upper half counts how
-/// often the row has been reused, so an id always stands for one key.
+/// The id of no row. An id's lower 32 bits are the row's place in the table, from 1. The upper 32
+/// count how often the row has been reused, so an id always stands for one key.
 pub const NO_ROW: u64 = 0;
 /// What each reuse adds to a row's id.
 pub const REUSE: u64 = 1 << 32;
@@ -62,7 +62,7 @@ impl Process {
     }
 }
 
-/// What a row measures. Fields that do not apply to its kind, or to the run, hold leftovers.
+/// What a row measures. Fields that do not apply to its kind, or to the run, hold stale values.
 #[derive(Default)]
 #[repr(C)]
 pub struct Key {
@@ -75,7 +75,7 @@ pub struct Key {
     pub handler: Word,
     pub thread_flags: Word,
     pub name: [Word; NAME_WORDS],
-    /// Whether the fields below apply. They don't once the pool has run short.
+    /// Whether the fields below apply. They don't once the pool has run out of split rows.
     pub split: Word,
     pub victim: Process,
     pub cgroup: Word,
@@ -140,15 +140,16 @@ pub enum Extra {
 #[repr(C, align(64))]
 pub struct Row {
     pub key: Key,
-    /// Of the key and the id. BPF has no memory barriers, so this tells a reader that both are whole.
+    /// A checksum of the key and the id. BPF has no memory barriers, so this is how a reader knows
+    /// that both are completely written.
     pub checksum: Word,
-    /// Where the pool's index points here.
+    /// The entry of the pool's index that points to this row.
     pub position: Word,
     /// The entry of the CPU's row cache that may point here.
     pub cache_entry: Word,
     /// Signed: the time of shared softirq runs that is due to this row and not yet charged to it.
     pub owed: Word,
-    /// Time that belongs to no call. That of the calls is the sum of `durations`.
+    /// Time that belongs to no call. The calls' time is `durations.sum`.
     pub other_time: Word,
     /// How many times a thread was on the CPU.
     pub slices: Word,
@@ -209,7 +210,8 @@ pub struct Supply {
 }
 
 impl Supply {
-    /// An offer holds only while the row keeps this version, so nothing unread is ever handed on.
+    /// Packs a row and its version. The offer is valid only while the row keeps that version, so a
+    /// row with totals that user space has not read is never reused.
     #[inline(always)]
     pub fn offer(id: u64, version: u64) -> u64 {
         (version << 32) | (id % REUSE)
@@ -224,7 +226,8 @@ pub struct Pool {
     pub index_mask: Word,
     /// Where the key being looked up is put together.
     pub key: Key,
-    /// For contexts that are not split. Split ones can't use these up.
+    /// Rows for contexts that are not split. They are kept apart, so that splitting can't use them
+    /// up.
     pub whole: Supply,
     pub split: Supply,
 }

@@ -1,4 +1,4 @@
-//! Counting around interrupts: the plain count, less what the interrupt contexts took.
+//! Counts outside interrupts: an ordinary perf count, less what the interrupt contexts used.
 
 use std::collections::BTreeMap;
 
@@ -13,7 +13,8 @@ struct Outside {
     inside: Box<dyn Engine>,
     /// Whole CPUs are counted, so their time is the wall time.
     whole_cpus: bool,
-    /// For each event, whether the tool measures it, so that nothing is to be taken off.
+    /// For each event, whether it is a tool event such as `duration_time`. Nothing is subtracted
+    /// from those.
     from_tool: Vec<bool>,
     /// The interrupts that ran while the plain counters were read at the last interval boundary.
     boundary: Vec<Row>,
@@ -26,7 +27,8 @@ pub(super) fn start(request: &Request) -> Result<Box<dyn Engine>, Error> {
     }
     let whole_cpus = request.target() == Target::Cpus;
     if !whole_cpus {
-        // A task's counters stop by themselves while an interrupt thread runs.
+        // Leave interrupt threads out: `perf_event_task_sched_out` already stops a task's counters
+        // while one runs.
         inside.selectors = Selector::new().hardirq("all").softirq("all");
     }
     if request.cgroups.len() > 1 {
@@ -43,9 +45,9 @@ pub(super) fn start(request: &Request) -> Result<Box<dyn Engine>, Error> {
 
 impl Engine for Outside {
     fn read(&mut self, span: Span) -> Result<Snapshot, Error> {
-        // The two can't be read at one moment, so the interrupts are read before and after the plain
-        // counters. An interrupt between those reads is subtracted from both intervals, so the result
-        // can be slightly low but never high.
+        // The plain counters and the interrupts can't be read at the same moment, so the interrupts
+        // are read both before and after. One that runs between those two reads is subtracted from
+        // both intervals, so the result can be slightly low but never high.
         let before = (span == Span::Interval).then(|| self.inside.read(span)).transpose()?;
         let everything = self.everything.read(span)?;
         let mut snapshot = self.inside.read(span)?;

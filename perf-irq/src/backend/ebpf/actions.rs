@@ -1,13 +1,13 @@
 //! Gives each handler the index that it keeps for the whole run.
 //!
-//! The kernel side sees an action's place at the time of each call, and that falls when an earlier
-//! action is freed.
+//! The programs see an action's position in its line's list at the time of each call. That position
+//! falls when `__free_irq` unlinks an earlier action.
 
 use std::collections::HashMap;
 
 use crate::namespace::Interrupts;
 
-/// A handler as the kernel side knows it.
+/// A handler as the BPF programs identify it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Handler {
     pub irq: u32,
@@ -27,10 +27,13 @@ impl Actions {
         Self { listed: lines.collect(), seen: HashMap::new() }
     }
 
-    /// Takes in the handlers that were first seen at some place since the last call.
+    /// Records the handlers, with their positions, that the programs have newly seen since the last
+    /// call.
     pub fn learn(&mut self, sightings: &[(Handler, u32)]) {
         for (handler, place) in sightings {
-            // A place never rises, so the line was set up anew and its addresses mean nothing.
+            // `__setup_irq` appends to the list, so an action's position never rises. If it seems
+            // to, the line was set up again and a `dev_id` was reused: forget the line's old
+            // handlers.
             if self.seen.get(handler).is_some_and(|known| place > known) {
                 self.seen.retain(|other, _| other.irq != handler.irq);
             }
@@ -58,7 +61,7 @@ impl Actions {
             })
     }
 
-    /// The whole name, of which the kernel side keeps 63 bytes.
+    /// The handler's full name. The programs keep only its first 63 bytes.
     pub fn whole_name(&self, handler: &Handler) -> String {
         let mut names = self.listed.get(&handler.irq).into_iter().flatten();
         names.find(|name| is_cut_from(&handler.name, name)).unwrap_or(&handler.name).clone()

@@ -1,9 +1,12 @@
 //! Measures what the probe itself adds, on each kind of core.
 //!
-//! The real accounting is attached, entry and exit back to back, to `signal_generate`. A thread
-//! fires that, with interrupts off as in a handler, by sending itself a signal. What it measures between the two is its own cost. The system call is
-//! also measured from outside, with none, two and four programs attached. That gives the cost of
-//! the programs as a whole, and that of passing through a tracepoint, which a real call has twice.
+//! The real entry and exit programs are attached back to back to `signal_generate`. A thread fires
+//! that by sending itself a signal: `__send_signal_locked` runs with interrupts off, as a handler
+//! does. Whatever the pair measures between its two readings is its own cost.
+//!
+//! The system call is also timed from outside, with none, two and four programs attached. That
+//! gives the whole cost of the programs, and the cost of passing through a tracepoint, which a real
+//! call pays twice.
 
 use std::thread;
 use std::time::{Duration, Instant};
@@ -19,7 +22,7 @@ use super::probe::Probe;
 use crate::Error;
 use crate::thread::affinity;
 
-/// As long as a handler's name tends to be, since the programs read it as one.
+/// About as long as a typical handler's name, since the programs read it in place of one.
 const THREAD_NAME: &str = "perf-irq-cal";
 const TRACEPOINT: &str = "signal_generate";
 /// Long enough for a core to leave its idle state and raise its clock.
@@ -43,17 +46,19 @@ struct CoreKind {
     /// Where the calibration runs.
     representative: u32,
     costs: Costs,
-    /// The costs at the start, and the gaps that a handler's pair measured then.
+    /// The costs at the start. `gaps` is what the handler pair measured between its two readings
+    /// then; later measurements scale the costs by its change.
     first_costs: Costs,
     gaps: Vec<Option<u64>>,
 }
 
 impl Cost {
-    /// Takes firings with no programs, with two and with four that return at once, and with each pair at work.
+    /// Works the cost out from five firings: with no programs, with two and with four that return
+    /// at once, with the handler pair at work, and with the softirq pair at work.
     fn from_firings([none, two, four, handler, softirq]: [Firing; 5]) -> Option<Self> {
         let (gap, four_idle) = (handler.gap?, four.whole?);
         let two_programs = four_idle.saturating_sub(two.whole?);
-        // Taking off too little is the lesser evil, so noise can't make this large.
+        // Capped, so that noise can't inflate it: subtracting too much is worse than too little.
         let tracepoint = two.whole?.saturating_sub(none.whole? + two_programs).min(gap / 3);
         let pair = |firing: Firing| {
             let inside = firing.gap? + tracepoint;
@@ -75,7 +80,8 @@ impl Cost {
 }
 
 impl Calibration {
-    /// The programs stay attached: detaching them, or attaching them again, would send every CPU IPIs.
+    /// Measures the cost. The programs stay attached afterwards, because detaching or attaching one
+    /// patches kernel code, which sends every CPU IPIs.
     pub fn start(probe: &mut Probe, counters: &mut Counters) -> Result<Self, Error> {
         firing::prepare(probe);
         let on_own_thread = || {
@@ -164,7 +170,7 @@ impl Calibration {
         self.due.is_some_and(|due| Instant::now() >= due)
     }
 
-    /// Follows the cores' speed. It moves the calling thread for a moment.
+    /// Measures again, to follow changes in the cores' speed. It briefly moves the calling thread.
     pub fn renew(&mut self, probe: &mut Probe, counters: &mut Counters) -> Result<(), Error> {
         self.due = Some(Instant::now() + PERIOD);
         let _affinity = affinity::saved();

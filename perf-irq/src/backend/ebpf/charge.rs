@@ -1,16 +1,17 @@
 //! The probe's cost in a row's totals.
 //!
-//! It is worked out as each gain is read, from the costs of that CPU at that time. So kinds of core
-//! can share a row, and a new calibration changes nothing that has been reported.
+//! The cost is computed each time a row's growth is read, from that CPU's current calibration. So
+//! one row can add up different kinds of core, and a new calibration changes nothing that has
+//! already been reported.
 
 use crate::Context;
 
 /// What one entry and exit pair costs, in time or in one event.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) struct PairCost {
-    /// What lands inside the call.
+    /// The part that is measured as the call's own.
     pub inside: u64,
-    /// What lands in whatever the call interrupted.
+    /// The part that is measured as the interrupted context's.
     pub around: u64,
 }
 
@@ -35,14 +36,14 @@ impl Cost {
     }
 }
 
-/// Sums over the pairs that ran for some total, in time or in one event.
+/// The probe's cost in one total, of time or of one event, summed over the pairs that ran.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) struct Charge {
     pub pairs: u64,
-    /// What the context's own pairs put inside it, and around it.
+    /// The sums of [`PairCost::inside`] and [`PairCost::around`] over the context's own pairs.
     pub inside: u64,
     pub around: u64,
-    /// What the pairs of the contexts that interrupted it put inside it.
+    /// What the probes of nested contexts added to this context.
     pub nested: u64,
     pub noise: u64,
     /// The longest call, less its own pair's cost. Only the time has it.

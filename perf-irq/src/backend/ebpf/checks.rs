@@ -1,4 +1,5 @@
-//! Checks the rows: against /proc for interrupts that we missed, and for things that disturb them.
+//! Checks the rows against /proc for missed interrupts, and warns of other tracers and of threads
+//! that are still running.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -19,9 +20,10 @@ use crate::{ContextId, Error, Snapshot, Untimed, Warning, WarningKind};
 const TRACER_PERIOD: Duration = Duration::from_secs(5);
 /// A /proc/interrupts with no more counters than this is read for every interval.
 const FEW_COUNTERS: usize = 4096;
-/// The largest machines have 13 MB there. Reading it may take one part in this many of the time.
+/// A larger /proc/interrupts, of up to 13 MB, is read only so often that reading it takes one part
+/// in this many of the time.
 const COST_SHARE: u32 = 10;
-/// A thread that has been running for longer than this is worth a word.
+/// A thread that has been running for longer than this gets a warning.
 const LONG_SLICE: Duration = Duration::from_millis(10);
 
 #[derive(Default)]
@@ -37,7 +39,7 @@ pub(super) struct Checks {
 }
 
 impl Checks {
-    /// Call it after the rows were reset. Without `checks_proc` they are not held against /proc.
+    /// Call it after the rows were reset. Without `checks_proc` they are not compared with /proc.
     pub fn new(probe: &Probe, checks_proc: bool) -> Result<Self, Error> {
         let cross_check =
             checks_proc.then(|| CrossCheck::start(Path::new("/"), coverage(probe))).transpose()?;
@@ -48,7 +50,7 @@ impl Checks {
     pub fn begin_check(&mut self, probe: &Probe, span: Span) -> Result<Option<Seen>, Error> {
         let is_due = |next: Option<Instant>| span == Span::Total || next < Some(Instant::now());
         if is_due(self.next_tracer_check) {
-            // An interval is not held against a tool that came and went before it.
+            // An interval gets no warning about a tool that ended before it began.
             if span == Span::Interval {
                 self.other_tracers.clear();
             }

@@ -12,7 +12,8 @@ use crate::{Bucket, Context, Count, CountState, Histogram, ProbeCost, Row};
 pub(super) enum Treatment {
     TakeOff,
     Leave,
-    /// What the probe costs around a call is added, for subtracting the call from a plain count.
+    /// The probe's cost around each call is added, so that subtracting the row from a plain count
+    /// removes the whole probe too.
     AddAround,
 }
 
@@ -48,7 +49,8 @@ impl Correction {
             durations.max = charge.max.max(time.min(durations.sum).div_ceil(totals.calls.max(1)));
         }
         if totals.durations.sum <= totals.time {
-            // The total has also lost the cost of nested pairs, which no single call knows of.
+            // The cost of nested pairs is subtracted from the total only. It is not known for
+            // single calls.
             (durations.sum, durations.max) = (durations.sum.min(time), durations.max.min(time));
         }
         let mut per_call = 0;
@@ -77,7 +79,8 @@ impl Correction {
     }
 
     fn count(&self, totals: &Totals, slot: usize, pairs: u64) -> Count {
-        // An event of one kind of core is what happened on those cores, and no estimate for the others.
+        // An event that only one kind of core has is not scaled up for the time spent on the
+        // others.
         let pairs = match totals.absent(&self.settings, slot) {
             0 => pairs,
             absent if absent >= pairs => return Count::missing(CountState::NotSupported),

@@ -30,7 +30,7 @@ pub(super) struct Counters {
     /// Each CPU's counters, in the order of `events`.
     open: BTreeMap<u32, Vec<Opened>>,
     /// Testing the PMU opens counters for a task. A second after the last such counter closes,
-    /// the kernel patches its code, with an IPI to every CPU. So one stays open.
+    /// `perf_sched_delayed` patches kernel code, with an IPI to every CPU. So one stays open.
     _task_counter: Option<Counter>,
     pub warnings: Vec<Warning>,
 }
@@ -320,8 +320,8 @@ impl Counters {
         Ok(())
     }
 
-    /// The map lets go of a counter only after a grace period, and until then it would hold its
-    /// place on the PMU against the next run.
+    /// The map releases a counter only after an RCU grace period. Until then the counter would keep
+    /// its place on the PMU, which the next run may need.
     fn close(&mut self, cpu: u32) {
         let opened = self.open.remove(&cpu).unwrap_or_default();
         for (counter, event) in opened.iter().zip(self.events.events()) {
@@ -344,7 +344,7 @@ fn has_hardware<'a>(events: impl IntoIterator<Item = &'a Event>) -> bool {
     events.into_iter().any(|event| event.class() == EventClass::Hardware)
 }
 
-/// Whether our own programs are on this tracepoint, before or after perf's probe as it happens.
+/// Whether our own programs are on this tracepoint. They may run before or after perf's probe.
 fn marks_an_edge(tracepoint: &str) -> bool {
     let stem = tracepoint.strip_suffix("_entry").or(tracepoint.strip_suffix("_exit"));
     stem.is_some_and(|stem| {

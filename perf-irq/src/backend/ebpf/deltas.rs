@@ -89,7 +89,8 @@ impl Deltas {
     ) {
         let settings = &probe.plan.settings;
         let places: Vec<usize> = counters.read_events().map(|(place, _)| place).collect();
-        // Before the rows, so that they hold every call whose record is counted as lost.
+        // Read the losses first, so that the rows include every call whose record is counted as
+        // lost.
         self.read_losses(probe);
         self.collected = Instant::now();
         for (number, cpu) in probe.cpus() {
@@ -126,7 +127,8 @@ impl Deltas {
     ) -> Option<(&'a Known, Totals)> {
         let row = probe.row(place)?;
         let taken = self.taken.entry(place).or_default();
-        // The version first: a row that has changed is no longer on offer, so its id stays.
+        // Read the version before the id. A row that has changed can't be reused until we offer it
+        // again, so its id is then stable.
         if taken.version == Some(row.version.get()) {
             return None;
         }

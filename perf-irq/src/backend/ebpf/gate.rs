@@ -71,7 +71,8 @@ impl Gate {
         probe.cpus().for_each(|(number, cpu)| {
             cpu.first_counter.set(u64::from(number) * MAX_MEMBERS as u64)
         });
-        // An exit belongs to the frame that our own exit program is about to close.
+        // An exit tracepoint belongs to the call that is ending, so mark it before our own exit
+        // program closes the frame.
         let (exits, others): (Vec<_>, Vec<_>) =
             tracepoints.iter().copied().enumerate().partition(|(_, name)| name.ends_with("_exit"));
         let mut links = mark(&mut probe, &exits)?;

@@ -64,7 +64,7 @@ pub(super) fn is_realtime() -> bool {
         || Path::new("/sys/kernel/realtime").exists()
 }
 
-/// Goes as far as it may. If that is too little, the call that fails says so.
+/// Raises the limit as far as it may. If that is too little, the call that fails says so.
 fn lift_locked_memory_limit() {
     if setrlimit(Resource::Memlock, Rlimit { current: None, maximum: None }).is_err() {
         let maximum = getrlimit(Resource::Memlock).maximum;

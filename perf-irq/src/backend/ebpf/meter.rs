@@ -115,7 +115,7 @@ impl Meter {
             logger: start_logger(&mut probe),
             wanted_cpus: request.cpus.clone(),
             seen_cpus: BTreeSet::new(),
-            // A subtraction must be quick.
+            // Reading /proc is slow, and a subtraction needs its reads close together.
             checks_proc: matches!(purpose, Purpose::Report),
             checks: Checks::default(),
             probe,
@@ -126,7 +126,7 @@ impl Meter {
         })
     }
 
-    /// Does what can't wait for the next read, and says how soon to call it again.
+    /// Does the periodic work between reads, and returns how soon to call it again.
     pub fn maintain(&mut self) -> Duration {
         if let Err(error) = self.counters.revive(&self.probe) {
             let message = format!("events are not counted on a CPU that came online: {error}");
@@ -139,7 +139,7 @@ impl Meter {
             self.offer_rows();
         }
         if self.calibration.is_due() {
-            // What has run so far is corrected by the old costs.
+            // Collect first, so that the calls so far are corrected by the old costs.
             self.deltas.collect(&self.probe, &self.namer, &self.counters, &self.calibration);
             if let Err(error) = self.calibration.renew(&mut self.probe, &mut self.counters) {
                 log::info!("the probe's cost was not measured again: {error}");

@@ -111,8 +111,9 @@ impl Plan {
         Sizes::new(machine, &self.settings, forced_rows)
     }
 
-    /// Each tracepoint costs every CPU some IPIs. With isolated CPUs at stake, a vector for errors
-    /// that has never fired is not worth those, unless it was named. If it fires, it shows as untimed.
+    /// Attaching a tracepoint sends every CPU some IPIs. So where CPUs are isolated, an error
+    /// vector that has never fired is not attached unless it was named. If it does fire, it shows
+    /// as untimed.
     pub fn is_worth_attaching(&self, label: &str) -> bool {
         let rows = self.interrupts.rows.iter();
         self.isolated.is_empty()

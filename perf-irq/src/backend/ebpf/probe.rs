@@ -1,4 +1,4 @@
-//! The maps set up and the programs attached: what counting and sampling both stand on.
+//! Sets up the maps and attaches the programs. Counting and sampling both use it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
@@ -211,7 +211,8 @@ impl Probe {
         Ok(())
     }
 
-    /// Exits go before entries, and inner layers before outer ones, so that no frame is left open.
+    /// Attaches exits before entries, and inner layers before outer ones, so that no frame is
+    /// opened without a program to close it.
     pub fn attach(&mut self) -> Result<(), Error> {
         let settings = self.plan.settings;
         let (softirqs, is_x86) = (settings.tracked_softirqs != 0, self.plan.interrupts.is_x86());

@@ -10,7 +10,7 @@ use perf_ebpf::{Word, histogram};
 use super::charge::{Charge, Cost};
 use crate::Context;
 
-/// A row under a flood may never be seen at rest. The last attempt is then used as it is.
+/// In a flood, a row may change during every attempt to read it. The last attempt is then used.
 const READ_ATTEMPTS: usize = 8;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -24,7 +24,7 @@ pub(super) struct RawHistogram {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Totals {
     pub calls: u64,
-    /// That of the calls, and any that belongs to none.
+    /// The time of the calls, plus the time that belongs to no call.
     pub time: u64,
     pub nested: u64,
     pub unhandled: u64,
@@ -249,14 +249,14 @@ impl Totals {
         let mut charges: Vec<_> = costs.iter().map(charge).collect();
         if let Some(time) = charges.first_mut() {
             time.max = self.durations.max.saturating_sub(time.inside_each());
-            // No more comes off than there is, so a total never steps back.
+            // The time charged is capped at the gain, so the corrected time never falls.
             time.inside = time.inside.min(self.time);
             time.nested = time.nested.min(self.time - time.inside);
         }
         self.charges = charges;
     }
 
-    /// The time's for 0, and an event's for one more than its slot.
+    /// The charge for the time at index 0, and for an event at its slot plus one.
     pub fn charge_of(&self, place: usize) -> Charge {
         self.charges.get(place).copied().unwrap_or_default()
     }

@@ -107,7 +107,8 @@ fn run(
             }
             let _ = control.write_all(&[privileges::keep_only(needs).is_ok().into()]);
         }
-        // What they say does not matter: the programs have marked the CPUs that need counters.
+        // The uevents need no parsing: the programs have already marked the CPUs that need
+        // counters.
         while uevents.as_ref().is_some_and(|socket| {
             rustix::net::recv(socket, &mut [0; 1], RecvFlags::empty()).is_ok()
         }) {}

@@ -1,8 +1,9 @@
 //! Compares our calls with the kernel's own counts, so that what no probe saw is still reported.
 //!
-//! /proc is first read after the rows were reset, and is read again before they are collected. So
-//! every interrupt that it counted is in the rows, unless its call is still running or was missed.
-//! The rows also hold the calls of those two short edges, so a shortfall can be slightly low.
+//! The first reading of /proc follows the reset of the rows, and each later one comes before the
+//! rows are collected. So every interrupt that /proc counted is in the rows, unless its call is
+//! still running or was missed. The rows cover a slightly longer span than /proc does, so the
+//! number of missed calls can be slightly low.
 
 #[cfg(test)]
 mod tests;
@@ -77,7 +78,8 @@ struct Comparison {
     fired: BTreeMap<u32, u64>,
     /// Our calls when the comparison began; `None` if it has to begin again.
     calls_before: Option<u64>,
-    /// Our calls include those of a CPU that /proc has lost sight of, which could hide a shortfall.
+    /// A CPU went offline or online. /proc lists only online CPUs, so our calls on that one could
+    /// hide a shortfall.
     lacks_a_cpu: bool,
     /// It has fired, and no call was ever seen.
     is_blind: bool,
@@ -277,8 +279,9 @@ impl Comparison {
             }
             return;
         }
-        // A call can be counted by /proc and not have reached its probe yet, so one on each CPU
-        // proves nothing. Once a loss is proven, only the calls known to be running are let off.
+        // The kernel counts an interrupt (`kstat_incr_irqs_this_cpu`) before the tracepoints fire,
+        // so a shortfall of one call on each CPU proves nothing. Beyond that, all of it is
+        // reported, except for the calls that are known to be running.
         let depth =
             if is_softirq && coverage.preemptible_softirqs { PREEMPTED_SOFTIRQS } else { 1 };
         let shortfall = (self.fired.values().sum::<u64>() * self.contexts).saturating_sub(calls);

@@ -29,7 +29,7 @@ mod suggest;
 #[allow(missing_docs)]
 mod symbols;
 pub mod system;
-pub mod text;
+mod text;
 pub mod tracepoint;
 mod workload;
 
@@ -49,9 +49,18 @@ pub mod testing {
 }
 
 /// Rings, perf.data and symbols at the level of single records, which follows the kernel's and
-/// perf's formats. It serves this project's own crates, and may change in any release.
+/// perf's formats, and some helpers. It serves this project's own crates, and may change in any release.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::counter::{check_group, hardware_counters, spin_check, watchdog_note};
+    pub use crate::suggest::did_you_mean;
+    pub use crate::system::create::{append_file, create_data_file, create_file};
+    pub use crate::system::limits::reserve_descriptors;
+    pub use crate::system::memory::check_memory;
+    pub use crate::system::root::process_of;
+    pub use crate::text::decode_text;
+    pub use crate::workload::{reaped_children_times, remember_signals};
+
     #[cfg(feature = "data")]
     pub mod data {
         pub use crate::data::*;

@@ -2,8 +2,6 @@
 
 use std::io::{BufReader, Read};
 
-pub use crate::suggest::did_you_mean;
-
 /// Reads `bytes` as UTF-8, unless a byte order mark says UTF-16. The mark is dropped, and invalid
 /// bytes become U+FFFD.
 pub fn decode_text(bytes: impl Read) -> impl Read {

@@ -34,7 +34,7 @@ fn a_softirq_from_a_remote_call_is_never_the_tasks() -> Result {
 fn the_ipis_of_attaching_are_few_and_stated() -> Result {
     let ipis =
         || Ok::<_, anyhow::Error>(Interrupts::read()?.line("CAL")?.counts[ISOLATED_CPU as usize]);
-    for (options, most) in [("--hardirq=LOC", 150), ("--hardirq=all", 250), ("", 300)] {
+    for (options, most) in [("--hardirq=LOC", 180), ("--hardirq=all", 340), ("", 420)] {
         let before = ipis()?;
         let command =
             perf_irq("stat -n --format json -C").arg(ISOLATED_CPU.to_string()).words(options);

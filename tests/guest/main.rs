@@ -88,6 +88,10 @@ fn main() -> ExitCode {
 
 fn run(groups: impl IntoIterator<Item = Vec<Test>>) -> ExitCode {
     kernel_log::watch().expect("the kernel's log can be read");
+    let guest = machine::Guest::this();
+    if guest.rt && guest.newest && guest.variant.is_none() {
+        raw::level_softirq_threads().expect("root can set priorities");
+    }
     // The lab names those that passed before it had to boot the guest again.
     let passed = env::var("PERF_IRQ_PASSED").unwrap_or_default();
     let is_due = |test: &Test| !passed.split(' ').any(|name| name == test.name());

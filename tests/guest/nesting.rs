@@ -84,7 +84,9 @@ fn a_flood_of_hardirqs_in_softirqs_adds_up() -> Result {
     // A run that had to be given up must be owned up to.
     let (tasklet, dropped) = (report.row("softirq", "TASKLET")?, report.dropped()?);
     ensure!((tasklets.saturating_sub(dropped)..=tasklets).contains(&tasklet.count(MARK)?));
-    ensure!(dropped <= 5);
+    // Where programs can be preempted, the kernel skips some, and each skip leaves its pair unpaired.
+    let skipped = report.number(&["dropped", "skipped"])?;
+    ensure!(dropped <= 5 + if guest.rt && guest.newest { 2 * skipped } else { 0 });
 
     // A negative difference would wrap, and a doubled one would not fit in the time that passed.
     let times = report.rows()?.iter().map(|row| row.number(&["raw_time_ns"]).map(u128::from));

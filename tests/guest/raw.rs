@@ -23,9 +23,28 @@ pub fn spin(instructions: u64) {
 
 /// Gives the calling thread a real-time priority above that of interrupt threads.
 pub fn outrank_interrupt_threads() -> io::Result<()> {
-    let priority = libc::sched_param { sched_priority: 90 };
+    set_priority(0, 90)
+}
+
+/// Gives the kernel's softirq threads the priority of interrupt threads, so that neither preempts
+/// the other. Since Linux 7.0 a program can be preempted, and the kernel then skips its next run.
+/// perf-irq counts that as a loss, and a test of exact counts must not meet it.
+pub fn level_softirq_threads() -> io::Result<()> {
+    for entry in std::fs::read_dir("/proc")?.flatten() {
+        let comm = std::fs::read_to_string(entry.path().join("comm")).unwrap_or_default();
+        if ["ktimers/", "ksoftirqd/", "rcuc/"].iter().any(|name| comm.starts_with(name))
+            && let Ok(thread) = entry.file_name().to_string_lossy().parse()
+        {
+            set_priority(thread, 50)?;
+        }
+    }
+    Ok(())
+}
+
+fn set_priority(thread: libc::pid_t, sched_priority: i32) -> io::Result<()> {
+    let priority = libc::sched_param { sched_priority };
     // SAFETY: the parameter outlives the call.
-    let result = unsafe { libc::sched_setscheduler(0, libc::SCHED_FIFO, &priority) };
+    let result = unsafe { libc::sched_setscheduler(thread, libc::SCHED_FIFO, &priority) };
     if result == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
 }
 

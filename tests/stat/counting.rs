@@ -71,6 +71,8 @@ fn a_million_datagrams_and_no_drop() -> Result {
         perf_irq("stat -n --softirq=NET_RX --format json").around(|| load::loopback(1_000_000))?;
     let report = run.ok()?.json()?;
     assert!(with_unseen(&report, report.row("softirq", "NET_RX")?)? >= 1_000_000, "{report}");
+    // A kernel that skips programs skips a few dozen at a time.
+    assert!(report.number(&["dropped", "unseen"])? <= 10_000, "{report}");
     let dropped = report["dropped"].as_object().into_iter().flatten();
     let dropped = dropped.filter(|(reason, _)| *reason != "unseen");
     assert_eq!(dropped.filter_map(|(_, count)| count.as_u64()).max(), Some(0), "{report}");

@@ -58,7 +58,7 @@ impl Ring {
         })?;
         if size > SMALL {
             // The kernel takes the pages one by one, and kills processes to get them.
-            crate::system::check_memory(size as u64, "its pages", "ask for fewer")
+            crate::internal::check_memory(size as u64, "its pages", "ask for fewer")
                 .map_err(|error| io::Error::new(io::ErrorKind::OutOfMemory, error))?;
         }
         let fd = event.try_clone_to_owned()?;

@@ -87,6 +87,8 @@ pub(super) fn handler_row<M: Machine>(
             // the new handler's, so count them as lost.
             cpu.lost[Layer::Hard as usize][Loss::Unpaired as usize].add(FLOOD - 1);
         }
+        entry.checks.set(0);
+        entry.skips.set(0);
         return Cached::Unknown;
     }
     entry.checks.add(1);

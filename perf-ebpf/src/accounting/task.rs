@@ -93,8 +93,9 @@ fn switch_out<M: Machine>(m: M, cpu: &Cpu, task: u64, preempted: bool, stack_mar
 /// same task state, but its stack is then deeper.
 #[inline(always)]
 fn is_back_at_its_wait(cpu: &Cpu, stack_mark: u64) -> bool {
-    let gap = cpu.gauge.gap.get();
-    gap == 0 || stack_mark.wrapping_sub(gap) >= cpu.task.call.waiting_depth.get()
+    let gauge = &cpu.gauge;
+    !gauge.has_gap.is_set()
+        || stack_mark.wrapping_sub(gauge.gap.get()) >= cpu.task.call.waiting_depth.get()
 }
 
 /// Measures the gap between `stack_mark` and the stack pointer that `switch_to` saves.
@@ -107,13 +108,10 @@ fn gauge_stack<M: Machine>(m: M, cpu: &Cpu, switch: Switch) {
     let gauge = &cpu.gauge;
     if gauge.task.get() == switch.next {
         let stack_pointer = m.saved_stack_pointer(switch.next);
-        gauge.gap.set(if stack_pointer == 0 {
-            0
-        } else {
-            gauge.mark.get().wrapping_sub(stack_pointer)
-        });
+        gauge.gap.set(gauge.mark.get().wrapping_sub(stack_pointer));
+        gauge.has_gap.set(stack_pointer);
         gauge.task.set(0);
-    } else if !gauge.gap.is_set() {
+    } else if !gauge.has_gap.is_set() {
         gauge.task.set(switch.prev);
         gauge.mark.set(switch.stack_mark);
     }

@@ -202,6 +202,8 @@ pub struct StackGauge {
     pub task: Word,
     pub mark: Word,
     pub gap: Word,
+    /// The gap itself can be 0, as it is on Debian's 5.10 for x86.
+    pub has_gap: Word,
 }
 
 #[repr(C, align(64))]

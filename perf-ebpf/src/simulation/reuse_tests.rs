@@ -92,6 +92,7 @@ proptest! {
         for (more, last) in names {
             let name = std::format!("{}{last}", "n".repeat(prefix + more));
             world().names.borrow_mut().insert(0x100, name.clone());
+            world().clock.set(world().clock.get() + 4_000_000);
             (0..3).for_each(|_| interrupt(1, None));
             let newest = &memory().rows[memory().cpu.hard_pool.whole.next_row.get() as usize - 2];
             let row: &&Row = rows.entry(name.clone()).or_insert(newest);

@@ -15,7 +15,6 @@ pub const THREAD_ACTION: u64 = 0x900;
 pub const WAITING_DEPTH: u64 = 10_000;
 /// Nothing on this line is selected.
 pub const UNWANTED_LINE: u32 = 3;
-const STACK_GAP: u64 = 72;
 
 pub fn line_of(action: u64) -> u32 {
     (action >> 8) as u32
@@ -156,7 +155,7 @@ fn switch_to(next: u64, preempted: bool, depth: u64) {
     let world = world();
     let prev = world.task.get();
     world.task_state.set(1);
-    let switch = task::Switch { preempted, prev, next, stack_mark: depth + STACK_GAP };
+    let switch = task::Switch { preempted, prev, next, stack_mark: depth + world.stack_gap.get() };
     with_interrupts(false, || task::switch(M, &memory().cpu, switch));
     world.stack_pointers.borrow_mut().insert(prev, depth);
     world.task.set(next);

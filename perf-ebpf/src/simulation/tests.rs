@@ -216,25 +216,28 @@ fn a_raise_outside_interrupts_is_the_remote_calls_or_the_idle_tasks_or_the_tasks
 }
 
 #[test]
-fn a_thread_that_is_preempted_keeps_its_first_victim() {
-    world::reset(Settings { by_victim: 1, ..settings(true, true) }, Vec::new());
-    script::run(&[Activity::Thread(vec![Part::Work(9000), Part::Sleep(50), Part::Work(10)])]);
-    let rows: Vec<_> = rows()
-        .map(|row| {
+fn a_thread_that_sleeps_makes_one_call_with_its_first_victim() {
+    for stack_gap in [72, 0] {
+        world::reset(Settings { by_victim: 1, ..settings(true, true) }, Vec::new());
+        world().stack_gap.set(stack_gap);
+        // The first call lets the accounting measure the gap.
+        let parts = vec![Part::Work(9000), Part::Sleep(50), Part::Work(10)];
+        script::run(&[Activity::Thread(vec![Part::Work(1)]), Activity::Thread(parts)]);
+        let rows = rows().map(|row| {
             (row.key.victim.pid.get(), calls(row), row.counts[1].get(), row.other_time.get())
-        })
-        .collect();
-    assert_eq!(rows, [(script::FIRST_TASK, 1, 9010, 0)]);
+        });
+        assert_eq!(rows.collect::<Vec<_>>(), [(script::FIRST_TASK, 2, 9011, 0)]);
+    }
 }
 
 #[test]
 fn a_very_long_call_of_a_thread_is_counted_once() {
     let parts = vec![Part::Work(150_000_000), Part::Sleep(50), Part::Work(10)];
-    check(settings(false, false), &[Activity::Thread(parts)], Vec::new()).unwrap();
-    assert_eq!(
-        rows().map(|row| (row.other_time.get(), row.version.get())).collect::<Vec<_>>(),
-        [(0, 6)]
-    );
+    let activities = [Activity::Thread(vec![Part::Work(1)]), Activity::Thread(parts)];
+    check(settings(false, false), &activities, Vec::new()).unwrap();
+    // The row was claimed, and changed by the first call, by an early piece and by the long call's end.
+    let rows = rows().map(|row| (row.other_time.get(), row.version.get() / 2));
+    assert_eq!(rows.collect::<Vec<_>>(), [(0, 4)]);
 }
 
 fn handler() -> impl Strategy<Value = Handler> {

@@ -47,6 +47,8 @@ pub struct World {
     pub skipped: Cell<u64>,
     pub task: Cell<u64>,
     pub stack_pointers: RefCell<BTreeMap<u64, u64>>,
+    /// How far the switch program's arguments lie from the saved stack pointer.
+    pub stack_gap: Cell<u64>,
     pub task_state: Cell<u64>,
     pub parked: RefCell<BTreeMap<u64, Vec<u64>>>,
     /// The names of handlers, by their addresses.
@@ -107,6 +109,7 @@ pub fn reset(settings: Settings, pending: Vec<(u64, Disturbance)>) {
     world.work.set(u64::MAX - 50_000);
     world.open_steps.set(0);
     world.skipped.set(0);
+    world.stack_gap.set(72);
     world.task.set(script::FIRST_TASK);
     *world.pending.borrow_mut() = pending.into();
     world.stack_pointers.borrow_mut().clear();

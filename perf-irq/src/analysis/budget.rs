@@ -2,6 +2,9 @@ use std::time::Duration;
 
 use crate::{Backend, Context, Error, Row, Snapshot, Untimed, Warning, WarningKind};
 
+/// A thread's row gets the time of an unfinished call once it has lasted this long.
+const LONG_CALL_NS: u64 = 100_000_000;
+
 /// Limits that each context must keep to; on each CPU, if the snapshot is split by CPU.
 ///
 /// They judge raw time, since the machine really spent what the probe adds.
@@ -125,7 +128,15 @@ impl Budget {
         let mut gaps = snapshot.warning_details();
         gaps.retain(|warning| {
             use WarningKind::{CpuNotMeasured, HandlersChanged, NotChecked};
+            let hides_time = match warning.kind {
+                WarningKind::ThreadStillRunning => true,
+                WarningKind::PoorClock => {
+                    warning.subject.as_ref().is_some_and(|clock| clock.ends_with("jiffies"))
+                }
+                _ => false,
+            };
             matches!(warning.kind, NotChecked | CpuNotMeasured | HandlersChanged)
+                || hides_time && self.limits_time()
         });
         untimed.retain(|_| self.limits_time());
         Ok(Verdict { breaches, unseen_calls: dropped.calls(), untimed, gaps })
@@ -160,8 +171,13 @@ impl Limit {
     fn measure(self, row: &Row, elapsed_ns: u64) -> Option<f64> {
         // A thread that never slept has time but no finished call, so all that time is one call.
         let unfinished = row.raw_time_ns.filter(|_| row.calls == Some(0));
+        // Beside finished calls, a thread's other time is that of one which is still going on.
+        let in_calls = row.time_histogram.as_ref().filter(|_| row.context == Context::Thread);
+        let going_on =
+            in_calls.zip(row.time_ns).map(|(calls, time)| time.saturating_sub(calls.sum));
+        let going_on = going_on.filter(|time| *time >= LONG_CALL_NS);
         Some(match self {
-            Self::Max(_) => unfinished.or(row.raw_max_ns)? as f64,
+            Self::Max(_) => unfinished.or(row.raw_max_ns.max(going_on))? as f64,
             Self::P99(_) => unfinished.or(row.raw_p99_ns)? as f64,
             Self::CpuShare(_) => row.raw_time_ns? as f64 / elapsed_ns.max(1) as f64,
             Self::Calls(_) => row.calls?.max(1) as f64,

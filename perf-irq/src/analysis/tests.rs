@@ -139,3 +139,25 @@ fn ksoftirqd_is_named_when_it_does_real_work() {
     assert!(found(vec![net_rx(100_000, 40_000)], "").starts_with("40% of NET_RX runs"));
     assert_eq!(found(vec![net_rx(100_000, 4000)], "") + &found(vec![net_rx(500, 500)], ""), "");
 }
+
+#[test]
+fn a_threads_call_that_has_not_ended_passes_no_time_budget() {
+    let thread = |time_ns: u64| {
+        let mut row = Row {
+            context: crate::Context::Thread,
+            calls: Some(2),
+            raw_max_ns: Some(1000),
+            time_ns: Some(time_ns),
+            ..Row::default()
+        };
+        row.time_histogram = Some(crate::Histogram { sum: 2000, ..Default::default() });
+        Snapshot { rows: vec![row], untimed: Some(Vec::new()), ..Snapshot::default() }
+    };
+    let judge =
+        |snapshot: &Snapshot| Budget::new().max(Duration::from_millis(1)).judge(snapshot).unwrap();
+    assert!(judge(&thread(2000)).passed());
+    assert_eq!(judge(&thread(300_002_000)).breaches[0].measured, 300e6);
+    let mut on_its_cpu = thread(2000);
+    on_its_cpu.warn(crate::Warning::new(crate::WarningKind::ThreadStillRunning, "for 50 ms"));
+    assert!(!judge(&on_its_cpu).passed());
+}

@@ -6,7 +6,7 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
-use perf_core::text::decode_text;
+use perf_core::internal::decode_text;
 
 use crate::Error;
 

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
+use perf_core::internal::create_data_file;
 use perf_core::internal::data::{Event, Writer};
 use perf_core::internal::sampling::{EventUpdate, Stat, StatConfig, StatRound, encode};
-use perf_core::system::create_data_file;
 use perf_core::{Attr, EventList};
 use perf_event_open_sys::bindings::{PERF_ATTR_SIZE_VER7, PERF_COUNT_SW_DUMMY};
 

@@ -3,11 +3,12 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 use std::{fmt, io};
 
+use perf_core::internal::create_data_file;
 use perf_core::internal::data::Writer;
 use perf_core::internal::sampling::abi::kind;
 use perf_core::internal::sampling::{RawRecord, encode};
 use perf_core::internal::symbols::KERNEL_SYMBOLS_NOTE;
-use perf_core::system::{create_data_file, tracefs};
+use perf_core::system::tracefs;
 use perf_core::tracepoint::Format;
 use perf_core::{CpuSet, Root};
 

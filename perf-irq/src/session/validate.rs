@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use perf_core::text::did_you_mean;
+use perf_core::internal::did_you_mean;
 use perf_core::{CpuSet, EventList, Root};
 
 use super::absent::Absent;

@@ -29,11 +29,6 @@ pub(crate) fn keep_off(cpus: &CpuSet) -> Option<KeptOff> {
     set(0, &before.difference(cpus)).then(|| KeptOff { thread: gettid().as_raw_pid(), before })
 }
 
-/// Gives the calling thread the CPUs that it has now back when it is dropped.
-pub(crate) fn saved() -> KeptOff {
-    KeptOff { thread: gettid().as_raw_pid(), before: allowed() }
-}
-
 /// Binds the calling thread to one CPU; false if it may not run there.
 pub(crate) fn pin(cpu: u32) -> bool {
     set(0, &[cpu].into_iter().collect())

@@ -79,14 +79,12 @@ pub struct Guest {
 }
 
 /// The guests that `cargo xtask test` boots. The slowest come first, so that all end together.
-pub const STOCK: [Guest; 12] = [
-    Guest::x86("x86-6.12-rt", Source::Debian("6.12-rt-amd64")),
+pub const STOCK: [Guest; 10] = [
     Guest::x86("x86-6.1", Source::Debian("amd64")),
     Guest::x86("x86-5.10-rt-parallel", Source::Bullseye("rt-amd64")).in_parallel(),
     Guest::x86("x86-7.3-rt", Source::Backports("rt-amd64")),
     Guest::x86("x86-5.10-rt", Source::Bullseye("rt-amd64")),
     Guest::x86("x86-6.12", Source::Debian("6.12-amd64")),
-    Guest::x86("x86-6.1-threadirqs", Source::Debian("amd64")).with("threadirqs"),
     Guest::arm64("arm64-6.1", Source::Debian("arm64")),
     Guest::arm64("arm64-6.12", Source::Debian("6.12-arm64")),
     Guest::x86("x86-6.12-nohz", Source::Debian("6.12-amd64")).with("nohz_full=2 isolcpus=2"),
@@ -95,7 +93,9 @@ pub const STOCK: [Guest; 12] = [
 ];
 
 /// The guests that `cargo xtask soak` boots.
-pub const SOAK: [Guest; 3] = [
+pub const SOAK: [Guest; 5] = [
+    Guest::x86("x86-6.12-rt", Source::Debian("6.12-rt-amd64")),
+    Guest::x86("x86-6.1-threadirqs", Source::Debian("amd64")).with("threadirqs"),
     Guest::x86("x86-7.3-rt-parallel", Source::Backports("rt-amd64")).in_parallel(),
     Guest::x86("x86-5.10", Source::Bullseye("amd64")),
     Guest::x86("x86-7.3", Source::Backports("amd64")),

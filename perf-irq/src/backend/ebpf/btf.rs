@@ -1,8 +1,10 @@
-//! Finds the offsets of struct members in the kernel's BTF, and nothing more.
+//! Finds the offsets of struct members in the kernel's BTF, and the types of tracepoints.
 
+pub(super) const PATH: &str = "/sys/kernel/btf/vmlinux";
 const MAGIC: u16 = 0xeb9f;
 const STRUCT: u32 = 4;
 const UNION: u32 = 5;
+const TYPEDEF: u32 = 8;
 /// Real types nest a few levels; damaged ones can refer to themselves.
 const MAX_STEPS: u32 = 10_000;
 
@@ -84,6 +86,25 @@ impl<'a> Btf<'a> {
     /// The struct with this name.
     pub fn find(&self, name: &str) -> Option<u32> {
         self.structs.iter().find(|(_, found)| self.is_named(*found, name)).map(|(id, _)| *id)
+    }
+
+    /// The same BTF, cut after the typedef with this name. The types before it keep their ids.
+    pub fn up_to_typedef(&self, name: &str) -> Option<Vec<u8>> {
+        let is_it = |start: &&u32| {
+            let record = &self.types[**start as usize..];
+            u32::from(record[7] & 0x1f) == TYPEDEF
+                && word(record, 0).is_some_and(|found| self.is_named(found, name))
+        };
+        let length = self.starts.iter().find(is_it)? + 12;
+        let header = [u32::from(MAGIC) | 1 << 16, 24, 0, length, length, self.strings.len() as u32];
+        Some(
+            [
+                header.map(u32::to_ne_bytes).as_flattened(),
+                &self.types[..length as usize],
+                self.strings,
+            ]
+            .concat(),
+        )
     }
 
     /// The byte offset of a member such as `thread.sp`, through anonymous structs and unions.

@@ -84,31 +84,30 @@ impl Calibration {
     /// patches kernel code, which sends every CPU IPIs.
     pub fn start(probe: &mut Probe, counters: &mut Counters) -> Result<Self, Error> {
         firing::prepare(probe);
-        let on_own_thread = || {
-            let mut calibration = Self { kinds: kinds(probe), clock: Clock::probe(), due: None };
-            calibration.on_borrowed_cpus(probe, counters, Self::measure)?;
-            calibration.due = Some(Instant::now() + PERIOD);
-            Ok(calibration)
-        };
-        thread::scope(|scope| {
-            let thread =
-                thread::Builder::new().name(THREAD_NAME.into()).spawn_scoped(scope, on_own_thread);
-            let thread = thread.map_err(|error| {
-                Error::machine(format!("can't start a thread: {error}; raise `ulimit -u`"))
-            })?;
-            thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-        })
+        let mut calibration = Self { kinds: kinds(probe), clock: Clock::probe(), due: None };
+        calibration.run(probe, counters, Self::measure)?;
+        Ok(calibration)
     }
 
-    fn on_borrowed_cpus(
+    /// `measure` gets a thread of its own, always with the same name, and counters wherever it runs.
+    fn run(
         &mut self,
         probe: &mut Probe,
         counters: &mut Counters,
         measure: fn(&mut Self, &mut Probe, &Counters) -> Result<(), Error>,
     ) -> Result<(), Error> {
+        self.due = Some(Instant::now() + PERIOD);
         let borrowed =
             counters.borrow_cpus(probe, self.kinds.iter().map(|kind| kind.representative))?;
-        let result = measure(self, probe, counters);
+        let result = thread::scope(|scope| {
+            let thread = thread::Builder::new().name(THREAD_NAME.into());
+            let thread =
+                thread.spawn_scoped(scope, || measure(self, probe, counters)).map_err(|error| {
+                    Error::machine(format!("can't start a thread: {error}; raise `ulimit -u`"))
+                        .with_source(error)
+                })?;
+            thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        });
         counters.give_back(probe, borrowed).and(result)
     }
 
@@ -172,9 +171,7 @@ impl Calibration {
 
     /// Measures again, to follow changes in the cores' speed. It briefly moves the calling thread.
     pub fn renew(&mut self, probe: &mut Probe, counters: &mut Counters) -> Result<(), Error> {
-        self.due = Some(Instant::now() + PERIOD);
-        let _affinity = affinity::saved();
-        self.on_borrowed_cpus(probe, counters, Self::measure_again)
+        self.run(probe, counters, Self::measure_again)
     }
 
     fn measure_again(&mut self, probe: &mut Probe, counters: &Counters) -> Result<(), Error> {
@@ -186,6 +183,7 @@ impl Calibration {
             }
             let fired = self.fire_on(probe, counters, cpu, Pair::Handler, true);
             let kind = &mut self.kinds[place];
+            let Some(gap_ns) = fired.first().and_then(|time| time.gap) else { continue };
             for (slot, firing) in fired.into_iter().enumerate() {
                 if let (Some(Some(first)), Some(Some(before)), Some(gap)) =
                     (kind.first_costs.get(slot), kind.gaps.get(slot), firing.gap)
@@ -193,7 +191,7 @@ impl Calibration {
                     kind.costs[slot] = Some(first.scaled(gap, *before));
                 }
             }
-            log::info!("the probe's cost on CPU {} is now {:?}", kind.cpus, kind.costs);
+            log::info!("the probe's gap on CPU {} is now {gap_ns} ns: {:?}", kind.cpus, kind.costs);
         }
         Ok(())
     }
@@ -225,8 +223,7 @@ fn kinds(probe: &Probe) -> Vec<CoreKind> {
     let (allowed, here) = (affinity::allowed(), rustix::thread::sched_getcpu() as u32);
     let online = CpuSet::online(&root).unwrap_or_default();
     let kind = |cpus: CpuSet| {
-        let usable =
-            cpus.iter().filter(|cpu| allowed.contains(*cpu) || !plan.isolated.contains(*cpu));
+        let usable = cpus.iter().filter(|cpu| !plan.isolated.contains(*cpu));
         let representative = usable
             .min_by_key(|cpu| (!allowed.contains(*cpu), plan.cpus.contains(*cpu), *cpu != here))?;
         Some(CoreKind { cpus, representative, ..CoreKind::default() })

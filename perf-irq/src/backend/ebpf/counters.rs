@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::os::fd::AsFd;
 
-use perf_core::system::{check_group, spin_check};
+use perf_core::internal::{check_group, spin_check};
 use perf_core::{Counter, CpuSet, Event, EventClass, EventList, OpenErrorKind, OpenOptions, Root};
 use perf_ebpf::layout::MAX_EVENTS;
 use perf_ebpf::settings::Settings;

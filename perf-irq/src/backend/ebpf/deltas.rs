@@ -143,7 +143,9 @@ impl Deltas {
         }
         let gain = taken.totals.advance(now);
         taken.version = version;
-        (known.selected && gain.calls | gain.time != 0).then_some((known, gain))
+        (known.selected
+            && (gain.calls | gain.time != 0 || gain.counts.iter().any(|count| *count != 0)))
+        .then_some((known, gain))
     }
 
     /// Whether everything that a row held at `version` has been taken.
@@ -188,11 +190,13 @@ impl Period {
 
     fn add(&mut self, identity: &Identity, handler: u64, gain: &Totals) {
         let mut identity = identity.clone();
+        let sender = identity.cause.as_ref().and_then(|cause| cause.sender.as_ref());
         if self.entries.len() >= MAX_SPLIT_ENTRIES
             && !self.entries.contains_key(&identity)
-            && identity.victim.is_some()
+            && (identity.victim.is_some() || sender.is_some())
         {
-            identity.victim = Some(Victim::default());
+            identity.victim = identity.victim.map(|_| Victim::default());
+            identity.cause.iter_mut().for_each(|cause| cause.sender = None);
             self.unsplit += gain.calls;
         }
         let entry = self.entries.entry(identity).or_default();

@@ -9,13 +9,12 @@ use aya::sys::{BpfHelper, is_helper_supported};
 use perf_ebpf::settings::Settings;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-use super::btf::Btf;
+use super::btf::{Btf, PATH as BTF_PATH};
 use super::clock::Clock;
 use super::features;
 use super::refusal::refused;
 use crate::Error;
 
-const BTF_PATH: &str = "/sys/kernel/btf/vmlinux";
 const INITIAL_PID_NAMESPACE: u64 = 0xefff_fffc;
 /// The room that a CPU's state has for a copy of `struct irqaction`.
 const ACTION_ROOM: u64 = 192;

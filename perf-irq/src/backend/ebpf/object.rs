@@ -6,14 +6,14 @@ use std::time::Instant;
 use aya::maps::Map;
 use aya::programs::links::FdLink;
 use aya::programs::{Program, ProgramError};
-use aya::{Btf, Ebpf, EbpfLoader, VerifierLogLevel};
+use aya::{Btf, Ebpf, EbpfLoader, Endianness, VerifierLogLevel};
 use perf_ebpf::settings::Settings;
 
 use super::refusal::{not_loaded, refused};
 use super::sizes::MapSize;
 use super::sys::errno;
 use super::table::{Shared, Table};
-use super::{patch, sys};
+use super::{btf, patch, sys};
 use crate::Error;
 
 pub(super) struct Loaded {
@@ -80,11 +80,7 @@ impl Loaded {
             let result = match program {
                 Program::RawTracePoint(program) => program.load(),
                 Program::PerfEvent(program) => program.load(),
-                Program::BtfTracePoint(program) => {
-                    let btf = Btf::from_sys_fs()
-                        .map_err(|error| refused("read the kernel's BTF", error))?;
-                    program.load(tracepoint, &btf)
-                }
+                Program::BtfTracePoint(program) => program.load(tracepoint, &btf_with(tracepoint)?),
                 _ => Err(ProgramError::UnexpectedProgramType),
             };
             match result {
@@ -115,4 +111,14 @@ impl Loaded {
                 .map_err(|error| refused(&format!("attach to the tracepoint {tracepoint}"), error)),
         }
     }
+}
+
+/// aya needs only the tracepoint's id, and would take far longer to parse all the types after it too.
+fn btf_with(tracepoint: &str) -> Result<Btf, Error> {
+    let action = "read the kernel's BTF";
+    let whole = std::fs::read(btf::PATH).map_err(|error| refused(action, error))?;
+    let start = btf::Btf::parse(&whole)
+        .and_then(|btf| btf.up_to_typedef(&format!("btf_trace_{tracepoint}")));
+    Btf::parse(&start.unwrap_or(whole), Endianness::default())
+        .map_err(|error| refused(action, error))
 }

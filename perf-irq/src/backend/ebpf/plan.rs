@@ -44,7 +44,7 @@ impl Plan {
         let (possible, present) =
             (CpuSet::possible(&Root::host())?, CpuSet::present(&Root::host())?);
         // If the limit can't rise that far, the run may still fit; if not, the failing call says so.
-        let _ = perf_core::system::reserve_descriptors(
+        let _ = perf_core::internal::reserve_descriptors(
             request.events.len() * present.len() + OWN_DESCRIPTORS,
         );
         let interrupts = Interrupts::read("/".as_ref())?;

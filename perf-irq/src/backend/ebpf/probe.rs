@@ -188,7 +188,7 @@ impl Probe {
         let processes = request
             .pids
             .iter()
-            .map(|pid| (perf_core::system::process_of(*pid).unwrap_or(*pid), flag));
+            .map(|pid| (perf_core::internal::process_of(*pid).unwrap_or(*pid), flag));
         let mut pages = BTreeMap::new();
         for (id, flag) in processes.chain(request.tids.iter().map(|tid| (*tid, watched::THREAD))) {
             let id = (u64::from(id) + namespace) as usize;

@@ -10,6 +10,9 @@ use crate::namespace::{Interrupts, Softirqs};
 use crate::selection::Selection;
 use crate::{Context, Error};
 
+/// No CPU takes more interrupts than this.
+const MOST_PER_SECOND: u64 = 5_000_000;
+
 /// /proc/interrupts and /proc/softirqs at one moment.
 pub(crate) struct Reading {
     pub at: Instant,
@@ -32,6 +35,8 @@ pub(crate) struct Growth {
     pub actions: Vec<String>,
     /// Whether the line had other handlers, or none, at the earlier reading.
     pub changed_hands: bool,
+    /// A line's counter wrapped, or the line was freed. Over a long time, /proc can't tell which.
+    pub has_fallen: bool,
     /// Whether the kernel has tracepoints for this kind of interrupt.
     pub measurable: bool,
     /// The counts that are not 0. The CPU is `None` where /proc has one count for the machine.
@@ -65,20 +70,40 @@ impl Reading {
             calls
         };
         let before: HashMap<_, _> =
-            earlier.interrupts.rows.iter().map(|row| (row.irq, &row.actions)).collect();
+            earlier.interrupts.rows.iter().map(|row| (row.irq, row)).collect();
+        let now: HashMap<_, _> = self.interrupts.rows.iter().map(|row| (row.irq, row)).collect();
+        let most_possible = MOST_PER_SECOND * (1 + self.at.duration_since(earlier.at).as_secs());
         let interrupts = self.interrupts.since(&earlier.interrupts).rows.into_iter();
-        let interrupts = interrupts.filter(|row| row.has_own_interrupts()).map(|row| Growth {
-            changed_hands: row.irq.is_some() && before.get(&row.irq) != Some(&&row.actions),
-            measurable: row.measurable(),
-            calls: calls(&self.interrupts.cpus, &row.counts),
-            source: row.irq.map_or(Source::Vector(row.label), Source::Line),
-            actions: row.actions,
+        let interrupts = interrupts.filter(|row| row.has_own_interrupts()).map(|row| {
+            let (before, now) = (before.get(&row.irq), now[&row.irq]);
+            let same_cpus = self.interrupts.cpus == earlier.interrupts.cpus;
+            let has_fallen = row.irq.is_some()
+                && same_cpus
+                && before.is_some_and(|before| {
+                    now.counts.iter().zip(&before.counts).any(|(now, before)| now < before)
+                });
+            // A line that was freed counts from 0 again, which from a high count looks like a wrap.
+            let was_freed = has_fallen && row.counts.iter().any(|count| *count > most_possible);
+            Growth {
+                changed_hands: was_freed
+                    || row.irq.is_some()
+                        && before.map(|before| &before.actions) != Some(&row.actions),
+                has_fallen,
+                measurable: row.measurable(),
+                calls: calls(
+                    &self.interrupts.cpus,
+                    if was_freed { &now.counts } else { &row.counts },
+                ),
+                source: row.irq.map_or(Source::Vector(row.label), Source::Line),
+                actions: row.actions,
+            }
         });
         let softirqs = self.softirqs.since(&earlier.softirqs).rows.into_iter().map(|row| Growth {
             calls: calls(&self.softirqs.cpus, &row.counts),
             source: Source::Softirq(row.name),
             actions: Vec::new(),
             changed_hands: false,
+            has_fallen: false,
             measurable: true,
         });
         interrupts.chain(softirqs).collect()

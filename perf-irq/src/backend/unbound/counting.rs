@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use perf_core::system::{spin_check, watchdog_note};
+use perf_core::internal::{spin_check, watchdog_note};
 use perf_core::{Counter, CounterSet, CpuSet, Event, EventClass, Reading, Root, Tool};
 
 use super::cpu_time::{self, CpuTime, Times};

@@ -3,7 +3,7 @@
 use std::fs;
 
 use perf_core::CpuSet;
-use perf_core::system::reaped_children_times;
+use perf_core::internal::reaped_children_times;
 
 /// User and system time, in nanoseconds.
 pub(super) type Times = [u64; 2];

@@ -1,6 +1,6 @@
 //! What the CPU can count.
 
-use perf_core::system::{hardware_counters, spin_check, watchdog_note};
+use perf_core::internal::{hardware_counters, spin_check, watchdog_note};
 use perf_core::{EventList, OpenErrorKind};
 
 use super::finding::{Finding, Status, booted_with};

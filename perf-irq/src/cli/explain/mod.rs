@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::process::ExitCode;
 
-use perf_core::system::check_group;
+use perf_core::internal::check_group;
 use perf_core::{Attr, Event, EventClass, EventList, Instance};
 use serde::Serialize;
 use serde::ser::{SerializeMap, Serializer};

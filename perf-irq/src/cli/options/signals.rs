@@ -28,7 +28,7 @@ impl Signals {
     pub fn catch() -> io::Result<Self> {
         let pipe = pipe_with(PipeFlags::CLOEXEC | PipeFlags::NONBLOCK)?;
         let (reader, _) = PIPE.get_or_init(|| pipe);
-        perf_core::system::remember_signals();
+        perf_core::internal::remember_signals();
         for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT] {
             // SAFETY: zeroes are a valid sigaction, both pointers are to a live one, and the
             // handler has the type that SA_SIGINFO calls for and is async-signal-safe.

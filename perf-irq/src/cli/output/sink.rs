@@ -3,7 +3,7 @@ use std::io::{self, BufWriter, Write};
 use std::os::fd::AsFd;
 use std::path::Path;
 
-use perf_core::system::{append_file, create_file};
+use perf_core::internal::{append_file, create_file};
 
 use super::stream::Stream;
 

@@ -13,7 +13,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::Context as _;
-use perf_core::system::reserve_descriptors;
+use perf_core::internal::reserve_descriptors;
 use perf_irq::{Session, Split, WarningKind};
 
 use crate::exit;

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-use perf_core::text::decode_text;
+use perf_core::internal::decode_text;
 
 /// How much of the start decides the separator.
 const PREVIEW: u64 = 64 << 10;

@@ -6,10 +6,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use crate::backend::ebpf::pid_namespace;
+use perf_core::internal::process_of;
 use perf_core::internal::sampling::abi::kind;
 use perf_core::internal::sampling::{Comm, CpuMode, Cursor, Mmap, RawRecord, encode};
 use perf_core::internal::symbols::file_build_id;
-use perf_core::system::{process_of, threads_of};
+use perf_core::system::threads_of;
 use rustc_hash::FxHashMap;
 
 use super::blank_trailer;

@@ -3,9 +3,9 @@
 use std::io;
 use std::os::fd::AsFd;
 
+use perf_core::internal::check_memory;
 use perf_core::internal::sampling::abi::field;
 use perf_core::internal::sampling::{Layout, Ring};
-use perf_core::system::check_memory;
 use perf_core::{
     Counter, CpuSet, EventList, EventParser, OpenError, OpenErrorKind, OpenOptions, Root,
 };

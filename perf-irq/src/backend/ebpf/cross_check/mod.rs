@@ -166,7 +166,11 @@ impl CrossCheck {
             // Tracepoints don't fire on a CPU that is not marked online, but softirqs may run there.
             let is_unsure = had_hotplug && matches!(source, Source::Softirq(_));
             comparison.lacks_a_cpu |= had_hotplug;
-            if is_unsure || growth.changed_hands || comparison.requested != requested {
+            if is_unsure
+                || growth.changed_hands
+                || growth.has_fallen
+                || comparison.requested != requested
+            {
                 comparison.calls_before = None;
             } else if is_new_vector {
                 comparison.calls_before = Some(0);

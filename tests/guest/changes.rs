@@ -124,7 +124,8 @@ fn events_resume_on_a_cpu_that_came_back() -> Result {
                 resumed |= has_true_count(line.parse::<Value>()?.of("hardirq", &action)?)?;
             }
             Ok(resumed)
-        })?;
+        })
+        .with_context(|| format!("{:?}, {}", running.stdout().lines().last(), running.stderr()))?;
         drop(Setting::offline(1)?);
     }
     Ok(())

@@ -98,10 +98,15 @@ fn cgroups_that_are_gone_keep_their_rows() -> Result {
         Ok(())
     })?;
     let calls = calls_by(&report, "softirq", |row| &row["victim"]["cgroup"])?;
+    // A run that is put off to ksoftirqd hits that thread's cgroup.
+    let put_off = report.number(&["total", "ksoftirqd_calls"])?;
+    let mut missing = 0;
     for names in names {
         let rows: Vec<_> = names.iter().filter_map(|name| calls.get(name)).collect();
-        ensure!(rows == [&100], "{names:?} has {rows:?}");
+        ensure!(matches!(rows[..], [calls] if *calls <= 100), "{names:?} has {rows:?}");
+        missing += 100 - rows[0];
     }
+    ensure!(missing == put_off);
     Ok(())
 }
 

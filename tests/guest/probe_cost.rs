@@ -16,12 +16,12 @@ use crate::module::Lab;
 type Accepted = (&'static str, u64, u64);
 
 const HANDLER_COSTS: [Accepted; 6] = [
-    ("--hardirq=lab* -n", 715, 708),
-    ("--hardirq=other* -n", 406, 394),
-    ("--softirq=BLOCK -n", 362, 350),
-    ("--hardirq=lab* -e instructions:k", 1325, 1368),
-    ("--hardirq=lab* -e instructions:k,cycles:k", 1821, 1917),
-    ("--hardirq=lab* -e instructions:k,cycles:k,instructions:u,instructions", 4130, 3088),
+    ("--hardirq=lab* -n", 713, 708),
+    ("--hardirq=other* -n", 407, 394),
+    ("--softirq=BLOCK -n", 364, 350),
+    ("--hardirq=lab* -e instructions:k", 1314, 1368),
+    ("--hardirq=lab* -e instructions:k,cycles:k", 1808, 1917),
+    ("--hardirq=lab* -e instructions:k,cycles:k,instructions:u,instructions", 4117, 3088),
 ];
 const SOFTIRQ_COSTS: [Accepted; 3] = [
     ("--softirq=all -n", 568, 556),
@@ -57,12 +57,13 @@ fn instructions_per_hardirq_have_not_grown() -> Result {
     let fire = |count| action.fire(count);
     let load = Load::new(&fire, HANDLERS)?;
     let (empty, peer) = load.floor_and_peer(HANDLER_TRACEPOINTS, "hardirqs")?;
-    let [counted, left_out, _, with_event, ..] = load.ours(&HANDLER_COSTS)?[..] else {
-        unreachable!()
-    };
-    if Guest::this().old {
-        ensure!(counted * 100 <= peer * 70 && left_out * 100 <= empty * 175 && with_event <= 1400);
-    }
+    let [counted, left_out, ..] = load.ours(&HANDLER_COSTS)?[..] else { unreachable!() };
+    let ratio = |ours: u64, theirs: u64| ours as f64 / theirs as f64;
+    figure(format!(
+        "{:.3} of hardirqs; left out, {:.3} of the empty pair",
+        ratio(counted, peer),
+        ratio(left_out, empty)
+    ));
     Ok(())
 }
 

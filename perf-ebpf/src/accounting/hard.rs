@@ -151,11 +151,11 @@ fn enter<M: Machine>(m: M, cpu: &Cpu, source: impl Source, wanted: bool) {
     if !cpu.hard_depth.is_set() {
         let is_nested = || cpu.task.soft.open.get() | cpu.task.call.action.get() != 0;
         if wanted || is_nested() {
-            open(m, cpu, &cpu.hard[0], 1, source, wanted, is_nested);
+            open(m, cpu, &cpu.hard[0], false, source, wanted, is_nested);
         }
     } else if cpu.measured.is_set() {
         let frame = nested_frame(m, cpu);
-        open(m, cpu, frame, cpu.hard_depth.get() + 1, source, wanted, || true);
+        open(m, cpu, frame, true, source, wanted, || true);
     }
 }
 
@@ -164,7 +164,7 @@ fn open<M: Machine>(
     m: M,
     cpu: &Cpu,
     frame: &HardFrame,
-    depth: u64,
+    in_hardirq: bool,
     source: impl Source,
     wanted: bool,
     is_nested: impl Fn() -> bool + Copy,
@@ -176,17 +176,19 @@ fn open<M: Machine>(
         frame.mode.set(mode::TRACKED);
         frame.row.set(NO_ROW);
     }
-    cpu.hard_depth.set(depth);
+    cpu.hard_depth.set(if in_hardirq { cpu.hard_depth.get() + 1 } else { 1 });
     let Some(mut row) = (if wanted { source.row(m, cpu, frame, is_nested) } else { Some(NO_ROW) })
     else {
         return frame.mode.set(mode::TRACKED);
     };
-    if row & IGNORED != 0 {
+    // A nested handler is counted even if it is not selected. Its probe then costs the outer
+    // frame what calibration measured, which is what user space subtracts.
+    if in_hardirq && m.sampling() == 0 {
+        row &= !IGNORED;
+    } else if row & IGNORED != 0 {
         if m.sampling() != 0 || !is_nested() {
             return frame.mode.set(mode::TRACKED);
         }
-        // A nested handler is counted even if it is not selected. Its probe then costs the outer
-        // frame what calibration measured, which is what user space subtracts.
         row -= IGNORED;
     }
     if row != NO_ROW && victim_counts(m, cpu) {

@@ -65,11 +65,13 @@ fn switch_out<M: Machine>(m: M, cpu: &Cpu, task: u64, preempted: bool, stack_mar
         thread::end_slice(m, cpu, now);
         let sleeps = !preempted && m.state_of(task) == TASK_INTERRUPTIBLE;
         state.call.slept.set(sleeps.into());
-        if dying && !state.call.was_woken.is_set() {
-            // `free_irq` woke the thread, and all that it did was to exit.
-            state.call.action.set(0);
-        } else if dying || sleeps && !in_softirq(m, cpu) && is_back_at_its_wait(cpu, stack_mark) {
+        if dying || sleeps && !in_softirq(m, cpu) && is_back_at_its_wait(cpu, stack_mark) {
             thread::end_call(m, cpu, clock);
+            // The rest of a call did not begin at the thread's wait, so it can't tell that either.
+            let was_rest = !state.call.was_woken.is_set() && state.call.is_rest.is_set();
+            cpu.gauge
+                .ended_blindly
+                .set((!dying && (was_rest || !cpu.gauge.has_gap.is_set())).into());
         } else if state.call.pending.time.get() > thread::LONG_CALL_NS {
             thread::add_pending(m, cpu);
         }

@@ -41,6 +41,7 @@ pub(super) fn enter<M: Machine>(m: M, cpu: &Cpu, task: u64, action: u64, has_wor
         let is_secondary = joins_threads(m) && m.is_secondary_thread(task, &cpu.hard_pool.key);
         call.is_secondary.set(is_secondary.into());
         call.was_woken.set((has_work && !is_secondary).into());
+        call.is_rest.set(cpu.gauge.ended_blindly.get());
         begin_call(m, cpu, task, action, woken_at);
     }
     call.slices.add(1);
@@ -155,7 +156,11 @@ pub(super) fn end_call<M: Machine>(m: M, cpu: &Cpu, end: u64) {
     }
     let id = call.row.get();
     if !call.was_woken.is_set() {
-        add_pending(m, cpu);
+        // The thread also runs to start, to exit and to follow its line's affinity. That is no handler's time.
+        if call.is_secondary.get() | call.is_rest.get() != 0 || call.total.time.get() > LONG_CALL_NS
+        {
+            add_pending(m, cpu);
+        }
     } else if m.sampling() == 0
         && call.counted.is_set()
         && !hand_over(m, cpu)

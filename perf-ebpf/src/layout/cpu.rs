@@ -126,6 +126,8 @@ pub struct ThreadCall {
     /// An interrupt woke the thread. If not, we missed the call's start, and count its time but no
     /// call.
     pub was_woken: Word,
+    /// It may be the rest of a call that was ended too early.
+    pub is_rest: Word,
     /// The thread's stack pointer while it slept in `irq_wait_for_interrupt`; 0 if unknown.
     pub waiting_depth: Word,
     /// It last left the CPU in an interruptible sleep.
@@ -204,6 +206,8 @@ pub struct StackGauge {
     pub gap: Word,
     /// The gap itself can be 0, as it is on Debian's 5.10 for x86.
     pub has_gap: Word,
+    /// The last call was ended without the gap, so its thread may only have slept in the handler.
+    pub ended_blindly: Word,
 }
 
 #[repr(C, align(64))]

@@ -231,6 +231,12 @@ fn a_thread_that_sleeps_makes_one_call_with_its_first_victim() {
 }
 
 #[test]
+fn a_call_that_is_ended_before_the_gap_is_known_loses_no_time() {
+    let parts = vec![Part::Work(9000), Part::Sleep(50), Part::Work(10)];
+    check(settings(false, false), &[Activity::Thread(parts)], Vec::new()).unwrap();
+}
+
+#[test]
 fn a_very_long_call_of_a_thread_is_counted_once() {
     let parts = vec![Part::Work(150_000_000), Part::Sleep(50), Part::Work(10)];
     let activities = [Activity::Thread(vec![Part::Work(1)]), Activity::Thread(parts)];

@@ -205,8 +205,8 @@ program! {
         let cpu = m.cpu(arg(context, 0) & 0xffff_ffff)?;
         let (target, step) = (arg(context, 1) as i32, arg(context, 2) as i32);
         // Before 6.2 the boot CPU's target stays 0, so a module's new callback would look like a step
-        // down. While perf's own callback runs, the target of a CPU that goes down is above 0.
-        if target != 0 && target < step {
+        // down. A CPU that goes down has a target above 0 for its first steps, and 0 for the last.
+        if target < step && (target != 0 || cpu.hotplug_steps.is_set()) {
             cpu.hotplug_steps.add(1);
             cpu.dead_counters.set(u64::MAX);
         }

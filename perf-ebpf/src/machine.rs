@@ -73,7 +73,8 @@ pub trait Machine: Configured {
     /// Saves a task's state under an address; false if there is no room.
     fn park(self, address: u64, state: &TaskState) -> bool;
     fn parked(self, address: u64) -> Option<&'static TaskState>;
-    fn discard_parked(self, address: u64);
+    /// False if nothing was there. What `parked` gave stays readable until this CPU next parks.
+    fn discard_parked(self, address: u64) -> bool;
     /// Restores and discards what `park` saved, if anything.
     fn unpark(self, address: u64, state: &TaskState);
 }

@@ -17,8 +17,9 @@ pub fn tests(guest: Guest) -> Vec<Test> {
             an_occupied_pmu_is_not_read_as_zero,
             a_group_too_large_is_refused_unless_it_is_weak,
             pinned_events_that_do_not_fit_are_not_counted,
-            the_default_counters_raise_no_interrupts,
         ],
+        // It spins for two billion instructions, so one guest is enough.
+        guest.arm64 && guest.old => [the_default_counters_raise_no_interrupts],
         true => [sixteen_events_count_at_once],
     ]
 }

@@ -204,9 +204,13 @@ fn joins_threads<M: Machine>(m: M) -> bool {
 /// Leaves the call for the secondary thread to finish, if that is about to run.
 #[inline(always)]
 fn hand_over<M: Machine>(m: M, cpu: &Cpu) -> bool {
-    joins_threads(m)
-        && m.woken_secondary(cpu.task.call.action.get())
-            .is_some_and(|secondary| m.parked(secondary).is_none() && m.park(secondary, &cpu.task))
+    let woken = || m.woken_secondary(cpu.task.call.action.get());
+    let Some(secondary) = joins_threads(m).then(woken).flatten() else { return false };
+    // On another CPU, the secondary thread can have come and gone meanwhile. Whoever removes the
+    // saved call has it.
+    m.parked(secondary).is_none()
+        && m.park(secondary, &cpu.task)
+        && (woken().is_some() || !m.discard_parked(secondary))
 }
 
 /// Adds the first thread's part of the call, which `hand_over` saved, to the secondary thread's.
@@ -214,6 +218,9 @@ fn hand_over<M: Machine>(m: M, cpu: &Cpu) -> bool {
 fn take_over<M: Machine>(m: M, cpu: &Cpu) {
     let call = &cpu.task.call;
     let Some(first) = m.parked(call.action.get()).map(|state| &state.call) else { return };
+    if !m.discard_parked(call.action.get()) {
+        return;
+    }
     for (sum, more) in [(&call.total, &first.total), (&call.pending, &first.pending)] {
         sum.add(m, more);
         sum.add_unread(m, more);
@@ -228,5 +235,4 @@ fn take_over<M: Machine>(m: M, cpu: &Cpu) {
     }
     call.counted.set(1);
     call.was_woken.set(1);
-    m.discard_parked(call.action.get());
 }

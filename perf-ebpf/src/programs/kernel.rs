@@ -432,8 +432,8 @@ impl<const TIER: u8> Machine for Kernel<TIER> {
     }
 
     #[inline(always)]
-    fn discard_parked(self, address: u64) {
-        let _ = maps::PARKED.remove(address);
+    fn discard_parked(self, address: u64) -> bool {
+        maps::PARKED.remove(address).is_ok()
     }
 
     #[inline(always)]

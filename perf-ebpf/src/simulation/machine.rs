@@ -165,7 +165,7 @@ impl Machine for Simulated {
         unreachable!("no action has a secondary thread")
     }
 
-    fn discard_parked(self, _: u64) {
+    fn discard_parked(self, _: u64) -> bool {
         unreachable!("no action has a secondary thread")
     }
 

@@ -38,7 +38,7 @@ pub struct KernelFacts {
 impl KernelFacts {
     /// Asks the running kernel.
     pub fn gather() -> Self {
-        let btf = read_offsets(&mut Settings::default());
+        let btf = read_offsets(&mut Settings::default()).map(drop);
         Self {
             version: check_architecture().and_then(|()| features::missing().map_or(Ok(()), Err)),
             btf,
@@ -118,7 +118,9 @@ pub(super) fn check_same_namespace(id: u32) -> Result<(), Error> {
     Ok(())
 }
 
-pub(super) fn read_offsets(settings: &mut Settings) -> Result<(), Error> {
+/// It returns the start of the BTF, up to the type of the one BTF tracepoint that we use. aya needs
+/// only that type's id, and would take far longer to parse all the rest too.
+pub(super) fn read_offsets(settings: &mut Settings) -> Result<Vec<u8>, Error> {
     let bytes = fs::read(BTF_PATH).map_err(|error| {
         let fix = match error.raw_os_error() {
             Some(libc::EMFILE) => "raise the limit on open files (`ulimit -n`)",
@@ -178,5 +180,6 @@ pub(super) fn read_offsets(settings: &mut Settings) -> Result<(), Error> {
     settings.task_works = task(&["task_works"])?;
     settings.task_stack_pointer =
         task(&["thread.sp", "thread.cpu_context.sp", "thread.ksp"]).unwrap_or(0);
-    Ok(())
+    btf.up_to_typedef("btf_trace_irq_handler_entry")
+        .ok_or_else(|| lacks("the tracepoint irq_handler_entry"))
 }

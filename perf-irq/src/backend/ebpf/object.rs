@@ -13,7 +13,7 @@ use super::refusal::{not_loaded, refused};
 use super::sizes::MapSize;
 use super::sys::errno;
 use super::table::{Shared, Table};
-use super::{btf, patch, sys};
+use super::{patch, sys};
 use crate::Error;
 
 pub(super) struct Loaded {
@@ -21,6 +21,8 @@ pub(super) struct Loaded {
     /// The counted events of each CPU, or the members of a sampled group.
     pub counters: OwnedFd,
     tier: u8,
+    /// For the one BTF tracepoint program, until that is loaded.
+    pub tracepoint_btf: Vec<u8>,
 }
 
 impl Loaded {
@@ -37,7 +39,7 @@ impl Loaded {
             loader.map_max_entries(size.name, size.entries.max(1));
         }
         let ebpf = loader.load(&bytes).map_err(|error| refused("create the BPF maps", error))?;
-        Ok(Self { ebpf, counters, tier: settings.tier() })
+        Ok(Self { ebpf, counters, tier: settings.tier(), tracepoint_btf: Vec::new() })
     }
 
     pub fn map(&mut self, name: &str) -> &mut Map {
@@ -80,7 +82,13 @@ impl Loaded {
             let result = match program {
                 Program::RawTracePoint(program) => program.load(),
                 Program::PerfEvent(program) => program.load(),
-                Program::BtfTracePoint(program) => program.load(tracepoint, &btf_with(tracepoint)?),
+                Program::BtfTracePoint(program) => {
+                    let btf = Btf::parse(&self.tracepoint_btf, Endianness::default());
+                    program.load(
+                        tracepoint,
+                        &btf.map_err(|error| refused("read the kernel's BTF", error))?,
+                    )
+                }
                 _ => Err(ProgramError::UnexpectedProgramType),
             };
             match result {
@@ -89,6 +97,9 @@ impl Loaded {
                 Err(error) if errno(&error) == Some(libc::EAGAIN) => {}
                 Err(error) => return Err(not_loaded(name, error)),
             }
+        }
+        if matches!(program, Program::BtfTracePoint(_)) {
+            self.tracepoint_btf = Vec::new();
         }
         Ok(program)
     }
@@ -111,14 +122,4 @@ impl Loaded {
                 .map_err(|error| refused(&format!("attach to the tracepoint {tracepoint}"), error)),
         }
     }
-}
-
-/// aya needs only the tracepoint's id, and would take far longer to parse all the types after it too.
-fn btf_with(tracepoint: &str) -> Result<Btf, Error> {
-    let action = "read the kernel's BTF";
-    let whole = std::fs::read(btf::PATH).map_err(|error| refused(action, error))?;
-    let start = btf::Btf::parse(&whole)
-        .and_then(|btf| btf.up_to_typedef(&format!("btf_trace_{tracepoint}")));
-    Btf::parse(&start.unwrap_or(whole), Endianness::default())
-        .map_err(|error| refused(action, error))
 }

@@ -32,6 +32,8 @@ pub(super) struct Plan {
     pub has_chosen_cpus: bool,
     pub cpu_numbers: u32,
     pub running_times: bool,
+    /// What aya needs of the kernel's BTF, until the object is loaded.
+    pub tracepoint_btf: Vec<u8>,
     pub pseudo_nmis: bool,
     pub watches_from_exec: bool,
     /// The CPUs that the kernel has been told to leave alone.
@@ -59,7 +61,7 @@ impl Plan {
         // A lack of rights is reported before a lack of BTF.
         let offsets = kernel::read_offsets(&mut settings);
         let running_times = kernel::gives_running_times()?;
-        offsets?;
+        let tracepoint_btf = offsets?;
         kernel::read_pid_namespace(&mut settings);
         if settings.pid_namespace_inode != 0 {
             request
@@ -97,6 +99,7 @@ impl Plan {
             selection,
             ipi_lines,
             running_times,
+            tracepoint_btf,
         })
     }
 

@@ -22,7 +22,6 @@ use crate::backend::Request;
 use crate::{Error, Warning, WarningKind};
 
 pub(super) struct Probe {
-    /// First, so that the programs are detached before anything else goes.
     links: Vec<FdLink>,
     attached: BTreeSet<&'static str>,
     pub object: Loaded,
@@ -35,6 +34,13 @@ pub(super) struct Probe {
     pub warnings: Vec<Warning>,
 }
 
+impl Drop for Probe {
+    /// Last first: `tracepoint_remove_func` waits for a grace period if a tracepoint's first program goes before the others.
+    fn drop(&mut self) {
+        while self.links.pop().is_some() {}
+    }
+}
+
 impl Probe {
     pub fn new(mut plan: Plan, request: &Request) -> Result<Self, Error> {
         let sizes = plan.sizes(request.table_rows);
@@ -42,11 +48,12 @@ impl Probe {
         let line = |irq| if nmis.contains(&irq) { line::NMI } else { plan.line(irq) };
         let lines: Vec<_> = (0..sizes.lines()).map(line).collect();
         plan.settings.filters_lines = lines.iter().any(|line| *line != line::WANTED).into();
-        let object = Loaded::new(
+        let mut object = Loaded::new(
             &plan.settings,
             &sizes.maps(&plan.settings),
             sizes.counters(&plan.settings),
         )?;
+        object.tracepoint_btf = std::mem::take(&mut plan.tracepoint_btf);
         let line_table = object.table::<perf_ebpf::Word>("LINES")?;
         for (irq, line) in (0..).zip(lines) {
             line_table.get(irq).into_iter().for_each(|entry| entry.set(line));

@@ -35,8 +35,8 @@ pub(crate) struct Growth {
     pub actions: Vec<String>,
     /// Whether the line had other handlers, or none, at the earlier reading.
     pub changed_hands: bool,
-    /// A line's counter wrapped, or the line was freed. Over a long time, /proc can't tell which.
-    pub has_fallen: bool,
+    /// A line's counter fell far. Over a long time, /proc can't tell a wrap from a freed line.
+    pub may_be_freed: bool,
     /// Whether the kernel has tracepoints for this kind of interrupt.
     pub measurable: bool,
     /// The counts that are not 0. The CPU is `None` where /proc has one count for the machine.
@@ -83,12 +83,13 @@ impl Reading {
                     now.counts.iter().zip(&before.counts).any(|(now, before)| now < before)
                 });
             // A line that was freed counts from 0 again, which from a high count looks like a wrap.
-            let was_freed = has_fallen && row.counts.iter().any(|count| *count > most_possible);
+            let wrapped_by = row.counts.iter().max().filter(|_| has_fallen).copied().unwrap_or(0);
+            let was_freed = wrapped_by > most_possible;
             Growth {
                 changed_hands: was_freed
                     || row.irq.is_some()
                         && before.map(|before| &before.actions) != Some(&row.actions),
-                has_fallen,
+                may_be_freed: wrapped_by > MOST_PER_SECOND,
                 measurable: row.measurable(),
                 calls: calls(
                     &self.interrupts.cpus,
@@ -103,7 +104,7 @@ impl Reading {
             source: Source::Softirq(row.name),
             actions: Vec::new(),
             changed_hands: false,
-            has_fallen: false,
+            may_be_freed: false,
             measurable: true,
         });
         interrupts.chain(softirqs).collect()

@@ -60,9 +60,10 @@ fn totals_outgrow_the_kernels_32_bits() {
     let line = |count: u64| format!("9: {} 0  IO-APIC 9-edge  nic", count % (1 << 32));
     let machine = Machine::new(&line(5));
     let mut counter = start(&machine, Selector::default());
-    for step in 1..=9 {
-        machine.set(&line(5 + step * 1_000_000_000));
-        assert_eq!(rows(&counter.read(Span::Interval).unwrap()), "nic@0=1000000000");
+    // A larger step than a CPU can take between two readings would mean that the line was freed.
+    for step in 1..=1800 {
+        machine.set(&line(5 + step * 5_000_000));
+        assert_eq!(rows(&counter.read(Span::Interval).unwrap()), "nic@0=5000000");
     }
     let total = counter.read(Span::Total).unwrap();
     assert_eq!((rows(&total).as_str(), total.rows[0].time_ns), ("nic@0=9000000000", None));

@@ -168,7 +168,7 @@ impl CrossCheck {
             comparison.lacks_a_cpu |= had_hotplug;
             if is_unsure
                 || growth.changed_hands
-                || growth.has_fallen
+                || growth.may_be_freed
                 || comparison.requested != requested
             {
                 comparison.calls_before = None;

@@ -66,9 +66,12 @@ fn write_day(path: &Path) -> Result<()> {
     let mut file = BufWriter::new(File::create(path)?);
     let mut bytes = pipe_header();
     note(&mut bytes, 1, &json!({"title": "'system wide'", "interval_ns": SECOND}).to_string());
+    let mut rows = Machine { cpus: 1, lines: 1 }.rows();
+    // A budget judges the uncorrected times.
+    rows.iter_mut().for_each(|row| row["raw_max_ns"] = row["max_ns"].clone());
     let snapshot = json!({
         "elapsed_ns": SECOND, "cpus": [0], "events": [{"name": "cycles"}, {"name": "instructions"}],
-        "rows": Machine { cpus: 1, lines: 1 }.rows(),
+        "rows": rows,
     })
     .to_string();
     for second in 1..=INTERVALS {

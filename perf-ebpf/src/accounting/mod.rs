@@ -26,7 +26,7 @@ mod rows;
 pub mod sample;
 pub mod soft;
 pub mod task;
-mod thread;
+pub mod thread;
 
 use crate::Machine;
 use crate::layout::{Cpu, Layer, Loss};

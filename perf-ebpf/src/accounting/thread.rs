@@ -13,7 +13,7 @@ use crate::layout::{Cpu, Kind, Layer, Loss, Reading, ThreadCall};
 
 /// In an interrupt storm the thread may never sleep, so its time is added to its row in pieces of
 /// about this length.
-pub(super) const LONG_CALL_NS: u64 = 100_000_000;
+pub const LONG_CALL_NS: u64 = 100_000_000;
 
 /// The thread of `action` is being switched in. `has_work`: an interrupt is waiting for it.
 #[inline(never)]

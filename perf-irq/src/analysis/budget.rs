@@ -1,9 +1,8 @@
 use std::time::Duration;
 
-use crate::{Backend, Context, Error, Row, Snapshot, Untimed, Warning, WarningKind};
+use perf_ebpf::accounting::thread::LONG_CALL_NS;
 
-/// A thread's row gets the time of an unfinished call once it has lasted this long.
-const LONG_CALL_NS: u64 = 100_000_000;
+use crate::{Backend, Context, Error, Row, Snapshot, Untimed, Warning, WarningKind};
 
 /// Limits that each context must keep to; on each CPU, if the snapshot is split by CPU.
 ///

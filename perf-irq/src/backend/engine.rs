@@ -1,5 +1,6 @@
 //! What every back end does once it has started.
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use crate::{Error, Invocation, Snapshot};
@@ -34,4 +35,9 @@ pub(crate) trait Engine: Send {
     fn drop_privileges(&mut self) -> Result<(), Error> {
         Ok(())
     }
+}
+
+/// Locks the state that a back end shares with its watcher thread, even if that has panicked.
+pub(super) fn lock<T>(state: &Mutex<T>) -> MutexGuard<'_, T> {
+    state.lock().unwrap_or_else(PoisonError::into_inner)
 }

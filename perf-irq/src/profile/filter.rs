@@ -1,11 +1,10 @@
 //! Keeps the samples that the user asked about.
 
-use globset::{GlobBuilder, GlobMatcher};
 use perf_core::CpuSet;
 
 use super::stacks::{OriginIds, UNKNOWN};
 use super::{Function, Key, Profile};
-use crate::selection::selector_items;
+use crate::selection::pattern::{Pattern, nothing_matches};
 use crate::{Error, Selector, Warning, WarningKind};
 
 impl Profile {
@@ -30,28 +29,6 @@ pub struct Filter {
     dso: Vec<String>,
     symbol: Vec<String>,
     file: Vec<String>,
-}
-
-/// The name of an event, task, binary, function or file: as it is, or as a glob.
-struct Pattern {
-    text: String,
-    glob: Option<GlobMatcher>,
-}
-
-impl Pattern {
-    fn new(text: &str) -> Self {
-        // Brackets are common in names, such as `[kernel.kallsyms]`, so alone they make no glob.
-        let glob = text.contains(['*', '?']).then(|| GlobBuilder::new(text).build().ok()).flatten();
-        Self { text: text.to_owned(), glob: glob.map(|glob| glob.compile_matcher()) }
-    }
-
-    fn list(lists: &[String]) -> Vec<Self> {
-        selector_items(lists).iter().map(|text| Self::new(text)).collect()
-    }
-
-    fn matches(&self, name: &str) -> bool {
-        self.text == name || self.glob.as_ref().is_some_and(|glob| glob.is_match(name))
-    }
 }
 
 fn allows<'a>(patterns: &[Pattern], names: impl IntoIterator<Item = &'a str>) -> bool {
@@ -169,7 +146,11 @@ impl Filter {
         let patterns: Vec<_> = patterns.collect();
         if let Some(unknown) = patterns.iter().find(|p| !names().any(|name| p.matches(name))) {
             let sampled = profile.events.iter().filter(|event| event.samples > 0);
-            return Err(nothing_matches("event", unknown, sampled.map(|event| event.name.clone())));
+            return Err(nothing_matches(
+                "event",
+                &unknown.text,
+                sampled.map(|event| event.name.clone()),
+            ));
         }
         Ok(names().map(|name| allows(&patterns, [name])).collect())
     }
@@ -191,13 +172,4 @@ impl Filter {
         };
         functions.iter().map(kept).collect()
     }
-}
-
-fn nothing_matches(what: &str, pattern: &Pattern, known: impl Iterator<Item = String>) -> Error {
-    let known = known.take(20).collect::<Vec<_>>().join(", ");
-    let known = if known.is_empty() { "none" } else { &known };
-    Error::usage(format!(
-        "no {what} with samples matches '{}'; the recording has {known}",
-        pattern.text
-    ))
 }

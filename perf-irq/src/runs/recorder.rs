@@ -5,17 +5,14 @@ use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
 use perf_core::internal::create_data_file;
-use perf_core::internal::data::{Event, Writer};
+use perf_core::internal::data::{ATTR_LEN, Event, Writer};
 use perf_core::internal::sampling::{EventUpdate, Stat, StatConfig, StatRound, encode};
 use perf_core::{Attr, EventList};
-use perf_event_open_sys::bindings::{PERF_ATTR_SIZE_VER7, PERF_COUNT_SW_DUMMY};
+use perf_event_open_sys::bindings::PERF_COUNT_SW_DUMMY;
 
 use super::report::{check, mean};
 use super::{Aggregation, MEASUREMENT_NOTE, Measurement, SETUP_NOTE, Setup};
 use crate::{Context, ContextId, Error, EventInfo, Row};
-
-/// The size of attr that perf 6.1 knows.
-const ATTR_BYTES: usize = PERF_ATTR_SIZE_VER7 as usize;
 
 /// Writes a file that a [`Reader`](super::Reader) and `perf stat report` can read.
 ///
@@ -121,11 +118,7 @@ impl Recorder {
             }
         }
         if self.writer.events().is_empty() {
-            self.writer.add_event(Event::new(
-                "dummy",
-                &placeholder().to_bytes(ATTR_BYTES),
-                vec![1],
-            ));
+            self.writer.add_event(Event::new("dummy", &placeholder().to_bytes(ATTR_LEN), vec![1]));
         }
         for (key, counter) in &mut self.counters {
             for (column, stat) in counter.per_cpu.iter_mut().enumerate() {
@@ -151,7 +144,7 @@ impl Recorder {
         let is_unbound = row.context == Context::Unbound;
         // With real attrs, perf would divide one context's instructions by another's cycles.
         let attr = is_unbound.then(|| attr_of(figure.name)).flatten().unwrap_or_else(placeholder);
-        let event = Event::new(figure.name, &attr.to_bytes(ATTR_BYTES), ids.clone().collect());
+        let event = Event::new(figure.name, &attr.to_bytes(ATTR_LEN), ids.clone().collect());
         self.writer.add_event(if is_unbound { event } else { event.with_label(&row.id()) });
         let unit = figure.unit.map(|unit| EventUpdate::Unit(unit.into()));
         for update in unit.into_iter().chain(figure.scale.map(EventUpdate::Scale)) {

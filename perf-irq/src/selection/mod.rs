@@ -1,6 +1,7 @@
 //! Turns selectors as typed into rules that say which contexts are measured.
 
 mod near;
+pub(crate) mod pattern;
 mod recorded;
 mod resolve;
 mod rule;
@@ -9,7 +10,6 @@ mod tests;
 
 use crate::{Context, ContextId, Error, Warning};
 use rule::Rule;
-pub(crate) use rule::items as selector_items;
 
 /// Which contexts are wanted, in the grammar that [`Builder`](crate::Builder) takes.
 ///

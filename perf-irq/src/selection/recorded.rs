@@ -1,8 +1,7 @@
 //! Applies selectors to the contexts of a file, whose machine is no longer there to ask.
 
-use globset::Glob;
-
 use super::Selector;
+use super::pattern::{Pattern, nothing_matches};
 use super::rule::{self, Rule};
 use crate::Context::{self, Hardirq, Softirq, Thread, Vector};
 use crate::{ContextId, Error};
@@ -18,7 +17,11 @@ impl Selector {
         let mut selected = vec![self.is_empty(); known.len()];
         let mut add = |item: &str, picked: Vec<bool>| {
             if !picked.contains(&true) && (item != "all" || known.is_empty()) {
-                return Err(nothing_matches(item, known));
+                return Err(nothing_matches(
+                    "context",
+                    item,
+                    known.iter().map(ToString::to_string),
+                ));
             }
             selected.iter_mut().zip(picked).for_each(|(selected, picked)| *selected |= picked);
             Ok(())
@@ -60,19 +63,13 @@ fn pick(item: &str, kinds: &[Context], known: &[ContextId]) -> Vec<bool> {
 
 /// Here `item` may also be a kind, or an identity as it is printed.
 fn pick_of_any_kind(item: &str, known: &[ContextId]) -> Vec<bool> {
-    // Brackets are common in names, so only `*` and `?` make a glob.
-    let glob = item.contains(['*', '?']).then(|| Glob::new(item).ok()).flatten();
-    let glob = glob.map(|glob| glob.compile_matcher());
-    let matches = |text: &str| text == item || glob.as_ref().is_some_and(|it| it.is_match(text));
+    let pattern = Pattern::new(item);
     let by_name = pick(item, &[Hardirq, Vector, Thread, Softirq], known);
     let picks = |(id, by_name): (&ContextId, bool)| {
-        by_name || item == "all" || matches(id.context.as_str()) || matches(&id.to_string())
+        by_name
+            || item == "all"
+            || pattern.matches(id.context.as_str())
+            || pattern.matches(&id.to_string())
     };
     known.iter().zip(by_name).map(picks).collect()
-}
-
-fn nothing_matches(item: &str, known: &[ContextId]) -> Error {
-    let known = known.iter().take(20).map(ToString::to_string).collect::<Vec<_>>().join(", ");
-    let known = if known.is_empty() { "none" } else { &known };
-    Error::usage(format!("no context with samples matches '{item}'; the recording has {known}"))
 }

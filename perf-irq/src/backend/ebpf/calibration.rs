@@ -169,7 +169,7 @@ impl Calibration {
         self.due.is_some_and(|due| Instant::now() >= due)
     }
 
-    /// Measures again, to follow changes in the cores' speed. It briefly moves the calling thread.
+    /// Measures again, to follow changes in the cores' speed.
     pub fn renew(&mut self, probe: &mut Probe, counters: &mut Counters) -> Result<(), Error> {
         self.run(probe, counters, Self::measure_again)
     }

@@ -38,7 +38,7 @@ mod trace;
 mod vectors;
 mod watcher;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 pub use btf::fuzz_btf;
@@ -51,6 +51,7 @@ use rustix::thread::CapabilitySet;
 pub(super) use watcher::Watcher;
 pub use watcher::listen_to_uevents;
 
+use super::engine::lock;
 use super::{Engine, Request, Span};
 use crate::{Error, Invocation, Snapshot};
 
@@ -77,10 +78,6 @@ fn rights_to_open_counters() -> CapabilitySet {
     // Debian adds a level at which CAP_PERFMON is not enough.
     let admin = if paranoia > Some(2) { CapabilitySet::SYS_ADMIN } else { CapabilitySet::empty() };
     CapabilitySet::PERFMON | CapabilitySet::BPF | admin
-}
-
-fn lock(meter: &Mutex<Meter>) -> MutexGuard<'_, Meter> {
-    meter.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Engine for Ebpf {

@@ -6,7 +6,7 @@ pub(crate) mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use perf_core::CpuSet;
@@ -14,6 +14,7 @@ use reading::{Growth, Reading, Source};
 use rustix::thread::CapabilitySet;
 
 use super::ebpf::Watcher;
+use super::engine::lock;
 use super::{Engine, Request, Scope, Span};
 use crate::selection::Selection;
 use crate::{Backend, Context, ContextId, Error, Row, Snapshot, Split, Warning, WarningKind};
@@ -38,10 +39,6 @@ pub(super) fn start(request: &Request) -> Result<Box<dyn Engine>, Error> {
         LONGEST_PAUSE
     })?;
     Ok(Box::new(Proc { watcher, counter }))
-}
-
-fn lock(counter: &Mutex<Counter>) -> MutexGuard<'_, Counter> {
-    counter.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Engine for Proc {

@@ -72,11 +72,11 @@ impl Reading {
         let before: HashMap<_, _> =
             earlier.interrupts.rows.iter().map(|row| (row.irq, row)).collect();
         let now: HashMap<_, _> = self.interrupts.rows.iter().map(|row| (row.irq, row)).collect();
+        let same_cpus = self.interrupts.cpus == earlier.interrupts.cpus;
         let most_possible = MOST_PER_SECOND * (1 + self.at.duration_since(earlier.at).as_secs());
         let interrupts = self.interrupts.since(&earlier.interrupts).rows.into_iter();
         let interrupts = interrupts.filter(|row| row.has_own_interrupts()).map(|row| {
             let (before, now) = (before.get(&row.irq), now[&row.irq]);
-            let same_cpus = self.interrupts.cpus == earlier.interrupts.cpus;
             let has_fallen = row.irq.is_some()
                 && same_cpus
                 && before.is_some_and(|before| {

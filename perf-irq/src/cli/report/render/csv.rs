@@ -14,7 +14,7 @@ pub fn write(out: &mut Output, profile: &Profile, args: &Args) -> io::Result<()>
         keys[2..].iter().try_for_each(|&key| write!(out, ",{}", heading(key)))?;
         writeln!(out)?;
     }
-    for histogram in &profile.histograms(&args.keys()) {
+    for histogram in &profile.histograms(&keys) {
         for row in args.shown(histogram) {
             let mut cells = keys.iter().map(|&key| {
                 let cell = row.text(key);

@@ -53,7 +53,8 @@ pub fn write(
     warnings: &[String],
     args: &Args,
 ) -> io::Result<()> {
-    let (histograms, keys) = (profile.histograms(&args.keys()), args.keys());
+    let keys = args.keys();
+    let histograms = profile.histograms(&keys);
     let rows = histograms.iter().flat_map(|histogram| {
         args.shown(histogram).map(|row| json_row(row, histogram, &keys, args.children))
     });

@@ -24,7 +24,9 @@ fn failed_syscalls_by_pid() -> Result {
 
 fn stackcollapse() -> Result {
     let script = stock("python/stackcollapse.py")?;
-    let lab = Lab::record("-g -e cpu-clock:k dd if=/dev/zero of=/dev/null count=100000")?;
+    // Given a build id that its cache lacks, perf names nothing in the vDSO.
+    let lab =
+        Lab::record("--no-buildid -g -e cpu-clock:k dd if=/dev/zero of=/dev/null count=100000")?;
     assert!(lab.same(&format!("-s {script}"))?.contains(";vfs_read"));
     assert!(lab.same(&format!("-s {script} -- --kernel --include-tid"))?.contains("_[k]"));
     Ok(())

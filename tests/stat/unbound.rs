@@ -20,9 +20,11 @@ pub fn tests() -> Vec<Test> {
 /// perf's standard error, and ours, for the same options.
 fn both(options: &str) -> Result<[String; 2]> {
     need::root()?;
-    let commands = [Cmd::new(need::tool("perf")?).arg("stat"), perf_irq("stat --unbound")];
-    let [perfs, ours] = commands.map(|command| command.words(options).words(WRITES).run()?.ok());
-    Ok([perfs?.stderr, ours?.stderr])
+    let run = |command: Cmd| Ok(command.words(options).words(WRITES).run()?.ok()?.stderr);
+    // With -I, perf prints nothing if the workload has ended before its first look.
+    let mut attempts = (0..20).map(|_| run(Cmd::new(need::tool("perf")?).arg("stat")));
+    let perfs = attempts.find(|text: &Result<String>| !matches!(text.as_deref(), Ok("")));
+    Ok([perfs.transpose()?.unwrap_or_default(), run(perf_irq("stat --unbound"))?])
 }
 
 fn counts_equal_perfs() -> Result {

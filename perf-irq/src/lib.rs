@@ -35,9 +35,10 @@ mod thread;
 pub use backend::ebpf::KernelFacts;
 pub use backend::native::NativeAbi;
 pub use model::{
-    Backend, Bucket, Cause, Combine, Context, ContextId, Count, CountState, Dropped, EventInfo,
-    Figure, Histogram, Invocation, ProbeCost, Row, Sender, Setting, Snapshot, Spelling, Split,
-    SplitColumn, Unit, Untimed, Victim, Warning, WarningKind,
+    Backend, Bucket, Callback, Cause, Combine, Context, ContextId, Count, CountState, Device,
+    Dropped, EventInfo, Figure, Histogram, Invocation, LongestPart, ProbeCost, Row, Sender,
+    Setting, Snapshot, Spelling, Split, SplitColumn, Unit, Untimed, Victim, Warning, WarningKind,
+    Work, WorkUnit,
 };
 pub use perf_core::{CpuSet, Error, ErrorKind, EventList};
 pub use selection::Selector;

@@ -32,6 +32,8 @@ pub(crate) struct Request {
     /// The `pids` count only from their exec, as a workload's own counters do.
     pub from_exec: bool,
     pub splits: Vec<Split>,
+    /// Lists of the kernel functions to measure inside the contexts.
+    pub inside: Vec<String>,
     pub raw: bool,
     pub latency: bool,
     pub event_histogram: Option<String>,

@@ -23,6 +23,8 @@ pub fn spell(setting: Setting, value: Option<&str>) -> String {
         Setting::FormulaFile => "f",
         Setting::VendorMetric => "M",
         Setting::ProcBackend => return "`--backend proc`".into(),
+        Setting::SplitByCallback => return "`--by callback`".into(),
+        Setting::SplitByDevice => return "`--by device`".into(),
         _ => {
             let long = setting.name().replace('_', "-");
             return value.map_or_else(|| format!("--{long}"), |value| format!("--{long}={value}"));

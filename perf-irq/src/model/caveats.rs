@@ -52,6 +52,9 @@ fn dropped((reason, count): (&str, u64)) -> Warning {
         "table_full" => low("a table had no room; select fewer contexts"),
         "interrupted" => low("hardirqs interrupted every attempt to read the counters"),
         "unseen" => low("/proc counted them, and the kernel ran no probe"),
+        "missed_parts" => format!(
+            "{count} callbacks, polls or functions were missed, and their time is in the row of what called them"
+        ),
         _ => format!(
             "{count} calls came too fast to be listed; list only slower ones, or select fewer contexts"
         ),

@@ -29,8 +29,13 @@ pub enum Context {
     Task,
     /// The idle task, where the kernel does not say on whose behalf. It appears only as a [`Cause`].
     Idle,
-    /// A non-maskable interrupt. It appears only as the context of a recorded tracepoint.
+    /// One handler of non-maskable interrupts, named by its function, or the context of a
+    /// recorded tracepoint.
     Nmi,
+    /// The threads that poll one network device, or the backlog, in place of NET_RX.
+    Napi,
+    /// The work items that run one function.
+    Work,
 }
 
 impl Context {
@@ -42,7 +47,10 @@ impl Context {
         Self::Outside,
         Self::Unbound,
         Self::Task,
+        Self::Idle,
         Self::Nmi,
+        Self::Napi,
+        Self::Work,
     ];
 
     /// The name used in JSON, CSV and metrics.
@@ -57,6 +65,8 @@ impl Context {
             Self::Task => "task",
             Self::Idle => "idle",
             Self::Nmi => "nmi",
+            Self::Napi => "napi",
+            Self::Work => "work",
         }
     }
 }
@@ -107,6 +117,9 @@ pub struct Cause {
     /// Who sent an IPI, where the kernel has the tracepoints to tell.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sender: Option<Sender>,
+    /// The callback that was running in that context, when rows are also split by callback.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub function: Option<String>,
 }
 
 /// The sender of an IPI.
@@ -128,13 +141,14 @@ impl fmt::Display for Victim {
     }
 }
 
-/// `24 nvme0q1`, `LOC` or `task`, without the sender.
+/// `24 nvme0q1`, `LOC`, `LOC hrtimer_wakeup` or `task`, without the sender.
 impl fmt::Display for Cause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (self.irq, self.name.as_deref()) {
             (Some(irq), name) => write!(f, "{irq} {}", name.unwrap_or("?")),
             (None, name) => f.write_str(name.unwrap_or(self.context.as_str())),
-        }
+        }?;
+        self.function.as_ref().map_or(Ok(()), |function| write!(f, " {function}"))
     }
 }
 

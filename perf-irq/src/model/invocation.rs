@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use super::{Context, Victim};
+use super::{Context, LongestPart, Victim};
 
 /// One call of one context.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -31,4 +31,7 @@ pub struct Invocation {
     pub victim: Victim,
     /// Each event's count; `None` for a counter that did not run throughout.
     pub events: Vec<Option<u64>>,
+    /// What took the most of it, when rows are split by callback, by device or by chosen functions.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub longest_part: Option<LongestPart>,
 }

@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use super::{Cause, Context, Count, Figure, Histogram, Victim};
+use super::{Callback, Cause, Context, Count, Device, Figure, Histogram, Victim, Work};
 
 /// What one context cost. Whatever does not apply, or was not measured, is `None`.
 ///
@@ -23,10 +23,23 @@ pub struct Row {
     pub victim: Option<Victim>,
     /// What set the work off, when rows are split by cause.
     pub cause: Option<Cause>,
-    /// The handler, tasklet or IPI function, when rows are split by function or cause.
+    /// The handler, tasklet or IPI function, when rows are split by function or cause. The
+    /// callback, when they are split by callback.
     pub function: Option<String>,
-    /// The module that holds `function`.
+    /// The module that holds `function`, or `inside`.
     pub module: Option<String>,
+    /// What kind of callback `function` is, when rows are split by callback.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub callback: Option<Callback>,
+    /// The network device or disk, when rows are split by device.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub device: Option<Device>,
+    /// The packets or requests of `device`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub work: Option<Work>,
+    /// The function, of those that [`Builder::inside`](crate::Builder::inside) chose.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub inside: Option<String>,
     /// Completed invocations.
     pub calls: Option<u64>,
     /// Calls that returned `IRQ_HANDLED` or `IRQ_WAKE_THREAD`; `None` where only a stub runs.
@@ -62,6 +75,13 @@ pub struct Row {
 }
 
 impl Row {
+    /// Whether the row is a callback, a device or a chosen function, and so a part of its context's
+    /// calls. Its `calls` are its own. The context keeps a row for what is left, which has the
+    /// context's calls. Time and events add up over both kinds of row.
+    pub fn is_part(&self) -> bool {
+        self.callback.is_some() || self.device.is_some() || self.inside.is_some()
+    }
+
     /// The mean time of a call. It leaves out time that belongs to none, such as what is left of a
     /// softirq around its tasklets, or a thread's call that has not ended.
     pub fn mean_ns(&self) -> Option<f64> {
@@ -72,8 +92,36 @@ impl Row {
 
     /// Adds up rows, such as a device's queues. Of the fields that say what was measured, the sum
     /// keeps those that all rows share; `context` is the first row's.
+    ///
+    /// A sum of contexts and their [parts](Self::is_part) has the contexts' calls. It has no
+    /// figures for single calls, since no row holds a whole one.
     pub fn total<'a>(rows: impl IntoIterator<Item = &'a Row>) -> Option<Row> {
-        let mut rows = rows.into_iter();
+        let rows: Vec<_> = rows.into_iter().collect();
+        let (parts, rests): (Vec<_>, Vec<_>) = rows.iter().partition(|row| row.is_part());
+        let all = Self::sum_of(&rows)?;
+        let Some(rests) = Self::sum_of(&rests).filter(|_| !parts.is_empty()) else {
+            return Some(all);
+        };
+        let Self { calls, handled, unhandled, ksoftirqd_calls, latency, .. } = rests;
+        Some(Self {
+            calls,
+            handled,
+            unhandled,
+            ksoftirqd_calls,
+            latency,
+            max_ns: None,
+            p50_ns: None,
+            p99_ns: None,
+            raw_max_ns: None,
+            raw_p99_ns: None,
+            time_histogram: None,
+            event_histogram: None,
+            ..all
+        })
+    }
+
+    fn sum_of(rows: &[&Row]) -> Option<Row> {
+        let mut rows = rows.iter().copied();
         let mut total = rows.next()?.clone();
         // The probe's cost is a constant per call, so it is the gap between the two maxima.
         let mut probe_ns = total.probe_ns();
@@ -108,6 +156,10 @@ impl Row {
         keep_if_shared(&mut self.cause, &other.cause);
         keep_if_shared(&mut self.function, &other.function);
         keep_if_shared(&mut self.module, &other.module);
+        keep_if_shared(&mut self.callback, &other.callback);
+        keep_if_shared(&mut self.device, &other.device);
+        keep_if_shared(&mut self.inside, &other.inside);
+        self.work = self.work.zip(other.work).and_then(|(work, more)| work.plus(more));
         self.within_noise =
             all_noise([&*self, other].map(|row| (row.within_noise, row.calls == Some(0))));
         Figure::ALL.iter().for_each(|figure| figure.add(self, other));

@@ -60,6 +60,11 @@ settings! {
     Delta "delta" "AddressTrace::delta",
     Vmlinux "vmlinux" "SearchPaths::vmlinux",
     Kallsyms "kallsyms" "SearchPaths::kallsyms",
+    Napi "napi" "Builder::napi",
+    Workqueue "workqueue" "Builder::workqueue",
+    Inside "inside" "Builder::inside",
+    SplitByCallback "by_callback" "Split::Callback",
+    SplitByDevice "by_device" "Split::Device",
 }
 
 /// A program's own name for a setting, given the value that the message suggests, if any.

@@ -55,6 +55,9 @@ pub struct Dropped {
     pub lost_records: u64,
     /// Calls that /proc counted and no probe did, beyond those in the other counters.
     pub unseen: u64,
+    /// Callbacks, devices' work and chosen functions whose probes were missed or had no room.
+    /// Their time is in the row of what called them.
+    pub missed_parts: u64,
 }
 
 impl Dropped {
@@ -68,6 +71,7 @@ impl Dropped {
             ("interrupted", self.interrupted),
             ("lost_records", self.lost_records),
             ("unseen", self.unseen),
+            ("missed_parts", self.missed_parts),
         ]
         .into_iter()
     }
@@ -81,6 +85,7 @@ impl Dropped {
             interrupted: both(self.interrupted, other.interrupted),
             lost_records: both(self.lost_records, other.lost_records),
             unseen: both(self.unseen, other.unseen),
+            missed_parts: both(self.missed_parts, other.missed_parts),
         }
     }
 
@@ -134,6 +139,10 @@ pub struct Snapshot {
     /// The selected interrupts that /proc counted and no probe can see. It is `None` where that
     /// was not checked, and then [`Dropped::unseen`] says nothing either.
     pub untimed: Option<Vec<Untimed>>,
+    /// How often NET_RX stopped with work left over, by /proc/net/softnet_stat. `None` unless it is
+    /// selected.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time_squeeze: Option<u64>,
     /// What was lost.
     pub dropped: Dropped,
     /// The probe's own cost, where it was measured.
@@ -175,6 +184,8 @@ impl Snapshot {
         self.elapsed_ns = self.elapsed_ns.saturating_add(later.elapsed_ns);
         self.rows.extend_from_slice(&later.rows);
         self.dropped = self.dropped.combine(later.dropped, u64::saturating_add);
+        let squeezes = self.time_squeeze.into_iter().chain(later.time_squeeze);
+        self.time_squeeze = squeezes.reduce(u64::saturating_add);
         if let Some(more) = &later.untimed {
             let all = self.untimed.take().into_iter().flatten().chain(more.iter().cloned());
             self.untimed = Some(Untimed::totals(all, true));

@@ -1,11 +1,12 @@
 //! The table of the dimensions that rows can be split by. Every output takes them from here.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Cause, Row, Sender, Victim};
+use super::{Callback, Cause, Device, Row, Sender, Victim};
 use crate::Error;
 
 /// A way of dividing a context's row further.
@@ -23,6 +24,12 @@ pub enum Split {
     Cause,
     /// By the function of a handler or tasklet.
     Function,
+    /// By the timer, remote call, tasklet, BH work item or NAPI poll function that it runs.
+    Callback,
+    /// By the network device and queue that it polls, or the disk whose requests it completes.
+    Device,
+    /// By the functions that [`Builder::inside`](crate::Builder::inside) chose, which sets it.
+    Inside,
 }
 
 /// A column that says which part of a context a row is.
@@ -47,6 +54,8 @@ impl SplitColumn {
 enum Key<'a> {
     Victim(&'a Option<Victim>),
     Cause(&'a Option<Cause>),
+    Callback(&'a Option<Callback>),
+    Device(&'a Option<Device>),
     Text(&'a Option<String>),
 }
 
@@ -127,20 +136,64 @@ const DIMENSIONS: &[Dimension] = &[
         name: "function",
         about: "The handler's, tasklet's or IPI's function, with its module",
         implies: None,
-        keys: &[
-            ("function", |row| Key::Text(&row.function)),
-            ("module", |row| Key::Text(&row.module)),
-        ],
+        keys: &[FUNCTION_KEY, MODULE_KEY],
+        fields: &[FUNCTION, MODULE],
+        labels: &[FUNCTION_LABEL],
+    },
+    Dimension {
+        split: Split::Callback,
+        name: "callback",
+        about: "The timer, remote call, tasklet, BH work item or NAPI poll function",
+        implies: None,
+        keys: &[FUNCTION_KEY, MODULE_KEY, ("callback", |row| Key::Callback(&row.callback))],
+        fields: &[FUNCTION, MODULE, column("callback", |row| text(row.callback))],
+        labels: &[FUNCTION_LABEL],
+    },
+    Dimension {
+        split: Split::Device,
+        name: "device",
+        about: "The network device and queue, or the disk",
+        implies: None,
+        keys: &[("device", |row| Key::Device(&row.device))],
         fields: &[
-            column("function", |row| row.function.clone()),
-            column("module", |row| row.module.clone()),
+            column("device_name", |row| Some(row.device.as_ref()?.name.clone())),
+            column("device_queue", |row| text(row.device.as_ref()?.queue)),
+            column("device_netns", |row| text(row.device.as_ref()?.netns)),
         ],
-        labels: &[column("function", |row| match (&row.function, &row.module) {
-            (Some(function), Some(module)) => Some(format!("{function} [{module}]")),
-            (function, _) => function.clone(),
-        })],
+        labels: &[column("device", |row| or_dash(text(row.device.as_ref())))],
+    },
+    Dimension {
+        split: Split::Inside,
+        name: "inside",
+        about: "The functions that were chosen",
+        implies: None,
+        keys: &[MODULE_KEY, ("inside", |row| Key::Text(&row.inside))],
+        fields: &[MODULE, column("inside", |row| row.inside.clone())],
+        labels: &[column("inside", |row| or_dash(in_module(&row.inside, row)))],
     },
 ];
+
+const FUNCTION_KEY: KeyField = ("function", |row| Key::Text(&row.function));
+const MODULE_KEY: KeyField = ("module", |row| Key::Text(&row.module));
+const FUNCTION: SplitColumn = column("function", |row| row.function.clone());
+const MODULE: SplitColumn = column("module", |row| row.module.clone());
+const FUNCTION_LABEL: SplitColumn = column("function", |row| in_module(&row.function, row));
+
+fn in_module(function: &Option<String>, row: &Row) -> Option<String> {
+    match (function, &row.module) {
+        (Some(function), Some(module)) => Some(format!("{function} [{module}]")),
+        (function, _) => function.clone(),
+    }
+}
+
+/// Several dimensions can share a column.
+fn once_each<T>(
+    all: impl Iterator<Item = T>,
+    name: fn(&T) -> &'static str,
+) -> impl Iterator<Item = T> {
+    let mut seen = HashSet::new();
+    all.filter(move |column| seen.insert(name(column)))
+}
 
 fn text(value: Option<impl ToString>) -> Option<String> {
     value.map(|value| value.to_string())
@@ -189,19 +242,17 @@ impl Split {
         row: &'a Row,
     ) -> Vec<(&'static str, impl Serialize + Ord + Clone + use<'a>)> {
         let keys = dimensions(splits).flat_map(|it| it.keys);
-        let mut keys: Vec<_> = keys.map(|(name, get)| (*name, get(row))).collect();
-        keys.dedup();
-        keys
+        once_each(keys, |(name, _)| name).map(|(name, get)| (*name, get(row))).collect()
     }
 
     /// The columns of `splits` for a program to read, with one value in each.
     pub fn fields(splits: &[Self]) -> impl Iterator<Item = &'static SplitColumn> {
-        dimensions(splits).flat_map(|it| it.fields)
+        once_each(dimensions(splits).flat_map(|it| it.fields), |column| column.name)
     }
 
     /// The columns of `splits` for a person to read.
     pub fn labels(splits: &[Self]) -> impl Iterator<Item = &'static SplitColumn> {
-        dimensions(splits).flat_map(|it| it.labels)
+        once_each(dimensions(splits).flat_map(|it| it.labels), |column| column.name)
     }
 
     fn dimension(self) -> &'static Dimension {

@@ -70,6 +70,12 @@ pub enum WarningKind {
     BadInput,
     /// A note: the clock source is slow to read, or coarse. The subject is its name.
     PoorClock,
+    /// A chosen function is inlined, or the kernel won't probe it. The subject is its name.
+    FunctionNotProbed,
+    /// A note: how chosen functions are probed, and what that costs. The subject is the mechanism.
+    FunctionProbeCost,
+    /// A note: another option would tell more. The subject is the option.
+    Hint,
     /// A warning from a file of an older or newer release.
     #[default]
     #[serde(other)]
@@ -85,6 +91,8 @@ impl WarningKind {
                 | Self::KernelLogOff
                 | Self::EventNotSupported
                 | Self::PoorClock
+                | Self::FunctionProbeCost
+                | Self::Hint
         )
     }
 

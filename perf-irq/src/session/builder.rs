@@ -137,6 +137,13 @@ impl Builder {
         self
     }
 
+    /// Gives each of these kernel functions a row within each context: a comma list of names,
+    /// globs and `[module]`s. It takes a kernel with kprobes or fentry, and at most 256 functions.
+    pub fn inside(mut self, functions: impl Into<String>) -> Self {
+        self.request.inside.push(functions.into());
+        self.split(Split::Inside)
+    }
+
     /// Leaves the probe's own cost in the results.
     pub fn raw(mut self) -> Self {
         self.request.raw = true;

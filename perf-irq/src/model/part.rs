@@ -1,0 +1,114 @@
+//! The parts that a context's calls can be divided into: callbacks, devices and chosen functions.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// What kind of callback a row's function is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Callback {
+    /// A high-resolution timer's.
+    Hrtimer,
+    /// A timer's, from the timer wheel.
+    Timer,
+    /// A function that another CPU asked for.
+    RemoteCall,
+    /// A tasklet's.
+    Tasklet,
+    /// A work item of a BH workqueue.
+    Work,
+    /// A NAPI poll function.
+    NapiPoll,
+}
+
+/// Its name in JSON.
+impl fmt::Display for Callback {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// A network device's receive queue, or a disk.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Device {
+    /// Its name. It comes from outside: escape it for display.
+    pub name: String,
+    /// The receive queue. `None` for a disk, for the backlog, and where the driver does not tell.
+    pub queue: Option<u32>,
+    /// The inode of its network namespace, as `lsns` shows it, unless that is our own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub netns: Option<u32>,
+}
+
+/// `eth0`, `eth0 queue 3` or `eth0 netns 4026532281`.
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.name)?;
+        self.queue.map_or(Ok(()), |queue| write!(f, " queue {queue}"))?;
+        self.netns.map_or(Ok(()), |netns| write!(f, " netns {netns}"))
+    }
+}
+
+/// What a device's work is counted in.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum WorkUnit {
+    /// Packets that a network device received.
+    #[default]
+    Packets,
+    /// Requests that a disk completed.
+    Requests,
+}
+
+/// Its name in JSON, and its variable in formulas.
+impl fmt::Display for WorkUnit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// What a device got done in a row's time.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Work {
+    /// What is counted.
+    pub unit: WorkUnit,
+    /// How many.
+    pub count: u64,
+    /// Polls that used up their budget; `None` for a disk.
+    pub budget_exhausted: Option<u64>,
+}
+
+impl Work {
+    /// `None` if the two have different units.
+    pub(super) fn plus(self, other: Self) -> Option<Self> {
+        (self.unit == other.unit).then(|| Self {
+            unit: self.unit,
+            count: self.count.saturating_add(other.count),
+            budget_exhausted: super::row::sum(self.budget_exhausted, other.budget_exhausted),
+        })
+    }
+}
+
+/// The callback, device or chosen function that took the most of one call.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct LongestPart {
+    /// The callback or the chosen function.
+    pub function: Option<String>,
+    /// The module that holds it.
+    pub module: Option<String>,
+    /// The device.
+    pub device: Option<Device>,
+    /// Its own time in the call, without the probe's cost.
+    pub time_ns: u64,
+}

@@ -151,6 +151,10 @@ impl Interrupts {
         threads::find(&self.root, &self.rows)
     }
 
+    pub(crate) fn root(&self) -> &Path {
+        &self.root
+    }
+
     pub(crate) fn is_x86(&self) -> bool {
         classify::is_x86(&self.rows)
     }

@@ -15,6 +15,7 @@ mod actions;
 mod classify;
 mod columns;
 mod interrupts;
+mod napi;
 mod softirqs;
 #[cfg(test)]
 mod tests;
@@ -22,5 +23,7 @@ mod threads;
 
 pub(crate) use classify::HIDDEN_X86_VECTORS;
 pub use interrupts::{Affinity, InterruptRow, Interrupts};
+pub(crate) use napi::BACKLOG;
+pub use napi::NapiDevice;
 pub use softirqs::{SOFTIRQ_NAMES, SoftirqRow, Softirqs};
 pub use threads::IrqThread;

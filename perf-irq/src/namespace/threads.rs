@@ -22,17 +22,21 @@ pub struct IrqThread {
     pub actions: Vec<u32>,
 }
 
-pub(super) fn find(root: &Path, rows: &[InterruptRow]) -> Option<Vec<IrqThread>> {
-    let mut kernel_threads_seen = false;
+/// The process ids of the kernel's threads, by name; `None` where none can be seen.
+pub(super) fn kernel_threads(root: &Path) -> Option<BTreeMap<String, Vec<u32>>> {
     let mut by_name = BTreeMap::<String, Vec<u32>>::new();
     for entry in fs::read_dir(root.join("proc")).ok()?.flatten() {
         let Some(pid) = entry.file_name().to_str().and_then(|name| name.parse().ok()) else {
             continue;
         };
         let Some(comm) = kernel_thread_name(&entry.path()) else { continue };
-        kernel_threads_seen = true;
         by_name.entry(comm).or_default().push(pid);
     }
+    (!by_name.is_empty()).then_some(by_name)
+}
+
+pub(super) fn find(root: &Path, rows: &[InterruptRow]) -> Option<Vec<IrqThread>> {
+    let by_name = kernel_threads(root)?;
     let lines: HashMap<u32, &[String]> =
         rows.iter().filter_map(|row| Some((row.irq?, row.actions.as_slice()))).collect();
     let mut threads = Vec::new();
@@ -47,7 +51,7 @@ pub(super) fn find(root: &Path, rows: &[InterruptRow]) -> Option<Vec<IrqThread>>
         }));
     }
     threads.sort_by_key(|thread| (thread.irq, thread.pid));
-    kernel_threads_seen.then_some(threads)
+    Some(threads)
 }
 
 /// Any process can call itself `irq/8-rtc0`, so the kernel's flag decides.

@@ -1,5 +1,6 @@
 //! Turns selectors as typed into rules that say which contexts are measured.
 
+mod deferred;
 mod near;
 pub(crate) mod pattern;
 mod recorded;
@@ -27,6 +28,8 @@ pub struct Selector {
     pub(crate) hardirq: Vec<String>,
     pub(crate) thread: Vec<String>,
     pub(crate) softirq: Vec<String>,
+    pub(crate) napi: Vec<String>,
+    pub(crate) workqueue: Vec<String>,
     context: Vec<String>,
 }
 
@@ -60,6 +63,18 @@ impl Selector {
         self
     }
 
+    /// NAPI threads, by device: `eth0`, `eth*`, `backlog` or `all`.
+    pub fn napi(mut self, list: impl Into<String>) -> Self {
+        self.napi.push(list.into());
+        self
+    }
+
+    /// Work items, by function: `vmstat_update`, `nvme_*` or `all`.
+    pub fn workqueue(mut self, list: impl Into<String>) -> Self {
+        self.workqueue.push(list.into());
+        self
+    }
+
     /// Contexts by kind, by name, or as [`ContextId`] prints them: `softirq`, `hardirq:24:*`.
     pub fn context(mut self, list: impl Into<String>) -> Self {
         self.context.push(list.into());
@@ -68,7 +83,8 @@ impl Selector {
 
     /// Whether no list was added.
     pub fn is_empty(&self) -> bool {
-        [&self.hardirq, &self.thread, &self.softirq, &self.context].iter().all(|it| it.is_empty())
+        let Self { hardirq, thread, softirq, napi, workqueue, context } = self;
+        [hardirq, thread, softirq, napi, workqueue, context].iter().all(|it| it.is_empty())
     }
 }
 
@@ -80,6 +96,8 @@ pub(crate) struct Selection {
     /// The vectors' labels; `None` is all of them.
     vectors: Option<Vec<String>>,
     softirqs: Vec<&'static str>,
+    napi: Vec<Rule>,
+    work: Vec<Rule>,
     named: Vec<ContextId>,
     /// The vectors that were named outright and have no tracepoints.
     named_untimed: Vec<ContextId>,
@@ -110,6 +128,9 @@ impl Selection {
                 self.vectors.as_ref().is_none_or(|labels| labels.iter().any(|label| label == name))
             }
             Context::Softirq => self.softirqs.contains(&name),
+            Context::Napi => any(&self.napi),
+            Context::Work => any(&self.work),
+            Context::Nmi => self.wants(Context::Nmi),
             _ => false,
         }
     }
@@ -121,6 +142,9 @@ impl Selection {
             Context::Thread => !self.thread.is_empty(),
             Context::Vector => self.vectors.as_ref().is_none_or(|labels| !labels.is_empty()),
             Context::Softirq => !self.softirqs.is_empty(),
+            Context::Napi => !self.napi.is_empty(),
+            Context::Work => !self.work.is_empty(),
+            Context::Nmi => self.matches(Context::Vector, None, None, "NMI"),
             _ => false,
         }
     }

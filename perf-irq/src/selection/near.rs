@@ -42,7 +42,7 @@ pub(super) fn explain_miss(item: &str, interrupts: &Interrupts) -> String {
 }
 
 pub(super) fn explain_softirq_miss(item: &str) -> String {
-    let near = suggest(nearest(item, SOFTIRQ_NAMES.iter().copied()));
+    let near = did_you_mean(item, SOFTIRQ_NAMES.iter().copied());
     format!("no softirq matches {item:?}; {near}the softirqs are {}", SOFTIRQ_NAMES.join(", "))
 }
 
@@ -56,6 +56,11 @@ fn near_names(item: &str, interrupts: &Interrupts) -> String {
         let label = row.irq.is_none().then_some(&row.label);
         row.actions.iter().chain(label).map(String::as_str)
     });
+    did_you_mean(item, names)
+}
+
+/// `did you mean "a", "b"? `, or nothing.
+pub(super) fn did_you_mean<'a>(item: &str, names: impl Iterator<Item = &'a str>) -> String {
     suggest(nearest(item, names))
 }
 

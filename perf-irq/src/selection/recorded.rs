@@ -3,7 +3,7 @@
 use super::Selector;
 use super::pattern::{Pattern, nothing_matches};
 use super::rule::{self, Rule};
-use crate::Context::{self, Hardirq, Softirq, Thread, Vector};
+use crate::Context::{self, Hardirq, Napi, Nmi, Softirq, Thread, Vector, Work};
 use crate::{ContextId, Error};
 
 impl Selector {
@@ -28,14 +28,19 @@ impl Selector {
         };
         for item in hardirq.iter().chain(&thread) {
             let kinds: &[_] = match (hardirq.contains(item), thread.contains(item)) {
-                (true, true) => &[Hardirq, Vector, Thread],
-                (true, false) => &[Hardirq, Vector],
+                (true, true) => &[Hardirq, Vector, Nmi, Thread],
+                (true, false) => &[Hardirq, Vector, Nmi],
                 (false, _) => &[Thread],
             };
             add(item, pick(item, kinds, known))?;
         }
         for item in &softirq {
             add(item, pick(item, &[Softirq], known))?;
+        }
+        for (kind, lists) in [(Napi, &self.napi), (Work, &self.workqueue)] {
+            for item in rule::items(lists) {
+                add(&item, pick_by_name(&item, &[kind], known))?;
+            }
         }
         for item in &context {
             add(item, pick_of_any_kind(item, known))?;
@@ -47,8 +52,10 @@ impl Selector {
 /// What `item` selects among these `kinds`. Its first meaning that matches anything is used.
 fn pick(item: &str, kinds: &[Context], known: &[ContextId]) -> Vec<bool> {
     let softirqs = rule::softirqs(item).map(|(_, names)| names).unwrap_or_default();
-    let hits = |rule: &Rule, id: &ContextId| {
-        matches!(id.context, Hardirq | Thread | Vector) && rule.matches(id.irq, id.action, &id.name)
+    let hits = |rule: &Rule, id: &ContextId| match id.context {
+        Hardirq | Thread | Vector => rule.matches(id.irq, id.action, &id.name),
+        Nmi => rule.matches(None, None, "NMI"),
+        _ => false,
     };
     let rule = match item {
         "all" => Some(Rule::ALL),
@@ -61,10 +68,23 @@ fn pick(item: &str, kinds: &[Context], known: &[ContextId]) -> Vec<bool> {
     known.iter().map(|id| kinds.contains(&id.context) && picks(id)).collect()
 }
 
+/// The same for kinds that have only a name.
+fn pick_by_name(item: &str, kinds: &[Context], known: &[ContextId]) -> Vec<bool> {
+    let of_kind = |id: &ContextId| kinds.contains(&id.context);
+    let rule = match item {
+        "all" => Some(Rule::ALL),
+        _ => Rule::first_by_name(item, known.iter().filter(|id| of_kind(id)).map(|id| &*id.name)),
+    };
+    let picks = |id: &ContextId| rule.as_ref().is_some_and(|it| it.matches(None, None, &id.name));
+    known.iter().map(|id| of_kind(id) && picks(id)).collect()
+}
+
 /// Here `item` may also be a kind, or an identity as it is printed.
 fn pick_of_any_kind(item: &str, known: &[ContextId]) -> Vec<bool> {
     let pattern = Pattern::new(item);
-    let by_name = pick(item, &[Hardirq, Vector, Thread, Softirq], known);
+    let interrupts = pick(item, &[Hardirq, Vector, Nmi, Thread, Softirq], known);
+    let others = pick_by_name(item, &[Nmi, Napi, Work], known);
+    let by_name = interrupts.into_iter().zip(others).map(|(one, other)| one || other);
     let picks = |(id, by_name): (&ContextId, bool)| {
         by_name
             || item == "all"

@@ -11,8 +11,8 @@ use crate::{Context, ContextId, Error, Setting, Warning, WarningKind};
 impl Selector {
     /// Fails, with near matches, on a selector that matches nothing.
     pub(crate) fn resolve(&self, interrupts: &Interrupts) -> Result<Selection, Error> {
-        let lists = [&self.hardirq, &self.thread, &self.softirq];
-        let [hardirq, thread, softirq] = match lists.iter().all(|list| list.is_empty()) {
+        let lists = [&self.hardirq, &self.thread, &self.softirq, &self.napi];
+        let [hardirq, thread, softirq, napi] = match self.is_empty() {
             true => lists.map(|_| vec!["all".to_owned()]),
             false => lists.map(|list| rule::items(list)),
         };
@@ -27,6 +27,10 @@ impl Selector {
         for item in &hardirq {
             selection.add_hardirq(item, &machine)?;
         }
+        for item in &napi {
+            selection.add_napi(item, interrupts.root())?;
+        }
+        selection.add_work(&rule::items(&self.workqueue), interrupts.root())?;
         selection.softirqs.sort_unstable();
         selection.softirqs.dedup();
         selection.named.sort();

@@ -48,6 +48,27 @@ impl Rule {
         readings
     }
 
+    /// What `text` could mean for contexts that have only a name.
+    pub fn by_name(text: &str) -> impl Iterator<Item = Self> {
+        names(text.trim()).into_iter().map(|actions| Self { lines: None, actions })
+    }
+
+    /// The first of those meanings that matches any of the `known` names.
+    pub fn first_by_name<'a>(
+        text: &str,
+        known: impl Iterator<Item = &'a str> + Clone,
+    ) -> Option<Self> {
+        Self::by_name(text).find(|rule| known.clone().any(|name| rule.matches(None, None, name)))
+    }
+
+    /// The one name that it matches, if it is no pattern.
+    pub fn name(&self) -> Option<&str> {
+        match &self.actions {
+            Actions::Name(name) => Some(name),
+            _ => None,
+        }
+    }
+
     pub fn matches(&self, irq: Option<u32>, action: Option<u32>, name: &str) -> bool {
         let on_line = irq.map_or(self.lines.is_none(), |irq| self.may_match_line(irq));
         on_line

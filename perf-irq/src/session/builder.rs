@@ -54,6 +54,20 @@ impl Builder {
         self
     }
 
+    /// Selects the threads of threaded NAPI by device, in any network namespace: `eth0`, `eth*`,
+    /// `backlog`, `all`, or a comma list of those.
+    pub fn napi(mut self, devices: impl Into<String>) -> Self {
+        self.request.selectors.napi.push(devices.into());
+        self
+    }
+
+    /// Selects work items by function: `vmstat_update`, `nvme_*`, `all`, or a comma list of those.
+    /// They are measured only when selected.
+    pub fn workqueue(mut self, functions: impl Into<String>) -> Self {
+        self.request.selectors.workqueue.push(functions.into());
+        self
+    }
+
     /// Counts what is left when every interrupt context is taken away.
     pub fn outside_irq(mut self) -> Self {
         self.outside = true;

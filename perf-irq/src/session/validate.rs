@@ -35,6 +35,7 @@ impl Builder {
     pub(super) fn into_request(self, absent: &mut Absent) -> Result<Request, Error> {
         let mut request = Request { scope: self.scope()?, ..self.request };
         check_scope(&request)?;
+        check_inside(&request)?;
         // perf names a cgroup once for each event, as in `-G web,web`.
         let mut named = HashSet::new();
         request.cgroups.retain(|name| named.insert(name.trim_matches('/').to_owned()));
@@ -80,16 +81,11 @@ fn check_scope(request: &Request) -> Result<(), Error> {
         Scope::Outside => Setting::OutsideIrq,
         Scope::Unbound => Setting::Unbound,
     };
-    let selectors = &request.selectors;
     let needs_contexts = [
+        ("a selection of interrupts", !request.selectors.is_empty()),
+        ("measuring functions inside contexts", !request.inside.is_empty()),
         (
-            "a selection of interrupts",
-            [&selectors.hardirq, &selectors.thread, &selectors.softirq]
-                .iter()
-                .any(|list| !list.is_empty()),
-        ),
-        (
-            "splitting by victim, cause or function",
+            "splitting by victim, cause, function, callback or device",
             request.splits.iter().any(|split| !matches!(split, Split::Cpu | Split::Cgroup)),
         ),
         ("latency", request.latency),
@@ -100,6 +96,27 @@ fn check_scope(request: &Request) -> Result<(), Error> {
         Some((what, _)) => {
             Err(Error::usage(format!("{option} does not go with {what}: leave one of them out")))
         }
+        None => Ok(()),
+    }
+}
+
+fn check_inside(request: &Request) -> Result<(), Error> {
+    if request.inside.is_empty() {
+        return match request.splits_by(Split::Inside) {
+            true => Err(Error::usage(format!(
+                "no functions were chosen to split by: name them with {}",
+                Setting::Inside
+            ))),
+            false => Ok(()),
+        };
+    }
+    let others =
+        [(Split::Callback, Setting::SplitByCallback), (Split::Device, Setting::SplitByDevice)];
+    match others.iter().find(|(split, _)| request.splits_by(*split)) {
+        Some((_, other)) => Err(Error::usage(format!(
+            "{} and {other} each divide a call their own way: give one",
+            Setting::Inside
+        ))),
         None => Ok(()),
     }
 }

@@ -52,6 +52,8 @@ pub(super) fn check_options(request: &Request) -> Result<(), Error> {
     let unavailable = [
         (request.scope != Scope::Contexts, "count outside interrupts"),
         (!request.selectors.softirq.is_empty(), "measure softirqs"),
+        (!request.selectors.napi.is_empty(), "measure NAPI threads"),
+        (!request.selectors.workqueue.is_empty(), "measure work items"),
         (has_victims || !request.cgroups.is_empty(), "tell who was interrupted"),
         (request.splits.iter().any(|split| *split != Split::Cpu), "split rows but by CPU"),
         (request.latency, "measure latency"),

@@ -62,6 +62,8 @@ fn check(request: &Request) -> Result<(), Error> {
         (request.scope != Scope::Contexts, "count anything but interrupts"),
         (!request.events.is_empty(), "count events"),
         (selectors.thread.iter().any(|list| !selectors.hardirq.contains(list)), "count threads"),
+        (!selectors.napi.is_empty(), "count NAPI threads"),
+        (!selectors.workqueue.is_empty(), "count work items"),
         (victims > 0, "tell who was interrupted"),
         (request.splits.iter().any(|split| *split != Split::Cpu), "split rows but by CPU"),
         (request.latency, "measure latency"),

@@ -7,7 +7,7 @@ use super::events::EventArgs;
 
 #[derive(clap::Args, Clone, Default)]
 #[command(about = None, long_about = None)]
-#[command(next_help_heading = "Contexts (default: --irq=all --softirq=all)")]
+#[command(next_help_heading = "Contexts (default: --irq=all --softirq=all --napi=all)")]
 pub struct ContextArgs {
     /// Handlers and system vectors: 8, 24-31, 11:1, rtc0, 'nvme*', LOC or all
     #[arg(long, value_name = "SEL")]
@@ -25,12 +25,20 @@ pub struct ContextArgs {
     #[arg(long, value_name = "VEC")]
     pub softirq: Vec<String>,
 
+    /// The threads of threaded NAPI, by device: eth0, 'eth*', backlog or all
+    #[arg(long, value_name = "DEV")]
+    pub napi: Vec<String>,
+
+    /// Work items, by function: vmstat_update, 'nvme_*' or all
+    #[arg(long, value_name = "FUNC")]
+    pub workqueue: Vec<String>,
+
     /// What is left when every interrupt context is taken away
     #[arg(long)]
     pub outside_irq: bool,
 
     /// No binding to a context, as in plain perf; loads no BPF
-    #[arg(long, conflicts_with_all = ["hardirq", "irq_thread", "irq", "softirq", "outside_irq"])]
+    #[arg(long, conflicts_with_all = ["hardirq", "irq_thread", "irq", "softirq", "napi", "workqueue", "outside_irq"])]
     pub unbound: bool,
 }
 
@@ -40,6 +48,8 @@ impl ContextArgs {
         builder = self.irq_thread.iter().fold(builder, |builder, list| builder.irq_thread(list));
         builder = self.irq.iter().fold(builder, |builder, list| builder.irq(list));
         builder = self.softirq.iter().fold(builder, |builder, list| builder.softirq(list));
+        builder = self.napi.iter().fold(builder, Builder::napi);
+        builder = self.workqueue.iter().fold(builder, Builder::workqueue);
         match (self.unbound, self.outside_irq) {
             (true, _) => builder.unbound(),
             (_, true) => builder.outside_irq(),

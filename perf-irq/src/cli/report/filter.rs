@@ -28,6 +28,14 @@ pub struct FilterArgs {
     #[arg(long, value_name = "VEC")]
     softirq: Vec<String>,
 
+    /// The threads of threaded NAPI, by device
+    #[arg(long, value_name = "DEV")]
+    napi: Vec<String>,
+
+    /// Work items, by function
+    #[arg(long, value_name = "FUNC")]
+    workqueue: Vec<String>,
+
     /// Contexts by kind, by name or as shown: softirq, NET_RX, 'hardirq:24:*'
     #[arg(long, value_name = "NAME")]
     context: Vec<String>,
@@ -70,6 +78,8 @@ impl FilterArgs {
         let contexts = self.irq_thread.iter().fold(contexts, Selector::irq_thread);
         let contexts = self.irq.iter().fold(contexts, Selector::irq);
         let contexts = self.softirq.iter().fold(contexts, Selector::softirq);
+        let contexts = self.napi.iter().fold(contexts, Selector::napi);
+        let contexts = self.workqueue.iter().fold(contexts, Selector::workqueue);
         let contexts = self.context.iter().fold(contexts, Selector::context);
         let mut filter = Filter::default().contexts(contexts);
         filter = self.event.iter().fold(filter, Filter::event);

@@ -44,6 +44,10 @@ pub struct QuestionArgs {
     #[arg(long, value_name = "WHAT", value_delimiter = ',', value_parser = split())]
     pub by: Vec<Split>,
 
+    /// A row for each of these kernel functions within each context: names, globs or '[module]'
+    #[arg(long, value_name = "FUNC")]
+    pub inside: Vec<String>,
+
     /// How long softirqs waited after being raised, and threads after being woken
     #[arg(long)]
     pub latency: bool,
@@ -144,7 +148,10 @@ impl ViewArgs {
 }
 
 fn split() -> impl TypedValueParser<Value = Split> {
-    let names = Split::all().map(|split| PossibleValue::new(split.as_str()).help(split.about()));
+    // `inside` is accepted so that the library can say which option takes the functions.
+    let names = Split::all().map(|split| {
+        PossibleValue::new(split.as_str()).help(split.about()).hide(split == Split::Inside)
+    });
     PossibleValuesParser::new(names).try_map(|name| name.parse::<Split>())
 }
 

@@ -58,7 +58,11 @@ pub fn prepare(
     let splits = Split::all().filter(|split| *split != Split::Cpu);
     // As in perf, plain counts are given for each cgroup that is named.
     let per_cgroup = args.measure.contexts.unbound && !args.measure.targets.cgroup.is_empty();
-    let is_wanted = |by: &Split| questions.by.contains(by) || (per_cgroup && *by == Split::Cgroup);
+    let is_wanted = |by: &Split| {
+        questions.by.contains(by)
+            || (per_cgroup && *by == Split::Cgroup)
+            || (!questions.inside.is_empty() && *by == Split::Inside)
+    };
     let mut setup = Setup::default();
     setup.title = title(args);
     setup.by = splits.filter(is_wanted).collect();
@@ -79,6 +83,7 @@ pub fn builder(
 ) -> Builder {
     let mut builder = args.measure.builder_with(events, workload);
     builder = setup.by.iter().fold(builder, |builder, &by| builder.split(by));
+    builder = args.questions.inside.iter().fold(builder, Builder::inside);
     if !setup.places.is_empty() {
         builder = builder.split(Split::Cpu);
     }
@@ -96,6 +101,7 @@ fn check(args: &CountArgs) -> anyhow::Result<()> {
     let about_interrupts = [
         ("--budget", args.budget.is_set()),
         ("--latency", questions.latency),
+        ("--inside", !questions.inside.is_empty()),
         ("--hist", questions.hist.is_some()),
         ("--by, other than by cpu,", questions.by.iter().any(|&by| by != Split::Cpu)),
     ];

@@ -4,6 +4,7 @@
 #include <linux/cpuhotplug.h>
 #include <linux/module.h>
 #include <linux/proc_fs.h>
+#include <linux/sched/signal.h>
 #include <linux/seq_file.h>
 #include <linux/slab.h>
 
@@ -12,26 +13,69 @@
 /* Held for writing to change actions, and for reading to use them. */
 static DECLARE_RWSEM(actions_lock);
 
-#define OPTION(name) { #name, offsetof(struct lab_options, name) }
+/* One `run` at a time has the timers and work items. */
+static DEFINE_MUTEX(routines_lock);
 
-static const struct {
+struct option {
 	const char *name;
 	size_t offset;
-} option_names[] = {
+};
+
+#define OPTION(name) { #name, offsetof(struct lab_options, name) }
+#define TUNABLE(name) { #name, offsetof(struct lab_routine, name) }
+
+static const struct option action_options[] = {
 	OPTION(bare), OPTION(threaded), OPTION(no_thread), OPTION(work), OPTION(thread),
 	OPTION(tasklet), OPTION(marks), OPTION(deny), OPTION(nap_us), OPTION(block_us),
 	OPTION(slow_at), OPTION(slow_us), OPTION(nest), OPTION(inner), OPTION(wake),
+	OPTION(queue), OPTION(poll), OPTION(functions), {}
 };
 
-static int set_option(struct lab_options *options, char *word)
+static const struct option routine_options[] = {
+	TUNABLE(work), TUNABLE(marks), TUNABLE(slow_at), TUNABLE(slow_us), TUNABLE(soft),
+	TUNABLE(tasklet), TUNABLE(nap_us), TUNABLE(cpu), TUNABLE(packets), TUNABLE(depth), {}
+};
+
+static const char *const routine_names[LAB_ROUTINES] = {
+	[LAB_HRTIMER_A] = "lab_hrtimer_a", [LAB_HRTIMER_B] = "lab_hrtimer_b",
+	[LAB_WHEEL_TIMER] = "lab_wheel_timer", [LAB_REMOTE_CALL] = "lab_remote_call",
+	[LAB_WORK_A] = "lab_work_a", [LAB_WORK_B] = "lab_work_b", [LAB_BH_WORK] = "lab_bh_work",
+	[LAB_POLL] = "lab_poll", [LAB_NMI] = "lab_nmi", [LAB_OUTER] = "lab_outer",
+	[LAB_INNER] = "lab_inner", [LAB_LEAF] = "lab_leaf", [LAB_RECURSIVE] = "lab_recursive",
+	[LAB_INLINED] = "lab_inlined",
+};
+
+static int set_option(void *values, const struct option *option, char *word)
 {
 	const char *name = strsep(&word, "=");
-	unsigned int i;
 
-	for (i = 0; word && i < ARRAY_SIZE(option_names); i++)
-		if (!strcmp(name, option_names[i].name))
-			return kstrtoul(word, 10, (void *)options + option_names[i].offset);
+	for (; word && option->name; option++)
+		if (!strcmp(name, option->name))
+			return kstrtoul(word, 10, values + option->offset);
 	return -EINVAL;
+}
+
+static int tune_or_run(const char *verb, char *words)
+{
+	int id = words ? match_string(routine_names, LAB_ROUTINES, strsep(&words, " ")) : -EINVAL;
+	unsigned long count;
+	int error = 0;
+
+	if (id < 0 || !words)
+		return -EINVAL;
+	if (!strcmp(verb, "tune")) {
+		while (!error && words)
+			error = set_option(&lab_routines[id], routine_options, strsep(&words, " "));
+		return error;
+	}
+	error = kstrtoul(words, 10, &count);
+	mutex_lock(&routines_lock);
+	while (!error && count--) {
+		error = fatal_signal_pending(current) ? -EINTR : lab_run(id);
+		cond_resched();
+	}
+	mutex_unlock(&routines_lock);
+	return error;
 }
 
 /* "name=" comes last and takes the rest, so that a name can hold anything. */
@@ -44,10 +88,10 @@ static int set_options(struct lab_action *action, char *words)
 			strscpy(action->name, words + strlen("name="), sizeof(action->name));
 			break;
 		}
-		error = set_option(&action->options, strsep(&words, " "));
+		error = set_option(&action->options, action_options, strsep(&words, " "));
 	}
 	action->bare_turns = action->options.work / 2 ?: 1;
-	return error;
+	return error ?: action->options.poll ? lab_network_add() : 0;
 }
 
 static int add(struct lab_action *action, char *words)
@@ -101,13 +145,15 @@ static int use(const char *verb, struct lab_action *action, unsigned long number
 	return error;
 }
 
-/* Every command is a verb, a number, and then options or one more number. */
+/* Every command is a verb, a number or a routine, and then options or one more number. */
 static int run(char *words)
 {
 	const char *verb = strsep(&words, " ");
 	unsigned long first, second;
 	int error;
 
+	if (!strcmp(verb, "tune") || !strcmp(verb, "run"))
+		return tune_or_run(verb, words);
 	if (!words || kstrtoul(strsep(&words, " "), 10, &first))
 		return -EINVAL;
 	if (!strcmp(verb, "mark")) {
@@ -131,8 +177,8 @@ static int run(char *words)
 		return -EINVAL;
 	if (!strcmp(verb, "ipi"))
 		return lab_send_calls(first, second);
-	if (!strcmp(verb, "piw"))
-		return lab_send_untraced(first, second);
+	if (!strcmp(verb, "piw") || !strcmp(verb, "pin"))
+		return lab_send_untraced(first, second, !strcmp(verb, "piw"));
 	down_read(&actions_lock);
 	error = use(verb, &lab_actions[first], second);
 	up_read(&actions_lock);
@@ -194,6 +240,7 @@ static int __init lab_init(void)
 		return error;
 	cpuhp_remove_state_nocalls(error);
 
+	lab_callbacks_init();
 	error = lab_lines_init();
 	if (!error && !proc_create(KBUILD_MODNAME, 0600, NULL, &lab_ops)) {
 		lab_lines_exit();
@@ -211,6 +258,9 @@ static void __exit lab_exit(void)
 	for (id = 0; id < LAB_ACTIONS; id++)
 		if (lab_actions[id].line)
 			lab_free(&lab_actions[id]);
+	lab_network_exit();
+	lab_callbacks_exit();
+	lab_vectors_exit();
 	lab_lines_exit();
 }
 

@@ -12,18 +12,6 @@
 
 struct lab_action lab_actions[LAB_ACTIONS];
 
-/* Two instructions a turn, and one turn more than asked, so that zero takes no other path. */
-static __always_inline void spin(unsigned long instructions)
-{
-	unsigned long turns = instructions / 2 + 1;
-
-#ifdef CONFIG_ARM64
-	asm volatile("1: subs %0, %0, #1; b.ne 1b" : "+r"(turns) : : "cc");
-#else
-	asm volatile("1: dec %0; jnz 1b" : "+r"(turns) : : "cc");
-#endif
-}
-
 #ifdef CONFIG_ARM64
 /* In assembly, so that its whole length is known: 2 * bare_turns + 3. */
 irqreturn_t lab_bare_handler(int irq, void *data);
@@ -60,7 +48,7 @@ static void raise_other(unsigned long id)
 		lab_raise(&lab_actions[id]);
 }
 
-static void spin_for(unsigned long microseconds)
+void lab_spin_for(unsigned long microseconds)
 {
 	u64 end = ktime_get_ns() + microseconds * NSEC_PER_USEC;
 
@@ -85,8 +73,10 @@ static irqreturn_t lab_handler(int irq, void *data)
 	if (ours)
 		raise_other(options->nest);
 	spin(options->work);
+	if (options->functions)
+		lab_call_functions();
 	if (++action->calls == options->slow_at)
-		spin_for(options->slow_us);
+		lab_spin_for(options->slow_us);
 	if (!ours)
 		return IRQ_NONE;
 
@@ -96,10 +86,14 @@ static irqreturn_t lab_handler(int irq, void *data)
 	action->handled++;
 	if (options->tasklet)
 		tasklet_schedule(&action->tasklet);
+	if (options->queue)
+		lab_queue_work();
+	if (options->poll)
+		lab_schedule_poll();
 	return options->threaded ? IRQ_WAKE_THREAD : IRQ_HANDLED;
 }
 
-static void sleep_for(unsigned long microseconds, unsigned int state)
+void lab_sleep_for(unsigned long microseconds, unsigned int state)
 {
 	ktime_t time = microseconds * NSEC_PER_USEC;
 
@@ -118,9 +112,11 @@ static irqreturn_t lab_thread(int irq, void *data)
 	if (options->threaded == 2)
 		lab_acknowledge(action);
 	spin(options->thread / 2);
-	sleep_for(options->nap_us, TASK_INTERRUPTIBLE);
-	sleep_for(options->block_us, TASK_UNINTERRUPTIBLE);
+	lab_sleep_for(options->nap_us, TASK_INTERRUPTIBLE);
+	lab_sleep_for(options->block_us, TASK_UNINTERRUPTIBLE);
 	lab_mark(options->marks);
+	if (options->functions)
+		lab_call_functions();
 	spin(options->thread / 2);
 	action->thread_runs++;
 	return IRQ_HANDLED;
@@ -137,6 +133,8 @@ static void lab_tasklet(struct tasklet_struct *tasklet)
 	if (options->wake)
 		complete(&action->woken);
 	lab_mark(options->marks);
+	if (options->functions)
+		lab_call_functions();
 	spin(options->tasklet / 2);
 	action->preempted += READ_ONCE(current->nivcsw) != switches;
 	action->tasklet_runs++;
@@ -192,7 +190,7 @@ void lab_free(struct lab_action *action)
 	action->line = NULL;
 }
 
-static bool is_waiting(struct task_struct *task)
+bool lab_is_waiting(struct task_struct *task)
 {
 	return !task || (READ_ONCE(task->__state) == TASK_INTERRUPTIBLE && !READ_ONCE(task->on_cpu));
 }
@@ -204,13 +202,13 @@ static bool is_quiet(struct lab_line *line)
 
 	for (action = lab_actions; action < lab_actions + LAB_ACTIONS; action++)
 		if (action->line == line &&
-		    (READ_ONCE(action->tasklet.state) || !is_waiting(action->tasks[0]) ||
-		     !is_waiting(action->tasks[1])))
+		    (READ_ONCE(action->tasklet.state) || !lab_is_waiting(action->tasks[0]) ||
+		     !lab_is_waiting(action->tasks[1])))
 			return false;
 	return true;
 }
 
-static int pause_until(unsigned long deadline)
+int lab_pause_until(unsigned long deadline)
 {
 	if (time_after(jiffies, deadline))
 		return -ETIMEDOUT;
@@ -224,10 +222,10 @@ static int settle(struct lab_action *action)
 	int error = 0;
 
 	while (!error && lab_is_pending(action))
-		error = pause_until(deadline);
+		error = lab_pause_until(deadline);
 	synchronize_irq(action->line->irq);
 	while (!error && !is_quiet(action->line))
-		error = pause_until(deadline);
+		error = lab_pause_until(deadline);
 	return error;
 }
 
@@ -247,5 +245,7 @@ int lab_fire(struct lab_action *action)
 	for (i = 0; i < ARRAY_SIZE(others); i++)
 		if (!error && others[i] < LAB_ACTIONS && lab_actions[others[i]].line)
 			error = settle(&lab_actions[others[i]]);
-	return error;
+	if (action->options.queue)
+		lab_flush_work();
+	return error ?: action->options.poll ? lab_await_poll() : 0;
 }

@@ -1,0 +1,82 @@
+// SPDX-License-Identifier: GPL-2.0
+/* A network device whose poll function has a known length, and only claims to receive. */
+
+#include <linux/etherdevice.h>
+#include <linux/netdevice.h>
+
+#include "irq_lab.h"
+
+static struct net_device *device;
+static struct napi_struct napi;
+static atomic_t waiting;
+
+static int lab_poll(struct napi_struct *unused, int budget)
+{
+	int packets = min(atomic_read(&waiting), budget);
+
+	lab_perform(LAB_POLL);
+	atomic_sub(packets, &waiting);
+	if (packets < budget)
+		napi_complete_done(&napi, packets);
+	return packets;
+}
+
+void lab_schedule_poll(void)
+{
+	atomic_add(lab_routines[LAB_POLL].packets, &waiting);
+	napi_schedule(&napi);
+}
+
+/* Waits for the thread to sleep too, if there is one, so that the next interrupt wakes it. */
+int lab_await_poll(void)
+{
+	unsigned long deadline = jiffies + 30 * HZ;
+	int error = 0;
+
+	while (!error && test_bit(NAPI_STATE_SCHED, &napi.state))
+		error = lab_pause_until(deadline);
+#if LINUX_VERSION_CODE >= KERNEL_VERSION(5, 12, 0)
+	while (!error && !lab_is_waiting(napi.thread))
+		error = lab_pause_until(deadline);
+#endif
+	return error;
+}
+
+/* The device is never up, so it is never asked to send. */
+static const struct net_device_ops no_operations;
+
+int lab_network_add(void)
+{
+	struct net_device *new;
+	int error;
+
+	if (device)
+		return 0;
+	new = alloc_netdev(0, "labnet", NET_NAME_PREDICTABLE, ether_setup);
+	if (!new)
+		return -ENOMEM;
+	new->netdev_ops = &no_operations;
+	error = register_netdev(new);
+	if (error) {
+		free_netdev(new);
+		return error;
+	}
+#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 1, 0)
+	netif_napi_add(new, &napi, lab_poll, NAPI_POLL_WEIGHT);
+#else
+	netif_napi_add(new, &napi, lab_poll);
+#endif
+	napi_enable(&napi);
+	device = new;
+	return 0;
+}
+
+void lab_network_exit(void)
+{
+	if (!device)
+		return;
+	napi_disable(&napi);
+	netif_napi_del(&napi);
+	unregister_netdev(device);
+	free_netdev(device);
+}

@@ -1,11 +1,14 @@
 //! What perf-irq costs, as ratios to its peers in the same run. docs/performance.md has the method.
 
 mod empty_pair;
+mod loads;
 mod overhead;
 mod readers;
 mod report;
+mod rounds;
 mod scale;
 mod script;
+mod splits;
 mod startup;
 
 use std::path::PathBuf;
@@ -18,6 +21,8 @@ use crate::shell::{self, Checked};
 enum Part {
     /// Added time per softirq
     Overhead,
+    /// Added time per callback, poll and work item, against bpftrace
+    Splits,
     /// Time and memory of `stat -- true`
     Startup,
     /// Snapshots of made-up machines
@@ -39,6 +44,9 @@ pub struct Args {
     /// Measure this binary, and build none
     #[arg(long)]
     binary: Option<PathBuf>,
+    /// In `overhead`, measure this perf-irq too, in the same rounds
+    #[arg(long, value_name = "BINARY")]
+    against: Option<PathBuf>,
 }
 
 pub fn run(args: Args) -> Result<()> {
@@ -47,7 +55,8 @@ pub fn run(args: Args) -> Result<()> {
     let all = <Part as clap::ValueEnum>::value_variants();
     for part in if args.parts.is_empty() { all } else { &args.parts } {
         match part {
-            Part::Overhead => overhead::run(&binary)?,
+            Part::Overhead => overhead::run(&binary, args.against.as_deref())?,
+            Part::Splits => splits::run(&binary)?,
             Part::Snapshots => {
                 shell::cargo().args(["run", "--quiet", "--bin", "snapshot_scale"]).run()?
             }

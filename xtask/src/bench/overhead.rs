@@ -1,26 +1,13 @@
 //! The time that each probe adds to a softirq.
-//!
-//! Timings on shared machines are bimodal, so the contenders take turns over many short rounds,
-//! and each is judged by its fastest batch.
 
-use std::io::{BufRead, BufReader};
-use std::net::UdpSocket;
 use std::path::Path;
-use std::process::{Child, ChildStdout, Command, Stdio};
-use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
-use super::{empty_pair, verdict};
-use crate::shell::{self, Checked};
+use super::rounds::{self, Probe, WAITER, words};
+use super::{loads, verdict};
 
 const ROUNDS: usize = 50;
-const BATCHES: usize = 30;
-/// The kernel frees a probe after its owner has gone, at the next contender's expense.
-const SETTLE: Duration = Duration::from_millis(60);
-const DATAGRAMS: u32 = 500;
-/// A workload that says when the probe is up, and ends when its input does.
-const WAITER: [&str; 4] = ["--", "sh", "-c", "echo; exec cat"];
 
 #[derive(Clone, Copy, PartialEq)]
 enum Contender {
@@ -52,42 +39,45 @@ const CONTENDERS: [Contender; 10] = [
 const TARGETS: [(Contender, Contender, f64); 3] =
     [(TIME, Softirqs, 0.85), (ONE_EVENT, PerfRecord, 0.27), (UNSELECTED, EmptyPair, 1.25)];
 
-pub fn run(binary: &Path) -> Result<()> {
-    for (tool, package) in [("softirqs", "libbpf-tools"), ("perf", "linux-perf")] {
-        shell::which(tool)
-            .with_context(|| format!("there is no {tool} to compare with: install {package}"))?;
-    }
+/// `against` is a second perf-irq, whose figures are shown in a second column.
+pub fn run(binary: &Path, against: Option<&Path>) -> Result<()> {
+    rounds::need_peers(&[("softirqs", "libbpf-tools"), ("perf", "linux-perf")])?;
     let scratch = tempfile::tempdir()?;
-    let mut fastest = [f64::MAX; CONTENDERS.len()];
-    for _ in 0..ROUNDS {
-        for (contender, fastest) in CONTENDERS.iter().zip(&mut fastest) {
-            *fastest = fastest.min(contender.time(binary, scratch.path())?);
-        }
-    }
-    let added = |contender| {
-        CONTENDERS
-            .iter()
-            .zip(fastest)
-            .find(|(other, _)| **other == contender)
-            .map_or(0.0, |(_, time)| time - fastest[0])
+    let binaries: Vec<_> = [binary].into_iter().chain(against).collect();
+    let probe = |contender: Contender, binary| contender.probe(binary, scratch.path());
+    let mut probes: Vec<_> =
+        CONTENDERS.iter().flat_map(|it| binaries.iter().map(|binary| probe(*it, binary))).collect();
+    // The peers are the same for both.
+    probes.dedup();
+    let fastest = rounds::fastest(&probes, loads::datagrams, ROUNDS)?;
+    let added = |contender, binary| {
+        let index = probes.iter().position(|it| *it == probe(contender, binary));
+        index.map_or(0.0, |index| fastest[index] - fastest[0])
     };
+    let columns = |precision: usize, figure: &dyn Fn(usize) -> f64| -> String {
+        (0..binaries.len()).map(|index| format!("{:6.precision$}  ", figure(index))).collect()
+    };
+
     println!("Added ns per softirq; a datagram alone takes {:.0} ns", fastest[0]);
-    for contender in &CONTENDERS[1..] {
-        println!("{:6.0}  {}", added(*contender), contender.name());
+    if let Some(against) = against {
+        println!("The second column is for {}; the verdicts are for the first", against.display());
     }
+    for contender in &CONTENDERS[1..] {
+        println!("{}{}", columns(0, &|index| added(*contender, binaries[index])), contender.name());
+    }
+    let [empty, clock, time] = [EmptyPair, ClockPair, TIME].map(|it| added(it, binary));
     ensure!(
-        0.0 < added(EmptyPair)
-            && added(EmptyPair) < added(ClockPair)
-            && added(ClockPair) < added(TIME),
+        0.0 < empty && empty < clock && clock < time,
         "the floors are out of order, so the machine was too noisy for any ratio: run it again"
     );
     for (ours, peer, target) in TARGETS {
-        let ratio = added(ours) / added(peer);
+        let ratio = |index: usize| added(ours, binaries[index]) / added(peer, binary);
         println!(
-            "{ratio:6.2}  {} to {}; at most {target}: {}",
+            "{}{} to {}; at most {target}: {}",
+            columns(2, &ratio),
             ours.name(),
             peer.name(),
-            verdict(ratio, target)
+            verdict(ratio(0), target)
         );
     }
     Ok(())
@@ -105,72 +95,19 @@ impl Contender {
         }
     }
 
-    /// Nanoseconds per datagram in the fastest batch under this probe.
-    fn time(self, binary: &Path, scratch: &Path) -> Result<f64> {
-        let mut command = Command::new(binary);
+    fn probe(self, binary: &Path, scratch: &Path) -> Probe {
         match self {
-            Nothing => return fastest_batch(),
-            EmptyPair | ClockPair => {
-                let _links = empty_pair::attach(empty_pair::SOFTIRQS, self == ClockPair)?;
-                return fastest_batch();
-            }
-            Softirqs => {
-                command = Command::new("stdbuf");
-                command.args(["-oL", "softirqs", "-N"]);
-            }
+            Nothing => Probe::Nothing,
+            EmptyPair | ClockPair => Probe::Pair { reads_clock: self == ClockPair },
+            Softirqs => Probe::Endless(words("stdbuf -oL softirqs -N")),
             PerfRecord => {
-                command = Command::new("perf");
-                command
-                    .args(["record", "-a", "-q", "-N", "-B", "--no-bpf-event", "--synth=no", "-o"])
-                    .arg(scratch.join("perf.data"));
-                command
-                    .args(["-e", "{irq:softirq_entry,cs}:S", "-e", "{irq:softirq_exit,cs}:S"])
-                    .args(WAITER);
+                let mut command = words("perf record -a -q -N -B --no-bpf-event --synth=no -o");
+                command.push(scratch.join("perf.data").into());
+                command.extend(words("-e {irq:softirq_entry,cs}:S -e {irq:softirq_exit,cs}:S --"));
+                command.push(WAITER.into());
+                Probe::Around(command)
             }
-            Ours(options) => drop(command.arg("stat").args(options.split(' ')).args(WAITER)),
+            Ours(options) => Probe::stat(binary, options),
         }
-        let (mut probe, _output) =
-            start(&mut command).with_context(|| format!("starting {}", self.name()))?;
-        let time = fastest_batch();
-        if self == Softirqs {
-            probe.kill()?;
-        }
-        ensure!(probe.wait()?.success() || self == Softirqs, "{} failed", self.name());
-        time
     }
-}
-
-/// Starts a probe, and waits for its first line.
-fn start(command: &mut Command) -> Result<(Child, BufReader<ChildStdout>)> {
-    let mut child =
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
-    let mut output = BufReader::new(child.stdout.take().context("no pipe")?);
-    ensure!(output.read_line(&mut String::new())? != 0, "it ended at once");
-    Ok((child, output))
-}
-
-/// Each datagram to our own socket runs one NET_RX softirq.
-fn fastest_batch() -> Result<f64> {
-    let load = || -> Result<f64> {
-        let thread = std::fs::read_link("/proc/thread-self")?;
-        Command::new("taskset")
-            .args(["-pc", "0"])
-            .arg(thread.file_name().context("no thread id")?)
-            .read()?;
-        let socket = UdpSocket::bind("127.0.0.1:0")?;
-        socket.connect(socket.local_addr()?)?;
-        socket.set_read_timeout(Some(Duration::from_secs(5)))?;
-        std::thread::sleep(SETTLE);
-        let mut fastest = Duration::MAX;
-        for _ in 0..BATCHES {
-            let started = Instant::now();
-            for _ in 0..DATAGRAMS {
-                socket.send(&[0])?;
-                socket.recv(&mut [0])?;
-            }
-            fastest = fastest.min(started.elapsed());
-        }
-        Ok(fastest.as_nanos() as f64 / f64::from(DATAGRAMS))
-    };
-    std::thread::spawn(load).join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }

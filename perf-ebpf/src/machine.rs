@@ -1,5 +1,7 @@
+use crate::Word;
 use crate::layout::{
-    CallRecord, Cpu, Distribution, Extra, IndexEntry, Key, Loss, Process, Row, TaskState,
+    CallRecord, Cpu, Details, Distribution, Extra, IndexEntry, Key, Loss, PartStack, Process, Row,
+    TaskState,
 };
 use crate::settings::Configured;
 
@@ -21,9 +23,10 @@ pub trait Handler: Copy {
     fn name(self) -> u64;
 }
 
-/// An interrupt thread that is being switched in.
+/// An interrupt thread or a NAPI thread that is being switched in.
 #[derive(Clone, Copy)]
 pub struct ThreadWakeup {
+    /// As in [`ThreadCall`](crate::layout::ThreadCall).
     pub action: u64,
     /// An interrupt is waiting for it.
     pub has_work: bool,
@@ -39,6 +42,7 @@ pub trait Machine: Configured {
     fn read_timed(self, counter: u64) -> Option<[u64; 3]>;
 
     fn row(self, id: u64) -> Option<&'static Row>;
+    fn details(self, cpu: &Cpu) -> Option<&'static Details>;
     fn index_entry(self, position: u64) -> Option<&'static IndexEntry>;
     fn distribution(self, row: u64, which: Extra) -> Option<&'static Distribution>;
     fn call_record(self, index: u64) -> Option<&'static CallRecord>;
@@ -51,13 +55,19 @@ pub trait Machine: Configured {
     fn read_name(self, address: u64, key: &Key) -> u64;
     /// Reads kernel memory into the first words of [`Cpu::name`]. If that fails, they are zeros.
     fn read_name_words(self, cpu: &Cpu, address: u64, bytes: u64) -> bool;
+    /// Fills in the key's name from a NAPI instance's device, and returns its poll function.
+    fn describe_napi(self, napi: u64, key: &Key) -> u64;
+    /// Fills in the first four words of the key's name. `unit` tells a disk from a network device.
+    fn read_device_name(self, device: u64, unit: u64, key: &Key);
+    /// The inode of a network device's namespace.
+    fn network_namespace(self, device: u64) -> u64;
     fn describe_current(self, process: &Process);
     fn current_cgroup(self) -> u64;
     fn current_is_watched(self) -> bool;
     fn current_is_idle(self) -> bool;
     fn current_is_ksoftirqd(self, cpu: &Cpu) -> bool;
 
-    fn as_irq_thread(self, task: u64) -> Option<ThreadWakeup>;
+    fn as_measured_thread(self, task: u64) -> Option<ThreadWakeup>;
     /// Whether the thread of the action that `key` describes is a secondary one.
     fn is_secondary_thread(self, task: u64, key: &Key) -> bool;
     /// The secondary action of `action`, if its thread has been woken and has yet to run.
@@ -68,13 +78,16 @@ pub trait Machine: Configured {
     fn saved_stack_pointer(self, task: u64) -> u64;
     /// Whether an interrupt thread has got as far as its loop.
     fn has_started(self, task: u64) -> bool;
-    /// When an interrupt thread was woken; 0 if unknown. It is forgotten once asked for.
-    fn take_wake_time(self, task: u64) -> u64;
+    /// Where the wake-up of a thread, or the queuing of a work item, is noted: its time, its cause
+    /// and a check. Two can share an entry.
+    fn wakeup(self, address: u64) -> Option<&'static [Word; 3]>;
     /// Saves a task's state under an address; false if there is no room.
     fn park(self, address: u64, state: &TaskState) -> bool;
     fn parked(self, address: u64) -> Option<&'static TaskState>;
     /// False if nothing was there. What `parked` gave stays readable until this CPU next parks.
     fn discard_parked(self, address: u64) -> bool;
-    /// Restores and discards what `park` saved, if anything.
-    fn unpark(self, address: u64, state: &TaskState);
+    /// Restores and discards what `park` saved; false if there was nothing.
+    fn unpark(self, address: u64, state: &TaskState) -> bool;
+    fn park_parts(self, task: u64, stack: &PartStack) -> bool;
+    fn unpark_parts(self, task: u64, stack: &PartStack);
 }

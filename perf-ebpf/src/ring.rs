@@ -5,7 +5,7 @@
 //! record's checksum covers its position, and tells the reader when it is whole.
 
 use crate::fingerprint::Fingerprint;
-use crate::layout::{CallRecord, MAX_SLOTS};
+use crate::layout::{CallRecord, MAX_SLOTS, PART_SLOTS};
 use crate::{Machine, Word};
 
 /// Positions count records from the start of the run, and never wrap.
@@ -36,7 +36,7 @@ impl Ring {
         }
         let Some(record) = m.call_record(self.index(head)) else { return false };
         fill(record);
-        record.checksum.set(record.checksum_at(head, m.slots()));
+        record.checksum.set(record.checksum_at(head, CallRecord::slots(m.slots(), m.parts())));
         self.head.set(head + 1);
         true
     }
@@ -74,6 +74,17 @@ impl Ring {
 }
 
 impl CallRecord {
+    /// How many slots a record has, given the settings `slots` and `parts`.
+    #[inline(always)]
+    pub fn slots(slots: u64, parts: u64) -> u64 {
+        slots + parts * PART_SLOTS as u64
+    }
+
+    #[inline(always)]
+    pub fn part_slots(&self, slots: u64) -> Option<&[Word; PART_SLOTS]> {
+        self.own.slots.get(slots as usize..)?.first_chunk()
+    }
+
     /// Visits the words that are in use, in this record and in `other`.
     #[inline(always)]
     fn zip(&self, other: &Self, slots: u64, mut visit: impl FnMut(&Word, &Word)) {

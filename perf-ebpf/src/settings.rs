@@ -97,13 +97,24 @@ settings! {
     handlers: TIME,
     /// The line table has a line that is not wanted.
     filters_lines: TIME,
-    /// Threaded handlers are selected, or can be causes.
+    /// Something that runs in a thread is selected, or can be a cause.
     threads: TIME,
+    /// NAPI threads are among them.
+    napi: TIME,
+    /// Any task can have a call open: a work item, or a nested threaded handler.
+    task_calls: FULL,
+    nested_threads: FULL,
+    /// Calls are divided into parts: callbacks, devices or chosen functions.
+    parts: FULL,
+    by_callback: FULL,
+    by_device: FULL,
+    /// `parts` or `nested_threads`.
+    scopes: FULL,
     /// Softirqs can be preempted (`PREEMPT_RT`).
     preemptible_softirqs: FULL,
     /// Contexts are tracked for a sampler and not measured.
     sampling: FULL,
-    /// Any of the four `by_` settings is on.
+    /// Any of the next four is on.
     split: FULL,
     by_victim: FULL,
     by_cgroup: FULL,
@@ -163,6 +174,33 @@ settings! {
     task_group_leader: TIME,
     task_kthread: TIME,
     task_works: TIME,
+    work_func: TIME,
+    hrtimer_function: TIME,
+    hrtimer_is_soft: TIME,
+    timer_function: TIME,
+    napi_dev: TIME,
+    napi_poll: TIME,
+    napi_thread: TIME,
+    net_device_name: TIME,
+    net_device_net: TIME,
+    net_device_rx_queues: TIME,
+    net_device_link_ops: TIME,
+    net_inode: TIME,
+    skb_dev: TIME,
+    skb_queue_mapping: TIME,
+    request_queue: TIME,
+    request_flags: TIME,
+    request_length: TIME,
+    /// Where a request has its disk; 0 if only its queue does.
+    request_disk: TIME,
+    queue_disk: TIME,
+    disk_name: TIME,
+    /// In the `struct pt_regs` of a kprobe: the instruction, the stack and the first argument.
+    regs_instruction: TIME,
+    regs_stack: TIME,
+    regs_argument: TIME,
+    /// How far a return moves the stack pointer.
+    return_pop: TIME,
     /// Where a task that is switched out keeps its stack pointer; 0 if unknown.
     task_stack_pointer: TIME,
 }

@@ -3,7 +3,7 @@
 
 /// A 64-bit cell that is read and written whole, in program order.
 ///
-/// There is no read-modify-write: each word has one writer, so none is needed. In tests an
+/// Each word has one writer, so `add` and `sub` need not be atomic. In tests an
 /// interrupt can arrive before any access.
 #[derive(Default)]
 #[repr(transparent)]
@@ -31,6 +31,15 @@ impl Word {
         // SAFETY: as in `get`; no reference to the cell's content ever exists.
         unsafe { self.0.get().write_volatile(value) }
     }
+
+    /// For the few words that programs which preempt each other both change.
+    #[inline(always)]
+    pub fn add_atomically(&self, amount: u64) {
+        // SAFETY: as in `set`.
+        unsafe {
+            core::arch::asm!("lock *(u64 *)({} + 0) += {}", in(reg) self.0.get(), in(reg) amount, options(nostack))
+        }
+    }
 }
 
 #[cfg(not(target_arch = "bpf"))]
@@ -47,6 +56,12 @@ impl Word {
         #[cfg(test)]
         crate::simulation::step();
         self.0.store(value, core::sync::atomic::Ordering::Relaxed);
+    }
+
+    pub fn add_atomically(&self, amount: u64) {
+        #[cfg(test)]
+        crate::simulation::step();
+        self.0.fetch_add(amount, core::sync::atomic::Ordering::Relaxed);
     }
 
     /// Changes the word only if it still holds `expected`.

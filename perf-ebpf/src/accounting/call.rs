@@ -2,7 +2,9 @@
 
 use super::lose;
 use super::reading::{each_slot, time_slots};
-use crate::layout::{Beginning, Cpu, Distribution, Extra, Layer, Loss, Process, Reading, Row};
+use crate::layout::{
+    Beginning, Cpu, Distribution, Extra, Layer, Level, Loss, Process, Reading, Row, Scope,
+};
 use crate::{Machine, Word, histogram};
 
 impl Row {
@@ -20,6 +22,13 @@ impl Row {
     pub(super) fn add_counts<M: Machine>(&self, m: M, own: &Reading) {
         self.nested.add(own.nested.get());
         self.add_events(m, own);
+    }
+
+    #[inline(always)]
+    pub(super) fn add_children(&self, level: &Level) {
+        for (sum, children) in self.children.iter().zip(&level.children) {
+            sum.add(children.get());
+        }
     }
 
     #[inline(always)]
@@ -59,22 +68,32 @@ pub(super) struct Call<'a> {
     /// For a thread, its victim and its number of slices. For any other context, the victim is the
     /// current task and there is one slice.
     pub(super) thread: Option<(&'a Process, u64)>,
+    /// Its parts, which `time` and `own` leave out.
+    pub(super) scope: Option<&'a Scope>,
 }
 
 impl Call<'_> {
     /// Adds the call to the row's distributions and to the trace. `add_counts` adds the rest.
     #[inline(always)]
     pub(super) fn finish<M: Machine>(&self, m: M, cpu: &Cpu, add_counts: impl FnOnce()) {
+        self.add(m, add_counts);
+        if m.trace() != 0 {
+            self.trace(m, cpu);
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn add<M: Machine>(&self, m: M, add_counts: impl FnOnce()) {
         self.row.update(
             #[inline(always)]
             || {
                 add_counts();
+                if let Some(scope) = self.scope {
+                    self.row.add_children(&scope.rest);
+                }
                 self.add_to_distributions(m);
             },
         );
-        if m.trace() != 0 && self.time >= cpu.trace_threshold.get() {
-            self.trace(m, cpu);
-        }
     }
 
     #[inline(always)]
@@ -107,8 +126,14 @@ impl Call<'_> {
         }
     }
 
+    /// A trace has whole calls, with their parts.
     #[inline(always)]
-    fn trace<M: Machine>(&self, m: M, cpu: &Cpu) {
+    pub(super) fn trace<M: Machine>(&self, m: M, cpu: &Cpu) {
+        let parts = self.scope.filter(|_| m.parts() != 0);
+        let time = self.time.wrapping_add(parts.map_or(0, |scope| scope.sum.time.get()));
+        if time < cpu.trace_threshold.get() {
+            return;
+        }
         let traced = cpu.rings[self.layer as usize].write(
             m,
             #[inline(always)]
@@ -123,6 +148,16 @@ impl Call<'_> {
                     None => m.describe_current(&record.victim),
                 }
                 record.own.copy_from(m, self.own);
+                if m.parts() != 0
+                    && let Some([ended, longest, longest_time]) = record.part_slots(m.slots())
+                {
+                    ended.set(0);
+                    let Some(scope) = parts else { return };
+                    record.own.add(m, &scope.sum);
+                    ended.set(scope.ended.get());
+                    longest.set(scope.longest[0].get());
+                    longest_time.set(scope.longest[1].get());
+                }
             },
         );
         if !traced {

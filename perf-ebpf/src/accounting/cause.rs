@@ -1,8 +1,9 @@
-//! Who raised a softirq and when, and who sent an IPI.
+//! Who raised a softirq, woke a thread or queued a work item, and when. Who sent an IPI.
 
+use super::{part, scope};
 use crate::Machine;
 use crate::fingerprint::Fingerprint;
-use crate::layout::{Cpu, Ipi, Key, MAX_CAUSES, Mailbox, cause};
+use crate::layout::{Cpu, Ipi, Key, MAX_CAUSES, Mailbox, Part, SOFT_SCOPE, cause, task_kind};
 use crate::word::element;
 
 /// Records who raises a softirq. `__raise_softirq_irqoff` fires the tracepoint with interrupts off.
@@ -28,22 +29,51 @@ pub fn raise<M: Machine>(m: M, cpu: &Cpu, softirq: u32) {
 }
 
 /// The cause of a raise that happens now. A softirq passes its own cause on, so work that it
-/// defers, as `net_rx_action` does when its budget runs out, stays with the device.
+/// defers, as `net_rx_action` does when its budget runs out, stays with the device. So do work items
+/// and NAPI threads.
 #[inline(always)]
 fn running_context<M: Machine>(m: M, cpu: &Cpu) -> u64 {
-    if let Some(frame) = cpu.top_frame() {
+    if m.by_callback() != 0
+        && let place @ ..=SOFT_SCOPE = scope::innermost(cpu)
+        && let Some(scope) = scope::at(m, cpu, place)
+        && is_timer(scope.callback[0].get())
+    {
+        let softirq = || cpu.softirq_rows.get() + cpu.task.soft.open.get() - 1;
+        part::callback_row(m, cpu, scope, cpu.top_frame().map_or_else(softirq, |it| it.row.get()))
+    } else if let Some(frame) = cpu.top_frame() {
         frame.row.get()
     } else if cpu.in_remote_call.is_set() {
         cause::REMOTE_CALL
     } else if cpu.task.soft.open.is_set() {
         cpu.task.soft.causes[0].get()
     } else if cpu.task.call.action.is_set() {
-        cpu.task.call.row.get()
+        let call = &cpu.task.call;
+        if call.kind() == task_kind::IRQ { call.row.get() } else { call.cause.get() }
     } else if m.current_is_idle() {
         cause::IDLE
     } else {
         cause::TASK
     }
+}
+
+/// A tasklet passes its own cause on, as its softirq does. A timer is a cause itself.
+#[inline(always)]
+fn is_timer(part: u64) -> bool {
+    part == Part::Hrtimer as u64 || part == Part::Timer as u64
+}
+
+/// A thread is being woken, or a work item queued. The kernel does both with interrupts off.
+/// `cpu` is `None` if this one is not measured.
+#[inline(always)]
+pub fn wake<M: Machine>(m: M, cpu: Option<&Cpu>, address: u64) {
+    let waker = match cpu {
+        Some(cpu) if m.by_cause() != 0 => running_context(m, cpu),
+        _ => cause::UNKNOWN,
+    };
+    let (Some([time, cause, check]), now) = (m.wakeup(address), m.clock()) else { return };
+    time.set(now);
+    cause.set(waker);
+    check.set(now ^ waker ^ address);
 }
 
 /// Gives the run that is starting its causes, and returns when it was first raised, or 0.

@@ -4,7 +4,7 @@
 use super::cache::{self, Cached, NEXT_ACTION};
 use super::call::Call;
 use super::reading::Edge;
-use super::{cause, lose, rows, victim_counts};
+use super::{cause, lose, rows, scope, victim_counts};
 use crate::fingerprint::Fingerprint;
 use crate::layout::{Cpu, HardFrame, IGNORED, Kind, Layer, Loss, NO_ROW, mode};
 use crate::word::element;
@@ -176,6 +176,10 @@ fn open<M: Machine>(
         frame.mode.set(mode::TRACKED);
         frame.row.set(NO_ROW);
     }
+    if m.scopes() != 0 {
+        scope::open(m, cpu, cpu.hard_depth.get(), is_nested);
+        frame.mode.set(mode::TRACKED);
+    }
     cpu.hard_depth.set(if in_hardirq { cpu.hard_depth.get() + 1 } else { 1 });
     let Some(mut row) = (if wanted { source.row(m, cpu, frame, is_nested) } else { Some(NO_ROW) })
     else {
@@ -241,25 +245,34 @@ fn close<M: Machine>(m: M, cpu: &Cpu, frame: &HardFrame, was_handled: impl FnOnc
     if m.sampling() != 0 || frame.mode.get() == mode::TRACKED {
         return;
     }
+    let place = if m.scopes() == 0 { 0 } else { cpu.hard_depth.get().wrapping_sub(1) };
+    scope::close(m, cpu, place);
     let end = cpu.hard_end.take_end(m, cpu);
     // Look the row up first, so that the results below need not be spilled around the helper call.
     let id = frame.row.get();
     let row = if frame.mode.get() == mode::COUNTED { m.row(id) } else { None };
-    let (time, nested) = cpu.hard_end.close(m, cpu, &frame.start, end);
+    let (mut time, mut nested) = cpu.hard_end.close(m, cpu, &frame.start, end);
     if let Some(row) = row {
-        let (own, beginning) = (&cpu.hard_end, &frame.beginning);
-        Call { layer: Layer::Hard, id, row, time, own, beginning, end, thread: None }.finish(
-            m,
-            cpu,
-            #[inline(always)]
-            || {
-                if !was_handled() {
-                    row.unhandled.add(1);
-                }
-                row.nested.add(nested);
-                row.add_events(m, own);
-            },
-        );
+        let (own, beginning, scope) = (&cpu.hard_end, &frame.beginning, scope::at(m, cpu, place));
+        if let Some(scope) = scope {
+            own.time.set(time);
+            own.nested.set(nested);
+            own.since(m, &scope.sum);
+            (time, nested) = (own.time.get(), own.nested.get());
+        }
+        Call { layer: Layer::Hard, id, row, time, own, beginning, end, thread: None, scope }
+            .finish(
+                m,
+                cpu,
+                #[inline(always)]
+                || {
+                    if !was_handled() {
+                        row.unhandled.add(1);
+                    }
+                    row.nested.add(nested);
+                    row.add_events(m, own);
+                },
+            );
     }
 }
 

@@ -13,23 +13,31 @@
 //! A frame is one call in progress, from its entry tracepoint to its exit tracepoint. Its own cost
 //! is the change of its virtual counter, and its exit adds that cost to its layer's total.
 //!
-//! No locks are needed, because every word has one writer. Only the softirq programs run with
-//! interrupts on: `handle_softirqs` (formerly `__do_softirq`) enables them around its loop. Such a
-//! program sees that it was interrupted when `hard_total.nested` changes, and reads again.
+//! No locks are needed, because every word has one writer. The programs of softirqs and of work
+//! items run with interrupts on. Such a program sees that it was interrupted when
+//! `hard_total.nested` changes, and reads again.
 
 mod cache;
 mod call;
 pub mod cause;
+pub mod device;
 pub mod hard;
+pub mod nmi;
+pub mod part;
 mod reading;
 mod rows;
 pub mod sample;
+mod scope;
 pub mod soft;
 pub mod task;
 pub mod thread;
+pub mod work;
 
 use crate::Machine;
 use crate::layout::{Cpu, Layer, Loss};
+
+/// How many times an interrupted reading is tried before the call is counted as lost.
+const ATTEMPTS: u64 = 6;
 
 /// Counts a loss in `context`, which is 0 if unknown.
 #[inline(always)]

@@ -158,6 +158,11 @@ impl Reading {
     pub(super) fn since<M: Machine>(&self, m: M, start: &Self) {
         self.sub(m, start);
         self.add_unread(m, start);
+        self.blank_if_unread(m);
+    }
+
+    #[inline(always)]
+    pub(super) fn blank_if_unread<M: Machine>(&self, m: M) {
         if m.events() != 0 && self.unread.is_set() {
             self.blank_unread(m);
         }

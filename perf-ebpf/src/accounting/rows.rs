@@ -17,6 +17,17 @@ const OFFERS_TRIED: u64 = 8;
 #[inline(always)]
 pub(super) fn find<M: Machine>(m: M, cpu: &Cpu, layer: Layer, whole: Fingerprint) -> u64 {
     let pool = if matches!(layer, Layer::Soft) { &cpu.soft_pool } else { &cpu.hard_pool };
+    find_in(m, cpu, pool, layer, whole)
+}
+
+#[inline(always)]
+pub(super) fn find_in<M: Machine>(
+    m: M,
+    cpu: &Cpu,
+    pool: &Pool,
+    layer: Layer,
+    whole: Fingerprint,
+) -> u64 {
     let key = &pool.key;
     if m.split() != 0 {
         let mut print = whole.and(key.cause.get()).and(key.function.get());
@@ -32,7 +43,7 @@ pub(super) fn find<M: Machine>(m: M, cpu: &Cpu, layer: Layer, whole: Fingerprint
             print = print.and(key.sender_cpu.get()).and_process(&key.sender);
         }
         key.split.set(1);
-        let row = find_or_claim(m, cpu, pool, &pool.split, print.value());
+        let row = find_or_claim(m, cpu, pool, &pool.split, print.value(), || {});
         if row != NO_ROW {
             return row;
         }
@@ -42,7 +53,7 @@ pub(super) fn find<M: Machine>(m: M, cpu: &Cpu, layer: Layer, whole: Fingerprint
     if matches!(layer, Layer::Soft) {
         return cpu.softirq_rows.get() + u64::from(key.context.get() as u32);
     }
-    find_or_claim(m, cpu, pool, &pool.whole, whole.value())
+    find_or_claim(m, cpu, pool, &pool.whole, whole.value(), || {})
 }
 
 #[inline(always)]
@@ -50,13 +61,15 @@ fn position(pool: &Pool, fingerprint: u64, probe: u64) -> u64 {
     pool.index_start.get() + (fingerprint.wrapping_add(probe) & pool.index_mask.get())
 }
 
+/// `complete_key` fills in what only a new row needs.
 #[inline(always)]
-fn find_or_claim<M: Machine>(
+pub(super) fn find_or_claim<M: Machine>(
     m: M,
     cpu: &Cpu,
     pool: &Pool,
     supply: &Supply,
     fingerprint: u64,
+    complete_key: impl FnOnce(),
 ) -> u64 {
     for probe in 0..opaque(PROBES) {
         let Some(entry) = m.index_entry(position(pool, fingerprint, probe)) else { break };
@@ -66,6 +79,7 @@ fn find_or_claim<M: Machine>(
             _ => {}
         }
     }
+    complete_key();
     claim(m, cpu, pool, supply, fingerprint)
 }
 

@@ -3,14 +3,14 @@
 
 use super::call::Call;
 use super::reading::Edge;
-use super::{cause, lose, rows, victim_counts};
-use crate::Machine;
+use super::{ATTEMPTS, cause, lose, rows, scope, victim_counts};
 use crate::fingerprint::Fingerprint;
-use crate::layout::{Beginning, Cpu, Kind, Layer, Loss, MAX_CAUSES, NO_ROW, Reading, mode};
+use crate::layout::{
+    Beginning, Cpu, Kind, Layer, Loss, MAX_CAUSES, NO_ROW, Pool, Reading, SOFT_SCOPE, Workspace,
+    mode,
+};
 use crate::word::opaque;
-
-/// How many times an interrupted reading is tried before the call is counted as lost.
-const ATTEMPTS: u64 = 6;
+use crate::{Machine, Word};
 
 #[inline(always)]
 pub fn enter<M: Machine>(m: M, cpu: &Cpu, softirq: u32) {
@@ -20,6 +20,7 @@ pub fn enter<M: Machine>(m: M, cpu: &Cpu, softirq: u32) {
     }
     // Open the frame first, so that a hardirq or a task switch from here on sees the softirq.
     frame.open.set(u64::from(softirq) + 1);
+    scope::open(m, cpu, SOFT_SCOPE, || cpu.task.call.action.is_set());
     if m.by_function() != 0 {
         frame.had_tasklet.set(0);
     }
@@ -43,11 +44,7 @@ pub fn enter<M: Machine>(m: M, cpu: &Cpu, softirq: u32) {
         frame.beginning.at.set(now);
     }
     if m.latency() != 0 {
-        frame.beginning.latency.set(if raised_at == 0 {
-            0
-        } else {
-            now.saturating_sub(raised_at) + 1
-        });
+        frame.beginning.note_wait(raised_at, now);
     }
 }
 
@@ -57,6 +54,7 @@ pub fn exit<M: Machine>(m: M, cpu: &Cpu, softirq: u32) {
     if frame.open.get() != u64::from(softirq) + 1 {
         lose(m, cpu, Layer::Soft, Loss::Unpaired, Kind::Softirq.context(softirq));
     } else if m.sampling() == 0 && frame.mode.get() != mode::TRACKED {
+        scope::close(m, cpu, SOFT_SCOPE);
         alone(
             m,
             cpu,
@@ -135,9 +133,18 @@ fn alone<M: Machine>(m: M, cpu: &Cpu, program: usize, write: impl FnOnce()) {
     }
 }
 
-/// Takes a reading, again if a hardirq or a task switch interrupted it, and returns the clock.
 #[inline(always)]
 fn read<M: Machine>(m: M, cpu: &Cpu, reading: &Reading, edge: Edge) -> Option<u64> {
+    let now = try_read(m, cpu, reading, edge);
+    if now.is_none() {
+        lose(m, cpu, Layer::Soft, Loss::Interrupted, context(cpu));
+    }
+    now
+}
+
+/// Takes a reading, again if a hardirq or a task switch interrupted it, and returns the clock.
+#[inline(always)]
+pub(super) fn try_read<M: Machine>(m: M, cpu: &Cpu, reading: &Reading, edge: Edge) -> Option<u64> {
     for _ in 0..opaque(ATTEMPTS) {
         let interruptions = cpu.hard_total.nested.get();
         let now = reading.take(m, cpu, edge);
@@ -148,7 +155,6 @@ fn read<M: Machine>(m: M, cpu: &Cpu, reading: &Reading, edge: Edge) -> Option<u6
             return Some(now);
         }
     }
-    lose(m, cpu, Layer::Soft, Loss::Interrupted, context(cpu));
     None
 }
 
@@ -172,11 +178,15 @@ fn context(cpu: &Cpu) -> u64 {
 /// Adds the measured cost to its row: as a call if `beginning` is given, otherwise as `other_time`.
 #[inline(always)]
 fn count<M: Machine>(m: M, cpu: &Cpu, function: u64, beginning: Option<&Beginning>, end: u64) {
-    let own = &cpu.task.soft.end;
+    let (own, pool) = (&cpu.task.soft.end, &cpu.soft_pool);
+    let scope = if m.parts() == 0 { None } else { scope::at(m, cpu, SOFT_SCOPE) };
+    if let Some(scope) = scope {
+        own.since(m, &scope.sum);
+    }
     let id = if m.by_cause() == 0 {
-        row_for(m, cpu, 0, function)
+        row_for(m, cpu, pool, 0, function)
     } else {
-        row_in_turn(m, cpu, function)
+        row_in_turn(m, cpu, pool, function, &own.time, &cpu.task.soft.chosen_row)
     };
     let Some(row) = m.row(id) else { return };
     let Some(beginning) = beginning else {
@@ -188,18 +198,29 @@ fn count<M: Machine>(m: M, cpu: &Cpu, function: u64, beginning: Option<&Beginnin
             },
         );
     };
-    Call { layer: Layer::Soft, id, row, time: own.time.get(), own, beginning, end, thread: None }
-        .finish(
-            m,
-            cpu,
-            #[inline(always)]
-            || {
-                if m.current_is_ksoftirqd(cpu) {
-                    row.ksoftirqd_calls.add(1);
-                }
-                row.add_counts(m, own);
-            },
-        );
+    let time = own.time.get();
+    Call { layer: Layer::Soft, id, row, time, own, beginning, end, thread: None, scope }.finish(
+        m,
+        cpu,
+        #[inline(always)]
+        || {
+            if m.current_is_ksoftirqd(cpu) {
+                row.ksoftirqd_calls.add(1);
+            }
+            row.add_counts(m, own);
+        },
+    );
+}
+
+/// A row that names the running softirq, for the part whose cost is in `workspace`.
+#[inline(always)]
+pub(super) fn row_for_part<M: Machine>(m: M, cpu: &Cpu, workspace: &Workspace) -> u64 {
+    let Workspace { pool, own, chosen_row, .. } = workspace;
+    if m.by_cause() == 0 {
+        row_for(m, cpu, pool, 0, 0)
+    } else {
+        row_in_turn(m, cpu, pool, 0, &own.time, chosen_row)
+    }
 }
 
 /// Picks the row for a softirq run that several causes raised.
@@ -208,40 +229,47 @@ fn count<M: Machine>(m: M, cpu: &Cpu, function: u64, beginning: Option<&Beginnin
 /// run's time, and the row that is owed most gets the whole run. Over many runs, each row's time
 /// approaches the sum of its shares.
 #[inline(always)]
-fn row_in_turn<M: Machine>(m: M, cpu: &Cpu, function: u64) -> u64 {
+fn row_in_turn<M: Machine>(
+    m: M,
+    cpu: &Cpu,
+    pool: &Pool,
+    function: u64,
+    time: &Word,
+    chosen_row: &Word,
+) -> u64 {
     let frame = &cpu.task.soft;
     let causes = || frame.cause_count.get().max(1);
-    let share = || frame.end.time.get() / causes();
-    frame.chosen_row.set(NO_ROW);
+    let share = || time.get() / causes();
+    chosen_row.set(NO_ROW);
     for cause in 0..opaque(MAX_CAUSES as u64) {
         if cause >= causes() {
             break;
         }
-        let id = row_for(m, cpu, cause as usize, function);
+        let id = row_for(m, cpu, pool, cause as usize, function);
         let Some(row) = m.row(id) else { break };
         // `update` changes the row's version, so the next cause can't reuse this row.
         row.update(|| row.owed.add(share()));
         let owed = row.owed.get() as i64;
-        if m.row(frame.chosen_row.get()).is_none_or(|chosen| owed > chosen.owed.get() as i64) {
-            frame.chosen_row.set(id);
+        if m.row(chosen_row.get()).is_none_or(|chosen| owed > chosen.owed.get() as i64) {
+            chosen_row.set(id);
         }
     }
-    if let Some(chosen) = m.row(frame.chosen_row.get()) {
+    if let Some(chosen) = m.row(chosen_row.get()) {
         chosen.owed.sub(share() * causes());
     }
-    frame.chosen_row.get()
+    chosen_row.get()
 }
 
 #[inline(always)]
-fn row_for<M: Machine>(m: M, cpu: &Cpu, cause: usize, function: u64) -> u64 {
+fn row_for<M: Machine>(m: M, cpu: &Cpu, pool: &Pool, cause: usize, function: u64) -> u64 {
     if m.split() == 0 {
         return cpu.softirq_rows.get() + cpu.task.soft.open.get() - 1;
     }
-    let key = &cpu.soft_pool.key;
+    let key = &pool.key;
     key.begin(m, context(cpu));
     key.function.set(function);
     if m.by_cause() != 0 {
         key.cause.set(cpu.task.soft.causes[cause % MAX_CAUSES].get());
     }
-    rows::find(m, cpu, Layer::Soft, Fingerprint::of(key.context.get()))
+    rows::find_in(m, cpu, pool, Layer::Soft, Fingerprint::of(key.context.get()))
 }

@@ -1,10 +1,10 @@
-//! Task switches: threaded handlers, and softirqs that are preempted. `__schedule` fires
+//! Task switches: threads, work items, and softirqs that are preempted. `__schedule` fires
 //! `sched_switch` with interrupts off.
 
 use super::reading::Edge;
-use super::{lose, thread};
+use super::{device, lose, thread};
 use crate::Machine;
-use crate::layout::{Cpu, Layer, Loss, Reading};
+use crate::layout::{Cpu, Layer, Loss, Reading, THREAD_SCOPE, task_kind};
 
 const TASK_INTERRUPTIBLE: u64 = 0x1;
 const TASK_DEAD: u64 = 0x80;
@@ -26,20 +26,53 @@ pub fn switch<M: Machine>(m: M, cpu: &Cpu, switch: Switch) {
     if cpu.task.call.action.is_set() || in_softirq(m, cpu) {
         switch_out(m, cpu, switch.prev, switch.preempted, switch.stack_mark);
     }
-    let thread = if m.threads() == 0 { None } else { m.as_irq_thread(switch.next) };
+    let thread = if m.threads() == 0 { None } else { m.as_measured_thread(switch.next) };
     if let Some(thread) = thread {
-        m.unpark(switch.next, &cpu.task);
+        unpark(m, cpu, switch.next);
         thread::enter(m, cpu, switch.next, thread.action, thread.has_work);
-    } else if m.preemptible_softirqs() != 0 && cpu.parked_softirqs.is_set() {
-        m.unpark(switch.next, &cpu.task);
-        // This is no interrupt thread. A saved call is from one that exited and had the same
-        // address.
-        cpu.task.call.action.set(0);
+    } else if m.task_calls() != 0 || m.preemptible_softirqs() != 0 && cpu.parked_softirqs.is_set() {
+        unpark(m, cpu, switch.next);
+        if is_ended_by_its_task(m, cpu) {
+            thread::begin_slice(m, cpu);
+        } else {
+            // This is no interrupt thread. A saved call is from one that exited and had the same
+            // address.
+            cpu.task.call.action.set(0);
+        }
     }
     // Last, so that a softirq's time lies within its thread's.
     if in_softirq(m, cpu) {
         resume_softirq(m, cpu);
     }
+}
+
+#[inline(always)]
+fn unpark<M: Machine>(m: M, cpu: &Cpu, task: u64) {
+    if m.unpark(task, &cpu.task)
+        && m.scopes() != 0
+        && let Some(details) = m.details(cpu)
+    {
+        m.unpark_parts(task, &details.stack);
+    }
+}
+
+#[inline(always)]
+fn park<M: Machine>(m: M, cpu: &Cpu, task: u64) -> bool {
+    if !m.park(task, &cpu.task) {
+        return false;
+    }
+    let has_room =
+        m.scopes() == 0 || m.details(cpu).is_some_and(|it| m.park_parts(task, &it.stack));
+    if !has_room {
+        m.discard_parked(task);
+    }
+    has_room
+}
+
+/// Whether the open call ends at a tracepoint or a probe in its task, and not when that sleeps.
+#[inline(always)]
+fn is_ended_by_its_task<M: Machine>(m: M, cpu: &Cpu) -> bool {
+    m.task_calls() != 0 && matches!(cpu.task.call.kind(), task_kind::WORK | task_kind::HOST)
 }
 
 #[inline(always)]
@@ -55,24 +88,33 @@ pub(super) fn read<M: Machine>(m: M, cpu: &Cpu, reading: &Reading) -> u64 {
 #[inline(never)]
 fn switch_out<M: Machine>(m: M, cpu: &Cpu, task: u64, preempted: bool, stack_mark: u64) {
     let (state, now) = (&cpu.task, &cpu.hard_end);
+    if m.by_device() != 0 && !preempted && !in_softirq(m, cpu) && !is_ended_by_its_task(m, cpu) {
+        // The call may end here.
+        device::end_completions(m, cpu, THREAD_SCOPE);
+    }
     let clock = read(m, cpu, now);
     let dying = !preempted && m.state_of(task) & TASK_DEAD != 0;
     if in_softirq(m, cpu) {
         state.soft.away.sub(m, now);
         state.soft.start.add_unread(m, now);
     }
-    if m.threads() != 0 && state.call.action.is_set() {
+    if is_ended_by_its_task(m, cpu) {
+        thread::end_slice(m, cpu, now);
+    } else if m.threads() != 0 && state.call.action.is_set() {
         thread::end_slice(m, cpu, now);
         let sleeps = !preempted && m.state_of(task) == TASK_INTERRUPTIBLE;
         state.call.slept.set(sleeps.into());
         if dying || sleeps && !in_softirq(m, cpu) && is_back_at_its_wait(cpu, stack_mark) {
-            thread::end_call(m, cpu, clock);
             // The rest of a call did not begin at the thread's wait, so it can't tell that either.
             let was_rest = !state.call.was_woken.is_set() && state.call.is_rest.is_set();
-            cpu.gauge
-                .ended_blindly
-                .set((!dying && (was_rest || !cpu.gauge.has_gap.is_set())).into());
-        } else if state.call.pending.time.get() > thread::LONG_CALL_NS {
+            if state.call.kind() == task_kind::IRQ {
+                let is_blind = !dying && (was_rest || !cpu.gauge.has_gap.is_set());
+                cpu.gauge.ended_blindly.set(is_blind.into());
+            }
+            thread::end_call(m, cpu, clock);
+        } else if state.call.pending.time.get() as i64 > thread::LONG_CALL_NS as i64
+            && !thread::may_go_to_a_part(m, cpu)
+        {
             thread::add_pending(m, cpu);
         }
         cpu.gauge.task.set(task);
@@ -81,7 +123,7 @@ fn switch_out<M: Machine>(m: M, cpu: &Cpu, task: u64, preempted: bool, stack_mar
     if state.call.action.is_set() || in_softirq(m, cpu) {
         if dying {
             lose(m, cpu, Layer::Hard, Loss::Unpaired, 0);
-        } else if !m.park(task, state) {
+        } else if !park(m, cpu, task) {
             lose(m, cpu, Layer::Hard, Loss::TableFull, 0);
         } else if in_softirq(m, cpu) {
             cpu.parked_softirqs.add(1);

@@ -1,15 +1,17 @@
 //! Threaded handlers. `irq_thread` has no tracepoints, so calls are measured at `sched_switch`. A
 //! call is the thread's slices on a CPU, from its wake-up until it sleeps in
-//! `irq_wait_for_interrupt` again.
+//! `irq_wait_for_interrupt` again. NAPI threads are measured likewise, and sleep only between calls.
 //!
 //! The whole call goes to one row when it ends, so that a row's calls, time and maximum agree.
 
 use super::call::Call;
+use super::reading::Edge;
 use super::task::{in_softirq, read};
-use super::{lose, rows, victim_counts};
+use super::{ATTEMPTS, lose, rows, scope, victim_counts};
 use crate::Machine;
 use crate::fingerprint::Fingerprint;
-use crate::layout::{Cpu, Kind, Layer, Loss, Reading, ThreadCall};
+use crate::layout::{Cpu, Kind, Layer, Loss, Reading, THREAD_SCOPE, ThreadCall, cause, task_kind};
+use crate::word::opaque;
 
 /// In an interrupt storm the thread may never sleep, so its time is added to its row in pieces of
 /// about this length.
@@ -19,7 +21,7 @@ pub const LONG_CALL_NS: u64 = 100_000_000;
 #[inline(never)]
 pub(super) fn enter<M: Machine>(m: M, cpu: &Cpu, task: u64, action: u64, has_work: bool) {
     let call = &cpu.task.call;
-    let woken_at = if m.latency() == 0 { 0 } else { m.take_wake_time(task) };
+    let is_napi = m.napi() != 0 && action & task_kind::MASK == task_kind::NAPI;
     if call.action.get() == action {
         if !has_row_here(m, cpu, call) {
             find_row(m, cpu, action);
@@ -34,23 +36,104 @@ pub(super) fn enter<M: Machine>(m: M, cpu: &Cpu, task: u64, action: u64, has_wor
         call.action.set(0);
     }
     if !call.action.is_set() {
+        let woken_at = take_wakeup(m, cpu, task, true);
         if !has_work && !m.has_started(task) {
             return;
         }
         find_row(m, cpu, action);
-        let is_secondary = joins_threads(m) && m.is_secondary_thread(task, &cpu.hard_pool.key);
+        let is_secondary =
+            !is_napi && joins_threads(m) && m.is_secondary_thread(task, &cpu.hard_pool.key);
         call.is_secondary.set(is_secondary.into());
         call.was_woken.set((has_work && !is_secondary).into());
         call.is_rest.set(cpu.gauge.ended_blindly.get());
-        begin_call(m, cpu, task, action, woken_at);
+        let has_depth = !is_napi && m.has_started(task);
+        call.waiting_depth.set(if has_depth { m.saved_stack_pointer(task) } else { 0 });
+        begin_call(m, cpu, action, woken_at);
+    } else if m.latency() != 0
+        && let Some([.., check]) = m.wakeup(task)
+    {
+        // A wake-up within the call is not the next call's.
+        check.set(0);
     }
+    begin_slice(m, cpu);
+}
+
+/// Gives the call the cause of its wake-up, and returns when that was, or 0. A work item can be
+/// queued again before it starts, so its entry is not forgotten.
+#[inline(always)]
+pub(super) fn take_wakeup<M: Machine>(m: M, cpu: &Cpu, address: u64, forgets: bool) -> u64 {
+    if m.latency() | m.by_cause() == 0 {
+        return 0;
+    }
+    cpu.task.call.cause.set(cause::UNKNOWN);
+    let Some([time, cause, check]) = m.wakeup(address) else { return 0 };
+    let (time, cause) = (time.get(), cause.get());
+    if check.get() != time ^ cause ^ address {
+        return 0;
+    }
+    if forgets {
+        check.set(0);
+    }
+    cpu.task.call.cause.set(cause);
+    time
+}
+
+#[inline(always)]
+pub(super) fn begin_slice<M: Machine>(m: M, cpu: &Cpu) {
+    let (call, now) = (&cpu.task.call, &cpu.hard_end);
     call.slices.add(1);
     call.pending_slices.add(1);
-    let now = &cpu.hard_end;
     read(m, cpu, now);
-    now.sub(m, &cpu.soft_total);
+    leave_out_others(m, cpu, now);
     call.start.add(m, now);
     call.start.add_unread(m, now);
+}
+
+/// Makes a reading the thread's virtual counter.
+#[inline(always)]
+fn leave_out_others<M: Machine>(m: M, cpu: &Cpu, now: &Reading) {
+    now.sub(m, &cpu.soft_total);
+    if let Some(scope) = scope::at(m, cpu, THREAD_SCOPE) {
+        now.sub(m, &scope.sum);
+    }
+}
+
+/// One of these changes whenever the running call is interrupted or switched out.
+#[inline(always)]
+pub(super) fn interruptions(cpu: &Cpu) -> (u64, u64, u64) {
+    (cpu.hard_total.nested.get(), cpu.soft_total.nested.get(), cpu.task.call.slices.get())
+}
+
+/// Reads what the running call has used so far, from within its own task, and returns the clock.
+#[inline(always)]
+pub(super) fn read_running<M: Machine>(
+    m: M,
+    cpu: &Cpu,
+    reading: &Reading,
+    edge: Edge,
+) -> Option<u64> {
+    let call = &cpu.task.call;
+    for _ in 0..opaque(ATTEMPTS) {
+        let before = interruptions(cpu);
+        let now = reading.take(m, cpu, edge);
+        leave_out_others(m, cpu, reading);
+        reading.sub(m, &call.start);
+        reading.add(m, &call.total);
+        reading.add_unread(m, &call.start);
+        reading.add_unread(m, &call.total);
+        if interruptions(cpu) == before {
+            return Some(now);
+        }
+    }
+    None
+}
+
+/// Whether some of the call's time so far may yet turn out to be a part's.
+#[inline(always)]
+pub(super) fn may_go_to_a_part<M: Machine>(m: M, cpu: &Cpu) -> bool {
+    let is_cut_later =
+        || m.by_device() != 0 || m.by_callback() != 0 && cpu.task.call.kind() == task_kind::NAPI;
+    m.scopes() != 0 && (is_cut_later() || m.details(cpu).is_some_and(|it| it.stack.depth.is_set()))
 }
 
 /// Whether the thread's last sleep was in `irq_wait_for_interrupt`, although at the switch it
@@ -63,7 +146,7 @@ fn was_waiting<M: Machine>(m: M, call: &ThreadCall, task: u64) -> bool {
 /// Whether the call's row is still valid. While the thread was switched out, it may have moved to
 /// another CPU, or its row may have been reused.
 #[inline(always)]
-fn has_row_here<M: Machine>(m: M, cpu: &Cpu, call: &ThreadCall) -> bool {
+pub(super) fn has_row_here<M: Machine>(m: M, cpu: &Cpu, call: &ThreadCall) -> bool {
     call.row_cpu.get() == cpu.measured.get()
         && m.row(call.row.get()).is_none_or(|row| row.id.get() == call.row.get())
 }
@@ -71,10 +154,19 @@ fn has_row_here<M: Machine>(m: M, cpu: &Cpu, call: &ThreadCall) -> bool {
 #[inline(never)]
 fn find_row<M: Machine>(m: M, cpu: &Cpu, address: u64) {
     let (call, key) = (&cpu.task.call, &cpu.hard_pool.key);
-    let action = m.describe_action(cpu, address, key);
-    m.read_name(action.name, key);
-    key.begin(m, Kind::Thread.context(action.irq));
-    key.function.set(action.thread_fn);
+    if m.napi() != 0 && address & task_kind::MASK == task_kind::NAPI {
+        key.begin(m, Kind::Napi.context(0));
+        key.dev_id.set(0);
+        key.function.set(m.describe_napi(address - task_kind::NAPI, key));
+        if m.by_cause() != 0 {
+            key.cause.set(call.cause.get());
+        }
+    } else {
+        let action = m.describe_action(cpu, address, key);
+        m.read_name(action.name, key);
+        key.begin(m, Kind::Thread.context(action.irq));
+        key.function.set(action.thread_fn);
+    }
     let print = Fingerprint::of(key.context.get()).and_action(key);
     call.row.set(rows::find(m, cpu, Layer::Hard, print));
     call.row_cpu.set(cpu.measured.get());
@@ -87,10 +179,10 @@ fn find_row<M: Machine>(m: M, cpu: &Cpu, address: u64) {
 }
 
 #[inline(always)]
-fn begin_call<M: Machine>(m: M, cpu: &Cpu, task: u64, action: u64, woken_at: u64) {
+fn begin_call<M: Machine>(m: M, cpu: &Cpu, action: u64, woken_at: u64) {
     let call = &cpu.task.call;
     call.action.set(action);
-    call.waiting_depth.set(if m.has_started(task) { m.saved_stack_pointer(task) } else { 0 });
+    scope::open(m, cpu, THREAD_SCOPE, || false);
     call.slices.set(0);
     call.pending_slices.set(0);
     call.start.clear(m);
@@ -99,11 +191,7 @@ fn begin_call<M: Machine>(m: M, cpu: &Cpu, task: u64, action: u64, woken_at: u64
     if m.trace() | m.latency() != 0 {
         let now = m.clock();
         call.beginning.at.set(now);
-        call.beginning.latency.set(if woken_at == 0 {
-            0
-        } else {
-            now.saturating_sub(woken_at) + 1
-        });
+        call.beginning.note_wait(woken_at, now);
         m.describe_current(&call.victim);
     }
 }
@@ -111,7 +199,7 @@ fn begin_call<M: Machine>(m: M, cpu: &Cpu, task: u64, action: u64, woken_at: u64
 #[inline(always)]
 pub(super) fn end_slice<M: Machine>(m: M, cpu: &Cpu, now: &Reading) {
     let call = &cpu.task.call;
-    now.sub(m, &cpu.soft_total);
+    leave_out_others(m, cpu, now);
     if in_softirq(m, cpu) {
         // The thread was preempted inside a softirq, whose cost is known only at its exit. Carry
         // this slice over into the next, from which that cost will be subtracted.
@@ -176,6 +264,7 @@ pub(super) fn end_call<M: Machine>(m: M, cpu: &Cpu, end: u64) {
             beginning: &call.beginning,
             end,
             thread,
+            scope: scope::at(m, cpu, THREAD_SCOPE),
         }
         .finish(
             m,
@@ -205,7 +294,8 @@ fn joins_threads<M: Machine>(m: M) -> bool {
 #[inline(always)]
 fn hand_over<M: Machine>(m: M, cpu: &Cpu) -> bool {
     let woken = || m.woken_secondary(cpu.task.call.action.get());
-    let Some(secondary) = joins_threads(m).then(woken).flatten() else { return false };
+    let can_have_one = joins_threads(m) && cpu.task.call.kind() == task_kind::IRQ;
+    let Some(secondary) = can_have_one.then(woken).flatten() else { return false };
     // On another CPU, the secondary thread can have come and gone meanwhile. Whoever removes the
     // saved call has it.
     m.parked(secondary).is_none()

@@ -1,4 +1,4 @@
-use super::{MAX_SLOTS, Pool, Process, Row, SOFTIRQS};
+use super::{MAX_SLOTS, Pool, Process, Row, SOFTIRQS, task_kind};
 use crate::Word;
 use crate::ring::Ring;
 use crate::word::element;
@@ -69,11 +69,20 @@ pub mod mode {
 }
 
 /// What a traced call, and the latency distribution, need to know of its start.
+#[derive(Default)]
 #[repr(C)]
 pub struct Beginning {
     pub at: Word,
     /// One more than the wait from raise or wake-up; 0 if unknown.
     pub latency: Word,
+}
+
+impl Beginning {
+    /// `ready_at` is 0 if unknown.
+    #[inline(always)]
+    pub(crate) fn note_wait(&self, ready_at: u64, now: u64) {
+        self.latency.set(if ready_at == 0 { 0 } else { now.saturating_sub(ready_at) + 1 });
+    }
 }
 
 #[repr(C)]
@@ -112,10 +121,10 @@ pub struct SoftFrame {
     pub tasklet_start: Reading,
 }
 
-/// A threaded handler's call, from wake-up until it waits for the next interrupt.
+/// The call of a threaded handler or a NAPI thread, from wake-up until it waits again, or a work item.
 #[repr(C)]
 pub struct ThreadCall {
-    /// The `struct irqaction` that it serves; 0 if no call is open.
+    /// What it serves, with its [`task_kind`]; 0 if no call is open.
     pub action: Word,
     pub row: Word,
     /// The [`Cpu::measured`] of the CPU that `row` belongs to.
@@ -142,6 +151,17 @@ pub struct ThreadCall {
     /// The part of `total`, and of `slices`, that has not been added to a row yet.
     pub pending: Reading,
     pub pending_slices: Word,
+    /// What queued a work item or woke a NAPI thread.
+    pub cause: Word,
+    /// A work item's function.
+    pub function: Word,
+}
+
+impl ThreadCall {
+    #[inline(always)]
+    pub fn kind(&self) -> u64 {
+        self.action.get() & task_kind::MASK
+    }
 }
 
 /// What belongs to the running task. Like registers, it is saved and restored at a task switch.
@@ -184,8 +204,11 @@ pub enum Layer {
     /// Interrupts are off: handlers, vectors, raises and task switches.
     Hard,
     Soft,
+    /// Work items, and the parts of threads.
+    Task,
+    Nmi,
 }
-pub const LAYERS: usize = 2;
+pub const LAYERS: usize = 4;
 
 #[derive(Clone, Copy)]
 pub enum Loss {
@@ -195,8 +218,10 @@ pub enum Loss {
     Record,
     /// The call was counted, but in a row that is not split.
     Split,
+    /// A part was not measured, and is still in what called it.
+    Part,
 }
-pub const LOSSES: usize = 5;
+pub const LOSSES: usize = 6;
 
 /// Finds how far the switch program's arguments lie from the stack pointer that the switch saves.
 #[repr(C)]
@@ -252,6 +277,8 @@ pub struct Cpu {
     pub log_budget: [Word; LAYERS],
     /// A copy of the `struct irqaction` being identified.
     pub action: [Word; 24],
+    /// Its entry in the table of [`Details`](super::Details).
+    pub details: Word,
     /// Set in calibration's state: count every call, whichever task it interrupts.
     pub counts_any_task: Word,
     /// How many members the sampled group has beside its leader.

@@ -1,18 +1,43 @@
 //! What the maps hold. Every type is made of [`Word`](crate::Word)s alone, so all zeros is valid.
 
 mod cpu;
+mod part;
 mod record;
 mod row;
 
 pub use cpu::*;
+pub use part::*;
 pub use record::*;
 pub use row::*;
 
 pub const MAX_EVENTS: usize = 32;
-/// A value for each event, then enabled and running time for each timed one.
-pub const MAX_SLOTS: usize = 3 * MAX_EVENTS;
+/// A value for each event, then enabled and running time for each timed one. A trace record can
+/// have [`PART_SLOTS`] more.
+pub const MAX_SLOTS: usize = 3 * MAX_EVENTS + PART_SLOTS;
 pub const SOFTIRQS: usize = 10;
 pub const NAME_WORDS: usize = 8;
+
+/// The numbers of the softirqs that run parts.
+pub mod softirq {
+    pub const HI: u64 = 0;
+    pub const TIMER: u64 = 1;
+    pub const NET_RX: u64 = 3;
+    pub const TASKLET: u64 = 6;
+    pub const HRTIMER: u64 = 8;
+}
+
+/// The low bits of [`ThreadCall::action`], which say what the rest is the address of.
+pub mod task_kind {
+    pub const MASK: u64 = 3;
+    /// A `struct irqaction`.
+    pub const IRQ: u64 = 0;
+    /// A `struct work_struct`.
+    pub const WORK: u64 = 1;
+    /// A `struct napi_struct`, or nothing for the backlog.
+    pub const NAPI: u64 = 2;
+    /// Nothing: the task is in no context, but runs a nested threaded handler.
+    pub const HOST: u64 = 3;
+}
 
 /// The values in the table of lines. A line beyond the table's end is `WANTED`.
 pub mod line {
@@ -37,6 +62,8 @@ pub mod watched {
 
 /// A flag in calibration's [`Cpu::measured`]: run the softirq programs, not the handler programs.
 pub const CALIBRATING_SOFTIRQS: u64 = 1 << 20;
+/// The same for the programs of parts, times one more than their [`Mechanism`].
+pub const CALIBRATING_PARTS: u64 = 1 << 21;
 
 /// The table of wake-up times is indexed by this many bits of a hash of the thread.
 pub const WAKE_TIME_BITS: u32 = 14;

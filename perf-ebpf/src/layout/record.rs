@@ -7,6 +7,10 @@ pub const MAX_MEMBERS: usize = 15;
 /// How many programs there are for marking tracepoints. Further tracepoints share them.
 pub const MARK_PROGRAMS: usize = 128;
 
+/// The slots that follow the events' in the record of a call that has parts: how many parts ended,
+/// and the row and the time of the longest.
+pub const PART_SLOTS: usize = 3;
+
 /// One call in a trace ring, cut after the slots that the run uses.
 #[derive(Default)]
 #[repr(C)]

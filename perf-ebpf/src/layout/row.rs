@@ -1,4 +1,4 @@
-use super::{MAX_EVENTS, MAX_SLOTS, NAME_WORDS};
+use super::{MAX_EVENTS, MAX_SLOTS, MECHANISMS, NAME_WORDS};
 use crate::Word;
 use crate::fingerprint::Fingerprint;
 use crate::histogram::BUCKETS;
@@ -17,6 +17,13 @@ pub enum Kind {
     Vector,
     Softirq,
     Thread,
+    /// A threaded handler that runs inside another thread. It is known by its line alone.
+    NestedThread,
+    Napi,
+    Work,
+    Nmi,
+    /// Its number is a [`Part`](super::Part).
+    Part,
 }
 
 impl Kind {
@@ -27,12 +34,13 @@ impl Kind {
     }
 
     pub fn unpack(context: u64) -> Option<(Self, u32)> {
-        let kinds = [Self::Hardirq, Self::Vector, Self::Softirq, Self::Thread];
+        use Kind::*;
+        let kinds = [Hardirq, Vector, Softirq, Thread, NestedThread, Napi, Work, Nmi, Part];
         Some((kinds.into_iter().find(|kind| *kind as u64 == context >> 32)?, context as u32))
     }
 }
 
-/// Values of [`Key::cause`]; any other is the row of a handler, vector or thread.
+/// Values of [`Key::cause`]; any other is the row of a handler, vector, thread or callback.
 pub mod cause {
     pub const UNKNOWN: u64 = super::NO_ROW;
     pub const TASK: u64 = u64::MAX;
@@ -80,11 +88,20 @@ pub struct Key {
     pub victim: Process,
     pub cgroup: Word,
     pub cause: Word,
-    /// The tasklet, the thread's handler or the function that an IPI asked for.
+    /// The tasklet, the thread's handler or the function that an IPI asked for. A part, a work item
+    /// and an NMI handler always have theirs.
     pub function: Word,
     /// One more than the CPU that sent an IPI; 0 if unknown.
     pub sender_cpu: Word,
     pub sender: Process,
+    /// The row of the context that a part belongs to.
+    pub parent: Word,
+    pub mechanism: Word,
+    /// As in [`Served`](super::Served), or 0 for a part without a device. `name` is the device's.
+    pub unit: Word,
+    pub queue: Word,
+    /// The inode of a network device's namespace.
+    pub netns: Word,
 }
 
 impl Key {
@@ -110,6 +127,11 @@ impl Key {
         copy(&self.cause, &from.cause);
         copy(&self.function, &from.function);
         copy(&self.sender_cpu, &from.sender_cpu);
+        copy(&self.parent, &from.parent);
+        copy(&self.mechanism, &from.mechanism);
+        copy(&self.unit, &from.unit);
+        copy(&self.queue, &from.queue);
+        copy(&self.netns, &from.netns);
         for (to, from) in [(&self.victim, &from.victim), (&self.sender, &from.sender)] {
             copy(&to.pid, &from.pid);
             copy(&to.comm[0], &from.comm[0]);
@@ -147,10 +169,17 @@ pub struct Row {
     pub position: Word,
     /// The entry of the CPU's row cache that may point here.
     pub cache_entry: Word,
+    /// It keeps the words that each call changes in one cache line.
+    pub padding: [Word; 6],
     /// Signed: the time of shared softirq runs that is due to this row and not yet charged to it.
     pub owed: Word,
     /// Time that belongs to no call. The calls' time is `durations.sum`.
     pub other_time: Word,
+    /// Parts that ran directly inside it, by their mechanisms.
+    pub children: [Word; MECHANISMS],
+    /// A device's packets or requests, and its polls that used up their budget.
+    pub work: Word,
+    pub exhausted: Word,
     /// How many times a thread was on the CPU.
     pub slices: Word,
     /// Calls of a handler that returned `IRQ_NONE`.

@@ -10,8 +10,8 @@ use aya_ebpf::bindings::{BPF_F_CURRENT_CPU, bpf_perf_event_value, bpf_pidns_info
 use aya_ebpf::helpers::generated as helpers;
 use aya_log_ebpf::debug;
 use perf_ebpf::layout::{
-    CallRecord, Cpu, Distribution, Extra, IndexEntry, Key, Loss, Process, Row, SampleMark,
-    TaskState, WAKE_TIME_BITS, line, watched,
+    CallRecord, Cpu, Details, Distribution, Extra, IndexEntry, Key, Loss, PartStack, Process, Row,
+    SampleMark, TaskState, WAKE_TIME_BITS, line, task_kind, unit, watched,
 };
 use perf_ebpf::settings::{Configured, tier};
 use perf_ebpf::{Action, Handler, Machine, ThreadWakeup, Word};
@@ -20,6 +20,7 @@ use crate::maps;
 
 const IRQTF_RUNTHREAD: u64 = 1;
 const PF_EXITING: u64 = 4;
+const PF_KTHREAD: u64 = 0x20_0000;
 
 #[derive(Clone, Copy)]
 pub struct Kernel<const TIER: u8>;
@@ -187,26 +188,25 @@ impl<const TIER: u8> Kernel<TIER> {
         Some(())
     }
 
-    /// Two threads can share an entry. If both are waiting for a CPU, the first has no latency.
+    /// The [`task_kind`] of the thread that a task's name claims it to be.
     #[inline(always)]
-    fn wake_time(self, task: u64) -> Option<&'static [Word; 2]> {
-        element(
-            &maps::WAKE_TIMES,
-            task.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - WAKE_TIME_BITS),
-        )
+    pub fn kind_by_name(self, task: u64) -> Option<u64> {
+        let name = peek::<u64>(task + self.task_comm());
+        let starts_with = |start: &[u8; 8], bytes: u64| {
+            name << (64 - 8 * bytes) == u64::from_le_bytes(*start) << (64 - 8 * bytes)
+        };
+        if starts_with(b"irq/....", 4) {
+            return Some(task_kind::IRQ);
+        }
+        (self.napi() != 0 && (starts_with(b"napi/...", 5) || starts_with(b"backlog_", 8)))
+            .then_some(task_kind::NAPI)
     }
 
+    /// The address of the function that an fentry program is attached to.
     #[inline(always)]
-    pub fn note_wake_time(self, task: u64) -> Option<()> {
-        let ([time, check], now) = (self.wake_time(task)?, self.clock());
-        time.set(now);
-        check.set(now ^ task);
-        Some(())
-    }
-
-    #[inline(always)]
-    pub fn has_irq_thread_name(self, task: u64) -> bool {
-        peek::<u32>(task + self.task_comm()) == u64::from(u32::from_ne_bytes(*b"irq/"))
+    pub fn traced_function(self, context: *mut c_void) -> u64 {
+        // SAFETY: `context` is the program's own.
+        unsafe { helpers::bpf_get_func_ip(context) }
     }
 
     /// Writes a mark, with its first `members` members, into this CPU's sample ring.
@@ -270,6 +270,11 @@ impl<const TIER: u8> Machine for Kernel<TIER> {
     }
 
     #[inline(always)]
+    fn details(self, cpu: &Cpu) -> Option<&'static Details> {
+        element(&maps::DETAILS, cpu.details.get())
+    }
+
+    #[inline(always)]
     fn index_entry(self, position: u64) -> Option<&'static IndexEntry> {
         element(&maps::ROW_INDEX, position)
     }
@@ -323,6 +328,35 @@ impl<const TIER: u8> Machine for Kernel<TIER> {
     }
 
     #[inline(always)]
+    fn describe_napi(self, napi: u64, key: &Key) -> u64 {
+        if napi == 0 {
+            key.name.iter().for_each(|word| word.set(0));
+            key.name[0].set(u64::from_le_bytes(*b"backlog\0"));
+            return 0;
+        }
+        self.read_name(peek::<u64>(napi + self.napi_dev()) + self.net_device_name(), key);
+        if self.by_function() == 0 { 0 } else { peek::<u64>(napi + self.napi_poll()) }
+    }
+
+    #[inline(always)]
+    fn read_device_name(self, device: u64, unit: u64, key: &Key) {
+        if unit == unit::PACKETS {
+            fill(&key.name, 16, device + self.net_device_name());
+            key.name[2..4].iter().for_each(|word| word.set(0));
+        } else {
+            fill(&key.name, 32, device + self.disk_name());
+        }
+    }
+
+    #[inline(always)]
+    fn network_namespace(self, device: u64) -> u64 {
+        if self.net_device_net() == 0 {
+            return 0;
+        }
+        peek::<u32>(peek::<u64>(device + self.net_device_net()) + self.net_inode())
+    }
+
+    #[inline(always)]
     fn describe_current(self, process: &Process) {
         describe_current(process);
     }
@@ -357,12 +391,19 @@ impl<const TIER: u8> Machine for Kernel<TIER> {
     }
 
     #[inline(always)]
-    fn as_irq_thread(self, task: u64) -> Option<ThreadWakeup> {
-        if !self.has_irq_thread_name(task) {
-            return None;
-        }
-        // Any task can take such a name, but only the real thread is named by its action.
+    fn as_measured_thread(self, task: u64) -> Option<ThreadWakeup> {
+        let kind = self.kind_by_name(task)?;
+        // Any task can take such a name, but only the real thread is named by what it serves.
         let action = peek::<u64>(peek::<u64>(task + self.task_kthread()) + self.kthread_data());
+        if kind == task_kind::NAPI {
+            let is_backlog = || {
+                peek::<u32>(task + self.task_flags()) & PF_KTHREAD != 0
+                    && peek::<u8>(task + self.task_comm()) == u64::from(b'b')
+            };
+            let is_napi = peek::<u64>(action + self.napi_thread()) == task;
+            let napi = if is_napi { action } else { is_backlog().then_some(0)? };
+            return Some(ThreadWakeup { action: napi | task_kind::NAPI, has_work: true });
+        }
         (peek::<u64>(action + self.action_thread()) == task).then(|| ThreadWakeup {
             action,
             has_work: peek::<u64>(action + self.action_thread_flags()) & IRQTF_RUNTHREAD != 0,
@@ -410,14 +451,11 @@ impl<const TIER: u8> Machine for Kernel<TIER> {
     }
 
     #[inline(always)]
-    fn take_wake_time(self, task: u64) -> u64 {
-        let Some([time, check]) = self.wake_time(task) else { return 0 };
-        let time = time.get();
-        if check.get() != time ^ task {
-            return 0;
-        }
-        check.set(0);
-        time
+    fn wakeup(self, address: u64) -> Option<&'static [Word; 3]> {
+        element(
+            &maps::WAKEUPS,
+            address.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - WAKE_TIME_BITS),
+        )
     }
 
     #[inline(always)]
@@ -437,10 +475,23 @@ impl<const TIER: u8> Machine for Kernel<TIER> {
     }
 
     #[inline(always)]
-    fn unpark(self, address: u64, state: &TaskState) {
-        let Some(saved) = self.parked(address) else { return };
+    fn unpark(self, address: u64, state: &TaskState) -> bool {
+        let Some(saved) = self.parked(address) else { return false };
         fill(state, size_of::<TaskState>() as u64, raw(saved) as u64);
         self.discard_parked(address);
+        true
+    }
+
+    #[inline(always)]
+    fn park_parts(self, task: u64, stack: &PartStack) -> bool {
+        maps::PARKED_PARTS.insert(task, stack, 0).is_ok()
+    }
+
+    #[inline(always)]
+    fn unpark_parts(self, task: u64, stack: &PartStack) {
+        let Some(saved) = maps::PARKED_PARTS.get_ptr(task) else { return };
+        fill(stack, size_of::<PartStack>() as u64, saved as u64);
+        let _ = maps::PARKED_PARTS.remove(task);
     }
 }
 

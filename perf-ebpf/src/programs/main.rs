@@ -13,7 +13,7 @@ use aya_ebpf::EbpfContext;
 use aya_ebpf::macros::{btf_tracepoint, raw_tracepoint};
 use aya_ebpf::programs::{BtfTracePointContext, RawTracePointContext};
 use kernel::{FULL, Kernel, TypedAction, peek};
-use perf_ebpf::accounting::{cause, hard, lose, soft, task};
+use perf_ebpf::accounting::{cause, hard, lose, nmi, soft, task, work};
 use perf_ebpf::layout::{
     CALIBRATING_SOFTIRQS, Cpu, Ipi, Kind, Layer, Loss, SOFTIRQS, line, watched,
 };
@@ -45,6 +45,9 @@ macro_rules! program {
         }
     };
 }
+
+mod functions;
+mod parts;
 
 #[inline(always)]
 fn arg(context: &RawTracePointContext, index: usize) -> u64 {
@@ -148,9 +151,26 @@ program! { fn task_switch_0 | task_switch_1 | task_switch(m, context) {
 
 program! { fn task_waking(m, context) {
     let task = arg(context, 0);
-    if m.has_irq_thread_name(task) {
-        m.note_wake_time(task)?;
-    }
+    m.kind_by_name(task)?;
+    cause::wake(m, m.this_cpu(), task);
+}}
+
+program! { fn work_queued(m, context) {
+    cause::wake(m, m.this_cpu(), arg(context, 2));
+}}
+
+program! { fn work_start(m, context) {
+    let item = arg(context, 0);
+    work::start(m, m.this_cpu()?, item, || peek::<u64>(item + m.work_func()));
+}}
+
+program! { fn work_end(m, context) {
+    work::end(m, m.this_cpu()?, arg(context, 0));
+}}
+
+program! { fn nmi_handler(m, context) {
+    let time = (arg(context, 1) as i64).max(0) as u64;
+    nmi::handler_ran(m, m.this_cpu()?, arg(context, 0), time, arg(context, 2) as u32 != 0);
 }}
 
 program! {

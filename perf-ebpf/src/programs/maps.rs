@@ -4,11 +4,16 @@ use aya_ebpf::bindings::BPF_F_MMAPABLE;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, CgroupArray, HashMap, PerfEventArray};
 use perf_ebpf::Word;
-use perf_ebpf::layout::{CallRecord, Cpu, Distribution, IndexEntry, Row, TaskState, watched};
+use perf_ebpf::layout::{
+    CallRecord, Cpu, Details, Distribution, IndexEntry, PartStack, Row, TaskState, watched,
+};
 
 /// By CPU number, then one entry for calibration.
 #[map]
 pub static CPUS: Array<Cpu> = Array::with_max_entries(1, BPF_F_MMAPABLE);
+/// One for each measured CPU, then one for calibration.
+#[map]
+pub static DETAILS: Array<Details> = Array::with_max_entries(1, BPF_F_MMAPABLE);
 #[map]
 pub static ROWS: Array<Row> = Array::with_max_entries(1, BPF_F_MMAPABLE);
 #[map]
@@ -23,9 +28,12 @@ pub static LINES: Array<Word> = Array::with_max_entries(1, BPF_F_MMAPABLE);
 /// thread, by that action's. It is preallocated, and only the task switch program uses it.
 #[map]
 pub static PARKED: HashMap<u64, TaskState> = HashMap::with_max_entries(1, 0);
-/// When an interrupt thread was woken, and that time combined with the thread's address.
+/// The same for its parts.
 #[map]
-pub static WAKE_TIMES: Array<[Word; 2]> = Array::with_max_entries(1, 0);
+pub static PARKED_PARTS: HashMap<u64, PartStack> = HashMap::with_max_entries(1, 0);
+/// See `Machine::wakeup`.
+#[map]
+pub static WAKEUPS: Array<[Word; 3]> = Array::with_max_entries(1, 0);
 #[map]
 pub static WATCHED: Array<[u8; watched::PAGE]> = Array::with_max_entries(1, 0);
 #[map]

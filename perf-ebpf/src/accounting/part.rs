@@ -1,0 +1,315 @@
+//! Parts that have an entry and an exit: callbacks, chosen functions and nested threaded handlers.
+//!
+//! Each is a level on a stack, and has a row of its own whose key names its context's row.
+
+use super::call::Call;
+use super::reading::Edge;
+use super::{lose, rows, scope, soft, work};
+use crate::Machine;
+use crate::fingerprint::Fingerprint;
+use crate::layout::{
+    Cpu, Details, Key, Kind, LEVELS, Layer, Level, Loss, MAX_PART_DEPTH, Mechanism, NO_ROW, Part,
+    Pool, SOFT_SCOPE, Scope, THREAD_SCOPE, Workspace, softirq, unit,
+};
+use crate::word::{element, opaque};
+
+/// Whether a callback of this kind can be the work of the context at `place`. It may also run in
+/// an idle loop, in a task, or in an interrupt that has no tracepoints.
+#[inline(always)]
+fn runs_in(cpu: &Cpu, place: u64, part: Part) -> bool {
+    let is_in = |softirq: u64| place == SOFT_SCOPE && cpu.task.soft.open.get() == softirq + 1;
+    match part {
+        Part::Hrtimer => place < SOFT_SCOPE || is_in(softirq::HRTIMER),
+        Part::RemoteCall => place < SOFT_SCOPE,
+        Part::Timer => is_in(softirq::TIMER),
+        _ => is_in(softirq::HI) || is_in(softirq::TASKLET),
+    }
+}
+
+#[inline(always)]
+pub fn enter_callback<M: Machine>(
+    m: M,
+    cpu: &Cpu,
+    part: Part,
+    token: u64,
+    function: impl FnOnce() -> u64,
+) {
+    let place = scope::innermost(cpu);
+    let is_counted = || scope::is_counted(cpu, place);
+    if !runs_in(cpu, place, part) || m.by_cause() == 0 && !is_counted() {
+        return;
+    }
+    let function = function();
+    if m.by_cause() != 0
+        && let Some(scope) = scope::at(m, cpu, place)
+    {
+        scope.callback[1].set(function);
+        scope.callback[0].set(part as u64);
+    }
+    if m.by_cause() == 0 || is_counted() {
+        enter(m, cpu, place, (part, Mechanism::Tracepoint), function, token);
+    }
+}
+
+#[inline(always)]
+pub fn exit_callback<M: Machine>(m: M, cpu: &Cpu, part: Part, token: u64) {
+    let place = scope::innermost(cpu);
+    if !runs_in(cpu, place, part) {
+        return;
+    }
+    if scope::is_counted(cpu, place) {
+        exit(m, cpu, place, token);
+    }
+    if m.by_cause() != 0
+        && let Some(scope) = scope::at(m, cpu, place)
+    {
+        scope.callback[0].set(0);
+    }
+}
+
+/// `token` is an address on the stack, so that a function that calls itself is told from its caller.
+#[inline(always)]
+pub fn enter_function<M: Machine>(
+    m: M,
+    cpu: &Cpu,
+    mechanism: Mechanism,
+    function_and_token: impl FnOnce() -> (u64, u64),
+) {
+    let place = scope::innermost(cpu);
+    if scope::is_counted(cpu, place) {
+        let (function, token) = function_and_token();
+        enter(m, cpu, place, (Part::Function, mechanism), function, token);
+    }
+}
+
+#[inline(always)]
+pub fn exit_function<M: Machine>(m: M, cpu: &Cpu, token: impl FnOnce() -> u64) {
+    let place = scope::innermost(cpu);
+    if scope::is_counted(cpu, place) {
+        exit(m, cpu, place, token());
+    }
+}
+
+/// `handle_nested_irq` is about to call a line's threaded handlers. Its caller is usually the
+/// thread of the parent line, but can be any task.
+#[inline(always)]
+pub fn enter_nested_thread<M: Machine>(
+    m: M,
+    cpu: &Cpu,
+    mechanism: Mechanism,
+    irq: u32,
+    token: u64,
+) {
+    if !cpu.task.call.action.is_set() {
+        work::begin_host(m, cpu);
+    }
+    enter(m, cpu, THREAD_SCOPE, (Part::NestedThread, mechanism), irq.into(), token);
+}
+
+#[inline(always)]
+pub fn exit_nested_thread<M: Machine>(m: M, cpu: &Cpu, token: u64) {
+    if cpu.task.call.action.is_set() {
+        exit(m, cpu, THREAD_SCOPE, token);
+        work::end_host(m, cpu);
+    }
+}
+
+/// A part that gets no level is counted as lost at its exit.
+#[inline(always)]
+fn enter<M: Machine>(
+    m: M,
+    cpu: &Cpu,
+    place: u64,
+    (part, mechanism): (Part, Mechanism),
+    function: u64,
+    token: u64,
+) {
+    let Some(Details { stack, .. }) = m.details(cpu) else { return };
+    let depth = stack.depth.get();
+    let (Some(scope), Some(level)) = (element(&stack.scopes, place), element(&stack.levels, depth))
+    else {
+        return;
+    };
+    if depth.wrapping_sub(scope.base.get()) >= MAX_PART_DEPTH {
+        return;
+    }
+    // Take the level before filling it, so that an interrupt's parts go above it.
+    stack.depth.set(depth + 1);
+    level.part.set(part as u64);
+    level.mechanism.set(mechanism as u64);
+    level.function.set(function);
+    level.token.set(token);
+    level.clear(m);
+    level.beginning.at.set(scope::read(m, cpu, place, &level.start, Edge::Start));
+}
+
+#[inline(always)]
+fn exit<M: Machine>(m: M, cpu: &Cpu, place: u64, token: u64) {
+    if !close_level(m, cpu, place, token) {
+        lose(m, cpu, scope::layer(place), Loss::Part, 0);
+    }
+}
+
+#[inline(never)]
+fn close_level<M: Machine>(m: M, cpu: &Cpu, place: u64, token: u64) -> bool {
+    let Some(details @ Details { stack, .. }) = m.details(cpu) else { return false };
+    let Some(scope) = element(&stack.scopes, place) else { return false };
+    let Some(level) = unwind_to(cpu, details, place, token) else { return false };
+    let workspace = &details.workspaces[scope::layer(place) as usize];
+    let is_charged =
+        level.beginning.at.is_set() && workspace.alone(|| charge(m, cpu, place, level));
+    let mechanism = level.mechanism.get();
+    stack.depth.sub(1);
+    if let Some(children) = element(&stack.top(scope).children, mechanism) {
+        children.add(1);
+    }
+    is_charged
+}
+
+/// The level that `token` names, if there is one. Any levels above it are dropped.
+#[inline(always)]
+fn unwind_to<'a>(
+    cpu: &Cpu,
+    Details { stack, .. }: &'a Details,
+    place: u64,
+    token: u64,
+) -> Option<&'a Level> {
+    let base = element(&stack.scopes, place)?.base.get();
+    for above in 0..opaque(LEVELS as u64) {
+        let depth = stack.depth.get().wrapping_sub(above);
+        if depth <= base {
+            return None;
+        }
+        if element(&stack.levels, depth - 1)?.token.get() == token {
+            stack.depth.set(depth);
+            cpu.lost[scope::layer(place) as usize][Loss::Part as usize].add(above);
+            break;
+        }
+    }
+    element(&stack.levels, stack.depth.get().wrapping_sub(1))
+}
+
+/// Adds what `level` has used since its start to its row, as one call. The caller has the workspace.
+#[inline(never)]
+pub(super) fn charge<M: Machine>(m: M, cpu: &Cpu, place: u64, level: &Level) -> bool {
+    let Some(details) = m.details(cpu) else { return false };
+    let layer = scope::layer(place);
+    let workspace = &details.workspaces[layer as usize];
+    let own = &workspace.own;
+    let end = scope::read(m, cpu, place, own, Edge::End);
+    if end == 0 {
+        return false;
+    }
+    own.since(m, &level.start);
+    let id = find_row(m, cpu, place, workspace, level);
+    let (Some(row), Some(scope)) = (m.row(id), element(&details.stack.scopes, place)) else {
+        return false;
+    };
+    let beginning = &level.beginning;
+    let (time, thread) = (own.time.get(), None);
+    let call = Call { layer, id, row, time, own, beginning, end, thread, scope: None };
+    call.add(
+        m,
+        #[inline(always)]
+        || {
+            row.add_counts(m, own);
+            row.add_children(level);
+            if m.by_device() != 0 && level.served.address.is_set() {
+                row.work.add(level.served.count.get());
+                row.exhausted.add(level.served.exhausted.get());
+            }
+        },
+    );
+    scope.sum.add(m, own);
+    if m.trace() != 0 {
+        if m.nested_threads() != 0 && level.part.get() == Part::NestedThread as u64 {
+            call.trace(m, cpu);
+        } else {
+            note_longest(scope, id, own.time.get());
+        }
+    }
+    true
+}
+
+#[inline(always)]
+fn note_longest(scope: &Scope, id: u64, time: u64) {
+    let ([last, last_time], [longest, longest_time]) = (&scope.last, &scope.longest);
+    last_time.set(if last.get() == id { last_time.get() + time } else { time });
+    last.set(id);
+    if last_time.get() > longest_time.get() {
+        longest.set(id);
+        longest_time.set(last_time.get());
+    }
+    scope.ended.add(1);
+}
+
+#[inline(never)]
+fn find_row<M: Machine>(m: M, cpu: &Cpu, place: u64, workspace: &Workspace, level: &Level) -> u64 {
+    let (pool, served) = (&workspace.pool, &level.served);
+    let key = &pool.key;
+    if m.nested_threads() != 0 && level.part.get() == Part::NestedThread as u64 {
+        key.begin(m, Kind::NestedThread.context(level.function.get() as u32));
+        key.mechanism.set(level.mechanism.get());
+        let print = Fingerprint::of(key.context.get());
+        return rows::find_in(m, cpu, pool, scope::layer(place), print);
+    }
+    let parent = match element(&cpu.hard, place) {
+        Some(frame) => frame.row.get(),
+        None if place == THREAD_SCOPE => cpu.task.call.row.get(),
+        None => soft::row_for_part(m, cpu, workspace),
+    };
+    let mut print = key.name_part(parent, level.part.get(), level.function.get());
+    key.mechanism.set(level.mechanism.get());
+    if m.by_device() != 0 && served.address.is_set() {
+        key.unit.set(served.unit.get());
+        key.queue.set(served.queue.get());
+        m.read_device_name(served.address.get(), served.unit.get(), key);
+        print = print.and(served.address.get()).and(key.queue.get());
+        print = key.name[..4].iter().fold(print, |print, word| print.and(word.get()));
+    }
+    find_part(m, cpu, pool, print, || {
+        if m.by_device() != 0 && key.unit.get() == unit::PACKETS {
+            key.netns.set(m.network_namespace(served.address.get()));
+        }
+    })
+}
+
+/// The row that stands for the callback which is running in `scope`, as the cause of something.
+#[inline(never)]
+pub(super) fn callback_row<M: Machine>(m: M, cpu: &Cpu, scope: &Scope, parent: u64) -> u64 {
+    let Some(details) = m.details(cpu) else { return parent };
+    // Causes are noted with interrupts off.
+    let workspace = &details.workspaces[Layer::Hard as usize];
+    let mut row = NO_ROW;
+    workspace.alone(|| {
+        let [part, function] = &scope.callback;
+        let print = workspace.pool.key.name_part(parent, part.get(), function.get());
+        row = find_part(m, cpu, &workspace.pool, print, || {});
+        true
+    });
+    if row == NO_ROW { parent } else { row }
+}
+
+#[inline(always)]
+fn find_part<M: Machine>(
+    m: M,
+    cpu: &Cpu,
+    pool: &Pool,
+    print: Fingerprint,
+    complete_key: impl FnOnce(),
+) -> u64 {
+    rows::find_or_claim(m, cpu, pool, &pool.split, print.value(), complete_key)
+}
+
+impl Key {
+    /// Starts the key of a part that has no device.
+    #[inline(always)]
+    fn name_part(&self, parent: u64, part: u64, function: u64) -> Fingerprint {
+        self.context.set(Kind::Part.context(part as u32));
+        self.parent.set(parent);
+        self.function.set(function);
+        self.mechanism.set(Mechanism::Tracepoint as u64);
+        self.unit.set(0);
+        Fingerprint::of(parent).and(self.context.get()).and(function)
+    }
+}

@@ -101,9 +101,11 @@ settings! {
     threads: TIME,
     /// NAPI threads are among them.
     napi: TIME,
-    /// Any task can have a call open: a work item, or a nested threaded handler.
-    task_calls: FULL,
+    work_items: FULL,
     nested_threads: FULL,
+    /// Either of those two, with which any task can have a call open.
+    task_calls: FULL,
+    nmi_handlers: TIME,
     /// Calls are divided into parts: callbacks, devices or chosen functions.
     parts: FULL,
     by_callback: FULL,

@@ -68,8 +68,9 @@ fn clear<M: Machine>(m: M, cpu: &Cpu, place: u64, is_nested: u64) {
     scope.base.set(stack.depth.get());
     scope.callback[0].set(0);
     if m.trace() != 0 {
-        [&scope.ended, &scope.last[0], &scope.longest[0], &scope.longest[1]]
-            .map(|word| word.set(0));
+        scope.ended.set(0);
+        scope.last[0].set(0);
+        scope.longest.iter().for_each(|word| word.set(0));
     }
     if m.by_device() != 0 {
         scope.poll.charged.set(0);

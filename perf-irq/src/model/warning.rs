@@ -72,6 +72,8 @@ pub enum WarningKind {
     PoorClock,
     /// A chosen function is inlined, or the kernel won't probe it. The subject is its name.
     FunctionNotProbed,
+    /// A note: why an interrupt that has no tracepoints could not be timed. The subject names it.
+    StaysUntimed,
     /// A note: how chosen functions are probed, and what that costs. The subject is the mechanism.
     FunctionProbeCost,
     /// A note: another option would tell more. The subject is the option.
@@ -91,6 +93,7 @@ impl WarningKind {
                 | Self::KernelLogOff
                 | Self::EventNotSupported
                 | Self::PoorClock
+                | Self::StaysUntimed
                 | Self::FunctionProbeCost
                 | Self::Hint
         )

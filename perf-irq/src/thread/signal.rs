@@ -1,4 +1,5 @@
-//! A signal that a thread sends to itself and never receives, just to pass through the kernel.
+//! System calls that a thread makes just to pass through the kernel, such as a signal that it sends
+//! to itself and never receives.
 #![allow(unsafe_code)]
 
 use std::mem::MaybeUninit;
@@ -33,4 +34,10 @@ impl SelfSignal {
         // SAFETY: the call takes no pointer.
         unsafe { libc::syscall(libc::SYS_tgkill, self.process, self.thread, SIGNAL) };
     }
+}
+
+/// Few other programs make this call, and it changes nothing.
+pub(crate) fn ask_priority_max() {
+    // SAFETY: the call takes no pointer.
+    unsafe { libc::syscall(libc::SYS_sched_get_priority_max, libc::SCHED_FIFO) };
 }

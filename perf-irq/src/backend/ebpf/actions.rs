@@ -6,6 +6,7 @@
 use std::collections::HashMap;
 
 use crate::namespace::Interrupts;
+use crate::{Context, ContextId};
 
 /// A handler as the BPF programs identify it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -59,6 +60,14 @@ impl Actions {
             && self.seen.iter().any(|(other, place)| {
                 *place == index && other.irq == handler.irq && other.name == handler.name
             })
+    }
+
+    /// `handle_nested_irq` runs all of a line's handlers in one call, so they have one row.
+    pub fn nested_thread(&self, irq: u32) -> ContextId {
+        let now = || Some(Interrupts::read("/".as_ref()).ok()?.line(irq)?.actions.clone());
+        let names = now().or_else(|| self.listed.get(&irq).cloned()).unwrap_or_default();
+        let action = (names.len() == 1).then_some(0);
+        ContextId::new(Context::Thread, names.join(", ")).on_line(Some(irq), action)
     }
 
     /// The handler's full name. The programs keep only its first 63 bytes.

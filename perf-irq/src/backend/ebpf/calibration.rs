@@ -7,24 +7,39 @@
 //! The system call is also timed from outside, with none, two and four programs attached. That
 //! gives the whole cost of the programs, and the cost of passing through a tracepoint, which a real
 //! call pays twice.
+//!
+//! fentry and kprobes are measured likewise, on the function of a system call that does next to nothing.
 
 use std::thread;
 use std::time::{Duration, Instant};
 
 use perf_core::{CpuSet, Root};
+use perf_ebpf::layout::Mechanism;
 
 use super::charge::{Cost, PairCost};
 use super::clock::Clock;
 use super::cores;
 use super::counters::Counters;
-use super::firing::{self, Firing, Pair};
+use super::firing::{self, Firing, Pair, Trigger};
+use super::function_probe::{self, Attacher};
+use super::symbols::Symbol;
 use super::probe::Probe;
-use crate::Error;
+use crate::{Error, Warning, WarningKind};
 use crate::thread::affinity;
 
 /// About as long as a typical handler's name, since the programs read it in place of one.
 const THREAD_NAME: &str = "perf-irq-cal";
 const TRACEPOINT: &str = "signal_generate";
+/// The function of [`Trigger::PriorityMax`].
+const FUNCTION: &str = if cfg!(target_arch = "x86_64") {
+    "__x64_sys_sched_get_priority_max"
+} else if cfg!(target_arch = "aarch64") {
+    "__arm64_sys_sched_get_priority_max"
+} else if cfg!(target_arch = "riscv64") {
+    "__riscv_sys_sched_get_priority_max"
+} else {
+    "sys_sched_get_priority_max"
+};
 /// Long enough for a core to leave its idle state and raise its clock.
 const WARM_UP: Duration = Duration::from_millis(2);
 /// A core's speed changes with its load and temperature, so a long run measures again this often.
@@ -37,6 +52,8 @@ pub(super) type Costs = Vec<Option<Cost>>;
 pub(super) struct Calibration {
     kinds: Vec<CoreKind>,
     pub clock: Clock,
+    /// Those of the plan's ways of probing functions that work.
+    pub mechanisms: Vec<Mechanism>,
     due: Option<Instant>,
 }
 
@@ -50,23 +67,37 @@ struct CoreKind {
     /// then; later measurements scale the costs by its change.
     first_costs: Costs,
     gaps: Vec<Option<u64>>,
+    dispatches: Vec<Dispatch>,
+}
+
+/// What it takes to get to a pair of programs, which a firing with them idle has paid already.
+#[derive(Clone, Copy, Default)]
+struct Dispatch {
+    /// Passing one tracepoint.
+    tracepoint: u64,
+    two_programs: u64,
+}
+
+impl Dispatch {
+    fn pair(self, idle: Firing, at_work: Firing) -> Option<PairCost> {
+        let inside = at_work.gap? + self.tracepoint;
+        let whole = at_work.whole?.saturating_sub(idle.whole?) + self.two_programs + 2 * self.tracepoint;
+        Some(PairCost { inside, around: whole.saturating_sub(inside) })
+    }
 }
 
 impl Cost {
     /// Works the cost out from five firings: with no programs, with two and with four that return
     /// at once, with the handler pair at work, and with the softirq pair at work.
-    fn from_firings([none, two, four, handler, softirq]: [Firing; 5]) -> Option<Self> {
+    fn from_firings([none, two, four, handler, softirq]: [Firing; 5]) -> Option<(Self, Dispatch)> {
         let (gap, four_idle) = (handler.gap?, four.whole?);
         let two_programs = four_idle.saturating_sub(two.whole?);
         // Capped, so that noise can't inflate it: subtracting too much is worse than too little.
         let tracepoint = two.whole?.saturating_sub(none.whole? + two_programs).min(gap / 3);
-        let pair = |firing: Firing| {
-            let inside = firing.gap? + tracepoint;
-            let whole = firing.whole?.saturating_sub(four_idle) + two_programs + 2 * tracepoint;
-            Some(PairCost { inside, around: whole.saturating_sub(inside) })
-        };
-        let (noise, handler) = (handler.noise, pair(handler)?);
-        Some(Self { handler, softirq: pair(softirq).unwrap_or(handler), noise })
+        let dispatch = Dispatch { tracepoint, two_programs };
+        let (noise, handler) = (handler.noise, dispatch.pair(four, handler)?);
+        let softirq = dispatch.pair(four, softirq).unwrap_or(handler);
+        Some((Self { handler, softirq, noise, ..Self::default() }, dispatch))
     }
 
     /// The cost on a core that now takes `gap` where it took `gap_before`.
@@ -75,17 +106,25 @@ impl Cost {
             |cost: u64| (cost as f64 * gap as f64 / gap_before.max(1) as f64).round() as u64;
         let pair =
             |pair: PairCost| PairCost { inside: scale(pair.inside), around: scale(pair.around) };
-        Self { handler: pair(self.handler), softirq: pair(self.softirq), noise: self.noise }
+        let parts = self.parts.map(pair);
+        Self { handler: pair(self.handler), softirq: pair(self.softirq), parts, noise: self.noise }
     }
 }
 
 impl Calibration {
     /// Measures the cost. The programs stay attached afterwards, because detaching or attaching one
     /// patches kernel code, which sends every CPU IPIs.
-    pub fn start(probe: &mut Probe, counters: &mut Counters) -> Result<Self, Error> {
+    pub fn start(probe: &mut Probe, counters: &mut Counters, attacher: &mut Attacher) -> Result<Self, Error> {
         firing::prepare(probe);
-        let mut calibration = Self { kinds: kinds(probe), clock: Clock::probe(), due: None };
-        calibration.run(probe, counters, Self::measure)?;
+        let mut calibration = Self { kinds: kinds(probe), clock: Clock::probe(), ..Self::default() };
+        calibration.run(probe, counters, |calibration, probe, counters| {
+            calibration.measure(probe, counters)?;
+            calibration.measure_parts(probe, counters, attacher)
+        })?;
+        for kind in &mut calibration.kinds {
+            kind.costs.clone_from(&kind.first_costs);
+            log::info!("the probe's cost on CPU {}: {:?}", kind.cpus, kind.costs);
+        }
         Ok(calibration)
     }
 
@@ -94,7 +133,7 @@ impl Calibration {
         &mut self,
         probe: &mut Probe,
         counters: &mut Counters,
-        measure: fn(&mut Self, &mut Probe, &Counters) -> Result<(), Error>,
+        measure: impl FnOnce(&mut Self, &mut Probe, &Counters) -> Result<(), Error> + Send,
     ) -> Result<(), Error> {
         self.due = Some(Instant::now() + PERIOD);
         let borrowed =
@@ -136,17 +175,66 @@ impl Calibration {
             }
             for (kind, firings) in self.kinds.iter().zip(&mut firings) {
                 let warms_up = step == 0 || self.kinds.len() > 1;
-                let fired = self.fire_on(probe, counters, kind.representative, pair, warms_up);
+                let fired = self.fire_on(probe, counters, kind.representative, (Trigger::Signal, pair), warms_up);
                 firings.iter_mut().zip(fired).for_each(|(steps, firing)| steps[step] = firing);
             }
         }
         for (kind, firings) in self.kinds.iter_mut().zip(firings) {
             kind.gaps = firings.iter().map(|[.., handler, _]| handler.gap).collect();
-            kind.first_costs = firings.into_iter().map(Cost::from_firings).collect();
-            kind.costs.clone_from(&kind.first_costs);
-            log::info!("the probe's cost on CPU {}: {:?}", kind.cpus, kind.costs);
+            let costs = firings.into_iter().map(|firings| Cost::from_firings(firings).unzip());
+            (kind.first_costs, kind.dispatches) =
+                costs.map(|(cost, dispatch)| (cost, dispatch.unwrap_or_default())).unzip();
         }
         Ok(())
+    }
+
+    fn measure_parts(
+        &mut self,
+        probe: &mut Probe,
+        counters: &Counters,
+        attacher: &mut Attacher,
+    ) -> Result<(), Error> {
+        let settings = probe.plan.settings;
+        if settings.by_callback | settings.by_device != 0
+            && probe.hook("cal_part_entry", TRACEPOINT)?
+            && probe.hook("cal_part_exit", TRACEPOINT)?
+        {
+            let idle = self.fire_on_each(probe, counters, (Trigger::Signal, Pair::Neither));
+            self.measure_part(probe, counters, Mechanism::Tracepoint, idle);
+        }
+        let function = Symbol { name: FUNCTION.into(), module: None };
+        for mechanism in probe.plan.mechanisms.clone() {
+            let idle = self.fire_on_each(probe, counters, (Trigger::PriorityMax, Pair::Neither));
+            match attacher.attach(&mut probe.object, "cal", &function, mechanism) {
+                Ok(_attached) => {
+                    self.measure_part(probe, counters, mechanism, idle);
+                    self.mechanisms.push(mechanism);
+                }
+                Err(error) => log::info!("{mechanism:?} can't be used: {error}"),
+            }
+        }
+        Ok(())
+    }
+
+    fn measure_part(&mut self, probe: &Probe, counters: &Counters, by: Mechanism, idle: Vec<Vec<Firing>>) {
+        let is_tracepoint = by == Mechanism::Tracepoint;
+        let trigger = if is_tracepoint { Trigger::Signal } else { Trigger::PriorityMax };
+        let at_work = self.fire_on_each(probe, counters, (trigger, Pair::Part(by)));
+        for (kind, (idle, at_work)) in self.kinds.iter_mut().zip(idle.into_iter().zip(at_work)) {
+            let costs = kind.first_costs.iter_mut().zip(&kind.dispatches);
+            for ((cost, dispatch), (idle, at_work)) in costs.zip(idle.into_iter().zip(at_work)) {
+                // Without its probes, a function has nothing that could be idle.
+                let dispatch = if is_tracepoint { *dispatch } else { Dispatch::default() };
+                if let Some(cost) = cost {
+                    cost.parts[by as usize] = dispatch.pair(idle, at_work).unwrap_or_default();
+                }
+            }
+        }
+    }
+
+    fn fire_on_each(&self, probe: &Probe, counters: &Counters, what: (Trigger, Pair)) -> Vec<Vec<Firing>> {
+        let fire = |kind: &CoreKind| self.fire_on(probe, counters, kind.representative, what, true);
+        self.kinds.iter().map(fire).collect()
     }
 
     fn fire_on(
@@ -154,7 +242,7 @@ impl Calibration {
         probe: &Probe,
         counters: &Counters,
         cpu: u32,
-        pair: Pair,
+        what: (Trigger, Pair),
         warms_up: bool,
     ) -> Vec<Firing> {
         if !affinity::pin(cpu) {
@@ -162,7 +250,7 @@ impl Calibration {
         }
         let started = Instant::now();
         while warms_up && started.elapsed() < WARM_UP {}
-        firing::fire(probe, counters, &self.clock, cpu, pair)
+        firing::fire(probe, counters, &self.clock, cpu, what)
     }
 
     pub fn is_due(&self) -> bool {
@@ -181,7 +269,7 @@ impl Calibration {
             if probe.plan.has_chosen_cpus && probe.plan.cpus.contains(cpu) {
                 continue;
             }
-            let fired = self.fire_on(probe, counters, cpu, Pair::Handler, true);
+            let fired = self.fire_on(probe, counters, cpu, (Trigger::Signal, Pair::Handler), true);
             let kind = &mut self.kinds[place];
             let Some(gap_ns) = fired.first().and_then(|time| time.gap) else { continue };
             for (slot, firing) in fired.into_iter().enumerate() {
@@ -194,6 +282,22 @@ impl Calibration {
             log::info!("the probe's gap on CPU {} is now {gap_ns} ns: {:?}", kind.cpus, kind.costs);
         }
         Ok(())
+    }
+
+    /// What probing costs, for each mechanism among those of the chosen functions.
+    pub fn notes(&self, used: &[Mechanism]) -> Vec<Warning> {
+        let note = |mechanism: Mechanism| {
+            let (name, count) = (function_probe::name(mechanism), used.iter().filter(|it| **it == mechanism).count());
+            let pair = self.least_costs().first().copied().flatten().map(|it| it.parts[mechanism as usize]);
+            let cost = pair.map(|it| it.inside + it.around).filter(|cost| *cost != 0);
+            let functions = if count == 1 { "function is" } else { "functions are" };
+            let (kind, cost) = match cost {
+                Some(cost) => (WarningKind::FunctionProbeCost, format!("at {cost} ns a call, which is taken off the rows; calls elsewhere pay part of that")),
+                None => (WarningKind::ProbeCostUnknown, "whose cost could not be measured and is still in the rows".into()),
+            };
+            (count != 0).then(|| Warning::new(kind, format!("{count} {functions} probed by {name}, {cost}")).about(name))
+        };
+        Mechanism::ALL.into_iter().filter_map(note).collect()
     }
 
     /// A kind of core that could not be measured gets the least costs.
@@ -240,7 +344,7 @@ mod tests {
 
     fn cost(inside: u64) -> Cost {
         let pair = PairCost { inside, around: 2 * inside };
-        Cost { handler: pair, softirq: pair, noise: 0 }
+        Cost { handler: pair, softirq: pair, ..Cost::default() }
     }
 
     #[test]
@@ -249,7 +353,7 @@ mod tests {
         // a pair that takes 400 more when it works.
         let firing = |whole, gap| Firing { whole: Some(whole), gap, noise: 0 };
         let idle = [1000, 1230, 1430].map(|whole| firing(whole, None));
-        let cost = Cost::from_firings([
+        let (cost, _) = Cost::from_firings([
             idle[0],
             idle[1],
             idle[2],

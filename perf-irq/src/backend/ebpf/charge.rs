@@ -4,7 +4,17 @@
 //! one row can add up different kinds of core, and a new calibration changes nothing that has
 //! already been reported.
 
+use perf_ebpf::layout::{MECHANISMS, Mechanism};
+
 use crate::Context;
+
+/// Which programs measure a row.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Probes {
+    Of(Context),
+    /// Those of a part, or of a function that stands for a context.
+    By(Mechanism),
+}
 
 /// What one entry and exit pair costs, in time or in one event.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -19,13 +29,21 @@ pub(super) struct PairCost {
 pub(super) struct Cost {
     pub handler: PairCost,
     pub softirq: PairCost,
+    /// By mechanism. It is 0 for those that the run does not use.
+    pub parts: [PairCost; MECHANISMS],
     /// How much a handler's `inside` varies.
     pub noise: u64,
 }
 
 impl Cost {
-    pub fn of(&self, context: Context) -> PairCost {
+    pub fn of(&self, probes: Probes) -> PairCost {
+        let context = match probes {
+            Probes::Of(context) => context,
+            Probes::By(mechanism) => return self.parts[mechanism as usize],
+        };
         match context {
+            // The kernel has timed it before our program runs.
+            Context::Nmi => PairCost { inside: 0, ..self.softirq },
             Context::Softirq => self.softirq,
             // A vector has no name to check, so around it the probe does as little as for a softirq.
             Context::Vector => {
@@ -51,9 +69,9 @@ pub(super) struct Charge {
 }
 
 impl Charge {
-    pub fn new(cost: Option<Cost>, context: Context, pairs: u64, nested_pairs: u64) -> Self {
+    pub fn new(cost: Option<Cost>, probes: Probes, pairs: u64, nested_pairs: u64) -> Self {
         let Some(cost) = cost else { return Self::default() };
-        let pair = cost.of(context);
+        let pair = cost.of(probes);
         Self {
             pairs,
             inside: pair.inside.saturating_mul(pairs),
@@ -62,6 +80,13 @@ impl Charge {
             noise: cost.noise.saturating_mul(pairs),
             max: 0,
         }
+    }
+
+    /// Adds what the probes of parts, counted by their mechanisms, left in this row.
+    pub fn with_children(self, cost: Option<Cost>, children: [u64; MECHANISMS]) -> Self {
+        let pairs = cost.unwrap_or_default().parts.into_iter().zip(children);
+        let around = pairs.map(|(pair, count)| pair.around.saturating_mul(count));
+        Self { nested: around.fold(self.nested, u64::saturating_add), ..self }
     }
 
     pub fn add(&mut self, more: &Self) {

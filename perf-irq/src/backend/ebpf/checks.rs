@@ -6,15 +6,18 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use perf_core::CpuSet;
+use perf_ebpf::layout::softirq;
 use rustix::time::{ClockId, clock_gettime};
 
 use super::cross_check::{Coverage, CrossCheck, Missed, Seen};
 use super::deltas::Deltas;
 use super::identity::Namer;
 use super::probe::Probe;
+use super::squeezes::Squeezes;
+use super::untraced::NMI;
 use crate::backend::Span;
 use crate::backend::proc::reading::Source;
-use crate::{ContextId, Error, Snapshot, Untimed, Warning, WarningKind};
+use crate::{Context, ContextId, Error, Snapshot, Untimed, Warning, WarningKind};
 
 /// Looking for other tracers takes a walk through all BPF links, so frequent reads don't each do it.
 const TRACER_PERIOD: Duration = Duration::from_secs(5);
@@ -29,6 +32,7 @@ const LONG_SLICE: Duration = Duration::from_millis(10);
 #[derive(Default)]
 pub(super) struct Checks {
     cross_check: Option<CrossCheck>,
+    pub squeezes: Option<Squeezes>,
     next_check: Option<Instant>,
     /// What had been missed by the last interval that was checked.
     missed_before: Missed,
@@ -43,7 +47,9 @@ impl Checks {
     pub fn new(probe: &Probe, checks_proc: bool) -> Result<Self, Error> {
         let cross_check =
             checks_proc.then(|| CrossCheck::start(Path::new("/"), coverage(probe))).transpose()?;
-        Ok(Self { cross_check, other_tracers: probe.other_tracers(), ..Self::default() })
+        let has_net_rx = checks_proc && probe.plan.settings.softirqs >> softirq::NET_RX & 1 != 0;
+        let squeezes = has_net_rx.then(|| Squeezes::start(&probe.plan.cpus)).flatten();
+        Ok(Self { cross_check, squeezes, other_tracers: probe.other_tracers(), ..Self::default() })
     }
 
     /// The first half of a check, if one is due. It must come before the rows are collected.
@@ -79,12 +85,19 @@ impl Checks {
     pub fn finish_check(&mut self, seen: Seen, deltas: &Deltas) -> Result<(), Error> {
         let Some(check) = &mut self.cross_check else { return Ok(()) };
         let mut calls = BTreeMap::<Source, u64>::new();
-        for (identity, entry) in &deltas.period(Span::Total).entries {
+        let mut nmi_handlers = BTreeMap::<&str, u64>::new();
+        let entries = deltas.period(Span::Total).entries.iter();
+        for (identity, entry) in entries.filter(|(identity, _)| identity.part.is_none()) {
             let ContextId { context, irq, name, .. } = &identity.source;
-            if let Some(source) = Source::of(*context, *irq, name) {
+            let context = if entry.is_nested { Context::Hardirq } else { *context };
+            if let Some(source) = Source::of(context, *irq, name) {
                 *calls.entry(source).or_default() += entry.totals.calls;
+            } else if context == Context::Nmi {
+                *nmi_handlers.entry(name).or_default() += entry.totals.calls;
             }
         }
+        // Each NMI runs every handler of the main list.
+        calls.extend(nmi_handlers.into_values().max().map(|nmis| (Source::Vector(NMI.into()), nmis)));
         check.compare(&Seen { calls, dropped: deltas.losses(Span::Total).dropped, ..seen })
     }
 
@@ -143,7 +156,8 @@ impl Checks {
             Warning::new(WarningKind::OtherTracer, message).about(name)
         });
         let blind_spots = self.cross_check.iter().flat_map(CrossCheck::blind_spots);
-        blind_spots.chain(other_tracers).chain(running_threads(probe, namer)).collect()
+        let (threads, modules) = (running_threads(probe, namer), probe.plan.inside.unloaded_modules());
+        blind_spots.chain(other_tracers).chain(threads).chain(modules).collect()
     }
 }
 
@@ -158,6 +172,7 @@ fn coverage(probe: &Probe) -> Coverage {
         selection: plan.selection.clone(),
         cpus: plan.cpus.clone(),
         untraced: vectors.chain(nmis).collect(),
+        timed: plan.untraced.labels().map(|label| Source::Vector(label.into())).collect(),
         preemptible_softirqs: plan.settings.preemptible_softirqs != 0,
         filters_victims: plan.settings.watch != 0,
     }
@@ -169,7 +184,7 @@ fn running_threads(probe: &Probe, namer: &Namer) -> Vec<Warning> {
         let call = &cpu.task.call;
         let slice = || (call.action.get(), call.row.get(), call.start.time.get());
         let (action, row, start) = slice();
-        let name = &namer.get(row).filter(|known| action != 0 && known.selected)?.identity.source.name;
+        let name = &namer.get(row).filter(|known| action != 0 && call.counted.is_set() && known.selected)?.identity.source.name;
         let others = cpu.hard_total.time.get().wrapping_add(cpu.soft_total.time.get());
         let now = Duration::try_from(clock_gettime(ClockId::Monotonic)).ok()?.as_nanos() as u64;
         let open = Duration::from_nanos(now.checked_sub(others)?.checked_sub(start)?);

@@ -3,7 +3,7 @@
 use perf_ebpf::histogram;
 use perf_ebpf::settings::Settings;
 
-use super::charge::{Charge, Cost};
+use super::charge::{Charge, Cost, Probes};
 use super::totals::{RawHistogram, Totals};
 use crate::{Bucket, Context, Count, CountState, Histogram, ProbeCost, Row};
 
@@ -40,7 +40,7 @@ impl Correction {
         row.calls = Some(totals.calls);
         (row.time_ns, row.raw_time_ns) = (Some(time), Some(totals.time));
         row.within_noise = charge.hides(totals.time);
-        if row.context == Context::Softirq {
+        if row.context == Context::Softirq && !row.is_part() {
             row.ksoftirqd_calls = Some(totals.ksoftirqd_calls);
         }
 
@@ -60,15 +60,24 @@ impl Correction {
         }
         row.time_histogram = Some(durations);
         row.take_quantiles(per_call);
-        if self.settings.latency != 0 && matches!(row.context, Context::Softirq | Context::Thread) {
+        if let Some(work) = &mut row.work {
+            work.count = totals.work;
+            work.budget_exhausted = work.budget_exhausted.and(Some(totals.exhausted));
+        }
+        let waits = matches!(row.context, Context::Softirq | Context::Thread | Context::Napi | Context::Work);
+        if self.settings.latency != 0 && waits && !row.is_part() {
             row.latency = Some(shifted(&totals.latency, 0));
+        }
+        if row.context == Context::Nmi {
+            row.events = vec![Count::missing(CountState::NotSupported); self.slots.len()];
+            return;
         }
         if self.settings.histogram_event != 0 {
             let charge = totals.charge_of(self.settings.histogram_event as usize);
             row.event_histogram =
                 Some(shifted(&totals.event, self.taken_off(charge.inside_each())));
         }
-        let count = |slot| self.count(totals, slot, totals.pairs(row.context));
+        let count = |slot| self.count(totals, slot, totals.pairs());
         row.events =
             self.slots.iter().map(|slot| slot.map_or_else(Count::missing, count)).collect();
     }
@@ -118,7 +127,7 @@ impl Correction {
         let context = if only_softirqs { Context::Softirq } else { Context::Hardirq };
         let mean = |place: usize| {
             let sum = Some(*sums.get(place)?).filter(|sum| sum.pairs != 0);
-            sum.or_else(|| Some(Charge::new(Some(costs[place]?), context, 1, 0)))
+            sum.or_else(|| Some(Charge::new(Some(costs[place]?), Probes::Of(context), 1, 0)))
         };
         let time = mean(0)?;
         Some(ProbeCost {
@@ -160,15 +169,17 @@ mod tests {
     use super::super::charge::PairCost;
     use super::*;
 
+    const HANDLER: Probes = Probes::Of(Context::Hardirq);
+
     fn cost(inside: u64) -> Option<Cost> {
         let pair = |inside| PairCost { inside, around: 30 };
-        Some(Cost { handler: pair(inside), softirq: pair(120), noise: 10 })
+        Some(Cost { handler: pair(inside), softirq: pair(120), noise: 10, ..Cost::default() })
     }
 
     /// A row with a multiplexed hardware event, a tracepoint and an unsupported event.
     fn row(treatment: Treatment, mut totals: Totals) -> Row {
         if totals.charges.is_empty() {
-            totals.charge(Context::Hardirq, &[cost(100), cost(100), None]);
+            totals.charge(HANDLER, &[cost(100), cost(100), None]);
         }
         let correction = Correction {
             settings: Settings { events: 2, timed_events: 1, slots: 4, ..Settings::default() },
@@ -218,7 +229,7 @@ mod tests {
             let mut totals = ten_calls(10_000, [5000, 0, 400, 400, absent, 0]);
             totals.mark_absent(&Settings { events: 2, slots: 4, ..Settings::default() }, 0);
             // The cores that lack the event have no cost for it.
-            let with_event = Charge::new(cost(100), Context::Hardirq, 10 - absent, 1);
+            let with_event = Charge::new(cost(100), HANDLER, 10 - absent, 1);
             totals.charges = vec![Charge::default(), with_event];
             let count = row(Treatment::TakeOff, totals).events.remove(0);
             (count.state, count.value)
@@ -232,7 +243,7 @@ mod tests {
         let (mut total, mut times) = (Totals::default(), Vec::new());
         for (time, inside) in [(10_000, 100), (10_000, 300), (2000, 900)] {
             let mut gain = ten_calls(time, [0; 6]);
-            gain.charge(Context::Hardirq, &[cost(inside)]);
+            gain.charge(HANDLER, &[cost(inside)]);
             total.add(&gain);
             let row = row(Treatment::TakeOff, total.clone());
             times.push((row.time_ns.unwrap(), row.max_ns.unwrap()));

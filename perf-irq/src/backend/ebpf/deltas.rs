@@ -24,6 +24,8 @@ const MAX_SPLIT_ENTRIES: usize = 100_000;
 pub(super) struct Entry {
     pub totals: Totals,
     pub handler: u64,
+    /// It is a threaded handler that runs in another thread, and that /proc counts for its line.
+    pub is_nested: bool,
 }
 
 /// Counts that only ever grow.
@@ -102,7 +104,7 @@ impl Deltas {
                     (0..).zip(&places).filter(|(_, place)| counters.gap(number, **place).is_none());
                 self.losses.dropped.failed_reads +=
                     expected.map(|(slot, _)| gain.unread(settings, slot)).max().unwrap_or(0);
-                gain.charge(known.identity.source.context, calibration.costs(number));
+                gain.charge(known.probes, calibration.costs(number));
                 for (slot, place) in places.iter().enumerate() {
                     if counters.gap(number, *place) == Some(CountState::NotSupported) {
                         gain.mark_absent(settings, slot);
@@ -112,7 +114,7 @@ impl Deltas {
                 let identity =
                     Identity { cpu: self.by_cpu.then_some(number), ..known.identity.clone() };
                 for period in [&mut self.total, &mut self.interval] {
-                    period.add(&identity, known.handler, &gain);
+                    period.add(&identity, known, &gain);
                 }
             }
         }
@@ -156,13 +158,15 @@ impl Deltas {
     /// Call it before reopening a period, to leave out what was lost while the rows were read.
     pub fn read_losses(&mut self, probe: &Probe) {
         self.losses.unsplit = probe.lost(Loss::Split);
+        let (skipped, before) = (probe.skipped(), self.losses.dropped);
         self.losses.dropped = Dropped {
+            missed_parts: (probe.lost(Loss::Part) + skipped.parts).max(before.missed_parts),
             unpaired: probe.lost(Loss::Unpaired),
-            skipped: probe.skipped().max(self.losses.dropped.skipped),
+            skipped: skipped.calls.max(before.skipped),
             table_full: probe.lost(Loss::TableFull),
             interrupted: probe.lost(Loss::Interrupted),
             lost_records: probe.lost(Loss::Record),
-            ..self.losses.dropped
+            ..before
         };
     }
 
@@ -188,7 +192,7 @@ impl Period {
         Self { entries: BTreeMap::new(), opened, losses_before, unsplit: 0 }
     }
 
-    fn add(&mut self, identity: &Identity, handler: u64, gain: &Totals) {
+    fn add(&mut self, identity: &Identity, known: &Known, gain: &Totals) {
         let mut identity = identity.clone();
         let sender = identity.cause.as_ref().and_then(|cause| cause.sender.as_ref());
         if self.entries.len() >= MAX_SPLIT_ENTRIES
@@ -201,6 +205,6 @@ impl Period {
         }
         let entry = self.entries.entry(identity).or_default();
         entry.totals.add(gain);
-        entry.handler = handler;
+        (entry.handler, entry.is_nested) = (known.handler, known.is_nested);
     }
 }

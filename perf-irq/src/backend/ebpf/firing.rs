@@ -4,13 +4,14 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use perf_core::{Counter, EventClass};
-use perf_ebpf::layout::{CALIBRATING_SOFTIRQS, Cpu};
+use perf_ebpf::layout::{CALIBRATING_PARTS, CALIBRATING_SOFTIRQS, Cpu, Layer, Mechanism, mode};
 
 use super::clock::{self, Clock};
 use super::counters::Counters;
 use super::probe::{Probe, give_rows};
+use super::sizes::{CALIBRATION_PART_INDEX, CALIBRATION_ROWS, PoolSize};
 use super::totals::Totals;
-use crate::thread::signal::SelfSignal;
+use crate::thread::signal::{self, SelfSignal};
 
 const FIRINGS: u64 = 128;
 /// An event that is multiplexed needs only this many firings.
@@ -24,6 +25,16 @@ pub(super) enum Pair {
     Neither,
     Handler,
     Softirq,
+    Part(Mechanism),
+}
+
+/// The system call that passes the programs.
+#[derive(Clone, Copy)]
+pub(super) enum Trigger {
+    /// It fires `signal_generate`.
+    Signal,
+    /// Its function is a dozen instructions, and calls none.
+    PriorityMax,
 }
 
 /// The usual values of one firing, in time or in one event.
@@ -47,8 +58,14 @@ pub(super) fn prepare(probe: &Probe) {
     let Some(state) = state(probe) else { return };
     let (row, index) = (probe.sizes.calibration_row(), probe.sizes.calibration_index());
     state.softirq_rows.set(row.wrapping_sub(probe.plan.settings.calibration_softirq));
-    give_rows(&state.soft_pool, row + 1, (1, 0), index, 2);
-    give_rows(&state.hard_pool, row + 2, (1, 1), index + 2, 2);
+    give_rows(&state.soft_pool, row + 1, PoolSize { split: 1, whole: 0 }, index, 2);
+    give_rows(&state.hard_pool, row + 2, PoolSize { split: 1, whole: 1 }, index + 2, 2);
+    state.details.set(probe.sizes.machine.measured_cpus.into());
+    if let Some(details) = probe.details(state) {
+        let pool = &details.workspaces[Layer::Hard as usize].pool;
+        let rows = PoolSize { split: CALIBRATION_ROWS - 4, whole: 0 };
+        give_rows(pool, row + 4, rows, index + 4, CALIBRATION_PART_INDEX);
+    }
     state.counts_any_task.set(1);
     // This state has no rings.
     state.trace_threshold.set(u64::MAX);
@@ -65,7 +82,7 @@ pub(super) fn fire(
     counters: &Counters,
     clock: &Clock,
     cpu: u32,
-    pair: Pair,
+    (trigger, pair): (Trigger, Pair),
 ) -> Vec<Firing> {
     let Some(state) = state(probe) else { return Vec::new() };
     // Counts of occurrences are never corrected.
@@ -80,18 +97,25 @@ pub(super) fn fire(
     let events: Vec<_> = counters.read_events().map(corrected).collect();
     let live: Vec<_> = events.iter().map(|event| Some(event.as_ref()?.0)).collect();
     state.first_counter.set(counters.first_counter(cpu).into());
-    state.hard_depth.set(0);
+    // Parts run inside a handler that never ends.
+    state.hard_depth.set(matches!(pair, Pair::Part(_)).into());
+    state.hard[0].mode.set(mode::COUNTED);
     state.measured.set(match pair {
         Pair::Neither => 0,
         Pair::Handler => u64::from(cpu) + 1,
         Pair::Softirq => u64::from(cpu) + 1 + CALIBRATING_SOFTIRQS,
+        Pair::Part(by) => u64::from(cpu) + 1 + CALIBRATING_PARTS * (1 + by as u64),
     });
     let (mut samples, started) = (vec![Samples::default(); 1 + events.len()], Instant::now());
     let (mut firings, signal) = (FIRINGS, SelfSignal::block());
+    let pass = || match trigger {
+        Trigger::Signal => signal.send(),
+        Trigger::PriorityMax => signal::ask_priority_max(),
+    };
     loop {
         for round in 0..firings {
             clock::vary_phase(round);
-            fire_once(probe, signal, &live, &mut samples);
+            fire_once(probe, pass, &live, &mut samples);
         }
         let mut counted = samples[1..].iter().zip(&live).filter(|(_, counter)| counter.is_some());
         if counted.all(|(samples, _)| samples.whole.len() >= ENOUGH) || started.elapsed() > PATIENCE
@@ -120,14 +144,14 @@ pub(super) fn fire(
 
 fn fire_once(
     probe: &Probe,
-    signal: SelfSignal,
+    pass: impl Fn(),
     counters: &[Option<&Counter>],
     samples: &mut [Samples],
 ) {
     let settings = &probe.plan.settings;
     let rows = || {
         let mut sum = Totals::default();
-        for row in (probe.sizes.calibration_row()..).take(4).filter_map(|place| probe.row(place)) {
+        for row in (probe.sizes.calibration_row()..).take(CALIBRATION_ROWS as usize).filter_map(|place| probe.row(place)) {
             sum.add(&Totals::read_sums(row, settings));
         }
         sum
@@ -142,7 +166,7 @@ fn fire_once(
     let rows_before = rows();
     read(&mut before);
     let started = Instant::now();
-    signal.send();
+    pass();
     let elapsed = started.elapsed();
     read(&mut after);
     let inside = rows().sums_since(&rows_before);

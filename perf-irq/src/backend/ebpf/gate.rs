@@ -16,7 +16,7 @@ use super::plan::Plan;
 use super::probe::Probe;
 use super::refusal::refused;
 use super::reuse::Reuse;
-use super::{isolation, sys};
+use super::{hooks, isolation, sys};
 use crate::backend::{Request, Scope};
 use crate::thread::affinity::KeptOff;
 use crate::{Context, ContextId, Dropped, Error};
@@ -60,12 +60,12 @@ impl Gate {
         tracepoints: &[&str],
     ) -> Result<Self, Error> {
         request.splits.clear();
+        request.inside.clear();
         if let (Scope::Outside, Target::Workload(pid)) = (request.scope, request.target()) {
             request.pids.push(pid);
         }
-        let mut plan = Plan::new(&request)?;
+        let mut plan = Plan::for_sampling(&request)?;
         plan.selection.refuse_untimed()?;
-        plan.settings.sampling = 1;
         plan.settings.sample_outside = (request.scope == Scope::Outside).into();
         let mut probe = Probe::new(plan, &request)?;
         probe.cpus().for_each(|(number, cpu)| {
@@ -76,7 +76,7 @@ impl Gate {
         let (exits, others): (Vec<_>, Vec<_>) =
             tracepoints.iter().copied().enumerate().partition(|(_, name)| name.ends_with("_exit"));
         let mut links = mark(&mut probe, &exits)?;
-        probe.attach()?;
+        hooks::attach(&mut probe)?;
         links.extend(mark(&mut probe, &others)?);
         probe.warnings.extend(isolation::note(&probe.plan.isolated, &probe.plan.interrupts));
         sys::release_free_memory();
@@ -119,7 +119,7 @@ impl Gate {
     pub fn dropped(&self) -> Dropped {
         Dropped {
             unpaired: self.probe.lost(Loss::Unpaired) - self.lost_before.unpaired,
-            skipped: self.probe.skipped().saturating_sub(self.lost_before.skipped),
+            skipped: self.probe.skipped().calls.saturating_sub(self.lost_before.skipped),
             table_full: self.probe.lost(Loss::TableFull) - self.lost_before.table_full,
             ..Dropped::default()
         }

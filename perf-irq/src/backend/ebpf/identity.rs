@@ -1,17 +1,18 @@
 //! Says what each kernel row measures, in the model's terms.
 
-use std::collections::{HashMap, HashSet, VecDeque};
-use std::fs::File;
-use std::io::{BufRead, BufReader};
+use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use perf_ebpf::Word;
-use perf_ebpf::layout::{Key, Kind, Process, REUSE, cause};
+use perf_ebpf::layout::{Key, Kind, Mechanism, Process, REUSE, cause};
 use rustc_hash::FxHashMap;
 
 use super::actions::{Actions, Handler};
 use super::cgroups::CgroupNames;
 use super::probe::Probe;
+use super::charge::Probes;
+use super::part::PartId;
+use super::symbols::{Symbol, Symbols};
 use super::vectors;
 use crate::namespace::SOFTIRQ_NAMES;
 use crate::{Cause, Context, ContextId, Row, Sender, Victim};
@@ -28,28 +29,25 @@ pub(super) struct Identity {
     pub victim: Option<Victim>,
     pub cause: Option<Cause>,
     pub function: Option<Symbol>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Symbol {
-    name: String,
-    module: Option<String>,
+    pub part: Option<PartId>,
 }
 
 impl Identity {
     pub fn whole(source: ContextId) -> Self {
-        Self { source, cpu: None, victim: None, cause: None, function: None }
+        Self { source, cpu: None, victim: None, cause: None, function: None, part: None }
     }
 
     pub fn to_row(&self) -> Row {
-        Row {
+        let mut row = Row {
             cpu: self.cpu,
             victim: self.victim.clone(),
             cause: self.cause.clone(),
             function: self.function.as_ref().map(|symbol| symbol.name.clone()),
             module: self.function.as_ref().and_then(|symbol| symbol.module.clone()),
             ..self.source.clone().into()
-        }
+        };
+        self.part.iter().for_each(|part| part.describe(&mut row));
+        row
     }
 }
 
@@ -59,6 +57,8 @@ pub(super) struct Known {
     pub selected: bool,
     /// The address of a hardirq's handler.
     pub handler: u64,
+    pub probes: Probes,
+    pub is_nested: bool,
 }
 
 pub(super) struct Namer {
@@ -67,7 +67,7 @@ pub(super) struct Namer {
     /// The ids whose rows have been reused, and when we noticed.
     retired: VecDeque<(Instant, u64)>,
     cgroups: CgroupNames,
-    symbols: HashMap<u64, Symbol>,
+    symbols: Symbols,
     /// The address of the stub that stands in for a handler which was forced into a thread.
     pub stub: Option<u64>,
 }
@@ -80,7 +80,7 @@ impl Namer {
             known: FxHashMap::default(),
             retired: VecDeque::new(),
             cgroups: CgroupNames::default(),
-            symbols: HashMap::new(),
+            symbols: Symbols::default(),
             stub: None,
         }
     }
@@ -106,18 +106,27 @@ impl Namer {
         if settings.by_cgroup != 0 {
             self.cgroups.learn(keys().filter(|key| key.split.is_set()).map(|key| key.cgroup.get()));
         }
-        if settings.by_function != 0 {
-            self.look_up(keys().filter_map(|key| function(probe, key)).collect());
+        self.symbols.learn(keys().filter_map(|key| function(probe, key)).collect());
+        // A row can wait for that of its cause or its context, and that for another.
+        let mut waiting: Vec<_> = new.iter().collect();
+        let mut before = usize::MAX;
+        while waiting.len() < std::mem::replace(&mut before, waiting.len()) {
+            waiting.retain(|(id, key)| !self.name(probe, *id, key));
         }
-        for (id, key) in &new {
-            let Some(identity) = self.identify(probe, key) else { continue };
+    }
+
+    /// False if the row can't be named yet.
+    fn name(&mut self, probe: &Probe, id: u64, key: &Key) -> bool {
+            let Some(identity) = self.identify(probe, key) else { return false };
             let selected = probe.plan.selection.contains(&identity.source);
             if !selected {
-                probe.ignore(*id);
+                probe.ignore(id);
             }
-            self.known.insert(*id, Known { identity, selected, handler: key.handler.get() });
+            let (probes, handler) = (probes(probe, key, &identity.source), key.handler.get());
+            let is_nested = kind(key) == Some(Kind::NestedThread);
+            self.known.insert(id, Known { identity, selected, handler, probes, is_nested });
             self.retired.extend(id.checked_sub(REUSE).map(|before| (Instant::now(), before)));
-        }
+        true
     }
 
     /// Forgets the names of reused rows, given that every record up to `read_until` has been read.
@@ -129,16 +138,14 @@ impl Namer {
         }
     }
 
-    /// The ids and keys of new rows. Softirqs come last, because their causes are other rows.
+    /// The ids and keys of new rows.
     fn unnamed(&self, probe: &Probe) -> Vec<(u64, Key)> {
         let places = probe.cpus().flat_map(|(_, cpu)| probe.claimed_rows(cpu));
         let rows = places.filter_map(|place| probe.row(place));
-        let mut new: Vec<_> = rows
+        rows
             .filter(|row| !self.known.contains_key(&row.id.get()))
             .filter_map(|row| row.read_key())
-            .collect();
-        new.sort_by_key(|(_, key)| kind(key) == Some(Kind::Softirq));
-        new
+            .collect()
     }
 
     fn source(&self, probe: &Probe, key: &Key) -> Option<ContextId> {
@@ -154,6 +161,14 @@ impl Namer {
             (Kind::Hardirq, Some(label)) => return labelled(Context::Vector, label),
             (Kind::Hardirq, None) => Context::Hardirq,
             (Kind::Thread, _) => Context::Thread,
+            (Kind::NestedThread, _) => return Some(self.actions.nested_thread(number)),
+            (Kind::Napi, _) => return labelled(Context::Napi, &device_name(key)),
+            (Kind::Work | Kind::Nmi, _) => {
+                let context = if kind == Kind::Work { Context::Work } else { Context::Nmi };
+                let function = self.symbols.get(key.function.get());
+                return labelled(context, function.map_or("[unknown]", |it| &it.name));
+            }
+            (Kind::Part, _) => return None,
         };
         let handler = handler(key);
         Some(ContextId {
@@ -166,6 +181,10 @@ impl Namer {
 
     fn identify(&self, probe: &Probe, key: &Key) -> Option<Identity> {
         let settings = &probe.plan.settings;
+        if kind(key) == Some(Kind::Part) {
+            let part = Some(PartId::new(&probe.plan, key, &self.symbols)?);
+            return Some(Identity { part, ..self.get(key.parent.get())?.identity.clone() });
+        }
         let mut identity = Identity::whole(self.source(probe, key)?);
         let is_split = key.split.is_set();
         if settings.by_victim | settings.by_cgroup != 0 {
@@ -179,16 +198,16 @@ impl Namer {
         }
         if settings.by_cause != 0 {
             identity.cause = match identity.source.context {
-                Context::Softirq if !is_split => None,
-                Context::Softirq => self.cause(probe, key.cause.get())?,
+                Context::Softirq | Context::Napi | Context::Work if !is_split => None,
+                Context::Softirq | Context::Napi | Context::Work => self.cause(probe, key.cause.get())?,
                 _ => Some(Cause {
                     sender: sender(key).filter(|_| is_split),
                     ..as_cause(identity.source.clone())
                 }),
             };
         }
-        identity.function =
-            function(probe, key).and_then(|address| self.symbols.get(&address)).cloned();
+        let function = function(probe, key).filter(|_| settings.by_function != 0);
+        identity.function = function.and_then(|address| self.symbols.get(address)).cloned();
         Some(identity)
     }
 
@@ -201,36 +220,15 @@ impl Namer {
             (cause::REMOTE_CALL, _) => {
                 plain(Context::Vector, Some(vectors::call_label(&probe.plan.interrupts)))
             }
-            (_, Some(known)) => Some(as_cause(known.identity.source.clone())),
+            (_, Some(known)) => Some(Cause {
+                function: known.identity.part.as_ref().and_then(PartId::function),
+                ..as_cause(known.identity.source.clone())
+            }),
             _ if probe.row(cause).is_some_and(|row| row.id.get() == cause) => return None,
             _ => None,
         })
     }
 
-    /// Reads /proc/kallsyms, which is slow, only for addresses that are new.
-    fn look_up(&mut self, mut addresses: HashSet<u64>) {
-        addresses.retain(|address| !self.symbols.contains_key(address));
-        let mut missing: HashMap<_, _> =
-            addresses.iter().map(|address| (format!("{address:016x}"), *address)).collect();
-        let file = File::open("/proc/kallsyms").into_iter().filter(|_| !addresses.is_empty());
-        for line in file.flat_map(|file| BufReader::new(file).lines().map_while(Result::ok)) {
-            let Some(address) = line.get(..16).and_then(|digits| missing.remove(digits)) else {
-                continue;
-            };
-            let mut fields = line.split_whitespace().skip(2);
-            let name = fields.next().unwrap_or_default().into();
-            let module = fields.next().map(|module| module.trim_matches(['[', ']']).into());
-            self.symbols.insert(address, Symbol { name, module });
-            if missing.is_empty() {
-                break;
-            }
-        }
-        for address in addresses {
-            self.symbols
-                .entry(address)
-                .or_insert(Symbol { name: "[unknown]".into(), module: None });
-        }
-    }
 }
 
 fn kind(key: &Key) -> Option<Kind> {
@@ -244,8 +242,29 @@ fn handler(key: &Key) -> Handler {
     Handler { irq: key.context.get() as u32, dev_id: key.dev_id.get(), name }
 }
 
-/// The address of the function that a row is split by.
+/// Some drivers poll for a stand-in device that has no name.
+pub(super) fn device_name(key: &Key) -> String {
+    let name = text(key.name[..4].iter().map(Word::get));
+    if name.is_empty() { "[unnamed]".into() } else { name }
+}
+
+fn probes(probe: &Probe, key: &Key, source: &ContextId) -> Probes {
+    let mut vectors = probe.plan.untraced.vectors.iter();
+    let mechanism = match kind(key) {
+        Some(Kind::Part | Kind::NestedThread) => Mechanism::ALL.get(key.mechanism.get() as usize),
+        Some(Kind::Vector) => vectors.find(|(it, _)| it.label == source.name).map(|(_, by)| by),
+        _ => None,
+    };
+    mechanism.map_or(Probes::Of(source.context), |mechanism| Probes::By(*mechanism))
+}
+
+/// The address of the function that a row is named or split by.
 fn function(probe: &Probe, key: &Key) -> Option<u64> {
+    match kind(key)? {
+        Kind::Part if !probe.plan.inside.functions.is_empty() => return None,
+        Kind::Part | Kind::Work | Kind::Nmi => return Some(key.function.get()).filter(|it| *it != 0),
+        _ => {}
+    }
     let is_device = kind(key) == Some(Kind::Hardirq)
         && !probe.plan.ipi_lines.contains_key(&(key.context.get() as u32));
     let address = if is_device { key.handler.get() } else { key.function.get() };

@@ -9,15 +9,12 @@ use aya::sys::{BpfHelper, is_helper_supported};
 use perf_ebpf::settings::Settings;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-use super::btf::{Btf, PATH as BTF_PATH};
 use super::clock::Clock;
-use super::features;
+use super::{features, offsets};
 use super::refusal::refused;
 use crate::Error;
 
 const INITIAL_PID_NAMESPACE: u64 = 0xefff_fffc;
-/// The room that a CPU's state has for a copy of `struct irqaction`.
-const ACTION_ROOM: u64 = 192;
 
 /// What the running kernel offers to the eBPF back end, found without starting a session.
 #[derive(Debug)]
@@ -38,7 +35,7 @@ pub struct KernelFacts {
 impl KernelFacts {
     /// Asks the running kernel.
     pub fn gather() -> Self {
-        let btf = read_offsets(&mut Settings::default()).map(drop);
+        let btf = offsets::read(&mut Settings::default()).map(drop);
         Self {
             version: check_architecture().and_then(|()| features::missing().map_or(Ok(()), Err)),
             btf,
@@ -64,7 +61,7 @@ pub(super) fn is_realtime() -> bool {
 }
 
 /// Raises the limit as far as it may. If that is too little, the call that fails says so.
-fn lift_locked_memory_limit() {
+pub(super) fn lift_locked_memory_limit() {
     if setrlimit(Resource::Memlock, Rlimit { current: None, maximum: None }).is_err() {
         let maximum = getrlimit(Resource::Memlock).maximum;
         let _ = setrlimit(Resource::Memlock, Rlimit { current: maximum, maximum });
@@ -118,68 +115,3 @@ pub(super) fn check_same_namespace(id: u32) -> Result<(), Error> {
     Ok(())
 }
 
-/// It returns the start of the BTF, up to the type of the one BTF tracepoint that we use. aya needs
-/// only that type's id, and would take far longer to parse all the rest too.
-pub(super) fn read_offsets(settings: &mut Settings) -> Result<Vec<u8>, Error> {
-    let bytes = fs::read(BTF_PATH).map_err(|error| {
-        let fix = match error.raw_os_error() {
-            Some(libc::EMFILE) => "raise the limit on open files (`ulimit -n`)",
-            _ => "boot a kernel built with CONFIG_DEBUG_INFO_BTF=y, and in a container mount /sys",
-        };
-        Error::machine(format!("can't read the kernel's BTF at {BTF_PATH}: {error}; {fix}"))
-            .with_source(error)
-    })?;
-    let lacks = |what: &str| {
-        Error::machine(format!(
-            "the kernel's BTF at {BTF_PATH} lacks {what}; boot a kernel with whole BTF, or update perf-irq"
-        ))
-    };
-    let btf = &Btf::parse(&bytes).ok_or_else(|| lacks("a valid header"))?;
-    // Kernels that have this struct charge maps and programs to the limit on locked memory.
-    if btf.find("bpf_map_memory").is_some() {
-        lift_locked_memory_limit();
-    }
-    // Each member is the first of its names that this kernel has.
-    let members_of = |name: &'static str| {
-        let id = btf.find(name);
-        move |paths: &[&str]| {
-            paths
-                .iter()
-                .find_map(|path| btf.offset(id?, path))
-                .ok_or_else(|| lacks(&format!("{name}.{}", paths[0])))
-        }
-    };
-    let action = members_of("irqaction");
-    for (setting, member) in [
-        (&mut settings.action_handler, "handler"),
-        (&mut settings.action_dev_id, "dev_id"),
-        (&mut settings.action_next, "next"),
-        (&mut settings.action_thread_fn, "thread_fn"),
-        (&mut settings.action_thread, "thread"),
-        (&mut settings.action_secondary, "secondary"),
-        (&mut settings.action_irq, "irq"),
-        (&mut settings.action_thread_flags, "thread_flags"),
-        (&mut settings.action_name, "name"),
-    ] {
-        *setting = action(&[member])?;
-        settings.action_size = settings.action_size.max(*setting / 8 * 8 + 8);
-    }
-    if settings.action_size > ACTION_ROOM {
-        return Err(lacks("a struct irqaction of the expected size"));
-    }
-    settings.kthread_data = members_of("kthread")(&["data"])?;
-    let task = members_of("task_struct");
-    settings.task_comm = task(&["comm"])?;
-    settings.task_state = task(&["__state", "state"])?;
-    settings.task_flags = task(&["flags"])?;
-    settings.task_perf_context = task(&["perf_event_ctxp"])?;
-    settings.task_pid = task(&["pid"])?;
-    settings.task_tgid = task(&["tgid"])?;
-    settings.task_group_leader = task(&["group_leader"])?;
-    settings.task_kthread = task(&["worker_private", "set_child_tid"])?;
-    settings.task_works = task(&["task_works"])?;
-    settings.task_stack_pointer =
-        task(&["thread.sp", "thread.cpu_context.sp", "thread.ksp"]).unwrap_or(0);
-    btf.up_to_typedef("btf_trace_irq_handler_entry")
-        .ok_or_else(|| lacks("the tracepoint irq_handler_entry"))
-}

@@ -16,7 +16,8 @@ use super::plan::Plan;
 use super::probe::Probe;
 use super::reuse::Reuse;
 use super::trace::Trace;
-use super::{isolation, sys};
+use super::function_probe::Attacher;
+use super::{hooks, isolation, sys, untraced};
 use crate::backend::{Request, Span};
 use crate::{
     Backend, Context, ContextId, Count, CountState, Error, EventInfo, Invocation, Row, Snapshot,
@@ -58,7 +59,7 @@ pub(super) struct Meter {
 impl Meter {
     pub fn start(request: &Request, purpose: Purpose) -> Result<Self, Error> {
         counters::check(&request.events)?;
-        let mut plan = Plan::new(request)?;
+        let mut plan = Plan::for_counting(request)?;
         let mut counters = Counters::open(&request.events, &plan.cpus, plan.running_times)?;
         counters.configure(&mut plan.settings, request.event_histogram.as_deref());
         let mut probe = Probe::new(plan, request)?;
@@ -67,8 +68,12 @@ impl Meter {
         }
         counters.publish_all(&probe)?;
         probe.cpus().for_each(|(_, cpu)| cpu.trace_threshold.set(u64::MAX));
-        probe.attach()?;
-        let calibration = Calibration::start(&mut probe, &mut counters)?;
+        hooks::attach(&mut probe)?;
+        let mut attacher = Attacher::default();
+        let calibration = Calibration::start(&mut probe, &mut counters, &mut attacher)?;
+        let used = hooks::attach_functions(&mut probe, &mut attacher, &calibration.mechanisms)?;
+        probe.warnings.extend(calibration.notes(&used));
+        drop(attacher);
         sys::release_free_memory();
 
         let mut meter = Self::new(probe, counters, calibration, request, purpose)?;
@@ -218,6 +223,7 @@ impl Meter {
             ..Snapshot::default()
         };
         snapshot.warn_all(warnings);
+        snapshot.time_squeeze = self.checks.squeezes.as_mut().and_then(|it| it.read(span));
         self.checks.add_missed(&mut snapshot, span, is_checked, self.by_cpu);
         if span == Span::Interval {
             self.deltas.reopen(span);
@@ -247,6 +253,11 @@ impl Meter {
                 );
                 warnings.push(Warning::new(WarningKind::NoTracepoint, message).about(&source.name));
             }
+            // NMIs have a row for each handler.
+            let mut kinds = entries.keys().map(|identity| identity.source.context);
+            if source.name == untraced::NMI && source.irq.is_none() && kinds.any(|it| it == Context::Nmi) {
+                continue;
+            }
             let is_known = !(is_untraced || lost_calls || self.checks.hides(source));
             let idle_cpus = cpus.iter().filter(|cpu| !ran.contains(&(source, **cpu)));
             rows.extend(idle_cpus.map(|cpu| self.idle_row(source, *cpu, is_known)));
@@ -270,7 +281,8 @@ impl Meter {
     fn row(&self, identity: &Identity, entry: &Entry) -> Row {
         let mut row = identity.to_row();
         self.correction.fill(&mut row, &entry.totals);
-        if row.context == Context::Hardirq && self.namer.stub != Some(entry.handler) {
+        let is_real_handler = row.context == Context::Hardirq && self.namer.stub != Some(entry.handler);
+        if (is_real_handler || row.context == Context::Nmi) && !row.is_part() {
             let (calls, unhandled) = (entry.totals.calls, entry.totals.unhandled);
             (row.handled, row.unhandled) = (Some(calls - unhandled), Some(unhandled));
         }
@@ -296,6 +308,8 @@ impl Meter {
         if let Some(trace) = &mut self.trace {
             let time = self.calibration.least_costs().first().copied().flatten();
             let least = time.map_or(0, |cost| cost.handler.inside.min(cost.softirq.inside));
+            // Nothing is taken off an NMI handler.
+            let least = if self.probe.plan.untraced.nmi { 0 } else { least };
             trace.set_threshold(&self.probe, self.correction.taken_off(least), threshold);
         }
     }

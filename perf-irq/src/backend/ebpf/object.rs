@@ -82,6 +82,7 @@ impl Loaded {
             let result = match program {
                 Program::RawTracePoint(program) => program.load(),
                 Program::PerfEvent(program) => program.load(),
+                Program::KProbe(program) => program.load(),
                 Program::BtfTracePoint(program) => {
                     let btf = Btf::parse(&self.tracepoint_btf, Endianness::default());
                     program.load(

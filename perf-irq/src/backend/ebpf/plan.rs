@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 
 use perf_core::{CpuSet, Root};
-use perf_ebpf::layout::{SOFTIRQS, line};
+use perf_ebpf::layout::{Mechanism, SOFTIRQS, line};
 use perf_ebpf::settings::Settings;
 
 use super::sizes::{Machine, Sizes};
-use super::{isolation, kernel, vectors};
+use super::inside::Inside;
+use super::untraced::Untraced;
+use super::{function_probe, isolation, kernel, offsets, vectors};
 use crate::backend::Request;
 use crate::namespace::{Interrupts, SOFTIRQ_NAMES};
 use crate::selection::Selection;
@@ -38,17 +40,25 @@ pub(super) struct Plan {
     pub watches_from_exec: bool,
     /// The CPUs that the kernel has been told to leave alone.
     pub isolated: CpuSet,
+    pub inside: Inside,
+    pub untraced: Untraced,
+    /// The ways of probing functions to try, if the run probes any.
+    pub mechanisms: Vec<Mechanism>,
 }
 
 impl Plan {
+    pub fn for_counting(request: &Request) -> Result<Self, Error> {
+        Self::new(request, false)
+    }
+
+    pub fn for_sampling(request: &Request) -> Result<Self, Error> {
+        Self::new(request, true)
+    }
+
     /// Reports the user's mistakes before the machine's shortcomings.
-    pub fn new(request: &Request) -> Result<Self, Error> {
+    fn new(request: &Request, is_sampling: bool) -> Result<Self, Error> {
         let (possible, present) =
             (CpuSet::possible(&Root::host())?, CpuSet::present(&Root::host())?);
-        // If the limit can't rise that far, the run may still fit; if not, the failing call says so.
-        let _ = perf_core::internal::reserve_descriptors(
-            request.events.len() * present.len() + OWN_DESCRIPTORS,
-        );
         let interrupts = Interrupts::read("/".as_ref())?;
         let selection = request.selectors.resolve(&interrupts)?;
         if request.cgroups.len() > MAX_CGROUPS {
@@ -56,12 +66,31 @@ impl Plan {
                 "at most {MAX_CGROUPS} cgroups can be watched: name their parent instead"
             )));
         }
+        let inside = Inside::choose(&request.inside)?;
+        // If the limit can't rise that far, the run may still fit; if not, the failing call says so.
+        let _ = perf_core::internal::reserve_descriptors(
+            request.events.len() * present.len() + 4 * inside.functions.len() + OWN_DESCRIPTORS,
+        );
         let mut settings = settings_for(request, &selection);
+        settings.sampling = is_sampling.into();
+        let untraced = match is_sampling {
+            true => Untraced::default(),
+            false => Untraced::plan(&interrupts, &selection, settings.tracked_softirqs != 0),
+        };
+        let probes_functions = untraced.has_functions() || !inside.functions.is_empty();
+        let mut mechanisms = if probes_functions { function_probe::mechanisms() } else { Vec::new() };
+        settings.nmi_handlers = untraced.nmi.into();
+        settings.nested_threads = (untraced.nested_threads && !mechanisms.is_empty()).into();
+        settings.task_calls = settings.work_items | settings.nested_threads;
+        settings.scopes = settings.parts | settings.nested_threads;
         kernel::check_architecture()?;
         // A lack of rights is reported before a lack of BTF.
-        let offsets = kernel::read_offsets(&mut settings);
+        let offsets = offsets::read(&mut settings);
         let running_times = kernel::gives_running_times()?;
         let tracepoint_btf = offsets?;
+        if settings.scopes != 0 && settings.regs_stack == 0 {
+            mechanisms.retain(|mechanism| *mechanism != Mechanism::Kprobe);
+        }
         kernel::read_pid_namespace(&mut settings);
         if settings.pid_namespace_inode != 0 {
             request
@@ -100,6 +129,9 @@ impl Plan {
             ipi_lines,
             running_times,
             tracepoint_btf,
+            inside,
+            untraced,
+            mechanisms,
         })
     }
 
@@ -154,7 +186,10 @@ impl Plan {
 fn settings_for(request: &Request, selection: &Selection) -> Settings {
     let by_cause = request.splits_by(Split::Cause);
     // Whatever can raise a softirq must be known, selected or not.
-    let threads = selection.wants(Context::Thread) || by_cause;
+    let irq_threads = selection.wants(Context::Thread) || by_cause;
+    let (napi, work_items) = (selection.wants(Context::Napi), selection.wants(Context::Work));
+    let threads = irq_threads || napi || work_items;
+    let splits_by_any = |splits: &[Split]| splits.iter().any(|split| request.splits_by(*split));
     let selected =
         |softirq: &usize| selection.matches(Context::Softirq, None, None, SOFTIRQ_NAMES[*softirq]);
     let softirqs = (0..SOFTIRQS).filter(selected).fold(0, |mask, softirq| mask | 1 << softirq);
@@ -162,8 +197,13 @@ fn settings_for(request: &Request, selection: &Selection) -> Settings {
         softirqs,
         tracked_softirqs: if threads { (1 << SOFTIRQS) - 1 } else { softirqs },
         threads: threads.into(),
-        handlers: (threads || selection.wants(Context::Hardirq)).into(),
-        split: request.splits.iter().any(|split| *split != Split::Cpu).into(),
+        napi: napi.into(),
+        work_items: work_items.into(),
+        handlers: (irq_threads || selection.wants(Context::Hardirq)).into(),
+        split: splits_by_any(&[Split::Victim, Split::Cgroup, Split::Cause, Split::Function]).into(),
+        parts: splits_by_any(&[Split::Callback, Split::Device, Split::Inside]).into(),
+        by_callback: request.splits_by(Split::Callback).into(),
+        by_device: request.splits_by(Split::Device).into(),
         by_victim: request.splits_by(Split::Victim).into(),
         by_cgroup: request.splits_by(Split::Cgroup).into(),
         by_cause: by_cause.into(),

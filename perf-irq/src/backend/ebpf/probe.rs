@@ -8,35 +8,47 @@ use aya::maps::{Array, CgroupArray};
 use aya::programs::links::{FdLink, LinkType};
 use aya::programs::{loaded_links, loaded_programs};
 use perf_ebpf::layout::{
-    Cpu, Key, Kind, Loss, Pool, Row, SOFTIRQS, Supply, UNMEASURED_DEPTH, line, watched,
+    Cpu, Details, Key, Kind, Loss, Mechanism, Pool, Row, SOFTIRQS, Supply, UNMEASURED_DEPTH, line, watched,
 };
 
 use super::object::Loaded;
 use super::plan::Plan;
 use super::refusal::refused;
-use super::sizes::Sizes;
+use super::function_probe::FunctionProbe;
+use super::sizes::{PoolSize, Sizes};
 use super::sys::errno;
 use super::table::Table;
-use super::{sys, vectors};
+use super::sys;
 use crate::backend::Request;
 use crate::{Error, Warning, WarningKind};
 
 pub(super) struct Probe {
     links: Vec<FdLink>,
+    /// Each with whether it measures a part.
+    functions: Vec<(FunctionProbe, bool)>,
     attached: BTreeSet<&'static str>,
     pub object: Loaded,
     pub plan: Plan,
     pub sizes: Sizes,
     cpus: Table<Cpu>,
+    details: Table<Details>,
     rows: Table<Row>,
     /// The labels of vectors that this kernel has no tracepoints for, or that we left unattached.
     pub blind_vectors: Vec<&'static str>,
     pub warnings: Vec<Warning>,
 }
 
+/// How often the kernel skipped a program. Before 6.1 it skips none, or does not tell.
+#[derive(Default)]
+pub(super) struct Skipped {
+    pub calls: u64,
+    pub parts: u64,
+}
+
 impl Drop for Probe {
     /// Last first: `tracepoint_remove_func` waits for a grace period if a tracepoint's first program goes before the others.
     fn drop(&mut self) {
+        self.functions.clear();
         while self.links.pop().is_some() {}
     }
 }
@@ -60,7 +72,9 @@ impl Probe {
         }
         let mut probe = Self {
             links: Vec::new(),
+            functions: Vec::new(),
             attached: BTreeSet::new(),
+            details: object.table("DETAILS")?,
             cpus: object.table("CPUS")?,
             rows: object.table("ROWS")?,
             blind_vectors: Vec::new(),
@@ -92,6 +106,20 @@ impl Probe {
         self.plan.cpus.iter().filter_map(|number| Some((number, self.cpu(number)?)))
     }
 
+    pub fn details(&self, cpu: &Cpu) -> Option<&Details> {
+        self.details.get(cpu.details.get()).filter(|_| self.sizes.has_details)
+    }
+
+    /// In the order of [`Sizes::pools`].
+    fn pools<'a>(&'a self, cpu: &'a Cpu) -> impl Iterator<Item = &'a Pool> {
+        let workspaces = self.details(cpu).into_iter().flat_map(|details| &details.workspaces);
+        [&cpu.soft_pool, &cpu.hard_pool].into_iter().chain(workspaces.map(|it| &it.pool))
+    }
+
+    fn supplies_of<'a>(&'a self, cpu: &'a Cpu) -> impl Iterator<Item = &'a Supply> {
+        self.pools(cpu).flat_map(|pool| [&pool.split, &pool.whole])
+    }
+
     /// Takes a row's id, or its place in the table.
     pub fn row(&self, id: u64) -> Option<&Row> {
         self.rows.get(u64::from(id as u32).checked_sub(1)?)
@@ -106,27 +134,33 @@ impl Probe {
     }
 
     /// The places of the rows that a CPU has claimed.
-    pub fn claimed_rows(&self, cpu: &Cpu) -> impl Iterator<Item = u64> + use<> {
-        let claimed = supplies(cpu).map(|supply| supply.first_row.get()..supply.next_row.get());
-        (cpu.softirq_rows.get()..).take(SOFTIRQS).chain(claimed.into_iter().flatten())
+    pub fn claimed_rows<'a>(&'a self, cpu: &'a Cpu) -> impl Iterator<Item = u64> {
+        let claimed = |supply: &Supply| supply.first_row.get()..supply.next_row.get();
+        (cpu.softirq_rows.get()..).take(SOFTIRQS).chain(self.supplies_of(cpu).flat_map(claimed))
     }
 
     pub fn supplies(&self) -> impl Iterator<Item = &Supply> {
-        self.cpus().flat_map(|(_, cpu)| supplies(cpu))
+        self.cpus().flat_map(|(_, cpu)| self.supplies_of(cpu))
     }
 
     pub fn lost(&self, loss: Loss) -> u64 {
         self.cpus().flat_map(|(_, cpu)| &cpu.lost).map(|layer| layer[loss as usize].get()).sum()
     }
 
-    /// How often the kernel skipped a program that the accounting depends on. Before 6.1 it skips none.
-    pub fn skipped(&self) -> u64 {
-        let counted = self
-            .attached
-            .iter()
-            .filter(|name| !name.starts_with("ipi_") && !name.starts_with("cal_"));
-        let programs = counted.filter_map(|name| self.object.loaded(name)?.fd().ok());
-        programs.filter_map(|program| sys::recursion_misses(program.as_fd()).ok()).sum()
+    /// It leaves out the programs that the accounting does not depend on.
+    pub fn skipped(&self) -> Skipped {
+        let names = self.attached.iter().filter(|it| !it.starts_with("ipi_") && !it.starts_with("cal_"));
+        let kprobes = ["part_kprobe", "part_kretprobe"];
+        let of_programs = names.chain(&kprobes).filter_map(|name| {
+            let program = self.object.loaded(name)?.fd().ok()?;
+            Some((sys::recursion_misses(program.as_fd()).ok()?, name.starts_with("part_")))
+        });
+        let of_functions = self.functions.iter().map(|(it, is_part)| (it.skipped(), *is_part));
+        let mut skipped = Skipped::default();
+        for (count, is_part) in of_programs.chain(of_functions) {
+            *(if is_part { &mut skipped.parts } else { &mut skipped.calls }) += count;
+        }
+        skipped
     }
 
     /// The ids and names of other tools' programs that are attached where a call ends, and so run inside it.
@@ -169,17 +203,12 @@ impl Probe {
             self.row(id).into_iter().for_each(|row| row.assign(id, &key));
         }
         cpu.softirq_rows.set(first);
-        let index = place * (sizes.soft_index() + sizes.hard_index());
-        let soft = (sizes.soft_split_rows, 0);
-        give_rows(&cpu.soft_pool, first + SOFTIRQS as u64, soft, index, sizes.soft_index());
-        let hard = (sizes.hard_split_rows, sizes.hard_whole_rows);
-        give_rows(
-            &cpu.hard_pool,
-            cpu.soft_pool.whole.limit.get(),
-            hard,
-            index + sizes.soft_index(),
-            sizes.hard_index(),
-        );
+        cpu.details.set(place.into());
+        let (mut row, mut index) = (first + SOFTIRQS as u64, place * sizes.index_per_cpu());
+        for (pool, size) in self.pools(cpu).zip(sizes.pools) {
+            give_rows(pool, row, size, index, size.index());
+            (row, index) = (pool.whole.limit.get(), index + size.index());
+        }
         let mut first_record = u64::from(place * sizes.ring_lengths.iter().sum::<u32>());
         for (ring, length) in cpu.rings.iter().zip(sizes.ring_lengths) {
             ring.first.set(first_record);
@@ -218,112 +247,30 @@ impl Probe {
         Ok(())
     }
 
-    /// Attaches exits before entries, and inner layers before outer ones, so that no frame is
-    /// opened without a program to close it.
-    pub fn attach(&mut self) -> Result<(), Error> {
-        let settings = self.plan.settings;
-        let (softirqs, is_x86) = (settings.tracked_softirqs != 0, self.plan.interrupts.is_x86());
-        if self.plan.watches_from_exec {
-            self.require(&[("task_rename", "task_rename")])?;
-        }
-        if settings.watch_processes | settings.watch_threads != 0 {
-            self.require(&[("task_fork", "sched_process_fork")])?;
-        }
-        // A handler can run inside any other context, a vector included.
-        self.require(&[
-            ("handler_exit", "irq_handler_exit"),
-            ("handler_entry", "irq_handler_entry"),
-        ])?;
-        for (vector, label, stem) in vectors::X86.into_iter().filter(|_| is_x86) {
-            if (softirqs || settings.vectors >> (vector % 64) & 1 != 0)
-                && !(self.plan.is_worth_attaching(label)
-                    && self.hook("vector_exit", &format!("{stem}_exit"))?
-                    && self.hook("vector_entry", &format!("{stem}_entry"))?)
-            {
-                self.blind_vectors.push(label);
-            }
-        }
-        if settings.threads | settings.preemptible_softirqs != 0 {
-            self.require(&[("task_switch", "sched_switch")])?;
-        }
-        if softirqs {
-            self.require(&[("softirq_exit", "softirq_exit"), ("softirq_entry", "softirq_entry")])?;
-        }
-        if softirqs && settings.by_cause | settings.latency != 0 {
-            self.require(&[("softirq_raise", "softirq_raise")])?;
-        }
-        if settings.threads & settings.latency != 0 {
-            self.require(&[("task_waking", "sched_waking")])?;
-        }
-        self.attach_details()
-    }
-
-    /// The hooks that older kernels lack.
-    fn attach_details(&mut self) -> Result<(), Error> {
-        const TASKLET_SOFTIRQS: u64 = 1 << 0 | 1 << 6;
-        let settings = self.plan.settings;
-        if settings.by_function != 0
-            && settings.softirqs & TASKLET_SOFTIRQS != 0
-            && !(self.hook("tasklet_exit", "tasklet_exit")?
-                && self.hook("tasklet_entry", "tasklet_entry")?)
-        {
-            let message =
-                "tasklets are not told apart: this kernel lacks the tasklet_entry tracepoint";
-            self.warnings.push(Warning::new(WarningKind::NoTracepoint, message).about("tasklets"));
-        }
-        // Without these, a remote call that sends no IPI has the idle task for its cause.
-        if settings.by_cause != 0
-            && settings.softirqs != 0
-            && self.hook("remote_call_exit", "csd_function_exit")?
-        {
-            self.hook("remote_call_entry", "csd_function_entry")?;
-        }
-        if settings.by_cause != 0
-            && self.plan.selection.wants(crate::Context::Vector)
-            && !(self.hook("ipi_send", "ipi_send_cpu")?
-                && self.hook("ipi_queue", "csd_queue_cpu")?)
-        {
-            let message =
-                "the senders of IPIs are not known: that takes the tracepoints of Linux 6.5";
-            self.warnings.push(Warning::new(WarningKind::NoTracepoint, message).about("senders"));
-        }
-        Ok(())
-    }
-
-    fn require(&mut self, hooks: &[(&'static str, &str)]) -> Result<(), Error> {
-        for (program, tracepoint) in hooks {
-            if !self.hook(program, tracepoint)? {
-                return Err(Error::machine(format!(
-                    "the kernel has no {tracepoint} tracepoint; boot one built with CONFIG_BPF_EVENTS=y"
-                )));
-            }
-        }
-        Ok(())
-    }
-
     /// Attaches a program for as long as the probe lives; false if there is no such tracepoint.
     pub fn hook(&mut self, program: &'static str, tracepoint: &str) -> Result<bool, Error> {
         let link = self.object.attach(program, tracepoint)?;
         self.attached.insert(program);
         Ok(link.map(|link| self.links.push(link)).is_some())
     }
+
+    /// Keeps a function probed for as long as the probe lives. `stem` names its programs.
+    pub fn keep(&mut self, stem: &str, function: FunctionProbe) -> Mechanism {
+        let mechanism = function.mechanism;
+        self.functions.push((function, stem == "part"));
+        mechanism
+    }
 }
 
-/// Softirqs that are not split have fixed rows, so their pool needs only the one supply.
-fn supplies(cpu: &Cpu) -> [&Supply; 3] {
-    [&cpu.soft_pool.split, &cpu.hard_pool.split, &cpu.hard_pool.whole]
-}
-
-/// Gives a pool `rows.0` rows that can be split and `rows.1` more that can't, and its index.
 pub(super) fn give_rows(
     pool: &Pool,
     first: u64,
-    rows: (u32, u32),
+    rows: PoolSize,
     index_start: u32,
     index_length: u32,
 ) {
     let mut next = first;
-    for (supply, rows) in [(&pool.split, rows.0), (&pool.whole, rows.1)] {
+    for (supply, rows) in [(&pool.split, rows.split), (&pool.whole, rows.whole)] {
         supply.first_row.set(next);
         supply.next_row.set(next);
         next += u64::from(rows);

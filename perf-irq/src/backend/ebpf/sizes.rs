@@ -3,7 +3,7 @@
 use std::mem::offset_of;
 
 use perf_ebpf::layout::{
-    CallRecord, LAYERS, MAX_MEMBERS, Reading, Row, SOFTIRQS, WAKE_TIME_BITS, watched,
+    CallRecord, LAYERS, MAX_MEMBERS, MECHANISMS, Reading, Row, SOFTIRQS, WAKE_TIME_BITS, watched,
 };
 use perf_ebpf::settings::Settings;
 
@@ -16,6 +16,28 @@ const TRACE_BYTES: u32 = 32 << 20;
 const RING_BYTES: (u32, u32) = (768 << 10, 6 << 20);
 /// A supply this small still lasts until its rows are next offered for reuse.
 const LEAST_ROWS: u32 = 128;
+
+/// What all CPUs and layers share for the rows of parts, and the least and the most that one gets.
+const PART_ROW_BYTES: usize = 64 << 20;
+const PART_ROWS: (u32, u32) = (LEAST_ROWS, 768);
+const NMI_ROWS: u32 = 16;
+/// Two for softirqs, two for handlers, and one for the parts of each mechanism.
+pub(super) const CALIBRATION_ROWS: u32 = 4 + MECHANISMS as u32;
+pub(super) const CALIBRATION_PART_INDEX: u32 = 8;
+
+/// The rows of one pool: those that are split, or are parts, and those of whole contexts.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct PoolSize {
+    pub split: u32,
+    pub whole: u32,
+}
+
+impl PoolSize {
+    /// The length of its index.
+    pub fn index(self) -> u32 {
+        (2 * (self.split + self.whole)).next_power_of_two()
+    }
+}
 
 /// A map's number of entries and, if its values are cut short, their size.
 pub(super) struct MapSize {
@@ -35,13 +57,14 @@ pub(super) struct Machine {
     pub actions: u32,
 }
 
-/// The rows of one measured CPU: its softirqs, their split rows, then the hard layer's.
+/// The rows of one measured CPU: its softirqs, then those of each pool.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Sizes {
     pub machine: Machine,
-    pub soft_split_rows: u32,
-    pub hard_split_rows: u32,
-    pub hard_whole_rows: u32,
+    /// The soft pool, the hard one, then that of each layer's workspace.
+    pub pools: [PoolSize; 2 + LAYERS],
+    /// Whether the CPUs have [`Details`](perf_ebpf::layout::Details).
+    pub has_details: bool,
     /// The records in each layer's trace ring.
     pub ring_lengths: [u32; LAYERS],
     row_bytes: u32,
@@ -68,8 +91,23 @@ impl Sizes {
         let has_handlers = settings.vectors | settings.threads | settings.handlers != 0;
         let whole_rows = if has_handlers { needed.max(share_of(LEAST_ROW_BYTES)) } else { 16 };
         let record_bytes = (offset_of!(CallRecord, own) + offset_of!(Reading, slots)) as u32
-            + 8 * settings.slots as u32;
-        let traced_layers = [has_handlers, settings.softirqs != 0]
+            + 8 * CallRecord::slots(settings.slots, settings.parts) as u32;
+        let (has_softirqs, has_nmis) = (settings.softirqs != 0, settings.nmi_handlers != 0);
+        let part_rows = (share_of(PART_ROW_BYTES) / 3).clamp(PART_ROWS.0, PART_ROWS.1);
+        let part_rows = forced_rows.unwrap_or(part_rows);
+        let when = |is_needed: bool, rows: u32| if is_needed { rows } else { 0 };
+        let parts = |runs_here: bool| when(runs_here && settings.parts != 0, part_rows);
+        let task_rows = when(settings.task_calls != 0, part_rows);
+        let pool = |split, whole| PoolSize { split, whole };
+        let pools = [
+            pool(split_rows / 2, 0),
+            pool(split_rows / 2, forced_rows.unwrap_or(whole_rows)),
+            pool(parts(has_handlers), 0),
+            pool(parts(has_softirqs), 0),
+            pool(parts(settings.threads != 0) + when(settings.split != 0, task_rows), task_rows),
+            pool(when(has_nmis && settings.split != 0, LEAST_ROWS), when(has_nmis, NMI_ROWS)),
+        ];
+        let traced_layers = [has_handlers, has_softirqs, settings.task_calls != 0, has_nmis]
             .map(|is_used| u32::from(is_used && settings.trace != 0));
         let rings = (cpus * traced_layers.iter().sum::<u32>()).max(1);
         let ring_length =
@@ -78,33 +116,28 @@ impl Sizes {
             machine,
             ring_lengths: traced_layers.map(|used| used * ring_length),
             record_bytes,
-            soft_split_rows: split_rows / 2,
-            hard_split_rows: split_rows / 2,
-            hard_whole_rows: forced_rows.unwrap_or(whole_rows),
+            pools,
+            has_details: settings.scopes | settings.task_calls | settings.nmi_handlers != 0,
             row_bytes: row_bytes as u32,
         }
     }
 
     pub fn rows_per_cpu(&self) -> u32 {
-        SOFTIRQS as u32 + self.soft_split_rows + self.hard_split_rows + self.hard_whole_rows
+        SOFTIRQS as u32 + self.pools.iter().map(|pool| pool.split + pool.whole).sum::<u32>()
     }
 
-    pub fn soft_index(&self) -> u32 {
-        (2 * self.soft_split_rows).next_power_of_two()
+    pub fn index_per_cpu(&self) -> u32 {
+        self.pools.iter().map(|pool| pool.index()).sum()
     }
 
-    pub fn hard_index(&self) -> u32 {
-        (2 * (self.hard_split_rows + self.hard_whole_rows)).next_power_of_two()
-    }
-
-    /// The first of calibration's rows: two for softirqs, and two for handlers.
+    /// The first of the [`CALIBRATION_ROWS`].
     pub fn calibration_row(&self) -> u64 {
         1 + u64::from(self.machine.measured_cpus * self.rows_per_cpu())
     }
 
-    /// The first of calibration's four index entries.
+    /// The first of calibration's index entries: four, then those for parts.
     pub fn calibration_index(&self) -> u32 {
-        self.machine.measured_cpus * (self.soft_index() + self.hard_index())
+        self.machine.measured_cpus * self.index_per_cpu()
     }
 
     pub fn counters(&self, settings: &Settings) -> u32 {
@@ -120,10 +153,12 @@ impl Sizes {
     pub fn maps(&self, settings: &Settings) -> Vec<MapSize> {
         let Machine { cpu_numbers, measured_cpus, actions, .. } = self.machine;
         // One row more than is used, so that a whole `Row` fits behind the start of the last.
-        let rows = self.calibration_row() as u32 + 4;
+        let rows = self.calibration_row() as u32 + CALIBRATION_ROWS;
         let when = |setting: u64, entries: u32| if setting == 0 { 0 } else { entries };
         let page = rustix::param::page_size() as u32;
-        let sleeping_threads = 64 + (2 * actions).min(8 * measured_cpus);
+        let parked = when(settings.threads, 64 + (2 * actions).min(8 * measured_cpus))
+            + when(settings.preemptible_softirqs, 64 + 4 * measured_cpus)
+            + when(settings.work_items, 256 + 8 * measured_cpus);
         let namespaces = if settings.pid_namespace_inode == 0 { 1 } else { 2 };
         let watched_pages = namespaces * watched::IDS as u32 / watched::PAGE as u32;
         // As for the rows, a whole `CallRecord` must fit behind the start of the last.
@@ -131,16 +166,14 @@ impl Sizes {
             + size_of::<CallRecord>() as u32 / self.record_bytes;
         let entries = [
             ("CPUS", cpu_numbers + 1),
-            ("ROW_INDEX", self.calibration_index() + 4),
+            ("ROW_INDEX", self.calibration_index() + 4 + CALIBRATION_PART_INDEX),
             ("LATENCIES", when(settings.latency, rows)),
             ("EVENT_COUNTS", when(settings.histogram_event, rows)),
             ("LINES", self.lines()),
-            (
-                "PARKED",
-                when(settings.threads, sleeping_threads)
-                    + when(settings.preemptible_softirqs, 64 + 4 * measured_cpus),
-            ),
-            ("WAKE_TIMES", when(settings.latency, 1 << WAKE_TIME_BITS)),
+            ("DETAILS", when(self.has_details.into(), measured_cpus + 1)),
+            ("PARKED", parked),
+            ("PARKED_PARTS", when(settings.scopes, parked)),
+            ("WAKEUPS", when(settings.latency | settings.by_cause, 1 << WAKE_TIME_BITS)),
             ("WATCHED", when(settings.watch_processes | settings.watch_threads, watched_pages)),
             ("CGROUPS", settings.watch_cgroups as u32),
             ("MARKS", when(settings.sampling, cpu_numbers)),

@@ -7,13 +7,14 @@ use std::os::fd::AsFd;
 use std::ptr::{self, NonNull};
 
 use perf_ebpf::Word;
-use perf_ebpf::layout::{CallRecord, Cpu, Distribution, Row};
+use perf_ebpf::layout::{CallRecord, Cpu, Details, Distribution, Row};
 use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
 
 /// A type that is made of [`Word`]s alone: any bytes are valid, and the kernel may write them at any time.
 pub(super) trait Shared: Sync {}
 impl Shared for Word {}
 impl Shared for Cpu {}
+impl Shared for Details {}
 impl Shared for Row {}
 impl Shared for CallRecord {}
 impl Shared for Distribution {}

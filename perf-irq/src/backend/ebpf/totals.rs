@@ -3,12 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::atomic::{Ordering, fence};
 
-use perf_ebpf::layout::{Distribution, Row};
+use perf_ebpf::layout::{Distribution, MECHANISMS, Row};
 use perf_ebpf::settings::Settings;
 use perf_ebpf::{Word, histogram};
 
-use super::charge::{Charge, Cost};
-use crate::Context;
+use super::charge::{Charge, Cost, Probes};
 
 /// In a flood, a row may change during every attempt to read it. The last attempt is then used.
 const READ_ATTEMPTS: usize = 8;
@@ -30,6 +29,9 @@ pub(super) struct Totals {
     pub unhandled: u64,
     pub ksoftirqd_calls: u64,
     pub slices: u64,
+    pub children: [u64; MECHANISMS],
+    pub work: u64,
+    pub exhausted: u64,
     /// As [`Row::counts`], then perhaps how often each event was absent. Empty if nothing ran.
     pub counts: Vec<u64>,
     pub durations: RawHistogram,
@@ -139,6 +141,9 @@ impl Totals {
             unhandled: row.unhandled.get(),
             ksoftirqd_calls: row.ksoftirqd_calls.get(),
             slices: row.slices.get(),
+            children: row.children.each_ref().map(Word::get),
+            work: row.work.get(),
+            exhausted: row.exhausted.get(),
             counts: counts.iter().map(Word::get).collect(),
             ..Self::default()
         }
@@ -162,6 +167,9 @@ impl Totals {
             unhandled: now.unhandled.wrapping_sub(self.unhandled).min(calls),
             ksoftirqd_calls: now.ksoftirqd_calls.wrapping_sub(self.ksoftirqd_calls).min(calls),
             slices: now.slices.wrapping_sub(self.slices),
+            children: std::array::from_fn(|at| now.children[at].wrapping_sub(self.children[at])),
+            work: now.work.wrapping_sub(self.work),
+            exhausted: now.exhausted.wrapping_sub(self.exhausted).min(calls),
             counts: counts.collect(),
             durations,
             latency: self.latency.advance(now.latency),
@@ -169,6 +177,8 @@ impl Totals {
             charges: Vec::new(),
         };
         (self.nested, self.slices, self.counts) = (now.nested, now.slices, now.counts);
+        (self.children, self.work) = (now.children, now.work);
+        self.exhausted += gain.exhausted;
         self.time = self.time.wrapping_add(time);
         self.unhandled += gain.unhandled;
         self.ksoftirqd_calls += gain.ksoftirqd_calls;
@@ -197,6 +207,9 @@ impl Totals {
         self.unhandled += more.unhandled;
         self.ksoftirqd_calls += more.ksoftirqd_calls;
         self.slices += more.slices;
+        self.children.iter_mut().zip(more.children).for_each(|(sum, more)| *sum += more);
+        self.work += more.work;
+        self.exhausted += more.exhausted;
         self.counts.resize(self.counts.len().max(more.counts.len()), 0);
         for (count, more) in self.counts.iter_mut().zip(&more.counts) {
             *count = count.saturating_add(*more);
@@ -238,14 +251,15 @@ impl Totals {
 
 impl Totals {
     /// How many times the context's own probes ran.
-    pub fn pairs(&self, context: Context) -> u64 {
-        if context == Context::Thread { self.slices } else { self.calls }
+    pub fn pairs(&self) -> u64 {
+        // Only what runs in a thread has slices.
+        if self.slices == 0 { self.calls } else { self.slices }
     }
 
     /// Sets the charges of what one CPU has just gained.
-    pub fn charge(&mut self, context: Context, costs: &[Option<Cost>]) {
+    pub fn charge(&mut self, probes: Probes, costs: &[Option<Cost>]) {
         let charge =
-            |cost: &Option<Cost>| Charge::new(*cost, context, self.pairs(context), self.nested);
+            |cost: &Option<Cost>| Charge::new(*cost, probes, self.pairs(), self.nested).with_children(*cost, self.children);
         let mut charges: Vec<_> = costs.iter().map(charge).collect();
         if let Some(time) = charges.first_mut() {
             time.max = self.durations.max.saturating_sub(time.inside_each());

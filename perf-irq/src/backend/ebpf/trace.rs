@@ -3,17 +3,17 @@
 use std::time::{Duration, Instant};
 
 use perf_ebpf::Word;
-use perf_ebpf::layout::{CallRecord, Layer};
+use perf_ebpf::layout::{CallRecord, Mechanism};
 use rustix::time::{ClockId, clock_gettime};
 
 use super::calibration::Calibration;
-use super::charge::{Charge, Cost};
+use super::charge::{Charge, Cost, Probes};
 use super::correction::Correction;
-use super::identity::{self, Namer};
+use super::identity::{self, Known, Namer};
 use super::probe::Probe;
 use super::table::Table;
 use super::totals::Totals;
-use crate::{ContextId, Error, Invocation};
+use crate::{Context, Error, Invocation};
 
 pub(super) struct Trace {
     records: Table<CallRecord>,
@@ -64,24 +64,26 @@ impl Trace {
         calibration: &Calibration,
     ) -> Vec<Invocation> {
         let (mut calls, started) = (Vec::new(), Instant::now());
+        let settings = &probe.plan.settings;
         for (number, cpu) in probe.cpus() {
-            for layer in [Layer::Hard, Layer::Soft] {
+            for ring in &cpu.rings {
                 let table = |index| self.records.get(index);
-                cpu.rings[layer as usize].read(probe.plan.settings.slots, table, |record| {
+                ring.read(CallRecord::slots(settings.slots, settings.parts), table, |record| {
                     let row = record.row.get();
-                    if namer.get(row).is_none() {
+                    let parts = record.part_slots(settings.slots).filter(|_| settings.parts != 0);
+                    let parts = parts.map(|it| it.each_ref().map(Word::get)).filter(|it| it[0] != 0);
+                    let mut rows = [row].into_iter().chain(parts.map(|[_, longest, _]| longest));
+                    if rows.any(|row| namer.get(row).is_none()) {
                         namer.update(probe);
                     }
-                    let known = namer.get(row).filter(|known| known.selected);
-                    let call = known.map(|known| {
-                        decode(
-                            record,
-                            number,
-                            &known.identity.source,
-                            correction,
-                            calibration.costs(number),
-                        )
+                    let parts = parts.map(|[ended, longest, longest_ns]| Parts {
+                        ended,
+                        longest: namer.get(longest),
+                        longest_ns,
                     });
+                    let known = namer.get(row).filter(|known| known.selected);
+                    let costs = calibration.costs(number);
+                    let call = known.map(|it| decode(record, number, it, parts, correction, costs));
                     calls.extend(call.filter(|call| {
                         call.end_ns >= self.since_ns && call.time_ns >= self.threshold_ns
                     }));
@@ -94,23 +96,42 @@ impl Trace {
     }
 }
 
+/// The parts of one call.
+#[derive(Clone, Copy)]
+struct Parts<'a> {
+    ended: u64,
+    longest: Option<&'a Known>,
+    longest_ns: u64,
+}
+
 fn decode(
     record: &CallRecord,
     cpu: u32,
-    source: &ContextId,
+    known: &Known,
+    parts: Option<Parts<'_>>,
     correction: &Correction,
     costs: &[Option<Cost>],
 ) -> Invocation {
     let (own, settings) = (&record.own, &correction.settings);
+    let source = &known.identity.source;
+    let cost = |place: usize| costs.get(place).copied().flatten();
+    let part_probes = parts.and_then(|parts| Some(parts.longest?.probes));
+    let part_probes = part_probes.unwrap_or(Probes::By(Mechanism::Tracepoint));
     let corrected = |raw, place: usize| {
-        let cost = costs.get(place).copied().flatten();
-        correction
-            .apply(raw, Charge::new(cost, source.context, record.windows.get(), own.nested.get()))
+        let own = Charge::new(cost(place), known.probes, record.windows.get(), own.nested.get());
+        // The whole of each part's probe is within the call.
+        let parts = Charge::new(cost(place), part_probes, parts.map_or(0, |it| it.ended), 0);
+        correction.apply(raw, Charge { nested: own.nested + parts.inside + parts.around, ..own })
     };
+    let time_ns = corrected(own.time.get(), 0);
+    let longest_part = parts.and_then(|parts| {
+        let longest_ns = correction.apply(parts.longest_ns, Charge::new(cost(0), part_probes, 1, 0));
+        Some(parts.longest?.identity.part.as_ref()?.as_longest(longest_ns.min(time_ns)))
+    });
     let counts = own.slots[..settings.slots as usize].iter().map(Word::get);
     let totals = Totals { counts: counts.collect(), ..Totals::default() };
     let whole_count = |slot: usize| {
-        let was_read = own.unread.get() >> slot & 1 == 0;
+        let was_read = own.unread.get() >> slot & 1 == 0 && source.context != Context::Nmi;
         let ran_throughout =
             totals.times(settings, slot).is_none_or(|(enabled, running)| enabled == running);
         (was_read && ran_throughout).then(|| corrected(totals.count(slot), 1 + slot))
@@ -119,7 +140,8 @@ fn decode(
         start_ns: record.start.get(),
         end_ns: record.end.get(),
         cpu,
-        time_ns: corrected(own.time.get(), 0),
+        time_ns,
+        longest_part,
         raw_time_ns: own.time.get(),
         latency_ns: record.latency.get().checked_sub(1),
         victim: identity::process(&record.victim),

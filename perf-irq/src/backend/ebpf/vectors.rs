@@ -23,12 +23,36 @@ pub(super) const X86: [(u32, &str, &str); 11] = [
     (0xff, "SPU", "spurious_apic"),
 ];
 
+/// A vector of x86 that has no tracepoints, and is timed by probing its function.
+pub(super) struct FunctionVector {
+    number: u32,
+    pub label: &'static str,
+    /// Each kind of hypervisor has its own.
+    pub functions: &'static [&'static str],
+    /// Under some hypervisors, the tick or every device arrives by it.
+    pub can_be_main_path: bool,
+}
+
+pub(super) static X86_FUNCTIONS: [FunctionVector; 4] = [
+    FunctionVector { number: 0xed, label: "HVS", functions: &["__sysvec_hyperv_stimer0"], can_be_main_path: true },
+    FunctionVector { number: 0xee, label: "HRE", functions: &["__sysvec_hyperv_reenlightenment"], can_be_main_path: false },
+    FunctionVector { number: 0xf1, label: "PIW", functions: &["__sysvec_kvm_posted_intr_wakeup_ipi"], can_be_main_path: false },
+    FunctionVector {
+        number: 0xf3,
+        label: "HYP",
+        functions: &["__sysvec_hyperv_callback", "__sysvec_xen_hvm_callback", "__sysvec_acrn_hv_callback", "__sysvec_kvm_asyncpf_interrupt"],
+        can_be_main_path: true,
+    },
+];
+
 /// The vectors that a healthy machine may never see.
 pub(super) const RARE: [&str; 6] = ["DFR", "PLT", "THR", "TRM", "ERR", "SPU"];
 
 /// A spurious interrupt can come with any number.
 pub(super) fn x86_label(vector: u32) -> &'static str {
-    X86.iter().find(|(number, ..)| *number == vector).map_or("SPU", |(_, label, _)| label)
+    let traced = X86.iter().map(|(number, label, _)| (*number, *label));
+    let mut all = traced.chain(X86_FUNCTIONS.iter().map(|it| (it.number, it.label)));
+    all.find(|(number, _)| *number == vector).map_or("SPU", |(_, label)| label)
 }
 
 /// The value for [`Settings::vectors`].

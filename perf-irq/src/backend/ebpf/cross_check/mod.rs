@@ -16,7 +16,7 @@ use perf_core::CpuSet;
 
 use crate::backend::proc::reading::{Growth, Reading, Source};
 use crate::selection::Selection;
-use crate::{Context, ContextId, Dropped, Error, Untimed, Warning, WarningKind};
+use crate::{Context, ContextId, Dropped, Error, Setting, Untimed, Warning, WarningKind};
 
 /// On PREEMPT_RT, several tasks can be preempted inside one softirq on one CPU.
 const PREEMPTED_SOFTIRQS: u64 = 8;
@@ -28,6 +28,8 @@ pub(super) struct Coverage {
     pub cpus: CpuSet,
     /// What could be measured elsewhere, but not on this kernel.
     pub untraced: BTreeSet<Source>,
+    /// What has no tracepoints around it, and is measured all the same.
+    pub timed: BTreeSet<Source>,
     pub preemptible_softirqs: bool,
     /// Only the calls that hit some tasks are measured, so the rows are meant to be below /proc.
     pub filters_victims: bool,
@@ -146,7 +148,8 @@ impl CrossCheck {
                 continue;
             }
             let (source, name) = (&growth.source, names.join(", "));
-            if !growth.measurable || self.coverage.untraced.contains(source) {
+            let is_timed = growth.measurable || self.coverage.timed.contains(source);
+            if !is_timed || self.coverage.untraced.contains(source) {
                 for (cpu, calls) in &growth.calls {
                     self.missed.add_untimed(source, &name, *cpu, *calls);
                 }
@@ -253,9 +256,9 @@ impl CrossCheck {
                 Source::Line(irq) => (
                     irq.to_string(),
                     format!("line {irq}"),
-                    "its handler may run in another line's thread or as an NMI, or the kernel skipped the probes",
+                    format!("its handler may run as an NMI, or in another line's thread, which {} times", Setting::Irq.with(&irq.to_string())),
                 ),
-                _ => (comparison.name.clone(), comparison.name.clone(), "no probe ran for it"),
+                _ => (comparison.name.clone(), comparison.name.clone(), "no probe ran for it".into()),
             };
             let message = format!(
                 "{what} fired by /proc, but no call was seen and so it is not measured: {why}"

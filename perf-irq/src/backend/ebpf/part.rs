@@ -1,0 +1,82 @@
+//! Says which callback, device or chosen function a part's row measures.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+
+use perf_ebpf::layout::{Key, Part, unit};
+
+use super::identity::device_name;
+use super::plan::Plan;
+use super::symbols::{Symbol, Symbols};
+use crate::{Callback, Device, LongestPart, Row, Work, WorkUnit};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct PartId {
+    callback: Option<Callback>,
+    function: Option<Symbol>,
+    is_chosen: bool,
+    device: Option<(Device, WorkUnit)>,
+}
+
+impl PartId {
+    pub fn new(plan: &Plan, key: &Key, symbols: &Symbols) -> Option<Self> {
+        let part = Part::unpack(key.context.get() as u32)?;
+        let callback = match part {
+            Part::Hrtimer => Some(Callback::Hrtimer),
+            Part::Timer => Some(Callback::Timer),
+            Part::RemoteCall => Some(Callback::RemoteCall),
+            Part::Tasklet => Some(Callback::Tasklet),
+            Part::BhWork => Some(Callback::Work),
+            Part::NapiPoll if plan.settings.by_callback != 0 => Some(Callback::NapiPoll),
+            _ => None,
+        };
+        let (address, is_chosen) = (key.function.get(), part == Part::Function);
+        let function = match is_chosen {
+            true => Some(plan.inside.at(address).cloned().unwrap_or_else(Symbol::unknown)),
+            false => symbols.get(address).cloned(),
+        };
+        Some(Self { callback, function, is_chosen, device: device(key) })
+    }
+
+    pub fn function(&self) -> Option<String> {
+        self.function.as_ref().map(|function| function.name.clone())
+    }
+
+    fn module(&self) -> Option<String> {
+        self.function.as_ref()?.module.clone()
+    }
+
+    /// Fills in what the row is. Its `work` has yet to be counted.
+    pub fn describe(&self, row: &mut Row) {
+        if self.is_chosen {
+            (row.inside, row.module) = (self.function(), self.module());
+        } else if self.callback.is_some() {
+            (row.callback, row.function, row.module) = (self.callback, self.function(), self.module());
+        }
+        if let Some((device, unit)) = &self.device {
+            let budget_exhausted = (*unit == WorkUnit::Packets).then_some(0);
+            row.work = Some(Work { unit: *unit, count: 0, budget_exhausted });
+            row.device = Some(device.clone());
+        }
+    }
+
+    pub fn as_longest(&self, time_ns: u64) -> LongestPart {
+        let device = self.device.as_ref().map(|(device, _)| device.clone());
+        LongestPart { function: self.function(), module: self.module(), device, time_ns }
+    }
+}
+
+fn device(key: &Key) -> Option<(Device, WorkUnit)> {
+    let named = Device { name: device_name(key), ..Device::default() };
+    match key.unit.get() {
+        unit::REQUESTS => Some((named, WorkUnit::Requests)),
+        unit::PACKETS => {
+            let ours = fs::metadata("/proc/self/ns/net").map_or(0, |namespace| namespace.ino());
+            let netns = Some(key.netns.get()).filter(|netns| ![0, ours].contains(netns));
+            let queue = (key.queue.get() as u32).checked_sub(1);
+            let device = Device { queue, netns: netns.map(|netns| netns as u32), ..named };
+            Some((device, WorkUnit::Packets))
+        }
+        _ => None,
+    }
+}

@@ -1,13 +1,13 @@
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::script::{self, THREAD_ACTION, THREAD_TASK};
-use super::world::{memory, step, words, world};
+use super::script::{self, NAPI_TASK, THREAD_ACTION, THREAD_TASK};
+use super::world::{Words, memory, step, words, world};
 use crate::layout::{
-    CallRecord, Cpu, Distribution, Extra, IndexEntry, Key, Loss, NAME_WORDS, Process, Row,
-    TaskState,
+    CallRecord, Cpu, Details, Distribution, Extra, IndexEntry, Key, Loss, NAME_WORDS, PartStack,
+    Process, Row, TaskState, task_kind,
 };
 use crate::settings::{Configured, Settings, tier};
-use crate::{Action, Handler, Machine, ThreadWakeup};
+use crate::{Action, Handler, Machine, ThreadWakeup, Word};
 
 #[derive(Clone, Copy)]
 pub struct Simulated;
@@ -70,6 +70,10 @@ impl Machine for Simulated {
         memory().rows.get((id as u32).checked_sub(1)? as usize)
     }
 
+    fn details(self, _: &Cpu) -> Option<&'static Details> {
+        Some(&memory().details)
+    }
+
     fn index_entry(self, position: u64) -> Option<&'static IndexEntry> {
         memory().index.get(position as usize)
     }
@@ -104,6 +108,18 @@ impl Machine for Simulated {
         true
     }
 
+    fn describe_napi(self, _: u64, _: &Key) -> u64 {
+        0
+    }
+
+    fn read_device_name(self, device: u64, _: u64, key: &Key) {
+        key.name[0].set(device);
+    }
+
+    fn network_namespace(self, _: u64) -> u64 {
+        0
+    }
+
     fn describe_current(self, process: &Process) {
         process.pid.set(world().task.get());
     }
@@ -124,7 +140,10 @@ impl Machine for Simulated {
         false
     }
 
-    fn as_irq_thread(self, task: u64) -> Option<ThreadWakeup> {
+    fn as_measured_thread(self, task: u64) -> Option<ThreadWakeup> {
+        if task == NAPI_TASK {
+            return Some(ThreadWakeup { action: task_kind::NAPI, has_work: true });
+        }
         let has_work = self.saved_stack_pointer(task) == script::WAITING_DEPTH;
         (task == THREAD_TASK).then_some(ThreadWakeup { action: THREAD_ACTION, has_work })
     }
@@ -149,16 +168,12 @@ impl Machine for Simulated {
         true
     }
 
-    fn take_wake_time(self, _: u64) -> u64 {
-        0
+    fn wakeup(self, _: u64) -> Option<&'static [Word; 3]> {
+        Some(&memory().wakeup)
     }
 
     fn park(self, task: u64, state: &TaskState) -> bool {
-        world()
-            .parked
-            .borrow_mut()
-            .insert(task, words(state).iter().map(|word| word.load(Relaxed)).collect());
-        true
+        save(task, state)
     }
 
     fn parked(self, _: u64) -> Option<&'static TaskState> {
@@ -169,8 +184,29 @@ impl Machine for Simulated {
         unreachable!("no action has a secondary thread")
     }
 
-    fn unpark(self, task: u64, state: &TaskState) {
-        let Some(saved) = world().parked.borrow_mut().remove(&task) else { return };
-        words(state).iter().zip(saved).for_each(|(word, value)| word.store(value, Relaxed));
+    fn unpark(self, task: u64, state: &TaskState) -> bool {
+        restore(task, state)
     }
+
+    fn park_parts(self, task: u64, stack: &PartStack) -> bool {
+        save(!task, stack)
+    }
+
+    fn unpark_parts(self, task: u64, stack: &PartStack) {
+        restore(!task, stack);
+    }
+}
+
+fn save(key: u64, state: &impl Words) -> bool {
+    world()
+        .parked
+        .borrow_mut()
+        .insert(key, words(state).iter().map(|word| word.load(Relaxed)).collect());
+    true
+}
+
+fn restore(key: u64, state: &impl Words) -> bool {
+    let Some(saved) = world().parked.borrow_mut().remove(&key) else { return false };
+    words(state).iter().zip(saved).for_each(|(word, value)| word.store(value, Relaxed));
+    true
 }

@@ -3,6 +3,7 @@
 //! The simulation knows who owns each moment, so it knows what every row must hold.
 
 mod machine;
+mod part_tests;
 mod reuse_tests;
 mod ring_tests;
 mod script;

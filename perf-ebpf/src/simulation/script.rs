@@ -10,6 +10,7 @@ use crate::layout::Kind;
 
 pub const FIRST_TASK: u64 = 1;
 pub const THREAD_TASK: u64 = 2;
+pub const NAPI_TASK: u64 = 3;
 pub const THREAD_ACTION: u64 = 0x900;
 /// The stack pointer of a thread that waits for an interrupt. Stacks grow down.
 pub const WAITING_DEPTH: u64 = 10_000;
@@ -55,6 +56,8 @@ pub enum Activity {
 #[derive(Clone, Debug)]
 pub enum Disturbance {
     Interrupt(Handler),
+    /// An interrupt that runs a timer's callback.
+    Tick(u64),
     /// Another task works, and may run a softirq of its own.
     Preemption(u64, Option<Softirq>),
 }
@@ -75,6 +78,7 @@ pub fn disturb(disturbance: &Disturbance) {
     let in_softirq = is_in_softirq();
     match disturbance {
         Disturbance::Interrupt(handler) => with_interrupts(false, || run_handler(handler, 0)),
+        Disturbance::Tick(amount) => with_interrupts(false, || super::part_tests::tick(*amount)),
         Disturbance::Preemption(..)
             if in_softirq && world().settings.get().preemptible_softirqs == 0 => {}
         Disturbance::Preemption(amount, softirq) => {
@@ -103,7 +107,7 @@ fn run_handler(handler: &Handler, depth: u64) {
     count_call(context);
 }
 
-fn guarded(program: &'static str, body: impl FnOnce()) {
+pub fn guarded(program: &'static str, body: impl FnOnce()) {
     let world = world();
     if world.active_programs.borrow().contains(&program) {
         return world.skipped.set(world.skipped.get() + 1);
@@ -144,14 +148,14 @@ fn run_thread(parts: &[Part]) {
 }
 
 /// Lets another task run, and comes back.
-fn away(other: u64, preempted: bool, depth: u64, body: impl FnOnce()) {
+pub fn away(other: u64, preempted: bool, depth: u64, body: impl FnOnce()) {
     let task = world().task.get();
     switch_to(other, preempted, depth);
     body();
     switch_to(task, false, 7000);
 }
 
-fn switch_to(next: u64, preempted: bool, depth: u64) {
+pub fn switch_to(next: u64, preempted: bool, depth: u64) {
     let world = world();
     let prev = world.task.get();
     world.task_state.set(1);

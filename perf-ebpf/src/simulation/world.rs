@@ -7,11 +7,16 @@ use std::collections::{BTreeMap, VecDeque};
 use std::vec::Vec;
 
 use super::script::{self, Disturbance};
-use crate::layout::{CallRecord, Cpu, IndexEntry, Kind, Row, SOFTIRQS, TaskState};
+use crate::Word;
+use crate::layout::{
+    CallRecord, Cpu, Details, IndexEntry, Kind, LAYERS, PartStack, Row, SOFTIRQS, TaskState,
+};
 use crate::settings::Settings;
 
 pub const ROWS: usize = 32;
 pub const INDEX: usize = 64;
+/// The rows of each workspace, which come after those. A quarter are for whole contexts.
+const WORKSPACE_ROWS: usize = 16;
 pub const RING: usize = 4;
 
 /// Counter 0 is read with its times. It and the clock also count the probe's own steps.
@@ -27,9 +32,11 @@ pub struct Truth {
 #[repr(C)]
 pub struct Memory {
     pub cpu: Cpu,
-    pub rows: [Row; ROWS],
-    pub index: [IndexEntry; INDEX],
-    pub records: [CallRecord; 2 * RING],
+    pub details: Details,
+    pub rows: [Row; ROWS + LAYERS * WORKSPACE_ROWS],
+    pub index: [IndexEntry; INDEX * (1 + LAYERS)],
+    pub records: [CallRecord; LAYERS * RING],
+    pub wakeup: [Word; 3],
 }
 
 #[derive(Default)]
@@ -74,6 +81,7 @@ pub fn memory() -> &'static Memory {
 pub trait Words {}
 impl Words for Memory {}
 impl Words for TaskState {}
+impl Words for PartStack {}
 
 pub fn words<T: Words>(value: &T) -> &[core::sync::atomic::AtomicU64] {
     // SAFETY: the type is words, and padding that was zeroed when it was allocated.
@@ -99,6 +107,16 @@ pub fn reset(settings: Settings, pending: Vec<(u64, Disturbance)>) {
         supply.limit.set(rows.end);
         pool.index_start.set(index);
         pool.index_mask.set(INDEX as u64 / 2 - 1);
+    }
+    for (layer, workspace) in memory().details.workspaces.iter().enumerate() {
+        let (pool, first) = (&workspace.pool, (1 + ROWS + layer * WORKSPACE_ROWS) as u64);
+        let (middle, end) = (first + WORKSPACE_ROWS as u64 / 4, first + WORKSPACE_ROWS as u64);
+        for (supply, rows) in [(&pool.whole, first..middle), (&pool.split, middle..end)] {
+            supply.next_row.set(rows.start);
+            supply.limit.set(rows.end);
+        }
+        pool.index_start.set(((1 + layer) * INDEX) as u64);
+        pool.index_mask.set(INDEX as u64 - 1);
     }
     for (first, ring) in (0..).step_by(RING).zip(&cpu.rings) {
         ring.first.set(first);

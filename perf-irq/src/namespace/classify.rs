@@ -88,3 +88,34 @@ impl Machine {
         (!traced).then(|| "it has no tracepoints".into())
     }
 }
+
+/// Parts of the names of controllers that interrupt a CPU themselves.
+const ROOT_CONTROLLERS: [&str; 13] = [
+    "pic", "gic", "its", "msi", "intc", "aic", "xics", "xive", "xen", "dmar", "amd-vi", "iommu",
+    "armctrl",
+];
+
+impl InterruptRow {
+    fn controller(&self) -> String {
+        self.description.split_whitespace().next().unwrap_or_default().to_lowercase()
+    }
+
+    /// Whether the line's handlers may run in another line's thread. /proc does not tell for sure.
+    pub(crate) fn may_be_nested(&self) -> bool {
+        let controller = self.controller();
+        self.irq.is_some() && !ROOT_CONTROLLERS.iter().any(|root| controller.contains(root))
+    }
+
+    /// Whether its controller is reached over I2C or SPI, as in `1-0020` and `spi0.1`. Reading such
+    /// a controller sleeps, so its lines' handlers run in the thread of its own line.
+    pub(crate) fn is_on_slow_bus(&self) -> bool {
+        let controller = self.controller();
+        let is_i2c = controller.split_once('-').is_some_and(|(bus, address)| {
+            bus.parse::<u32>().is_ok()
+                && address.len() == 4
+                && u16::from_str_radix(address, 16).is_ok()
+        });
+        self.irq.is_some()
+            && (is_i2c || controller.starts_with("spi") || controller.contains("regmap"))
+    }
+}

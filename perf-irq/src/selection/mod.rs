@@ -103,6 +103,8 @@ pub(crate) struct Selection {
     named_untimed: Vec<ContextId>,
     /// The selectors that match nothing but such vectors.
     only_untimed: Vec<String>,
+    /// The lines whose threads were asked for by name, and whose handlers may run in another's.
+    may_be_nested: Vec<u32>,
     warnings: Vec<Warning>,
 }
 
@@ -170,6 +172,15 @@ impl Selection {
 
     pub fn named_untimed(&self) -> &[ContextId] {
         &self.named_untimed
+    }
+
+    pub fn may_be_nested(&self) -> &[u32] {
+        &self.may_be_nested
+    }
+
+    /// These vectors are measured although they have no tracepoints.
+    pub fn note_timed(&mut self, labels: &[&str]) {
+        self.named.extend(self.named_untimed.extract_if(.., |it| labels.contains(&&*it.name)));
     }
 
     /// Whether a vector, a softirq, or any action of a line was named outright.

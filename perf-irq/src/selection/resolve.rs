@@ -62,7 +62,15 @@ impl Selection {
         }
         let found = machine.find(item)?;
         let threaded = |handler: &ContextId| machine.threading(handler);
-        if !with_hardirq && found.handlers.iter().all(|h| threaded(h) == Threading::No) {
+        let lines = found.handlers.iter().filter(|h| threaded(h) != Threading::Yes);
+        let lines = lines.filter_map(|handler| machine.interrupts.line(handler.irq?));
+        let nested: Vec<_> =
+            lines.filter(|row| row.may_be_nested()).filter_map(|row| row.irq).collect();
+        self.may_be_nested.extend(&nested);
+        if !with_hardirq
+            && nested.is_empty()
+            && found.handlers.iter().all(|h| threaded(h) == Threading::No)
+        {
             return Err(Error::usage(format!(
                 "{item:?} has no threaded handler; select it with {} or {}",
                 Setting::Hardirq,

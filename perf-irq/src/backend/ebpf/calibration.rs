@@ -22,10 +22,10 @@ use super::cores;
 use super::counters::Counters;
 use super::firing::{self, Firing, Pair, Trigger};
 use super::function_probe::{self, Attacher};
-use super::symbols::Symbol;
 use super::probe::Probe;
-use crate::{Error, Warning, WarningKind};
+use super::symbols::Symbol;
 use crate::thread::affinity;
+use crate::{Error, Warning, WarningKind};
 
 /// About as long as a typical handler's name, since the programs read it in place of one.
 const THREAD_NAME: &str = "perf-irq-cal";
@@ -81,7 +81,8 @@ struct Dispatch {
 impl Dispatch {
     fn pair(self, idle: Firing, at_work: Firing) -> Option<PairCost> {
         let inside = at_work.gap? + self.tracepoint;
-        let whole = at_work.whole?.saturating_sub(idle.whole?) + self.two_programs + 2 * self.tracepoint;
+        let whole =
+            at_work.whole?.saturating_sub(idle.whole?) + self.two_programs + 2 * self.tracepoint;
         Some(PairCost { inside, around: whole.saturating_sub(inside) })
     }
 }
@@ -114,9 +115,14 @@ impl Cost {
 impl Calibration {
     /// Measures the cost. The programs stay attached afterwards, because detaching or attaching one
     /// patches kernel code, which sends every CPU IPIs.
-    pub fn start(probe: &mut Probe, counters: &mut Counters, attacher: &mut Attacher) -> Result<Self, Error> {
+    pub fn start(
+        probe: &mut Probe,
+        counters: &mut Counters,
+        attacher: &mut Attacher,
+    ) -> Result<Self, Error> {
         firing::prepare(probe);
-        let mut calibration = Self { kinds: kinds(probe), clock: Clock::probe(), ..Self::default() };
+        let mut calibration =
+            Self { kinds: kinds(probe), clock: Clock::probe(), ..Self::default() };
         calibration.run(probe, counters, |calibration, probe, counters| {
             calibration.measure(probe, counters)?;
             calibration.measure_parts(probe, counters, attacher)
@@ -175,7 +181,13 @@ impl Calibration {
             }
             for (kind, firings) in self.kinds.iter().zip(&mut firings) {
                 let warms_up = step == 0 || self.kinds.len() > 1;
-                let fired = self.fire_on(probe, counters, kind.representative, (Trigger::Signal, pair), warms_up);
+                let fired = self.fire_on(
+                    probe,
+                    counters,
+                    kind.representative,
+                    (Trigger::Signal, pair),
+                    warms_up,
+                );
                 firings.iter_mut().zip(fired).for_each(|(steps, firing)| steps[step] = firing);
             }
         }
@@ -216,7 +228,13 @@ impl Calibration {
         Ok(())
     }
 
-    fn measure_part(&mut self, probe: &Probe, counters: &Counters, by: Mechanism, idle: Vec<Vec<Firing>>) {
+    fn measure_part(
+        &mut self,
+        probe: &Probe,
+        counters: &Counters,
+        by: Mechanism,
+        idle: Vec<Vec<Firing>>,
+    ) {
         let is_tracepoint = by == Mechanism::Tracepoint;
         let trigger = if is_tracepoint { Trigger::Signal } else { Trigger::PriorityMax };
         let at_work = self.fire_on_each(probe, counters, (trigger, Pair::Part(by)));
@@ -232,7 +250,12 @@ impl Calibration {
         }
     }
 
-    fn fire_on_each(&self, probe: &Probe, counters: &Counters, what: (Trigger, Pair)) -> Vec<Vec<Firing>> {
+    fn fire_on_each(
+        &self,
+        probe: &Probe,
+        counters: &Counters,
+        what: (Trigger, Pair),
+    ) -> Vec<Vec<Firing>> {
         let fire = |kind: &CoreKind| self.fire_on(probe, counters, kind.representative, what, true);
         self.kinds.iter().map(fire).collect()
     }
@@ -287,15 +310,34 @@ impl Calibration {
     /// What probing costs, for each mechanism among those of the chosen functions.
     pub fn notes(&self, used: &[Mechanism]) -> Vec<Warning> {
         let note = |mechanism: Mechanism| {
-            let (name, count) = (function_probe::name(mechanism), used.iter().filter(|it| **it == mechanism).count());
-            let pair = self.least_costs().first().copied().flatten().map(|it| it.parts[mechanism as usize]);
+            let (name, count) = (
+                function_probe::name(mechanism),
+                used.iter().filter(|it| **it == mechanism).count(),
+            );
+            let pair = self
+                .least_costs()
+                .first()
+                .copied()
+                .flatten()
+                .map(|it| it.parts[mechanism as usize]);
             let cost = pair.map(|it| it.inside + it.around).filter(|cost| *cost != 0);
             let functions = if count == 1 { "function is" } else { "functions are" };
             let (kind, cost) = match cost {
-                Some(cost) => (WarningKind::FunctionProbeCost, format!("at {cost} ns a call, which is taken off the rows; calls elsewhere pay part of that")),
-                None => (WarningKind::ProbeCostUnknown, "whose cost could not be measured and is still in the rows".into()),
+                Some(cost) => (
+                    WarningKind::FunctionProbeCost,
+                    format!(
+                        "at {cost} ns a call, which is taken off the rows; calls elsewhere pay part of that"
+                    ),
+                ),
+                None => (
+                    WarningKind::ProbeCostUnknown,
+                    "whose cost could not be measured and is still in the rows".into(),
+                ),
             };
-            (count != 0).then(|| Warning::new(kind, format!("{count} {functions} probed by {name}, {cost}")).about(name))
+            (count != 0).then(|| {
+                Warning::new(kind, format!("{count} {functions} probed by {name}, {cost}"))
+                    .about(name)
+            })
         };
         Mechanism::ALL.into_iter().filter_map(note).collect()
     }

@@ -97,7 +97,9 @@ impl Checks {
             }
         }
         // Each NMI runs every handler of the main list.
-        calls.extend(nmi_handlers.into_values().max().map(|nmis| (Source::Vector(NMI.into()), nmis)));
+        calls.extend(
+            nmi_handlers.into_values().max().map(|nmis| (Source::Vector(NMI.into()), nmis)),
+        );
         check.compare(&Seen { calls, dropped: deltas.losses(Span::Total).dropped, ..seen })
     }
 
@@ -156,7 +158,8 @@ impl Checks {
             Warning::new(WarningKind::OtherTracer, message).about(name)
         });
         let blind_spots = self.cross_check.iter().flat_map(CrossCheck::blind_spots);
-        let (threads, modules) = (running_threads(probe, namer), probe.plan.inside.unloaded_modules());
+        let (threads, modules) =
+            (running_threads(probe, namer), probe.plan.inside.unloaded_modules());
         blind_spots.chain(other_tracers).chain(threads).chain(modules).collect()
     }
 }

@@ -64,7 +64,10 @@ impl Correction {
             work.count = totals.work;
             work.budget_exhausted = work.budget_exhausted.and(Some(totals.exhausted));
         }
-        let waits = matches!(row.context, Context::Softirq | Context::Thread | Context::Napi | Context::Work);
+        let waits = matches!(
+            row.context,
+            Context::Softirq | Context::Thread | Context::Napi | Context::Work
+        );
         if self.settings.latency != 0 && waits && !row.is_part() {
             row.latency = Some(shifted(&totals.latency, 0));
         }

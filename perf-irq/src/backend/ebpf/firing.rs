@@ -151,7 +151,10 @@ fn fire_once(
     let settings = &probe.plan.settings;
     let rows = || {
         let mut sum = Totals::default();
-        for row in (probe.sizes.calibration_row()..).take(CALIBRATION_ROWS as usize).filter_map(|place| probe.row(place)) {
+        for row in (probe.sizes.calibration_row()..)
+            .take(CALIBRATION_ROWS as usize)
+            .filter_map(|place| probe.row(place))
+        {
             sum.add(&Totals::read_sums(row, settings));
         }
         sum

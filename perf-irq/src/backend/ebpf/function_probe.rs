@@ -109,8 +109,9 @@ impl Attacher {
     ) -> Result<(Box<dyn Send>, ProgramFd), Error> {
         let btf = match &mut self.btf {
             Some(btf) => btf,
-            none => none
-                .insert(Btf::from_sys_fs().map_err(|error| refused("read the kernel's BTF", error))?),
+            none => none.insert(
+                Btf::from_sys_fs().map_err(|error| refused("read the kernel's BTF", error))?,
+            ),
         };
         macro_rules! attached {
             ($program:ident) => {{

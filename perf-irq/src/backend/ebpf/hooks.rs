@@ -9,97 +9,94 @@ use crate::{Context, Error, Warning, WarningKind};
 
 const TASKLET_SOFTIRQS: u64 = 1 << softirq::HI | 1 << softirq::TASKLET;
 
-    /// Attaches exits before entries, and inner layers before outer ones, so that no frame is
-    /// opened without a program to close it.
-    pub(super) fn attach(probe: &mut Probe) -> Result<(), Error> {
-        let settings = probe.plan.settings;
-        let (softirqs, is_x86) = (settings.tracked_softirqs != 0, probe.plan.interrupts.is_x86());
-        if probe.plan.watches_from_exec {
-            require(probe, &[("task_rename", "task_rename")])?;
+/// Attaches exits before entries, and inner layers before outer ones, so that no frame is
+/// opened without a program to close it.
+pub(super) fn attach(probe: &mut Probe) -> Result<(), Error> {
+    let settings = probe.plan.settings;
+    let (softirqs, is_x86) = (settings.tracked_softirqs != 0, probe.plan.interrupts.is_x86());
+    if probe.plan.watches_from_exec {
+        require(probe, &[("task_rename", "task_rename")])?;
+    }
+    if settings.watch_processes | settings.watch_threads != 0 {
+        require(probe, &[("task_fork", "sched_process_fork")])?;
+    }
+    // A handler can run inside any other context, a vector included.
+    require(
+        probe,
+        &[("handler_exit", "irq_handler_exit"), ("handler_entry", "irq_handler_entry")],
+    )?;
+    for (vector, label, stem) in vectors::X86.into_iter().filter(|_| is_x86) {
+        if (softirqs || settings.vectors >> (vector % 64) & 1 != 0)
+            && !(probe.plan.is_worth_attaching(label)
+                && hook_pair(probe, ["vector_entry", "vector_exit"], stem)?)
+        {
+            probe.blind_vectors.push(label);
         }
-        if settings.watch_processes | settings.watch_threads != 0 {
-            require(probe, &[("task_fork", "sched_process_fork")])?;
-        }
-        // A handler can run inside any other context, a vector included.
-        require(probe, &[
-            ("handler_exit", "irq_handler_exit"),
-            ("handler_entry", "irq_handler_entry"),
-        ])?;
-        for (vector, label, stem) in vectors::X86.into_iter().filter(|_| is_x86) {
-            if (softirqs || settings.vectors >> (vector % 64) & 1 != 0)
-                && !(probe.plan.is_worth_attaching(label)
-                    && hook_pair(probe, ["vector_entry", "vector_exit"], stem)?)
-            {
-                probe.blind_vectors.push(label);
-            }
-        }
-        if settings.threads | settings.preemptible_softirqs != 0 {
-            require(probe, &[("task_switch", "sched_switch")])?;
-        }
-        if softirqs {
-            require(probe, &[("softirq_exit", "softirq_exit"), ("softirq_entry", "softirq_entry")])?;
-        }
-        if softirqs && settings.by_cause | settings.latency != 0 {
-            require(probe, &[("softirq_raise", "softirq_raise")])?;
-        }
-        if settings.threads & settings.latency | settings.napi & settings.by_cause != 0 {
-            require(probe, &[("task_waking", "sched_waking")])?;
-        }
-        if settings.work_items & (settings.latency | settings.by_cause) != 0 {
-            require(probe, &[("work_queued", "workqueue_queue_work")])?;
-        }
-        if settings.work_items != 0 {
-            let (end, start) = ("workqueue_execute_end", "workqueue_execute_start");
-            require(probe, &[("work_end", end), ("work_start", start)])?;
-        }
-        attach_details(probe)?;
+    }
+    if settings.threads | settings.preemptible_softirqs != 0 {
+        require(probe, &[("task_switch", "sched_switch")])?;
+    }
+    if softirqs {
+        require(probe, &[("softirq_exit", "softirq_exit"), ("softirq_entry", "softirq_entry")])?;
+    }
+    if softirqs && settings.by_cause | settings.latency != 0 {
+        require(probe, &[("softirq_raise", "softirq_raise")])?;
+    }
+    if settings.threads & settings.latency | settings.napi & settings.by_cause != 0 {
+        require(probe, &[("task_waking", "sched_waking")])?;
+    }
+    if settings.work_items & (settings.latency | settings.by_cause) != 0 {
+        require(probe, &[("work_queued", "workqueue_queue_work")])?;
+    }
+    if settings.work_items != 0 {
+        let (end, start) = ("workqueue_execute_end", "workqueue_execute_start");
+        require(probe, &[("work_end", end), ("work_start", start)])?;
+    }
+    attach_details(probe)?;
     attach_parts(probe)
-    }
+}
 
-    /// The hooks that older kernels lack.
-    fn attach_details(probe: &mut Probe) -> Result<(), Error> {
-        let settings = probe.plan.settings;
-        // Parts have their own programs for tasklets.
-        if settings.by_function != 0
-            && settings.parts == 0
-            && settings.softirqs & TASKLET_SOFTIRQS != 0
-            && !hook_pair(probe, ["tasklet_entry", "tasklet_exit"], "tasklet")?
-        {
-            lacks(probe, "tasklets", "tasklet_entry");
-        }
-        if settings.nmi_handlers != 0 {
-            probe.plan.untraced.nmi = probe.hook("nmi_handler", "nmi_handler")?;
-        }
-        // Without these, a remote call that sends no IPI has the idle task for its cause.
-        if settings.by_cause != 0
-            && settings.softirqs != 0
-            && probe.hook("remote_call_exit", "csd_function_exit")?
-        {
-            probe.hook("remote_call_entry", "csd_function_entry")?;
-        }
-        if settings.by_cause != 0
-            && probe.plan.selection.wants(Context::Vector)
-            && !(probe.hook("ipi_send", "ipi_send_cpu")?
-                && probe.hook("ipi_queue", "csd_queue_cpu")?)
-        {
-            let message =
-                "the senders of IPIs are not known: that takes the tracepoints of Linux 6.5";
-            probe.warnings.push(Warning::new(WarningKind::NoTracepoint, message).about("senders"));
-        }
-        Ok(())
+/// The hooks that older kernels lack.
+fn attach_details(probe: &mut Probe) -> Result<(), Error> {
+    let settings = probe.plan.settings;
+    // Parts have their own programs for tasklets.
+    if settings.by_function != 0
+        && settings.parts == 0
+        && settings.softirqs & TASKLET_SOFTIRQS != 0
+        && !hook_pair(probe, ["tasklet_entry", "tasklet_exit"], "tasklet")?
+    {
+        lacks(probe, "tasklets", "tasklet_entry");
     }
-
-    fn require(probe: &mut Probe, hooks: &[(&'static str, &str)]) -> Result<(), Error> {
-        for (program, tracepoint) in hooks {
-            if !probe.hook(program, tracepoint)? {
-                return Err(Error::machine(format!(
-                    "the kernel has no {tracepoint} tracepoint; boot one built with CONFIG_BPF_EVENTS=y"
-                )));
-            }
-        }
-        Ok(())
+    if settings.nmi_handlers != 0 {
+        probe.plan.untraced.nmi = probe.hook("nmi_handler", "nmi_handler")?;
     }
+    // Without these, a remote call that sends no IPI has the idle task for its cause.
+    if settings.by_cause != 0
+        && settings.softirqs != 0
+        && probe.hook("remote_call_exit", "csd_function_exit")?
+    {
+        probe.hook("remote_call_entry", "csd_function_entry")?;
+    }
+    if settings.by_cause != 0
+        && probe.plan.selection.wants(Context::Vector)
+        && !(probe.hook("ipi_send", "ipi_send_cpu")? && probe.hook("ipi_queue", "csd_queue_cpu")?)
+    {
+        let message = "the senders of IPIs are not known: that takes the tracepoints of Linux 6.5";
+        probe.warnings.push(Warning::new(WarningKind::NoTracepoint, message).about("senders"));
+    }
+    Ok(())
+}
 
+fn require(probe: &mut Probe, hooks: &[(&'static str, &str)]) -> Result<(), Error> {
+    for (program, tracepoint) in hooks {
+        if !probe.hook(program, tracepoint)? {
+            return Err(Error::machine(format!(
+                "the kernel has no {tracepoint} tracepoint; boot one built with CONFIG_BPF_EVENTS=y"
+            )));
+        }
+    }
+    Ok(())
+}
 
 /// Attaches an entry and an exit program to `{stem}_entry` and `{stem}_exit`.
 fn hook_pair(probe: &mut Probe, programs: [&'static str; 2], stem: &str) -> Result<bool, Error> {
@@ -108,7 +105,8 @@ fn hook_pair(probe: &mut Probe, programs: [&'static str; 2], stem: &str) -> Resu
 }
 
 fn lacks(probe: &mut Probe, what: &str, tracepoint: &str) {
-    let message = format!("{what} are not told apart: this kernel lacks the {tracepoint} tracepoint");
+    let message =
+        format!("{what} are not told apart: this kernel lacks the {tracepoint} tracepoint");
     probe.warnings.push(Warning::new(WarningKind::NoTracepoint, message).about(what));
 }
 
@@ -164,7 +162,9 @@ pub(super) fn attach_functions(
         return Ok(used);
     }
     if mechanisms.is_empty() {
-        return Err(function_probe::cannot_trace_functions("it accepts neither fentry nor kprobes"));
+        return Err(function_probe::cannot_trace_functions(
+            "it accepts neither fentry nor kprobes",
+        ));
     }
     for function in functions.values() {
         match attacher.attach_by_any(&mut probe.object, "part", function, mechanisms) {

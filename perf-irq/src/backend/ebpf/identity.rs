@@ -9,9 +9,9 @@ use rustc_hash::FxHashMap;
 
 use super::actions::{Actions, Handler};
 use super::cgroups::CgroupNames;
-use super::probe::Probe;
 use super::charge::Probes;
 use super::part::PartId;
+use super::probe::Probe;
 use super::symbols::{Symbol, Symbols};
 use super::vectors;
 use crate::namespace::SOFTIRQ_NAMES;
@@ -117,15 +117,15 @@ impl Namer {
 
     /// False if the row can't be named yet.
     fn name(&mut self, probe: &Probe, id: u64, key: &Key) -> bool {
-            let Some(identity) = self.identify(probe, key) else { return false };
-            let selected = probe.plan.selection.contains(&identity.source);
-            if !selected {
-                probe.ignore(id);
-            }
-            let (probes, handler) = (probes(probe, key, &identity.source), key.handler.get());
-            let is_nested = kind(key) == Some(Kind::NestedThread);
-            self.known.insert(id, Known { identity, selected, handler, probes, is_nested });
-            self.retired.extend(id.checked_sub(REUSE).map(|before| (Instant::now(), before)));
+        let Some(identity) = self.identify(probe, key) else { return false };
+        let selected = probe.plan.selection.contains(&identity.source);
+        if !selected {
+            probe.ignore(id);
+        }
+        let (probes, handler) = (probes(probe, key, &identity.source), key.handler.get());
+        let is_nested = kind(key) == Some(Kind::NestedThread);
+        self.known.insert(id, Known { identity, selected, handler, probes, is_nested });
+        self.retired.extend(id.checked_sub(REUSE).map(|before| (Instant::now(), before)));
         true
     }
 
@@ -142,8 +142,7 @@ impl Namer {
     fn unnamed(&self, probe: &Probe) -> Vec<(u64, Key)> {
         let places = probe.cpus().flat_map(|(_, cpu)| probe.claimed_rows(cpu));
         let rows = places.filter_map(|place| probe.row(place));
-        rows
-            .filter(|row| !self.known.contains_key(&row.id.get()))
+        rows.filter(|row| !self.known.contains_key(&row.id.get()))
             .filter_map(|row| row.read_key())
             .collect()
     }
@@ -199,7 +198,9 @@ impl Namer {
         if settings.by_cause != 0 {
             identity.cause = match identity.source.context {
                 Context::Softirq | Context::Napi | Context::Work if !is_split => None,
-                Context::Softirq | Context::Napi | Context::Work => self.cause(probe, key.cause.get())?,
+                Context::Softirq | Context::Napi | Context::Work => {
+                    self.cause(probe, key.cause.get())?
+                }
                 _ => Some(Cause {
                     sender: sender(key).filter(|_| is_split),
                     ..as_cause(identity.source.clone())
@@ -228,7 +229,6 @@ impl Namer {
             _ => None,
         })
     }
-
 }
 
 fn kind(key: &Key) -> Option<Kind> {
@@ -262,7 +262,9 @@ fn probes(probe: &Probe, key: &Key, source: &ContextId) -> Probes {
 fn function(probe: &Probe, key: &Key) -> Option<u64> {
     match kind(key)? {
         Kind::Part if !probe.plan.inside.functions.is_empty() => return None,
-        Kind::Part | Kind::Work | Kind::Nmi => return Some(key.function.get()).filter(|it| *it != 0),
+        Kind::Part | Kind::Work | Kind::Nmi => {
+            return Some(key.function.get()).filter(|it| *it != 0);
+        }
         _ => {}
     }
     let is_device = kind(key) == Some(Kind::Hardirq)

@@ -79,14 +79,19 @@ impl Inside {
                 let loaded = all.iter().filter_map(|(_, function)| function.module.as_ref());
                 let near = did_you_mean(&module.text, loaded.collect::<BTreeSet<_>>());
                 return Err(Error::usage(format!(
-                    "no loaded module is named {:?}{}",
+                    "no loaded module is named {:?}; {}",
                     module.text,
-                    near.unwrap_or_else(|| "; name the functions of a built-in driver by a glob".into())
+                    near.unwrap_or_else(
+                        || "name the functions of a built-in driver by a glob".into()
+                    )
                 )));
             }
             let near = did_you_mean(item, all.iter().map(|(_, function)| &function.name));
             let why = "it is inlined, or the kernel has no such function";
-            inside.leave_out(item, &format!("{why}{}", near.unwrap_or_default()));
+            inside.leave_out(
+                item,
+                &format!("{why}{}", near.map(|near| format!("; {near}")).unwrap_or_default()),
+            );
         }
         if chosen.iter().any(|(address, _)| *address == 0) {
             return Err(Error::new(
@@ -95,7 +100,7 @@ impl Inside {
             ));
         }
         let mut namesakes: HashMap<_, _> = chosen.iter().map(|(_, it)| (it, 0)).collect();
-        all.iter().for_each(|(_, it)| namesakes.get_mut(it).into_iter().for_each(|n| **n += 1));
+        all.iter().for_each(|(_, it)| namesakes.get_mut(it).into_iter().for_each(|n| *n += 1));
         for (address, function) in chosen {
             if is_own_call(function) {
                 inside.leave_out(&function.name, "perf-irq's own probes call it");

@@ -10,8 +10,8 @@ use perf_ebpf::settings::Settings;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::clock::Clock;
-use super::{features, offsets};
 use super::refusal::refused;
+use super::{features, offsets};
 use crate::Error;
 
 const INITIAL_PID_NAMESPACE: u64 = 0xefff_fffc;
@@ -114,4 +114,3 @@ pub(super) fn check_same_namespace(id: u32) -> Result<(), Error> {
     }
     Ok(())
 }
-

@@ -11,12 +11,12 @@ use super::checks::Checks;
 use super::correction::{Correction, Treatment};
 use super::counters::{self, Counters};
 use super::deltas::{Deltas, Entry};
+use super::function_probe::Attacher;
 use super::identity::{Identity, Namer};
 use super::plan::Plan;
 use super::probe::Probe;
 use super::reuse::Reuse;
 use super::trace::Trace;
-use super::function_probe::Attacher;
 use super::{hooks, isolation, sys, untraced};
 use crate::backend::{Request, Span};
 use crate::{
@@ -255,7 +255,10 @@ impl Meter {
             }
             // NMIs have a row for each handler.
             let mut kinds = entries.keys().map(|identity| identity.source.context);
-            if source.name == untraced::NMI && source.irq.is_none() && kinds.any(|it| it == Context::Nmi) {
+            if source.name == untraced::NMI
+                && source.irq.is_none()
+                && kinds.any(|it| it == Context::Nmi)
+            {
                 continue;
             }
             let is_known = !(is_untraced || lost_calls || self.checks.hides(source));
@@ -281,7 +284,8 @@ impl Meter {
     fn row(&self, identity: &Identity, entry: &Entry) -> Row {
         let mut row = identity.to_row();
         self.correction.fill(&mut row, &entry.totals);
-        let is_real_handler = row.context == Context::Hardirq && self.namer.stub != Some(entry.handler);
+        let is_real_handler =
+            row.context == Context::Hardirq && self.namer.stub != Some(entry.handler);
         if (is_real_handler || row.context == Context::Nmi) && !row.is_part() {
             let (calls, unhandled) = (entry.totals.calls, entry.totals.unhandled);
             (row.handled, row.unhandled) = (Some(calls - unhandled), Some(unhandled));

@@ -51,7 +51,8 @@ impl PartId {
         if self.is_chosen {
             (row.inside, row.module) = (self.function(), self.module());
         } else if self.callback.is_some() {
-            (row.callback, row.function, row.module) = (self.callback, self.function(), self.module());
+            (row.callback, row.function, row.module) =
+                (self.callback, self.function(), self.module());
         }
         if let Some((device, unit)) = &self.device {
             let budget_exhausted = (*unit == WorkUnit::Packets).then_some(0);

@@ -6,8 +6,8 @@ use perf_core::{CpuSet, Root};
 use perf_ebpf::layout::{Mechanism, SOFTIRQS, line};
 use perf_ebpf::settings::Settings;
 
-use super::sizes::{Machine, Sizes};
 use super::inside::Inside;
+use super::sizes::{Machine, Sizes};
 use super::untraced::Untraced;
 use super::{function_probe, isolation, kernel, offsets, vectors};
 use crate::backend::Request;
@@ -78,7 +78,8 @@ impl Plan {
             false => Untraced::plan(&interrupts, &selection, settings.tracked_softirqs != 0),
         };
         let probes_functions = untraced.has_functions() || !inside.functions.is_empty();
-        let mut mechanisms = if probes_functions { function_probe::mechanisms() } else { Vec::new() };
+        let mut mechanisms =
+            if probes_functions { function_probe::mechanisms() } else { Vec::new() };
         settings.nmi_handlers = untraced.nmi.into();
         settings.nested_threads = (untraced.nested_threads && !mechanisms.is_empty()).into();
         settings.task_calls = settings.work_items | settings.nested_threads;

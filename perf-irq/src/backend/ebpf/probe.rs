@@ -8,17 +8,18 @@ use aya::maps::{Array, CgroupArray};
 use aya::programs::links::{FdLink, LinkType};
 use aya::programs::{loaded_links, loaded_programs};
 use perf_ebpf::layout::{
-    Cpu, Details, Key, Kind, Loss, Mechanism, Pool, Row, SOFTIRQS, Supply, UNMEASURED_DEPTH, line, watched,
+    Cpu, Details, Key, Kind, Loss, Mechanism, Pool, Row, SOFTIRQS, Supply, UNMEASURED_DEPTH, line,
+    watched,
 };
 
+use super::function_probe::FunctionProbe;
 use super::object::Loaded;
 use super::plan::Plan;
 use super::refusal::refused;
-use super::function_probe::FunctionProbe;
 use super::sizes::{PoolSize, Sizes};
+use super::sys;
 use super::sys::errno;
 use super::table::Table;
-use super::sys;
 use crate::backend::Request;
 use crate::{Error, Warning, WarningKind};
 
@@ -149,7 +150,8 @@ impl Probe {
 
     /// It leaves out the programs that the accounting does not depend on.
     pub fn skipped(&self) -> Skipped {
-        let names = self.attached.iter().filter(|it| !it.starts_with("ipi_") && !it.starts_with("cal_"));
+        let names =
+            self.attached.iter().filter(|it| !it.starts_with("ipi_") && !it.starts_with("cal_"));
         let kprobes = ["part_kprobe", "part_kretprobe"];
         let of_programs = names.chain(&kprobes).filter_map(|name| {
             let program = self.object.loaded(name)?.fd().ok()?;

@@ -258,8 +258,10 @@ impl Totals {
 
     /// Sets the charges of what one CPU has just gained.
     pub fn charge(&mut self, probes: Probes, costs: &[Option<Cost>]) {
-        let charge =
-            |cost: &Option<Cost>| Charge::new(*cost, probes, self.pairs(), self.nested).with_children(*cost, self.children);
+        let charge = |cost: &Option<Cost>| {
+            Charge::new(*cost, probes, self.pairs(), self.nested)
+                .with_children(*cost, self.children)
+        };
         let mut charges: Vec<_> = costs.iter().map(charge).collect();
         if let Some(time) = charges.first_mut() {
             time.max = self.durations.max.saturating_sub(time.inside_each());

@@ -71,7 +71,8 @@ impl Trace {
                 ring.read(CallRecord::slots(settings.slots, settings.parts), table, |record| {
                     let row = record.row.get();
                     let parts = record.part_slots(settings.slots).filter(|_| settings.parts != 0);
-                    let parts = parts.map(|it| it.each_ref().map(Word::get)).filter(|it| it[0] != 0);
+                    let parts =
+                        parts.map(|it| it.each_ref().map(Word::get)).filter(|it| it[0] != 0);
                     let mut rows = [row].into_iter().chain(parts.map(|[_, longest, _]| longest));
                     if rows.any(|row| namer.get(row).is_none()) {
                         namer.update(probe);
@@ -125,7 +126,8 @@ fn decode(
     };
     let time_ns = corrected(own.time.get(), 0);
     let longest_part = parts.and_then(|parts| {
-        let longest_ns = correction.apply(parts.longest_ns, Charge::new(cost(0), part_probes, 1, 0));
+        let longest_ns =
+            correction.apply(parts.longest_ns, Charge::new(cost(0), part_probes, 1, 0));
         Some(parts.longest?.identity.part.as_ref()?.as_longest(longest_ns.min(time_ns)))
     });
     let counts = own.slots[..settings.slots as usize].iter().map(Word::get);

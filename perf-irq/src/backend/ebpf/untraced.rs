@@ -5,7 +5,7 @@ use perf_ebpf::layout::Mechanism;
 use super::function_probe::{self, Attacher};
 use super::probe::Probe;
 use super::symbols::Symbol;
-use super::vectors::{X86_FUNCTIONS, FunctionVector};
+use super::vectors::{FunctionVector, X86_FUNCTIONS};
 use crate::namespace::{InterruptRow, Interrupts};
 use crate::selection::Selection;
 use crate::{Context, ContextId, Warning, WarningKind};
@@ -32,8 +32,8 @@ impl Untraced {
         let is_named = |label: &str| selection.names(&ContextId::new(Context::Vector, label));
         let is_selected = |label: &str| selection.matches(Context::Vector, None, None, label);
         let is_needed = |vector: &&FunctionVector| {
-            let is_main_path = vector.can_be_main_path
-                && fired(vector.label).saturating_mul(TICKS) > fired("LOC");
+            let is_main_path =
+                vector.can_be_main_path && fired(vector.label).saturating_mul(TICKS) > fired("LOC");
             // It must also be taken out of the softirqs and threads that it interrupts.
             is_named(vector.label) || is_main_path && (sees_softirqs || is_selected(vector.label))
         };
@@ -44,7 +44,8 @@ impl Untraced {
                 selection.contains(&thread)
             };
             let is_named = selection.may_be_nested().iter().any(|irq| row.irq == Some(*irq));
-            is_named || row.is_on_slow_bus() && row.total() > 0 && row.actions.iter().any(has_thread)
+            is_named
+                || row.is_on_slow_bus() && row.total() > 0 && row.actions.iter().any(has_thread)
         };
         Self {
             nmi: interrupts.is_x86() && (is_named(NMI) || is_selected(NMI) && fired(NMI) > 0),
@@ -75,7 +76,8 @@ pub(super) fn attach(probe: &mut Probe, attacher: &mut Attacher, mechanisms: &[M
             }
         }
         if mechanisms.is_empty() {
-            reason = function_probe::cannot_trace_functions("it has neither fentry nor kprobes").to_string();
+            reason = function_probe::cannot_trace_functions("it has neither fentry nor kprobes")
+                .to_string();
         }
         if mechanism.is_none() {
             let message = format!("{what} can only be counted, as {reason}");

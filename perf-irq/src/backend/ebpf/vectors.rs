@@ -34,13 +34,33 @@ pub(super) struct FunctionVector {
 }
 
 pub(super) static X86_FUNCTIONS: [FunctionVector; 4] = [
-    FunctionVector { number: 0xed, label: "HVS", functions: &["__sysvec_hyperv_stimer0"], can_be_main_path: true },
-    FunctionVector { number: 0xee, label: "HRE", functions: &["__sysvec_hyperv_reenlightenment"], can_be_main_path: false },
-    FunctionVector { number: 0xf1, label: "PIW", functions: &["__sysvec_kvm_posted_intr_wakeup_ipi"], can_be_main_path: false },
+    FunctionVector {
+        number: 0xed,
+        label: "HVS",
+        functions: &["__sysvec_hyperv_stimer0"],
+        can_be_main_path: true,
+    },
+    FunctionVector {
+        number: 0xee,
+        label: "HRE",
+        functions: &["__sysvec_hyperv_reenlightenment"],
+        can_be_main_path: false,
+    },
+    FunctionVector {
+        number: 0xf1,
+        label: "PIW",
+        functions: &["__sysvec_kvm_posted_intr_wakeup_ipi"],
+        can_be_main_path: false,
+    },
     FunctionVector {
         number: 0xf3,
         label: "HYP",
-        functions: &["__sysvec_hyperv_callback", "__sysvec_xen_hvm_callback", "__sysvec_acrn_hv_callback", "__sysvec_kvm_asyncpf_interrupt"],
+        functions: &[
+            "__sysvec_hyperv_callback",
+            "__sysvec_xen_hvm_callback",
+            "__sysvec_acrn_hv_callback",
+            "__sysvec_kvm_asyncpf_interrupt",
+        ],
         can_be_main_path: true,
     },
 ];

@@ -88,14 +88,19 @@ impl<'a> Btf<'a> {
         self.structs.iter().find(|(_, found)| self.is_named(*found, name)).map(|(id, _)| *id)
     }
 
-    /// The same BTF, cut after the typedef with this name. The types before it keep their ids.
-    pub fn up_to_typedef(&self, name: &str) -> Option<Vec<u8>> {
-        let is_it = |start: &&u32| {
-            let record = &self.types[**start as usize..];
+    /// Where the type of a tracepoint's programs starts.
+    pub fn tracepoint(&self, name: &str) -> Option<u32> {
+        let name = format!("btf_trace_{name}");
+        self.starts.iter().copied().find(|start| {
+            let record = &self.types[*start as usize..];
             u32::from(record[7] & 0x1f) == TYPEDEF
-                && word(record, 0).is_some_and(|found| self.is_named(found, name))
-        };
-        let length = self.starts.iter().find(is_it)? + 12;
+                && word(record, 0).is_some_and(|found| self.is_named(found, &name))
+        })
+    }
+
+    /// The same BTF, cut after a tracepoint's type. The types before it keep their ids.
+    pub fn up_to_tracepoint(&self, name: &str) -> Option<Vec<u8>> {
+        let length = self.tracepoint(name)? + 12;
         let header = [u32::from(MAGIC) | 1 << 16, 24, 0, length, length, self.strings.len() as u32];
         Some(
             [

@@ -9,6 +9,17 @@ use crate::{Context, Error, Warning, WarningKind};
 
 const TASKLET_SOFTIRQS: u64 = 1 << softirq::HI | 1 << softirq::TASKLET;
 
+/// What a split can tell apart, and the tracepoint that this takes.
+pub(super) const PARTS: [(&str, &str); 7] = [
+    ("hrtimers", "hrtimer_expire_entry"),
+    ("timers", "timer_expire_entry"),
+    ("remote calls", "csd_function_entry"),
+    ("tasklets", "tasklet_entry"),
+    ("work items", "workqueue_execute_start"),
+    ("network devices", "napi_poll"),
+    ("disks", "block_rq_complete"),
+];
+
 /// Attaches exits before entries, and inner layers before outer ones, so that no frame is
 /// opened without a program to close it.
 pub(super) fn attach(probe: &mut Probe) -> Result<(), Error> {

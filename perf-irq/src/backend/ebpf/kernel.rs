@@ -6,12 +6,13 @@ use std::path::Path;
 
 use aya::programs::ProgramType;
 use aya::sys::{BpfHelper, is_helper_supported};
+use perf_ebpf::layout::Mechanism;
 use perf_ebpf::settings::Settings;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::clock::Clock;
 use super::refusal::refused;
-use super::{features, offsets};
+use super::{features, function_probe, hooks, offsets};
 use crate::Error;
 
 const INITIAL_PID_NAMESPACE: u64 = 0xefff_fffc;
@@ -30,6 +31,10 @@ pub struct KernelFacts {
     pub clock: Option<crate::Warning>,
     /// Whether this is `PREEMPT_RT`.
     pub realtime: bool,
+    /// What a split by callback or device can't tell apart here, in words; `None` without BTF.
+    pub missing_parts: Option<Vec<&'static str>>,
+    /// Whether it has kprobes, which the functions of modules need.
+    pub kprobes: bool,
 }
 
 impl KernelFacts {
@@ -42,6 +47,8 @@ impl KernelFacts {
             clock: Clock::probe().warning(),
             running_times: gives_running_times(),
             realtime: is_realtime(),
+            missing_parts: offsets::without_tracepoint(&hooks::PARTS),
+            kprobes: function_probe::mechanisms().contains(&Mechanism::Kprobe),
         }
     }
 }

@@ -75,8 +75,16 @@ pub(super) fn read(settings: &mut Settings) -> Result<Vec<u8>, Error> {
     settings.task_stack_pointer =
         task(&["thread.sp", "thread.cpu_context.sp", "thread.ksp"]).unwrap_or(0);
     read_details(btf, settings)?;
-    btf.up_to_typedef("btf_trace_irq_handler_entry")
+    btf.up_to_tracepoint("irq_handler_entry")
         .ok_or_else(|| lacks("the tracepoint irq_handler_entry"))
+}
+
+/// Those of `wanted` whose tracepoint, the second of each pair, this kernel lacks.
+pub(super) fn without_tracepoint(wanted: &[(&'static str, &str)]) -> Option<Vec<&'static str>> {
+    let bytes = fs::read(BTF_PATH).ok()?;
+    let btf = Btf::parse(&bytes)?;
+    let missing = wanted.iter().filter(|(_, tracepoint)| btf.tracepoint(tracepoint).is_none());
+    Some(missing.map(|(what, _)| *what).collect())
 }
 
 /// Only the structs of what the run looks at are needed, and a kernel may be built without the rest.

@@ -50,6 +50,37 @@ pub fn clock(facts: &KernelFacts) -> Finding {
     }
 }
 
+pub fn splits(facts: &KernelFacts) -> Finding {
+    match facts.missing_parts.as_deref() {
+        None => Finding::new(Status::Unknown, "this takes the kernel's BTF"),
+        Some([]) => Finding::ok("--by callback and --by device have all their tracepoints"),
+        Some(missing) => Finding::limited(
+            format_args!("--by callback or --by device can't tell apart {}", missing.join(", ")),
+            "boot Linux 6.5 or later",
+        ),
+    }
+}
+
+/// It probes a system call that does next to nothing.
+pub fn functions(facts: &KernelFacts, can_measure: bool) -> Finding {
+    const FIX: &str = "boot a kernel built with CONFIG_KPROBE_EVENTS=y";
+    if !can_measure {
+        return Finding::new(Status::Unknown, "this takes a working session");
+    }
+    let builder = Session::builder().no_events().backend(Backend::Ebpf).softirq("HI");
+    let snapshot = builder.inside("*sys_sched_get_priority_max").start();
+    let snapshot = match snapshot.and_then(|mut session| session.snapshot()) {
+        Ok(snapshot) => snapshot,
+        Err(error) => return Finding::from_error(Status::Limited, error),
+    };
+    let has_fentry = snapshot.warning_details().iter().any(|it| it.subject.as_deref() == Some("fentry"));
+    match (has_fentry, facts.kprobes) {
+        (true, true) => Finding::ok("--inside uses fentry, and kprobes for modules"),
+        (true, false) => Finding::limited("--inside uses fentry, and can't probe modules", FIX),
+        (false, _) => Finding::ok("--inside uses kprobes"),
+    }
+}
+
 pub fn native_abi() -> Finding {
     match NativeAbi::probe() {
         NativeAbi::Present => Finding::ok("present"),

@@ -60,6 +60,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         ("pmu", pmu),
         ("counters", counters),
         ("nmi-sampling", sampling),
+        ("splits", kernel::splits(&facts)),
+        ("functions", kernel::functions(&facts, can_measure)),
         ("native-abi", kernel::native_abi()),
         ("measuring", measuring),
     ];

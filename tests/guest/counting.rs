@@ -215,7 +215,7 @@ fn every_row_that_moved_is_measured_or_listed_as_not() -> Result {
 fn a_line_that_moves_unseen_is_warned_about() -> Result {
     let lab = Lab::load()?;
     let action = lab.add("untraced threaded=2 name=behind_a_bus")?;
-    let report = stat("-n --irq=behind_a_bus", || action.fire(100))?;
+    let report = stat("-n", || action.fire(100))?;
     let warnings = report["warnings"].to_string();
     ensure!(warnings.contains(&action.name) || warnings.contains(&action.irq.to_string()));
     Ok(())

@@ -1,11 +1,12 @@
 //! The guest that we run in, and its knobs.
 
-use std::fs;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread;
+use std::{fs, io, thread};
 
-use perf_irq_tests::{Cmd, Context, Result};
+use perf_irq_tests::{Cmd, Context, Result, bail};
+use rustix::io::Errno;
+use rustix::system::finit_module;
 use rustix::thread::{CpuSet, sched_setaffinity};
 
 #[derive(Clone, Copy)]
@@ -25,6 +26,8 @@ pub struct Guest {
     pub nmi: bool,
     /// Linux 7.3 or later, whose tracepoints can be preempted.
     pub newest: bool,
+    /// It has a virtio disk and an NVMe drive.
+    pub disks: bool,
     pub variant: Option<Variant>,
 }
 
@@ -80,6 +83,7 @@ impl Guest {
             forced: has("rt") || has("threadirqs"),
             nmi: has("nmi"),
             newest: has("7.3"),
+            disks: fs::exists("/lab/disks").ok()?,
             variant: variants.into_iter().find(|(word, _)| has(word)).map(|(_, variant)| variant),
         })
     }
@@ -96,6 +100,19 @@ impl Guest {
 
 pub fn write(path: &str, value: impl ToString) -> Result {
     fs::write(path, value.to_string()).with_context(|| format!("can't write {path}"))
+}
+
+/// Loads a group of the kernel's own drivers, such as `veth`. They stay loaded.
+pub fn load_drivers(group: &str) -> Result {
+    let mut files = fs::read_dir(format!("/lab/{group}"))?.collect::<io::Result<Vec<_>>>()?;
+    files.sort_by_key(fs::DirEntry::file_name);
+    for file in files {
+        match finit_module(fs::File::open(file.path())?, c"", 0) {
+            Ok(()) | Err(Errno::EXIST) => {}
+            Err(error) => bail!("can't load {}: {error}", file.path().display()),
+        }
+    }
+    Ok(())
 }
 
 /// A kernel setting that goes back to its old value when this is dropped.

@@ -23,13 +23,16 @@ macro_rules! on {
 
 mod around;
 mod calibration;
+mod callbacks;
 mod changes;
 mod counters;
 mod counting;
+mod disks;
 #[path = "../../xtask/src/bench/empty_pair.rs"]
 mod empty_pair;
 mod exactness;
 mod idle_cpus;
+mod inside;
 mod kernel_log;
 mod lab;
 mod long_runs;
@@ -37,6 +40,7 @@ mod machine;
 mod measure;
 mod module;
 mod nesting;
+mod network;
 mod parallel;
 mod probe_cost;
 mod questions;
@@ -47,6 +51,9 @@ mod rights;
 mod sampling;
 mod threads;
 mod untimed;
+mod untraced;
+mod veth;
+mod work_items;
 
 use std::env;
 use std::process::ExitCode;
@@ -75,6 +82,9 @@ fn main() -> ExitCode {
             counters::tests(guest),
             around::tests(guest),
             questions::tests(guest),
+            callbacks::tests(guest),
+            work_items::tests(guest),
+            inside::tests(guest),
             sampling::tests(guest),
             recording::tests(guest),
             rights::tests(guest),
@@ -82,6 +92,10 @@ fn main() -> ExitCode {
             changes::tests(guest),
             long_runs::tests(guest),
             idle_cpus::tests(guest),
+            // These leave drivers and counts of NMIs behind, which the others don't expect.
+            network::tests(guest),
+            untraced::tests(guest),
+            disks::tests(guest),
         ]),
     }
 }

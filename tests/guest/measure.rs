@@ -2,7 +2,7 @@
 
 use std::sync::Mutex;
 
-use perf_irq_tests::{Cmd, Result, Rows, Run, bail, ensure, perf_irq};
+use perf_irq_tests::{Cmd, Context, Result, Rows, Run, bail, ensure, perf_irq};
 use serde_json::Value;
 
 use crate::module::Action;
@@ -43,6 +43,12 @@ pub fn close(what: &str, value: f64, truth: f64, share: f64) -> Result {
     Ok(())
 }
 
+/// Fails unless `value` is within `slack` of `truth`.
+pub fn near(what: &str, value: f64, truth: f64, slack: f64) -> Result {
+    ensure!((value - truth).abs() <= slack, "{what} is {value}, not {truth} ± {slack}");
+    Ok(())
+}
+
 pub trait Report {
     /// The rows of one context of one action. There are several if they are split.
     fn rows_of(&self, context: &str, action: &Action) -> Result<Vec<&Value>>;
@@ -54,6 +60,12 @@ pub trait Report {
             ref rows => bail!("{} {context} rows for {}", rows.len(), action.name),
         }
     }
+
+    /// The only row whose `key` is `value`, such as the one whose `function` is `lab_poll`.
+    fn row_with(&self, key: &str, value: &str) -> Result<&Value>;
+
+    /// The sum of a figure, such as `/work/count`, over the rows that are `wanted`.
+    fn sum(&self, figure: &str, wanted: impl Fn(&Value) -> bool) -> Result<u64>;
 
     /// The sum of the `dropped` counters.
     fn dropped(&self) -> Result<u64>;
@@ -68,6 +80,22 @@ impl Report for Value {
                 && row["name"] == *action.name
         };
         Ok(self.rows()?.iter().filter(matches).collect())
+    }
+
+    fn row_with(&self, key: &str, value: &str) -> Result<&Value> {
+        match self.rows()?.iter().filter(|row| row[key] == value).collect::<Vec<_>>()[..] {
+            [row] => Ok(row),
+            ref rows => bail!("{} rows have the {key} {value}: {rows:?}", rows.len()),
+        }
+    }
+
+    fn sum(&self, figure: &str, wanted: impl Fn(&Value) -> bool) -> Result<u64> {
+        let number = |row: &Value| {
+            row.pointer(figure)
+                .and_then(Value::as_u64)
+                .with_context(|| format!("no {figure} in {row}"))
+        };
+        self.rows()?.iter().filter(|row| wanted(row)).map(number).sum()
     }
 
     fn dropped(&self) -> Result<u64> {

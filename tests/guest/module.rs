@@ -10,6 +10,7 @@ use rustix::system::{delete_module, finit_module};
 use crate::machine::{Guest, on_cpu, write};
 
 const CONTROL: &str = "/proc/irq_lab";
+const ROUTINES: &str = "/proc/irq_lab_routines";
 const MODULE: &str = "/lab/irq_lab.ko";
 
 /// The module's tracepoint, which each context fires `marks=` times a call.
@@ -58,6 +59,23 @@ impl Lab {
         }
         Ok(action)
     }
+}
+
+/// Changes a routine: one of the module's callbacks or plain functions, by its name.
+pub fn tune(routine: &str, options: impl AsRef<str>) -> Result {
+    command(format!("tune {routine} {}", options.as_ref()))
+}
+
+/// Has the kernel call a routine `count` times, one after the other.
+pub fn run(routine: &str, count: u64) -> Result {
+    command(format!("run {routine} {count}"))
+}
+
+/// How often a routine has run since the module was loaded, by its own count.
+pub fn runs(routine: &str) -> Result<u64> {
+    let table = fs::read_to_string(ROUTINES)?;
+    let count = table.lines().find_map(|line| line.strip_prefix(routine)?.strip_prefix(' '));
+    Ok(count.with_context(|| format!("no routine {routine}"))?.parse()?)
 }
 
 impl Drop for Lab {

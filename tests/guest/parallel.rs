@@ -8,18 +8,19 @@ use std::time::{Duration, Instant};
 use perf_irq_tests::{Cmd, Result, Rows, Run, Signal, Test, ensure, load, perf_irq};
 
 use crate::machine::{Applies, Variant, on_cpu, together};
-use crate::measure::{last_run, noted};
+use crate::measure::{self, Report, last_run, noted};
+use crate::module::{Lab, run, runs, tune};
 
 const FLOOD: Duration = Duration::from_secs(10);
 const CPUS: u32 = 3;
 pub const ADDRESS: &str = "127.0.0.1:9469";
 
-/// Each test's real check is the one on the kernel's log, which follows every test.
+/// For the commands, the real check is the one on the kernel's log, which follows every test.
 pub fn tests() -> Vec<Test> {
     type Command = fn(&str) -> Result;
     let commands: [(&str, Command); 5] =
         [("stat", stat), ("trace", trace), ("record", record), ("top", top), ("serve", serve)];
-    let mut tests = Vec::new();
+    let mut tests: Vec<_> = on![Variant::Parallel => [every_split_agrees_with_the_module]];
     for (name, command) in commands.into_iter().filter(|_| Variant::Parallel.here()) {
         for (suffix, options) in [("", ""), ("_vv", "-vv")] {
             let name = format!("parallel::{name}{suffix}_survives_a_flood_on_each_cpu");
@@ -32,14 +33,21 @@ pub fn tests() -> Vec<Test> {
 /// Sends on loopback from each CPU.
 fn flood() -> Result {
     let end = Instant::now() + FLOOD;
-    let send = move || {
+    on_each_cpu(|_| {
         while Instant::now() < end {
             load::loopback(100)?;
         }
         Ok(())
-    };
-    let senders: Vec<_> = (0..CPUS).map(|cpu| thread::spawn(move || on_cpu(cpu, send))).collect();
-    senders.into_iter().try_for_each(|sender| sender.join().expect("a sender does not panic"))
+    })
+}
+
+fn on_each_cpu(work: impl Fn(u32) -> Result + Sync) -> Result {
+    let work = &work;
+    thread::scope(|scope| {
+        let start = |cpu| scope.spawn(move || on_cpu(cpu, || work(cpu)));
+        let threads: Vec<_> = (0..CPUS).map(start).collect();
+        threads.into_iter().try_for_each(|thread| thread.join().expect("the work does not panic"))
+    })
 }
 
 /// The probes go on and come off while the guest is idle, which QEMU survives far more often.
@@ -80,6 +88,46 @@ fn serve(options: &str) -> Result {
     })?;
     server.signal(Signal::TERM)?;
     noted(server.wait()?).ok().map(drop)
+}
+
+fn every_split_agrees_with_the_module() -> Result {
+    const ROUNDS: u64 = 40;
+    let lab = Lab::load()?;
+    tune("lab_poll", "packets=100")?;
+    tune("lab_hrtimer_b", "soft=1 tasklet=1")?;
+    let add =
+        |cpu| lab.add(format!("soft{cpu} no_thread=1 tasklet=100 queue=1 poll=1 functions=1"));
+    let actions = (0..CPUS).map(add).collect::<Result<Vec<_>>>()?;
+    let routines = ["lab_hrtimer_a", "lab_hrtimer_b", "lab_wheel_timer"];
+    let load = || {
+        on_each_cpu(|cpu| {
+            (0..ROUNDS).try_for_each(|_| {
+                actions[cpu as usize].fire(5)?;
+                load::loopback(20)?;
+                run(routines[cpu as usize], 1)
+            })
+        })
+    };
+    let (fired, datagrams) = (u64::from(CPUS) * ROUNDS * 5, u64::from(CPUS) * ROUNDS * 20);
+
+    let all = "--hardirq=all --softirq=all --napi=all --workqueue=all";
+    let report = measure::stat(format!("{all} --by callback,device,cause --latency -e cs"), load)?;
+    for routine in routines.into_iter().chain(["lab_poll", "lab_work_a"]) {
+        let calls = report.sum("/calls", |row| row["function"] == routine)?;
+        ensure!(calls == runs(routine)?, "{routine}: {calls} calls of {}", runs(routine)?);
+    }
+    for (device, packets) in [("labnet", fired * 100), ("lo", datagrams)] {
+        let counted = report.sum("/work/count", |row| row["device"]["name"] == device)?;
+        ensure!(counted == packets, "{device}: {counted} packets of {packets}");
+    }
+
+    let report = measure::stat(format!("{all} -n --inside lab_outer,lab_inner"), load)?;
+    for function in ["lab_outer", "lab_inner"] {
+        let calls = report.sum("/calls", |row| row["inside"] == function)?;
+        // Each interrupt's handler and tasklet call it once.
+        ensure!(calls == 2 * fired, "{function}: {calls} calls of {}", 2 * fired);
+    }
+    Ok(())
 }
 
 pub fn scrape() -> Result<String> {

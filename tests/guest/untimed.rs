@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::machine::{ISOLATED_CPU, Variant, on_cpu};
 use crate::measure::{Report, Row, noted, stat};
-use crate::module::Lab;
+use crate::module::{Lab, command};
 use crate::parallel::{ADDRESS, scrape};
 
 pub fn tests() -> Vec<Test> {
@@ -73,14 +73,15 @@ fn the_proc_back_end_causes_no_interrupt() -> Result {
 }
 
 fn each_interval_has_its_own() -> Result {
-    let lab = Lab::load()?;
-    let command = perf_irq("stat -n -A -I 100 --summary --format json --hardirq=PIW");
+    let _lab = Lab::load()?;
+    // PIW would be timed, as it is named. PIN has no function to probe.
+    let stat = perf_irq("stat -n -A -I 100 --summary --format json --hardirq=PIN");
     let bursts = || {
-        lab.send_untraced(ISOLATED_CPU, 30)?;
+        command(format!("pin {ISOLATED_CPU} 30"))?;
         sleep(Duration::from_secs(1));
-        lab.send_untraced(1, 12)
+        command("pin 1 12")
     };
-    let reports = noted(command.around(bursts)?).ok()?.json_lines()?;
+    let reports = noted(stat.around(|| on_cpu(0, bursts))?).ok()?.json_lines()?;
     let on_each_cpu =
         |report: &Value| [0, 1, 2].map(|cpu| report["untimed"][cpu]["calls"].as_u64());
     let counts: Vec<_> = reports.iter().map(on_each_cpu).collect();
@@ -141,9 +142,12 @@ fn the_exporter_counts_them_and_logs_a_blind_line_once() -> Result {
 fn a_nested_line_counts_against_a_budget() -> Result {
     let lab = Lab::load()?;
     let action = lab.add("untraced threaded=2 name=behind_a_bus")?;
-    let command = perf_irq("stat -n --irq=behind_a_bus --budget calls=60");
-    let run = noted(command.around(|| action.fire(100))?).exits(3)?;
-    run.stderr_has("behind_a_bus: calls 100, above 60").map(drop)
+    for untimed_or_timed in ["", "--irq=behind_a_bus"] {
+        let command = perf_irq("stat -n --budget calls=60").words(untimed_or_timed);
+        let run = noted(command.around(|| action.fire(100))?).exits(3)?;
+        run.stderr_has("behind_a_bus: calls 100, above 60")?;
+    }
+    Ok(())
 }
 
 fn a_handler_that_leaves_a_shared_line_and_returns_loses_nothing() -> Result {

@@ -10,6 +10,9 @@
 
 #include "irq_lab.h"
 
+/* It shows how often each routine has run. */
+#define ROUTINES_FILE KBUILD_MODNAME "_routines"
+
 /* Held for writing to change actions, and for reading to use them. */
 static DECLARE_RWSEM(actions_lock);
 
@@ -213,6 +216,15 @@ static int lab_show(struct seq_file *file, void *unused)
 	return 0;
 }
 
+static int lab_show_routines(struct seq_file *file, void *unused)
+{
+	unsigned int id;
+
+	for (id = 0; id < LAB_ROUTINES; id++)
+		seq_printf(file, "%s %lu\n", routine_names[id], READ_ONCE(lab_routines[id].runs));
+	return 0;
+}
+
 static int lab_open(struct inode *inode, struct file *file)
 {
 	return single_open(file, lab_show, NULL);
@@ -242,11 +254,15 @@ static int __init lab_init(void)
 
 	lab_callbacks_init();
 	error = lab_lines_init();
-	if (!error && !proc_create(KBUILD_MODNAME, 0600, NULL, &lab_ops)) {
-		lab_lines_exit();
-		error = -ENOMEM;
+	if (error)
+		return error;
+	if (proc_create_single(ROUTINES_FILE, 0400, NULL, lab_show_routines)) {
+		if (proc_create(KBUILD_MODNAME, 0600, NULL, &lab_ops))
+			return 0;
+		remove_proc_entry(ROUTINES_FILE, NULL);
 	}
-	return error;
+	lab_lines_exit();
+	return -ENOMEM;
 }
 
 static void __exit lab_exit(void)
@@ -254,6 +270,7 @@ static void __exit lab_exit(void)
 	unsigned int id;
 
 	remove_proc_entry(KBUILD_MODNAME, NULL);
+	remove_proc_entry(ROUTINES_FILE, NULL);
 	/* In this order, an action that raises a later one is gone before it. */
 	for (id = 0; id < LAB_ACTIONS; id++)
 		if (lab_actions[id].line)

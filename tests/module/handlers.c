@@ -48,11 +48,12 @@ static void raise_other(unsigned long id)
 		lab_raise(&lab_actions[id]);
 }
 
+/* By the one clock that an NMI handler may read. */
 void lab_spin_for(unsigned long microseconds)
 {
-	u64 end = ktime_get_ns() + microseconds * NSEC_PER_USEC;
+	u64 end = ktime_get_mono_fast_ns() + microseconds * NSEC_PER_USEC;
 
-	while (ktime_get_ns() < end)
+	while (ktime_get_mono_fast_ns() < end)
 		spin(100);
 }
 

@@ -42,8 +42,9 @@ pub fn words(text: &str) -> Vec<OsString> {
 /// Takes pairs of a program and its Debian package.
 pub fn need_peers(peers: &[(&str, &str)]) -> Result<()> {
     for (tool, package) in peers {
-        shell::which(tool)
-            .with_context(|| format!("there is no {tool} to compare with: install {package}"))?;
+        shell::which(tool).with_context(|| {
+            format!("there is no {tool} to compare with: run `apt-get install {package}`")
+        })?;
     }
     Ok(())
 }

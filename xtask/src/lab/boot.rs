@@ -10,7 +10,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 
-use super::guest::Guest;
+use super::drivers;
+use super::guest::{Arch, Guest};
 use super::initramfs::Initramfs;
 use super::kernel::Kernel;
 
@@ -39,11 +40,21 @@ impl Boot<'_> {
         if let Some(module) = module {
             files.copy("lab/irq_lab.ko", module)?;
         }
+        let mut add_drivers = |directory: &str, names| {
+            kernel.drivers(names)?.iter().enumerate().try_for_each(|(order, driver)| {
+                files.copy(&format!("lab/{directory}/{order:02}.ko"), driver)
+            })
+        };
+        add_drivers("veth", drivers::VETH)?;
+        if guest.arch == Arch::Arm64 {
+            add_drivers("nftables", drivers::NFTABLES)?;
+        }
+        if guest.disks {
+            add_drivers("disks", drivers::DISKS)?;
+        }
         if let Some(share) = share {
+            add_drivers("share", drivers::SHARING)?;
             files.add("lab/share/wanted", "");
-            for (order, module) in kernel.sharing_modules().enumerate() {
-                files.copy(&format!("lab/share/{order:02}.ko"), &module)?;
-            }
             let path = share.display().to_string().replace(',', ",,");
             let options = "security_model=none,multidevs=remap";
             qemu.arg("-fsdev").arg(format!("local,id=host,path={path},{options}"));

@@ -76,6 +76,8 @@ pub struct Guest {
     parameters: &'static str,
     /// Each CPU has a host thread of its own.
     pub parallel: bool,
+    /// It has an NVMe drive and a virtio disk, and their drivers in /lab/disks, not loaded.
+    pub disks: bool,
 }
 
 /// The guests that `cargo xtask test` boots. The slowest come first, so that all end together.
@@ -83,8 +85,8 @@ pub const STOCK: [Guest; 10] = [
     Guest::x86("x86-6.1", Source::Debian("amd64")),
     Guest::x86("x86-5.10-rt-parallel", Source::Bullseye("rt-amd64")).in_parallel(),
     Guest::x86("x86-7.3-rt", Source::Backports("rt-amd64")),
-    Guest::x86("x86-5.10-rt", Source::Bullseye("rt-amd64")),
-    Guest::x86("x86-6.12", Source::Debian("6.12-amd64")),
+    Guest::x86("x86-5.10-rt", Source::Bullseye("rt-amd64")).with_disks(),
+    Guest::x86("x86-6.12", Source::Debian("6.12-amd64")).with_disks(),
     Guest::arm64("arm64-6.1", Source::Debian("arm64")),
     Guest::arm64("arm64-6.12", Source::Debian("6.12-arm64")),
     Guest::x86("x86-6.12-nohz", Source::Debian("6.12-amd64")).with("nohz_full=2 isolcpus=2"),
@@ -106,7 +108,7 @@ pub const NMI: Guest =
 
 impl Guest {
     const fn x86(name: &'static str, source: Source) -> Self {
-        Self { name, arch: Arch::X86, source, parameters: "", parallel: false }
+        Self { name, arch: Arch::X86, source, parameters: "", parallel: false, disks: false }
     }
 
     const fn arm64(name: &'static str, source: Source) -> Self {
@@ -119,6 +121,10 @@ impl Guest {
 
     const fn in_parallel(self) -> Self {
         Self { parallel: true, ..self }
+    }
+
+    const fn with_disks(self) -> Self {
+        Self { disks: true, ..self }
     }
 
     pub fn parse(name: &str) -> Result<Self, String> {
@@ -154,6 +160,11 @@ impl Guest {
                 "{parameters} {} quiet cryptomgr.notests oops=panic panic=-1 perf_irq_lab={}",
                 self.parameters, self.name
             ));
+        let disks = ["nvme,addr=5,serial=lab", "virtio-blk-pci,addr=6"];
+        for (index, disk) in disks.iter().enumerate().filter(|_| self.disks) {
+            qemu.arg("-blockdev").arg(format!("null-co,node-name=disk{index},read-zeroes=on"));
+            qemu.arg("-device").arg(format!("{disk},drive=disk{index}"));
+        }
         qemu
     }
 }

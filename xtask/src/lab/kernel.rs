@@ -2,20 +2,15 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use anyhow::{Context, Result};
 
 use super::boot::quote;
 use super::debian::Apt;
 use super::guest::{Arch, Guest, Source};
-use super::nmi;
+use super::{drivers, nmi};
 use crate::cache;
 use crate::shell::{Checked, checkout, files_under};
-
-/// What sharing a directory takes, in load order. Each kernel has some of these built in.
-const SHARING_MODULES: &str = "virtio_ring virtio virtio_pci_legacy_dev virtio_pci_modern_dev \
-    virtio_pci netfs fscache 9pnet 9pnet_virtio 9p";
 
 /// Kernels come from the first, and the libraries that their build tools need from the second.
 const BACKPORTS: [&str; 2] = ["trixie-backports", "trixie"];
@@ -44,10 +39,9 @@ impl Kernel {
         self.dir.join("image")
     }
 
-    /// The modules to load before mounting a 9p share, in order.
-    pub fn sharing_modules(&self) -> impl Iterator<Item = PathBuf> {
-        let path = |name| self.dir.join(format!("modules/{name}.ko"));
-        SHARING_MODULES.split(' ').map(path).filter(|module| module.exists())
+    /// The files of these drivers and of what they depend on, in load order.
+    pub fn drivers(&self, names: &[&str]) -> Result<Vec<PathBuf>> {
+        drivers::in_load_order(&self.dir.join("modules"), names)
     }
 
     /// tests/module, compiled. `None` if this kernel is too new for it.
@@ -85,7 +79,7 @@ impl Kernel {
 
 fn debian(arch: Arch, suites: &[&str], flavour: &str) -> Result<PathBuf> {
     let words = ["linux"].into_iter().chain(suites.first().copied()).chain([flavour]);
-    let name = words.collect::<Vec<_>>().join("-");
+    let name = format!("{}-{}", words.collect::<Vec<_>>().join("-"), drivers::digest());
     let home = cache::dir()?.join(&name);
     cache::entry(&name, |dir| fetch(arch, suites, flavour, dir, &home))
 }
@@ -107,7 +101,7 @@ fn fetch(arch: Arch, suites: &[&str], flavour: &str, dir: &Path, home: &Path) ->
         format!("boot/vmlinuz-{release}")
     };
     fs::rename(unpacked.join(vmlinuz), dir.join("image"))?;
-    keep_sharing_modules(&unpacked, &dir.join("modules"))?;
+    drivers::keep(&unpacked, &dir.join("modules"))?;
     fs::remove_dir_all(unpacked)?;
 
     let common = apt.dependency(&headers, "linux-headers-")?;
@@ -141,22 +135,6 @@ fn use_own_libraries(apt: &Apt, kbuild: &str, dir: &Path, home: &Path) -> Result
         let tool = dir.join(kbuild).join(tool);
         fs::copy(&tool, format!("{}.elf", tool.display()))?;
         fs::write(&tool, format!("#!/bin/sh\nexec {loader} \"$0.elf\" \"$@\"\n"))?;
-    }
-    Ok(())
-}
-
-fn keep_sharing_modules(unpacked: &Path, modules: &Path) -> Result<()> {
-    fs::create_dir(modules)?;
-    for file in files_under(unpacked)? {
-        let name = file.file_name().unwrap_or_default().to_string_lossy();
-        let Some((module, compression)) = name.split_once(".ko") else { continue };
-        if SHARING_MODULES.split(' ').any(|wanted| wanted == module) {
-            let kept = modules.join(&*name);
-            fs::rename(&file, &kept)?;
-            if compression == ".xz" {
-                Command::new("xz").arg("--decompress").arg(kept).run()?;
-            }
-        }
     }
     Ok(())
 }

@@ -2,6 +2,7 @@
 
 mod boot;
 mod debian;
+mod drivers;
 mod guest;
 mod initramfs;
 mod kernel;

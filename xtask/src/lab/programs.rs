@@ -18,6 +18,26 @@ use super::{Unavailable, kernel};
 use crate::shell::{self, Checked, checkout, files_under};
 use crate::{cache, rust_src};
 
+/// A Debian package, and the programs or the library that a guest takes from it.
+type Package = (&'static str, &'static str);
+
+/// The tools whose cost is measured beside ours.
+const PEERS: &[Package] =
+    &[("libbpf-tools", "hardirqs softirqs"), ("libelf1", "libelf.so.1"), ("zlib1g", "libz.so.1")];
+const ETHTOOL: &[Package] = &[("ethtool", "ethtool"), ("libmnl0", "libmnl.so.0")];
+const NFT: &[Package] = &[
+    ("nftables", "nft"),
+    ("libnftables1", "libnftables.so.1"),
+    ("libnftnl11", "libnftnl.so.11"),
+    ("libxtables12", "libxtables.so.12"),
+    ("libjansson4", "libjansson.so.4"),
+    ("libgmp10", "libgmp.so.10"),
+    ("libedit2", "libedit.so.2"),
+    ("libtinfo6", "libtinfo.so.6"),
+    ("libbsd0", "libbsd.so.0"),
+    ("libmd0", "libmd.so.0"),
+];
+
 /// All of a guest's files that don't depend on its kernel.
 pub fn user_space(arch: Arch) -> Result<Initramfs> {
     let mut files = Initramfs::new();
@@ -33,8 +53,14 @@ pub fn user_space(arch: Arch) -> Result<Initramfs> {
         }
     }
     match arch {
-        Arch::X86 => add_host_program(&mut files, "hwclock")?,
-        Arch::Arm64 => add_cross_libraries(&mut files).and_then(|()| add_peers(&mut files))?,
+        Arch::X86 => {
+            add_host_program(&mut files, "hwclock")?;
+            add_packages(&mut files, arch, ETHTOOL)?;
+        }
+        Arch::Arm64 => {
+            add_cross_libraries(&mut files)?;
+            add_packages(&mut files, arch, &[PEERS, ETHTOOL, NFT].concat())?;
+        }
     }
     Ok(files)
 }
@@ -64,21 +90,22 @@ fn add_cross_libraries(files: &mut Initramfs) -> Result<()> {
     Ok(())
 }
 
-/// The tools of libbpf-tools whose cost is measured beside ours.
-fn add_peers(files: &mut Initramfs) -> Result<()> {
-    let dir = cache::entry("libbpf-tools-arm64", |dir| {
-        let apt = Apt::new(Arch::Arm64)?;
-        ["libbpf-tools", "libelf1", "zlib1g"]
-            .iter()
-            .try_for_each(|package| apt.unpack(package, dir))
+fn add_packages(files: &mut Initramfs, arch: Arch, packages: &[Package]) -> Result<()> {
+    let entry = format!("tools-{}-{}", arch.debian(), cache::digest(format!("{packages:?}")));
+    let dir = cache::entry(&entry, |dir| {
+        let apt = Apt::new(arch)?;
+        packages.iter().try_for_each(|(package, _)| apt.unpack(package, dir))
     })?;
-    for (to, from) in [
-        ("usr/local/bin/hardirqs", "usr/sbin/hardirqs"),
-        ("usr/local/bin/softirqs", "usr/sbin/softirqs"),
-        ("lib/libelf.so.1", "usr/lib/aarch64-linux-gnu/libelf.so.1"),
-        ("lib/libz.so.1", "lib/aarch64-linux-gnu/libz.so.1"),
-    ] {
-        files.copy(to, &dir.join(from))?;
+    let libraries = format!("lib/{}", arch.rust_target().replace("-unknown", ""));
+    for name in packages.iter().flat_map(|(_, names)| names.split(' ')) {
+        let (from, to) =
+            if name.contains(".so") { (&*libraries, "lib") } else { ("sbin", "usr/local/bin") };
+        let places = [dir.join(from).join(name), dir.join("usr").join(from).join(name)];
+        let file = places.iter().find(|path| path.exists());
+        files.copy(
+            &format!("{to}/{name}"),
+            file.with_context(|| format!("no package has {name}"))?,
+        )?;
     }
     Ok(())
 }

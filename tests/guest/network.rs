@@ -1,0 +1,154 @@
+//! `--by device` and NAPI threads, against the devices' own counters and the scheduler's.
+
+use std::fs;
+
+use perf_irq_tests::{Context, Result, Rows, Test, ensure};
+use serde_json::Value;
+
+use crate::machine::{Guest, load_drivers, write};
+use crate::measure::{Report, close, figure, stat};
+use crate::module::{Lab, tune};
+use crate::veth::{Mode, Network, Pair};
+
+const MODES: [Mode; 3] = [Mode::Backlog, Mode::Gro, Mode::Threaded];
+
+pub fn tests(guest: Guest) -> Vec<Test> {
+    on![
+        true => [each_devices_packets_equal_its_own_counter],
+        !guest.old => [a_poll_thread_is_tied_to_the_interrupt_that_woke_it],
+        guest.arm64 => [
+            a_thousand_rules_show_in_the_cost_of_their_device,
+            a_poll_threads_time_is_its_cpu_time,
+        ],
+    ]
+}
+
+fn is_of(device: &str) -> impl Fn(&Value) -> bool {
+    move |row| row["device"]["name"] == device
+}
+
+fn each_devices_packets_equal_its_own_counter() -> Result {
+    let (network, guest) = (Network::new()?, Guest::this());
+    // The oldest kernel's veth has no NAPI without XDP.
+    let modes = &MODES[..if guest.oldest { 1 } else { 3 }];
+    let pairs = (0..).zip(modes).map(|(number, mode)| network.pair(number, *mode));
+    let pairs = pairs.collect::<Result<Vec<_>>>()?;
+    let report = stat("-n --by device", || {
+        pairs.iter().try_for_each(|pair| pair.stream(1 << 20).and_then(|()| pair.datagrams(100)))
+    })?;
+
+    let mut received = 0;
+    for Pair { mode, tx, rx, .. } in &pairs {
+        for (namespace, device) in [(&network.senders, tx), (&network.receivers, rx)] {
+            let (packets, truth) =
+                (report.sum("/work/count", is_of(device))?, namespace.received(device)?);
+            ensure!(packets == truth, "{mode:?}: {packets} packets on {device}, not {truth}");
+        }
+        let packets = network.receivers.received(rx)?;
+        figure(format!("{mode:?} {packets}"));
+        received += packets;
+        for row in report.rows()?.iter().filter(|row| is_of(rx)(row)) {
+            ensure!(row["work"]["unit"] == "packets");
+            ensure!(
+                row["device"]["queue"].as_u64() == (*mode != Mode::Backlog).then_some(0),
+                "{row}"
+            );
+            // PREEMPT_RT has threads for the backlog too.
+            let has_thread = *mode == Mode::Threaded || *mode == Mode::Backlog && guest.rt;
+            ensure!(
+                row["context"] == "napi" && has_thread
+                    || row["name"] == "NET_RX" && *mode != Mode::Threaded,
+                "{row}"
+            );
+        }
+    }
+    ensure!(guest.oldest || network.receivers.delivered()? < received, "GRO merged nothing");
+    Ok(())
+}
+
+fn a_poll_thread_is_tied_to_the_interrupt_that_woke_it() -> Result {
+    let lab = Lab::load()?;
+    let actions = [lab.add("pci0 no_thread=1 poll=1")?, lab.add("pci0 no_thread=1 poll=1")?];
+    // One poll uses up the budget of 64, and a second takes the rest.
+    tune("lab_poll", "packets=100")?;
+    write("/sys/class/net/labnet/threaded", 1)?;
+    actions[0].fire(1)?;
+    let report = stat("-n --napi=labnet --by device,cause", || {
+        actions[0].fire(30)?;
+        actions[1].fire(70)
+    })?;
+    ensure!(report.rows()?.iter().all(|row| row["context"] == "napi" && row["name"] == "labnet"));
+    for (action, count) in actions.iter().zip([30, 70]) {
+        let woke = |row: &Value| row["cause"]["name"] == *action.name;
+        ensure!(report.sum("/calls", |row| woke(row) && row["device"].is_null())? == count);
+        let sum = |figure| report.sum(figure, |row| woke(row) && is_of("labnet")(row));
+        let sums = [sum("/calls")?, sum("/work/count")?, sum("/work/budget_exhausted")?];
+        ensure!(sums == [2 * count, 100 * count, count], "{sums:?} for {count} interrupts");
+    }
+    Ok(())
+}
+
+fn a_thousand_rules_show_in_the_cost_of_their_device() -> Result {
+    let network = Network::new()?;
+    load_drivers("nftables")?;
+    let couple =
+        |(number, mode)| Ok([network.pair(number, mode)?, network.pair(number + 1, mode)?]);
+    let couples = [0, 2, 4].into_iter().zip(MODES).map(couple).collect::<Result<Vec<_>>>()?;
+    let rules: String = (1..=1000).map(|port| format!("udp dport {port} drop\n")).collect();
+    let jump = |[_, filtered]: &[Pair; 2]| format!("iifname {} jump ports\n", filtered.rx);
+    let jumps: String = couples.iter().map(jump).collect();
+    let hook = "type filter hook input priority 0";
+    let table =
+        format!("table ip lab {{\nchain ports {{\n{rules}}}\nchain in {{\n{hook}\n{jumps}}}\n}}\n");
+    fs::write("/tmp/rules.nft", table)?;
+    network.receivers.shell("nft -f /tmp/rules.nft")?;
+
+    let report = stat("-n --by device", || {
+        couples.iter().flatten().try_for_each(|pair| pair.datagrams(100))
+    })?;
+    let cost = |pair: &Pair| -> Result<f64> {
+        ensure!(report.sum("/work/count", is_of(&pair.rx))? == 100);
+        Ok(report.sum("/time_ns", is_of(&pair.rx))? as f64 / 100.0)
+    };
+    for [plain, filtered] in &couples {
+        let (mode, plain, filtered) = (plain.mode, cost(plain)?, cost(filtered)?);
+        figure(format!("{mode:?} {filtered:.0} ns to {plain:.0}"));
+        ensure!(plain > 0.0 && filtered >= 3.0 * plain);
+    }
+    Ok(())
+}
+
+/// The scheduler's own sum for the poll thread of `device`.
+fn cpu_time_ns(device: &str) -> Result<u64> {
+    let is_it = |task: &fs::DirEntry| {
+        let comm = fs::read_to_string(task.path().join("comm"));
+        comm.is_ok_and(|comm| comm.starts_with(&format!("napi/{device}-")))
+    };
+    let task = fs::read_dir("/proc")?.flatten().find(is_it).context("there is no poll thread")?;
+    let figures = fs::read_to_string(task.path().join("schedstat"))?;
+    Ok(figures.split(' ').next().unwrap_or_default().parse()?)
+}
+
+fn a_poll_threads_time_is_its_cpu_time() -> Result {
+    let network = Network::new()?;
+    let pair = network.pair(9, Mode::Threaded)?;
+    pair.datagrams(1)?;
+    type Load = fn(&Pair) -> Result;
+    let loads: [(&str, Load); 2] =
+        [("stream", |pair| pair.stream(8 << 20)), ("datagrams", |pair| pair.datagrams(1000))];
+    for (name, load) in loads {
+        let before = cpu_time_ns(&pair.rx)?;
+        let report = stat("-n", || load(&pair))?;
+        let truth = (cpu_time_ns(&pair.rx)? - before) as f64;
+        let row = report.row("napi", &pair.rx)?;
+        let (time, raw) = (row.number(&["time_ns"])? as f64, row.number(&["raw_time_ns"])? as f64);
+        figure(format!(
+            "{name}: {:.3} of it, {:.3} raw, {truth} {}",
+            time / truth,
+            raw / truth,
+            row["calls"]
+        ));
+        let _ = close("the thread's time", time, truth, 0.1);
+    }
+    Ok(())
+}

@@ -36,7 +36,7 @@ pub use backend::ebpf::KernelFacts;
 pub use backend::native::NativeAbi;
 pub use model::{
     Backend, Bucket, Callback, Cause, Combine, Context, ContextId, Count, CountState, Device,
-    Dropped, EventInfo, Figure, Histogram, Invocation, LongestPart, ProbeCost, Row, Sender,
+    Dropped, EventInfo, Figure, Histogram, Invocation, LongestPart, Part, ProbeCost, Row, Sender,
     Setting, Snapshot, Spelling, Split, SplitColumn, Unit, Untimed, Victim, Warning, WarningKind,
     Work, WorkUnit,
 };

@@ -38,6 +38,8 @@ pub fn raise<E: Into<perf_core::Error>>(error: E) -> PyErr {
 pub fn keyword(setting: Setting, value: Option<&str>) -> String {
     match (setting, value) {
         (Setting::SplitByCpu, _) => "by=\"cpu\"".into(),
+        (Setting::SplitByCallback, _) => "by=\"callback\"".into(),
+        (Setting::SplitByDevice, _) => "by=\"device\"".into(),
         (Setting::Unbound | Setting::OutsideIrq | Setting::Stacks, _) => {
             format!("{}=True", setting.name())
         }

@@ -6,19 +6,21 @@ use serde_json::{Value, json};
 
 use crate::error;
 
-/// The names of the figures that every row has, and of those that need `latency`.
+/// The names of the figures that every row has, of those that need `latency`, and of devices'.
 #[pyfunction]
-pub fn figures() -> [Vec<&'static str>; 2] {
-    [Figure::ALL, Figure::LATENCY].map(|table| table.iter().map(|figure| figure.name).collect())
+pub fn figures() -> [Vec<&'static str>; 3] {
+    [Figure::ALL, Figure::LATENCY, Figure::WORK]
+        .map(|table| table.iter().map(|figure| figure.name).collect())
 }
 
 /// The snapshot, with every figure in its rows, and then its caveats.
 pub fn encode(snapshot: &Snapshot) -> String {
     let mut model = json!(snapshot);
     for (index, row) in snapshot.rows.iter().enumerate() {
-        for figure in Figure::ALL.iter().chain(Figure::LATENCY) {
+        for figure in Figure::ALL.iter().chain(Figure::LATENCY).chain(Figure::WORK) {
             model["rows"][index][figure.name] = figure.of(row).into();
         }
+        model["rows"][index]["is_part"] = row.is_part().into();
     }
     json!([model, warnings(&snapshot.caveats())]).to_string()
 }

@@ -119,6 +119,8 @@ fn filter(only: Vec<(String, String)>) -> PyResult<Filter> {
             "irq_thread" => contexts = contexts.irq_thread(list),
             "irq" => contexts = contexts.irq(list),
             "softirq" => contexts = contexts.softirq(list),
+            "napi" => contexts = contexts.napi(list),
+            "workqueue" => contexts = contexts.workqueue(list),
             "context" => contexts = contexts.context(list),
             "event" => filter = filter.event(list),
             "comm" => filter = filter.comm(list),
@@ -131,7 +133,7 @@ fn filter(only: Vec<(String, String)>) -> PyResult<Filter> {
             _ => {
                 let keys = KEYS.map(|(name, _)| name).join(", ");
                 return Err(error::usage(format!(
-                    "samples can't be chosen by {name:?}; choose from hardirq, irq_thread, irq, softirq, event, {keys}"
+                    "samples can't be chosen by {name:?}; choose from hardirq, irq_thread, irq, softirq, napi, workqueue, event, {keys}"
                 )));
             }
         }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use perf_irq::runs::{self, Comparison};
+use perf_irq::runs::{self, ComparedContext, Comparison};
 use pyo3::prelude::*;
 use serde_json::json;
 
@@ -42,21 +42,27 @@ impl Run {
         self.0.warnings().to_vec()
     }
 
-    /// One flat row for each value of each context, and the warnings.
+    /// One flat row for each value of each context and part, and the warnings.
     fn compare(&self, py: Python<'_>, b: &Self) -> PyResult<String> {
         let comparison = py.detach(|| Comparison::new(&self.0, &b.0)).map_err(error::raise)?;
-        let rows = comparison.contexts().iter().flat_map(|context| {
+        let has_parts = comparison.contexts().iter().any(|context| !context.parts().is_empty());
+        let with_parts = |context| std::iter::once(context).chain(ComparedContext::parts(context));
+        let rows = comparison.contexts().iter().flat_map(with_parts).flat_map(|context| {
             let (id, [in_a, in_b]) = (context.id(), context.ids());
             context.changes().iter().map(move |change| {
                 let ([a, b], [a_error, b_error]) = (change.means(), change.standard_errors());
-                json!({
+                let mut row = json!({
                     "context": id.context, "name": id.name(),
                     "a_irq": in_a.and_then(|id| id.irq), "a_action": in_a.and_then(|id| id.action),
                     "b_irq": in_b.and_then(|id| id.irq), "b_action": in_b.and_then(|id| id.action),
                     "measure": change.name(), "a": a, "b": b,
                     "a_spread": a_error, "b_spread": b_error,
                     "change": change.relative(), "significant": change.is_significant(),
-                })
+                });
+                if has_parts {
+                    row["part"] = context.part().map(ToString::to_string).into();
+                }
+                row
             })
         });
         Ok(json!([rows.collect::<Vec<_>>(), model::warnings(comparison.warnings())]).to_string())

@@ -15,6 +15,8 @@ pub struct Request {
     irq_thread: Vec<String>,
     irq: Vec<String>,
     softirq: Vec<String>,
+    napi: Vec<String>,
+    workqueue: Vec<String>,
     outside_irq: bool,
     unbound: bool,
     events: Option<String>,
@@ -23,6 +25,7 @@ pub struct Request {
     tids: Vec<u32>,
     cgroups: Vec<String>,
     by: Vec<String>,
+    inside: Vec<String>,
     raw: bool,
     latency: bool,
     trace_ns: Option<u64>,
@@ -36,6 +39,9 @@ impl Request {
         builder = self.irq_thread.iter().fold(builder, |builder, list| builder.irq_thread(list));
         builder = self.irq.iter().fold(builder, |builder, list| builder.irq(list));
         builder = self.softirq.iter().fold(builder, |builder, list| builder.softirq(list));
+        builder = self.napi.iter().fold(builder, Builder::napi);
+        builder = self.workqueue.iter().fold(builder, Builder::workqueue);
+        builder = self.inside.iter().fold(builder, Builder::inside);
         builder = self.pids.iter().copied().fold(builder, Builder::pid);
         builder = self.tids.iter().copied().fold(builder, Builder::tid);
         builder = self.cgroups.iter().fold(builder, |builder, cgroup| builder.cgroup(cgroup));

@@ -75,14 +75,23 @@ fn report(report: &Value) -> Result {
         }
     }
     figures(&in_calls, runs).context("in the total")?;
+    let only_parts = rows.iter().all(is_part);
     for key in ["calls", "time_ns", "raw_time_ns", "handled", "unhandled", "ksoftirqd_calls"] {
-        let parts: Vec<_> = rows.iter().filter_map(|row| numbers(row, [key])).flatten().collect();
+        let counted = rows.iter().filter(|row| key.ends_with("_ns") || !is_part(row) || only_parts);
+        let parts: Vec<_> = counted.filter_map(|row| numbers(row, [key])).flatten().collect();
         let [whole] = numbers(total, [key]).unwrap_or([parts.iter().sum()]);
         ensure!(add_up(&parts, whole, runs), "the rows' {key} don't add up to the total");
     }
     let longest = rows.iter().filter_map(|row| row["max_ns"].as_u64()).max();
+    // No row holds the whole of a call that is divided into parts.
+    let longest = longest.filter(|_| only_parts || !rows.iter().any(is_part));
     ensure!(total["max_ns"].as_u64() == longest, "the total's max is not that of the rows");
     Ok(())
+}
+
+/// A callback, a device or a chosen function. Its calls are not its context's.
+fn is_part(row: &Value) -> bool {
+    ["callback", "device", "inside"].iter().any(|key| !row[key].is_null())
 }
 
 fn one_row(row: &Value, runs: u128) -> Result {

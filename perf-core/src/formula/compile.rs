@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::error::{quoted, suggestion};
 use super::expression::{self, Expression, Query};
 use super::file::Set;
-use super::program::{self, Operator, Step, StepId, VARIABLES};
+use super::program::{self, Operator, Step, StepId, VARIABLES, WORK_VARIABLES};
 use super::source::{Name, Source, is_word_char};
 use super::{Environment, Error, MAX_NESTING, event_text, literals};
 
@@ -95,6 +95,10 @@ impl<'a> Compiler<'a> {
             self.push(step)
         } else if let Some(&(its_source, value)) = self.values.get(text) {
             self.follow(source, name, its_source, value)?
+        } else if let Some(&(_, step)) = WORK_VARIABLES.iter().find(|(known, _)| *known == text)
+            && !self.is_event(text)
+        {
+            self.push(step)
         } else if self.counted.is_none() {
             return Err(self.unknown(source, name, None));
         } else if self.is_event(text) {
@@ -237,7 +241,7 @@ impl<'a> Compiler<'a> {
         let whole = rest.split(|c| !is_word_char(c) && c != '-').next().unwrap_or_default();
         let whole = Some(whole.trim_end_matches('-')).filter(|it| it.len() > name.text.len());
         let known = || {
-            let variables = VARIABLES.iter().map(|(name, _)| *name);
+            let variables = VARIABLES.iter().chain(&WORK_VARIABLES).map(|(name, _)| *name);
             variables.chain(self.values.keys().copied()).chain(self.done.keys().map(String::as_str))
         };
         let shown = whole.unwrap_or(&name.text);

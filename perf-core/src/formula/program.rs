@@ -6,6 +6,8 @@ pub struct Variables {
     calls: Option<f64>,
     time_ns: Option<f64>,
     elapsed_ns: Option<u64>,
+    packets: Option<f64>,
+    requests: Option<f64>,
 }
 
 impl Variables {
@@ -27,6 +29,11 @@ impl Variables {
     /// Sets `calls` and `time_ns` to the means of repeated runs.
     pub fn means(self, calls: Option<f64>, time_ns: Option<f64>) -> Self {
         Self { calls, time_ns, ..self }
+    }
+
+    /// Sets `packets` and `requests`, which a device got done in what the row measures.
+    pub fn work(self, packets: Option<f64>, requests: Option<f64>) -> Self {
+        Self { packets, requests, ..self }
     }
 
     /// Sets the wall time that the row covers, which formulas read in seconds as `duration_time`.
@@ -94,12 +101,18 @@ pub(super) enum Step {
     Calls,
     TimeNs,
     Seconds,
+    Packets,
+    Requests,
     Apply(Operator, StepId, StepId),
     Choose { condition: StepId, yes: StepId, no: StepId },
 }
 
 pub(super) const VARIABLES: [(&str, Step); 3] =
     [("calls", Step::Calls), ("time_ns", Step::TimeNs), ("duration_time", Step::Seconds)];
+
+/// These names are not reserved: a formula's own value or event of that name comes first.
+pub(super) const WORK_VARIABLES: [(&str, Step); 2] =
+    [("packets", Step::Packets), ("requests", Step::Requests)];
 
 pub(super) fn variable(name: &str) -> Option<Step> {
     VARIABLES.iter().find(|(known, _)| *known == name).map(|&(_, step)| step)
@@ -118,6 +131,8 @@ pub(super) fn run(
             Step::Event(event) => count(event).filter(|count| count.is_finite()),
             Step::Calls => variables.calls,
             Step::TimeNs => variables.time_ns,
+            Step::Packets => variables.packets,
+            Step::Requests => variables.requests,
             Step::Seconds => variables.elapsed_ns.map(|ns| ns as f64 / 1e9),
             Step::Apply(operator, left, right) => operator.apply(values[left], values[right]),
             Step::Choose { condition, yes, no } => {

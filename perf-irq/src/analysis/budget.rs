@@ -1,8 +1,9 @@
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use perf_ebpf::accounting::thread::LONG_CALL_NS;
 
-use crate::{Backend, Context, Error, Row, Snapshot, Untimed, Warning, WarningKind};
+use crate::{Backend, Context, ContextId, Error, Row, Snapshot, Untimed, Warning, WarningKind};
 
 /// Limits that each context must keep to; on each CPU, if the snapshot is split by CPU.
 ///
@@ -48,7 +49,7 @@ pub struct Verdict {
     pub unseen_calls: u64,
     /// The interrupts that ran and have no time, if a limit is on time.
     pub untimed: Vec<Untimed>,
-    /// The warnings that say that calls may be missing from every count.
+    /// The warnings that say that calls may be missing from every count, or can't be judged.
     pub gaps: Vec<Warning>,
 }
 
@@ -86,6 +87,8 @@ impl Budget {
 
     /// [`Untimed`] interrupts count against a limit on calls, and leave a limit on time unproven.
     ///
+    /// A limit on single calls is unproven for a context that is split into [parts](Row::is_part).
+    ///
     /// Fails if the snapshot lacks a figure that a limit needs, as the native back end's do.
     pub fn judge(&self, snapshot: &Snapshot) -> Result<Verdict, Error> {
         let mut rows = super::contexts(snapshot, true);
@@ -100,11 +103,16 @@ impl Budget {
         rows.retain(|row| row.calls != Some(0) || row.raw_time_ns > Some(0));
         untimed.retain(|entry| entry.calls > 0);
         let untimed_rows: Vec<_> = untimed.iter().map(as_row).collect();
+        let divided: BTreeSet<_> =
+            snapshot.rows.iter().filter(|row| row.is_part()).map(Row::id).collect();
         let mut breaches = Vec::new();
         for &limit in &self.limits {
             let first = breaches.len();
             let is_on_calls = matches!(limit, Limit::Calls(_));
             for row in rows.iter().chain(untimed_rows.iter().filter(|_| is_on_calls)) {
+                if limit.is_per_call() && divided.contains(&row.id()) {
+                    continue;
+                }
                 let measured = limit.measure(row, snapshot.elapsed_ns).ok_or_else(|| {
                     Error::machine(format_args!(
                         "the budget can't be judged: the calls and times of {:?} were not measured",
@@ -137,9 +145,20 @@ impl Budget {
             matches!(warning.kind, NotChecked | CpuNotMeasured | HandlersChanged)
                 || hides_time && self.limits_time()
         });
+        if self.limits.iter().any(|limit| limit.is_per_call()) {
+            gaps.extend(divided.iter().map(no_whole_calls));
+        }
         untimed.retain(|_| self.limits_time());
         Ok(Verdict { breaches, unseen_calls: dropped.calls(), untimed, gaps })
     }
+}
+
+fn no_whole_calls(context: &ContextId) -> Warning {
+    let message = format!(
+        "{} is split into parts, so no row has the time of a whole call; judge it without the split",
+        context.to_string().escape_debug()
+    );
+    Warning::new(WarningKind::SplitIntoParts, message).about(context)
 }
 
 /// Whether `row` is the empty row of a context that was named, and is counted as `untimed`.
@@ -159,6 +178,10 @@ fn as_row(untimed: &Untimed) -> Row {
 }
 
 impl Limit {
+    fn is_per_call(self) -> bool {
+        matches!(self, Self::Max(_) | Self::P99(_))
+    }
+
     fn allowed(self) -> f64 {
         match self {
             Self::Max(time) | Self::P99(time) => time.as_nanos() as f64,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use crate::namespace::{InterruptRow, Interrupts};
-use crate::{Context, Row, Snapshot};
+use crate::{Context, Device, Row, Setting, Snapshot};
 
 /// A finding needs at least this many interrupts, both in all and per second.
 const BUSY: u64 = 1000;
@@ -13,6 +13,9 @@ const NEARLY_ALL: f64 = 0.9;
 const SPILL_SHARE: f64 = 0.2;
 /// Some kernels run every softirq in ksoftirqd, which matters only once it costs something.
 const SPILL_CPU_SHARE: f64 = 0.05;
+/// A virtual CPU that is held up makes NET_RX run out of time now and then. A finding needs this
+/// many squeezes in all, and one in so many seconds.
+const SQUEEZES: u64 = 10;
 
 /// What a [`Finding`] is about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,6 +27,8 @@ pub enum FindingKind {
     OneCpuForAllQueues,
     /// A softirq has more work than fits at the end of interrupts, so ksoftirqd runs it.
     KsoftirqdSpill,
+    /// NET_RX ran out of its budget of packets or time, with packets still waiting.
+    TimeSqueeze,
 }
 
 /// Something that the numbers show. It displays as one sentence, with drivers' names escaped.
@@ -58,6 +63,7 @@ pub fn findings(snapshot: &Snapshot, moved: &Interrupts) -> Vec<Finding> {
         (FindingKind::UnhandledStorm, evidence.storm()),
         (FindingKind::OneCpuForAllQueues, evidence.one_cpu()),
         (FindingKind::KsoftirqdSpill, evidence.spill()),
+        (FindingKind::TimeSqueeze, squeeze(snapshot)),
     ];
     found.into_iter().filter_map(|(kind, text)| Some(Finding { kind, text: text? })).collect()
 }
@@ -73,6 +79,33 @@ pub fn device_name(handler: &str) -> Option<String> {
     let lower = stem.to_ascii_lowercase();
     (stem.len() < name.len() && BEFORE_A_QUEUE.iter().any(|end| lower.ends_with(end)))
         .then(|| format!("{stem}*{address}"))
+}
+
+fn squeeze(snapshot: &Snapshot) -> Option<String> {
+    let least = SQUEEZES.max(snapshot.elapsed_ns / 1_000_000_000 / SQUEEZES);
+    let squeezes = snapshot.time_squeeze.filter(|count| *count >= least)?;
+    let mut devices = BTreeMap::<&Device, (u64, u64)>::new();
+    let in_net_rx =
+        |row: &&Row| row.context == Context::Softirq && row.name.as_deref() == Some("NET_RX");
+    for row in snapshot.rows.iter().filter(in_net_rx) {
+        let Some((device, work)) = row.device.as_ref().zip(row.work) else { continue };
+        let (exhausted, time_ns) = devices.entry(device).or_default();
+        *exhausted = exhausted.saturating_add(work.budget_exhausted.unwrap_or(0));
+        *time_ns = time_ns.saturating_add(row.time_ns.unwrap_or(0));
+    }
+    let name = |device: &Device| device.to_string().escape_debug().to_string();
+    let culprit = match devices.into_iter().max_by_key(|(_, load)| *load) {
+        Some((device, (0, _))) => format!("{} took the most time", name(device)),
+        Some((device, (polls, _))) => {
+            format!("{} used up its budget most, in {polls} polls", name(device))
+        }
+        None => format!("{} shows for which device", Setting::SplitByDevice),
+    };
+    Some(format!(
+        "NET_RX stopped {squeezes} times with packets still waiting (time_squeeze); {culprit}. Spread \
+         the load over more CPUs, or raise the sysctls net.core.netdev_budget and \
+         net.core.netdev_budget_usecs."
+    ))
 }
 
 struct Evidence<'a> {

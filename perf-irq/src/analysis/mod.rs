@@ -32,5 +32,14 @@ fn contexts(snapshot: &Snapshot, keep_cpus: bool) -> Vec<Row> {
         let cpu = row.cpu.filter(|_| keep_cpus);
         groups.entry((row.id(), cpu)).or_default().push(row);
     }
-    groups.into_values().filter_map(Row::total).collect()
+    groups.into_values().filter_map(whole).collect()
+}
+
+fn whole(rows: Vec<&Row>) -> Option<Row> {
+    let mut total = Row::total(rows.iter().copied())?;
+    // A thread's parts can end before its own call does.
+    if rows.iter().all(|row| row.is_part()) {
+        total.calls = Some(0);
+    }
+    Some(total)
 }

@@ -1,6 +1,6 @@
 //! The table of figures. Every output takes a row's numbers from here.
 
-use super::{Histogram, Row};
+use super::{Histogram, Row, WorkUnit};
 
 /// What a [`Figure`] counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -87,6 +87,19 @@ impl Figure {
         Self::latency("latency_max_ns", |row| wait(row, 1.0)).heading("wait max"),
     ];
 
+    /// The figures of [`Row::work`], which only rows that are split by device have.
+    pub const WORK: &[Self] = &[
+        Self::work("packets", |row| done(row, WorkUnit::Packets))
+            .heading("packets")
+            .metric("perf_irq_packets_total", "Packets that a network device received."),
+        Self::work("requests", |row| done(row, WorkUnit::Requests))
+            .heading("requests")
+            .metric("perf_irq_requests_total", "Requests that a disk completed."),
+        Self::work("budget_exhausted", |row| row.work?.budget_exhausted)
+            .heading("polls out of budget")
+            .metric("perf_irq_budget_exhausted_total", "NAPI polls that used up their budget."),
+    ];
+
     /// [`Row::calls`].
     pub const CALLS: Self = field!(calls, Count, Sum)
         .heading("calls")
@@ -107,7 +120,12 @@ impl Figure {
 
     /// Looks a figure up by its [`name`](Self::name).
     pub fn named(name: &str) -> Option<Self> {
-        Self::ALL.iter().chain(Self::LATENCY).find(|figure| figure.name == name).copied()
+        Self::ALL
+            .iter()
+            .chain(Self::LATENCY)
+            .chain(Self::WORK)
+            .find(|figure| figure.name == name)
+            .copied()
     }
 
     /// Its value in a row, if it was measured.
@@ -139,6 +157,10 @@ impl Figure {
         Self::new(name, Unit::Nanoseconds, Combine::Quantile, get)
     }
 
+    const fn work(name: &'static str, get: fn(&Row) -> Option<u64>) -> Self {
+        Self::new(name, Unit::Count, Combine::Sum, get)
+    }
+
     const fn heading(self, heading: &'static str) -> Self {
         Self { heading: Some(heading), ..self }
     }
@@ -159,6 +181,10 @@ impl PartialEq for Figure {
 }
 
 impl Eq for Figure {}
+
+fn done(row: &Row, unit: WorkUnit) -> Option<u64> {
+    row.work.filter(|work| work.unit == unit).map(|work| work.count)
+}
 
 fn wait(row: &Row, quantile: f64) -> Option<u64> {
     Histogram::quantile(row.latency.as_ref()?, quantile)

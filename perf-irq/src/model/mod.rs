@@ -22,7 +22,7 @@ pub use count::{Count, CountState};
 pub use figure::{Combine, Figure, Unit};
 pub use histogram::{Bucket, Histogram};
 pub use invocation::Invocation;
-pub use part::{Callback, Device, LongestPart, Work, WorkUnit};
+pub use part::{Callback, Device, LongestPart, Part, Work, WorkUnit};
 pub use row::Row;
 pub use setting::{Setting, Spelling};
 pub use snapshot::{Backend, Dropped, EventInfo, ProbeCost, Snapshot};

@@ -87,7 +87,22 @@ pub struct Work {
     pub budget_exhausted: Option<u64>,
 }
 
+impl WorkUnit {
+    /// `packet` or `request`.
+    pub fn singular(self) -> &'static str {
+        match self {
+            Self::Packets => "packet",
+            Self::Requests => "request",
+        }
+    }
+}
+
 impl Work {
+    /// A row's time or count for each packet or request, if there were any.
+    pub fn per_unit(self, total: u64) -> Option<f64> {
+        (self.count > 0).then(|| total as f64 / self.count as f64)
+    }
+
     /// `None` if the two have different units.
     pub(super) fn plus(self, other: Self) -> Option<Self> {
         (self.unit == other.unit).then(|| Self {
@@ -95,6 +110,47 @@ impl Work {
             count: self.count.saturating_add(other.count),
             budget_exhausted: super::row::sum(self.budget_exhausted, other.budget_exhausted),
         })
+    }
+}
+
+/// Which part of its context a [`Row`](super::Row) is. With no field set, it is what is left.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[non_exhaustive]
+pub struct Part {
+    /// The callback's function.
+    pub function: Option<String>,
+    /// The module that holds `function`, or `inside`.
+    pub module: Option<String>,
+    /// The kind of callback.
+    pub callback: Option<Callback>,
+    /// The network device or disk.
+    pub device: Option<Device>,
+    /// The chosen function.
+    pub inside: Option<String>,
+}
+
+/// `ice_napi_poll [ice], eth0 queue 3`, or `(rest)`. It comes from outside: escape it for display.
+impl fmt::Display for Part {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if *self == Self::default() {
+            return f.write_str("(rest)");
+        }
+        write_part(f, self.function.as_ref().or(self.inside.as_ref()), &self.module, &self.device)
+    }
+}
+
+fn write_part(
+    f: &mut fmt::Formatter<'_>,
+    function: Option<&String>,
+    module: &Option<String>,
+    device: &Option<Device>,
+) -> fmt::Result {
+    let module = module.as_ref().map(|module| format!(" [{module}]")).unwrap_or_default();
+    match (function, device) {
+        (Some(function), Some(device)) => write!(f, "{function}{module}, {device}"),
+        (Some(function), None) => write!(f, "{function}{module}"),
+        (None, Some(device)) => write!(f, "{device}"),
+        (None, None) => f.write_str("?"),
     }
 }
 
@@ -111,4 +167,11 @@ pub struct LongestPart {
     pub device: Option<Device>,
     /// Its own time in the call, without the probe's cost.
     pub time_ns: u64,
+}
+
+/// As [`Part`], without the time.
+impl fmt::Display for LongestPart {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write_part(f, self.function.as_ref(), &self.module, &self.device)
+    }
 }

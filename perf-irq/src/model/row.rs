@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use super::{Callback, Cause, Context, Count, Device, Figure, Histogram, Victim, Work};
+use super::{Callback, Cause, Context, Count, Device, Figure, Histogram, Part, Victim, Work};
 
 /// What one context cost. Whatever does not apply, or was not measured, is `None`.
 ///
@@ -82,6 +82,18 @@ impl Row {
         self.callback.is_some() || self.device.is_some() || self.inside.is_some()
     }
 
+    /// Which [part](Self::is_part) it is, if it is one.
+    pub fn part(&self) -> Option<Part> {
+        let has_function = self.callback.is_some() || self.inside.is_some();
+        self.is_part().then(|| Part {
+            function: self.function.clone().filter(|_| self.callback.is_some()),
+            module: self.module.clone().filter(|_| has_function),
+            callback: self.callback,
+            device: self.device.clone(),
+            inside: self.inside.clone(),
+        })
+    }
+
     /// The mean time of a call. It leaves out time that belongs to none, such as what is left of a
     /// softirq around its tasklets, or a thread's call that has not ended.
     pub fn mean_ns(&self) -> Option<f64> {
@@ -94,7 +106,8 @@ impl Row {
     /// keeps those that all rows share; `context` is the first row's.
     ///
     /// A sum of contexts and their [parts](Self::is_part) has the contexts' calls. It has no
-    /// figures for single calls, since no row holds a whole one.
+    /// figures for single calls, since no row holds a whole one. It has the devices' work if it
+    /// is of one context.
     pub fn total<'a>(rows: impl IntoIterator<Item = &'a Row>) -> Option<Row> {
         let rows: Vec<_> = rows.into_iter().collect();
         let (parts, rests): (Vec<_>, Vec<_>) = rows.iter().partition(|row| row.is_part());
@@ -103,7 +116,10 @@ impl Row {
             return Some(all);
         };
         let Self { calls, handled, unhandled, ksoftirqd_calls, latency, .. } = rests;
+        let is_one_context = all.name.is_some() && rows.iter().all(|it| it.context == all.context);
+        let mut works = parts.iter().filter_map(|row| row.work).filter(|_| is_one_context);
         Some(Self {
+            work: works.next().and_then(|first| works.try_fold(first, Work::plus)),
             calls,
             handled,
             unhandled,

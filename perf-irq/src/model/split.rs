@@ -177,6 +177,8 @@ const FUNCTION_KEY: KeyField = ("function", |row| Key::Text(&row.function));
 const MODULE_KEY: KeyField = ("module", |row| Key::Text(&row.module));
 const FUNCTION: SplitColumn = column("function", |row| row.function.clone());
 const MODULE: SplitColumn = column("module", |row| row.module.clone());
+const CAUSE_FUNCTION: SplitColumn =
+    column("cause_function", |row| row.cause.as_ref()?.function.clone());
 const FUNCTION_LABEL: SplitColumn = column("function", |row| in_module(&row.function, row));
 
 fn in_module(function: &Option<String>, row: &Row) -> Option<String> {
@@ -235,6 +237,11 @@ impl Split {
         self.dimension().about
     }
 
+    /// Whether it divides each call into [parts](Row::is_part). The others sort whole calls.
+    pub fn makes_parts(self) -> bool {
+        matches!(self, Self::Callback | Self::Device | Self::Inside)
+    }
+
     /// The fields of `row` that `splits` fill, by their names in JSON. Rows of one context and CPU
     /// that have equal keys are the same row.
     pub fn keys<'a>(
@@ -247,7 +254,9 @@ impl Split {
 
     /// The columns of `splits` for a program to read, with one value in each.
     pub fn fields(splits: &[Self]) -> impl Iterator<Item = &'static SplitColumn> {
-        once_each(dimensions(splits).flat_map(|it| it.fields), |column| column.name)
+        let has_both = [Self::Cause, Self::Callback].iter().all(|split| splits.contains(split));
+        let fields = dimensions(splits).flat_map(|it| it.fields);
+        once_each(fields.chain(has_both.then_some(&CAUSE_FUNCTION)), |column| column.name)
     }
 
     /// The columns of `splits` for a person to read.

@@ -78,6 +78,9 @@ pub enum WarningKind {
     FunctionProbeCost,
     /// A note: another option would tell more. The subject is the option.
     Hint,
+    /// Only in a [`Verdict`](crate::analysis::Verdict): a context's calls are divided into parts,
+    /// so no row has the time of a whole one. The subject is the context.
+    SplitIntoParts,
     /// A warning from a file of an older or newer release.
     #[default]
     #[serde(other)]

@@ -14,6 +14,7 @@
 mod actions;
 mod classify;
 mod columns;
+mod functions;
 mod interrupts;
 mod napi;
 mod softirqs;
@@ -22,6 +23,7 @@ mod tests;
 mod threads;
 
 pub(crate) use classify::HIDDEN_X86_VECTORS;
+pub use functions::KernelFunction;
 pub use interrupts::{Affinity, InterruptRow, Interrupts};
 pub(crate) use napi::BACKLOG;
 pub use napi::NapiDevice;

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 
 use super::line::standard_error;
 use super::{Aggregation, Line, Measure, Report, Run, Setup};
-use crate::{Combine, ContextId, Error, Figure, Unit, Warning, WarningKind};
+use crate::{Combine, ContextId, Error, Figure, Part, Split, Unit, Warning, WarningKind};
 
 /// Run B against run A. CPUs and victims differ from run to run, so each context is compared as
-/// a whole.
+/// a whole, and then by its [parts](ComparedContext::parts).
 ///
 /// ```
 /// use perf_irq::runs::{Comparison, Run};
@@ -39,7 +39,9 @@ pub struct Comparison {
 pub struct ComparedContext {
     id: ContextId,
     ids: [Option<ContextId>; 2],
+    part: Option<Part>,
     changes: Vec<Change>,
+    parts: Vec<ComparedContext>,
 }
 
 /// One value in both runs of a [`Comparison`].
@@ -55,17 +57,23 @@ pub struct Change {
 impl Comparison {
     /// Compares the figures, the events and the runs' own formulas.
     pub fn new(a: &Run, b: &Run) -> Result<Self, Error> {
-        let whole = |run: &Run| Setup {
-            aggregation: Aggregation::Global,
-            by: Vec::new(),
-            ..run.setup.clone()
+        let setups = |by: &[Split]| {
+            let aggregation = Aggregation::Global;
+            [a, b].map(|run| Setup { aggregation, by: by.to_vec(), ..run.setup.clone() })
         };
-        let setups = [a, b].map(whole);
-        let report = |side: usize| {
-            let setup = &setups[side];
-            Report::new(setup, &[a, b][side].repeats(), &[setup.formulas.plan()?])
-        };
-        let reports = [report(0)?, report(1)?];
+        let whole = setups(&[]);
+        let reports = [report(a, &whole[0])?, report(b, &whole[1])?];
+        let mut contexts = contexts(&reports[0], &reports[1]);
+        let [by, other] = [a, b].map(|run| {
+            Split::all()
+                .filter(|it| it.makes_parts() && run.setup.by.contains(it))
+                .collect::<Vec<_>>()
+        });
+        if !by.is_empty() && by == other {
+            let divided = setups(&by);
+            let reports = [report(a, &divided[0])?, report(b, &divided[1])?];
+            contexts.iter_mut().for_each(|context| context.parts = parts(context, &reports));
+        }
         let mut warnings = Vec::new();
         for ((run, letter), report) in [(a, "A"), (b, "B")].into_iter().zip(&reports) {
             for mut warning in report.snapshot().caveats() {
@@ -79,7 +87,7 @@ impl Comparison {
             warnings.push(Warning::new(WarningKind::ProbeCostDiffers, message));
         }
         Ok(Self {
-            contexts: contexts(&reports[0], &reports[1]),
+            contexts,
             warnings,
             runs: reports.each_ref().map(Report::runs),
             elapsed_ns: reports.each_ref().map(|it| it.mean(it.snapshot().elapsed_ns)),
@@ -116,6 +124,17 @@ impl ComparedContext {
     /// The context in A and in B, where it may have another line; `None` where it did not run.
     pub fn ids(&self) -> [Option<&ContextId>; 2] {
         self.ids.each_ref().map(Option::as_ref)
+    }
+
+    /// Its callbacks, devices or chosen functions, costliest first, and then what is left of it.
+    /// There are none unless both runs were divided in the same way.
+    pub fn parts(&self) -> &[Self] {
+        &self.parts
+    }
+
+    /// Which of a context's [`parts`](Self::parts) it is; `None` for a whole context.
+    pub fn part(&self) -> Option<&Part> {
+        self.part.as_ref()
     }
 
     /// Its figures, then its events, then its formulas.
@@ -174,6 +193,12 @@ struct Value {
     series: Vec<f64>,
 }
 
+fn report<'a>(run: &Run, setup: &'a Setup) -> Result<Report<'a>, Error> {
+    Report::new(setup, &run.repeats(), &[setup.formulas.plan()?])
+}
+
+type Pair<'a> = (Option<&'a Line>, Option<&'a Line>);
+
 fn contexts(a: &Report, b: &Report) -> Vec<ComparedContext> {
     let mut namesakes = BTreeMap::<_, [Vec<&Line>; 2]>::new();
     for (side, report) in [a, b].into_iter().enumerate() {
@@ -181,14 +206,44 @@ fn contexts(a: &Report, b: &Report) -> Vec<ComparedContext> {
             namesakes.entry(line.row.id().on_line(None, None)).or_default()[side].push(line);
         }
     }
-    let mut pairs: Vec<_> = namesakes.into_values().flat_map(pair).collect();
+    compare(a, b, namesakes.into_values().flat_map(pair).collect(), |_| None)
+}
+
+fn parts(context: &ComparedContext, [a, b]: &[Report; 2]) -> Vec<ComparedContext> {
+    let mut namesakes = BTreeMap::<_, [Vec<&Line>; 2]>::new();
+    for (side, report) in [a, b].into_iter().enumerate() {
+        for line in report.lines().iter().filter(|it| Some(it.row.id()) == context.ids[side]) {
+            let mut part = line.row.part();
+            // A namespace that is made again has another inode.
+            if let Some(device) = part.as_mut().and_then(|part| part.device.as_mut()) {
+                device.netns = device.netns.map(|_| 0);
+            }
+            namesakes.entry(part).or_default()[side].push(line);
+        }
+    }
+    let rest = namesakes.remove(&None).filter(|_| !namesakes.is_empty());
+    let part = |line: &Line| Some(line.row.part().unwrap_or_default());
+    let mut parts = compare(a, b, namesakes.into_values().flat_map(pair).collect(), part);
+    parts.extend(compare(a, b, rest.into_iter().flat_map(pair).collect(), part));
+    parts
+}
+
+/// Costliest first.
+fn compare(
+    a: &Report,
+    b: &Report,
+    mut pairs: Vec<Pair>,
+    part: fn(&Line) -> Option<Part>,
+) -> Vec<ComparedContext> {
     let time = |report: &Report, line: Option<&Line>| report.value(&Figure::TIME, line?);
     pairs.sort_by_key(|&(in_a, in_b)| Reverse(time(a, in_a).max(time(b, in_b))));
     let contexts = pairs.into_iter().filter_map(|(in_a, in_b)| {
         Some(ComparedContext {
             id: in_a.or(in_b)?.row.id(),
             ids: [in_a, in_b].map(|line| Some(line?.row.id())),
+            part: part(in_a.or(in_b)?),
             changes: changes(values(a, in_a), values(b, in_b)),
+            parts: Vec::new(),
         })
     });
     contexts.collect()
@@ -196,8 +251,10 @@ fn contexts(a: &Report, b: &Report) -> Vec<ComparedContext> {
 
 /// Line numbers move between boots, but handlers of one name keep their order. If the runs don't
 /// have equally many, only those that stayed in place can be paired.
-fn pair(mut sides: [Vec<&Line>; 2]) -> Vec<(Option<&Line>, Option<&Line>)> {
-    sides.iter_mut().for_each(|lines| lines.sort_by_key(|line| (line.row.irq, line.row.action)));
+fn pair(mut sides: [Vec<&Line>; 2]) -> Vec<Pair<'_>> {
+    for lines in &mut sides {
+        lines.sort_by_key(|line| (line.row.irq, line.row.action, &line.row.device));
+    }
     let [a, mut b] = sides;
     if a.len() == b.len() {
         return a.into_iter().map(Some).zip(b.into_iter().map(Some)).collect();
@@ -222,11 +279,13 @@ fn values(report: &Report, line: Option<&Line>) -> Vec<Value> {
     let per_run = |measure| {
         (line.total(measure).map(|sum| sum as f64 / report.runs() as f64), line.series(measure))
     };
-    let per_call = |measure| {
-        let runs = line.series(measure).into_iter().zip(line.series(Measure::CALLS));
-        let series = runs.filter(|(_, calls)| *calls > 0.0).map(|(sum, calls)| sum / calls);
-        (line.per_call(measure), series.collect())
+    let per = |measure, divisor| {
+        let runs = line.series(measure).into_iter().zip(line.series(divisor));
+        let series = runs.filter(|(_, count)| *count > 0.0).map(|(sum, count)| sum / count);
+        let sums = line.total(measure).zip(line.total(divisor).filter(|count| *count > 0));
+        (sums.map(|(sum, count)| sum as f64 / count as f64), series.collect())
     };
+    let per_call = |measure| per(measure, Measure::CALLS);
     let has_calls = line.row.calls.is_some();
     // The main figures are those that a live view finds room for.
     let mut figures: Vec<_> =
@@ -250,6 +309,18 @@ fn values(report: &Report, line: Option<&Line>) -> Vec<Value> {
             (Some(report.mean(report.snapshot().elapsed_ns) as f64), report.elapsed_ns.clone());
         values.push(value("elapsed_ns", Some(Unit::Nanoseconds), elapsed, 1.0));
     }
+    let done: Vec<_> = Figure::WORK.iter().filter(|it| it.of(&line.row).is_some()).collect();
+    let counts =
+        done.iter().map(|it| value(it.name, Some(it.unit), per_run(Measure::Figure(it)), 1.0));
+    values.extend(counts);
+    let work = line.row.work.zip(done.first());
+    let per_work = |name: &str, unit, measure, scale| {
+        work.map(|(work, count)| {
+            let name = format!("{name}/{}", work.unit.singular());
+            value(&name, unit, per(measure, Measure::Figure(count)), scale)
+        })
+    };
+    values.extend(per_work(Figure::TIME.name, Some(Unit::Nanoseconds), Measure::TIME, 1.0));
     for (event, key) in report.event_keys().iter().enumerate() {
         let (unit, scale) = match report.snapshot().events[event].unit.as_deref() {
             Some("msec") => (Some(Unit::Nanoseconds), 1.0),
@@ -259,6 +330,7 @@ fn values(report: &Report, line: Option<&Line>) -> Vec<Value> {
             true => value(&format!("{key}/call"), unit, per_call(Measure::Event(event)), scale),
             false => value(key, unit, per_run(Measure::Event(event)), scale),
         });
+        values.extend(per_work(key, unit, Measure::Event(event), scale));
     }
     let metrics = report.metrics().iter().zip(report.evaluate(line));
     values.extend(metrics.map(|(it, mean)| value(it.name(), None, (mean, Vec::new()), 1.0)));

@@ -56,7 +56,7 @@ impl Measure {
 }
 
 fn summed_figures() -> impl Iterator<Item = &'static Figure> {
-    Figure::ALL.iter().filter(|figure| figure.combine == Combine::Sum)
+    Figure::ALL.iter().chain(Figure::WORK).filter(|figure| figure.combine == Combine::Sum)
 }
 
 /// A line of one row and one repeat.
@@ -71,18 +71,22 @@ impl Line {
     pub(super) fn of(rows: &[(usize, &Row)], run_count: usize, area: Option<Area>) -> Option<Self> {
         let row = Row::total(rows.iter().map(|(_, row)| *row))?;
         let mut runs = vec![vec![0; values(&row).count()]; run_count];
-        rows.iter().for_each(|(run, row)| add(&mut runs[*run], values(row)));
+        let has_contexts = rows.iter().any(|(_, row)| !row.is_part());
+        for (run, row) in rows {
+            add(&mut runs[*run], values(row), has_contexts && row.is_part());
+        }
         Some(Self { row, area, runs })
     }
 
     /// Adds up lines of one report.
     pub fn sum(lines: &[&Self]) -> Option<Self> {
         let (first, rest) = lines.split_first()?;
-        let mut runs = first.runs.clone();
-        for line in rest {
-            runs.iter_mut()
-                .zip(&line.runs)
-                .for_each(|(sums, more)| add(sums, more.iter().copied()));
+        let mut runs: Vec<_> = first.runs.iter().map(|run| vec![0; run.len()]).collect();
+        let has_contexts = lines.iter().any(|line| !line.row.is_part());
+        for line in lines {
+            for (sums, more) in runs.iter_mut().zip(&line.runs) {
+                add(sums, more.iter().copied(), has_contexts && line.row.is_part());
+            }
         }
         let area = first.area.clone().filter(|_| rest.iter().all(|line| line.area == first.area));
         Some(Self { row: Row::total(lines.iter().map(|line| &line.row))?, area, runs })
@@ -142,6 +146,12 @@ fn values(row: &Row) -> impl Iterator<Item = u64> {
     summed_figures().map(|figure| figure.of(row)).chain(events).map(|value| value.unwrap_or(0))
 }
 
-fn add(sums: &mut [u64], values: impl Iterator<Item = u64>) {
-    sums.iter_mut().zip(values).for_each(|(sum, value)| *sum = sum.saturating_add(value));
+/// As in [`Row::total`], a part's calls are not added to those of contexts.
+fn add(sums: &mut [u64], values: impl Iterator<Item = u64>, without_calls: bool) {
+    let skipped = Measure::CALLS.index().filter(|_| without_calls);
+    for (index, (sum, value)) in sums.iter_mut().zip(values).enumerate() {
+        if Some(index) != skipped {
+            *sum = sum.saturating_add(value);
+        }
+    }
 }

@@ -169,9 +169,10 @@ fn figures<'a>(events: &'a [EventInfo], row: &'a Row) -> impl Iterator<Item = (u
             (&info.name, info.unit.as_deref(), count.coverage.unwrap_or(1.0));
         Some(Figure { name, unit, scale: info.scale, value: count.value, coverage })
     });
-    let all = [own("calls", None, row.calls), own("time", Some("ns"), row.time_ns)]
-        .into_iter()
-        .chain(events);
+    // perf is given whole contexts, whose calls are not those of their parts.
+    let calls = row.calls.filter(|_| !row.is_part());
+    let all =
+        [own("calls", None, calls), own("time", Some("ns"), row.time_ns)].into_iter().chain(events);
     all.enumerate().filter_map(|(position, figure)| Some((position, figure?)))
 }
 

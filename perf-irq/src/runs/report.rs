@@ -8,7 +8,7 @@ use perf_core::formula::{Output, Plan, Variables};
 use super::measurement::join;
 use super::metrics::Metrics;
 use super::{Aggregation, Area, Line, Measure, Measurement, Setup, line};
-use crate::{Combine, Context, Error, Figure, Row, Snapshot, Split, Untimed};
+use crate::{Combine, Context, Error, Figure, Row, Snapshot, Split, Untimed, WorkUnit};
 
 /// One interval, one run, or the mean of repeated runs, with a line for each context and for each
 /// part of it that the [`Setup`] splits off.
@@ -147,7 +147,9 @@ impl<'a> Report<'a> {
     /// One value for each of [`Report::metrics`].
     pub fn evaluate(&self, line: &Line) -> Vec<Option<f64>> {
         let mean = |sum: Option<u64>| Some(sum? as f64 / self.runs() as f64);
+        let done = |unit| mean(line.row.work.filter(|it| it.unit == unit).map(|it| it.count));
         let variables = Variables::new()
+            .work(done(WorkUnit::Packets), done(WorkUnit::Requests))
             .means(mean(line.row.calls), mean(line.row.time_ns))
             .elapsed_ns(self.mean(self.snapshot.elapsed_ns));
         self.metrics.evaluate(|event| self.quantity(line, event), variables)

@@ -12,7 +12,7 @@ use crate::{Error, Row, Snapshot, Split, Warning};
 const BATCH_ROWS: usize = 4096;
 
 /// One run, or several repeats of it. Intervals are added up as they come, into one row for each
-/// context and CPU, so that a run of any length takes little memory.
+/// context, part and CPU, so that a run of any length takes little memory.
 ///
 /// ```
 /// use perf_irq::runs::Run;
@@ -103,7 +103,7 @@ impl Run {
         let Some(mut sum) = join(&self.intervals) else { return Vec::new() };
         let mut groups = BTreeMap::<_, Vec<&Row>>::new();
         for row in &sum.rows {
-            groups.entry((row.id(), row.cpu)).or_default().push(row);
+            groups.entry((row.id(), row.cpu, row.part())).or_default().push(row);
         }
         sum.rows = groups.into_values().filter_map(Row::total).collect();
         vec![sum.into()]
@@ -113,9 +113,15 @@ impl Run {
 /// The setup that these results must have had.
 fn setup_of(repeats: &[Measurement]) -> Setup {
     let rows = || repeats.iter().flat_map(|repeat| &repeat.snapshot.rows);
-    let is_filled = |split: &Split| {
-        let first_field = Split::fields(std::slice::from_ref(split)).next();
-        first_field.is_some_and(|field| rows().any(|row| field.of(row).is_some()))
+    let is_filled = |split: &Split| match split {
+        // These share `function` and `module`.
+        Split::Function => rows().any(|row| row.function.is_some() && row.callback.is_none()),
+        Split::Callback => rows().any(|row| row.callback.is_some()),
+        Split::Inside => rows().any(|row| row.inside.is_some()),
+        _ => {
+            let first_field = Split::fields(std::slice::from_ref(split)).next();
+            first_field.is_some_and(|field| rows().any(|row| field.of(row).is_some()))
+        }
     };
     let cpus: crate::CpuSet = rows().filter_map(|row| row.cpu).collect();
     Setup {

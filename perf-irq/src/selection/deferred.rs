@@ -1,12 +1,11 @@
 //! Checks the selectors of NAPI threads and work items against the machine.
 
-use std::fs;
 use std::path::Path;
 
 use super::Selection;
 use super::near::did_you_mean;
 use super::rule::Rule;
-use crate::namespace::{BACKLOG, NapiDevice};
+use crate::namespace::{BACKLOG, KernelFunction, NapiDevice};
 use crate::{Context, ContextId, Error, Setting, Warning, WarningKind};
 
 impl Selection {
@@ -36,18 +35,18 @@ impl Selection {
 
     /// Nothing marks a function as a work item's, so any function of the kernel is accepted.
     pub(super) fn add_work(&mut self, items: &[String], root: &Path) -> Result<(), Error> {
-        let symbols = match items.iter().all(|item| item == "all") {
-            true => String::new(),
-            false => fs::read_to_string(root.join("proc/kallsyms")).unwrap_or_default(),
+        let functions = match items.iter().all(|item| item == "all") {
+            true => Vec::new(),
+            false => KernelFunction::all(root).unwrap_or_default(),
         };
         for item in items {
             if item == "all" {
                 self.work.push(Rule::ALL);
-            } else if symbols.is_empty() {
+            } else if functions.is_empty() {
                 self.work.extend(Rule::by_name(item));
             } else {
-                let rule = Rule::first_by_name(item, functions(&symbols))
-                    .ok_or_else(|| Error::usage(explain_work_miss(item, &symbols)))?;
+                let rule = Rule::first_by_name(item, names(&functions))
+                    .ok_or_else(|| Error::usage(explain_work_miss(item, &functions)))?;
                 self.name_outright(Context::Work, &rule);
                 self.work.push(rule);
             }
@@ -60,13 +59,8 @@ impl Selection {
     }
 }
 
-/// The names are there even when the addresses are hidden.
-fn functions(kallsyms: &str) -> impl Iterator<Item = &str> + Clone {
-    kallsyms.lines().filter_map(|line| {
-        let mut words = line.split_ascii_whitespace().skip(1);
-        let (kind, name) = (words.next()?, words.next()?);
-        (matches!(kind, "t" | "T" | "w" | "W") && !name.starts_with("__pfx_")).then_some(name)
-    })
+fn names(functions: &[KernelFunction]) -> impl Iterator<Item = &str> + Clone {
+    functions.iter().map(|function| function.name.as_str())
 }
 
 fn explain_napi_miss(item: &str, devices: &[NapiDevice]) -> String {
@@ -88,10 +82,10 @@ fn explain_napi_miss(item: &str, devices: &[NapiDevice]) -> String {
     }
 }
 
-fn explain_work_miss(item: &str, symbols: &str) -> String {
+fn explain_work_miss(item: &str, functions: &[KernelFunction]) -> String {
     format!(
         "no kernel function matches {item:?}; {}{} shows the work functions that run",
-        did_you_mean(item, functions(symbols)),
+        did_you_mean(item, names(functions)),
         Setting::Workqueue.with("all")
     )
 }

@@ -6,7 +6,7 @@ use super::Session;
 use super::absent::Absent;
 use crate::backend::{self, Request};
 use crate::thread::affinity;
-use crate::{Backend, Error, Spelling, Split};
+use crate::{Backend, Error, Setting, Spelling, Split};
 
 #[derive(Clone, Debug)]
 pub(super) enum Events {
@@ -210,11 +210,23 @@ impl Builder {
     pub fn start(self) -> Result<Session, Error> {
         let (mut absent, spelling) = (Absent::default(), self.spelling);
         let (request, kept_off) = self.prepare_noting(&mut absent)?;
-        Ok(Session { engine: backend::start(&request)?, absent, spelling, _kept_off: kept_off })
+        Ok(Session {
+            engine: backend::start(&request)?,
+            absent,
+            misses_callbacks: super::hint::misses_callbacks(&request),
+            spelling,
+            _kept_off: kept_off,
+        })
     }
 
     /// The request, not yet checked, and the events if any were named. The builder loses those.
     pub(crate) fn take_for_sampling(&mut self) -> Result<(Request, Option<EventList>), Error> {
+        if !self.request.inside.is_empty() {
+            return Err(Error::usage(format!(
+                "{} counts functions and takes no samples: leave it out, or start a session",
+                Setting::Inside
+            )));
+        }
         let events = self.events.take().map(super::validate::join).transpose()?;
         Ok((Request { scope: self.scope()?, ..self.request.clone() }, events))
     }

@@ -2,6 +2,7 @@
 
 mod absent;
 mod builder;
+mod hint;
 mod validate;
 
 use std::fmt;
@@ -28,6 +29,7 @@ use crate::{Error, Invocation, Snapshot, Spelling};
 pub struct Session {
     engine: Box<dyn Engine>,
     absent: absent::Absent,
+    misses_callbacks: bool,
     spelling: Option<Spelling>,
     _kept_off: Option<affinity::KeptOff>,
 }
@@ -51,6 +53,9 @@ impl Session {
 
     fn read(&mut self, span: Span) -> Result<Snapshot, Error> {
         let mut snapshot = self.absent.explain(self.engine.read(span)?);
+        if self.misses_callbacks {
+            snapshot.warn_all(hint::callbacks(&snapshot));
+        }
         if let Some(spelling) = self.spelling {
             snapshot.respell(spelling);
         }

@@ -11,7 +11,9 @@ from ._profile import DEFAULT_KEYS, Profile
 from ._session import Session
 
 _Running = TypeVar("_Running")
-_SELECTORS = "hardirq irq_thread irq softirq outside_irq unbound events cpus pid tid cgroup"
+_SELECTORS = (
+    "hardirq irq_thread irq softirq napi workqueue outside_irq unbound events cpus pid tid cgroup"
+)
 
 
 def _requests(

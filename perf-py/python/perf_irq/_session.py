@@ -28,6 +28,8 @@ class Session:
         irq_thread: Items = None,
         irq: Items = None,
         softirq: Items = None,
+        napi: Items = None,
+        workqueue: Items = None,
         outside_irq: bool = False,
         unbound: bool = False,
         events: str | Iterable[str] | None = None,
@@ -36,6 +38,7 @@ class Session:
         tid: Items = None,
         cgroup: Items = None,
         by: str | Iterable[str] | None = None,
+        inside: str | Iterable[str] | None = None,
         raw: bool = False,
         latency: bool = False,
         trace_ns: float | None = None,
@@ -44,12 +47,16 @@ class Session:
         if backend not in (None, "ebpf", "native", "proc"):
             raise UsageError(f"{backend!r} is no back end; use ebpf, native or proc")
         self._by = [part.strip() for text in texts("by", by) for part in text.split(",")]
+        functions = selectors("inside", inside)
+        self._by += ["inside"] if functions else []
         self._latency = flag("latency", latency)
         self._request = {
             "hardirq": selectors("hardirq", hardirq),
             "irq_thread": selectors("irq_thread", irq_thread),
             "irq": selectors("irq", irq),
             "softirq": selectors("softirq", softirq),
+            "napi": selectors("napi", napi),
+            "workqueue": selectors("workqueue", workqueue),
             "outside_irq": flag("outside_irq", outside_irq),
             "unbound": flag("unbound", unbound),
             "events": None if events is None else ",".join(texts("events", events)),
@@ -58,6 +65,7 @@ class Session:
             "tids": task_ids("tid", tid),
             "cgroups": words("cgroup", cgroup),
             "by": self._by,
+            "inside": functions,
             "raw": flag("raw", raw),
             "latency": self._latency,
             "trace_ns": whole("trace_ns", trace_ns),
@@ -94,7 +102,7 @@ class Session:
             return calls
         if self._event_names is None:
             self._event_names = self.snapshot()._event_names
-        return calls_from_model(self._live().invocations(), self._event_names)
+        return calls_from_model(self._live().invocations(), self._event_names, self._by)
 
     @property
     def rows(self) -> list[dict[str, Any]]:
@@ -115,7 +123,7 @@ class Session:
             finally:
                 running.close()
             self._final = self._take(model)
-            self._last_calls = calls_from_model(calls, self._final._event_names)
+            self._last_calls = calls_from_model(calls, self._final._event_names, self._by)
 
     def __enter__(self: _Self) -> _Self:
         return self if self._running is not None else self.start()

@@ -8,11 +8,16 @@ from . import _native
 from ._errors import without_keys
 
 _KEYS = ("context", "irq", "action", "name", "cpu")
-_FIGURES, _LATENCY_FIGURES = _native.figures()
+_FIGURES, _LATENCY_FIGURES, _WORK_FIGURES = _native.figures()
 _CALL_COLUMNS = (
     *_KEYS,
     *("start_ns", "end_ns", "time_ns", "raw_time_ns", "latency_ns", "victim.pid", "victim.comm"),
 )
+_DEVICE_COLUMNS = ("device.name", "device.queue", "device.netns")
+_PART_SPLITS = {"callback", "device", "inside"}
+_LONGEST_PART_COLUMNS = [
+    f"longest_part.{name}" for name in ("function", "module", *_DEVICE_COLUMNS, "time_ns")
+]
 # Every row has these, though the model leaves out what does not apply.
 _SPLIT_COLUMNS = {
     "victim": ("victim.pid", "victim.comm"),
@@ -22,6 +27,9 @@ _SPLIT_COLUMNS = {
         *("cause.sender.cpu", "cause.sender.pid", "cause.sender.comm", "function", "module"),
     ),
     "function": ("function", "module"),
+    "callback": ("is_part", "function", "module", "callback"),
+    "device": ("is_part", *_DEVICE_COLUMNS, "work.unit", "work.count", *_WORK_FIGURES),
+    "inside": ("is_part", "inside", "module"),
 }
 _EVENT_COLUMNS = {"": "value", ".state": "state", ".coverage": "coverage"}
 
@@ -39,6 +47,8 @@ class Snapshot:
     """One flat dictionary for each context, costliest first. What is unknown is None."""
     untimed: list[dict[str, Any]] | None
     """What /proc counted and no probe can see. None if that was not checked."""
+    time_squeeze: int | None
+    """How often NET_RX stopped with packets still waiting. None unless it is selected."""
     dropped: dict[str, int]
     warnings: list[str]
     warning_details: list[dict[str, Any]]
@@ -58,20 +68,25 @@ def from_model(model_json: str, by: list[str], latency: bool) -> Snapshot:
     made.backend, made.elapsed_ns = model["backend"], model["elapsed_ns"]
     made.dropped, made.warnings = model["dropped"], model["warnings"]
     made.warning_details = model["warning_details"]
+    made.time_squeeze = model.get("time_squeeze")
     made.untimed, made._caveats = model["untimed"], caveats
     made.caveats, made._json = without_keys(caveats), model_json
     columns = [*_KEYS, *_FIGURES, "within_noise", *(_LATENCY_FIGURES if latency else ())]
     columns += [name for split in by for name in _SPLIT_COLUMNS.get(split, (split,))]
+    columns += ["cause.function"] if {"cause", "callback"} <= set(by) else []
     made._event_names = [event["name"] for event in model["events"]]
     made.events = _distinct(made._event_names, columns)
     made.rows = [_flatten(row, columns, made.events) for row in model["rows"]]
     return made
 
 
-def calls_from_model(calls_json: str, event_names: list[str]) -> list[dict[str, Any]]:
-    events = _distinct(event_names, _CALL_COLUMNS)
+def calls_from_model(
+    calls_json: str, event_names: list[str], by: list[str]
+) -> list[dict[str, Any]]:
+    columns = [*_CALL_COLUMNS, *(_LONGEST_PART_COLUMNS if _PART_SPLITS.intersection(by) else ())]
+    events = _distinct(event_names, columns)
     return [
-        {**_flatten(call, _CALL_COLUMNS, []), **dict(zip(events, call["events"]))}
+        {**_flatten(call, columns, []), **dict(zip(events, call["events"]))}
         for call in json.loads(calls_json)
     ]
 

@@ -55,6 +55,7 @@ pub(super) fn check_options(request: &Request) -> Result<(), Error> {
         (!request.selectors.napi.is_empty(), "measure NAPI threads"),
         (!request.selectors.workqueue.is_empty(), "measure work items"),
         (has_victims || !request.cgroups.is_empty(), "tell who was interrupted"),
+        (request.splits.iter().any(|split| split.makes_parts()), "see inside a context"),
         (request.splits.iter().any(|split| *split != Split::Cpu), "split rows but by CPU"),
         (request.latency, "measure latency"),
         (request.trace.is_some() || request.event_histogram.is_some(), "see single calls"),

@@ -65,6 +65,7 @@ fn check(request: &Request) -> Result<(), Error> {
         (!selectors.napi.is_empty(), "count NAPI threads"),
         (!selectors.workqueue.is_empty(), "count work items"),
         (victims > 0, "tell who was interrupted"),
+        (request.splits.iter().any(|split| split.makes_parts()), "see inside a context"),
         (request.splits.iter().any(|split| *split != Split::Cpu), "split rows but by CPU"),
         (request.latency, "measure latency"),
         (request.trace.is_some(), "see single calls"),

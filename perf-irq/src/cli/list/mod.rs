@@ -1,8 +1,10 @@
 //! `perf-irq list`.
 
 mod events;
+mod functions;
 mod irqs;
 mod metrics;
+mod napi;
 mod pattern;
 mod section;
 
@@ -21,11 +23,12 @@ use pattern::Pattern;
 /// Examples:
 ///   perf-irq list irqs 'nvme*'
 ///   perf-irq list events cache
+///   perf-irq list functions '[e1000e]'
 ///   perf-irq list irqs --root sosreport-db1/ --format json
 #[derive(clap::Args)]
 #[command(verbatim_doc_comment)]
 pub struct Args {
-    /// irqs, events or metrics
+    /// irqs, napi, functions, events or metrics
     kind: Option<String>,
 
     /// Only what contains this text or matches this glob, in either case
@@ -42,6 +45,9 @@ pub struct Args {
 enum Kind {
     #[value(alias = "irq", alias = "interrupts")]
     Irqs,
+    #[value(alias = "devices")]
+    Napi,
+    Functions,
     #[value(alias = "event")]
     Events,
     #[value(alias = "metric", alias = "metricgroups", alias = "formulas")]
@@ -52,7 +58,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let kind = args.kind.as_deref().and_then(|word| Kind::from_str(word, true).ok());
     let pattern = match (kind, &args.kind, &args.pattern) {
         (None, Some(word), Some(_)) => {
-            return Err(exit::usage(format_args!("{word:?} is none of irqs, events and metrics")));
+            return Err(exit::usage(format_args!(
+                "{word:?} is none of irqs, napi, functions, events and metrics"
+            )));
         }
         (None, pattern, _) | (Some(_), _, pattern) => pattern.as_deref().unwrap_or_default(),
     };
@@ -63,7 +71,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     // One JSON object or CSV table can hold only one kind.
     let kinds = match kind {
         None if args.listing.format == Format::Text && root.is_host() => {
-            Kind::value_variants().to_vec()
+            // There are too many functions to list unasked.
+            vec![Kind::Irqs, Kind::Napi, Kind::Events, Kind::Metrics]
         }
         kind => vec![kind.unwrap_or(Kind::Irqs)],
     };
@@ -71,6 +80,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     for kind in kinds {
         match kind {
             Kind::Irqs => irqs::write(&mut list, &args.listing, &pattern)?,
+            Kind::Napi => napi::write(&mut list, &args.listing, &pattern)?,
+            Kind::Functions => functions::write(&mut list, &args.listing, &pattern)?,
             Kind::Events => events::write(&mut list, args.listing.format, &parser, &pattern)?,
             Kind::Metrics => metrics::write(&mut list, args.listing.format, &parser, &pattern)?,
         }

@@ -37,6 +37,17 @@ impl BudgetArgs {
         }
     }
 
+    /// The same for a run that divides calls into parts, if `has_parts` is set.
+    pub fn check_parts(&self, has_parts: bool) -> anyhow::Result<()> {
+        let is_per_call = |limit: &Limit| matches!(limit, Limit::Max(_) | Limit::P99(_));
+        match has_parts && self.budget.iter().any(is_per_call) {
+            true => Err(exit::usage(
+                "--budget max= and p99= judge whole calls, which --by callback, --by device and --inside divide; judge them in a run without those",
+            )),
+            false => Ok(()),
+        }
+    }
+
     /// Each repeat is judged by itself, and the first that goes over is named.
     pub fn judge_each(&self, runs: &[Measurement]) -> anyhow::Result<bool> {
         for (number, run) in (1..).zip(runs) {

@@ -10,6 +10,7 @@ mod listing;
 mod measure;
 mod run;
 mod signals;
+pub mod split;
 
 pub use budget::BudgetArgs;
 pub use ending::Ending;

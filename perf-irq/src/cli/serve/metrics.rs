@@ -1,18 +1,23 @@
 //! What `/metrics` says.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use perf_irq::{Figure, Snapshot, Unit, Warning};
 use rustix::time::{ClockId, clock_gettime};
 
 use super::exposition::Kind::{Counter, Gauge, Histogram};
 use super::exposition::{Format, Page, label};
-use super::series::{BOUNDS, Distribution, Series};
+use super::series::{BOUNDS, Counters, Distribution, Series};
+
+type Rows = BTreeMap<String, Counters>;
 
 pub fn render(series: &Series, snapshot: &Snapshot, format: Format) -> String {
     let mut page = Page::new(format);
     contexts(&mut page, series);
-    events(&mut page, series, snapshot);
+    let totals = ("perf_irq_events_total", "Perf events counted in the context.");
+    events(&mut page, &series.counters, snapshot, totals);
+    coverage(&mut page, series, snapshot);
+    parts(&mut page, series, snapshot);
     losses(&mut page, series, snapshot);
     overhead(&mut page, snapshot);
     page.finish()
@@ -22,19 +27,40 @@ fn seconds(nanoseconds: u64) -> f64 {
     nanoseconds as f64 / 1e9
 }
 
-fn contexts(page: &mut Page, series: &Series) {
-    for (index, figure) in Figure::ALL.iter().enumerate() {
-        let Some((name, help)) = figure.metric else { continue };
-        page.family(name, Counter, help);
-        for (labels, counters) in &series.counters {
-            match (counters.figures[index].0, figure.unit) {
-                (Some(ns), Unit::Nanoseconds) => page.sample(&[labels], seconds(ns)),
-                (Some(count), _) => page.sample(&[labels], count),
-                (None, _) => {}
-            }
+fn counter(page: &mut Page, rows: &Rows, figure: &Figure, (name, help): (&'static str, &str)) {
+    page.family(name, Counter, help);
+    for (labels, counters) in rows {
+        match (counters.get(figure), figure.unit) {
+            (Some(ns), Unit::Nanoseconds) => page.sample(&[labels], seconds(ns)),
+            (Some(count), _) => page.sample(&[labels], count),
+            (None, _) => {}
         }
     }
+}
 
+fn counters(page: &mut Page, rows: &Rows, figures: &[Figure]) {
+    for figure in figures {
+        figure.metric.inspect(|metric| counter(page, rows, figure, *metric));
+    }
+}
+
+/// Parts have metrics of their own, so that a sum over a context's metric counts nothing twice.
+fn parts(page: &mut Page, series: &Series, snapshot: &Snapshot) {
+    let calls = ("perf_irq_part_calls_total", "Calls of a callback, or for a device.");
+    counter(page, &series.parts, &Figure::CALLS, calls);
+    let time = ("perf_irq_part_time_seconds_total", "A callback's or device's own time.");
+    counter(page, &series.parts, &Figure::TIME, time);
+    counters(page, &series.parts, Figure::WORK);
+    page.family("perf_irq_part_duration_seconds", Histogram, "Its own time per call.");
+    for (labels, duration) in &series.part_durations {
+        histogram(page, labels, duration);
+    }
+    let help = "Perf events counted in a callback, or for a device.";
+    events(page, &series.parts, snapshot, ("perf_irq_part_events_total", help));
+}
+
+fn contexts(page: &mut Page, series: &Series) {
+    counters(page, &series.counters, Figure::ALL);
     page.family("perf_irq_duration_seconds", Histogram, "Time per call.");
     for (labels, distributions) in &series.distributions {
         histogram(page, labels, &distributions.duration);
@@ -55,26 +81,29 @@ fn histogram(page: &mut Page, labels: &str, distribution: &Distribution) {
     page.part("_count", &[labels], counts[BOUNDS.len() - 1]);
 }
 
-fn events(page: &mut Page, series: &Series, snapshot: &Snapshot) {
-    let events = snapshot.events.iter().zip(snapshot.event_keys()).enumerate();
-    let events: Vec<_> = events
-        .map(|(index, (event, key))| (index, label("event", &key), event.scale.unwrap_or(1.0)))
-        .collect();
-    let samples = || {
-        series.counters.iter().flat_map(|(labels, counters)| {
-            events.iter().filter_map(move |(index, event, scale)| {
-                Some(([labels.as_str(), event], *counters.events.get(*index)?, *scale))
-            })
-        })
-    };
-    page.family("perf_irq_events_total", Counter, "Perf events counted in the context.");
-    for (labels, (total, _), scale) in samples() {
-        total.0.inspect(|&total| page.sample(&labels, total as f64 * scale));
+fn event_labels(snapshot: &Snapshot) -> Vec<String> {
+    snapshot.event_keys().iter().map(|key| label("event", key)).collect()
+}
+
+fn events(page: &mut Page, rows: &Rows, snapshot: &Snapshot, (name, help): (&'static str, &str)) {
+    let events: Vec<_> = event_labels(snapshot).into_iter().zip(&snapshot.events).collect();
+    page.family(name, Counter, help);
+    for (labels, counters) in rows {
+        for ((total, _), (event, info)) in counters.events.iter().zip(&events) {
+            let scale = info.scale.unwrap_or(1.0);
+            total.0.inspect(|&total| page.sample(&[labels, event], total as f64 * scale));
+        }
     }
+}
+
+fn coverage(page: &mut Page, series: &Series, snapshot: &Snapshot) {
+    let events = event_labels(snapshot);
     let help = "Share of the time that an event was counted for, where that is less than all.";
     page.family("perf_irq_event_coverage_ratio", Gauge, help);
-    for (labels, (_, coverage), _) in samples() {
-        coverage.filter(|&share| share < 1.0).inspect(|share| page.sample(&labels, share));
+    for (labels, counters) in &series.counters {
+        for ((_, coverage), event) in counters.events.iter().zip(&events) {
+            coverage.filter(|&share| share < 1.0).inspect(|it| page.sample(&[labels, event], it));
+        }
     }
 }
 
@@ -93,6 +122,9 @@ fn losses(page: &mut Page, series: &Series, snapshot: &Snapshot) {
         let cpu = untimed.cpu.map(|cpu| format!(",cpu=\"{cpu}\"")).unwrap_or_default();
         page.sample(&[&irq, &(label("name", &untimed.name) + &cpu)], untimed.calls);
     }
+    let help = "Times that NET_RX stopped with packets still waiting.";
+    page.family("perf_irq_time_squeeze_total", Counter, help);
+    snapshot.time_squeeze.inspect(|count| page.sample(&[], count));
     page.family("perf_irq_folded_rows", Gauge, "Rows beyond --max-rows, added up as (other).");
     page.sample(&[], series.folded_rows);
     page.family(
@@ -225,6 +257,33 @@ mod tests {
             ]
         );
         assert_eq!(samples(&page, "perf_irq_folded_rows "), ["98"]);
+    }
+
+    #[test]
+    fn parts_have_their_own_metrics_and_stay_within_the_limit() {
+        let buckets = json!([{"low": 9, "high": 9, "count": 1}]);
+        let rest = json!({
+            "context": "softirq", "name": "NET_RX", "calls": 1, "time_ns": 1_000_000_000,
+            "time_histogram": {"buckets": buckets, "sum": 9, "max": 9},
+        });
+        let device = |name: &str| {
+            let mut row = rest.clone();
+            (row["device"], row["work"]) =
+                (json!({"name": name, "queue": 3}), json!({"count": 64}));
+            row
+        };
+        let mut series = Series::new(2);
+        assert!(scrape(&mut series, json!([rest]), Format::Text).contains("perf_irq_duration"));
+        let page = scrape(&mut series, json!([device("a\"\n"), device("b"), rest]), Format::Text);
+        let of = |name: &str| {
+            let labels = r#"{context="softirq",irq="",action="",name="NET_RX""#;
+            samples(&page, &format!("perf_irq_{name}{labels}"))
+        };
+        assert_eq!([of("calls_total"), of("time_seconds_total")], [["} 1"], ["} 3"]]);
+        assert_eq!(of("packets_total"), [r#",device="a\"\n",queue="3"} 64"#]);
+        assert_eq!(of("part_time_seconds_total"), [r#",device="a\"\n",queue="3"} 1"#]);
+        assert_eq!(samples(&page, "perf_irq_folded_rows "), ["1"]);
+        assert!(!page.contains("perf_irq_duration") && page.contains("perf_irq_part_duration"));
     }
 
     #[test]

@@ -14,10 +14,10 @@ use std::time::Duration;
 
 use anyhow::Context as _;
 use perf_core::internal::reserve_descriptors;
-use perf_irq::{Session, Split, WarningKind};
+use perf_irq::{Builder, Session, Split, WarningKind};
 
 use crate::exit;
-use crate::options::{MeasureArgs, Run, RunArgs, duration};
+use crate::options::{MeasureArgs, Run, RunArgs, duration, split};
 use exposition::Format;
 use series::Series;
 
@@ -29,6 +29,7 @@ const OWN_DESCRIPTORS: usize = 16;
 /// Examples:
 ///   perf-irq serve                          calls and time, on 127.0.0.1:9469
 ///   perf-irq serve -e cycles,instructions   with events, which are off by default
+///   perf-irq serve --by device              with packets and time for each queue and disk
 ///   perf-irq serve --listen '[::]:9469'     for other machines too
 #[derive(clap::Args)]
 #[command(verbatim_doc_comment)]
@@ -42,8 +43,9 @@ pub struct Args {
     per_cpu: bool,
 
     /// Split the counters further; victims and causes have no bound, so they are not offered
-    #[arg(long, value_name = "KEY", value_parser = ["cpu"])]
-    by: Option<String>,
+    #[arg(long, value_name = "KEY", value_delimiter = ',')]
+    #[arg(value_parser = split::parser([Split::Cpu, Split::Callback, Split::Device]))]
+    by: Vec<Split>,
 
     /// Add a histogram of the wait from raise or wake-up to run
     #[arg(long)]
@@ -77,8 +79,8 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
     let mut run = Run::hold(&RunArgs { duration: args.duration, workload: Vec::new() })?;
     // A daemon should not hold the PMU's counters unasked.
     args.measure.events.null |= args.measure.events.list()?.is_none();
-    let mut builder = args.measure.builder(None)?;
-    if args.per_cpu || args.by.is_some() {
+    let mut builder = args.by.iter().copied().fold(args.measure.builder(None)?, Builder::split);
+    if args.per_cpu {
         builder = builder.split(Split::Cpu);
     }
     if args.latency {

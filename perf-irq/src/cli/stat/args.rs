@@ -1,11 +1,10 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use perf_irq::Split;
 use perf_irq::runs::Aggregation;
 
-use crate::options::{BudgetArgs, FormulaArgs, MeasureArgs, RunArgs, duration};
+use crate::options::{BudgetArgs, FormulaArgs, MeasureArgs, RunArgs, duration, split};
 use crate::output::Format;
 
 #[derive(clap::Args)]
@@ -41,7 +40,7 @@ pub struct CountArgs {
 #[command(about = None, long_about = None, next_help_heading = "Questions")]
 pub struct QuestionArgs {
     /// Split each row further
-    #[arg(long, value_name = "WHAT", value_delimiter = ',', value_parser = split())]
+    #[arg(long, value_name = "WHAT", value_delimiter = ',', value_parser = split::parser(Split::all()))]
     pub by: Vec<Split>,
 
     /// A row for each of these kernel functions within each context: names, globs or '[module]'
@@ -145,14 +144,6 @@ impl ViewArgs {
         ];
         choices.into_iter().find_map(|(chosen, aggregation)| chosen.then_some(aggregation))
     }
-}
-
-fn split() -> impl TypedValueParser<Value = Split> {
-    // `inside` is accepted so that the library can say which option takes the functions.
-    let names = Split::all().map(|split| {
-        PossibleValue::new(split.as_str()).help(split.about()).hide(split == Split::Inside)
-    });
-    PossibleValuesParser::new(names).try_map(|name| name.parse::<Split>())
 }
 
 fn separator(text: &str) -> Result<String, &'static str> {

@@ -168,7 +168,7 @@ impl<'a> Counting<'a> {
 
     fn findings(&self, snapshot: &Snapshot, before: Option<Interrupts>) -> Vec<String> {
         let Some((before, after)) = before.zip(self.read_lines()) else { return Vec::new() };
-        findings(snapshot, &after.since(&before)).iter().map(ToString::to_string).collect()
+        findings(snapshot, &after.since(&before)).iter().map(crate::flags::in_message).collect()
     }
 
     fn emit(&self, runs: &[Measurement], sinks: &mut Sinks) -> anyhow::Result<()> {
@@ -192,6 +192,8 @@ impl<'a> Counting<'a> {
 /// A run that ended during its delay has only the moment in which it was read.
 fn blank_if(too_short: bool, mut snapshot: Snapshot) -> Snapshot {
     if too_short {
+        snapshot.rows.retain(|row| !row.is_part());
+        snapshot.time_squeeze = None;
         for row in &mut snapshot.rows {
             let measured = std::mem::take(row);
             (row.context, row.irq, row.action) = (measured.context, measured.irq, measured.action);

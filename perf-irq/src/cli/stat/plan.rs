@@ -112,6 +112,8 @@ fn check(args: &CountArgs) -> anyhow::Result<()> {
         return refuse(&format!("{option} is about interrupts; drop --unbound or --outside-irq"));
     }
     args.budget.check(&args.measure)?;
+    let has_parts = questions.by.iter().any(|by| by.makes_parts()) || !questions.inside.is_empty();
+    args.budget.check_parts(has_parts)?;
     if args.measure.counts_only() && questions.hist.is_some() {
         return refuse("--backend proc has no times for --hist; drop one of them");
     }

@@ -1,9 +1,10 @@
-//! Finds a line's victims, causes and functions, with probes that live only while those are shown.
+//! Finds a line's victims, causes, parts and functions, with probes that live only while those are shown.
 
+use std::collections::BTreeMap;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
-use perf_irq::{Cause, Context, ContextId, Row, Session, Snapshot, Split};
+use perf_irq::{Callback, Cause, Context, ContextId, Row, Session, Snapshot, Split};
 
 use super::profile::{Functions, Profile};
 use super::ranking::{Ranking, function, rank};
@@ -21,7 +22,7 @@ const LONGEST_WAIT: Duration = Duration::from_secs(2);
 pub enum Breakdown {
     Pending,
     Failed(String),
-    Found { victims: Ranking, causes: Ranking, functions: Functions },
+    Found { victims: Ranking, causes: Ranking, parts: Ranking, functions: Functions },
 }
 
 impl Breakdown {
@@ -29,17 +30,44 @@ impl Breakdown {
     pub fn of(snapshot: &Snapshot, members: &[ContextId], functions: Functions) -> Self {
         let rows = || snapshot.rows.iter().filter(|row| members.contains(&row.id()));
         let victim = |row: &Row| number::or_missing(row.victim.as_ref(), names::victim);
+        let handlers = rows().filter(|row| row.irq.is_some() && row.callback.is_none());
+        let handlers: BTreeMap<_, _> = handlers.map(|row| (row.id(), row)).collect();
+        // Timers and polls are listed among the parts, and here count for what ran them.
+        let doer = |row| match row {
+            &Row { callback: None | Some(Callback::Tasklet | Callback::RemoteCall), .. } => {
+                Some(row)
+            }
+            _ => handlers.get(&row.id()).copied(),
+        };
         Self::Found {
             victims: rank(rows().map(|row| (victim(row), Load::of(row)))),
-            causes: rank(rows().map(|row| (cause(row), Load::of(row)))),
+            causes: rank(rows().map(|row| (cause(row, doer(row)), Load::of(row)))),
+            parts: parts(rows()),
             functions,
         }
     }
 }
 
-/// What set the work off, and the function that did the work where that is known.
-fn cause(row: &Row) -> String {
-    let function = row.function.as_deref().map(|name| function(name, row.module.as_deref()));
+/// The callbacks and devices, and what they leave. It is empty if there are none.
+fn parts<'a>(rows: impl Iterator<Item = &'a Row>) -> Ranking {
+    let mut parts = BTreeMap::<_, Vec<&Row>>::new();
+    rows.for_each(|row| parts.entry(row.part()).or_default().push(row));
+    if parts.keys().all(Option::is_none) {
+        return Ranking::new();
+    }
+    rank(parts.into_iter().filter_map(|(part, rows)| {
+        let total = Row::total(rows)?;
+        let each = total.work.and_then(|work| {
+            let time = number::time(work.per_unit(total.time_ns?)?.round() as u64);
+            Some(format!(": {} {}, {time} each", number::count(work.count), work.unit))
+        });
+        Some((part.unwrap_or_default().to_string() + &each.unwrap_or_default(), Load::of(&total)))
+    }))
+}
+
+/// What set the work off, and the function of `doer`, which did the work, where that is known.
+fn cause(row: &Row, doer: Option<&Row>) -> String {
+    let function = doer.and_then(|it| Some(function(it.function.as_ref()?, it.module.as_deref())));
     // A handler is its own cause, which leaves only its function worth saying.
     let is_own = |cause: &&Cause| {
         cause.context == row.context && cause.sender.is_none() && function.is_some()
@@ -77,7 +105,8 @@ impl Inspector {
         std::thread::Builder::new().name("detail".into()).spawn(move || {
             let measure = || -> Result<(), perf_irq::Error> {
                 let builder = args.builder_without_events(None).no_events();
-                let builder = builder.split(Split::Victim).split(Split::Cause);
+                let splits = [Split::Victim, Split::Cause, Split::Callback, Split::Device];
+                let builder = splits.into_iter().fold(builder, perf_irq::Builder::split);
                 let mut session = (!members.is_empty()).then(|| builder.start()).transpose()?;
                 let mut profile = Profile::start(&args, &members);
                 let mut wait = FIRST_LOOK.min(period);
@@ -105,6 +134,10 @@ fn selectors(members: &[ContextId]) -> ContextArgs {
             Context::Thread => contexts.irq_thread.push(line),
             Context::Vector => contexts.hardirq.push(key.name.clone()),
             Context::Softirq => contexts.softirq.push(key.name.clone()),
+            Context::Nmi => contexts.hardirq.push("NMI".into()),
+            // A thread can outlive its device's name, and a function can be `[unknown]`.
+            Context::Napi => contexts.napi.push("all".into()),
+            Context::Work => contexts.workqueue.push("all".into()),
             // Everything is measured then, and the members' rows are picked out afterwards.
             _ => return ContextArgs::default(),
         }

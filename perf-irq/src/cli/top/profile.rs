@@ -27,8 +27,9 @@ impl Profile {
     /// Samples `members`, or without any, all that `args` selects.
     pub fn start(args: &MeasureArgs, members: &[ContextId]) -> Self {
         const BLIND: &str = "Handlers and vectors can be sampled only by a PMU that raises NMIs.";
-        let has_interrupts_off =
-            |key: &ContextId| matches!(key.context, Context::Hardirq | Context::Vector);
+        let has_interrupts_off = |key: &ContextId| {
+            matches!(key.context, Context::Hardirq | Context::Vector | Context::Nmi)
+        };
         let builder = args.targets.apply(args.contexts.apply(Session::builder()));
         let options = Options::default().frequency(997).without_tasks();
         let (sampler, caveat) = match Sampler::start(builder, &options) {

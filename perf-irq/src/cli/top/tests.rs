@@ -137,6 +137,28 @@ fn enter_shows_victims_and_causes_of_that_line_only() {
 }
 
 #[test]
+fn enter_shows_devices_without_dividing_the_causes() {
+    let mut state = server();
+    let Some(Request::Inspect(members)) = press(&mut state, "\n") else { panic!("no request") };
+    let mut rest = row("softirq", None, "NET_RX", 0, 991, 1000);
+    rest["cause"] = json!({"context": "task"});
+    let mut poll = row("softirq", None, "NET_RX", 0, 991, 9000);
+    (poll["cause"], poll["callback"]) = (rest["cause"].clone(), "napi_poll".into());
+    (poll["function"], poll["device"]) = ("ice_poll".into(), json!({"name": "a\n", "queue": 3}));
+    poll["work"] = json!({"unit": "packets", "count": 6000});
+    let breakdown = Breakdown::of(&snapshot(256, vec![poll, rest]), &members, <_>::default());
+    state.detail.as_mut().unwrap().breakdown = breakdown;
+    let screen = text(&mut state, 80, 24);
+    for (label, figures) in [
+        (r"ice_poll, a\n queue 3: 6,000 packets, 1.50us each", "9.00ms  90%"),
+        ("(rest)", "1.00ms  10%"),
+        ("task context", "10.0ms 100%"),
+    ] {
+        assert!(screen.lines().any(|it| it.contains(label) && it.ends_with(figures)), "{screen}");
+    }
+}
+
+#[test]
 fn keys_sort_filter_and_pause() {
     let mut state = laptop();
     let order = |state: &State| {

@@ -2,7 +2,9 @@
 
 use std::io::Write;
 
-use perf_irq::{Context, Dropped, EventInfo, Invocation, Snapshot, Untimed, Victim, Warning};
+use perf_irq::{
+    Context, Dropped, EventInfo, Invocation, LongestPart, Snapshot, Untimed, Victim, Warning,
+};
 use serde::Serialize;
 
 use super::listing::{Listing, Totals};
@@ -13,14 +15,15 @@ use crate::output::{caveat, escape, names, number, width};
 pub struct Columns {
     pub events: Vec<EventInfo>,
     pub latency: bool,
+    pub longest_part: bool,
 }
 
 impl Columns {
     /// An event that comes twice, as under two filters, gets a name of its own each time.
-    pub fn new(snapshot: &Snapshot, latency: bool) -> Self {
+    pub fn new(snapshot: &Snapshot, latency: bool, longest_part: bool) -> Self {
         let mut events = snapshot.events.clone();
         events.iter_mut().zip(snapshot.event_keys()).for_each(|(event, key)| event.name = key);
-        Self { events, latency }
+        Self { events, latency, longest_part }
     }
 }
 
@@ -32,6 +35,7 @@ pub struct Text<W> {
 
 const NAME_WIDTH: usize = 22;
 const EVENT_WIDTH: usize = 9;
+const VICTIM_WIDTH: usize = 24;
 
 impl<W: Write> Text<W> {
     pub fn new(out: W, columns: Columns) -> anyhow::Result<Self> {
@@ -41,12 +45,18 @@ impl<W: Write> Text<W> {
         text.line(
             ["TIMESTAMP", "CPU", "CONTEXT", "IRQ", "NAME", "TIME", "WAITED", "VICTIM"],
             &names,
+            ["OF IT", "IN"],
         )?;
         text.out.flush()?;
         Ok(text)
     }
 
-    fn line(&mut self, cells: [&str; 8], counts: &[String]) -> std::io::Result<()> {
+    fn line(
+        &mut self,
+        cells: [&str; 8],
+        counts: &[String],
+        part: [&str; 2],
+    ) -> std::io::Result<()> {
         let [at, cpu, context, irq, name, time, waited, victim] = cells;
         let (out, name) = (&mut self.out, escape::terminal(name));
         let padding = NAME_WIDTH.saturating_sub(width(&name));
@@ -57,7 +67,11 @@ impl<W: Write> Text<W> {
         for (count, event) in counts.iter().zip(&self.columns.events) {
             write!(out, "  {count:>0$}", width(&event.name).max(EVENT_WIDTH))?;
         }
-        writeln!(out, "  {victim}")
+        if !self.columns.longest_part {
+            return writeln!(out, "  {victim}");
+        }
+        let (padding, [time, part]) = (VICTIM_WIDTH.saturating_sub(width(victim)), part);
+        writeln!(out, "  {victim}{:padding$} {time:>7}  {}", "", escape::terminal(part))
     }
 }
 
@@ -79,7 +93,9 @@ impl<W: Write> Listing for Text<W> {
                 &number::or_missing(call.latency_ns, number::time),
                 &names::victim(&call.victim),
             ];
-            self.line(cells, &counts)?;
+            let part = call.longest_part.as_ref();
+            let time = number::or_missing(part, |part| number::time(part.time_ns));
+            self.line(cells, &counts, [&time, &number::or_missing(part, ToString::to_string)])?;
         }
         Ok(self.out.flush()?)
     }
@@ -129,6 +145,9 @@ enum Record<'a> {
         latency_ns: Option<u64>,
         victim: &'a Victim,
         events: std::collections::BTreeMap<&'a str, Option<u64>>,
+        /// The outer `Option` is whether it was asked for.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        longest_part: Option<&'a Option<LongestPart>>,
     },
     Summary {
         schema: u32,
@@ -159,6 +178,7 @@ impl<W: Write> Listing for Json<W> {
                 latency_ns: call.latency_ns,
                 victim: &call.victim,
                 events: counts(call, &self.columns).collect(),
+                longest_part: self.columns.longest_part.then_some(&call.longest_part),
             };
             escape::json_line(&mut self.out, &record)?;
         }
@@ -190,9 +210,12 @@ impl<W: Write> Csv<W> {
     pub fn new(out: W, columns: Columns) -> anyhow::Result<Self> {
         const HEADER: &str = "start_ns,end_ns,cpu,context,irq,action,name,time_ns,raw_time_ns,\
                               latency_ns,victim_pid,victim_comm";
+        const PART: &str =
+            "part_function,part_module,part_device,part_queue,part_netns,part_time_ns";
         let mut writer = csv::Writer::from_writer(out);
         let events = columns.events.iter().map(|event| escape::csv(&event.name).into_owned());
-        writer.write_record(HEADER.split(',').map(String::from).chain(events))?;
+        let part = PART.split(',').filter(|_| columns.longest_part).map(String::from);
+        writer.write_record(HEADER.split(',').map(String::from).chain(events).chain(part))?;
         Ok(Self { writer, columns })
     }
 }
@@ -207,6 +230,7 @@ impl<W: Write> Listing for Csv<W> {
                 (call.start_ns, call.end_ns, call.cpu, call.context, call.irq, call.action, name),
                 (call.time_ns, call.raw_time_ns, call.latency_ns, call.victim.pid, comm),
                 counts,
+                Vec::from_iter(self.columns.longest_part.then(|| part_cells(call))),
             ))?;
         }
         Ok(self.writer.flush()?)
@@ -215,6 +239,15 @@ impl<W: Write> Listing for Csv<W> {
     fn finish(&mut self, _: &Snapshot, _: Totals) -> anyhow::Result<()> {
         Ok(self.writer.flush()?)
     }
+}
+
+fn part_cells(call: &Invocation) -> impl Serialize {
+    let part = call.longest_part.clone();
+    let time_ns = part.as_ref().map(|part| part.time_ns);
+    let LongestPart { function, module, device, .. } = part.unwrap_or_default();
+    let (queue, netns) = device.as_ref().map_or((None, None), |it| (it.queue, it.netns));
+    let names = [function, module, device.map(|device| device.name)];
+    (names.map(|name| Some(escape::csv(&name?).into_owned())), queue, netns, time_ns)
 }
 
 #[cfg(test)]
@@ -231,8 +264,10 @@ mod tests {
             "start_ns": 12_000_345_678u64, "end_ns": 12_000_400_000u64, "cpu": 3, "irq": 9,
             "action": 1, "name": HOSTILE, "time_ns": 54_000, "raw_time_ns": 54_100,
             "victim": {"pid": 77, "comm": HOSTILE}, "events": [0, null],
+            "longest_part": {"function": "poll", "device": {"name": HOSTILE, "queue": 3}, "time_ns": 50_000},
         });
-        (Columns { events, latency: true }, vec![serde_json::from_value(call).unwrap()])
+        let columns = Columns { events, latency: true, longest_part: false };
+        (columns, vec![serde_json::from_value(call).unwrap()])
     }
 
     #[test]
@@ -268,6 +303,23 @@ mod tests {
         let row = csv::Reader::from_reader(&*out).records().next().unwrap().unwrap();
         let cell = r#"'=a,"\x1b[2J\nb"#;
         assert_eq!([&row[6], &row[11], &row[12], &row[13]], [cell, cell, "0", ""]);
+    }
+
+    #[test]
+    fn the_longest_part_comes_last_and_is_inert() {
+        let ((mut columns, mut calls), [mut text, mut csv]) =
+            (sample(), [(); 2].map(|()| Vec::new()));
+        columns.longest_part = true;
+        calls.push(Invocation::default());
+        Text::new(&mut text, columns.clone()).unwrap().add(calls.clone()).unwrap();
+        let text = String::from_utf8(text).unwrap();
+        assert!(text.contains(r#" 50.0us  poll, =a,"\x1b[2J\nb queue 3"#), "{text}");
+        assert!(text.ends_with(" -  -\n"), "{text}");
+        Csv::new(&mut csv, columns).unwrap().add(calls).unwrap();
+        let rows: Vec<_> = csv::Reader::from_reader(&*csv).records().map(Result::unwrap).collect();
+        let part = |row: usize| rows[row].iter().skip(14).collect::<Vec<_>>();
+        assert_eq!(part(0), ["poll", "", r#"'=a,"\x1b[2J\nb"#, "3", "", "50000"]);
+        assert_eq!(part(1), [""; 6]);
     }
 
     #[test]

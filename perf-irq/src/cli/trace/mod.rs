@@ -11,10 +11,10 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use perf_irq::{Invocation, Session, Snapshot};
+use perf_irq::{Builder, Invocation, Session, Snapshot, Split};
 
 use crate::exit;
-use crate::options::{BudgetArgs, MeasureArgs, Run, RunArgs, Wake, duration};
+use crate::options::{BudgetArgs, MeasureArgs, Run, RunArgs, Wake, duration, split};
 use crate::output::Output;
 use lines::Columns;
 use listing::{Listing, Totals};
@@ -27,6 +27,7 @@ const POLL: Duration = Duration::from_millis(25);
 /// Examples:
 ///   perf-irq trace --slower-than 50us                        as they happen
 ///   perf-irq trace --worst 10 --latency sleep 60             the ten slowest of a minute
+///   perf-irq trace --worst 10 --by callback sleep 60         and the timer or poll behind each
 ///   perf-irq trace --format perfetto -o irq.pftrace sleep 1  for ui.perfetto.dev
 #[derive(clap::Args)]
 #[command(verbatim_doc_comment)]
@@ -42,6 +43,15 @@ pub struct Args {
     /// Show how long a softirq waited since it was raised, and a thread since it was woken
     #[arg(long)]
     latency: bool,
+
+    /// Name the callback or device that took the most of each call
+    #[arg(long, value_name = "WHAT", value_delimiter = ',')]
+    #[arg(value_parser = split::parser([Split::Callback, Split::Device]))]
+    by: Vec<Split>,
+
+    /// Name the one of these kernel functions that took the most: names, globs or '[module]'
+    #[arg(long, value_name = "FUNC")]
+    inside: Vec<String>,
 
     /// How to write them
     #[arg(long, default_value = "text")]
@@ -59,6 +69,12 @@ pub struct Args {
 
     #[command(flatten)]
     run: RunArgs,
+}
+
+impl Args {
+    fn has_parts(&self) -> bool {
+        !self.by.is_empty() || !self.inside.is_empty()
+    }
 }
 
 #[derive(clap::ValueEnum, Clone, Copy, PartialEq)]
@@ -89,8 +105,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut run = Run::hold(&args.run)?;
     let threshold = args.slower_than.unwrap_or_default();
     let builder = args.measure.builder(run.pid())?.trace(threshold);
+    let builder = args.by.iter().copied().fold(builder, Builder::split);
+    let builder = args.inside.iter().fold(builder, Builder::inside);
     let mut session = if args.latency { builder.latency() } else { builder }.start()?;
-    let columns = Columns::new(&session.snapshot()?, args.latency);
+    let columns = Columns::new(&session.snapshot()?, args.latency, args.has_parts());
     let mut reader = OpenListing(exit::unless_closed_pipe(open(&args, columns))?);
     let outlives_reader = run.pid().is_some() || args.budget.is_set();
 
@@ -121,7 +139,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         listed = calls.len() as u64;
         reader.write(|listing| listing.add(calls))?;
     }
-    let calls = snapshot.rows.iter().filter_map(|row| row.calls).sum();
+    let calls = snapshot.rows.iter().filter(|row| !row.is_part()).filter_map(|row| row.calls).sum();
     reader.write(|listing| listing.finish(&snapshot, Totals { listed, calls }))?;
     warn(&args, &snapshot);
 
@@ -139,7 +157,7 @@ fn check(args: &Args) -> anyhow::Result<()> {
     if args.format == Format::Perfetto && to_stdout && std::io::stdout().is_terminal() {
         return Err(exit::usage("a Perfetto trace is binary; add -o FILE"));
     }
-    Ok(())
+    args.budget.check_parts(args.has_parts())
 }
 
 fn open(args: &Args, columns: Columns) -> anyhow::Result<Box<dyn Listing>> {

@@ -67,6 +67,7 @@ impl<W: Write> Timeline<W> {
         // A thread sleeps and migrates in the middle of a call, so it belongs to no one CPU.
         let track = match (call.context, call.irq) {
             (Context::Thread, Some(irq)) => format!("irq/{irq}-{name}"),
+            (Context::Napi | Context::Work, _) => format!("CPU {} {}", call.cpu, call.context),
             _ => format!("CPU {}", call.cpu),
         };
         let lanes = self.tracks.entry(track.clone()).or_default();
@@ -125,17 +126,19 @@ fn annotations(call: &Invocation, events: &[EventInfo]) -> Vec<Annotation> {
         ("irq", call.irq.map(u64::from)),
         ("latency_ns", call.latency_ns),
         ("victim_pid", call.victim.pid.map(u64::from)),
+        ("longest_part_ns", call.longest_part.as_ref().map(|part| part.time_ns)),
     ];
     let counts = events.iter().map(|event| event.name.as_str()).zip(call.events.iter().copied());
     let numbers = own.into_iter().chain(counts).filter(|(_, number)| number.is_some());
-    let comm = call.victim.comm.as_deref().map(|comm| escape::terminal(comm).into_owned());
+    let part = call.longest_part.as_ref().map(ToString::to_string);
+    let texts = [("victim", &call.victim.comm), ("longest_part", &part)];
+    let texts = texts.into_iter().filter_map(|(name, text)| {
+        let text = Some(escape::terminal(text.as_ref()?).into_owned());
+        Some(Annotation { name: name.into(), number: None, text })
+    });
     numbers
         .map(|(name, number)| Annotation { name: name.into(), number, text: None })
-        .chain(comm.map(|comm| Annotation {
-            name: "victim".into(),
-            number: None,
-            text: Some(comm),
-        }))
+        .chain(texts)
         .collect()
 }
 

@@ -12,7 +12,8 @@ use crate::{Error, Warning};
 
 const WHAT_WORKS: &str = "What does work there: a hardware event such as `Builder::events(\"cycles\")` on x86, or \
     on arm64 booted with irqchip.gicv3_pseudo_nmi=1 (a virtual machine needs a virtual PMU); \
-    tracepoints such as `Builder::events(\"irq:softirq_raise\")` `sample::Options::stacks`; and `perf-irq stat` or `trace` for their time";
+    tracepoints such as `Builder::events(\"irq:softirq_raise\")` `sample::Options::stacks`; `perf-irq stat` or `trace` for their time; \
+    and `perf-irq stat --inside FUNC` for the calls and time of chosen functions within them, which needs no PMU";
 
 fn boot_option(is_it: impl Fn(&str) -> bool) -> bool {
     std::fs::read_to_string("/proc/cmdline").is_ok_and(|text| text.split_whitespace().any(is_it))
@@ -69,7 +70,9 @@ pub(super) fn check(
     let (all_blind, names) = (names.len() == sampling().count(), names.join(" and "));
     if let Some(blind) = blind {
         let why = format!("{names} can't sample inside {blind}, which run with interrupts off");
-        if all_blind && !gate.wants(Context::Softirq) && !selects_a_running_thread(gate) {
+        let has_others =
+            [Context::Softirq, Context::Napi, Context::Work].into_iter().any(|it| gate.wants(it));
+        if all_blind && !has_others && !selects_a_running_thread(gate) {
             let message = format!("{why}, and nothing else is selected. {WHAT_WORKS}");
             let is_mistake = chosen && sampling().all(|event| rate::is_timer(&event.attr));
             return Err(if is_mistake { Error::usage(message) } else { Error::machine(message) });

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use perf_irq::runs::{Change, ComparedContext, Comparison};
-use perf_irq::{Context, Unit};
+use perf_irq::{Context, Part, Unit};
 use serde::Serialize;
 
 use crate::output::number::{self, or_missing};
@@ -30,6 +30,8 @@ struct Side {
 struct Row<'a> {
     context: Context,
     name: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    part: Option<&'a Part>,
     a: Option<Position>,
     b: Option<Position>,
     measures: Vec<Measure<'a>>,
@@ -57,7 +59,8 @@ struct Measure<'a> {
 fn row(context: &ComparedContext) -> Row<'_> {
     let [a, b] = context.ids().map(|id| id.map(|id| Position { irq: id.irq, action: id.action }));
     let measures = context.changes().iter().map(measure).collect();
-    Row { context: context.id().context, name: context.id().name(), a, b, measures }
+    let (id, part) = (context.id(), context.part());
+    Row { context: id.context, name: id.name(), part, a, b, measures }
 }
 
 fn measure(it: &Change) -> Measure<'_> {
@@ -73,7 +76,8 @@ impl<'a> Document<'a> {
             runs: comparison.runs()[side],
             elapsed_ns: comparison.elapsed_ns()[side],
         });
-        let rows = comparison.contexts().iter().map(row).collect();
+        let with_parts = |context| std::iter::once(context).chain(ComparedContext::parts(context));
+        let rows = comparison.contexts().iter().flat_map(with_parts).map(row).collect();
         let warnings = comparison.warnings().iter().map(|it| it.message.as_str()).collect();
         Self { schema: crate::stat::render::json::SCHEMA, a, b, rows, warnings }
     }
@@ -105,7 +109,10 @@ impl<'a> Document<'a> {
             ("", Align::Left),
         ]);
         for row in &self.rows {
-            let mut keys = [line(row), row.name.unwrap_or_default().to_owned()];
+            let mut keys = match row.part {
+                Some(part) => [String::new(), format!("  {part}")],
+                None => [line(row), row.name.unwrap_or_default().to_owned()],
+            };
             for measure in &row.measures {
                 table.row(std::mem::take(&mut keys).into_iter().chain(cells(measure)));
             }
@@ -118,13 +125,16 @@ impl<'a> Document<'a> {
     fn write_csv(&self, out: &mut Output) -> csv::Result<()> {
         let mut csv = csv::Writer::from_writer(out);
         let header = "context,name,a_irq,a_action,b_irq,b_action,measure,a,b,a_spread,b_spread,change,significant";
-        csv.write_record(header.split(','))?;
+        let has_parts = self.rows.iter().any(|row| row.part.is_some());
+        csv.write_record(header.split(',').chain(has_parts.then_some("part")))?;
         let numbers = |at: Option<Position>| at.map_or((None, None), |at| (at.irq, at.action));
         for row in &self.rows {
+            let part = row.part.map(ToString::to_string).unwrap_or_default();
+            let part = Vec::from_iter(has_parts.then(|| escape::csv(&part)));
             for it in &row.measures {
                 let keys = (row.context, row.name.map(escape::csv), numbers(row.a), numbers(row.b));
                 let figures = (it.a, it.b, it.a_spread, it.b_spread, it.change, it.significant);
-                csv.serialize((keys, escape::csv(it.name), figures))?;
+                csv.serialize((keys, escape::csv(it.name), figures, &part))?;
             }
         }
         Ok(csv.flush()?)

@@ -1,7 +1,7 @@
 //! The table's columns of figures. Those in one group stay side by side.
 
 use perf_irq::runs::{Line, Measure, Report};
-use perf_irq::{Backend, Combine, CountState, Figure, Unit};
+use perf_irq::{Backend, Combine, CountState, Figure, Unit, WorkUnit};
 
 use super::super::derived;
 use super::labels;
@@ -33,6 +33,13 @@ pub fn groups(report: &Report, lines: &[&Line]) -> Vec<Vec<Column>> {
     groups.extend(columns.metrics());
     groups.retain(|group| !group.is_empty());
     groups
+}
+
+/// The packets or requests, and what each of them cost.
+pub fn work(report: &Report, lines: &[&Line], unit: WorkUnit) -> Vec<Vec<Column>> {
+    let columns = Columns { report, lines };
+    let events = (0..report.snapshot().events.len()).map(|event| columns.per_work(event, unit));
+    [columns.work(unit)].into_iter().chain(events.flatten().map(|it| vec![it])).collect()
 }
 
 struct Columns<'a> {
@@ -127,6 +134,39 @@ impl Columns<'_> {
         figures.filter_map(|it| self.if_any(it.heading?, |line| self.text(it, line))).collect()
     }
 
+    fn work(&self, unit: WorkUnit) -> Vec<Column> {
+        let counts = Figure::WORK.iter().flat_map(|figure| {
+            let count =
+                figure.heading.and_then(|it| self.if_any(it, |line| self.text(figure, line)));
+            [count, self.standard_error(Measure::Figure(figure))]
+        });
+        let time = self.always(&format!("time/{}", unit.singular()), |line| {
+            let row = line.row();
+            let each = row.work.zip(row.time_ns).and_then(|(work, time)| work.per_unit(time));
+            or_missing(each, |ns| flag(row.within_noise, number::time(ns.round() as u64)))
+        });
+        counts.chain([time]).flatten().collect()
+    }
+
+    fn per_work(&self, event: usize, unit: WorkUnit) -> Option<Column> {
+        let heading = format!("{}/{}", self.report.event_keys()[event], unit.singular());
+        self.if_any(&heading, |line| {
+            let count = line.row().work?.per_unit(line.total(Measure::Event(event))?)?;
+            Some(self.share_of_event(line, event, count))
+        })
+    }
+
+    /// An event's count for one call, packet or request.
+    fn share_of_event(&self, line: &Line, event: usize, count: f64) -> String {
+        let is_clock = self.report.snapshot().events[event].unit.as_deref() == Some("msec");
+        let text = match count * self.report.scale(event) {
+            _ if is_clock => number::time(count.round() as u64),
+            small @ ..100.0 => number::compact(small),
+            large => number::decimal(large, 0),
+        };
+        flag(line.row().events.get(event).is_some_and(|count| count.within_noise), text)
+    }
+
     fn event(&self, event: usize) -> Vec<Column> {
         let (report, figure) = (self.report, Measure::Event(event));
         let info = &report.snapshot().events[event];
@@ -145,15 +185,7 @@ impl Columns<'_> {
             };
             flag(noisy(line), text)
         };
-        let per_call = |line: &Line| {
-            let count = line.per_call(figure)?;
-            let text = match count * scale {
-                _ if is_clock => number::time(count.round() as u64),
-                small @ ..100.0 => number::compact(small),
-                large => number::decimal(large, 0),
-            };
-            Some(flag(noisy(line), text))
-        };
+        let per_call = |line: &Line| Some(self.share_of_event(line, event, line.per_call(figure)?));
         let is_scaled = |line: &&Line| {
             line.row().events.get(event).is_some_and(|count| count.state == CountState::Scaled)
         };

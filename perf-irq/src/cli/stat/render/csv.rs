@@ -104,7 +104,8 @@ fn add_figures(record: &mut Record, report: &Report, line: &Line) {
         record.number("calls_spread", line.standard_error(Measure::CALLS));
         record.number("time_spread", line.standard_error(Measure::TIME));
     }
-    for figure in Figure::LATENCY.iter().filter(|_| report.setup().latency) {
+    let work = Figure::WORK.iter().filter(|_| report.setup().by.contains(&Split::Device));
+    for figure in work.chain(Figure::LATENCY.iter().filter(|_| report.setup().latency)) {
         record.number(figure.name, report.value(figure, line));
     }
     for (event, key) in report.event_keys().iter().enumerate() {

@@ -3,7 +3,9 @@
 use std::io::{self, Write};
 
 use perf_irq::runs::{Aggregation, HistogramOf, Line, Measure, Report};
-use perf_irq::{Backend, Bucket, Context, CountState, Dropped, Figure, Split, Untimed, Warning};
+use perf_irq::{
+    Backend, Bucket, Context, CountState, Dropped, Figure, Split, Untimed, Warning, Work,
+};
 use serde::{Serialize, Serializer};
 
 use crate::output::escape;
@@ -32,6 +34,7 @@ struct Document<'a, R> {
     cpus: &'a [u32],
     rows: Vec<R>,
     untimed: &'a Option<Vec<Untimed>>,
+    time_squeeze: Option<u64>,
     total: Option<Figures<'a>>,
     probe: Option<Probe<'a>>,
     dropped: Dropped,
@@ -49,7 +52,7 @@ struct Probe<'a> {
     events: Object<'a, Option<u64>>,
 }
 
-/// The outer `Option` of a core or socket is whether it was asked for; the inner is whether it is known.
+/// The outer `Option` of a core, a socket or work is whether it was asked for; the inner is whether it is known.
 #[derive(Serialize)]
 struct Row<'a, K> {
     context: Context,
@@ -63,6 +66,8 @@ struct Row<'a, K> {
     socket: Option<Option<&'a str>>,
     #[serde(flatten)]
     splits: Object<'a, K>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    work: Option<Option<Work>>,
     #[serde(flatten)]
     figures: Figures<'a>,
 }
@@ -131,6 +136,8 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
         cpus: &snapshot.cpus,
         rows: report.lines().iter().map(|line| row(report, line)).collect(),
         untimed: &snapshot.untimed,
+        // Rounded up, as untimed calls are, so that what happened at all is not shown as 0.
+        time_squeeze: snapshot.time_squeeze.map(|sum| sum.div_ceil(report.runs() as u64)),
         total: total.as_ref().map(|total| figures(report, total)),
         probe,
         dropped: snapshot.dropped,
@@ -153,8 +160,15 @@ fn row<'a>(report: &'a Report, line: &'a Line) -> Row<'a, impl Serialize + use<'
         core: (setup.aggregation == Aggregation::Core).then_some(area),
         socket: (setup.aggregation == Aggregation::Socket).then_some(area),
         splits: Object(Split::keys(&setup.by, row)),
+        work: setup.by.contains(&Split::Device).then(|| row.work.map(|sum| mean_work(report, sum))),
         figures: figures(report, line),
     }
+}
+
+fn mean_work(report: &Report, mut work: Work) -> Work {
+    work.count = report.mean(work.count);
+    work.budget_exhausted = work.budget_exhausted.map(|sum| report.mean(sum));
+    work
 }
 
 fn figures<'a>(report: &'a Report, line: &'a Line) -> Figures<'a> {

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use perf_irq::{Context, Count, CountState, Row, Split};
+use perf_irq::{Context, ContextId, Count, CountState, Part, Row, Split};
 
 /// The lines on which an action other than the first was seen.
 pub struct SharedLines(HashSet<u32>);
@@ -22,6 +22,20 @@ impl SharedLines {
             (None, _) => return row.context.to_string(),
         };
         if row.context == Context::Thread { line + " thread" } else { line }
+    }
+}
+
+/// The contexts that have rows for their parts.
+pub struct Divided(HashSet<ContextId>);
+
+impl Divided {
+    pub fn of<'a>(rows: impl IntoIterator<Item = &'a Row>) -> Self {
+        Self(rows.into_iter().filter(|row| row.is_part()).map(Row::id).collect())
+    }
+
+    /// `(rest)`, if the row is what its context's parts leave.
+    pub fn rest(&self, row: &Row) -> Option<String> {
+        (!row.is_part() && self.0.contains(&row.id())).then(|| Part::default().to_string())
     }
 }
 

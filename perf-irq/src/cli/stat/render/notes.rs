@@ -1,7 +1,7 @@
 //! The lines under the table.
 
 use perf_irq::runs::Report;
-use perf_irq::{CountState, ProbeCost};
+use perf_irq::{Context, CountState, ProbeCost};
 
 use crate::output::{caveat, number};
 
@@ -18,6 +18,12 @@ pub fn all(report: &Report, with_method: bool) -> Vec<String> {
         notes.extend(events.filter(|_| !report.interrupts().is_empty()).filter_map(
             |(event, key)| Some(format!("{key} counts where {}.", event.filter.as_ref()?)),
         ));
+        if rows().any(|row| row.is_part()) {
+            notes.push("(rest) is what is left of a context around its parts. It has the context's calls; a part counts its own.".into());
+        }
+        if rows().any(|row| row.context == Context::Nmi) {
+            notes.push("An NMI handler's time is also in whatever it interrupted.".into());
+        }
         notes.extend(report.snapshot().probe.as_ref().map(|probe| probe_cost(report, probe)));
         if rows().any(|row| row.within_noise) || counts().any(|count| count.within_noise) {
             notes.push("~ marks a value too small to tell from the probe's own variation.".into());

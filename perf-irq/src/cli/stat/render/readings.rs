@@ -1,7 +1,7 @@
 //! A report as perf sees it: one value to a line. Text, `-x` and `-j` all print this.
 
-use perf_irq::CountState;
 use perf_irq::runs::{Aggregation, Line, Measure, Report};
+use perf_irq::{CountState, Figure};
 
 use super::super::derived::{self, Derived};
 use super::labels;
@@ -43,7 +43,8 @@ pub fn of<'a>(report: &'a Report, lines: &[&'a Line]) -> Vec<(&'a Line, Reading<
             |&event: &usize| line.is_interrupt() || is_supported(line, event) || !anywhere[event];
         let counts = events.clone().filter(shown).map(|event| (event, count(report, line, event)));
         let own = [(Measure::CALLS, "calls", ""), (Measure::TIME, "time", "ns")].into_iter();
-        let own = own.filter(|_| !anywhere.contains(&true));
+        let work = Figure::WORK.iter().map(|figure| (Measure::Figure(figure), figure.name, ""));
+        let own = own.filter(|_| !anywhere.contains(&true)).chain(work);
         let own =
             own.filter_map(|(figure, name, unit)| own_figure(report, line, figure, name, unit));
         let counts =

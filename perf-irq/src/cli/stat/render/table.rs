@@ -6,10 +6,10 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use perf_irq::runs::{Aggregation, Line, Measure, Report};
-use perf_irq::{Cause, Split};
+use perf_irq::{Split, WorkUnit};
 
 use super::columns::{self, Column};
-use super::labels::{self, SharedLines};
+use super::labels::{self, Divided, SharedLines};
 use super::style::Style;
 use crate::output::{Align, Table, number};
 
@@ -29,6 +29,7 @@ enum Role {
     Total,
 }
 
+#[derive(Clone)]
 struct Entry<'a> {
     line: Cow<'a, Line>,
     /// The first of the lines that it sums, which has the keys of their group.
@@ -71,16 +72,42 @@ pub fn write(out: &mut impl Write, report: &Report, style: &Style) -> io::Result
         _ if by.contains(&Split::Cause) => Grouping::Cause,
         _ if by.contains(&Split::Victim) || by.contains(&Split::Cgroup) => Grouping::Victim,
         _ if report.setup().aggregation != Aggregation::Global => Grouping::Context,
+        _ if lines.iter().any(|line| line.row().is_part()) => Grouping::Context,
         _ => Grouping::None,
     };
     let mut entries = entries(&lines, grouping, style.fold);
     entries.extend(Entry::sum(&lines, Role::Total).filter(|_| lines.len() > 1));
-    let keys = keys(report, &entries, grouping);
+    write_blocks(out, report, &entries, grouping, style, |lines| columns::groups(report, lines))?;
+    // Few lines have packets or requests, so those get tables of their own.
+    for unit in [WorkUnit::Packets, WorkUnit::Requests] {
+        let has_unit = |entry: &&Entry| entry.line.row().work.is_some_and(|work| work.unit == unit);
+        let entries: Vec<_> = entries.iter().filter(has_unit).cloned().collect();
+        if !entries.is_empty() {
+            writeln!(out)?;
+            let columns = |lines: &[&Line]| columns::work(report, lines, unit);
+            write_blocks(out, report, &entries, grouping, style, columns)?;
+        }
+    }
+    if entries.iter().any(|entry| matches!(entry.role, Role::Others(_))) {
+        writeln!(out, "\n --no-fold lists every row, as JSON and CSV do.")?;
+    }
+    Ok(())
+}
+
+fn write_blocks(
+    out: &mut impl Write,
+    report: &Report,
+    entries: &[Entry],
+    grouping: Grouping,
+    style: &Style,
+    groups: impl Fn(&[&Line]) -> Vec<Vec<Column>>,
+) -> io::Result<()> {
+    let keys = keys(report, entries, grouping);
     let shown: Vec<&Line> = entries.iter().map(|entry| entry.line.as_ref()).collect();
     let key_width: usize = keys.iter().map(|key| key.width().min(NAME_COLUMNS + 2)).sum();
     let room = (style.columns + 1).saturating_sub(key_width);
 
-    for (index, block) in pack(columns::groups(report, &shown), room).iter().enumerate() {
+    for (index, block) in pack(groups(&shown), room).iter().enumerate() {
         let columns = || keys.iter().chain(block);
         let mut table = Table::new(columns().map(|column| (&column.heading, column.align)));
         for (position, entry) in entries.iter().enumerate() {
@@ -91,9 +118,6 @@ pub fn write(out: &mut impl Write, report: &Report, style: &Style) -> io::Result
         }
         out.write_all(if index > 0 { b"\n" } else { b"" })?;
         table.write(out, style.columns)?;
-    }
-    if entries.iter().any(|entry| matches!(entry.role, Role::Others(_))) {
-        writeln!(out, "\n --no-fold lists every row, as JSON and CSV do.")?;
     }
     Ok(())
 }
@@ -120,9 +144,9 @@ fn entries<'a>(lines: &[&'a Line], grouping: Grouping, fold: bool) -> Vec<Entry<
         let row = line.row();
         let key = match grouping {
             Grouping::None => return lines.iter().map(|line| Entry::single(line)).collect(),
-            Grouping::Cause => (None, row.cause.as_ref().map(Cause::id)),
+            Grouping::Cause => (None, row.cause.as_ref().map(|it| (it.id(), it.function.as_ref()))),
             Grouping::Victim => (row.victim.as_ref(), None),
-            Grouping::Context => (None, Some(row.id())),
+            Grouping::Context => (None, Some((row.id(), None))),
         };
         groups.entry(key).or_default().push(line);
     }
@@ -140,8 +164,14 @@ fn entries<'a>(lines: &[&'a Line], grouping: Grouping, fold: bool) -> Vec<Entry<
         entries
             .extend(Entry::sum(&group, Role::Group).filter(|_| group.len() > 1 && !has_one_group));
         let mut others = Vec::new();
+        let is_divided = grouping == Grouping::Context
+            && group.iter().all(|line| line.area().is_none())
+            && group.iter().any(|line| line.row().is_part());
+        // What the parts leave comes last, and is never folded away.
+        let rest: Vec<_> =
+            group.extract_if(.., |line| is_divided && !line.row().is_part()).collect();
         if fold && group.len() > MAX_UNFOLDED {
-            others = group.split_off(BUSIEST);
+            others = group.split_off(if is_divided { MAX_UNFOLDED - 2 } else { BUSIEST });
             // The line with the longest call is worth naming, however little else it did.
             let longest = |lines: &[&Line]| lines.iter().map(|line| line.row().max_ns).max();
             if longest(&others) > longest(&group) {
@@ -149,10 +179,11 @@ fn entries<'a>(lines: &[&'a Line], grouping: Grouping, fold: bool) -> Vec<Entry<
                 group.push(others.remove(at));
             }
         } else if grouping == Grouping::Context {
-            group.sort_by_key(|line| line.area());
+            group.sort_by_key(|line| (line.area(), !line.row().is_part()));
         }
         entries.extend(group.into_iter().map(Entry::single));
         entries.extend(Entry::sum(&others, Role::Others(others.len())));
+        entries.extend(rest.into_iter().map(Entry::single));
     }
     entries
 }
@@ -183,13 +214,23 @@ fn keys(report: &Report, entries: &[Entry], grouping: Grouping) -> Vec<Column> {
         _ => None,
     };
     keys.extend(area_heading.map(|heading| key(heading, Align::Right, None, &area)));
-    for label in Split::labels(&report.setup().by) {
+    let by = &report.setup().by;
+    let divided = Divided::of(report.lines().iter().map(|line| line.row()));
+    let first_of_parts = Split::all().find(|split| split.makes_parts() && by.contains(split));
+    let rest_column = Split::labels(first_of_parts.as_slice()).next().map(|label| label.name);
+    for label in Split::labels(by) {
         let of_group = match label.name {
             "victim" | "cgroup" => Some(Grouping::Victim),
             "cause" => Some(Grouping::Cause),
             _ => None,
         };
-        let text = |line: &Line| label.of(line.row()).unwrap_or_default();
+        let text = |line: &Line| {
+            let rest = divided.rest(line.row()).filter(|_| rest_column == Some(label.name));
+            match (label.of(line.row()), rest) {
+                (Some(text), Some(rest)) if text != number::MISSING => format!("{text} {rest}"),
+                (text, rest) => rest.or(text).unwrap_or_default(),
+            }
+        };
         keys.push(key(label.name, Align::Elastic, of_group, &text));
     }
     keys.retain(|(_, column)| column.cells.iter().any(|cell| !cell.is_empty()));

@@ -1,4 +1,4 @@
-//! One line in depth: its histogram, CPUs, victims, causes and functions.
+//! One line in depth: its histogram, CPUs, victims, causes, parts and functions.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Rect};
@@ -25,6 +25,13 @@ pub fn draw(buffer: &mut Buffer, mut area: Rect, view: &View, line: &Line, break
     };
     area = paint::flow(buffer, area, figures(view, line).iter().map(String::as_str), PLAIN);
 
+    if let Breakdown::Found { parts, .. } = breakdown
+        && !parts.is_empty()
+    {
+        let rows = parts.len().saturating_add(1).min(usize::from(area.height / 3)) as u16;
+        let top = pane(buffer, take_rows(&mut area, rows), "Callbacks and devices, since Enter");
+        ranking(buffer, top, parts, time, style);
+    }
     let [first, second] = Layout::horizontal([Constraint::Fill(1); 2]).spacing(2).areas(area);
     let [times, cpus, hit] = Layout::vertical([7, 4, 7].map(Constraint::Fill)).areas(first);
     let [why, hot] = Layout::vertical([7, 11].map(Constraint::Fill)).areas(second);

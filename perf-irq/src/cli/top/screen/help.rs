@@ -9,7 +9,7 @@ use crate::top::stats::Stats;
 
 const KEYS: [(&str, &str); 10] = [
     ("↑ ↓", "Move; also j k, PgUp PgDn, Home End"),
-    ("Enter", "The row's histogram, CPUs, victims, causes and hottest functions"),
+    ("Enter", "The row's callbacks, devices, histogram, victims, causes and functions"),
     ("F", "The hottest functions of all contexts"),
     ("s S r", "Sort by the next or the previous column; reverse"),
     ("/", "Filter by name, kind of context or line number; Esc clears it"),

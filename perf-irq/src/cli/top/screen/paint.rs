@@ -20,7 +20,7 @@ pub fn style_of(context: Context) -> Style {
     match context {
         Context::Hardirq => Style::new().green(),
         Context::Vector => Style::new().cyan(),
-        Context::Softirq => Style::new().yellow(),
+        Context::Softirq | Context::Napi => Style::new().yellow(),
         _ => Style::new().magenta(),
     }
 }

@@ -1,0 +1,50 @@
+//! `perf-irq list napi`.
+
+use std::io::Write;
+use std::path::Path;
+
+use perf_irq::namespace::NapiDevice;
+use serde_json::json;
+
+use super::pattern::Pattern;
+use super::section;
+use crate::options::ListingArgs;
+use crate::output::{Format, escape};
+
+pub fn write(out: &mut impl Write, args: &ListingArgs, pattern: &Pattern) -> anyhow::Result<()> {
+    let mut devices = NapiDevice::all(args.root.as_deref().unwrap_or(Path::new("/")));
+    devices.retain(|device| pattern.matches(&device.name));
+    match args.format {
+        Format::Text if devices.is_empty() => {}
+        Format::Text => {
+            let rows = devices.iter().map(|device| (device.name.clone(), remark(device)));
+            section::write(out, "Network devices, and what polls them:", rows.collect())?;
+        }
+        Format::Json => {
+            let entry = |it: &NapiDevice| json!({"name": it.name, "threaded": it.threaded, "threads": it.threads});
+            let devices: Vec<_> = devices.iter().map(entry).collect();
+            escape::json_line(out, &json!({ "devices": devices }))?;
+        }
+        Format::Csv => {
+            let mut csv = csv::Writer::from_writer(out);
+            csv.write_record(["name", "threaded", "threads"])?;
+            for device in &devices {
+                csv.serialize((escape::csv(&device.name), device.threaded, pids(device)))?;
+            }
+            csv.flush()?;
+        }
+    }
+    Ok(())
+}
+
+fn remark(device: &NapiDevice) -> String {
+    match (device.threaded, pids(device)) {
+        (false, _) => "NET_RX; --by device tells it apart".into(),
+        (true, pids) if pids.is_empty() => "NAPI threads; select them with --napi".into(),
+        (true, pids) => format!("NAPI threads {pids}; select them with --napi"),
+    }
+}
+
+fn pids(device: &NapiDevice) -> String {
+    device.threads.iter().flatten().map(u32::to_string).collect::<Vec<_>>().join(" ")
+}

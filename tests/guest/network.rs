@@ -148,7 +148,7 @@ fn a_poll_threads_time_is_its_cpu_time() -> Result {
             raw / truth,
             row["calls"]
         ));
-        let _ = close("the thread's time", time, truth, 0.1);
+        close("the thread's time", time, truth, 0.1)?;
     }
     Ok(())
 }

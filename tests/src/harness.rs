@@ -98,14 +98,18 @@ macro_rules! tests {
     }};
 }
 
-/// The whole of an area's `main`. It takes libtest's arguments.
+/// The whole of an area's `main`. It takes libtest's arguments, and `a|b` as a filter.
 ///
 /// Tests run one at a time unless `--test-threads` says otherwise: they count what the whole
 /// machine does.
 pub fn run_tests(groups: impl IntoIterator<Item = Vec<Test>>) -> ExitCode {
     let mut arguments = Arguments::from_args();
     arguments.test_threads.get_or_insert(1);
-    let trials = groups.into_iter().flatten().map(Test::into_trial).collect();
+    let alternatives = arguments.filter.take_if(|filter| filter.contains('|'));
+    let is_wanted = |test: &Test| {
+        alternatives.as_ref().is_none_or(|list| list.split('|').any(|it| test.name.contains(it)))
+    };
+    let trials = groups.into_iter().flatten().filter(is_wanted).map(Test::into_trial).collect();
     libtest_mimic::run(&arguments, trials).exit_code()
 }
 

@@ -176,6 +176,8 @@ fn unwind_to<'a>(
 ) -> Option<&'a Level> {
     let base = element(&stack.scopes, place)?.base.get();
     for above in 0..opaque(LEVELS as u64) {
+        // Else the loop would count down from a negated bound, whose value older verifiers lose.
+        let above = opaque(above);
         let depth = stack.depth.get().wrapping_sub(above);
         if depth <= base {
             return None;

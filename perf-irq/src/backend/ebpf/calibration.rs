@@ -54,6 +54,8 @@ pub(super) struct Calibration {
     pub clock: Clock,
     /// Those of the plan's ways of probing functions that work.
     pub mechanisms: Vec<Mechanism>,
+    /// Why the others don't.
+    pub refusals: Vec<String>,
     due: Option<Instant>,
 }
 
@@ -222,7 +224,10 @@ impl Calibration {
                     self.measure_part(probe, counters, mechanism, idle);
                     self.mechanisms.push(mechanism);
                 }
-                Err(error) => log::info!("{mechanism:?} can't be used: {error}"),
+                Err(error) => {
+                    log::info!("{mechanism:?} can't be used: {error}");
+                    self.refusals.push(format!("{}: {error}", function_probe::name(mechanism)));
+                }
             }
         }
         Ok(())

@@ -31,7 +31,12 @@ pub(super) fn name(mechanism: Mechanism) -> &'static str {
     }
 }
 
-pub(super) fn cannot_trace_functions(why: &str) -> Error {
+/// `refusals` says why each mechanism that the kernel has does not work.
+pub(super) fn cannot_trace_functions(refusals: &[String]) -> Error {
+    let why = match refusals {
+        [] => "it has neither fentry nor kprobes".into(),
+        _ => refusals.join("; "),
+    };
     Error::machine(format!(
         "this kernel can't probe functions: {why}; boot one built with CONFIG_KPROBE_EVENTS=y or CONFIG_FUNCTION_TRACER=y"
     ))

@@ -2,6 +2,7 @@
 
 use perf_ebpf::layout::{Mechanism, softirq};
 
+use super::calibration::Calibration;
 use super::function_probe::{self, Attacher};
 use super::probe::Probe;
 use super::{untraced, vectors};
@@ -165,17 +166,15 @@ fn attach_parts(probe: &mut Probe) -> Result<(), Error> {
 pub(super) fn attach_functions(
     probe: &mut Probe,
     attacher: &mut Attacher,
-    mechanisms: &[Mechanism],
+    Calibration { mechanisms, refusals, .. }: &Calibration,
 ) -> Result<Vec<Mechanism>, Error> {
-    untraced::attach(probe, attacher, mechanisms);
+    untraced::attach(probe, attacher, mechanisms, refusals);
     let (functions, mut used) = (probe.plan.inside.functions.clone(), Vec::new());
     if functions.is_empty() {
         return Ok(used);
     }
     if mechanisms.is_empty() {
-        return Err(function_probe::cannot_trace_functions(
-            "it accepts neither fentry nor kprobes",
-        ));
+        return Err(function_probe::cannot_trace_functions(refusals));
     }
     for function in functions.values() {
         match attacher.attach_by_any(&mut probe.object, "part", function, mechanisms) {

@@ -71,7 +71,7 @@ impl Meter {
         hooks::attach(&mut probe)?;
         let mut attacher = Attacher::default();
         let calibration = Calibration::start(&mut probe, &mut counters, &mut attacher)?;
-        let used = hooks::attach_functions(&mut probe, &mut attacher, &calibration.mechanisms)?;
+        let used = hooks::attach_functions(&mut probe, &mut attacher, &calibration)?;
         probe.warnings.extend(calibration.notes(&used));
         drop(attacher);
         sys::release_free_memory();

@@ -65,7 +65,12 @@ impl Untraced {
 }
 
 /// Attaches to the functions. What can't be had stays untimed, and a warning says why.
-pub(super) fn attach(probe: &mut Probe, attacher: &mut Attacher, mechanisms: &[Mechanism]) {
+pub(super) fn attach(
+    probe: &mut Probe,
+    attacher: &mut Attacher,
+    mechanisms: &[Mechanism],
+    refusals: &[String],
+) {
     let mut attach = |probe: &mut Probe, what: &str, stem: &str, names: &[&str]| {
         let (mut mechanism, mut reason) = (None, String::new());
         for name in names {
@@ -76,8 +81,7 @@ pub(super) fn attach(probe: &mut Probe, attacher: &mut Attacher, mechanisms: &[M
             }
         }
         if mechanisms.is_empty() {
-            reason = function_probe::cannot_trace_functions("it has neither fentry nor kprobes")
-                .to_string();
+            reason = function_probe::cannot_trace_functions(refusals).to_string();
         }
         if mechanism.is_none() {
             let message = format!("{what} can only be counted, as {reason}");

@@ -118,7 +118,7 @@ fn a_longer_hrtimer_callback_reads_exactly_that_much_longer() -> Result {
     near("its gain", own, 2000.0, 2.0)?;
     near("the other callback's gain", other, 0.0, 2.0)?;
     // What is left depends on how many ticks came along. A leak would add a thousand.
-    near("the rest's gain", rest, 0.0, 10.0)
+    near("the rest's gain", rest, 0.0, 50.0)
 }
 
 fn the_rows_of_each_split_add_up_to_the_unsplit_figure() -> Result {

@@ -30,7 +30,7 @@ fn subjects<'a>(report: &'a Value, kind: &str) -> Vec<&'a str> {
 }
 
 fn functions_are_counted_only_in_the_selected_context() -> Result {
-    const LEFT_OUT: [&str; 2] = ["lab_inlined", "ktime_get_mono_fast_ns"];
+    const LEFT_OUT: [&str; 2] = ["ktime_get_mono_fast_ns", "lab_inlined"];
     let (lab, guest) = (Lab::load()?, Guest::this());
     ensure!(!fs::exists("/sys/kernel/btf/irq_lab")?);
     // The tasklet calls the same functions, and is not selected.

@@ -6,7 +6,7 @@ use perf_irq_tests::{Context, Result, Rows, Test, ensure};
 use serde_json::Value;
 
 use crate::machine::{Guest, load_drivers, write};
-use crate::measure::{Report, close, figure, stat};
+use crate::measure::{Report, close, figure, near, stat};
 use crate::module::{Lab, tune};
 use crate::veth::{Mode, Network, Pair};
 
@@ -18,7 +18,8 @@ pub fn tests(guest: Guest) -> Vec<Test> {
         !guest.old => [a_poll_thread_is_tied_to_the_interrupt_that_woke_it],
         guest.arm64 => [
             a_thousand_rules_show_in_the_cost_of_their_device,
-            a_poll_threads_time_is_its_cpu_time,
+            packets_cost_the_same_split_or_not,
+            a_poll_thread_and_what_it_runs_add_up_to_its_cpu_time,
         ],
     ]
 }
@@ -103,6 +104,8 @@ fn a_thousand_rules_show_in_the_cost_of_their_device() -> Result {
     fs::write("/tmp/rules.nft", table)?;
     network.receivers.shell("nft -f /tmp/rules.nft")?;
 
+    let threaded = &couples[2][1].rx;
+    let before = cpu_time_ns(threaded)?;
     let report = stat("-n --by device", || {
         couples.iter().flatten().try_for_each(|pair| pair.datagrams(100))
     })?;
@@ -115,7 +118,23 @@ fn a_thousand_rules_show_in_the_cost_of_their_device() -> Result {
         figure(format!("{mode:?} {filtered:.0} ns to {plain:.0}"));
         ensure!(plain > 0.0 && filtered >= 3.0 * plain);
     }
-    Ok(())
+    let time =
+        report.sum("/time_ns", |row| row["context"] == "napi" && row["name"] == **threaded)?;
+    holds_cpu_time(time, cpu_time_ns(threaded)? - before)
+}
+
+/// The cost of tallying each packet is taken off, so a split changes the total little.
+fn packets_cost_the_same_split_or_not() -> Result {
+    let network = Network::new()?;
+    let pair = network.pair(8, Mode::Backlog)?;
+    pair.datagrams(1)?;
+    let each = |split: &str| -> Result<f64> {
+        let report = stat(format!("-n --softirq=NET_RX {split}"), || pair.datagrams(500))?;
+        Ok(report.sum("/time_ns", |_| true)? as f64 / 500.0)
+    };
+    let (whole, split) = (each("")?, each("--by device")?);
+    figure(format!("{whole:.0} ns, and {split:.0} by device"));
+    near("a packet's time by device", split, whole, 150.0)
 }
 
 /// The scheduler's own sum for the poll thread of `device`.
@@ -129,26 +148,20 @@ fn cpu_time_ns(device: &str) -> Result<u64> {
     Ok(figures.split(' ').next().unwrap_or_default().parse()?)
 }
 
-fn a_poll_threads_time_is_its_cpu_time() -> Result {
+/// The acknowledgements of a stream go up in NET_RX, which the thread runs too.
+fn a_poll_thread_and_what_it_runs_add_up_to_its_cpu_time() -> Result {
     let network = Network::new()?;
     let pair = network.pair(9, Mode::Threaded)?;
     pair.datagrams(1)?;
-    type Load = fn(&Pair) -> Result;
-    let loads: [(&str, Load); 2] =
-        [("stream", |pair| pair.stream(8 << 20)), ("datagrams", |pair| pair.datagrams(1000))];
-    for (name, load) in loads {
-        let before = cpu_time_ns(&pair.rx)?;
-        let report = stat("-n", || load(&pair))?;
-        let truth = (cpu_time_ns(&pair.rx)? - before) as f64;
-        let row = report.row("napi", &pair.rx)?;
-        let (time, raw) = (row.number(&["time_ns"])? as f64, row.number(&["raw_time_ns"])? as f64);
-        figure(format!(
-            "{name}: {:.3} of it, {:.3} raw, {truth} {}",
-            time / truth,
-            raw / truth,
-            row["calls"]
-        ));
-        close("the thread's time", time, truth, 0.1)?;
-    }
-    Ok(())
+    let before = cpu_time_ns(&pair.rx)?;
+    let report = stat("-n --by victim", || pair.stream(8 << 20))?;
+    let in_thread =
+        |row: &Value| row["victim"]["comm"].as_str().is_some_and(|it| it.starts_with("napi/"));
+    let in_thread = |row: &Value| row["context"] == "napi" || in_thread(row);
+    holds_cpu_time(report.sum("/time_ns", in_thread)?, cpu_time_ns(&pair.rx)? - before)
+}
+
+fn holds_cpu_time(time: u64, truth: u64) -> Result {
+    figure(format!("{:.3} of the thread's CPU time", time as f64 / truth as f64));
+    close("the thread's time", time as f64, truth as f64, 0.1)
 }

@@ -64,7 +64,8 @@ pub fn packet<M: Machine>(
     queue: impl FnOnce() -> u64,
 ) {
     let Some((place, Scope { poll, rest, .. })) = polling_scope(m, cpu) else { return };
-    let served = &rest.served;
+    let (served, tallies) = (&rest.served, &rest.children[Mechanism::Tally as usize]);
+    tallies.add(1);
     // A bridge passes a packet up again, from within the first time, as its own.
     if served.address.is_set() && stack_mark < poll.stack_mark.get() {
         return;
@@ -83,7 +84,8 @@ pub fn packet<M: Machine>(
         served.queue.set(0);
         // Only the poll's end tells its function.
         rest.function.set(0);
-        cut(m, cpu, place, Part::NapiPoll as u64);
+        tallies.sub(1);
+        cut(m, cpu, place, Part::NapiPoll);
     }
     poll.exhausted_device.set(0);
     poll.stack_mark.set(stack_mark);
@@ -93,7 +95,16 @@ pub fn packet<M: Machine>(
 
 #[inline(always)]
 pub fn poll_ended<M: Machine>(m: M, cpu: &Cpu, ended: impl EndedPoll) {
-    let Some((place, Scope { poll, rest, .. })) = polling_scope(m, cpu) else { return };
+    if let Some((place, scope)) = polling_scope(m, cpu) {
+        cut_with(m, cpu, place, Part::NapiPoll, || describe_poll(m, cpu, scope, ended));
+        scope.poll.charged.set(0);
+    }
+}
+
+/// False if the poll is neither a device's nor asked for as a callback.
+#[inline(always)]
+fn describe_poll<M: Machine>(m: M, cpu: &Cpu, scope: &Scope, ended: impl EndedPoll) -> bool {
+    let Scope { poll, rest, .. } = scope;
     let served = &rest.served;
     if m.by_device() != 0 {
         let owner = ended.device();
@@ -108,16 +119,12 @@ pub fn poll_ended<M: Machine>(m: M, cpu: &Cpu, ended: impl EndedPoll) {
         served.exhausted.set(ended.is_exhausted().into());
         let is_own = owner != 0 && owner == served.address.get();
         served.queue.set(if is_own { queue_of(m, cpu, ended, served) } else { 0 });
-        poll.charged.set(0);
         let holds_packets = owner != 0 && ended.is_exhausted();
         poll.exhausted_device.set(if holds_packets { served.address.get() } else { 0 });
         poll.exhausted_napi.set(ended.napi());
-        if m.by_callback() == 0 && !served.address.is_set() {
-            return;
-        }
     }
     rest.function.set(if m.by_callback() == 0 { 0 } else { ended.function() });
-    cut(m, cpu, place, Part::NapiPoll as u64);
+    m.by_callback() != 0 || served.address.is_set()
 }
 
 /// A poll may pass no packet up, as when GRO holds them all, so each instance's queue is remembered.
@@ -157,7 +164,8 @@ pub fn completion<M: Machine>(m: M, cpu: &Cpu, disk: impl FnOnce() -> u64) {
         // The time of a poll is its network device's.
         return lose(m, cpu, scope::layer(place), Loss::Part, 0);
     }
-    let served = &stack.top(scope).served;
+    let Level { served, children, .. } = stack.top(scope);
+    children[Mechanism::Tally as usize].add(1);
     if served.address.get() == disk {
         return served.count.add(1);
     }
@@ -176,37 +184,48 @@ pub(super) fn end_completions<M: Machine>(m: M, cpu: &Cpu, place: u64) {
         && served.unit.get() == unit::REQUESTS
     {
         scope.rest.function.set(0);
-        cut(m, cpu, place, Part::Completions as u64);
+        cut(m, cpu, place, Part::Completions);
     }
 }
 
-/// Ends a piece of the level that is running, and starts the next. `part` says what the piece is if
-/// it is in no callback.
 #[inline(never)]
-fn cut<M: Machine>(m: M, cpu: &Cpu, place: u64, part: u64) {
+fn cut<M: Machine>(m: M, cpu: &Cpu, place: u64, part: Part) {
+    cut_with(m, cpu, place, part, || true);
+}
+
+/// Ends a piece of the level that is running, and starts the next. `part` says what the piece is if
+/// it is in no callback. `describe` runs in neither's time, and says whether the piece gets a row.
+#[inline(always)]
+fn cut_with<M: Machine>(m: M, cpu: &Cpu, place: u64, part: Part, describe: impl FnOnce() -> bool) {
     let Some(details) = m.details(cpu) else { return };
     let Some(scope) = element(&details.stack.scopes, place) else { return };
-    scope.rest.part.set(part);
-    scope.rest.mechanism.set(Mechanism::Tracepoint as u64);
     let level = details.stack.top(scope);
     let workspace = &details.workspaces[scope::layer(place) as usize];
-    let is_charged = workspace.alone(|| {
-        if !part::charge(m, cpu, place, level) {
+    let is_done = workspace.alone(|| {
+        let end = scope::read(m, cpu, place, &workspace.own, Edge::End);
+        scope.rest.part.set(part as u64);
+        scope.rest.mechanism.set(Mechanism::Tracepoint as u64);
+        if !describe() {
+            // The piece stays with its context.
+            level.start.copy_from(m, &workspace.own);
+        } else if end == 0 || !part::charge(m, cpu, place, level, end) {
             return false;
+        } else {
+            level.clear(m);
         }
-        // The time that the charging took goes to no row.
-        if scope::read(m, cpu, place, &workspace.own, Edge::Start) != 0 {
+        // The time since the piece's end goes to no row.
+        if end != 0 && scope::read(m, cpu, place, &workspace.own, Edge::Start) != 0 {
             workspace.own.since(m, &level.start);
             scope.sum.add(m, &workspace.own);
         }
         true
     });
-    if !is_charged {
+    if !is_done {
         // The piece stays with its context, and must not go to the next device.
         scope::read(m, cpu, place, &level.start, Edge::Start);
+        level.clear(m);
         lose(m, cpu, scope::layer(place), Loss::Part, 0);
     }
-    level.clear(m);
 }
 
 impl Served {

@@ -114,7 +114,7 @@ pub fn exit_nested_thread<M: Machine>(m: M, cpu: &Cpu, token: u64) {
     }
 }
 
-/// A part that gets no level is counted as lost at its exit.
+/// A part that gets no level is counted as lost at once, since a kretprobe may miss its exit.
 #[inline(always)]
 fn enter<M: Machine>(
     m: M,
@@ -126,13 +126,12 @@ fn enter<M: Machine>(
 ) {
     let Some(Details { stack, .. }) = m.details(cpu) else { return };
     let depth = stack.depth.get();
-    let (Some(scope), Some(level)) = (element(&stack.scopes, place), element(&stack.levels, depth))
-    else {
-        return;
+    let Some(scope) = element(&stack.scopes, place) else { return };
+    let has_room = depth.wrapping_sub(scope.base.get()) < MAX_PART_DEPTH;
+    let Some(level) = element(&stack.levels, depth).filter(|_| has_room) else {
+        scope.refused.add(1);
+        return lose(m, cpu, scope::layer(place), Loss::Part, 0);
     };
-    if depth.wrapping_sub(scope.base.get()) >= MAX_PART_DEPTH {
-        return;
-    }
     // Take the level before filling it, so that an interrupt's parts go above it.
     stack.depth.set(depth + 1);
     level.part.set(part as u64);
@@ -150,14 +149,22 @@ fn exit<M: Machine>(m: M, cpu: &Cpu, place: u64, token: u64) {
     }
 }
 
+/// False if the part is lost, and has not been counted as such.
 #[inline(never)]
 fn close_level<M: Machine>(m: M, cpu: &Cpu, place: u64, token: u64) -> bool {
     let Some(details @ Details { stack, .. }) = m.details(cpu) else { return false };
     let Some(scope) = element(&stack.scopes, place) else { return false };
-    let Some(level) = unwind_to(cpu, details, place, token) else { return false };
+    let Some(level) = unwind_to(cpu, details, place, token) else {
+        let was_refused = scope.refused.is_set();
+        scope.refused.sub(was_refused.into());
+        return was_refused;
+    };
     let workspace = &details.workspaces[scope::layer(place) as usize];
-    let is_charged =
-        level.beginning.at.is_set() && workspace.alone(|| charge(m, cpu, place, level));
+    let is_charged = level.beginning.at.is_set()
+        && workspace.alone(|| {
+            let end = scope::read(m, cpu, place, &workspace.own, Edge::End);
+            end != 0 && charge(m, cpu, place, level, end)
+        });
     let mechanism = level.mechanism.get();
     stack.depth.sub(1);
     if let Some(children) = element(&stack.top(scope).children, mechanism) {
@@ -191,17 +198,14 @@ fn unwind_to<'a>(
     element(&stack.levels, stack.depth.get().wrapping_sub(1))
 }
 
-/// Adds what `level` has used since its start to its row, as one call. The caller has the workspace.
+/// Adds what `level` has used since its start to its row, as one call. The caller has the
+/// workspace, and has read the level's end into it.
 #[inline(never)]
-pub(super) fn charge<M: Machine>(m: M, cpu: &Cpu, place: u64, level: &Level) -> bool {
+pub(super) fn charge<M: Machine>(m: M, cpu: &Cpu, place: u64, level: &Level, end: u64) -> bool {
     let Some(details) = m.details(cpu) else { return false };
     let layer = scope::layer(place);
     let workspace = &details.workspaces[layer as usize];
     let own = &workspace.own;
-    let end = scope::read(m, cpu, place, own, Edge::End);
-    if end == 0 {
-        return false;
-    }
     own.since(m, &level.start);
     let id = find_row(m, cpu, place, workspace, level);
     let (Some(row), Some(scope)) = (m.row(id), element(&details.stack.scopes, place)) else {

@@ -66,6 +66,7 @@ fn clear<M: Machine>(m: M, cpu: &Cpu, place: u64, is_nested: u64) {
     // This also frees the levels of a call whose exit was missed.
     stack.depth.set(stack.depth.get() & is_nested.wrapping_neg());
     scope.base.set(stack.depth.get());
+    scope.refused.set(0);
     scope.callback[0].set(0);
     if m.trace() != 0 {
         scope.ended.set(0);

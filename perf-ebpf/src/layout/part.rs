@@ -55,12 +55,14 @@ pub enum Mechanism {
     Tracepoint,
     Fentry,
     Kprobe,
+    /// One program that only counts a packet or a request. It measures no part, but costs its level.
+    Tally,
 }
 
-pub const MECHANISMS: usize = 3;
+pub const MECHANISMS: usize = 4;
 
 impl Mechanism {
-    pub const ALL: [Self; MECHANISMS] = [Self::Tracepoint, Self::Fentry, Self::Kprobe];
+    pub const ALL: [Self; MECHANISMS] = [Self::Tracepoint, Self::Fentry, Self::Kprobe, Self::Tally];
 }
 
 /// The values of [`Served::unit`].
@@ -116,6 +118,8 @@ pub struct Poll {
 pub struct Scope {
     /// The levels from here up are this call's.
     pub base: Word,
+    /// The parts that got no level, and have yet to end.
+    pub refused: Word,
     /// The callback that is running, for what it raises: its [`Part`] and its function.
     pub callback: [Word; 2],
     /// For a trace: how many parts have ended, and the row and time of the last and of the longest.

@@ -170,7 +170,7 @@ pub struct Row {
     /// The entry of the CPU's row cache that may point here.
     pub cache_entry: Word,
     /// It keeps the words that each call changes in one cache line.
-    pub padding: [Word; 6],
+    pub padding: [Word; 5],
     /// Signed: the time of shared softirq runs that is due to this row and not yet charged to it.
     pub owed: Word,
     /// Time that belongs to no call. The calls' time is `durations.sum`.

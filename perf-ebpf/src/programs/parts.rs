@@ -5,7 +5,7 @@ use aya_ebpf::macros::raw_tracepoint;
 use aya_ebpf::programs::RawTracePointContext;
 use perf_ebpf::accounting::device::{self, EndedPoll, Queues};
 use perf_ebpf::accounting::part;
-use perf_ebpf::layout::{CALIBRATING_PARTS, Part};
+use perf_ebpf::layout::{CALIBRATING_PARTS, Mechanism, Part};
 use perf_ebpf::settings::{Configured, tier};
 
 use crate::kernel::{FULL, Kernel, peek};
@@ -161,4 +161,9 @@ program! { fn cal_part_entry(m, context) {
 
 program! { fn cal_part_exit(m, context) {
     part::exit_callback(m, calibration_state(CALIBRATING_PARTS)?, Part::Hrtimer, arg(context, 2));
+}}
+
+program! { fn cal_tally(m, context) {
+    let cpu = calibration_state(CALIBRATING_PARTS * (1 + Mechanism::Tally as u64))?;
+    device::packet(m, cpu, 0, || peek::<u64>(arg(context, 2) + m.task_group_leader()), || 0);
 }}

@@ -87,6 +87,12 @@ impl Dispatch {
             at_work.whole?.saturating_sub(idle.whole?) + self.two_programs + 2 * self.tracepoint;
         Some(PairCost { inside, around: whole.saturating_sub(inside) })
     }
+
+    /// The cost of one program that takes no readings.
+    fn single(self, idle: Firing, at_work: Firing) -> Option<PairCost> {
+        let work = at_work.whole?.saturating_sub(idle.whole?);
+        Some(PairCost { inside: 0, around: work + self.two_programs / 2 + self.tracepoint })
+    }
 }
 
 impl Cost {
@@ -216,6 +222,10 @@ impl Calibration {
             let idle = self.fire_on_each(probe, counters, (Trigger::Signal, Pair::Neither));
             self.measure_part(probe, counters, Mechanism::Tracepoint, idle);
         }
+        if settings.by_device != 0 && probe.hook("cal_tally", TRACEPOINT)? {
+            let idle = self.fire_on_each(probe, counters, (Trigger::Signal, Pair::Neither));
+            self.measure_part(probe, counters, Mechanism::Tally, idle);
+        }
         let function = Symbol { name: FUNCTION.into(), module: None };
         for mechanism in probe.plan.mechanisms.clone() {
             let idle = self.fire_on_each(probe, counters, (Trigger::PriorityMax, Pair::Neither));
@@ -240,7 +250,7 @@ impl Calibration {
         by: Mechanism,
         idle: Vec<Vec<Firing>>,
     ) {
-        let is_tracepoint = by == Mechanism::Tracepoint;
+        let is_tracepoint = matches!(by, Mechanism::Tracepoint | Mechanism::Tally);
         let trigger = if is_tracepoint { Trigger::Signal } else { Trigger::PriorityMax };
         let at_work = self.fire_on_each(probe, counters, (trigger, Pair::Part(by)));
         for (kind, (idle, at_work)) in self.kinds.iter_mut().zip(idle.into_iter().zip(at_work)) {
@@ -248,8 +258,10 @@ impl Calibration {
             for ((cost, dispatch), (idle, at_work)) in costs.zip(idle.into_iter().zip(at_work)) {
                 // Without its probes, a function has nothing that could be idle.
                 let dispatch = if is_tracepoint { *dispatch } else { Dispatch::default() };
+                let measure =
+                    if by == Mechanism::Tally { Dispatch::single } else { Dispatch::pair };
                 if let Some(cost) = cost {
-                    cost.parts[by as usize] = dispatch.pair(idle, at_work).unwrap_or_default();
+                    cost.parts[by as usize] = measure(dispatch, idle, at_work).unwrap_or_default();
                 }
             }
         }

@@ -4,7 +4,9 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use perf_core::{Counter, EventClass};
-use perf_ebpf::layout::{CALIBRATING_PARTS, CALIBRATING_SOFTIRQS, Cpu, Layer, Mechanism, mode};
+use perf_ebpf::layout::{
+    CALIBRATING_PARTS, CALIBRATING_SOFTIRQS, Cpu, Layer, Mechanism, mode, softirq,
+};
 
 use super::clock::{self, Clock};
 use super::counters::Counters;
@@ -97,9 +99,12 @@ pub(super) fn fire(
     let events: Vec<_> = counters.read_events().map(corrected).collect();
     let live: Vec<_> = events.iter().map(|event| Some(event.as_ref()?.0)).collect();
     state.first_counter.set(counters.first_counter(cpu).into());
-    // Parts run inside a handler that never ends.
-    state.hard_depth.set(matches!(pair, Pair::Part(_)).into());
+    // Parts run inside a handler that never ends, and packets are tallied in such a NET_RX.
+    let is_tally = matches!(pair, Pair::Part(Mechanism::Tally));
+    state.hard_depth.set((matches!(pair, Pair::Part(_)) && !is_tally).into());
+    state.task.soft.open.set(if is_tally { softirq::NET_RX + 1 } else { 0 });
     state.hard[0].mode.set(mode::COUNTED);
+    state.task.soft.mode.set(mode::COUNTED);
     state.measured.set(match pair {
         Pair::Neither => 0,
         Pair::Handler => u64::from(cpu) + 1,

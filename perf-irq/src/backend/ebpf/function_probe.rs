@@ -25,7 +25,7 @@ pub(super) fn mechanisms() -> Vec<Mechanism> {
 
 pub(super) fn name(mechanism: Mechanism) -> &'static str {
     match mechanism {
-        Mechanism::Tracepoint => "tracepoints",
+        Mechanism::Tracepoint | Mechanism::Tally => "tracepoints",
         Mechanism::Fentry => "fentry",
         Mechanism::Kprobe => "kprobes",
     }

@@ -42,6 +42,14 @@ def test_a_comparison_is_the_commands():
             assert our[name] == json.loads(their[name] or "null"), (our, their)
 
 
+def test_devices_and_callbacks_are_columns():
+    session = net_rx(500, by="device,callback", trace_ns=0)
+    polls = [row for row in session.rows if row["device.name"] == "lo"]
+    assert sum(row["packets"] for row in polls) >= 475, session.rows
+    assert {(row["function"], row["is_part"]) for row in polls} == {("process_backlog", True)}
+    assert "lo" in {call["longest_part.device.name"] for call in session.invocations()}
+
+
 def test_a_bad_file_is_an_error_with_its_errno():
     for read in (perf_irq.Run.load, perf_irq.Profile.read):
         with raises(perf_irq.UsageError, "missing.data") as caught:

@@ -3,6 +3,7 @@
 mod counting;
 mod from_proc;
 mod list;
+mod parts;
 mod perf_habits;
 mod questions;
 mod robustness;
@@ -19,5 +20,6 @@ fn main() -> std::process::ExitCode {
         unbound::tests(),
         stored::tests(),
         questions::tests(),
+        parts::tests(),
     ])
 }

@@ -9,6 +9,7 @@ use perf_irq_tests::{
 pub fn tests() -> Vec<Test> {
     tests![
         each_scrape_is_fresh,
+        devices_have_packets_and_add_up_to_their_context,
         privileges_are_gone_from_every_thread,
         bad_clients_are_refused_and_block_nobody,
         a_taken_port_is_named,
@@ -59,6 +60,16 @@ pub fn get(address: &str, path: &str) -> Result<String> {
 fn sum(page: &str, prefix: &str) -> f64 {
     let samples = page.lines().filter(|line| line.starts_with(prefix));
     samples.filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok()).sum()
+}
+
+fn devices_have_packets_and_add_up_to_their_context() -> Result {
+    let exporter = Exporter::start("--softirq=NET_RX --by device")?;
+    load::loopback(1000)?;
+    let page = exporter.metrics()?;
+    assert!(sum(&page, "perf_irq_packets_total{") >= 950.0 && page.contains(r#"device="lo""#));
+    let parts = sum(&page, "perf_irq_part_time_seconds_total{");
+    assert!(parts > 0.0 && parts <= sum(&page, "perf_irq_time_seconds_total{"), "{page}");
+    Ok(())
 }
 
 fn each_scrape_is_fresh() -> Result {

@@ -193,7 +193,8 @@ ffff1000 t drv_irq\t[my_drv]\nffff1100 t show\t[my_drv]\nffff1100 t $x\t[my_drv]
 
     #[test]
     fn too_many_functions_are_refused() {
-        let function = |number| (16 * number, Symbol { name: format!("f{number}"), module: None });
+        let function =
+            |number: u64| (16 * number, Symbol { name: format!("f{number}"), module: None });
         let all: Vec<_> = (1..=257).map(function).collect();
         assert!(Inside::choose_among(&["f*".into()], &all[..256]).is_ok());
         let error = Inside::choose_among(&["f*".into()], &all).err().unwrap();

@@ -1,7 +1,7 @@
 use crate::Word;
 use crate::layout::{
-    CallRecord, Cpu, Details, Distribution, Extra, IndexEntry, Key, Loss, PartStack, Process, Row,
-    TaskState,
+    CallRecord, Cpu, Details, Distribution, Extra, IndexEntry, Key, Loss, Moment, PartStack,
+    Process, Row, TaskState, Window,
 };
 use crate::settings::Configured;
 
@@ -46,6 +46,8 @@ pub trait Machine: Configured {
     fn index_entry(self, position: u64) -> Option<&'static IndexEntry>;
     fn distribution(self, row: u64, which: Extra) -> Option<&'static Distribution>;
     fn call_record(self, index: u64) -> Option<&'static CallRecord>;
+    fn window_of(self, cpu: &Cpu) -> Option<&'static Window>;
+    fn moment(self, index: u64) -> Option<&'static Moment>;
     /// Tells `-vv` of a loss.
     fn log(self, loss: Loss, context: u64);
 

@@ -73,6 +73,47 @@ impl Ring {
     }
 }
 
+/// A record of a ring that always overwrites, and that is read at any position.
+pub trait Record: Default {
+    fn checksum(&self) -> &Word;
+    /// Visits all other words, in this record and in `other`.
+    fn zip(&self, other: &Self, visit: &mut impl FnMut(&Word, &Word));
+
+    #[inline(always)]
+    fn checksum_at(&self, position: u64) -> u64 {
+        let mut checksum = Fingerprint::of(position);
+        self.zip(self, &mut |word, _| checksum = checksum.and(word.get()));
+        checksum.value()
+    }
+}
+
+impl Ring {
+    /// Adds a record in the place of the oldest.
+    #[inline(always)]
+    pub fn put<'a, R: Record + 'a>(
+        &self,
+        table: impl FnOnce(u64) -> Option<&'a R>,
+        fill: impl FnOnce(&R),
+    ) {
+        let head = self.head.get();
+        let Some(record) = table(self.index(head)) else { return };
+        fill(record);
+        record.checksum().set(record.checksum_at(head));
+        self.head.set(head + 1);
+    }
+
+    /// A copy of the record at `position`, unless it has been overwritten or has yet to arrive.
+    pub fn get<'a, R: Record + 'a>(
+        &self,
+        table: impl FnOnce(u64) -> Option<&'a R>,
+        position: u64,
+    ) -> Option<R> {
+        let (record, copy) = (table(self.index(position))?, R::default());
+        copy.zip(record, &mut |to, from| to.set(from.get()));
+        (record.checksum().get() == copy.checksum_at(position)).then_some(copy)
+    }
+}
+
 impl CallRecord {
     /// How many slots a record has, given the settings `slots` and `parts`.
     #[inline(always)]

@@ -127,6 +127,10 @@ settings! {
     histogram_event: FULL,
     /// Single calls go to the trace rings.
     trace: FULL,
+    /// All calls, parts and task switches go to the moving window. It needs `trace`.
+    window: FULL,
+    /// The wake-ups of the tasks in the table of watched ones are timed. It needs `window`.
+    lateness: FULL,
     /// A full trace ring loses its oldest record, and not the new one.
     overwrite: FULL,
     /// Only interrupts that hit a watched process, thread or cgroup count.
@@ -179,6 +183,12 @@ settings! {
     work_func: TIME,
     hrtimer_function: TIME,
     hrtimer_is_soft: TIME,
+    hrtimer_due: TIME,
+    hrtimer_expiry: TIME,
+    hrtimer_base: TIME,
+    clock_base_offset: TIME,
+    task_priority: TIME,
+    task_cpu: TIME,
     timer_function: TIME,
     napi_dev: TIME,
     napi_poll: TIME,

@@ -21,6 +21,9 @@
 
 pub mod analysis;
 mod backend;
+mod clock;
+mod delay;
+mod incident_dir;
 mod model;
 pub mod namespace;
 pub mod profile;
@@ -31,14 +34,17 @@ mod session;
 #[doc(hidden)]
 pub mod testing;
 mod thread;
+mod worst;
 
 pub use backend::ebpf::KernelFacts;
 pub use backend::native::NativeAbi;
+pub use delay::{Share, Source, SourceKind, late, noise};
+pub use incident_dir::IncidentDir;
 pub use model::{
     Backend, Bucket, Callback, Cause, Combine, Context, ContextId, Count, CountState, Device,
-    Dropped, EventInfo, Figure, Histogram, Invocation, LongestPart, Part, ProbeCost, Row, Sender,
-    Setting, Snapshot, Spelling, Split, SplitColumn, Unit, Untimed, Victim, Warning, WarningKind,
-    Work, WorkUnit,
+    Dropped, EventInfo, Figure, Histogram, Incident, Invocation, LongestPart, Part, ProbeCost, Row,
+    Sender, Setting, Snapshot, Spelling, Split, SplitColumn, Switch, Task, Unit, Untimed, Victim,
+    Warning, WarningKind, Work, WorkUnit,
 };
 pub use perf_core::{CpuSet, Error, ErrorKind, EventList};
 pub use selection::Selector;
@@ -49,4 +55,5 @@ pub use session::{Builder, CONTEXT_EVENTS, PLAIN_EVENTS, Session};
 pub mod internal {
     pub use crate::profile::losses::file_warnings;
     pub use crate::runs::measurement::measurement_in;
+    pub use crate::worst::Worst;
 }

@@ -132,7 +132,7 @@ fn splits_that_cannot_go_together_are_refused() -> Result {
         ("--by inside", "name them with --inside"),
         ("--by callback --budget max=1ms", "judge them in a run without those"),
         ("--napi=no-such-device", "no-such-device"),
-        ("--unbound --by device", "leave one of them out"),
+        ("--unbound --by device", "drop --unbound"),
     ] {
         perf_irq("stat").words(options).arg("true").run()?.exits(2)?.stderr_has(fix)?;
     }

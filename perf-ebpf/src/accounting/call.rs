@@ -5,6 +5,7 @@ use super::reading::{each_slot, time_slots};
 use crate::layout::{
     Beginning, Cpu, Distribution, Extra, Layer, Level, Loss, Process, Reading, Row, Scope,
 };
+use crate::word::element;
 use crate::{Machine, Word, histogram};
 
 impl Row {
@@ -46,7 +47,7 @@ impl Row {
 
 impl Distribution {
     #[inline(always)]
-    fn add(&self, value: u64) {
+    pub fn add(&self, value: u64) {
         self.sum.add(value);
         if value > self.max.get() {
             self.max.set(value);
@@ -126,11 +127,40 @@ impl Call<'_> {
         }
     }
 
+    /// Adds the call to one of the window's rings. `details` are those of a [`Moment`](crate::layout::Moment).
+    #[inline(always)]
+    pub(super) fn remember<M: Machine>(&self, m: M, cpu: &Cpu, ring: usize, details: [u64; 4]) {
+        let Some(ring) = m.window_of(cpu).and_then(|window| element(&window.moments, ring as u64))
+        else {
+            return;
+        };
+        ring.put(
+            |index| m.moment(index),
+            #[inline(always)]
+            |moment| {
+                moment.what.set(self.id);
+                moment.start.set(self.beginning.at.get());
+                moment.end.set(self.end);
+                moment.details.iter().zip(details).for_each(|(word, value)| word.set(value));
+            },
+        );
+    }
+
     /// A trace has whole calls, with their parts.
     #[inline(always)]
     pub(super) fn trace<M: Machine>(&self, m: M, cpu: &Cpu) {
         let parts = self.scope.filter(|_| m.parts() != 0);
         let time = self.time.wrapping_add(parts.map_or(0, |scope| scope.sum.time.get()));
+        if m.window() != 0 {
+            let slices = self.thread.map_or(1, |(_, slices)| slices);
+            let ended = parts.map_or(0, |scope| scope.ended.get());
+            self.remember(
+                m,
+                cpu,
+                self.layer as usize,
+                [time, self.own.nested.get(), slices, ended],
+            );
+        }
         if time < cpu.trace_threshold.get() {
             return;
         }

@@ -204,6 +204,11 @@ fn cut_with<M: Machine>(m: M, cpu: &Cpu, place: u64, part: Part, describe: impl 
     let is_done = workspace.alone(|| {
         let end = scope::read(m, cpu, place, &workspace.own, Edge::End);
         scope.rest.part.set(part as u64);
+        if m.window() != 0 {
+            // A piece has no entry, so its start is taken to be its own time before its end.
+            let own = workspace.own.time.get().wrapping_sub(level.start.time.get());
+            scope.rest.beginning.at.set(end.wrapping_sub(own));
+        }
         scope.rest.mechanism.set(Mechanism::Tracepoint as u64);
         if !describe() {
             // The piece stays with its context.

@@ -8,8 +8,8 @@ use super::{lose, rows, scope, soft, work};
 use crate::Machine;
 use crate::fingerprint::Fingerprint;
 use crate::layout::{
-    Cpu, Details, Key, Kind, LEVELS, Layer, Level, Loss, MAX_PART_DEPTH, Mechanism, NO_ROW, Part,
-    Pool, SOFT_SCOPE, Scope, THREAD_SCOPE, Workspace, softirq, unit,
+    Cpu, Details, Key, Kind, LAYERS, LEVELS, Layer, Level, Loss, MAX_PART_DEPTH, Mechanism, NO_ROW,
+    Part, Pool, SOFT_SCOPE, Scope, THREAD_SCOPE, Workspace, softirq, unit,
 };
 use crate::word::{element, opaque};
 
@@ -232,6 +232,9 @@ pub(super) fn charge<M: Machine>(m: M, cpu: &Cpu, place: u64, level: &Level, end
             call.trace(m, cpu);
         } else {
             note_longest(scope, id, own.time.get());
+            if m.window() != 0 {
+                call.remember(m, cpu, LAYERS + layer as usize, [own.time.get(), 0, 1, 0]);
+            }
         }
     }
     true

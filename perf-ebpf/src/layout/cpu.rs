@@ -288,6 +288,8 @@ pub struct Cpu {
     pub row_cache: [CachedRow; CACHED_ROWS],
     pub hard_pool: Pool,
     pub soft_pool: Pool,
+    /// Its entry in the table of [`Window`](super::Window)s.
+    pub window: Word,
 }
 
 impl Cpu {

@@ -4,11 +4,13 @@ mod cpu;
 mod part;
 mod record;
 mod row;
+mod window;
 
 pub use cpu::*;
 pub use part::*;
 pub use record::*;
 pub use row::*;
+pub use window::*;
 
 pub const MAX_EVENTS: usize = 32;
 /// A value for each event, then enabled and running time for each timed one. A trace record can

@@ -10,8 +10,9 @@ use aya_ebpf::bindings::{BPF_F_CURRENT_CPU, bpf_perf_event_value, bpf_pidns_info
 use aya_ebpf::helpers::generated as helpers;
 use aya_log_ebpf::debug;
 use perf_ebpf::layout::{
-    CallRecord, Cpu, Details, Distribution, Extra, IndexEntry, Key, Loss, PartStack, Process, Row,
-    SampleMark, TaskState, WAKE_TIME_BITS, line, task_kind, unit, watched,
+    CallRecord, Cpu, Details, Distribution, Extra, IndexEntry, Key, Loss, Moment, PartStack,
+    Process, Row, STACK_FRAMES, SampleMark, TaskState, WAKE_TIME_BITS, Window, line, task_kind,
+    unit, watched,
 };
 use perf_ebpf::settings::{Configured, tier};
 use perf_ebpf::{Action, Handler, Machine, ThreadWakeup, Word};
@@ -92,7 +93,7 @@ impl Handler for TypedAction {
 }
 
 #[inline(always)]
-fn element<T>(map: &aya_ebpf::maps::Array<T>, index: u64) -> Option<&'static T> {
+pub fn element<T>(map: &aya_ebpf::maps::Array<T>, index: u64) -> Option<&'static T> {
     // SAFETY: an array's elements live as long as the program.
     map.get_ptr(index as u32).map(|element| unsafe { &*element })
 }
@@ -127,14 +128,14 @@ impl<const TIER: u8> Kernel<TIER> {
 
     /// The thread id below the process id, in the initial namespace.
     #[inline(always)]
-    fn ids(self) -> u64 {
+    pub fn ids(self) -> u64 {
         // SAFETY: the helper takes no argument.
         unsafe { helpers::bpf_get_current_pid_tgid() }
     }
 
     /// The same in our own namespace, if the task is in it.
     #[inline(always)]
-    fn ids_in_namespace(self) -> Option<u64> {
+    pub fn ids_in_namespace(self) -> Option<u64> {
         let mut ids = bpf_pidns_info { pid: 0, tgid: 0 };
         let (device, inode) = (self.pid_namespace_device(), self.pid_namespace_inode());
         // SAFETY: the size is that of `ids`.
@@ -159,7 +160,7 @@ impl<const TIER: u8> Kernel<TIER> {
     }
 
     #[inline(always)]
-    fn is_listed(self, ids: u64, namespace: u64) -> bool {
+    pub fn is_listed(self, ids: u64, namespace: u64) -> bool {
         let has = |id: u64, flag: u8| {
             self.watched_flags(id + namespace).is_some_and(|flags| flags.get() & flag != 0)
         };
@@ -207,6 +208,18 @@ impl<const TIER: u8> Kernel<TIER> {
     pub fn traced_function(self, context: *mut c_void) -> u64 {
         // SAFETY: `context` is the program's own.
         unsafe { helpers::bpf_get_func_ip(context) }
+    }
+
+    #[inline(always)]
+    pub fn read_comm(self, task: u64, comm: &[Word; 2]) {
+        fill(comm, 16, task + self.task_comm());
+    }
+
+    /// The kernel stack, or zeros. It takes a buffer of each CPU's, and no lock.
+    #[inline(always)]
+    pub fn read_stack(self, context: *mut c_void, frames: &[Word; STACK_FRAMES]) {
+        // SAFETY: `context` is the program's own, and the size is that of `frames`.
+        unsafe { helpers::bpf_get_stack(context, raw(frames), size_of_val(frames) as u32, 0) };
     }
 
     /// Writes a mark, with its first `members` members, into this CPU's sample ring.
@@ -290,6 +303,16 @@ impl<const TIER: u8> Machine for Kernel<TIER> {
     #[inline(always)]
     fn call_record(self, index: u64) -> Option<&'static CallRecord> {
         element(&maps::CALLS, index)
+    }
+
+    #[inline(always)]
+    fn window_of(self, cpu: &Cpu) -> Option<&'static Window> {
+        element(&maps::WINDOWS, cpu.window.get())
+    }
+
+    #[inline(always)]
+    fn moment(self, index: u64) -> Option<&'static Moment> {
+        element(&maps::MOMENTS, index)
     }
 
     #[inline(always)]

@@ -48,6 +48,7 @@ macro_rules! program {
 
 mod functions;
 mod parts;
+mod scheduling;
 
 #[inline(always)]
 fn arg(context: &RawTracePointContext, index: usize) -> u64 {

@@ -5,7 +5,8 @@ use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, CgroupArray, HashMap, PerfEventArray};
 use perf_ebpf::Word;
 use perf_ebpf::layout::{
-    CallRecord, Cpu, Details, Distribution, IndexEntry, PartStack, Row, TaskState, watched,
+    CallRecord, Cpu, Details, Distribution, IndexEntry, LateWakeup, Moment, PartStack, Row,
+    Sleeper, TaskState, TimerInterrupt, Window, watched,
 };
 
 /// By CPU number, then one entry for calibration.
@@ -41,6 +42,18 @@ pub static CGROUPS: CgroupArray = CgroupArray::with_max_entries(1, 0);
 /// The records of all trace rings.
 #[map]
 pub static CALLS: Array<CallRecord> = Array::with_max_entries(1, BPF_F_MMAPABLE);
+/// As `CPUS`.
+#[map]
+pub static WINDOWS: Array<Window> = Array::with_max_entries(1, BPF_F_MMAPABLE);
+/// The records of the windows' rings.
+#[map]
+pub static MOMENTS: Array<Moment> = Array::with_max_entries(1, BPF_F_MMAPABLE);
+#[map]
+pub static TIMER_IRQS: Array<TimerInterrupt> = Array::with_max_entries(1, BPF_F_MMAPABLE);
+#[map]
+pub static LATE_WAKEUPS: Array<LateWakeup> = Array::with_max_entries(1, BPF_F_MMAPABLE);
+#[map]
+pub static SLEEPERS: Array<Sleeper> = Array::with_max_entries(1, 0);
 /// By CPU: the event that writes marks into the sample ring.
 #[map]
 pub static MARKS: PerfEventArray<u64> = PerfEventArray::new(0);

@@ -3,8 +3,8 @@ use core::sync::atomic::Ordering::Relaxed;
 use super::script::{self, NAPI_TASK, THREAD_ACTION, THREAD_TASK};
 use super::world::{Words, memory, step, words, world};
 use crate::layout::{
-    CallRecord, Cpu, Details, Distribution, Extra, IndexEntry, Key, Loss, NAME_WORDS, PartStack,
-    Process, Row, TaskState, task_kind,
+    CallRecord, Cpu, Details, Distribution, Extra, IndexEntry, Key, Loss, Moment, NAME_WORDS,
+    PartStack, Process, Row, TaskState, Window, task_kind,
 };
 use crate::settings::{Configured, Settings, tier};
 use crate::{Action, Handler, Machine, ThreadWakeup, Word};
@@ -84,6 +84,14 @@ impl Machine for Simulated {
 
     fn call_record(self, index: u64) -> Option<&'static CallRecord> {
         memory().records.get(index as usize)
+    }
+
+    fn window_of(self, _: &Cpu) -> Option<&'static Window> {
+        Some(&memory().window)
+    }
+
+    fn moment(self, index: u64) -> Option<&'static Moment> {
+        memory().moments.get(index as usize)
     }
 
     fn log(self, _: Loss, _: u64) {}

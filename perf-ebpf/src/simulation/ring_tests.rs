@@ -77,3 +77,27 @@ proptest! {
         prop_assert_eq!(accounted + lost(Loss::Record), memory().rows.iter().map(calls).sum::<u64>());
     }
 }
+
+#[test]
+fn the_window_has_the_newest_calls_whatever_the_threshold() {
+    use crate::accounting::hard;
+    use crate::{Machine, layout::Moment};
+
+    let settings = Settings { handlers: 1, trace: 1, window: 1, ..Settings::default() };
+    world::reset(settings, Vec::new());
+    let (m, cpu) = (super::machine::Simulated, &memory().cpu);
+    cpu.trace_threshold.set(u64::MAX);
+    for length in 1..=10 {
+        hard::enter_vector(m, cpu, 0xec, true);
+        world::work(None, 1000 * length);
+        hard::exit(m, cpu, 0xec, || true);
+    }
+    let ring = &memory().window.moments[0];
+    let length = |position| {
+        let moment: Moment = ring.get(|index| m.moment(index), position)?;
+        assert_eq!(moment.end.get() - moment.start.get(), moment.details[0].get());
+        Some(moment.details[0].get() / 1000)
+    };
+    assert_eq!([5, 6, 9, 10].map(length), [None, Some(7), Some(10), None]);
+    assert_eq!(cpu.rings[0].head.get(), 0);
+}

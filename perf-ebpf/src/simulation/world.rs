@@ -9,7 +9,8 @@ use std::vec::Vec;
 use super::script::{self, Disturbance};
 use crate::Word;
 use crate::layout::{
-    CallRecord, Cpu, Details, IndexEntry, Kind, LAYERS, PartStack, Row, SOFTIRQS, TaskState,
+    CallRecord, Cpu, Details, IndexEntry, Kind, LAYERS, MOMENT_RINGS, Moment, PartStack, Row,
+    SOFTIRQS, TaskState, Window,
 };
 use crate::settings::Settings;
 
@@ -37,6 +38,8 @@ pub struct Memory {
     pub index: [IndexEntry; INDEX * (1 + LAYERS)],
     pub records: [CallRecord; LAYERS * RING],
     pub wakeup: [Word; 3],
+    pub window: Window,
+    pub moments: [Moment; MOMENT_RINGS * RING],
 }
 
 #[derive(Default)]
@@ -118,7 +121,8 @@ pub fn reset(settings: Settings, pending: Vec<(u64, Disturbance)>) {
         pool.index_start.set(((1 + layer) * INDEX) as u64);
         pool.index_mask.set(INDEX as u64 - 1);
     }
-    for (first, ring) in (0..).step_by(RING).zip(&cpu.rings) {
+    let firsts = || (0..).step_by(RING);
+    for (first, ring) in firsts().zip(&cpu.rings).chain(firsts().zip(&memory().window.moments)) {
         ring.first.set(first);
         ring.mask.set(RING as u64 - 1);
     }

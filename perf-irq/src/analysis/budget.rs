@@ -85,6 +85,10 @@ impl Budget {
         self.limits.iter().any(|limit| !matches!(limit, Limit::Calls(_)))
     }
 
+    pub(crate) fn limits(&self) -> &[Limit] {
+        &self.limits
+    }
+
     /// [`Untimed`] interrupts count against a limit on calls, and leave a limit on time unproven.
     ///
     /// A limit on single calls is unproven for a context that is split into [parts](Row::is_part).
@@ -182,7 +186,7 @@ impl Limit {
         matches!(self, Self::Max(_) | Self::P99(_))
     }
 
-    fn allowed(self) -> f64 {
+    pub(crate) fn allowed(self) -> f64 {
         match self {
             Self::Max(time) | Self::P99(time) => time.as_nanos() as f64,
             Self::CpuShare(share) => share,

@@ -3,7 +3,7 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use crate::{Error, Invocation, Snapshot};
+use crate::{Error, Incident, Invocation, Snapshot};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Span {
@@ -24,6 +24,10 @@ pub(crate) trait Engine: Send {
         Ok(Vec::new())
     }
 
+    fn incidents(&mut self) -> Vec<Incident> {
+        Vec::new()
+    }
+
     /// Whether, by the last read, hotplug had left a CPU without counters.
     fn misses_a_cpu(&self) -> bool {
         false
@@ -38,6 +42,6 @@ pub(crate) trait Engine: Send {
 }
 
 /// Locks the state that a back end shares with its watcher thread, even if that has panicked.
-pub(super) fn lock<T>(state: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(crate) fn lock<T>(state: &Mutex<T>) -> MutexGuard<'_, T> {
     state.lock().unwrap_or_else(PoisonError::into_inner)
 }

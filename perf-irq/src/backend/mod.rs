@@ -8,7 +8,7 @@ pub(crate) mod proc;
 mod request;
 pub(crate) mod unbound;
 
-pub(crate) use engine::{Engine, Span};
+pub(crate) use engine::{Engine, Span, lock};
 pub(crate) use request::{Request, Scope};
 
 use crate::{Backend, Error, ErrorKind};

@@ -38,6 +38,13 @@ pub(crate) struct Request {
     pub latency: bool,
     pub event_histogram: Option<String>,
     pub trace: Option<Duration>,
+    /// How much to keep on each side of a traced call, and the least time between two incidents.
+    pub around: Option<Duration>,
+    pub incident_spacing: Duration,
+    /// Keep the moving window, even without `around`.
+    pub window: bool,
+    /// Time the wake-ups of `pids` and `tids`, which then don't limit the interrupts.
+    pub lateness: bool,
     pub backend: Option<Backend>,
     /// Overrides the number of rows that each CPU has for handlers.
     pub table_rows: Option<u32>,

@@ -4,9 +4,11 @@ mod doctor;
 mod exit;
 mod explain;
 mod flags;
+mod late;
 mod list;
 mod logger;
 mod manual;
+mod noise;
 mod options;
 mod output;
 mod record;
@@ -48,6 +50,8 @@ enum Command {
     Doctor(Box<doctor::Args>),
     Top(Box<top::Args>),
     Trace(Box<trace::Args>),
+    Noise(Box<noise::Args>),
+    Late(Box<late::Args>),
     Serve(Box<serve::Args>),
     Record(Box<record::Args>),
     Report(Box<report::Args>),
@@ -71,6 +75,8 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Doctor(args) => doctor::run(*args),
         Command::Top(args) => top::run(*args),
         Command::Trace(args) => trace::run(*args),
+        Command::Noise(args) => noise::run(*args),
+        Command::Late(args) => late::run(*args),
         Command::Serve(args) => serve::run(*args),
         Command::Record(args) => record::run(*args),
         Command::Report(args) => report::run(*args),

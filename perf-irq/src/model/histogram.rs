@@ -51,6 +51,16 @@ impl Histogram {
         Some(bucket.low.midpoint(bucket.high).min(self.max))
     }
 
+    /// From the counts of the programs' buckets.
+    pub(crate) fn from_counts(counts: impl IntoIterator<Item = u64>, sum: u64, max: u64) -> Self {
+        let bucket = |(index, count)| {
+            let (low, high) = perf_ebpf::histogram::range(index);
+            Bucket { low, high: if high == u64::MAX { max } else { high }, count }
+        };
+        let buckets = counts.into_iter().enumerate().filter(|(_, count)| *count != 0).map(bucket);
+        Self { buckets: buckets.collect(), sum, max }
+    }
+
     pub(crate) fn plus(&self, other: &Self) -> Self {
         let mut counts = BTreeMap::<(u64, u64), u64>::new();
         for bucket in self.buckets.iter().chain(&other.buckets) {

@@ -1,3 +1,5 @@
+use std::time::SystemTime;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Context, LongestPart, Victim};
@@ -7,6 +9,9 @@ use super::{Context, LongestPart, Victim};
 #[serde(default)]
 #[non_exhaustive]
 pub struct Invocation {
+    /// The wall-clock time at which it began.
+    #[serde(with = "humantime_serde")]
+    pub at: Option<SystemTime>,
     /// When it began, on `CLOCK_MONOTONIC`.
     pub start_ns: u64,
     /// When it ended. The span includes whatever interrupted or preempted it.

@@ -65,6 +65,10 @@ settings! {
     Inside "inside" "Builder::inside",
     SplitByCallback "by_callback" "Split::Callback",
     SplitByDevice "by_device" "Split::Device",
+    Trace "slower_than" "Builder::trace",
+    Around "around" "Builder::around",
+    Priority "priority" "Options::priority",
+    Threshold "threshold" "noise::Options::threshold",
 }
 
 /// A program's own name for a setting, given the value that the message suggests, if any.

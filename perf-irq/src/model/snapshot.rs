@@ -1,4 +1,5 @@
 use std::collections::HashMap;
+use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
@@ -128,6 +129,9 @@ pub struct ProbeCost {
 pub struct Snapshot {
     /// How the counting was done.
     pub backend: Backend,
+    /// The wall-clock time at which the rows begin. `None` in a file that lacks it.
+    #[serde(with = "humantime_serde")]
+    pub started_at: Option<SystemTime>,
     /// The wall time that the rows cover.
     pub elapsed_ns: u64,
     /// The CPUs that were measured.
@@ -143,6 +147,13 @@ pub struct Snapshot {
     /// selected.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub time_squeeze: Option<u64>,
+    /// The time that a hypervisor took from the measured CPUs, in steps of 10 ms for each. `None`
+    /// if the kernel has never been told of any.
+    pub steal_ns: Option<u64>,
+    /// With [`Builder::around`](crate::Builder::around): the slow calls since the start, whether
+    /// they are in an incident or not.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub slow_calls: Option<u64>,
     /// What was lost.
     pub dropped: Dropped,
     /// The probe's own cost, where it was measured.
@@ -186,6 +197,7 @@ impl Snapshot {
         self.dropped = self.dropped.combine(later.dropped, u64::saturating_add);
         let squeezes = self.time_squeeze.into_iter().chain(later.time_squeeze);
         self.time_squeeze = squeezes.reduce(u64::saturating_add);
+        self.steal_ns = self.steal_ns.zip(later.steal_ns).map(|(a, b)| a.saturating_add(b));
         if let Some(more) = &later.untimed {
             let all = self.untimed.take().into_iter().flatten().chain(more.iter().cloned());
             self.untimed = Some(Untimed::totals(all, true));

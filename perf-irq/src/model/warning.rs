@@ -81,6 +81,10 @@ pub enum WarningKind {
     /// Only in a [`Verdict`](crate::analysis::Verdict): a context's calls are divided into parts,
     /// so no row has the time of a whole one. The subject is the context.
     SplitIntoParts,
+    /// Some gaps or wake-ups are not explained, or not listed, because records of them were lost.
+    Incomplete,
+    /// A note: a threshold was raised to what the clock can tell.
+    ThresholdRaised,
     /// A warning from a file of an older or newer release.
     #[default]
     #[serde(other)]
@@ -99,6 +103,7 @@ impl WarningKind {
                 | Self::StaysUntimed
                 | Self::FunctionProbeCost
                 | Self::Hint
+                | Self::ThresholdRaised
         )
     }
 

@@ -18,6 +18,7 @@ mod functions;
 mod interrupts;
 mod napi;
 mod softirqs;
+mod steal;
 #[cfg(test)]
 mod tests;
 mod threads;
@@ -28,4 +29,5 @@ pub use interrupts::{Affinity, InterruptRow, Interrupts};
 pub(crate) use napi::BACKLOG;
 pub use napi::NapiDevice;
 pub use softirqs::{SOFTIRQ_NAMES, SoftirqRow, Softirqs};
+pub(crate) use steal::Steal;
 pub use threads::IrqThread;

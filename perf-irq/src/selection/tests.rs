@@ -10,7 +10,7 @@ fn resolve(hardirq: &[&str], thread: &[&str], softirq: &[&str]) -> Result<Select
     let root = tempfile::tempdir().unwrap();
     fs::create_dir_all(root.path().join("proc/40")).unwrap();
     let interrupts = format!(
-        "  CPU0\n  3:  0  c\n  8:  0  c  rtc0\n 11:  0  c  dup, lab_b, dup\n 24:  0  c  nvme0q0\n\
+        "  CPU0\n  3:  0  c\n  8:  0  IO-APIC  rtc0\n 11:  0  c  dup, lab_b, dup\n 24:  0  c  nvme0q0\n\
          25:  0  c  nvme0q1\n 30:  0  c  ehci_hcd:usb1, ahci[0000:00:1f.2], a,b\n\
          31:  0  c  0000:00:05.0, 1-0048, {LONG}\nLOC:  0  Local timer interrupts\n\
          CAL:  0  Function call\nTLB:  0  TLB shootdowns\n"

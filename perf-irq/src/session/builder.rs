@@ -2,8 +2,8 @@ use std::time::Duration;
 
 use perf_core::{CpuSet, EventList};
 
-use super::Session;
 use super::absent::Absent;
+use super::{Origin, Session};
 use crate::backend::{self, Request};
 use crate::thread::affinity;
 use crate::{Backend, Error, Setting, Spelling, Split};
@@ -25,7 +25,7 @@ pub struct Builder {
     pub(super) outside: bool,
     pub(super) unbound: bool,
     keep_off_cpus: bool,
-    spelling: Option<Spelling>,
+    pub(crate) spelling: Option<Spelling>,
 }
 
 impl Builder {
@@ -192,6 +192,32 @@ impl Builder {
         self
     }
 
+    /// Keeps a moving window of all calls and task switches in the kernel, and turns each call that
+    /// [`trace`](Self::trace) finds into one of [`Session::incidents`], with this much time, at most
+    /// a second, on each side. There are no [`invocations`](Session::invocations) then.
+    ///
+    /// ```no_run
+    /// # use std::time::Duration;
+    /// let builder = perf_irq::Session::builder().trace(Duration::from_millis(1));
+    /// let mut session = builder.around(Duration::from_millis(5)).start()?;
+    /// std::thread::sleep(Duration::from_secs(60));
+    /// for incident in session.incidents() {
+    ///     println!("{} beside {} calls", incident.call.id(), incident.calls.len());
+    /// }
+    /// # Ok::<(), perf_irq::Error>(())
+    /// ```
+    pub fn around(mut self, each_side: Duration) -> Self {
+        self.request.around = Some(each_side);
+        self
+    }
+
+    /// Starts no incident for this long after one. The slow calls of that time are only
+    /// [counted](crate::Snapshot::slow_calls).
+    pub fn incident_spacing(mut self, spacing: Duration) -> Self {
+        self.request.incident_spacing = spacing;
+        self
+    }
+
     /// Insists on one back end. Otherwise the native ABI is used where it exists and is enough.
     /// [`Backend::Proc`] gives calls alone, needs no rights, and leaves the measured CPUs untouched.
     pub fn backend(mut self, backend: Backend) -> Self {
@@ -210,8 +236,10 @@ impl Builder {
     pub fn start(self) -> Result<Session, Error> {
         let (mut absent, spelling) = (Absent::default(), self.spelling);
         let (request, kept_off) = self.prepare_noting(&mut absent)?;
+        let (engine, origin) = (backend::start(&request)?, Origin::now());
         Ok(Session {
-            engine: backend::start(&request)?,
+            engine,
+            origins: [origin.clone(), origin],
             absent,
             misses_callbacks: super::hint::misses_callbacks(&request),
             spelling,

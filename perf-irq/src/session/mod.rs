@@ -3,17 +3,19 @@
 mod absent;
 mod builder;
 mod hint;
+mod origin;
 mod validate;
 
 use std::fmt;
 use std::time::Duration;
 
 pub use builder::Builder;
+pub(crate) use origin::Origin;
 pub use validate::{CONTEXT_EVENTS, PLAIN_EVENTS};
 
 use crate::backend::{Engine, Span};
 use crate::thread::{affinity, privileges};
-use crate::{Error, Invocation, Snapshot, Spelling};
+use crate::{Error, Incident, Invocation, Snapshot, Spelling};
 
 /// A measurement in progress. Dropping it takes everything out of the kernel.
 ///
@@ -30,6 +32,8 @@ pub struct Session {
     engine: Box<dyn Engine>,
     absent: absent::Absent,
     misses_callbacks: bool,
+    /// Of the total, and of the interval.
+    origins: [Origin; 2],
     spelling: Option<Spelling>,
     _kept_off: Option<affinity::KeptOff>,
 }
@@ -53,6 +57,10 @@ impl Session {
 
     fn read(&mut self, span: Span) -> Result<Snapshot, Error> {
         let mut snapshot = self.absent.explain(self.engine.read(span)?);
+        match span {
+            Span::Total => drop(self.origins[0].stamp(&mut snapshot)),
+            Span::Interval => self.origins[1] = self.origins[1].stamp(&mut snapshot),
+        }
         if self.misses_callbacks {
             snapshot.warn_all(hint::callbacks(&snapshot));
         }
@@ -64,6 +72,7 @@ impl Session {
 
     /// Forgets all results so far.
     pub fn reset(&mut self) -> Result<(), Error> {
+        self.origins.fill(Origin::now());
         self.engine.reset()
     }
 
@@ -72,6 +81,13 @@ impl Session {
     /// and fewer with events; later ones are counted as lost.
     pub fn invocations(&mut self) -> Result<Vec<Invocation>, Error> {
         self.engine.invocations()
+    }
+
+    /// The incidents that [`Builder::around`] asked for, since this was last called. An incident is
+    /// ready once the time after its slow call has passed. Some 200,000 calls can wait to be
+    /// fetched; the slow calls of further incidents are counted as lost.
+    pub fn incidents(&mut self) -> Vec<Incident> {
+        self.engine.incidents()
     }
 
     /// Changes the threshold of [`Builder::trace`]. To keep only the slowest calls, raise it as they

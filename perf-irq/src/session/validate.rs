@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::path::Path;
+use std::time::Duration;
 
 use perf_core::internal::did_you_mean;
 use perf_core::{CpuSet, EventList, Root};
@@ -36,6 +37,7 @@ impl Builder {
         let mut request = Request { scope: self.scope()?, ..self.request };
         check_scope(&request)?;
         check_inside(&request)?;
+        check_around(&request)?;
         // perf names a cgroup once for each event, as in `-G web,web`.
         let mut named = HashSet::new();
         request.cgroups.retain(|name| named.insert(name.trim_matches('/').to_owned()));
@@ -118,6 +120,19 @@ fn check_inside(request: &Request) -> Result<(), Error> {
             Setting::Inside
         ))),
         None => Ok(()),
+    }
+}
+
+fn check_around(request: &Request) -> Result<(), Error> {
+    let (around, trace) = (Setting::Around, Setting::Trace);
+    match (request.around, request.trace) {
+        (Some(_), None | Some(Duration::ZERO)) => Err(Error::usage(format!(
+            "{around} keeps what ran around slow calls: say with {trace} which those are"
+        ))),
+        (Some(time), _) if time > Duration::from_secs(1) => {
+            Err(Error::usage(format!("{around} can be a second at most")))
+        }
+        _ => Ok(()),
     }
 }
 

@@ -4,7 +4,7 @@ use rustix::thread::{self, CapabilitySet, CapabilitySets, Gid, Uid};
 
 use crate::Error;
 
-const NOBODY: u32 = 65534;
+pub(crate) const NOBODY: u32 = 65534;
 
 /// Leaves the calling thread no capability beyond `needed`, and makes root `nobody`.
 pub(crate) fn keep_only(needed: CapabilitySet) -> Result<(), Error> {

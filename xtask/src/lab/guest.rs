@@ -63,8 +63,8 @@ pub enum Source {
     Bullseye(&'static str),
     /// The same metapackages in the backports to Debian 13, which follow the newest kernel.
     Backports(&'static str),
-    /// A build of our own, with pseudo-NMIs.
-    PseudoNmi,
+    /// A build of our own, with pseudo-NMIs and the native ABI.
+    Own,
 }
 
 /// The tests read what a guest is from the words of its name: see tests/guest/machine.rs.
@@ -103,8 +103,8 @@ pub const SOAK: [Guest; 5] = [
     Guest::x86("x86-7.3", Source::Backports("amd64")),
 ];
 
-pub const NMI: Guest =
-    Guest::arm64("arm64-nmi", Source::PseudoNmi).with("irqchip.gicv3_pseudo_nmi=1");
+pub const NMI: Guest = Guest::arm64("arm64-nmi", Source::Own).with("irqchip.gicv3_pseudo_nmi=1");
+pub const NATIVE: Guest = Guest::arm64("arm64-native", Source::Own).with("perf_hardirq=1");
 
 impl Guest {
     const fn x86(name: &'static str, source: Source) -> Self {
@@ -128,7 +128,7 @@ impl Guest {
     }
 
     pub fn parse(name: &str) -> Result<Self, String> {
-        let all = || STOCK.into_iter().chain(SOAK).chain([NMI]);
+        let all = || STOCK.into_iter().chain(SOAK).chain([NMI, NATIVE]);
         let names = || all().map(|guest| guest.name).collect::<Vec<_>>().join(", ");
         all().find(|guest| guest.name == name).ok_or_else(|| format!("the guests are {}", names()))
     }

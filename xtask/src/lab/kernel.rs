@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use super::boot::quote;
 use super::debian::Apt;
 use super::guest::{Arch, Guest, Source};
-use super::{drivers, nmi};
+use super::{drivers, own_kernel};
 use crate::cache;
 use crate::shell::{Checked, checkout, files_under};
 
@@ -29,7 +29,7 @@ impl Kernel {
             Source::Debian(flavour) => debian(guest.arch, &[], flavour)?,
             Source::Bullseye(flavour) => debian(guest.arch, &["bullseye"], flavour)?,
             Source::Backports(flavour) => debian(guest.arch, &BACKPORTS, flavour)?,
-            Source::PseudoNmi => nmi::kernel()?,
+            Source::Own => own_kernel::kernel()?,
         };
         let follows_mainline = matches!(guest.source, Source::Backports(_));
         Ok(Self { dir, arch: guest.arch, follows_mainline })

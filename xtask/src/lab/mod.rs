@@ -6,7 +6,7 @@ mod drivers;
 mod guest;
 mod initramfs;
 mod kernel;
-mod nmi;
+mod own_kernel;
 mod programs;
 mod progress;
 mod suite;
@@ -45,6 +45,8 @@ enum Task {
     Run(RunArgs),
     /// Test sampling inside hardirq handlers, on a kernel that takes 15 CPU minutes to build once
     Nmi,
+    /// Test the native ABI, on the same kernel
+    Native,
     /// Show the instructions that perf-irq and its peers add to an interrupt, and fail if they grew by over 5%
     Cost,
 }
@@ -68,6 +70,7 @@ pub fn run(args: Args) -> Result<()> {
     let (guests, arguments, no_skip) = match args.task {
         Some(Task::Run(args)) => process::exit(run_command(&args)?),
         Some(Task::Nmi) => (vec![guest::NMI], vec![], true),
+        Some(Task::Native) => (vec![guest::NATIVE], vec![], true),
         Some(Task::Cost) => {
             let guests = guest::STOCK.into_iter().filter(|guest| guest.arch == Arch::Arm64);
             (guests.collect(), vec!["probe_cost::".into()], true)
@@ -94,12 +97,12 @@ fn run_command(args: &RunArgs) -> Result<i32> {
     let guest = &args.guest;
     ensure!(args.with.is_empty() || guest.arch == Arch::X86, "--with needs an x86 guest");
     need_host(guest.arch)?;
+    let kernel = &Kernel::get(guest)?;
     let mut user_space = programs::user_space(guest.arch)?;
     for program in &args.with {
         programs::add_host_program(&mut user_space, program)?;
     }
     user_space.add("usr/local/bin/lab", include_bytes!("lab.sh"));
-    let kernel = &Kernel::get(guest)?;
     let module = kernel.test_module()?;
     let load = if module.is_some() { "insmod /lab/irq_lab.ko && " } else { "" };
     let script = format!("{load}{}", quote(&args.command));

@@ -7,7 +7,6 @@ use std::time::{Duration, Instant};
 
 use perf_core::CpuSet;
 use perf_ebpf::layout::softirq;
-use rustix::time::{ClockId, clock_gettime};
 
 use super::cross_check::{Coverage, CrossCheck, Missed, Seen};
 use super::deltas::Deltas;
@@ -189,7 +188,7 @@ fn running_threads(probe: &Probe, namer: &Namer) -> Vec<Warning> {
         let (action, row, start) = slice();
         let name = &namer.get(row).filter(|known| action != 0 && call.counted.is_set() && known.selected)?.identity.source.name;
         let others = cpu.hard_total.time.get().wrapping_add(cpu.soft_total.time.get());
-        let now = Duration::try_from(clock_gettime(ClockId::Monotonic)).ok()?.as_nanos() as u64;
+        let now = crate::clock::now_ns();
         let open = Duration::from_nanos(now.checked_sub(others)?.checked_sub(start)?);
         (start != 0 && open > LONG_SLICE && slice() == (action, row, start)).then(|| {
             let message = format!("the thread of {name:?} has been on CPU {number} for {} ms without a break, which its row does not hold yet", open.as_millis());

@@ -5,7 +5,8 @@ use perf_ebpf::layout::{Mechanism, softirq};
 use super::calibration::Calibration;
 use super::function_probe::{self, Attacher};
 use super::probe::Probe;
-use super::{untraced, vectors};
+use super::symbols::Symbol;
+use super::vectors;
 use crate::{Context, Error, Warning, WarningKind};
 
 const TASKLET_SOFTIRQS: u64 = 1 << softirq::HI | 1 << softirq::TASKLET;
@@ -65,7 +66,26 @@ pub(super) fn attach(probe: &mut Probe) -> Result<(), Error> {
         require(probe, &[("work_end", end), ("work_start", start)])?;
     }
     attach_details(probe)?;
-    attach_parts(probe)
+    attach_parts(probe)?;
+    attach_scheduling(probe)
+}
+
+fn attach_scheduling(probe: &mut Probe) -> Result<(), Error> {
+    if probe.plan.settings.window != 0 {
+        require(probe, &[("window_switch", "sched_switch")])?;
+    }
+    if probe.plan.settings.lateness != 0 {
+        probe.hook("late_idle", "cpu_idle")?;
+        probe.hook("late_migration", "sched_migrate_task")?;
+        let hooks = [
+            ("late_timer_raise", "softirq_raise"),
+            ("late_timer_exit", "hrtimer_expire_exit"),
+            ("late_timer_entry", "hrtimer_expire_entry"),
+            ("late_waking", "sched_waking"),
+        ];
+        require(probe, &hooks)?;
+    }
+    Ok(())
 }
 
 /// The hooks that older kernels lack.
@@ -168,7 +188,7 @@ pub(super) fn attach_functions(
     attacher: &mut Attacher,
     Calibration { mechanisms, refusals, .. }: &Calibration,
 ) -> Result<Vec<Mechanism>, Error> {
-    untraced::attach(probe, attacher, mechanisms, refusals);
+    attach_untraced(probe, attacher, mechanisms, refusals);
     let (functions, mut used) = (probe.plan.inside.functions.clone(), Vec::new());
     if functions.is_empty() {
         return Ok(used);
@@ -187,4 +207,42 @@ pub(super) fn attach_functions(
     }
     probe.warnings.append(&mut probe.plan.inside.warnings);
     Ok(used)
+}
+
+/// Attaches to the functions of interrupts that have no tracepoints. What can't be had stays untimed, and a warning says why.
+fn attach_untraced(
+    probe: &mut Probe,
+    attacher: &mut Attacher,
+    mechanisms: &[Mechanism],
+    refusals: &[String],
+) {
+    let mut attach = |probe: &mut Probe, what: &str, stem: &str, names: &[&str]| {
+        let (mut mechanism, mut reason) = (None, String::new());
+        for name in names {
+            let function = Symbol { name: (*name).into(), module: None };
+            match attacher.attach_by_any(&mut probe.object, stem, &function, mechanisms) {
+                Ok(attached) => mechanism = Some(probe.keep(stem, attached)),
+                Err(error) => reason = format!("{name} can't be probed: {error}"),
+            }
+        }
+        if mechanisms.is_empty() {
+            reason = function_probe::cannot_trace_functions(refusals).to_string();
+        }
+        if mechanism.is_none() {
+            let message = format!("{what} can only be counted, as {reason}");
+            probe.warnings.push(Warning::new(WarningKind::StaysUntimed, message).about(what));
+        }
+        mechanism
+    };
+    for (vector, _) in std::mem::take(&mut probe.plan.untraced.vectors) {
+        let mechanism = attach(probe, vector.label, &vector.label.to_lowercase(), vector.functions);
+        probe.plan.untraced.vectors.extend(mechanism.map(|mechanism| (vector, mechanism)));
+    }
+    if probe.plan.untraced.nested_threads {
+        let what = "a handler that runs in another line's thread";
+        probe.plan.untraced.nested_threads =
+            attach(probe, what, "nested", &["handle_nested_irq"]).is_some();
+    }
+    let labels: Vec<_> = probe.plan.untraced.labels().collect();
+    probe.plan.selection.note_timed(&labels);
 }

@@ -290,7 +290,7 @@ pub(super) fn process(process: &Process) -> Victim {
     Victim { pid: (pid != Process::FOREIGN).then_some(pid as u32), comm: Some(comm), cgroup: None }
 }
 
-fn text(words: impl IntoIterator<Item = u64>) -> String {
+pub(super) fn text(words: impl IntoIterator<Item = u64>) -> String {
     let bytes: Vec<u8> =
         words.into_iter().flat_map(u64::to_ne_bytes).take_while(|byte| *byte != 0).collect();
     String::from_utf8_lossy(&bytes).into_owned()

@@ -13,19 +13,23 @@ use super::counters::{self, Counters};
 use super::deltas::{Deltas, Entry};
 use super::function_probe::Attacher;
 use super::identity::{Identity, Namer};
+use super::incidents::Incidents;
 use super::plan::Plan;
 use super::probe::Probe;
 use super::reuse::Reuse;
 use super::trace::Trace;
+use super::window::{Decoder, Windows};
 use super::{hooks, isolation, sys, untraced};
 use crate::backend::{Request, Span};
 use crate::{
-    Backend, Context, ContextId, Count, CountState, Error, EventInfo, Invocation, Row, Snapshot,
-    Split, Warning, WarningKind,
+    Backend, Context, ContextId, Count, CountState, Error, EventInfo, Incident, Invocation, Row,
+    Snapshot, Split, Warning, WarningKind, clock,
 };
 
 /// For each layer of each CPU.
 const LOGGED_LOSSES: u64 = 16;
+/// How often to look for what makes a part of the moving window worth keeping.
+pub(crate) const WINDOW_PERIOD: Duration = Duration::from_millis(20);
 
 #[derive(Clone, Copy)]
 pub(crate) enum Purpose {
@@ -43,6 +47,8 @@ pub(super) struct Meter {
     calibration: Calibration,
     correction: Correction,
     trace: Option<Trace>,
+    windows: Option<Windows>,
+    incidents: Option<Incidents>,
     slower_than: Duration,
     logger: Option<EbpfLogger<&'static dyn log::Log>>,
     events: Vec<EventInfo>,
@@ -68,6 +74,8 @@ impl Meter {
         }
         counters.publish_all(&probe)?;
         probe.cpus().for_each(|(_, cpu)| cpu.trace_threshold.set(u64::MAX));
+        let windows =
+            (probe.plan.settings.window != 0).then(|| Windows::new(&probe)).transpose()?;
         hooks::attach(&mut probe)?;
         let mut attacher = Attacher::default();
         let calibration = Calibration::start(&mut probe, &mut counters, &mut attacher)?;
@@ -80,6 +88,11 @@ impl Meter {
         meter
             .warnings
             .extend(isolation::note(&meter.probe.plan.isolated, &meter.probe.plan.interrupts));
+        let keys = Snapshot { events: meter.events.clone(), ..Snapshot::default() }.event_keys();
+        meter.incidents =
+            request.around.map(|it| Incidents::new(it, request.incident_spacing, keys));
+        meter.windows = windows;
+        meter.look_for_losses();
         meter.set_slower_than(request.trace.unwrap_or_default());
         meter.reset()?;
         Ok(meter)
@@ -116,6 +129,8 @@ impl Meter {
             correction: Correction { settings: probe.plan.settings, treatment, slots },
             calibration,
             trace: request.trace.map(|_| Trace::new(&probe)).transpose()?,
+            windows: None,
+            incidents: None,
             slower_than: Duration::ZERO,
             logger: start_logger(&mut probe),
             wanted_cpus: request.cpus.clone(),
@@ -151,7 +166,37 @@ impl Meter {
             }
             self.set_slower_than(self.slower_than);
         }
-        self.reuse.period(&self.probe)
+        self.collect_incidents();
+        let period = self.reuse.period(&self.probe);
+        if self.incidents.is_some() { period.min(WINDOW_PERIOD) } else { period }
+    }
+
+    pub fn look_for_losses(&mut self) {
+        self.windows.iter_mut().for_each(|windows| windows.look_for_losses(&self.probe));
+    }
+
+    /// The moving window, if the run keeps one.
+    pub fn window(&mut self) -> Option<(&mut Windows, Decoder<'_>)> {
+        let Self { probe, namer, correction, calibration, windows, .. } = self;
+        Some((windows.as_mut()?, Decoder { probe, namer, correction, calibration }))
+    }
+
+    fn collect_incidents(&mut self) {
+        let Some(mut incidents) = self.incidents.take() else { return };
+        let now_ns = clock::now_ns();
+        self.drain_trace().into_iter().for_each(|call| incidents.add(call));
+        self.look_for_losses();
+        if let Some((windows, mut decoder)) = self.window() {
+            let cpus: Vec<_> = decoder.probe.plan.cpus.iter().collect();
+            incidents
+                .complete(now_ns, &cpus, |cpu, span| windows.activity(&mut decoder, cpu, span));
+        }
+        self.incidents = Some(incidents);
+    }
+
+    pub fn incidents(&mut self) -> Vec<Incident> {
+        self.collect_incidents();
+        self.incidents.as_mut().map(Incidents::take).unwrap_or_default()
     }
 
     /// Call it after the rows were collected.
@@ -223,6 +268,10 @@ impl Meter {
             ..Snapshot::default()
         };
         snapshot.warn_all(warnings);
+        if let Some(incidents) = &self.incidents {
+            snapshot.slow_calls = Some(incidents.slow_calls);
+            snapshot.dropped.lost_records += if span == Span::Total { incidents.lost } else { 0 };
+        }
         snapshot.time_squeeze = self.checks.squeezes.as_mut().and_then(|it| it.read(span));
         self.checks.add_missed(&mut snapshot, span, is_checked, self.by_cpu);
         if span == Span::Interval {
@@ -298,7 +347,12 @@ impl Meter {
         row
     }
 
+    /// There are none if they go into incidents.
     pub fn invocations(&mut self) -> Vec<Invocation> {
+        if self.incidents.is_some() { Vec::new() } else { self.drain_trace() }
+    }
+
+    fn drain_trace(&mut self) -> Vec<Invocation> {
         self.trace
             .as_mut()
             .map(|trace| {

@@ -22,12 +22,14 @@ mod function_probe;
 mod gate;
 mod hooks;
 mod identity;
+mod incidents;
 mod inside;
 mod isolation;
 mod kernel;
 mod made_up;
 mod meter;
 mod object;
+mod observer;
 mod offsets;
 mod part;
 mod patch;
@@ -45,6 +47,7 @@ mod trace;
 mod untraced;
 mod vectors;
 mod watcher;
+mod window;
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -54,14 +57,15 @@ pub(crate) use gate::Gate;
 pub use kernel::{KernelFacts, pid_namespace};
 pub use made_up::made_up_snapshot;
 use meter::Meter;
-pub(crate) use meter::Purpose;
+pub(crate) use meter::{Purpose, WINDOW_PERIOD};
+pub(crate) use observer::{Observer, kernel_functions};
 use rustix::thread::CapabilitySet;
-pub(super) use watcher::Watcher;
+pub(crate) use watcher::Watcher;
 pub use watcher::listen_to_uevents;
 
 use super::engine::lock;
 use super::{Engine, Request, Span};
-use crate::{Error, Invocation, Snapshot};
+use crate::{Error, Incident, Invocation, Snapshot};
 
 struct Ebpf {
     watcher: Watcher,
@@ -99,6 +103,10 @@ impl Engine for Ebpf {
 
     fn invocations(&mut self) -> Result<Vec<Invocation>, Error> {
         Ok(lock(&self.meter).invocations())
+    }
+
+    fn incidents(&mut self) -> Vec<Incident> {
+        lock(&self.meter).incidents()
     }
 
     fn set_slower_than(&mut self, threshold: Duration) {

@@ -99,6 +99,19 @@ fn read_details(btf: &Btf<'_>, settings: &mut Settings) -> Result<(), Error> {
         settings.hrtimer_is_soft = hrtimer(&["is_soft"])?;
         settings.timer_function = members_of("timer_list")(&["function"])?;
     }
+    if settings.window != 0 {
+        settings.task_priority = members_of("task_struct")(&["prio"])?;
+    }
+    if settings.lateness != 0 {
+        let hrtimer = members_of("hrtimer");
+        settings.hrtimer_due = hrtimer(&["_softexpires"])?;
+        settings.hrtimer_expiry = hrtimer(&["node.expires"])?;
+        settings.hrtimer_base = hrtimer(&["base"])?;
+        settings.hrtimer_is_soft = hrtimer(&["is_soft"])?;
+        settings.clock_base_offset = members_of("hrtimer_clock_base")(&["offset"])?;
+        // A kernel for one CPU has none, and migrates nothing.
+        settings.task_cpu = members_of("task_struct")(&["cpu", "thread_info.cpu"]).unwrap_or(0);
+    }
     if settings.napi | settings.by_callback | settings.by_device != 0 {
         let (napi, device) = (members_of("napi_struct"), members_of("net_device"));
         // There are no NAPI threads before Linux 5.12.

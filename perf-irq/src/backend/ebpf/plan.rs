@@ -194,6 +194,7 @@ fn settings_for(request: &Request, selection: &Selection) -> Settings {
     let selected =
         |softirq: &usize| selection.matches(Context::Softirq, None, None, SOFTIRQ_NAMES[*softirq]);
     let softirqs = (0..SOFTIRQS).filter(selected).fold(0, |mask, softirq| mask | 1 << softirq);
+    let has_victims = request.pids.len() + request.tids.len() + request.cgroups.len() > 0;
     Settings {
         softirqs,
         tracked_softirqs: if threads { (1 << SOFTIRQS) - 1 } else { softirqs },
@@ -211,7 +212,9 @@ fn settings_for(request: &Request, selection: &Selection) -> Settings {
         by_function: (by_cause || request.splits_by(Split::Function)).into(),
         latency: request.latency.into(),
         trace: request.trace.is_some().into(),
-        watch: (request.pids.len() + request.tids.len() + request.cgroups.len() > 0).into(),
+        window: (request.window || request.around.is_some()).into(),
+        lateness: request.lateness.into(),
+        watch: (has_victims && !request.lateness).into(),
         watch_processes: (!request.pids.is_empty()).into(),
         watch_threads: (!request.tids.is_empty()).into(),
         watch_while_counted: request.from_exec.into(),

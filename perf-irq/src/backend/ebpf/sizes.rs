@@ -3,7 +3,8 @@
 use std::mem::offset_of;
 
 use perf_ebpf::layout::{
-    CallRecord, LAYERS, MAX_MEMBERS, MECHANISMS, Reading, Row, SOFTIRQS, WAKE_TIME_BITS, watched,
+    CallRecord, LAYERS, MAX_MEMBERS, MECHANISMS, MOMENT_RINGS, Moment, Reading, Row, SLEEPERS,
+    SOFTIRQS, WAKE_TIME_BITS, watched,
 };
 use perf_ebpf::settings::Settings;
 
@@ -14,6 +15,12 @@ const VICTIM_ROW_BYTES: usize = 64 << 20;
 /// What all trace rings share, and the least and the most that one gets.
 const TRACE_BYTES: u32 = 32 << 20;
 const RING_BYTES: (u32, u32) = (768 << 10, 6 << 20);
+/// Beside a moving window, a trace ring has only slow calls.
+const SLOW_RING_BYTES: u32 = 128 << 10;
+/// The least and the most that one of the window's rings gets of [`TRACE_BYTES`].
+const MOMENT_BYTES: (u32, u32) = (256 << 10, 1 << 20);
+pub(super) const TIMER_INTERRUPTS: u32 = 256;
+pub(super) const LATE_WAKEUPS: u32 = 1024;
 /// A supply this small still lasts until its rows are next offered for reuse.
 const LEAST_ROWS: u32 = 128;
 
@@ -67,6 +74,8 @@ pub(super) struct Sizes {
     pub has_details: bool,
     /// The records in each layer's trace ring.
     pub ring_lengths: [u32; LAYERS],
+    /// The records in each ring of a CPU's window.
+    pub moment_lengths: [u32; MOMENT_RINGS],
     row_bytes: u32,
     record_bytes: u32,
 }
@@ -110,10 +119,21 @@ impl Sizes {
         let traced_layers = [has_handlers, has_softirqs, settings.task_calls != 0, has_nmis]
             .map(|is_used| u32::from(is_used && settings.trace != 0));
         let rings = (cpus * traced_layers.iter().sum::<u32>()).max(1);
-        let ring_length =
-            1 << ((TRACE_BYTES / rings).clamp(RING_BYTES.0, RING_BYTES.1) / record_bytes).ilog2();
+        let ring_bytes = match settings.window {
+            0 => (TRACE_BYTES / rings).clamp(RING_BYTES.0, RING_BYTES.1),
+            _ => SLOW_RING_BYTES,
+        };
+        let ring_length = 1 << (ring_bytes / record_bytes).ilog2();
+        let part_layers = [has_handlers, has_softirqs, settings.threads != 0, false];
+        let part_layers = part_layers.map(|is_used| u32::from(is_used && settings.parts != 0));
+        let moment_rings = [&traced_layers[..], &part_layers, &[1]].concat();
+        let moment_bytes = TRACE_BYTES / (cpus * moment_rings.iter().sum::<u32>());
+        let moments =
+            moment_bytes.clamp(MOMENT_BYTES.0, MOMENT_BYTES.1) / size_of::<Moment>() as u32;
+        let moments = when(settings.window != 0, 1 << moments.ilog2());
         Self {
             machine,
+            moment_lengths: std::array::from_fn(|ring| moment_rings[ring] * moments),
             ring_lengths: traced_layers.map(|used| used * ring_length),
             record_bytes,
             pools,
@@ -176,6 +196,12 @@ impl Sizes {
             ("WAKEUPS", when(settings.latency | settings.by_cause, 1 << WAKE_TIME_BITS)),
             ("WATCHED", when(settings.watch_processes | settings.watch_threads, watched_pages)),
             ("CGROUPS", settings.watch_cgroups as u32),
+            ("WINDOWS", when(settings.window, cpu_numbers + 1)),
+            // The first record takes what is written to a ring that has none of its own.
+            ("MOMENTS", 1 + measured_cpus * self.moment_lengths.iter().sum::<u32>()),
+            ("TIMER_IRQS", when(settings.lateness, measured_cpus * TIMER_INTERRUPTS)),
+            ("LATE_WAKEUPS", when(settings.lateness, measured_cpus * LATE_WAKEUPS)),
+            ("SLEEPERS", when(settings.lateness, SLEEPERS)),
             ("MARKS", when(settings.sampling, cpu_numbers)),
             ("AYA_LOGS", when(settings.diagnostics, 1 << 17).max(page)),
         ];

@@ -7,7 +7,9 @@ use std::os::fd::AsFd;
 use std::ptr::{self, NonNull};
 
 use perf_ebpf::Word;
-use perf_ebpf::layout::{CallRecord, Cpu, Details, Distribution, Row};
+use perf_ebpf::layout::{
+    CallRecord, Cpu, Details, Distribution, LateWakeup, Moment, Row, TimerInterrupt, Window,
+};
 use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
 
 /// A type that is made of [`Word`]s alone: any bytes are valid, and the kernel may write them at any time.
@@ -18,6 +20,10 @@ impl Shared for Details {}
 impl Shared for Row {}
 impl Shared for CallRecord {}
 impl Shared for Distribution {}
+impl Shared for Window {}
+impl Shared for Moment {}
+impl Shared for TimerInterrupt {}
+impl Shared for LateWakeup {}
 
 /// An array map, mapped into our memory.
 pub(super) struct Table<T> {

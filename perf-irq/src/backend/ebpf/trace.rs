@@ -4,7 +4,6 @@ use std::time::{Duration, Instant};
 
 use perf_ebpf::Word;
 use perf_ebpf::layout::{CallRecord, Mechanism};
-use rustix::time::{ClockId, clock_gettime};
 
 use super::calibration::Calibration;
 use super::charge::{Charge, Cost, Probes};
@@ -13,6 +12,7 @@ use super::identity::{self, Known, Namer};
 use super::probe::Probe;
 use super::table::Table;
 use super::totals::Totals;
+use crate::clock::{self, Steps};
 use crate::{Context, Error, Invocation};
 
 pub(super) struct Trace {
@@ -47,12 +47,11 @@ impl Trace {
 
     /// Drops what the rings hold. Call it after the rows were reset.
     pub fn discard(&mut self, probe: &Probe) {
-        let now = Duration::try_from(clock_gettime(ClockId::Monotonic)).unwrap_or_default();
+        self.since_ns = clock::now_ns();
         probe
             .cpus()
             .flat_map(|(_, cpu)| &cpu.rings)
             .for_each(|ring| ring.tail.set(ring.head.get()));
-        self.since_ns = now.as_nanos() as u64;
     }
 
     /// The calls since the last time, in the order that they ended.
@@ -63,7 +62,7 @@ impl Trace {
         correction: &Correction,
         calibration: &Calibration,
     ) -> Vec<Invocation> {
-        let (mut calls, started) = (Vec::new(), Instant::now());
+        let (mut calls, started) = (Vec::<Invocation>::new(), Instant::now());
         let settings = &probe.plan.settings;
         for (number, cpu) in probe.cpus() {
             for ring in &cpu.rings {
@@ -92,6 +91,8 @@ impl Trace {
             }
         }
         self.read_until = started;
+        let steps = Steps::update();
+        calls.iter_mut().for_each(|call| call.at = steps.wall_time(call.start_ns));
         calls.sort_by_key(|call| call.end_ns);
         calls
     }

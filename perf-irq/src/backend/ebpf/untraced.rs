@@ -2,20 +2,17 @@
 
 use perf_ebpf::layout::Mechanism;
 
-use super::function_probe::{self, Attacher};
-use super::probe::Probe;
-use super::symbols::Symbol;
 use super::vectors::{FunctionVector, X86_FUNCTIONS};
 use crate::namespace::{InterruptRow, Interrupts};
 use crate::selection::Selection;
-use crate::{Context, ContextId, Warning, WarningKind};
+use crate::{Context, ContextId};
 
 pub(super) const NMI: &str = "NMI";
 /// A hypervisor's vector carries the tick or the devices if it has fired at least once for this
 /// many local timer interrupts.
 const TICKS: u64 = 100;
 
-/// What a run means to time, and after [`attach`] what it does.
+/// What a run means to time, and once it is attached what it does.
 #[derive(Default)]
 pub(super) struct Untraced {
     pub nmi: bool,
@@ -62,42 +59,4 @@ impl Untraced {
     pub fn labels(&self) -> impl Iterator<Item = &'static str> {
         self.vectors.iter().map(|(vector, _)| vector.label).chain(self.nmi.then_some(NMI))
     }
-}
-
-/// Attaches to the functions. What can't be had stays untimed, and a warning says why.
-pub(super) fn attach(
-    probe: &mut Probe,
-    attacher: &mut Attacher,
-    mechanisms: &[Mechanism],
-    refusals: &[String],
-) {
-    let mut attach = |probe: &mut Probe, what: &str, stem: &str, names: &[&str]| {
-        let (mut mechanism, mut reason) = (None, String::new());
-        for name in names {
-            let function = Symbol { name: (*name).into(), module: None };
-            match attacher.attach_by_any(&mut probe.object, stem, &function, mechanisms) {
-                Ok(attached) => mechanism = Some(probe.keep(stem, attached)),
-                Err(error) => reason = format!("{name} can't be probed: {error}"),
-            }
-        }
-        if mechanisms.is_empty() {
-            reason = function_probe::cannot_trace_functions(refusals).to_string();
-        }
-        if mechanism.is_none() {
-            let message = format!("{what} can only be counted, as {reason}");
-            probe.warnings.push(Warning::new(WarningKind::StaysUntimed, message).about(what));
-        }
-        mechanism
-    };
-    for (vector, _) in std::mem::take(&mut probe.plan.untraced.vectors) {
-        let mechanism = attach(probe, vector.label, &vector.label.to_lowercase(), vector.functions);
-        probe.plan.untraced.vectors.extend(mechanism.map(|mechanism| (vector, mechanism)));
-    }
-    if probe.plan.untraced.nested_threads {
-        let what = "a handler that runs in another line's thread";
-        probe.plan.untraced.nested_threads =
-            attach(probe, what, "nested", &["handle_nested_irq"]).is_some();
-    }
-    let labels: Vec<_> = probe.plan.untraced.labels().collect();
-    probe.plan.selection.note_timed(&labels);
 }

@@ -1,4 +1,5 @@
-//! A thread that looks after a session between reads: after hotplug, and a few times a second.
+//! A thread that looks after a session between reads: after hotplug, when the wall clock is
+//! stepped, and a few times a second.
 
 use std::io::{self, Read, Write};
 use std::net::Shutdown;
@@ -13,6 +14,7 @@ use rustix::net::{AddressFamily, RecvFlags, SocketFlags, SocketType, netlink};
 use rustix::thread::CapabilitySet;
 
 use crate::Error;
+use crate::clock::{self, Steps};
 use crate::thread::{affinity, privileges};
 
 /// The thread rests at least this many times as long as it worked.
@@ -97,11 +99,19 @@ fn run(
     mut task: impl FnMut() -> Duration,
 ) {
     let mut rest = super::reuse::BUSY_PERIOD;
+    let mut step = clock::next_step();
+    Steps::update();
     loop {
-        let fds = [control.as_fd()].into_iter().chain(uevents.as_ref().map(AsFd::as_fd));
+        let fds = [control.as_fd()].into_iter().chain(uevents.iter().chain(&step).map(AsFd::as_fd));
         let mut fds: Vec<_> = fds.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
         let _ = poll(&mut fds, Timespec::try_from(rest).ok().as_ref());
-        if !fds[0].revents().is_empty() {
+        let is_ready = |fd: Option<&PollFd>| fd.is_some_and(|fd| !fd.revents().is_empty());
+        let is_asked = is_ready(fds.first());
+        if step.is_some() && is_ready(fds.last()) {
+            step = clock::next_step();
+            Steps::update();
+        }
+        if is_asked {
             if control.read_exact(&mut [0]).is_err() {
                 return;
             }

@@ -2,7 +2,7 @@
 
 use perf_irq::analysis::{Breach, Budget, Limit, Verdict};
 use perf_irq::runs::Measurement;
-use perf_irq::{Snapshot, Untimed};
+use perf_irq::{Snapshot, Untimed, noise};
 
 use super::duration;
 use super::measure::MeasureArgs;
@@ -46,6 +46,15 @@ impl BudgetArgs {
             )),
             false => Ok(()),
         }
+    }
+
+    /// As [`judge`](Self::judge), for the gaps of `noise`.
+    pub fn judge_gaps(&self, report: &noise::Report) -> anyhow::Result<bool> {
+        let breaches = report.breaches(&self.limits())?;
+        for (limit, measured) in &breaches {
+            exit::say("over budget", format_args!("gaps: {}", excess(limit, *measured)));
+        }
+        Ok(!breaches.is_empty())
     }
 
     /// Each repeat is judged by itself, and the first that goes over is named.
@@ -106,30 +115,33 @@ fn why_unproven(verdict: &Verdict) -> Vec<String> {
     reasons
 }
 
-fn describe(Breach { limit, measured, row, .. }: &Breach) -> String {
+fn excess(limit: &Limit, measured: f64) -> String {
     let times = |allowed: &std::time::Duration| {
-        (number::time(*measured as u64), number::time(allowed.as_nanos() as u64))
+        (number::time(measured as u64), number::time(allowed.as_nanos() as u64))
     };
     let (name, (measured, allowed)) = match limit {
         Limit::Max(allowed) => ("max", times(allowed)),
         Limit::P99(allowed) => ("p99", times(allowed)),
-        Limit::CpuShare(allowed) => {
-            ("cpu", (number::percent(*measured), number::percent(*allowed)))
-        }
+        Limit::CpuShare(allowed) => ("cpu", (number::percent(measured), number::percent(*allowed))),
         Limit::Calls(allowed) => {
-            ("calls", (number::count(*measured as u64), number::count(*allowed)))
+            ("calls", (number::count(measured as u64), number::count(*allowed)))
         }
         other => ("limit", (measured.to_string(), format!("{other:?}"))),
     };
+    format!("{name} {measured}, above {allowed}")
+}
+
+fn describe(Breach { limit, measured, row, .. }: &Breach) -> String {
     let action = row.action.map(|action| format!(":{action}")).unwrap_or_default();
     let line = row.irq.map(|irq| format!(" {irq}{action}"));
     let cpu = row.cpu.map(|cpu| format!(" on CPU {cpu}"));
     format!(
-        "{}{} {}{}: {name} {measured}, above {allowed}",
+        "{}{} {}{}: {}",
         row.context,
         line.unwrap_or_default(),
         row.name.as_deref().unwrap_or("?"),
-        cpu.unwrap_or_default()
+        cpu.unwrap_or_default(),
+        excess(limit, *measured)
     )
 }
 

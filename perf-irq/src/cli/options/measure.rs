@@ -105,7 +105,7 @@ impl TargetArgs {
     }
 }
 
-fn cpu_list(text: &str) -> Result<CpuSet, String> {
+pub fn cpu_list(text: &str) -> Result<CpuSet, String> {
     match text.parse::<CpuSet>().map_err(|error| error.to_string())? {
         cpus if cpus.is_empty() => Err("write a list such as 0-3,8".into()),
         cpus => Ok(cpus),

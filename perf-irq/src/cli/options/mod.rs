@@ -17,6 +17,6 @@ pub use ending::Ending;
 pub use events::{EventArgs, VendorArgs};
 pub use formulas::FormulaArgs;
 pub use listing::ListingArgs;
-pub use measure::{ContextArgs, MeasureArgs, TargetArgs};
+pub use measure::{ContextArgs, MeasureArgs, TargetArgs, cpu_list};
 pub use run::{Run, RunArgs, Wake};
 pub use signals::Signals;

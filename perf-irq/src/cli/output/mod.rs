@@ -1,9 +1,11 @@
 //! What every command needs to print: safe text, numbers, tables, and somewhere to put them.
 
+pub mod bars;
 pub mod caveat;
 pub mod escape;
 pub mod names;
 pub mod number;
+pub mod shares;
 mod sink;
 pub mod stream;
 mod table;

@@ -72,6 +72,24 @@ fn scaled(mut value: f64, suffixes: &[&str]) -> String {
     format!("{value:.decimals$}{}", suffixes[step])
 }
 
+/// `2026-12-29T03:12:00.123456Z`.
+pub fn wall_time(time: std::time::SystemTime) -> String {
+    humantime::format_rfc3339_micros(time).to_string()
+}
+
+/// A moment as `4769.552018` on `CLOCK_MONOTONIC`, or on request by the wall clock.
+pub fn moment(ns: u64, at: Option<std::time::SystemTime>, wall_clock: bool) -> String {
+    match wall_clock {
+        true => or_missing(at, wall_time),
+        false => format!("{}.{:06}", ns / 1_000_000_000, ns % 1_000_000_000 / 1000),
+    }
+}
+
+/// Steal time, which /proc/stat gives in steps of 10 ms.
+pub fn steal(ns: u64) -> String {
+    if ns == 0 { "under 10ms".into() } else { time(ns) }
+}
+
 /// `1.000412345`.
 pub fn seconds(nanoseconds: u64) -> String {
     format!("{}.{:09}", nanoseconds / 1_000_000_000, nanoseconds % 1_000_000_000)

@@ -18,6 +18,7 @@ pub fn render(series: &Series, snapshot: &Snapshot, format: Format) -> String {
     events(&mut page, &series.counters, snapshot, totals);
     coverage(&mut page, series, snapshot);
     parts(&mut page, series, snapshot);
+    spikes(&mut page, series, snapshot);
     losses(&mut page, series, snapshot);
     overhead(&mut page, snapshot);
     page.finish()
@@ -105,6 +106,19 @@ fn coverage(page: &mut Page, series: &Series, snapshot: &Snapshot) {
             coverage.filter(|&share| share < 1.0).inspect(|it| page.sample(&[labels, event], it));
         }
     }
+}
+
+fn spikes(page: &mut Page, series: &Series, snapshot: &Snapshot) {
+    page.family("perf_irq_recent_max_seconds", Gauge, "The longest call within --recent.");
+    series.recent.iter().for_each(|(labels, ns)| page.sample(&[labels], seconds(*ns)));
+    page.family("perf_irq_slow_calls_total", Counter, "Calls beyond --slower-than.");
+    snapshot.slow_calls.inspect(|count| page.sample(&[], count));
+    page.family("perf_irq_incidents_total", Counter, "Incidents, by what became of their files.");
+    for (outcome, count) in series.incidents.into_iter().flatten() {
+        page.sample(&[&label("outcome", outcome)], count);
+    }
+    page.family("perf_irq_steal_seconds_total", Counter, "What the hypervisor took from the CPUs.");
+    snapshot.steal_ns.inspect(|ns| page.sample(&[], seconds(*ns)));
 }
 
 fn losses(page: &mut Page, series: &Series, snapshot: &Snapshot) {

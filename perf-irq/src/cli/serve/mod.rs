@@ -2,27 +2,32 @@
 
 mod exposition;
 mod http;
+mod incidents;
 mod metrics;
+mod recent;
 mod series;
 
-use std::cell::RefCell;
 use std::collections::HashSet;
 use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
 use std::process::ExitCode;
 use std::rc::Rc;
-use std::time::Duration;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
 use anyhow::Context as _;
 use perf_core::internal::reserve_descriptors;
 use perf_irq::{Builder, Session, Split, WarningKind};
 
 use crate::exit;
-use crate::options::{MeasureArgs, Run, RunArgs, duration, split};
+use crate::options::{MeasureArgs, Run, RunArgs, Wake, duration, split};
 use exposition::Format;
+use incidents::{IncidentArgs, Keeper};
+use recent::Recent;
 use series::Series;
 
 /// For the runtime, and the files that a scrape reads.
 const OWN_DESCRIPTORS: usize = 16;
+const INCIDENT_POLL: Duration = Duration::from_millis(100);
 
 /// Export interrupt contexts to Prometheus
 ///
@@ -30,6 +35,7 @@ const OWN_DESCRIPTORS: usize = 16;
 ///   perf-irq serve                          calls and time, on 127.0.0.1:9469
 ///   perf-irq serve -e cycles,instructions   with events, which are off by default
 ///   perf-irq serve --by device              with packets and time for each queue and disk
+///   perf-irq serve --incidents /var/tmp/irq  and keep what ran around each slow call
 ///   perf-irq serve --listen '[::]:9469'     for other machines too
 #[derive(clap::Args)]
 #[command(verbatim_doc_comment)]
@@ -55,12 +61,25 @@ pub struct Args {
     #[arg(long, value_name = "N", default_value_t = 4096)]
     max_rows: usize,
 
+    /// How far back the recent maximum looks; make it no less than the time between two scrapes
+    #[arg(long, value_name = "TIME", default_value = "1m", value_parser = window)]
+    recent: Duration,
+
     /// Stop after this long, such as 10m
     #[arg(long, value_name = "TIME", value_parser = duration::seconds)]
     duration: Option<Duration>,
 
     #[command(flatten)]
+    incidents: IncidentArgs,
+
+    #[command(flatten)]
     measure: MeasureArgs,
+}
+
+fn window(text: &str) -> Result<Duration, String> {
+    Some(duration::seconds(text)?)
+        .filter(|time| time.as_secs() > 0)
+        .ok_or_else(|| "the least is 1s".into())
 }
 
 fn address(text: &str) -> Result<SocketAddr, String> {
@@ -86,14 +105,16 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
     if args.latency {
         builder = builder.latency();
     }
-    let mut session = builder.start()?;
+    let mut session = args.incidents.apply(builder).start()?;
     let listener = TcpListener::bind(args.listen)
         .with_context(|| format!("cannot listen on {}; --listen takes another", args.listen))?;
+    let keeper = args.incidents.open()?.map(Arc::new);
     reserve_descriptors(http::MAX_CONNECTIONS + OWN_DESCRIPTORS)?;
     session.drop_privileges()?;
+    keeper.as_ref().map_or(Ok(()), |keeper| keeper.dir.check())?;
 
-    let mut exporter =
-        Exporter { session, series: Series::new(args.max_rows), warned: HashSet::new() };
+    let (series, recent) = (Series::new(args.max_rows), Recent::new(args.recent));
+    let mut exporter = Exporter { session, series, recent, keeper, warned: HashSet::new() };
     // This logs the start-up warnings now, not at the first scrape.
     exporter.scrape(Format::Text)?;
     let address = listener.local_addr()?;
@@ -101,20 +122,25 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
         exit::warn("anyone who can reach this address can read the metrics; there is no login");
     }
     exit::say("note", format_args!("listening on http://{address}/metrics"));
-    run.start(None)?;
+    run.start(Some(if exporter.keeper.is_some() {
+        INCIDENT_POLL
+    } else {
+        exporter.recent.step()
+    }))?;
     serve(listener, exporter, run)?;
     Ok(ExitCode::SUCCESS)
 }
 
 /// Answers scrapes until the run ends.
-fn serve(listener: TcpListener, exporter: Exporter, mut run: Run) -> anyhow::Result<()> {
+fn serve(listener: TcpListener, exporter: Exporter, run: Run) -> anyhow::Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let exporter = RefCell::new(exporter);
+    let exporter = Arc::new(Mutex::new(exporter));
+    let shared = Arc::clone(&exporter);
     tokio::task::LocalSet::new().block_on(&runtime, async {
         listener.set_nonblocking(true)?;
         let listener = tokio::net::TcpListener::from_std(listener)?;
-        let end = tokio::task::spawn_blocking(move || run.wait().map(drop));
-        let scrape = Rc::new(move |format| exporter.borrow_mut().scrape(format));
+        let end = tokio::task::spawn_blocking(move || look_after(&shared, run));
+        let scrape = Rc::new(move |format| lock(&exporter).scrape(format));
         tokio::select! {
             ended = end => ended?,
             never = http::serve(listener, scrape) => match never {},
@@ -122,14 +148,50 @@ fn serve(listener: TcpListener, exporter: Exporter, mut run: Run) -> anyhow::Res
     })
 }
 
+fn lock(exporter: &Mutex<Exporter>) -> MutexGuard<'_, Exporter> {
+    exporter.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Does the work between scrapes. A slow disk holds up only this.
+fn look_after(exporter: &Mutex<Exporter>, mut run: Run) -> anyhow::Result<()> {
+    let (keeper, step) = {
+        let exporter = lock(exporter);
+        (exporter.keeper.clone(), exporter.recent.step())
+    };
+    let mut next_step = Instant::now() + step / 2;
+    loop {
+        let is_done = run.wait()? == Wake::Done;
+        if let Some(keeper) = &keeper {
+            let incidents = lock(exporter).session.incidents();
+            incidents.into_iter().for_each(|incident| keeper.keep(incident));
+        }
+        if is_done {
+            return Ok(());
+        }
+        if Instant::now() >= next_step {
+            // The next scrape reports a failure, and its interval covers this one.
+            let _ = lock(exporter).end_interval();
+            next_step = Instant::now() + step / 2;
+        }
+    }
+}
+
 struct Exporter {
     session: Session,
     series: Series,
+    recent: Recent,
+    keeper: Option<Arc<Keeper>>,
     warned: HashSet<(WarningKind, Option<String>)>,
 }
 
 impl Exporter {
+    fn end_interval(&mut self) -> anyhow::Result<()> {
+        self.recent.add(&self.session.interval()?, Instant::now());
+        Ok(())
+    }
+
     fn scrape(&mut self, format: Format) -> anyhow::Result<String> {
+        self.end_interval()?;
         let snapshot = self.session.snapshot()?;
         for warning in snapshot.caveats() {
             if self.warned.insert(warning.key()) {
@@ -137,6 +199,8 @@ impl Exporter {
             }
         }
         self.series.update(&snapshot);
+        self.series.set_recent(self.recent.maxima());
+        self.series.incidents = self.keeper.as_ref().map(|keeper| keeper.outcomes());
         Ok(metrics::render(&self.series, &snapshot, format))
     }
 }

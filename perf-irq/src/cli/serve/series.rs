@@ -99,6 +99,10 @@ pub struct Series {
     /// Callbacks and devices.
     pub parts: BTreeMap<String, Counters>,
     pub part_durations: BTreeMap<String, Distribution>,
+    /// The longest recent call of each context.
+    pub recent: BTreeMap<String, u64>,
+    /// How many incidents had each outcome.
+    pub incidents: Option<[(&'static str, u64); 2]>,
     /// The rows of the last snapshot that were beyond the limit.
     pub folded_rows: usize,
     max_rows: usize,
@@ -118,6 +122,17 @@ impl Series {
         self.folded_rows = 0;
         self.update_contexts(&snapshot.rows);
         self.update_parts(&snapshot.rows);
+    }
+
+    /// Contexts that are beyond the limit share a series here too.
+    pub fn set_recent(&mut self, maxima: BTreeMap<&ContextId, u64>) {
+        self.recent.clear();
+        for (id, max_ns) in maxima {
+            let labels = Some(context_labels(id)).filter(|it| self.distributions.contains_key(it));
+            let other = || context_labels(&ContextId::new(id.context, "(other)"));
+            let known = self.recent.entry(labels.unwrap_or_else(other)).or_default();
+            *known = max_ns.max(*known);
+        }
     }
 
     fn is_full(&self) -> bool {

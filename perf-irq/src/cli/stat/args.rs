@@ -126,6 +126,10 @@ pub struct ViewArgs {
     #[arg(long)]
     pub no_fold: bool,
 
+    /// In the table's heading, say when it began, in UTC
+    #[arg(long)]
+    pub wall_clock: bool,
+
     /// No thousands separators in perf-style counts
     #[arg(long, hide = true)]
     pub no_big_num: bool,

@@ -193,7 +193,7 @@ impl<'a> Counting<'a> {
 fn blank_if(too_short: bool, mut snapshot: Snapshot) -> Snapshot {
     if too_short {
         snapshot.rows.retain(|row| !row.is_part());
-        snapshot.time_squeeze = None;
+        (snapshot.time_squeeze, snapshot.steal_ns) = (None, None);
         for row in &mut snapshot.rows {
             let measured = std::mem::take(row);
             (row.context, row.irq, row.action) = (measured.context, measured.irq, measured.action);

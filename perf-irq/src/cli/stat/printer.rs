@@ -68,6 +68,7 @@ impl<'a> Printer<'a> {
                     is_first,
                     fold: !view.no_fold,
                     big_numbers: !view.no_big_num,
+                    wall_clock: view.wall_clock,
                 };
                 render::text::write(out, report, &style)?;
                 if !self.is_stderr {

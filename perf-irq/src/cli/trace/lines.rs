@@ -1,9 +1,11 @@
 //! One line for each invocation, as text, JSON or CSV.
 
 use std::io::Write;
+use std::time::SystemTime;
 
 use perf_irq::{
-    Context, Dropped, EventInfo, Invocation, LongestPart, Snapshot, Untimed, Victim, Warning,
+    Context, Dropped, EventInfo, Incident, Invocation, LongestPart, Snapshot, Switch, Untimed,
+    Victim, Warning,
 };
 use serde::Serialize;
 
@@ -16,6 +18,7 @@ pub struct Columns {
     pub events: Vec<EventInfo>,
     pub latency: bool,
     pub longest_part: bool,
+    pub wall_clock: bool,
 }
 
 impl Columns {
@@ -23,7 +26,7 @@ impl Columns {
     pub fn new(snapshot: &Snapshot, latency: bool, longest_part: bool) -> Self {
         let mut events = snapshot.events.clone();
         events.iter_mut().zip(snapshot.event_keys()).for_each(|(event, key)| event.name = key);
-        Self { events, latency, longest_part }
+        Self { events, latency, longest_part, wall_clock: false }
     }
 }
 
@@ -60,7 +63,12 @@ impl<W: Write> Text<W> {
         let [at, cpu, context, irq, name, time, waited, victim] = cells;
         let (out, name) = (&mut self.out, escape::terminal(name));
         let padding = NAME_WIDTH.saturating_sub(width(&name));
-        write!(out, "{at:>15}  {cpu:>3}  {context:<7}  {irq:>4}  {name}{:padding$} {time:>7}", "")?;
+        let at_width = if self.columns.wall_clock { 28 } else { 15 };
+        write!(
+            out,
+            "{at:>at_width$}  {cpu:>3}  {context:<7}  {irq:>4}  {name}{:padding$} {time:>7}",
+            ""
+        )?;
         if self.columns.latency {
             write!(out, "  {waited:>7}")?;
         }
@@ -73,30 +81,53 @@ impl<W: Write> Text<W> {
         let (padding, [time, part]) = (VICTIM_WIDTH.saturating_sub(width(victim)), part);
         writeln!(out, "  {victim}{:padding$} {time:>7}  {}", "", escape::terminal(part))
     }
+
+    /// `mark` goes before the timestamp.
+    fn call(&mut self, call: &Invocation, mark: &str) -> std::io::Result<()> {
+        let counts: Vec<String> = counts(call, &self.columns)
+            .map(|(_, count)| number::or_missing(count, number::count))
+            .collect();
+        let cells = [
+            &format!("{mark}{}", number::moment(call.start_ns, call.at, self.columns.wall_clock)),
+            &call.cpu.to_string(),
+            call.context.as_str(),
+            &number::or_missing(call.irq, |irq| irq.to_string()),
+            call.name.as_deref().unwrap_or(number::MISSING),
+            &number::time(call.time_ns),
+            &number::or_missing(call.latency_ns, number::time),
+            &names::victim(&call.victim),
+        ];
+        let part = call.longest_part.as_ref();
+        let time = number::or_missing(part, |part| number::time(part.time_ns));
+        self.line(cells, &counts, [&time, &number::or_missing(part, ToString::to_string)])
+    }
+
+    fn switch(&mut self, switch: &Switch) -> std::io::Result<()> {
+        let at = number::moment(switch.start_ns, switch.at, self.columns.wall_clock);
+        let (cpu, next) = (switch.cpu.to_string(), format!("to {}", switch.next));
+        let prev =
+            number::or_missing(switch.prev.as_ref(), |it| escape::terminal(&it.to_string()).into());
+        let counts = vec![String::new(); self.columns.events.len()];
+        self.line([&at, &cpu, "switch", "", &next, "", "", &prev], &counts, ["", ""])
+    }
 }
 
 impl<W: Write> Listing for Text<W> {
     fn add(&mut self, calls: Vec<Invocation>) -> anyhow::Result<()> {
-        for call in &calls {
-            let counts: Vec<String> = counts(call, &self.columns)
-                .map(|(_, count)| number::or_missing(count, number::count))
-                .collect();
-            let (seconds, nanoseconds) =
-                (call.start_ns / 1_000_000_000, call.start_ns % 1_000_000_000);
-            let cells = [
-                &format!("{seconds}.{:06}", nanoseconds / 1000),
-                &call.cpu.to_string(),
-                call.context.as_str(),
-                &number::or_missing(call.irq, |irq| irq.to_string()),
-                call.name.as_deref().unwrap_or(number::MISSING),
-                &number::time(call.time_ns),
-                &number::or_missing(call.latency_ns, number::time),
-                &names::victim(&call.victim),
-            ];
-            let part = call.longest_part.as_ref();
-            let time = number::or_missing(part, |part| number::time(part.time_ns));
-            self.line(cells, &counts, [&time, &number::or_missing(part, ToString::to_string)])?;
+        calls.iter().try_for_each(|call| self.call(call, ""))?;
+        Ok(self.out.flush()?)
+    }
+
+    fn add_incident(&mut self, incident: Incident) -> anyhow::Result<()> {
+        writeln!(self.out, "\n{}", escape::terminal(&heading(&incident)))?;
+        let mut switches = incident.switches.iter().peekable();
+        for call in &incident.calls {
+            while let Some(switch) = switches.next_if(|switch| switch.start_ns <= call.start_ns) {
+                self.switch(switch)?;
+            }
+            self.call(call, if *call == incident.call { ">" } else { "" })?;
         }
+        switches.try_for_each(|switch| self.switch(switch))?;
         Ok(self.out.flush()?)
     }
 
@@ -111,6 +142,17 @@ impl<W: Write> Listing for Text<W> {
         writeln!(self.out, "{listed} of {calls} calls in {elapsed}; {lost} records lost")?;
         Ok(self.out.flush()?)
     }
+}
+
+pub fn heading(incident: &Incident) -> String {
+    let (call, at) = (&incident.call, number::or_missing(incident.at, number::wall_time));
+    let missing = if incident.incomplete { "; some of what ran around it is missing" } else { "" };
+    format!(
+        "At {at}, {} took {} on CPU {}{missing}",
+        call.id(),
+        number::time(call.time_ns),
+        call.cpu
+    )
 }
 
 fn counts<'a>(
@@ -133,6 +175,8 @@ const SCHEMA: u32 = 1;
 enum Record<'a> {
     Invocation {
         schema: u32,
+        #[serde(with = "humantime_serde")]
+        at: Option<SystemTime>,
         start_ns: u64,
         end_ns: u64,
         cpu: u32,
@@ -151,6 +195,9 @@ enum Record<'a> {
     },
     Summary {
         schema: u32,
+        #[serde(with = "humantime_serde")]
+        started_at: Option<SystemTime>,
+        steal_ns: Option<u64>,
         elapsed_ns: u64,
         listed: u64,
         calls: u64,
@@ -166,6 +213,7 @@ impl<W: Write> Listing for Json<W> {
         for call in &calls {
             let record = Record::Invocation {
                 schema: SCHEMA,
+                at: call.at,
                 start_ns: call.start_ns,
                 end_ns: call.end_ns,
                 cpu: call.cpu,
@@ -185,9 +233,15 @@ impl<W: Write> Listing for Json<W> {
         Ok(self.out.flush()?)
     }
 
+    fn add_incident(&mut self, incident: Incident) -> anyhow::Result<()> {
+        Ok(escape::json_line(&mut self.out, &incident)?)
+    }
+
     fn finish(&mut self, snapshot: &Snapshot, totals: Totals) -> anyhow::Result<()> {
         let summary = Record::Summary {
             schema: SCHEMA,
+            started_at: snapshot.started_at,
+            steal_ns: snapshot.steal_ns,
             elapsed_ns: snapshot.elapsed_ns,
             listed: totals.listed,
             calls: totals.calls,
@@ -215,7 +269,9 @@ impl<W: Write> Csv<W> {
         let mut writer = csv::Writer::from_writer(out);
         let events = columns.events.iter().map(|event| escape::csv(&event.name).into_owned());
         let part = PART.split(',').filter(|_| columns.longest_part).map(String::from);
-        writer.write_record(HEADER.split(',').map(String::from).chain(events).chain(part))?;
+        writer.write_record(
+            HEADER.split(',').map(String::from).chain(events).chain(part).chain(["at".into()]),
+        )?;
         Ok(Self { writer, columns })
     }
 }
@@ -231,6 +287,7 @@ impl<W: Write> Listing for Csv<W> {
                 (call.time_ns, call.raw_time_ns, call.latency_ns, call.victim.pid, comm),
                 counts,
                 Vec::from_iter(self.columns.longest_part.then(|| part_cells(call))),
+                call.at.map(number::wall_time),
             ))?;
         }
         Ok(self.writer.flush()?)
@@ -266,7 +323,7 @@ mod tests {
             "victim": {"pid": 77, "comm": HOSTILE}, "events": [0, null],
             "longest_part": {"function": "poll", "device": {"name": HOSTILE, "queue": 3}, "time_ns": 50_000},
         });
-        let columns = Columns { events, latency: true, longest_part: false };
+        let columns = Columns { events, latency: true, ..Columns::default() };
         (columns, vec![serde_json::from_value(call).unwrap()])
     }
 
@@ -317,7 +374,7 @@ mod tests {
         assert!(text.ends_with(" -  -\n"), "{text}");
         Csv::new(&mut csv, columns).unwrap().add(calls).unwrap();
         let rows: Vec<_> = csv::Reader::from_reader(&*csv).records().map(Result::unwrap).collect();
-        let part = |row: usize| rows[row].iter().skip(14).collect::<Vec<_>>();
+        let part = |row: usize| rows[row].iter().skip(14).take(6).collect::<Vec<_>>();
         assert_eq!(part(0), ["poll", "", r#"'=a,"\x1b[2J\nb"#, "3", "", "50000"]);
         assert_eq!(part(1), [""; 6]);
     }

@@ -1,10 +1,13 @@
 //! What every output format of `trace` does.
 
-use perf_irq::{Invocation, Snapshot};
+use perf_irq::{Context, ContextId, Incident, Invocation, Snapshot};
 
 /// An output format.
 pub trait Listing {
     fn add(&mut self, calls: Vec<Invocation>) -> anyhow::Result<()>;
+    fn add_incident(&mut self, incident: Incident) -> anyhow::Result<()> {
+        self.add(incident.calls)
+    }
     fn finish(&mut self, snapshot: &Snapshot, totals: Totals) -> anyhow::Result<()>;
 }
 
@@ -13,4 +16,23 @@ pub struct Totals {
     pub listed: u64,
     /// The calls that were measured, listed or not.
     pub calls: u64,
+}
+
+/// Each task's turn on a CPU as a call of the context `task`, for a timeline. The idle task has none.
+pub fn task_turns(incident: &Incident) -> Vec<Invocation> {
+    let mut switches: Vec<_> = incident.switches.iter().collect();
+    switches.sort_by_key(|switch| (switch.cpu, switch.start_ns));
+    let mut turns = Vec::new();
+    for on_cpu in switches.chunk_by(|a, b| a.cpu == b.cpu) {
+        let first = on_cpu[0].prev.as_ref().map(|task| (incident.start_ns, task));
+        let starts = first.into_iter().chain(on_cpu.iter().map(|it| (it.start_ns, &it.next)));
+        let ends = on_cpu.iter().map(|it| it.start_ns).skip(first.is_none().into());
+        for ((start_ns, task), end_ns) in starts.zip(ends.chain([incident.end_ns])) {
+            let mut turn = Invocation::from(ContextId::new(Context::Task, task.to_string()));
+            (turn.start_ns, turn.end_ns, turn.cpu) = (start_ns, end_ns, on_cpu[0].cpu);
+            turn.time_ns = end_ns.saturating_sub(start_ns);
+            turns.extend((task.pid != Some(0)).then_some(turn));
+        }
+    }
+    turns
 }

@@ -4,21 +4,20 @@ mod lines;
 mod listing;
 mod protobuf;
 mod timeline;
-mod worst;
 
 use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use perf_irq::{Builder, Invocation, Session, Snapshot, Split};
+use perf_irq::internal::Worst;
+use perf_irq::{Builder, Incident, Invocation, Session, Snapshot, Split};
 
 use crate::exit;
 use crate::options::{BudgetArgs, MeasureArgs, Run, RunArgs, Wake, duration, split};
 use crate::output::Output;
 use lines::Columns;
 use listing::{Listing, Totals};
-use worst::Worst;
 
 const POLL: Duration = Duration::from_millis(25);
 
@@ -28,6 +27,7 @@ const POLL: Duration = Duration::from_millis(25);
 ///   perf-irq trace --slower-than 50us                        as they happen
 ///   perf-irq trace --worst 10 --latency sleep 60             the ten slowest of a minute
 ///   perf-irq trace --worst 10 --by callback sleep 60         and the timer or poll behind each
+///   perf-irq trace --slower-than 1ms --around 5ms             with all that ran around each
 ///   perf-irq trace --format perfetto -o irq.pftrace sleep 1  for ui.perfetto.dev
 #[derive(clap::Args)]
 #[command(verbatim_doc_comment)]
@@ -39,6 +39,10 @@ pub struct Args {
     /// Only the N slowest calls, listed at the end
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=100_000))]
     worst: Option<u32>,
+
+    /// With each slow call, list the calls and task switches of this long before and after it
+    #[arg(long, value_name = "TIME", value_parser = duration::with_unit)]
+    around: Option<Duration>,
 
     /// Show how long a softirq waited since it was raised, and a thread since it was woken
     #[arg(long)]
@@ -52,6 +56,10 @@ pub struct Args {
     /// Name the one of these kernel functions that took the most: names, globs or '[module]'
     #[arg(long, value_name = "FUNC")]
     inside: Vec<String>,
+
+    /// In text, give times of day, in UTC
+    #[arg(long)]
+    wall_clock: bool,
 
     /// How to write them
     #[arg(long, default_value = "text")]
@@ -100,6 +108,36 @@ impl OpenListing {
     }
 }
 
+/// A run finds only one of the two kinds.
+enum Found {
+    Call(Invocation),
+    Incident(Incident),
+}
+
+impl Found {
+    fn call(&self) -> &Invocation {
+        match self {
+            Self::Call(call) | Self::Incident(Incident { call, .. }) => call,
+        }
+    }
+}
+
+fn find(session: &mut Session) -> anyhow::Result<Vec<Found>> {
+    let calls = session.invocations()?.into_iter().map(Found::Call);
+    Ok(calls.chain(session.incidents().into_iter().map(Found::Incident)).collect())
+}
+
+fn list(listing: &mut dyn Listing, found: Vec<Found>) -> anyhow::Result<()> {
+    let mut calls = Vec::new();
+    for found in found {
+        match found {
+            Found::Call(call) => calls.push(call),
+            Found::Incident(incident) => listing.add_incident(incident)?,
+        }
+    }
+    listing.add(calls)
+}
+
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     check(&args)?;
     let mut run = Run::hold(&args.run)?;
@@ -107,8 +145,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let builder = args.measure.builder(run.pid())?.trace(threshold);
     let builder = args.by.iter().copied().fold(builder, Builder::split);
     let builder = args.inside.iter().fold(builder, Builder::inside);
+    let builder = args.around.into_iter().fold(builder, Builder::around);
     let mut session = if args.latency { builder.latency() } else { builder }.start()?;
     let columns = Columns::new(&session.snapshot()?, args.latency, args.has_parts());
+    let columns = Columns { wall_clock: args.wall_clock, ..columns };
     let mut reader = OpenListing(exit::unless_closed_pipe(open(&args, columns))?);
     let outlives_reader = run.pid().is_some() || args.budget.is_set();
 
@@ -118,16 +158,21 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     run.start(Some(POLL))?;
     let snapshot = loop {
         let is_done = run.wait()? == Wake::Done || (reader.0.is_none() && !outlives_reader);
-        let mut calls = session.invocations()?;
+        if is_done && let Some(around) = args.around {
+            // The last slow call needs its time after it.
+            session.set_slower_than(Duration::MAX);
+            std::thread::sleep(around);
+        }
+        let mut found = find(&mut session)?;
         // Take the totals after reading the last calls, so that they include all that is listed, and
         // before printing them, so that they don't include the interrupts that printing causes.
         let last = is_done.then(|| session.snapshot()).transpose()?;
         match &mut worst {
-            Some(worst) => keep_worst(worst, calls, &mut session, threshold),
+            Some(worst) => keep_worst(worst, found, &mut session, threshold),
             None => {
-                calls.sort_by_key(|call| call.start_ns);
-                listed += calls.len() as u64;
-                reader.write(|listing| listing.add(calls))?;
+                found.sort_by_key(|it| it.call().start_ns);
+                listed += found.len() as u64;
+                reader.write(|listing| list(listing, found))?;
             }
         }
         if let Some(snapshot) = last {
@@ -135,9 +180,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         }
     };
     drop(session);
-    if let Some(calls) = worst.map(Worst::slowest_first) {
-        listed = calls.len() as u64;
-        reader.write(|listing| listing.add(calls))?;
+    if let Some(found) = worst.map(Worst::slowest_first) {
+        listed = found.len() as u64;
+        reader.write(|listing| list(listing, found))?;
     }
     let calls = snapshot.rows.iter().filter(|row| !row.is_part()).filter_map(|row| row.calls).sum();
     reader.write(|listing| listing.finish(&snapshot, Totals { listed, calls }))?;
@@ -157,6 +202,11 @@ fn check(args: &Args) -> anyhow::Result<()> {
     if args.format == Format::Perfetto && to_stdout && std::io::stdout().is_terminal() {
         return Err(exit::usage("a Perfetto trace is binary; add -o FILE"));
     }
+    if args.format == Format::Csv && args.around.is_some() {
+        return Err(exit::usage(
+            "--around has calls and task switches, which one CSV table can't hold; use --format json",
+        ));
+    }
     args.budget.check_parts(args.has_parts())
 }
 
@@ -171,8 +221,8 @@ fn open(args: &Args, columns: Columns) -> anyhow::Result<Box<dyn Listing>> {
 }
 
 /// Once the list is full, the kernel need not send a call that would not get in.
-fn keep_worst(worst: &mut Worst, calls: Vec<Invocation>, session: &mut Session, floor: Duration) {
-    calls.into_iter().for_each(|call| worst.offer(call));
+fn keep_worst(worst: &mut Worst<Found>, found: Vec<Found>, session: &mut Session, floor: Duration) {
+    found.into_iter().for_each(|it| worst.offer(it.call().time_ns, it));
     if let Some(bar_ns) = worst.bar_ns() {
         session.set_slower_than(floor.max(Duration::from_nanos(bar_ns)));
     }

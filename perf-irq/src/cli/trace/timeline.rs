@@ -4,10 +4,10 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use perf_irq::{Context, EventInfo, Invocation, Snapshot};
+use perf_irq::{Context, EventInfo, Incident, Invocation, Snapshot, Warning, WarningKind};
 use prost::Message;
 
-use super::listing::{Listing, Totals};
+use super::listing::{Listing, Totals, task_turns};
 use super::protobuf::{self, Annotation, Packet, Trace, TrackDescriptor, TrackEvent};
 use crate::output::escape;
 
@@ -24,6 +24,8 @@ pub struct Timeline<W> {
     /// Each track's lanes, by its name. A call that can't nest in any, as after preemption, opens another.
     tracks: BTreeMap<String, Vec<Lane>>,
     last_uuid: u64,
+    last_incident: std::ops::Range<u64>,
+    incomplete: u64,
 }
 
 struct Lane {
@@ -53,7 +55,16 @@ impl Lane {
 impl<W: Write> Timeline<W> {
     pub fn new(out: W, events: Vec<EventInfo>) -> Self {
         let (held, tracks) = Default::default();
-        Self { out, events, held, latest_ns: 0, tracks, last_uuid: NOTES_TRACK }
+        Self {
+            out,
+            events,
+            held,
+            latest_ns: 0,
+            tracks,
+            last_uuid: NOTES_TRACK,
+            last_incident: 0..0,
+            incomplete: 0,
+        }
     }
 
     fn release(&mut self, until_ns: u64) -> io::Result<()> {
@@ -68,6 +79,7 @@ impl<W: Write> Timeline<W> {
         let track = match (call.context, call.irq) {
             (Context::Thread, Some(irq)) => format!("irq/{irq}-{name}"),
             (Context::Napi | Context::Work, _) => format!("CPU {} {}", call.cpu, call.context),
+            (Context::Task, _) => format!("CPU {} tasks", call.cpu),
             _ => format!("CPU {}", call.cpu),
         };
         let lanes = self.tracks.entry(track.clone()).or_default();
@@ -100,12 +112,27 @@ impl<W: Write> Listing for Timeline<W> {
         Ok(self.release(self.latest_ns.saturating_sub(HOLD_NS))?)
     }
 
+    fn add_incident(&mut self, incident: Incident) -> anyhow::Result<()> {
+        // Two incidents can overlap, and what they share is drawn once.
+        let last = std::mem::replace(&mut self.last_incident, incident.start_ns..incident.end_ns);
+        let mut calls = task_turns(&incident);
+        calls.extend(incident.calls);
+        calls.retain(|call| call.start_ns >= last.end || call.end_ns < last.start);
+        self.incomplete += u64::from(incident.incomplete);
+        self.add(calls)
+    }
+
     fn finish(&mut self, snapshot: &Snapshot, _: Totals) -> anyhow::Result<()> {
         self.release(u64::MAX)?;
         for lane in self.tracks.values_mut().flatten() {
             lane.close_until(&mut self.out, u64::MAX)?;
         }
-        let caveats = snapshot.caveats();
+        let mut caveats = snapshot.caveats();
+        caveats.extend((self.incomplete > 0).then(|| {
+            let message =
+                format!("{} incidents lack some of what ran around them", self.incomplete);
+            Warning::new(WarningKind::Incomplete, message)
+        }));
         if !caveats.is_empty() || self.tracks.is_empty() {
             write_track(&mut self.out, NOTES_TRACK, "perf-irq".into())?;
         }

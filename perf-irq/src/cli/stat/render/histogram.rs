@@ -6,9 +6,8 @@ use perf_irq::runs::{HistogramOf, Line, Report};
 use perf_irq::{Histogram, Split};
 
 use super::labels::Divided;
-use crate::output::{escape, number};
+use crate::output::{bars, escape, number};
 
-const BAR: u128 = 50;
 const MAX_DRAWN: usize = 32;
 
 pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
@@ -21,7 +20,7 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
         let mut draw = |what: &str, histogram: &Option<Histogram>, format| match histogram {
             Some(histogram) if histogram.count() > 0 => {
                 writeln!(out, "\n {}", escape::terminal(&format!("{title}: {what}")))?;
-                draw(out, histogram, format)
+                bars::draw(out, histogram, format)
             }
             _ => Ok(()),
         };
@@ -60,29 +59,4 @@ fn title(report: &Report, line: &Line, divided: &Divided) -> String {
     let part = row.part().map(|part| part.to_string()).or_else(|| divided.rest(row));
     let parts = [row.id().to_string()].into_iter().chain(area).chain(splits).chain(part);
     parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join(", ")
-}
-
-fn draw(out: &mut impl Write, histogram: &Histogram, format: fn(u64) -> String) -> io::Result<()> {
-    // Bin n holds the values of n bits.
-    let mut bins = [0u64; 65];
-    for bucket in &histogram.buckets {
-        let middle = bucket.low.midpoint(bucket.high).min(histogram.max);
-        let bin = &mut bins[(u64::BITS - middle.leading_zeros()) as usize];
-        *bin = bin.saturating_add(bucket.count);
-    }
-    let first = bins.iter().position(|&count| count > 0).unwrap_or(0);
-    let last = bins.iter().rposition(|&count| count > 0).unwrap_or(0);
-    let tallest = u128::from(bins.into_iter().max().unwrap_or(0).max(1));
-    for (bits, &count) in bins.iter().enumerate().take(last + 1).skip(first) {
-        let (low, high) = (((1u128 << bits) / 2) as u64, ((1u128 << bits) - 1) as u64);
-        let bar = "#".repeat((u128::from(count) * BAR).div_ceil(tallest) as usize);
-        let line = format!(
-            "{:>12} - {:<10} {:>12}  {bar}",
-            format(low),
-            format(high),
-            number::count(count)
-        );
-        writeln!(out, "{}", line.trim_end())?;
-    }
-    Ok(())
 }

@@ -1,6 +1,7 @@
 //! `--format json`: one object for each report, on one line. Keys may be added, never changed.
 
 use std::io::{self, Write};
+use std::time::SystemTime;
 
 use perf_irq::runs::{Aggregation, HistogramOf, Line, Measure, Report};
 use perf_irq::{
@@ -25,6 +26,8 @@ impl<T: Serialize> Serialize for Object<'_, T> {
 struct Document<'a, R> {
     schema: u32,
     backend: Backend,
+    #[serde(with = "humantime_serde")]
+    started_at: Option<SystemTime>,
     elapsed_ns: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     interval_end_ns: Option<u64>,
@@ -35,6 +38,7 @@ struct Document<'a, R> {
     rows: Vec<R>,
     untimed: &'a Option<Vec<Untimed>>,
     time_squeeze: Option<u64>,
+    steal_ns: Option<u64>,
     total: Option<Figures<'a>>,
     probe: Option<Probe<'a>>,
     dropped: Dropped,
@@ -129,6 +133,7 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
     let document = Document {
         schema: SCHEMA,
         backend: snapshot.backend,
+        started_at: snapshot.started_at,
         elapsed_ns: report.mean(snapshot.elapsed_ns),
         interval_end_ns: report.end_ns(),
         runs: report.runs(),
@@ -138,6 +143,7 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
         untimed: &snapshot.untimed,
         // Rounded up, as untimed calls are, so that what happened at all is not shown as 0.
         time_squeeze: snapshot.time_squeeze.map(|sum| sum.div_ceil(report.runs() as u64)),
+        steal_ns: snapshot.steal_ns.map(|sum| report.mean(sum)),
         total: total.as_ref().map(|total| figures(report, total)),
         probe,
         dropped: snapshot.dropped,

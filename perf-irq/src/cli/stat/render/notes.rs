@@ -25,6 +25,12 @@ pub fn all(report: &Report, with_method: bool) -> Vec<String> {
             notes.push("An NMI handler's time is also in whatever it interrupted.".into());
         }
         notes.extend(report.snapshot().probe.as_ref().map(|probe| probe_cost(report, probe)));
+        if report.snapshot().probe.is_some() && !report.interrupts().is_empty() {
+            notes.push(
+                "The way in and out of an interrupt is in no row; `perf-irq noise` measures it."
+                    .into(),
+            );
+        }
         if rows().any(|row| row.within_noise) || counts().any(|count| count.within_noise) {
             notes.push("~ marks a value too small to tell from the probe's own variation.".into());
         }

@@ -6,4 +6,5 @@ pub struct Style {
     pub is_first: bool,
     pub fold: bool,
     pub big_numbers: bool,
+    pub wall_clock: bool,
 }

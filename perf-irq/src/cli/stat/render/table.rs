@@ -78,6 +78,13 @@ pub fn write(out: &mut impl Write, report: &Report, style: &Style) -> io::Result
     let mut entries = entries(&lines, grouping, style.fold);
     entries.extend(Entry::sum(&lines, Role::Total).filter(|_| lines.len() > 1));
     write_blocks(out, report, &entries, grouping, style, |lines| columns::groups(report, lines))?;
+    if let Some(steal_ns) = report.snapshot().steal_ns.map(|sum| report.mean(sum)) {
+        writeln!(
+            out,
+            " steal: {}, which the hypervisor took from these CPUs",
+            number::steal(steal_ns)
+        )?;
+    }
     // Few lines have packets or requests, so those get tables of their own.
     for unit in [WorkUnit::Packets, WorkUnit::Requests] {
         let has_unit = |entry: &&Entry| entry.line.row().work.is_some_and(|work| work.unit == unit);

@@ -12,17 +12,20 @@ use crate::output::{caveat, escape};
 
 pub fn write(out: &mut impl Write, report: &Report, style: &Style) -> io::Result<()> {
     let has_table = report.lines().is_empty() || !report.interrupts().is_empty();
+    let since =
+        format!(", from {}", number::or_missing(report.snapshot().started_at, number::wall_time));
+    let since = if style.wall_clock { &since } else { "" };
     match report.end_ns() {
         None => {
             let title = escape::terminal(&report.setup().title);
             let runs = Some(report.runs()).filter(|&runs| runs > 1).map(|n| format!(" ({n} runs)"));
             writeln!(
                 out,
-                "\n Performance counter stats for {title}{}:\n",
+                "\n Performance counter stats for {title}{}{since}:\n",
                 runs.unwrap_or_default()
             )?;
         }
-        Some(end_ns) if has_table => writeln!(out, "\n# time {}", seconds(end_ns))?,
+        Some(end_ns) if has_table => writeln!(out, "\n# time {}{since}", seconds(end_ns))?,
         Some(_) if style.is_first => counters::write_interval_heading(out, report)?,
         Some(_) => {}
     }
@@ -36,7 +39,7 @@ pub fn write(out: &mut impl Write, report: &Report, style: &Style) -> io::Result
     if !notes.is_empty() && (has_table || report.end_ns().is_none()) {
         writeln!(out)?;
     }
-    notes.iter().try_for_each(|note| write_wrapped(out, note, style.columns))?;
+    notes.iter().try_for_each(|note| caveat::write_wrapped(out, note, style.columns))?;
     if report.end_ns().is_none() {
         write_times(out, report)?;
     }
@@ -47,20 +50,6 @@ pub fn write_warnings(out: &mut impl Write, warnings: &[Warning]) -> io::Result<
     warnings
         .iter()
         .try_for_each(|warning| writeln!(out, " {}", escape::lines(&caveat::line(warning))))
-}
-
-fn write_wrapped(out: &mut impl Write, text: &str, columns: usize) -> io::Result<()> {
-    let mut line = String::new();
-    for word in escape::terminal(text).split(' ') {
-        if !line.is_empty()
-            && crate::output::width(&line) + 1 + crate::output::width(word) > columns
-        {
-            writeln!(out, "{line}")?;
-            line = "  ".into();
-        }
-        line.extend([" ", word]);
-    }
-    writeln!(out, "{line}")
 }
 
 fn write_times(out: &mut impl Write, report: &Report) -> io::Result<()> {

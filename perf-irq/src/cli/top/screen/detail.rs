@@ -117,7 +117,11 @@ fn ranking(
         rest.iter().for_each(|(_, load)| sum += *load);
         (format!("{} more", rest.len()), sum)
     });
-    let longest = ranking.iter().map(|(label, _)| crate::output::width(label)).max().unwrap_or(0);
+    let longest = ranking
+        .iter()
+        .map(|(label, _)| crate::output::width(&crate::output::escape::terminal(label)))
+        .max()
+        .unwrap_or(0);
     for (label, load) in shown.iter().chain(&rest) {
         let share = weight(load) / total;
 

@@ -1,5 +1,5 @@
-//! Builds an arm64 kernel whose PMU interrupt is a pseudo-NMI, so that samples can land inside
-//! hardirq handlers. Debian's own builds have that switched off.
+//! Builds an arm64 kernel with what Debian's lack: pseudo-NMIs, so that samples can land inside
+//! hardirq handlers, and the native ABI. A boot parameter switches each on.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -14,13 +14,14 @@ use super::need_tools;
 use crate::cache;
 use crate::shell::Checked;
 
-const CONFIG: &str = include_str!("nmi.config");
+const CONFIG: &str = include_str!("own_kernel.config");
+const PATCH: &str = include_str!("../../../tests/module/native-abi.patch");
 const SOURCE: &str = "linux-source-6.12";
 
 /// A cache entry laid out as [`Kernel`](super::kernel::Kernel) expects.
 pub fn kernel() -> Result<PathBuf> {
-    cache::entry(&format!("linux-nmi-{}", cache::digest(CONFIG)), |dir| {
-        need_tools(&["flex", "bison", "bc", "pahole"].map(|tool| (tool, tool)))?;
+    cache::entry(&format!("linux-own-{}", cache::digest([CONFIG, PATCH].concat())), |dir| {
+        need_tools(&["flex", "bison", "bc", "pahole", "patch"].map(|tool| (tool, tool)))?;
         let (unpacked, tree) = (dir.join("unpacked"), dir.join("build"));
         Apt::new(Arch::X86)?.unpack(SOURCE, &unpacked)?;
         fs::create_dir(&tree)?;
@@ -29,7 +30,9 @@ pub fn kernel() -> Result<PathBuf> {
         tar.arg("-xf").arg(tarball).arg("--strip-components=1").current_dir(&tree).run()?;
         fs::remove_dir_all(unpacked)?;
 
-        eprintln!("building the pseudo-NMI kernel, once: about 15 minutes of CPU time");
+        fs::write(tree.join("lab.patch"), PATCH)?;
+        Command::new("patch").args(["-s", "-p1", "-i", "lab.patch"]).current_dir(&tree).run()?;
+        eprintln!("building the lab's own kernel, once: about 15 minutes of CPU time");
         configure(&tree)?;
         let jobs = format!("-j{}", available_parallelism()?);
         Arch::Arm64.make().args(["-s", &jobs, "Image", "modules"]).current_dir(&tree).run()?;

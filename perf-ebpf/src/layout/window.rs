@@ -1,0 +1,186 @@
+//! The moving window: what each CPU has done lately. Its rings always overwrite their oldest record,
+//! and user space reads them only around a moment of interest.
+
+use super::{Distribution, LAYERS};
+use crate::Word;
+use crate::ring::{Record, Ring};
+
+/// The rings of [`Moment`]s are those of each layer's calls, then of each layer's parts, then this.
+pub const SWITCH_RING: usize = 2 * LAYERS;
+pub const MOMENT_RINGS: usize = SWITCH_RING + 1;
+
+pub const STACK_FRAMES: usize = 32;
+/// A wake-up can be followed through this many migrations.
+pub const MOVES: usize = 2;
+/// The entries of the table of [`Sleeper`]s. A thread's id, modulo this, is its place.
+pub const SLEEPERS: u32 = 1 << 14;
+/// The ids of a task outside our pid namespace.
+pub const FOREIGN_IDS: u64 = u64::MAX;
+
+/// A call or a part that has ended, or a task switch.
+#[derive(Default)]
+#[repr(C)]
+pub struct Moment {
+    pub checksum: Word,
+    /// The row. For a switch, the next task's thread id below its process id.
+    pub what: Word,
+    /// For a switch, the previous task's ids in our pid namespace.
+    pub start: Word,
+    pub end: Word,
+    /// Of a call: its own time, its nested probe pairs, its slices and its parts.
+    /// Of a switch: the next task's priority and name.
+    pub details: [Word; 4],
+}
+
+/// A timer interrupt that came late, or that may have: the due time of a soft timer is not known yet.
+#[derive(Default)]
+#[repr(C)]
+pub struct TimerInterrupt {
+    pub checksum: Word,
+    pub at: Word,
+    /// When it had to come; 0 if unknown.
+    pub expiry: Word,
+    /// As in [`Window`], if it found the CPU idle.
+    pub idle_state: Word,
+    /// The kernel stack, innermost first, up to a 0. It is empty if the CPU was idle.
+    pub frames: [Word; STACK_FRAMES],
+    /// The eight bytes of code before each frame's address.
+    pub code: [Word; STACK_FRAMES],
+}
+
+/// The hrtimer that woke a task.
+#[derive(Default)]
+#[repr(C)]
+pub struct Alarm {
+    /// When it was asked for, and when its slack ran out. `due` is 0 if there is none.
+    pub due: Word,
+    pub expiry: Word,
+    /// A moment within the interrupt that noticed it.
+    pub noticed_at: Word,
+}
+
+/// One wake-up on its way to a CPU.
+#[derive(Default)]
+#[repr(C)]
+pub struct Wait {
+    pub alarm: Alarm,
+    /// 0 if the task is not waiting.
+    pub woken_at: Word,
+    pub waker_cpu: Word,
+    pub move_count: Word,
+    /// When each migration was, and the CPU that had held the task up until then.
+    pub moves: [[Word; 2]; MOVES],
+}
+
+/// A watched task. The scheduler's locks keep its writers apart.
+#[repr(C)]
+pub struct Sleeper {
+    pub ids: Word,
+    /// The same in our pid namespace.
+    pub own_ids: Word,
+    pub slept_at: Word,
+    pub wait: Wait,
+}
+
+#[derive(Default)]
+#[repr(C)]
+pub struct LateWakeup {
+    pub checksum: Word,
+    pub ran_at: Word,
+    pub ids: Word,
+    pub own_ids: Word,
+    /// As in a switch's [`Moment`].
+    pub details: [Word; 3],
+    pub wait: Wait,
+}
+
+/// The hrtimer whose callback is running.
+#[repr(C)]
+pub struct RunningTimer {
+    /// 0 if there is none.
+    pub address: Word,
+    /// The ids of the task that it runs in.
+    pub host: Word,
+    pub alarm: Alarm,
+}
+
+/// One CPU's window.
+#[repr(C, align(64))]
+pub struct Window {
+    pub moments: [Ring; MOMENT_RINGS],
+    pub timer_interrupts: Ring,
+    pub late_wakeups: Ring,
+    /// Set by user space: wake-ups that are less late are only counted.
+    pub late_threshold: Word,
+    /// A hard timer, then a soft one.
+    pub timers: [RunningTimer; 2],
+    /// When the HRTIMER softirq was last raised, and when a [`TimerInterrupt`] was last written.
+    pub raised_at: Word,
+    pub noted_at: Word,
+    /// One more than the last idle state that the CPU entered; 0 if unknown.
+    pub idle_state: Word,
+    /// Wake-ups that were lost because two waiting tasks had the same place among the sleepers.
+    pub collisions: Word,
+    pub lateness: Distribution,
+}
+
+macro_rules! visit {
+    ($visit:ident, $a:ident, $b:ident: $($word:ident)*; $($array:ident)*) => {{
+        $($visit(&$a.$word, &$b.$word);)*
+        $($a.$array.iter().zip(&$b.$array).for_each(|(a, b)| $visit(a, b));)*
+    }};
+}
+
+impl Alarm {
+    #[inline(always)]
+    pub fn zip(&self, other: &Self, visit: &mut impl FnMut(&Word, &Word)) {
+        visit!(visit, self, other: due expiry noticed_at;);
+    }
+}
+
+impl Wait {
+    #[inline(always)]
+    pub fn zip(&self, other: &Self, visit: &mut impl FnMut(&Word, &Word)) {
+        self.alarm.zip(&other.alarm, visit);
+        visit!(visit, self, other: woken_at waker_cpu move_count;);
+        let moves = self.moves.as_flattened().iter().zip(other.moves.as_flattened());
+        moves.for_each(|(a, b)| visit(a, b));
+    }
+}
+
+impl Record for Moment {
+    #[inline(always)]
+    fn checksum(&self) -> &Word {
+        &self.checksum
+    }
+
+    #[inline(always)]
+    fn zip(&self, other: &Self, visit: &mut impl FnMut(&Word, &Word)) {
+        visit!(visit, self, other: what start end; details);
+    }
+}
+
+impl Record for TimerInterrupt {
+    #[inline(always)]
+    fn checksum(&self) -> &Word {
+        &self.checksum
+    }
+
+    #[inline(always)]
+    fn zip(&self, other: &Self, visit: &mut impl FnMut(&Word, &Word)) {
+        visit!(visit, self, other: at expiry idle_state; frames code);
+    }
+}
+
+impl Record for LateWakeup {
+    #[inline(always)]
+    fn checksum(&self) -> &Word {
+        &self.checksum
+    }
+
+    #[inline(always)]
+    fn zip(&self, other: &Self, visit: &mut impl FnMut(&Word, &Word)) {
+        visit!(visit, self, other: ran_at ids own_ids; details);
+        self.wait.zip(&other.wait, visit);
+    }
+}

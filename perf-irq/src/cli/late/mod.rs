@@ -1,0 +1,140 @@
+//! `perf-irq late`.
+
+mod print;
+
+use std::io::{IsTerminal, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use perf_irq::late::{Late, Options, Summary, Wakeup};
+use perf_irq::{Builder, CpuSet, Session};
+
+use crate::exit;
+use crate::options::{Run, RunArgs, Wake, cpu_list, duration};
+use crate::output::{Output, escape};
+
+const POLL: Duration = Duration::from_millis(100);
+const DEFAULT_WORST: usize = 10;
+
+/// Explain why a task woke late
+///
+/// Examples:
+///   perf-irq late -p 4711 --slower-than 200us        one process's, as they happen
+///   perf-irq late --worst 3 -- cyclictest -qp80 -D1m  a workload's three latest
+///   perf-irq late -C 3 --priority 80 --duration 1m   with a periodic thread of its own
+#[derive(clap::Args)]
+#[command(verbatim_doc_comment)]
+pub struct Args {
+    /// Time the wake-ups of these processes, and of what they start
+    #[arg(short, long, value_name = "PID", value_delimiter = ',')]
+    pid: Vec<u32>,
+
+    /// Time those of these threads
+    #[arg(short, long, value_name = "TID", value_delimiter = ',')]
+    tid: Vec<u32>,
+
+    /// Only wake-ups on these CPUs; without a task, each gets a periodic thread
+    #[arg(short = 'C', long, value_name = "LIST", value_parser = cpu_list)]
+    cpu: Vec<CpuSet>,
+
+    /// Explain each wake-up that is this late, as it happens; the kernel only counts the others
+    #[arg(long, value_name = "TIME", value_parser = duration::with_unit)]
+    slower_than: Option<Duration>,
+
+    /// Explain only the N latest, at the end [default: 10, without --slower-than]
+    #[arg(long, value_name = "N")]
+    worst: Option<usize>,
+
+    /// Without a task: the period of our own threads [default: 1ms]
+    #[arg(long, value_name = "TIME", value_parser = duration::with_unit)]
+    period: Option<Duration>,
+
+    /// Without a task: their real-time priority; they have none otherwise
+    #[arg(long, value_name = "1-99")]
+    priority: Option<u32>,
+
+    /// Draw how late all wake-ups were
+    #[arg(long)]
+    hist: bool,
+
+    /// In text, give times of day, in UTC
+    #[arg(long)]
+    wall_clock: bool,
+
+    /// How to write them
+    #[arg(long, default_value = "text")]
+    format: Format,
+
+    /// Write to this file instead of standard output
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+
+    #[command(flatten)]
+    run: RunArgs,
+}
+
+#[derive(clap::ValueEnum, Clone, Copy, PartialEq)]
+enum Format {
+    Text,
+    Json,
+}
+
+impl Args {
+    fn builder(&self, workload: Option<u32>) -> Builder {
+        let builder = Session::builder().spelling(crate::flags::spell).keep_off_cpus();
+        let builder = self.cpu.iter().cloned().fold(builder, Builder::cpus);
+        let builder = self.pid.iter().copied().fold(builder, Builder::pid);
+        let builder = self.tid.iter().copied().fold(builder, Builder::tid);
+        workload.into_iter().fold(builder, Builder::workload)
+    }
+
+    fn options(&self) -> Options {
+        let worst = self.worst.or(self.slower_than.is_none().then_some(DEFAULT_WORST));
+        let options = Options::default().slower_than(self.slower_than.unwrap_or_default());
+        let options = self.period.into_iter().fold(options, Options::period);
+        worst
+            .into_iter()
+            .fold(self.priority.into_iter().fold(options, Options::priority), Options::worst)
+    }
+
+    fn write(
+        &self,
+        out: &mut Output,
+        wakeups: &[Wakeup],
+        summary: Option<&Summary>,
+    ) -> anyhow::Result<()> {
+        match self.format {
+            Format::Text => {
+                wakeups.iter().try_for_each(|it| print::wakeup(out, it, self.wall_clock))?;
+                summary.map_or(Ok(()), |summary| print::summary(out, summary, self.hist))?;
+            }
+            Format::Json => {
+                wakeups.iter().try_for_each(|wakeup| escape::json_line(out, wakeup))?;
+                summary.map_or(Ok(()), |summary| escape::json_line(out, summary))?;
+            }
+        }
+        Ok(out.flush()?)
+    }
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let mut run = Run::hold(&args.run)?;
+    let late = Late::start(args.builder(run.pid()), &args.options())?;
+    let mut out = Output::create(args.output.as_deref())?;
+    run.follow(&[&args.pid[..], &args.tid].concat());
+    run.start(Some(POLL))?;
+    let mut has_reader = true;
+    while run.wait()? != Wake::Done && (has_reader || run.pid().is_some()) {
+        let wakeups = late.wakeups();
+        has_reader =
+            has_reader && exit::unless_closed_pipe(args.write(&mut out, &wakeups, None))?.is_some();
+    }
+    let (wakeups, summary) = late.finish()?;
+    let status = run.finish()?;
+    exit::unless_closed_pipe(args.write(&mut out, &wakeups, Some(&summary)))?;
+    if !(args.format == Format::Text && args.output.is_none() && std::io::stdout().is_terminal()) {
+        summary.warnings.iter().for_each(exit::caveat);
+    }
+    Ok(status.into())
+}

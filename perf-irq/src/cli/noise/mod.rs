@@ -1,0 +1,97 @@
+//! `perf-irq noise`.
+
+mod print;
+
+use std::io::{IsTerminal, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use perf_irq::noise::{Noise, Options};
+use perf_irq::{CpuSet, Session};
+
+use crate::exit;
+use crate::options::{BudgetArgs, Run, RunArgs, cpu_list, duration};
+use crate::output::{Format, Output, escape};
+
+/// Measure what a busy task really loses, and to what; it keeps the chosen CPUs busy
+///
+/// Examples:
+///   perf-irq noise -C 3 --duration 10s                     each interrupt's whole cost
+///   perf-irq noise -C 2-3 --worst 5 --hist --duration 1m   with the longest gaps
+///   perf-irq noise -C 3 --budget max=20us --duration 1m    as a test
+#[derive(clap::Args)]
+#[command(verbatim_doc_comment)]
+pub struct Args {
+    /// The CPUs to keep busy and measure, such as 2-3; required
+    #[arg(short = 'C', long, value_name = "LIST", value_parser = cpu_list)]
+    cpu: Vec<CpuSet>,
+
+    /// The shortest gap that counts
+    #[arg(long, value_name = "TIME", default_value = "1us", value_parser = duration::with_unit)]
+    threshold: Duration,
+
+    /// Run the loops at this real-time priority; they have none otherwise
+    #[arg(long, value_name = "1-99")]
+    priority: Option<u32>,
+
+    /// A row for each CPU
+    #[arg(short = 'A', long, visible_alias = "no-aggr")]
+    per_cpu: bool,
+
+    /// List the N longest gaps, each with its parts
+    #[arg(long, value_name = "N", default_value_t = 0, hide_default_value = true)]
+    worst: usize,
+
+    /// Draw the lengths of the gaps
+    #[arg(long)]
+    hist: bool,
+
+    /// In text, give times of day, in UTC
+    #[arg(long)]
+    wall_clock: bool,
+
+    /// How to write the report
+    #[arg(long, default_value = "text")]
+    format: Format,
+
+    /// Write to this file instead of standard output
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+
+    #[command(flatten)]
+    budget: BudgetArgs,
+
+    #[command(flatten)]
+    run: RunArgs,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let mut run = Run::hold(&args.run)?;
+    let builder = Session::builder().spelling(crate::flags::spell).keep_off_cpus();
+    let builder = args.cpu.iter().cloned().fold(builder, perf_irq::Builder::cpus);
+    let mut options = Options::default().threshold(args.threshold).worst(args.worst);
+    options = args.priority.into_iter().fold(options, Options::priority);
+    let noise = Noise::start(builder, &if args.per_cpu { options.per_cpu() } else { options })?;
+    let mut out = Output::create(args.output.as_deref())?;
+    let cpus: CpuSet = args.cpu.iter().flat_map(CpuSet::iter).collect();
+    exit::say("note", format_args!("keeping CPU {cpus} busy"));
+    run.start(None)?;
+    run.wait()?;
+    let report = noise.finish()?;
+    let status = run.finish()?;
+
+    let mut write = || -> anyhow::Result<()> {
+        match args.format {
+            Format::Text => print::text(&mut out, &report, args.hist, args.wall_clock)?,
+            Format::Json => escape::json_line(&mut out, &report)?,
+            Format::Csv => print::csv(&mut out, &report)?,
+        }
+        Ok(out.flush()?)
+    };
+    exit::unless_closed_pipe(write())?;
+    if !(args.format == Format::Text && args.output.is_none() && std::io::stdout().is_terminal()) {
+        report.warnings.iter().for_each(exit::caveat);
+    }
+    Ok(if args.budget.judge_gaps(&report)? { exit::OVER_BUDGET } else { status }.into())
+}

@@ -1,0 +1,116 @@
+//! The report of `noise` as a table or as CSV.
+
+use std::io::{self, Write};
+
+use perf_irq::SourceKind;
+use perf_irq::noise::{Report, Row};
+
+use crate::output::number::{self, or_missing};
+use crate::output::{Align, Output, Table, bars, caveat, escape, shares};
+
+/// The table's headings, and its rows with their total last.
+pub fn cells(report: &Report) -> (Vec<&'static str>, Vec<Vec<String>>) {
+    let time = |ns| or_missing(ns, number::time);
+    let figures = |row: &Row| {
+        [
+            number::count(row.hits),
+            time(row.own_ns),
+            number::time(row.lost_ns),
+            number::percent(row.lost_ns as f64 / report.measured_ns.max(1) as f64),
+            time(row.lost_ns.checked_div(row.hits)),
+            time(row.max_ns),
+            time(row.probe_ns),
+        ]
+    };
+    let by_cpu = report.rows.iter().any(|row| row.cpu.is_some());
+    let line = |name: String, row: &Row| {
+        let cpu = by_cpu.then(|| row.cpu.map(|cpu| cpu.to_string()).unwrap_or_default());
+        [name].into_iter().chain(cpu).chain(figures(row)).collect()
+    };
+    let mut total = Row::default();
+    (total.hits, total.lost_ns, total.max_ns) = (report.gaps, report.lost_ns, report.max_ns);
+    total.own_ns = report.rows.iter().filter_map(|row| row.own_ns).reduce(|a, b| a + b);
+    total.probe_ns = Some(report.probe_ns);
+    let headings =
+        ["source", "cpu", "hits", "own time", "lost", "%time", "mean", "max", "our probes"];
+    let rows = report.rows.iter().map(|row| line(row.source.to_string(), row));
+    (
+        headings.into_iter().filter(|heading| by_cpu || *heading != "cpu").collect(),
+        rows.chain([line("all gaps".into(), &total)]).collect(),
+    )
+}
+
+pub fn notes(report: &Report) -> [String; 2] {
+    let unexplained = report.rows.iter().filter(|row| row.source.kind == SourceKind::Unexplained);
+    [
+        format!(
+            "Unexplained: {}. Beside that, steal time: {}; NMIs: {}.",
+            number::time(unexplained.map(|row| row.lost_ns).sum()),
+            report.steal_ns.map_or("not reported".into(), number::steal),
+            report.nmis.map_or("not counted".into(), number::count)
+        ),
+        "Lost is all that the loop missed, with the way in and out of the interrupt that opened each gap. Own time is what `stat` shows.".into(),
+    ]
+}
+
+pub fn text(out: &mut Output, report: &Report, hist: bool, wall_clock: bool) -> io::Result<()> {
+    let since = report
+        .started_at
+        .filter(|_| wall_clock)
+        .map(|at| format!(" from {}", number::wall_time(at)));
+    writeln!(
+        out,
+        "\n Gaps of {} or more in a busy loop on CPU {}, for {}{}:\n",
+        number::time(report.threshold_ns),
+        number::cpu_list(&report.cpus),
+        number::time(report.elapsed_ns),
+        since.unwrap_or_default()
+    )?;
+    let ((headings, rows), columns) = (cells(report), out.columns());
+    let align =
+        |heading| (heading, if heading == "source" { Align::Elastic } else { Align::Right });
+    let mut table = Table::new(headings.into_iter().map(align));
+    for (place, row) in rows.iter().enumerate() {
+        if place + 1 == rows.len() {
+            table.rule();
+        }
+        table.row(row);
+    }
+    table.write(out, columns)?;
+    writeln!(out)?;
+    let warnings = report.warnings.iter().map(caveat::line);
+    notes(report)
+        .into_iter()
+        .chain(warnings)
+        .try_for_each(|it| caveat::write_wrapped(out, &it, columns))?;
+    if hist && report.gaps > 0 {
+        writeln!(out, "\n The length of a gap")?;
+        bars::draw(out, &report.histogram, number::time)?;
+    }
+    for gap in &report.worst {
+        let at = number::moment(gap.start_ns, gap.at, wall_clock);
+        writeln!(out, "\n {at}  CPU {}  lost {}", gap.cpu, number::time(gap.lost_ns))?;
+        shares::write(out, &gap.parts)?;
+    }
+    writeln!(out)
+}
+
+pub fn csv(out: &mut Output, report: &Report) -> csv::Result<()> {
+    const HEADER: &str =
+        "source,context,irq,action,name,pid,cpu,hits,own_ns,lost_ns,max_ns,probe_ns,measured_ns";
+    let mut csv = csv::Writer::from_writer(out);
+    csv.write_record(HEADER.split(','))?;
+    for Row { source: it, cpu, hits, own_ns, lost_ns, max_ns, probe_ns, .. } in &report.rows {
+        let keys = (
+            it.kind,
+            it.context,
+            it.irq,
+            it.action,
+            it.name.as_deref().map(escape::csv),
+            it.pid,
+            cpu,
+        );
+        csv.serialize((keys, hits, own_ns, lost_ns, max_ns, probe_ns, report.measured_ns))?;
+    }
+    Ok(csv.flush()?)
+}

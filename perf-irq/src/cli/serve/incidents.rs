@@ -1,0 +1,88 @@
+//! `--incidents`: keeps what ran around slow calls, unattended.
+
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use perf_irq::{Builder, Incident, IncidentDir};
+
+use crate::exit;
+use crate::options::duration;
+
+#[derive(clap::Args)]
+#[command(about = None, long_about = None, next_help_heading = "Incidents")]
+pub struct IncidentArgs {
+    /// Write a file into this directory for each slow call, with all that ran around it
+    #[arg(long, value_name = "DIR")]
+    incidents: Option<PathBuf>,
+
+    /// How long a call must take for that
+    #[arg(long, value_name = "TIME", default_value = "1ms", value_parser = duration::with_unit)]
+    #[arg(requires = "incidents")]
+    slower_than: Duration,
+
+    /// How much to keep before and after it
+    #[arg(long, value_name = "TIME", default_value = "5ms", value_parser = duration::with_unit)]
+    #[arg(requires = "incidents")]
+    around: Duration,
+
+    /// The least time between two incidents
+    #[arg(long, value_name = "TIME", default_value = "10s", value_parser = spacing)]
+    #[arg(requires = "incidents")]
+    incident_spacing: Duration,
+
+    /// The most files to keep; the oldest go first
+    #[arg(long, value_name = "N", default_value_t = 100, requires = "incidents")]
+    max_incidents: usize,
+
+    /// The most that they may take together, in MiB
+    #[arg(long, value_name = "N", default_value_t = 64, requires = "incidents")]
+    max_incident_mib: u32,
+}
+
+fn spacing(text: &str) -> Result<Duration, String> {
+    let is_enough = |time: &Duration| *time >= Duration::from_millis(100);
+    Some(duration::with_unit(text)?).filter(is_enough).ok_or_else(|| "the least is 100ms".into())
+}
+
+impl IncidentArgs {
+    pub fn apply(&self, builder: Builder) -> Builder {
+        match self.incidents {
+            Some(_) => builder
+                .trace(self.slower_than)
+                .around(self.around)
+                .incident_spacing(self.incident_spacing),
+            None => builder,
+        }
+    }
+
+    pub fn open(&self) -> anyhow::Result<Option<Keeper>> {
+        let open = |path| {
+            IncidentDir::open(path, self.max_incidents, u64::from(self.max_incident_mib) << 20)
+        };
+        let dir = self.incidents.as_ref().map(open).transpose()?;
+        Ok(dir.map(|dir| Keeper { dir, written: 0.into(), failed: 0.into() }))
+    }
+}
+
+pub struct Keeper {
+    pub dir: IncidentDir,
+    written: AtomicU64,
+    failed: AtomicU64,
+}
+
+impl Keeper {
+    /// Only the first failure is logged.
+    pub fn keep(&self, incident: Incident) {
+        match self.dir.store(incident) {
+            Ok(_) => drop(self.written.fetch_add(1, Ordering::Relaxed)),
+            Err(error) if self.failed.fetch_add(1, Ordering::Relaxed) == 0 => exit::warn(error),
+            Err(_) => {}
+        }
+    }
+
+    pub fn outcomes(&self) -> [(&'static str, u64); 2] {
+        [("written", &self.written), ("failed", &self.failed)]
+            .map(|(name, count)| (name, count.load(Ordering::Relaxed)))
+    }
+}

@@ -1,0 +1,284 @@
+//! Why a task woke late.
+//!
+//! Each wake-up of the chosen tasks is timed in the kernel, from when its timer was due until the
+//! task has a CPU. A late one is then divided among what held it up.
+//!
+//! ```no_run
+//! use std::time::Duration;
+//! use perf_irq::late::{Late, Options};
+//!
+//! let options = Options::default().slower_than(Duration::from_micros(200));
+//! let late = Late::start(perf_irq::Session::builder().pid(4711), &options)?;
+//! std::thread::sleep(Duration::from_secs(60));
+//! let (wakeups, summary) = late.finish()?;
+//! for wakeup in wakeups {
+//!     println!("{} ns late. {}", wakeup.late_ns, wakeup.explanation);
+//! }
+//! # Ok::<(), perf_irq::Error>(())
+//! ```
+
+mod explain;
+mod report;
+mod stack;
+mod ticker;
+
+use std::collections::{BTreeSet, VecDeque};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use explain::Evidence;
+pub use report::{Summary, Wakeup};
+use rustix::thread::CapabilitySet;
+use stack::Functions;
+
+use super::crew::{self, Crew};
+use super::timeline::Timeline;
+use crate::backend::ebpf::{Observer, WINDOW_PERIOD, Watcher, kernel_functions};
+use crate::backend::lock;
+use crate::clock::{self, Steps};
+use crate::model::activity::Wait;
+use crate::model::grouped;
+use crate::namespace::Steal;
+use crate::session::Origin;
+use crate::thread::affinity::KeptOff;
+use crate::worst::Worst;
+use crate::{Builder, Error, Setting, Source, Spelling, Split, Warning, WarningKind};
+
+/// A wake-up is explained only after this long, by when a tick has accounted for any steal time.
+const HOLD_NS: u64 = 10_000_000;
+/// Readings of the steal time are kept for wake-ups that are up to some 20 s late.
+const STEAL_READINGS: usize = 1024;
+/// The most that wait to be fetched.
+const MAX_WAITING: usize = 100_000;
+
+/// Which wake-ups to explain.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Options {
+    slower_than: Duration,
+    worst: Option<usize>,
+    period: Option<Duration>,
+    priority: Option<u32>,
+}
+
+impl Options {
+    /// Only those that are at least this late. The kernel just counts the others.
+    pub fn slower_than(self, slower_than: Duration) -> Self {
+        Self { slower_than, ..self }
+    }
+
+    /// Only this many of the latest. [`Late::finish`] gives them, latest first.
+    pub fn worst(self, worst: usize) -> Self {
+        Self { worst: Some(worst), ..self }
+    }
+
+    /// The period of our own threads, from 50 us to a second; 1 ms by default.
+    pub fn period(self, period: Duration) -> Self {
+        Self { period: Some(period), ..self }
+    }
+
+    /// Runs our own threads under `SCHED_FIFO`.
+    pub fn priority(self, priority: u32) -> Self {
+        Self { priority: Some(priority), ..self }
+    }
+}
+
+/// The measurement, while it runs. Dropping it takes everything out of the kernel.
+pub struct Late {
+    crew: Crew,
+    _watcher: Watcher,
+    state: Arc<Mutex<State>>,
+    origin: Origin,
+    spelling: Option<Spelling>,
+    _kept_off: Option<KeptOff>,
+}
+
+struct State {
+    observer: Observer,
+    functions: Functions,
+    steal: VecDeque<(u64, Steal)>,
+    threshold_ns: u64,
+    held: Vec<Wait>,
+    done: Vec<Wakeup>,
+    worst: Option<Worst<Wakeup>>,
+    /// Those that found `done` full.
+    unfetched: u64,
+}
+
+impl Late {
+    /// Times the wake-ups of the builder's [`pid`](Builder::pid), [`tid`](Builder::tid) or
+    /// [`workload`](Builder::workload), and of what they start. Without any, it starts a periodic
+    /// thread of its own: one on each of [`cpus`](Builder::cpus), if those are given.
+    pub fn start(builder: Builder, options: &Options) -> Result<Self, Error> {
+        let spelling = builder.spelling;
+        let (mut request, kept_off) = super::prepare(builder, "late")?;
+        if request.pids.is_empty() && request.tids.is_empty() {
+            request.pids.extend(request.workload);
+        }
+        let has_tasks = !request.pids.is_empty() || !request.tids.is_empty();
+        let (period, mut crew) = (check(options, has_tasks)?, Crew::new());
+        let cpus = request.cpus.clone();
+        let places = cpus.as_ref().map_or(vec![None], |cpus| cpus.iter().map(Some).collect());
+        for cpu in places.into_iter().filter(|_| !has_tasks) {
+            crew.add("perf-irq-late", cpu, options.priority, move |stop| {
+                ticker::tick(period, stop)
+            })?;
+        }
+        request.tids.extend(&crew.tids);
+        (request.lateness, request.splits) = (true, vec![Split::Callback]);
+        let mut state = State {
+            functions: Functions(kernel_functions()),
+            observer: Observer::start(request)?,
+            steal: Steal::read().map(|steal| (clock::now_ns(), steal)).into_iter().collect(),
+            threshold_ns: options.slower_than.as_nanos().try_into().unwrap_or(u64::MAX),
+            held: Vec::new(),
+            done: Vec::new(),
+            worst: options.worst.map(Worst::new),
+            unfetched: 0,
+        };
+        state.observer.reset()?;
+        state.observer.set_late_threshold(state.threshold_ns);
+        let (state, origin) = (Arc::new(Mutex::new(state)), Origin::now());
+        let shared = Arc::clone(&state);
+        let watcher = Watcher::spawn(cpus, CapabilitySet::empty(), move || {
+            lock(&shared).collect();
+            WINDOW_PERIOD
+        })?;
+        crew.go();
+        Ok(Self { crew, _watcher: watcher, state, origin, spelling, _kept_off: kept_off })
+    }
+
+    /// The late wake-ups since this was last called, in order. There are none with
+    /// [`Options::worst`]. Beyond 100,000, further ones are counted as lost.
+    pub fn wakeups(&self) -> Vec<Wakeup> {
+        std::mem::take(&mut lock(&self.state).done)
+    }
+
+    /// The figures of all wake-ups so far.
+    pub fn summary(&self) -> Result<Summary, Error> {
+        let state = &mut *lock(&self.state);
+        let mut snapshot = state.observer.snapshot()?;
+        self.origin.stamp(&mut snapshot);
+        let (histogram, lost) = state.observer.lateness();
+        let (wakeups, lost) = (histogram.count(), lost + state.unfetched);
+        let mut own = Vec::new();
+        own.extend((lost > 0).then(|| {
+            let message = format!(
+                "{} wake-ups came too fast to be listed; raise {}",
+                grouped(lost),
+                Setting::Trace
+            );
+            Warning::new(WarningKind::Incomplete, message)
+        }));
+        own.extend(state.functions.0.is_empty().then(|| {
+            let message = "/proc/kallsyms hides addresses, so callbacks and tasks that had interrupts off are not named; run as root";
+            Warning::new(WarningKind::NoSymbols, message)
+        }));
+        Ok(Summary {
+            schema: 1,
+            started_at: snapshot.started_at,
+            elapsed_ns: snapshot.elapsed_ns,
+            mean_ns: histogram.sum.checked_div(wakeups),
+            p99_ns: histogram.quantile(0.99),
+            max_ns: histogram.quantile(1.0),
+            steal_ns: snapshot.steal_ns,
+            warnings: super::warnings(&snapshot, own, self.spelling),
+            wakeups,
+            lost,
+            histogram,
+        })
+    }
+
+    /// Ends the measurement. It gives the wake-ups that have not been fetched, or the worst.
+    pub fn finish(mut self) -> Result<(Vec<Wakeup>, Summary), Error> {
+        self.crew.stop();
+        let summary = self.summary()?;
+        lock(&self.state).observer.set_late_threshold(u64::MAX);
+        lock(&self.state).threshold_ns = u64::MAX;
+        std::thread::sleep(Duration::from_nanos(HOLD_NS));
+        lock(&self.state).collect();
+        let worst = lock(&self.state).worst.take();
+        Ok((worst.map_or_else(|| self.wakeups(), Worst::slowest_first), summary))
+    }
+}
+
+impl std::fmt::Debug for Late {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Late").finish_non_exhaustive()
+    }
+}
+
+impl State {
+    fn collect(&mut self) {
+        let now_ns = clock::now_ns();
+        self.held.extend(self.observer.take_waits());
+        self.observer.maintain();
+        if !self.steal.is_empty() {
+            self.steal.extend(Steal::read().map(|steal| (clock::now_ns(), steal)));
+            self.steal.drain(..self.steal.len().saturating_sub(STEAL_READINGS));
+        }
+        let late_ns = |wait: &Wait| wait.ran_ns.saturating_sub(wait.due_ns());
+        let mut waits: Vec<_> =
+            self.held.extract_if(.., |it| it.ran_ns + HOLD_NS <= now_ns).collect();
+        waits.retain(|it| self.worst.as_ref().is_none_or(|worst| worst.has_room_for(late_ns(it))));
+        waits.sort_by_key(Wait::due_ns);
+        let Some((first, last_ns)) = waits.first().zip(waits.iter().map(|it| it.ran_ns).max())
+        else {
+            return;
+        };
+        // Other CPUs' timer interrupts and the call that woke the task can end a little later.
+        let span = first.due_ns()..last_ns + HOLD_NS / 2;
+        let mut cpus = BTreeSet::from_iter(self.observer.cpus());
+        if waits.iter().all(|wait| late_ns(wait) < explain::LONG_NS) {
+            let legs = waits.iter().flat_map(|it| it.legs.iter().filter_map(|(cpu, _)| *cpu));
+            cpus = &cpus & &legs.chain(waits.iter().map(|wait| wait.waker_cpu)).collect();
+        }
+        let timelines =
+            cpus.into_iter().map(|cpu| (cpu, Timeline::new(self.observer.activity(cpu, &span))));
+        let evidence = Evidence {
+            timelines: &timelines.collect(),
+            functions: &self.functions,
+            steal: &self.steal,
+        };
+        let (steps, incomplete) = (Steps::update(), Source::unexplained(Source::INCOMPLETE));
+        for wait in waits {
+            let parts = evidence.explain(&wait);
+            let wakeup = Wakeup {
+                schema: 1,
+                at: steps.wall_time(wait.due_ns()),
+                due_ns: wait.due_ns(),
+                timer: wait.alarm.is_some(),
+                cpu: wait.cpu,
+                late_ns: late_ns(&wait),
+                incomplete: parts.iter().any(|part| part.source == incomplete),
+                explanation: explain::sentence(&wait, &parts),
+                task: wait.task,
+                parts,
+            };
+            match &mut self.worst {
+                Some(worst) => worst.offer(wakeup.late_ns, wakeup),
+                None if self.done.len() < MAX_WAITING => self.done.push(wakeup),
+                None => self.unfetched += 1,
+            }
+        }
+        if let Some(bar_ns) = self.worst.as_ref().and_then(Worst::bar_ns) {
+            self.observer.set_late_threshold(self.threshold_ns.max(bar_ns));
+        }
+    }
+}
+
+/// The period of our own threads.
+fn check(options: &Options, has_tasks: bool) -> Result<Duration, Error> {
+    super::check_worst(options.worst.unwrap_or(0))?;
+    crew::check_priority(options.priority)?;
+    if has_tasks && (options.period.is_some() || options.priority.is_some()) {
+        return Err(Error::usage(
+            "a period and a priority are those of late's own threads, which it starts only if no task is given",
+        ));
+    }
+    let period = options.period.unwrap_or(Duration::from_millis(1));
+    match (Duration::from_micros(50)..=Duration::from_secs(1)).contains(&period) {
+        true => Ok(period),
+        false => Err(Error::usage("the period must be from 50us to 1s")),
+    }
+}

@@ -1,0 +1,62 @@
+//! The time that a task loses, and what took it. `noise` and `late` both find moments of interest,
+//! and look them up in the moving window that the programs keep.
+
+mod crew;
+pub mod late;
+pub mod noise;
+mod source;
+mod timeline;
+
+pub use source::{Share, Source, SourceKind};
+
+use crate::backend::Request;
+use crate::thread::affinity::KeptOff;
+use crate::{Backend, Builder, Error, Setting, Snapshot, Spelling, Warning, WarningKind};
+
+/// The most that a list of the worst can hold.
+const MAX_WORST: usize = 100_000;
+
+/// A request for all hardirqs and softirqs. Threaded handlers are told apart as tasks.
+fn prepare(builder: Builder, what: &str) -> Result<(Request, Option<KeptOff>), Error> {
+    let request = &builder.request;
+    let is_plain = request.selectors.is_empty()
+        && request.splits.is_empty()
+        && request.cgroups.is_empty()
+        && request.trace.is_none()
+        && request.backend.is_none_or(|backend| backend == Backend::Ebpf);
+    let (request, kept_off) = builder.hardirq("all").softirq("all").no_events().prepare()?;
+    match is_plain && request.events.is_empty() {
+        true => Ok((request, kept_off)),
+        false => Err(Error::usage(format!(
+            "{what} always looks at every interrupt: give it only CPUs and tasks"
+        ))),
+    }
+}
+
+/// What casts doubt on the results, in the caller's spelling.
+fn warnings(snapshot: &Snapshot, own: Vec<Warning>, spelling: Option<Spelling>) -> Vec<Warning> {
+    let caveats = snapshot.caveats().into_iter().filter(|it| it.kind != WarningKind::ThreadLeftOut);
+    let mut warnings: Vec<_> = own.into_iter().chain(caveats).collect();
+    for (warning, spelling) in
+        warnings.iter_mut().zip(std::iter::repeat(spelling).map_while(|it| it))
+    {
+        warning.message = Setting::respell(&warning.message, spelling);
+    }
+    warnings
+}
+
+fn check_worst(worst: usize) -> Result<(), Error> {
+    match worst <= MAX_WORST {
+        true => Ok(()),
+        false => Err(Error::usage(format!("at most {MAX_WORST} of the worst can be kept"))),
+    }
+}
+
+/// Writes warnings as a snapshot does: as `warnings` and as `warning_details`.
+fn both_spellings<S: serde::Serializer>(all: &[Warning], serializer: S) -> Result<S::Ok, S::Error> {
+    use serde::ser::SerializeMap;
+    let mut map = serializer.serialize_map(Some(2))?;
+    map.serialize_entry("warnings", &Vec::from_iter(all.iter().map(|it| &it.message)))?;
+    map.serialize_entry("warning_details", all)?;
+    map.end()
+}

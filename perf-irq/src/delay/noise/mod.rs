@@ -1,0 +1,250 @@
+//! What a CPU-bound task really loses, and to what.
+//!
+//! A thread on each chosen CPU reads the clock in a loop, and **keeps that CPU busy**. Each gap
+//! between two readings is divided among the interrupts and tasks that ran in it.
+//!
+//! ```no_run
+//! use perf_irq::noise::{Noise, Options};
+//!
+//! let noise = Noise::start(perf_irq::Session::builder().cpus("3".parse()?), &Options::default())?;
+//! std::thread::sleep(std::time::Duration::from_secs(5));
+//! for row in noise.finish()?.rows {
+//!     println!("{}: {} ns in {} hits", row.source, row.lost_ns, row.hits);
+//! }
+//! # Ok::<(), perf_irq::Error>(())
+//! ```
+
+mod ledger;
+mod report;
+mod spinner;
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use ledger::Ledger;
+pub use report::{Gap, Report, Row};
+use rustix::thread::CapabilitySet;
+use spinner::Spinner;
+
+use super::crew::{self, Crew};
+use super::timeline::Timeline;
+use crate::backend::ebpf::{Observer, WINDOW_PERIOD, Watcher};
+use crate::backend::lock;
+use crate::model::grouped;
+use crate::namespace::Interrupts;
+use crate::session::Origin;
+use crate::thread::affinity::KeptOff;
+use crate::{Builder, CpuSet, Error, Setting, Source, Spelling, Warning, WarningKind};
+
+/// How to look for noise.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Options {
+    threshold: Duration,
+    worst: usize,
+    priority: Option<u32>,
+    per_cpu: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { threshold: Duration::from_micros(1), worst: 0, priority: None, per_cpu: false }
+    }
+}
+
+impl Options {
+    /// The shortest gap that counts; 1 us by default. It is raised to eight readings of the clock.
+    pub fn threshold(self, threshold: Duration) -> Self {
+        Self { threshold, ..self }
+    }
+
+    /// Keeps this many of the longest gaps.
+    pub fn worst(self, worst: usize) -> Self {
+        Self { worst, ..self }
+    }
+
+    /// Runs the loops under `SCHED_FIFO`. They then rest for 10 ms in every 210, so that other tasks
+    /// don't starve, and one CPU must be left out.
+    pub fn priority(self, priority: u32) -> Self {
+        Self { priority: Some(priority), ..self }
+    }
+
+    /// Gives each source a row for each CPU.
+    pub fn per_cpu(self) -> Self {
+        Self { per_cpu: true, ..self }
+    }
+}
+
+/// The loops, while they run. Dropping it ends them, and takes everything out of the kernel.
+pub struct Noise {
+    crew: Crew,
+    _watcher: Watcher,
+    state: Arc<Mutex<State>>,
+    origin: Origin,
+    nmis_before: Option<u64>,
+    threshold_ns: u64,
+    spelling: Option<Spelling>,
+    _kept_off: Option<KeptOff>,
+}
+
+struct State {
+    observer: Observer,
+    spinners: Vec<Arc<Spinner>>,
+    ledger: Ledger,
+}
+
+impl Noise {
+    /// Starts a loop on each of the builder's [`cpus`](Builder::cpus), which must be given.
+    pub fn start(builder: Builder, options: &Options) -> Result<Self, Error> {
+        let spelling = builder.spelling;
+        let (request, kept_off) = super::prepare(builder, "noise")?;
+        let cpus = check(request.cpus.as_ref(), options)?.clone();
+        if !(request.pids.is_empty() && request.tids.is_empty()) {
+            return Err(Error::usage("noise measures a loop of its own, and takes no task"));
+        }
+        let threshold_ns = options.threshold.as_nanos().try_into().unwrap_or(u64::MAX);
+        let (mut crew, mut spinners) = (Crew::new(), Vec::new());
+        for cpu in cpus.iter() {
+            let (spinner, rests) = (Spinner::new(cpu, threshold_ns), options.priority.is_some());
+            spinners.push(Arc::clone(&spinner));
+            crew.add("perf-irq-noise", Some(cpu), options.priority, move |it| {
+                spinner.spin(rests, it)
+            })?;
+        }
+        let ledger = Ledger::new(options.per_cpu, options.worst);
+        let state =
+            Arc::new(Mutex::new(State { observer: Observer::start(request)?, spinners, ledger }));
+        let shared = Arc::clone(&state);
+        let watcher = Watcher::spawn(Some(cpus.clone()), CapabilitySet::empty(), move || {
+            lock(&shared).collect();
+            WINDOW_PERIOD
+        })?;
+        lock(&state).observer.reset()?;
+        let (origin, nmis_before) = (Origin::now(), nmis(&cpus.iter().collect::<Vec<_>>()));
+        crew.go();
+        Ok(Self {
+            crew,
+            _watcher: watcher,
+            state,
+            origin,
+            nmis_before,
+            threshold_ns,
+            spelling,
+            _kept_off: kept_off,
+        })
+    }
+
+    /// The results so far.
+    pub fn report(&self) -> Result<Report, Error> {
+        let state = &mut *lock(&self.state);
+        state.collect();
+        state.ledger.settle();
+        let mut snapshot = state.observer.snapshot()?;
+        self.origin.stamp(&mut snapshot);
+        let (rows, histogram) = (state.ledger.rows(), state.ledger.histogram());
+        let (spinners, cpus) = (&state.spinners, state.observer.cpus());
+        let threshold_ns =
+            spinners.iter().map(|it| it.threshold_ns.load(Relaxed)).max().unwrap_or(0);
+        let moved: CpuSet =
+            spinners.iter().filter(|it| it.was_moved.load(Relaxed)).map(|it| it.cpu).collect();
+        let incomplete = Source::unexplained(Source::INCOMPLETE);
+        let incomplete: u64 =
+            rows.iter().filter(|row| row.source == incomplete).map(|row| row.hits).sum();
+
+        let mut own = Vec::new();
+        own.extend((incomplete > 0).then(|| {
+            let gaps = grouped(incomplete);
+            Warning::new(
+                WarningKind::Incomplete,
+                format!("{gaps} gaps are not explained, as records of their time were lost"),
+            )
+        }));
+        own.extend((threshold_ns > self.threshold_ns).then(|| {
+            let message = format!(
+                "gaps below {} ns are not seen, as the clock is slow to read",
+                grouped(threshold_ns)
+            );
+            Warning::new(WarningKind::ThresholdRaised, message)
+        }));
+        own.extend((!moved.is_empty()).then(|| {
+            let message =
+                format!("CPU {moved} went offline or left our cpuset, and its loop stopped there");
+            Warning::new(WarningKind::CpuNotMeasured, message).about(&moved)
+        }));
+        Ok(Report {
+            schema: 1,
+            started_at: snapshot.started_at,
+            elapsed_ns: snapshot.elapsed_ns,
+            measured_ns: spinners.iter().map(|it| it.measured_ns.load(Relaxed)).sum(),
+            threshold_ns,
+            gaps: histogram.count() + state.ledger.unknown_gaps,
+            lost_ns: rows.iter().map(|row| row.lost_ns).sum(),
+            max_ns: histogram.quantile(1.0),
+            p99_ns: histogram.quantile(0.99),
+            probe_ns: rows.iter().filter_map(|row| row.probe_ns).sum(),
+            steal_ns: snapshot.steal_ns,
+            nmis: nmis(&cpus).zip(self.nmis_before).map(|(now, before)| now.saturating_sub(before)),
+            worst: state.ledger.worst.clone().slowest_first(),
+            warnings: super::warnings(&snapshot, own, self.spelling),
+            was_cut_short: !moved.is_empty(),
+            cpus,
+            rows,
+            histogram,
+        })
+    }
+
+    /// Ends the loops, and gives the results.
+    pub fn finish(mut self) -> Result<Report, Error> {
+        self.crew.stop();
+        self.report()
+    }
+}
+
+impl std::fmt::Debug for Noise {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Noise").finish_non_exhaustive()
+    }
+}
+
+impl State {
+    fn collect(&mut self) {
+        let gaps: Vec<_> = self.spinners.iter().map(|spinner| spinner.take_gaps()).collect();
+        self.observer.maintain();
+        for (spinner, gaps) in self.spinners.iter().zip(gaps) {
+            let [unknown, unknown_ns] = spinner.overflow.each_ref().map(|it| it.swap(0, Relaxed));
+            self.ledger.add_unknown(spinner.cpu, unknown, unknown_ns);
+            let Some((first, last)) = gaps.first().zip(gaps.last()) else { continue };
+            let timeline =
+                Timeline::new(self.observer.activity(spinner.cpu, &(first.start..last.end)));
+            let turn_ns = spinner.turn_ns.load(Relaxed);
+            gaps.into_iter().for_each(|gap| self.ledger.add(spinner.cpu, &timeline, gap, turn_ns));
+        }
+    }
+}
+
+fn check<'a>(cpus: Option<&'a CpuSet>, options: &Options) -> Result<&'a CpuSet, Error> {
+    super::check_worst(options.worst)?;
+    crew::check_priority(options.priority)?;
+    let cpus = cpus.ok_or_else(|| {
+        Error::usage(format!(
+            "noise keeps each CPU that it measures busy, so name them with {}",
+            Setting::Cpus
+        ))
+    })?;
+    let others = CpuSet::online(&perf_core::Root::host())?.difference(cpus);
+    if options.priority.is_some() && others.is_empty() {
+        return Err(Error::usage(format!(
+            "real-time loops on every CPU would stall the machine: leave a CPU or {} out",
+            Setting::Priority
+        )));
+    }
+    Ok(cpus)
+}
+
+fn nmis(cpus: &[u32]) -> Option<u64> {
+    let interrupts = Interrupts::read("/".as_ref()).ok()?;
+    let row = interrupts.rows.iter().find(|row| row.label == "NMI")?;
+    let counts = interrupts.cpus.iter().zip(&row.counts);
+    Some(counts.filter(|(cpu, _)| cpus.contains(cpu)).map(|(_, count)| count).sum())
+}

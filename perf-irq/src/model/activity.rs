@@ -1,0 +1,79 @@
+//! What the moving window tells of one CPU.
+
+use std::ops::Range;
+
+use super::{ContextId, Part, Switch, Task};
+
+/// One call of a context, or one part of a call.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Call {
+    pub context: ContextId,
+    pub part: Option<Part>,
+    pub span: Range<u64>,
+    pub time_ns: u64,
+    pub raw_time_ns: u64,
+    /// The whole cost of its probe.
+    pub probe_ns: u64,
+}
+
+/// A timer's interrupt that was overdue.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct TimerInterrupt {
+    pub at_ns: u64,
+    /// `None` for that of a soft timer.
+    pub expiry_ns: Option<u64>,
+    /// The last idle state that the CPU entered.
+    pub idle_state: Option<u32>,
+    /// The kernel stack, innermost first: each address, and the code before it.
+    pub frames: Vec<(u64, [u8; 8])>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Activity {
+    pub calls: Vec<Call>,
+    /// In order, from the last one before the time that was asked for.
+    pub switches: Vec<Switch>,
+    pub timer_interrupts: Vec<TimerInterrupt>,
+    /// The times of which records may be missing.
+    pub doubts: Vec<Range<u64>>,
+}
+
+impl Activity {
+    pub fn is_whole(&self, span: &Range<u64>) -> bool {
+        !self.doubts.iter().any(|doubt| doubt.start < span.end && span.start < doubt.end)
+    }
+
+    pub fn task_at(&self, at_ns: u64) -> Option<&Task> {
+        let later = self.switches.partition_point(|switch| switch.start_ns <= at_ns);
+        Some(&self.switches[later.checked_sub(1)?].next)
+    }
+}
+
+/// The hrtimer that woke a task.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Alarm {
+    pub due_ns: u64,
+    /// When its slack ran out.
+    pub expiry_ns: u64,
+    /// A moment within the interrupt that noticed it.
+    pub noticed_ns: u64,
+}
+
+/// A late wake-up, as the programs saw it.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Wait {
+    pub task: Task,
+    pub alarm: Option<Alarm>,
+    pub waker_cpu: u32,
+    pub woken_ns: u64,
+    /// The CPUs that it then waited for, each with when that ended. `None` is an unknown one.
+    pub legs: Vec<(Option<u32>, u64)>,
+    pub cpu: u32,
+    pub ran_ns: u64,
+}
+
+impl Wait {
+    pub fn due_ns(&self) -> u64 {
+        self.alarm.map_or(self.woken_ns, |alarm| alarm.due_ns)
+    }
+}

@@ -1,0 +1,50 @@
+//! The time that a hypervisor has taken from each CPU, as /proc/stat gives it.
+
+use std::collections::BTreeMap;
+
+/// Nanoseconds since boot, by CPU. They move in steps of a hundredth of a second.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Steal(BTreeMap<u32, u64>);
+
+impl Steal {
+    /// `None` if none has been taken since boot: the kernel may simply not be told.
+    pub fn read() -> Option<Self> {
+        let tick_ns = 1_000_000_000 / rustix::param::clock_ticks_per_second();
+        Self::parse(&std::fs::read_to_string("/proc/stat").ok()?, tick_ns)
+    }
+
+    fn parse(text: &str, tick_ns: u64) -> Option<Self> {
+        let of_cpu = |line: &str| {
+            let mut words = line.strip_prefix("cpu")?.split(' ');
+            let cpu = words.next()?.parse().ok()?;
+            Some((cpu, words.nth(7)?.parse::<u64>().ok()?.saturating_mul(tick_ns)))
+        };
+        let steal = Self(text.lines().filter_map(of_cpu).collect());
+        steal.0.values().any(|ns| *ns != 0).then_some(steal)
+    }
+
+    /// The sum for those of `cpus` that were online both times, if any was.
+    pub fn since(&self, earlier: &Self, cpus: &[u32]) -> Option<u64> {
+        let gain = |cpu| Some(self.0.get(cpu)?.saturating_sub(*earlier.0.get(cpu)?));
+        cpus.iter().filter_map(gain).reduce(u64::saturating_add)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_kernel_that_has_been_told_of_steal_reports_any() {
+        let stat = |zero, three| {
+            let all = "cpu  9 9 9 9 9 9 9 99 0 0";
+            let text =
+                format!("{all}\ncpu0 1 2 3 4 5 6 7 {zero} 0 0\ncpu3 1 2 3 4 5 6 7 {three} 0 0");
+            Steal::parse(&text, 10)
+        };
+        assert_eq!(stat(0, 0), None);
+        let (before, after) = (stat(5, 0).unwrap(), stat(6, 20).unwrap());
+        let since = |cpus: &[u32]| after.since(&before, cpus);
+        assert_eq!([since(&[0, 3]), since(&[0, 1]), since(&[1])], [Some(210), Some(10), None]);
+    }
+}

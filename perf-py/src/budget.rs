@@ -17,21 +17,32 @@ pub struct Limits {
     calls: Option<u64>,
 }
 
+impl Limits {
+    fn named(&self) -> [(&'static str, Option<Limit>); 4] {
+        [
+            ("max_ns", self.max_ns.map(Duration::from_nanos).map(Limit::Max)),
+            ("p99_ns", self.p99_ns.map(Duration::from_nanos).map(Limit::P99)),
+            ("cpu_share", self.cpu_share.map(Limit::CpuShare)),
+            ("calls", self.calls.map(Limit::Calls)),
+        ]
+    }
+
+    pub fn budget(&self) -> Budget {
+        self.named().into_iter().filter_map(|(_, limit)| limit).fold(Budget::new(), Budget::limit)
+    }
+
+    pub fn name(&self, limit: Limit) -> &'static str {
+        self.named().into_iter().find(|(_, it)| *it == Some(limit)).map_or("", |(name, _)| name)
+    }
+}
+
 #[pyfunction]
 pub fn judge(limits: Limits, snapshot: &str) -> PyResult<String> {
-    let limits = [
-        ("max_ns", limits.max_ns.map(Duration::from_nanos).map(Limit::Max)),
-        ("p99_ns", limits.p99_ns.map(Duration::from_nanos).map(Limit::P99)),
-        ("cpu_share", limits.cpu_share.map(Limit::CpuShare)),
-        ("calls", limits.calls.map(Limit::Calls)),
-    ];
-    let budget = limits.iter().filter_map(|(_, limit)| *limit).fold(Budget::new(), Budget::limit);
-    let verdict = budget.judge(&model::decode(snapshot)?).map_err(error::raise)?;
+    let verdict = limits.budget().judge(&model::decode(snapshot)?).map_err(error::raise)?;
     let breach = |Breach { limit, measured, row, .. }: &Breach| {
-        let name = limits.iter().find(|(_, it)| *it == Some(*limit)).map(|(name, _)| name);
         json!({
             "context": row.context, "irq": row.irq, "action": row.action, "name": row.name,
-            "cpu": row.cpu, "limit": name, "measured": measured,
+            "cpu": row.cpu, "limit": limits.name(*limit), "measured": measured,
         })
     };
     let verdict = json!({

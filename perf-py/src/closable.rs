@@ -69,6 +69,12 @@ impl<T: Send> Closable<T> {
         let open = self.lock(py).take();
         py.detach(|| drop(open));
     }
+
+    /// Closes it, and leaves the ending to the caller.
+    pub fn take(&self, py: Python<'_>) -> PyResult<T> {
+        self.with(py, |_| Ok(()))?;
+        self.lock(py).take().ok_or_else(|| usage("it has been closed"))
+    }
 }
 
 impl<T> Drop for Closable<T> {

@@ -44,6 +44,8 @@ pub fn keyword(setting: Setting, value: Option<&str>) -> String {
             format!("{}=True", setting.name())
         }
         (Setting::ProcBackend, _) => "backend=\"proc\"".into(),
+        (Setting::Trace, _) => "trace_ns=".into(),
+        (Setting::Around | Setting::Threshold, _) => format!("{}_ns=", setting.name()),
         (Setting::DebugLog, _) => "the command's -vv".into(),
         (Setting::BufferPages, _) => "the command's -m".into(),
         (

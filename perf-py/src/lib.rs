@@ -5,6 +5,7 @@
 mod budget;
 mod closable;
 mod counter;
+mod delay;
 mod error;
 mod event;
 mod model;
@@ -27,6 +28,9 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     py.import("os")?.call_method("register_at_fork", (), Some(&hooks.into_py_dict(py)?))?;
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<counter::Counter>()?;
+    module.add_class::<delay::Late>()?;
+    module.add_class::<delay::Noise>()?;
+    module.add_class::<delay::NoiseReport>()?;
     module.add_class::<event::Event>()?;
     module.add_class::<recording::Recording>()?;
     module.add_class::<ring::Ring>()?;

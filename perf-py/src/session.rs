@@ -29,6 +29,7 @@ pub struct Request {
     raw: bool,
     latency: bool,
     trace_ns: Option<u64>,
+    around_ns: Option<u64>,
     backend: Option<String>,
 }
 
@@ -58,6 +59,8 @@ impl Request {
             builder = builder.latency();
         }
         builder = self.trace_ns.map(Duration::from_nanos).into_iter().fold(builder, Builder::trace);
+        builder =
+            self.around_ns.map(Duration::from_nanos).into_iter().fold(builder, Builder::around);
         if let Some(cpus) = &self.cpus {
             builder = builder.cpus(cpus.parse().map_err(error::raise::<perf_core::Error>)?);
         }
@@ -118,6 +121,12 @@ impl Session {
         self.0.with(py, |session| {
             let calls = py.detach(|| session.invocations()).map_err(error::raise)?;
             serde_json::to_string(&calls).map_err(error::machine)
+        })
+    }
+
+    fn incidents(&self, py: Python<'_>) -> PyResult<String> {
+        self.0.with(py, |session| {
+            serde_json::to_string(&py.detach(|| session.incidents())).map_err(error::machine)
         })
     }
 

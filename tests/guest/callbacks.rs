@@ -73,7 +73,7 @@ fn each_kind_is_named_and_counted() -> Result {
 fn call_a_busy_cpu(count: u64) -> Result {
     let (started, is_busy) = (std::sync::Once::new(), std::sync::Barrier::new(2));
     let keep_busy = || {
-        started.call_once(|| drop(is_busy.wait()));
+        started.call_once(|| _ = is_busy.wait());
         spin_loop();
         Ok(())
     };

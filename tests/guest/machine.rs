@@ -31,7 +31,7 @@ pub struct Guest {
     pub variant: Option<Variant>,
 }
 
-/// An x86 guest that runs only the tests that name it in `on!`.
+/// A guest that runs only the tests that name it in `on!`.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Variant {
     /// The CPUs run at the same time, not in turns.
@@ -40,6 +40,8 @@ pub enum Variant {
     Poll,
     /// `nohz_full` and `isolcpus` on [`ISOLATED_CPU`].
     Nohz,
+    /// arm64, with the native ABI patched in.
+    Native,
 }
 
 pub const ISOLATED_CPU: u32 = 2;
@@ -72,8 +74,12 @@ impl Guest {
         let parameters = fs::read_to_string("/proc/cmdline").ok()?;
         let name = parameters.split_whitespace().find_map(|p| p.strip_prefix("perf_irq_lab="))?;
         let has = |part| name.split('-').any(|word| word == part);
-        let variants =
-            [("parallel", Variant::Parallel), ("poll", Variant::Poll), ("nohz", Variant::Nohz)];
+        let variants = [
+            ("parallel", Variant::Parallel),
+            ("poll", Variant::Poll),
+            ("nohz", Variant::Nohz),
+            ("native", Variant::Native),
+        ];
         Some(Self {
             x86: has("x86"),
             arm64: has("arm64"),

@@ -32,15 +32,19 @@ mod disks;
 mod empty_pair;
 mod exactness;
 mod idle_cpus;
+mod incidents;
 mod inside;
 mod kernel_log;
 mod lab;
+mod late;
 mod long_runs;
 mod machine;
 mod measure;
 mod module;
+mod native;
 mod nesting;
 mod network;
+mod noise;
 mod parallel;
 mod probe_cost;
 mod questions;
@@ -70,6 +74,7 @@ fn main() -> ExitCode {
     match arguments.split_first() {
         Some((helper, rest)) if helper == around::SPIN => around::spin(rest),
         Some((helper, rest)) if helper == rights::AS_USER => rights::as_user(rest),
+        Some((helper, rest)) if helper == native::WITHOUT_BPF => native::without_bpf(rest),
         _ => run([
             lab::tests(guest),
             parallel::tests(),
@@ -85,6 +90,10 @@ fn main() -> ExitCode {
             callbacks::tests(guest),
             work_items::tests(guest),
             inside::tests(guest),
+            noise::tests(guest),
+            late::tests(guest),
+            incidents::tests(guest),
+            native::tests(),
             sampling::tests(guest),
             recording::tests(guest),
             rights::tests(guest),

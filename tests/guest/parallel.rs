@@ -20,7 +20,10 @@ pub fn tests() -> Vec<Test> {
     type Command = fn(&str) -> Result;
     let commands: [(&str, Command); 5] =
         [("stat", stat), ("trace", trace), ("record", record), ("top", top), ("serve", serve)];
-    let mut tests: Vec<_> = on![Variant::Parallel => [every_split_agrees_with_the_module]];
+    let mut tests: Vec<_> = on![Variant::Parallel => [
+        every_split_agrees_with_the_module,
+        the_moving_window_survives_a_flood_on_each_cpu,
+    ]];
     for (name, command) in commands.into_iter().filter(|_| Variant::Parallel.here()) {
         for (suffix, options) in [("", ""), ("_vv", "-vv")] {
             let name = format!("parallel::{name}{suffix}_survives_a_flood_on_each_cpu");
@@ -88,6 +91,13 @@ fn serve(options: &str) -> Result {
     })?;
     server.signal(Signal::TERM)?;
     noted(server.wait()?).ok().map(drop)
+}
+
+fn the_moving_window_survives_a_flood_on_each_cpu() -> Result {
+    for command in ["trace -n --worst 3 --around 1ms", "noise -C 1", "late -C 0-2 --priority 80"] {
+        ensure!(!flooded(perf_irq(command).words("--format json"))?.json_lines()?.is_empty());
+    }
+    Ok(())
 }
 
 fn every_split_agrees_with_the_module() -> Result {

@@ -32,7 +32,7 @@ const HANDLER_TRACEPOINTS: [&CStr; 2] = [c"irq_handler_entry", c"irq_handler_exi
 
 /// The kernel's own path varies by some 25 instructions an interrupt. Many handlers on the line
 /// spread that thin.
-const HANDLERS: u64 = 25;
+pub const HANDLERS: u64 = 25;
 
 pub fn tests(guest: Guest) -> Vec<Test> {
     on![guest.arm64 && !guest.nmi => [
@@ -42,7 +42,7 @@ pub fn tests(guest: Guest) -> Vec<Test> {
 }
 
 /// Something that takes interrupts, and what it takes without any probe.
-struct Load<'a> {
+pub struct Load<'a> {
     /// Runs this many units, each of `calls` calls.
     run: &'a dyn Fn(u64) -> Result,
     calls: u64,
@@ -75,7 +75,7 @@ fn instructions_per_softirq_have_not_grown() -> Result {
 }
 
 impl<'a> Load<'a> {
-    fn new(run: &'a dyn Fn(u64) -> Result, calls: u64) -> Result<Self> {
+    pub fn new(run: &'a dyn Fn(u64) -> Result, calls: u64) -> Result<Self> {
         let load = Self { run, calls, unprobed: 0 };
         Ok(Self { unprobed: load.per_unit()?, ..load })
     }
@@ -98,7 +98,7 @@ impl<'a> Load<'a> {
         Ok((least(18)? - least(2)?) / 16)
     }
 
-    fn added_per_call(&self) -> Result<u64> {
+    pub fn added_per_call(&self) -> Result<u64> {
         // A tool may need a moment to attach, or to learn which handlers it can leave out.
         (self.run)(1)?;
         thread::sleep(Duration::from_secs(1));

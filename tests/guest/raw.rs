@@ -2,7 +2,7 @@
 
 use std::arch::asm;
 use std::ffi::CStr;
-use std::os::fd::{AsFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
 use std::{fs, io};
 
 use perf_core::{Attr, Counter, OpenOptions};
@@ -46,6 +46,29 @@ fn set_priority(thread: libc::pid_t, sched_priority: i32) -> io::Result<()> {
     // SAFETY: the parameter outlives the call.
     let result = unsafe { libc::sched_setscheduler(thread, libc::SCHED_FIFO, &priority) };
     if result == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+}
+
+/// Makes the `bpf` system call fail, here and in all that we start.
+pub fn forbid_bpf() -> io::Result<()> {
+    let step = |code: u32, jf, k| libc::sock_filter { code: code as u16, jt: 0, jf, k };
+    let mut filter = [
+        step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0),
+        step(libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K, 1, libc::SYS_bpf as u32),
+        step(libc::BPF_RET | libc::BPF_K, 0, libc::SECCOMP_RET_ERRNO | libc::EPERM as u32),
+        step(libc::BPF_RET | libc::BPF_K, 0, libc::SECCOMP_RET_ALLOW),
+    ];
+    let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_mut_ptr() };
+    // SAFETY: the program and its filter outlive the call.
+    let result = unsafe { libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &program) };
+    if result == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+}
+
+/// The errno of PERF_EVENT_IOC_SET_HARDIRQ, or 0. No words make a null pointer.
+pub fn set_hardirq(counter: &Counter, words: &[i64]) -> i32 {
+    let argument = if words.is_empty() { std::ptr::null() } else { words.as_ptr() };
+    // SAFETY: the kernel only reads the argument, and fails where it can't.
+    let result = unsafe { libc::ioctl(counter.as_fd().as_raw_fd(), 0x8008_2408, argument) };
+    if result == 0 { 0 } else { io::Error::last_os_error().raw_os_error().unwrap_or(-1) }
 }
 
 const KPROBE: u32 = 2;

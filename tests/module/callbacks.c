@@ -61,6 +61,11 @@ static void lab_work_a(struct work_struct *unused)
 
 static void lab_work_b(struct work_struct *unused)
 {
+	if (lab_routines[LAB_WORK_B].irqs_off_us) {
+		local_irq_disable();
+		lab_spin_for(lab_routines[LAB_WORK_B].irqs_off_us);
+		local_irq_enable();
+	}
 	lab_perform(LAB_WORK_B);
 }
 

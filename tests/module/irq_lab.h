@@ -129,6 +129,7 @@ struct lab_routine {
 	unsigned long soft;	/* an hrtimer expires in the HRTIMER softirq */
 	unsigned long tasklet;	/* an hrtimer schedules a tasklet */
 	unsigned long nap_us;	/* a work item sleeps half-way */
+	unsigned long irqs_off_us; /* lab_work_b first spins for this long with interrupts off */
 	unsigned long cpu;	/* where a remote call or an NMI goes */
 	unsigned long packets;	/* what each interrupt leaves for the poll function */
 	unsigned long depth;	/* how many calls of lab_recursive are nested */

@@ -123,6 +123,7 @@ fn main() -> std::process::ExitCode {
             every_figure_of_the_table_reaches_python,
             a_task_watcher_sees_what_it_sees_with_linuxs_module
         ],
+        python_tests("delays"),
         python_tests("results"),
         python_tests("sessions"),
         python_tests("stand_in"),

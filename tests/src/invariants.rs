@@ -1,7 +1,7 @@
 //! What must hold in any result, whatever was measured.
 //!
 //! The output of every command that a test waits for passes through [`check`], which picks out the
-//! JSON and CSV of `stat` and `trace` by their shape.
+//! JSON and CSV of the measuring commands by their shape.
 
 use serde_json::Value;
 
@@ -19,6 +19,12 @@ pub(crate) fn check(output: &str) -> Result {
                 listed += 1;
                 invocation(&object)
             }
+            Some("incident") => {
+                listed += 1;
+                object["calls"].as_array().into_iter().flatten().try_for_each(invocation)
+            }
+            Some("late") => shares(&object, "late_ns", "parts", "ns"),
+            _ if object["gaps"].is_u64() => noise(&object),
             Some("summary") => summary(&object, std::mem::take(&mut listed)),
             _ if object["backend"].is_string() && object["runs"].is_u64() => report(&object),
             _ => Ok(()),
@@ -48,6 +54,21 @@ fn invocation(call: &Value) -> Result {
     ascending(call, &["time_ns", "raw_time_ns"])?;
     let span = numbers(call, ["start_ns", "end_ns", "raw_time_ns"]);
     ensure!(span.is_none_or(|[start, end, time]| time <= end - start), "time > end - start");
+    Ok(())
+}
+
+fn noise(report: &Value) -> Result {
+    let mut gaps = report["worst"].as_array().into_iter().flatten();
+    gaps.try_for_each(|gap| shares(gap, "lost_ns", "parts", "ns"))?;
+    ascending(report, &["p99_ns", "max_ns", "lost_ns", "measured_ns"])?;
+    shares(report, "lost_ns", "rows", "lost_ns")
+}
+
+/// The `share` of each item in `list` adds up to `total`.
+fn shares(object: &Value, total: &str, list: &str, share: &str) -> Result {
+    let items = object[list].as_array().into_iter().flatten();
+    let sum: u64 = items.filter_map(|item| item[share].as_u64()).sum();
+    ensure!(object[total] == sum, "the {list} add up to {sum}");
     Ok(())
 }
 

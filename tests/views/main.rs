@@ -1,6 +1,8 @@
-//! `trace`, `top` and `serve`, run for real.
+//! `trace`, `top`, `serve`, `noise` and `late`, run for real.
 
+mod delays;
 mod hostile;
+mod incidents;
 mod prometheus;
 mod serve;
 mod terminal;
@@ -8,5 +10,12 @@ mod top;
 mod trace;
 
 fn main() -> std::process::ExitCode {
-    perf_irq_tests::run_tests([trace::tests(), top::tests(), serve::tests(), prometheus::tests()])
+    perf_irq_tests::run_tests([
+        trace::tests(),
+        top::tests(),
+        serve::tests(),
+        prometheus::tests(),
+        incidents::tests(),
+        delays::tests(),
+    ])
 }

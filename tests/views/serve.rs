@@ -20,7 +20,7 @@ pub fn tests() -> Vec<Test> {
 
 /// An exporter on a free port of loopback.
 pub struct Exporter {
-    running: Running,
+    pub running: Running,
     pub address: String,
 }
 
@@ -57,7 +57,7 @@ pub fn get(address: &str, path: &str) -> Result<String> {
     Ok(response.split_once("\r\n\r\n").context("no body")?.1.to_owned())
 }
 
-fn sum(page: &str, prefix: &str) -> f64 {
+pub fn sum(page: &str, prefix: &str) -> f64 {
     let samples = page.lines().filter(|line| line.starts_with(prefix));
     samples.filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok()).sum()
 }

@@ -12,6 +12,7 @@
 
 from . import perf
 from ._budget import Budget, Verdict
+from ._delay import Late, Noise
 from ._errors import Error, MeasurementWarning, PermissionDenied, UsageError
 from ._irqs import Irq, list_irqs
 from ._native import __version__
@@ -27,7 +28,9 @@ __all__ = [
     "Comparison",
     "Error",
     "Irq",
+    "Late",
     "MeasurementWarning",
+    "Noise",
     "PermissionDenied",
     "Profile",
     "Recorder",

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable
 from typing import Any, Literal, TypeVar
 
@@ -16,7 +17,8 @@ class Session:
 
     The arguments are the options of `perf-irq stat`. One with a value takes that option's text, a
     number, or a list of either. `events=[]` counts calls and time only. `trace_ns` keeps each
-    call that takes at least so long, for `invocations()`.
+    call that takes at least so long, for `invocations()`. With `around_ns`, such a call goes to
+    `incidents()` instead, with all that ran for that long before and after it.
     """
 
     __module__ = "perf_irq"
@@ -43,6 +45,7 @@ class Session:
         latency: bool = False,
         trace_ns: float | None = None,
         backend: Literal["ebpf", "native", "proc"] | None = None,
+        around_ns: float | None = None,
     ) -> None:
         if backend not in (None, "ebpf", "native", "proc"):
             raise UsageError(f"{backend!r} is no back end; use ebpf, native or proc")
@@ -69,12 +72,14 @@ class Session:
             "raw": flag("raw", raw),
             "latency": self._latency,
             "trace_ns": whole("trace_ns", trace_ns),
+            "around_ns": whole("around_ns", around_ns),
             "backend": backend,
         }
         self._running: _native.Session | None = None
         self._final: Snapshot | None = None
         self._event_names: list[str] | None = None
         self._last_calls: list[dict[str, Any]] = []
+        self._last_incidents: list[dict[str, Any]] = []
         self._warned: set[tuple[str, str | None]] = set()
 
     def start(self: _Self) -> _Self:
@@ -82,6 +87,7 @@ class Session:
         if self._running is not None and not self._running.is_inherited():
             raise UsageError("the session is running already")
         self._final, self._event_names, self._last_calls = None, None, []
+        self._last_incidents = []
         self._running = _native.Session(self._request)
         return self
 
@@ -104,6 +110,13 @@ class Session:
             self._event_names = self.snapshot()._event_names
         return calls_from_model(self._live().invocations(), self._event_names, self._by)
 
+    def incidents(self) -> list[dict[str, Any]]:
+        """The slow calls since this was last called, as `trace --around` writes them in JSON."""
+        if self._request["around_ns"] is None:
+            raise UsageError("the session keeps no incidents; give it trace_ns and around_ns")
+        found, self._last_incidents = self._last_incidents, []
+        return found if self._final is not None else json.loads(self._live().incidents())
+
     @property
     def rows(self) -> list[dict[str, Any]]:
         """`snapshot().rows`, ready for `pandas.DataFrame`."""
@@ -119,6 +132,7 @@ class Session:
         if running is not None:
             try:
                 calls = "[]" if self._request["trace_ns"] is None else running.invocations()
+                self._last_incidents = json.loads(running.incidents())
                 model = running.snapshot()
             finally:
                 running.close()

@@ -12,6 +12,7 @@ _FIGURES, _LATENCY_FIGURES, _WORK_FIGURES = _native.figures()
 _CALL_COLUMNS = (
     *_KEYS,
     *("start_ns", "end_ns", "time_ns", "raw_time_ns", "latency_ns", "victim.pid", "victim.comm"),
+    "at",
 )
 _DEVICE_COLUMNS = ("device.name", "device.queue", "device.netns")
 _PART_SPLITS = {"callback", "device", "inside"}
@@ -40,7 +41,11 @@ class Snapshot:
     __module__ = "perf_irq"
 
     backend: str
+    started_at: str | None
+    """The wall-clock time of its start, in RFC 3339. None in a run that an old version stored."""
     elapsed_ns: int
+    steal_ns: int | None
+    """What the hypervisor took from the measured CPUs. None where that is not reported."""
     events: list[str]
     """The names of the event columns."""
     rows: list[dict[str, Any]]
@@ -68,6 +73,7 @@ def from_model(model_json: str, by: list[str], latency: bool) -> Snapshot:
     made.backend, made.elapsed_ns = model["backend"], model["elapsed_ns"]
     made.dropped, made.warnings = model["dropped"], model["warnings"]
     made.warning_details = model["warning_details"]
+    made.started_at, made.steal_ns = model.get("started_at"), model.get("steal_ns")
     made.time_squeeze = model.get("time_squeeze")
     made.untimed, made._caveats = model["untimed"], caveats
     made.caveats, made._json = without_keys(caveats), model_json

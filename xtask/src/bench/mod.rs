@@ -2,6 +2,7 @@
 
 mod empty_pair;
 mod loads;
+mod noise;
 mod overhead;
 mod readers;
 mod report;
@@ -23,6 +24,8 @@ enum Part {
     Overhead,
     /// Added time per callback, poll and work item, against bpftrace
     Splits,
+    /// What `noise` says that a disk's interrupt takes, against a plain clock loop
+    Noise,
     /// Time and memory of `stat -- true`
     Startup,
     /// Snapshots of made-up machines
@@ -57,6 +60,7 @@ pub fn run(args: Args) -> Result<()> {
         match part {
             Part::Overhead => overhead::run(&binary, args.against.as_deref())?,
             Part::Splits => splits::run(&binary)?,
+            Part::Noise => noise::run(&binary)?,
             Part::Snapshots => {
                 shell::cargo().args(["run", "--quiet", "--bin", "snapshot_scale"]).run()?
             }

@@ -17,14 +17,16 @@ enum Contender {
     Softirqs,
     PerfRecord,
     Ours(&'static str),
+    Trace(&'static str),
 }
 
-use Contender::{ClockPair, EmptyPair, Nothing, Ours, PerfRecord, Softirqs};
+use Contender::{ClockPair, EmptyPair, Nothing, Ours, PerfRecord, Softirqs, Trace};
 
 const TIME: Contender = Ours("--softirq=all -n");
 const ONE_EVENT: Contender = Ours("--softirq=all -e cs");
 const UNSELECTED: Contender = Ours("--softirq=BLOCK -n");
-const CONTENDERS: [Contender; 10] = [
+const WINDOW: Contender = Trace("--softirq=all -n --slower-than 1ms --around 5ms");
+const CONTENDERS: [Contender; 11] = [
     Nothing,
     EmptyPair,
     ClockPair,
@@ -35,16 +37,24 @@ const CONTENDERS: [Contender; 10] = [
     Ours("--softirq=all -e cs,faults,migrations,major-faults"),
     Ours("-n"),
     UNSELECTED,
+    WINDOW,
 ];
-const TARGETS: [(Contender, Contender, f64); 3] =
-    [(TIME, Softirqs, 0.85), (ONE_EVENT, PerfRecord, 0.27), (UNSELECTED, EmptyPair, 1.25)];
+const TARGETS: [(Contender, Contender, f64); 4] = [
+    (TIME, Softirqs, 0.85),
+    (ONE_EVENT, PerfRecord, 0.27),
+    (UNSELECTED, EmptyPair, 1.25),
+    (WINDOW, TIME, 1.5),
+];
 
 /// `against` is a second perf-irq, whose figures are shown in a second column.
 pub fn run(binary: &Path, against: Option<&Path>) -> Result<()> {
     rounds::need_peers(&[("softirqs", "libbpf-tools"), ("perf", "linux-perf")])?;
     let scratch = tempfile::tempdir()?;
     let binaries: Vec<_> = [binary].into_iter().chain(against).collect();
-    let probe = |contender: Contender, binary| contender.probe(binary, scratch.path());
+    // The other binary may be too old to have a moving window.
+    let probe = |contender: Contender, theirs| {
+        contender.probe(if contender == WINDOW { binary } else { theirs }, scratch.path())
+    };
     let mut probes: Vec<_> =
         CONTENDERS.iter().flat_map(|it| binaries.iter().map(|binary| probe(*it, binary))).collect();
     // The peers are the same for both.
@@ -92,6 +102,7 @@ impl Contender {
             Softirqs => "libbpf-tools softirqs -N".into(),
             PerfRecord => "perf record with :S groups".into(),
             Ours(options) => format!("stat {options}"),
+            Trace(options) => format!("trace {options}"),
         }
     }
 
@@ -108,6 +119,7 @@ impl Contender {
                 Probe::Around(command)
             }
             Ours(options) => Probe::stat(binary, options),
+            Trace(options) => Probe::ours(binary, &format!("trace -o /dev/null {options}")),
         }
     }
 }

@@ -62,7 +62,11 @@ pub fn fastest(probes: &[Probe], load: Load, rounds: usize) -> Result<Vec<f64>> 
 
 impl Probe {
     pub fn stat(binary: &Path, options: &str) -> Self {
-        Self::Around([vec![binary.into()], words(&format!("stat {options} -- {WAITER}"))].concat())
+        Self::ours(binary, &format!("stat {options}"))
+    }
+
+    pub fn ours(binary: &Path, command: &str) -> Self {
+        Self::Around([vec![binary.into()], words(&format!("{command} -- {WAITER}"))].concat())
     }
 
     /// How many units of the load a round has.

@@ -9,6 +9,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
+use rustix::process::{Pid, Signal, kill_process};
 
 use super::drivers;
 use super::guest::{Arch, Guest};
@@ -17,6 +18,9 @@ use super::kernel::Kernel;
 
 /// What init prints before the script's exit status.
 const EXIT_STATUS: &str = "lab: exit status ";
+/// With this, a guest asks to be stopped from outside, as a busy hypervisor would do it.
+const STOP_ME: &str = "lab: stop me";
+const STOP: Duration = Duration::from_millis(50);
 
 pub struct Boot<'a> {
     pub guest: &'a Guest,
@@ -79,14 +83,22 @@ fn supervise(mut qemu: Command, timeout: Duration, mut print: impl FnMut(&str)) 
     });
 
     let deadline = Instant::now() + timeout;
+    let mut before_stop = String::new();
     let outcome = loop {
         let line = match lines.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
             Ok(line) if Instant::now() < deadline => line,
             Ok(_) => break Err(RecvTimeoutError::Timeout),
             Err(end) => break Err(end),
         };
-        let line = String::from_utf8_lossy(&line);
+        let line = std::mem::take(&mut before_stop) + &String::from_utf8_lossy(&line);
         let line = line.trim_end_matches('\r');
+        if let Some(unfinished) = line.strip_suffix(STOP_ME) {
+            before_stop = unfinished.into();
+            kill_process(Pid::from_child(&child), Signal::STOP)?;
+            thread::sleep(STOP);
+            kill_process(Pid::from_child(&child), Signal::CONT)?;
+            continue;
+        }
         match line.rsplit_once(EXIT_STATUS) {
             Some((unfinished, status)) => {
                 if !unfinished.is_empty() {

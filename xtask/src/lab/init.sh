@@ -6,6 +6,7 @@ export PATH=/usr/local/bin:/bin HOME=/tmp TERM=dumb
 mkdir -p /dev /host /proc /sys /tmp
 chmod 1777 /tmp
 mount -t devtmpfs dev /dev
+mkdir /dev/shm
 mount -t proc proc /proc
 mount -t sysfs sys /sys
 mount -t cgroup2 cgroup /sys/fs/cgroup

@@ -25,6 +25,12 @@ type Package = (&'static str, &'static str);
 const PEERS: &[Package] =
     &[("libbpf-tools", "hardirqs softirqs"), ("libelf1", "libelf.so.1"), ("zlib1g", "libz.so.1")];
 const ETHTOOL: &[Package] = &[("ethtool", "ethtool"), ("libmnl0", "libmnl.so.0")];
+const CYCLICTEST: &[Package] = &[("rt-tests", "cyclictest"), ("libnuma1", "libnuma.so.1")];
+const RTLA: &[Package] = &[
+    ("rtla", "rtla"),
+    ("libtraceevent1", "libtraceevent.so.1"),
+    ("libtracefs1", "libtracefs.so.1"),
+];
 const NFT: &[Package] = &[
     ("nftables", "nft"),
     ("libnftables1", "libnftables.so.1"),
@@ -55,11 +61,11 @@ pub fn user_space(arch: Arch) -> Result<Initramfs> {
     match arch {
         Arch::X86 => {
             add_host_program(&mut files, "hwclock")?;
-            add_packages(&mut files, arch, ETHTOOL)?;
+            add_packages(&mut files, arch, &[ETHTOOL, CYCLICTEST, RTLA].concat())?;
         }
         Arch::Arm64 => {
             add_cross_libraries(&mut files)?;
-            add_packages(&mut files, arch, &[PEERS, ETHTOOL, NFT].concat())?;
+            add_packages(&mut files, arch, &[PEERS, ETHTOOL, CYCLICTEST, NFT].concat())?;
         }
     }
     Ok(files)
@@ -98,13 +104,13 @@ fn add_packages(files: &mut Initramfs, arch: Arch, packages: &[Package]) -> Resu
     })?;
     let libraries = format!("lib/{}", arch.rust_target().replace("-unknown", ""));
     for name in packages.iter().flat_map(|(_, names)| names.split(' ')) {
-        let (from, to) =
-            if name.contains(".so") { (&*libraries, "lib") } else { ("sbin", "usr/local/bin") };
-        let places = [dir.join(from).join(name), dir.join("usr").join(from).join(name)];
-        let file = places.iter().find(|path| path.exists());
+        let to = if name.contains(".so") { "lib" } else { "usr/local/bin" };
+        let places = [&*libraries, "sbin", "bin"].into_iter();
+        let mut places = places.flat_map(|from| [dir.join(from), dir.join("usr").join(from)]);
+        let file = places.find_map(|place| Some(place.join(name)).filter(|path| path.exists()));
         files.copy(
             &format!("{to}/{name}"),
-            file.with_context(|| format!("no package has {name}"))?,
+            &file.with_context(|| format!("no package has {name}"))?,
         )?;
     }
     Ok(())

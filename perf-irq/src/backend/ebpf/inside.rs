@@ -112,7 +112,7 @@ impl Inside {
         }
         match inside.functions.len() {
             0 => Err(inside.nothing_to_probe()),
-            ..=MAX_FUNCTIONS => Ok(inside),
+            1..=MAX_FUNCTIONS => Ok(inside),
             many => Err(Error::usage(format!(
                 "{many} functions were chosen, and at most {MAX_FUNCTIONS} can be probed; name fewer, or use a narrower glob"
             ))),

@@ -35,7 +35,7 @@ const INCIDENT_POLL: Duration = Duration::from_millis(100);
 ///   perf-irq serve                          calls and time, on 127.0.0.1:9469
 ///   perf-irq serve -e cycles,instructions   with events, which are off by default
 ///   perf-irq serve --by device              with packets and time for each queue and disk
-///   perf-irq serve --incidents /var/tmp/irq  and keep what ran around each slow call
+///   perf-irq serve --incidents /var/irq     and keep what ran around each slow call
 ///   perf-irq serve --listen '[::]:9469'     for other machines too
 #[derive(clap::Args)]
 #[command(verbatim_doc_comment)]

@@ -27,7 +27,7 @@ const POLL: Duration = Duration::from_millis(25);
 ///   perf-irq trace --slower-than 50us                        as they happen
 ///   perf-irq trace --worst 10 --latency sleep 60             the ten slowest of a minute
 ///   perf-irq trace --worst 10 --by callback sleep 60         and the timer or poll behind each
-///   perf-irq trace --slower-than 1ms --around 5ms             with all that ran around each
+///   perf-irq trace --slower-than 1ms --around 5ms            with all that ran around each
 ///   perf-irq trace --format perfetto -o irq.pftrace sleep 1  for ui.perfetto.dev
 #[derive(clap::Args)]
 #[command(verbatim_doc_comment)]

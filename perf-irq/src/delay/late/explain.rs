@@ -186,7 +186,7 @@ pub(super) fn sentence(wait: &Wait, shares: &[Share]) -> String {
         }
         .into(),
     };
-    format!("For {}% of the delay, {what}.", u128::from(largest.ns) * 100 / u128::from(total_ns))
+    format!("For {:.0}% of the delay, {what}.", largest.ns as f64 * 100.0 / total_ns as f64)
 }
 
 #[cfg(test)]

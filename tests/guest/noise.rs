@@ -1,0 +1,94 @@
+//! `noise` against an exact count of instructions, and against the kernel's own osnoise tracer.
+
+use std::thread::sleep;
+use std::time::Duration;
+
+use perf_core::{EventList, OpenOptions};
+use perf_irq_tests::{Cmd, Context, Result, Test, ensure, perf_irq, wait_until};
+use serde_json::Value;
+
+use crate::machine::{Guest, on_cpu};
+use crate::measure::{INSTRUCTIONS, Report, close, figure, noted, report};
+use crate::module::{Action, Lab};
+use crate::raw;
+
+pub fn tests(guest: Guest) -> Vec<Test> {
+    on![
+        guest.arm64 && !guest.nmi => [a_gap_is_the_whole_path_of_its_interrupt],
+        guest.x86 => [each_interrupt_is_one_hit],
+        guest.rt && !guest.old && !guest.newest => [the_counts_agree_with_rtla],
+    ]
+}
+
+fn noise(options: &str, load: impl FnOnce() -> Result) -> Result<Value> {
+    let cpu = Guest::this().target_cpu();
+    report(perf_irq(&format!("noise --format json -C {cpu} {options}")), load)
+}
+
+/// The kernel's instructions in a busy loop of our own, for each interrupt of `action`.
+fn whole_path(action: &Action) -> Result<f64> {
+    let events: EventList = INSTRUCTIONS.parse()?;
+    let counter = OpenOptions::cpu(0).open(events.events().next().context("no event")?)?;
+    raw::outrank_interrupt_threads()?;
+    let calls_before = action.truth()?.calls;
+    counter.enable()?;
+    raw::spin(20_000_000);
+    let instructions = counter.read()?.context("the counter failed")?.value;
+    Ok(instructions as f64 / (action.truth()?.calls - calls_before) as f64)
+}
+
+fn a_gap_is_the_whole_path_of_its_interrupt() -> Result {
+    let lab = Lab::load()?;
+    let (action, mut truth) = (lab.add("pci0 work=2000")?, 0.0);
+    let report = noise("--worst 100000", || {
+        action.every(Duration::from_micros(50))?;
+        sleep(Duration::from_millis(30));
+        truth = on_cpu(0, || whole_path(&action))?;
+        action.every(Duration::ZERO)
+    })?;
+    let gaps = report["worst"].as_array().context("no gaps")?.iter();
+    let gaps: Vec<_> = gaps.filter(|gap| gap["parts"].to_string().contains("lab0")).collect();
+    ensure!(gaps.len() > 300, "only {} gaps", gaps.len());
+    let median = gaps[gaps.len() / 2]["lost_ns"].as_f64().context("no length")?;
+    figure(format!("{median} ns for {truth:.0} instructions"));
+    close("the median gap", median, truth, 0.05)
+}
+
+fn each_interrupt_is_one_hit() -> Result {
+    let lab = Lab::load()?;
+    let action = lab.add("pci0 no_thread=1 work=200000")?;
+    let report = noise("", || on_cpu(0, || action.fire(100)))?;
+    let hits = report.sum("/hits", |row| row["name"] == "lab0")?;
+    ensure!(hits == 100, "{hits} hits");
+    Ok(())
+}
+
+/// Each tool takes its turn on the same CPU, under the same load.
+fn the_counts_agree_with_rtla() -> Result {
+    const SECONDS: u64 = 5;
+    let lab = Lab::load()?;
+    let action = lab.add("pci0 no_thread=1 threaded=1")?;
+    let load = || on_cpu(0, || action.fire(1000));
+
+    let rtla = Cmd::new("rtla").words(&format!("osnoise top -q -c 1 -d {SECONDS}s")).spawn()?;
+    wait_until("rtla's thread", || Ok(Cmd::new("ps").run()?.stdout.contains("osnoise/1")))?;
+    load()?;
+    let table = noted(rtla.wait()?).ok()?.stdout;
+    let line = table.lines().find(|line| line.trim_start().starts_with("1 #")).context("no row")?;
+    // The last three columns are IRQ, Softirq and Thread.
+    let counts: Vec<f64> = line.split_whitespace().rev().map_while(|it| it.parse().ok()).collect();
+
+    let mut ours = perf_irq(&format!("noise --format json -C 1 --duration {SECONDS}s")).spawn()?;
+    ours.wait_for("busy")?;
+    load()?;
+    let report = noted(ours.wait()?).ok()?.json()?;
+    let is_hard = |row: &Value| row["source"] == "interrupt" && row["context"] != "softirq";
+    let interrupts = report.sum("/hits", is_hard)? as f64;
+    let threads = report.sum("/hits", |row| row["source"] == "task")? as f64;
+    figure(format!(
+        "{interrupts} interrupts for {}, {threads} threads for {}",
+        counts[2], counts[0]
+    ));
+    close("the interrupts", interrupts, counts[2], 0.15)?;
+    close("the threads", threads, counts[0], 0.15)
+}

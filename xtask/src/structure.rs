@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use syn::visit::{self, Visit};
 
 /// The modules of the binary that every command may use.
-const SHARED: [&str; 5] = ["exit", "flags", "logger", "options", "output"];
+const SHARED: [&str; 6] = ["compare", "exit", "flags", "logger", "options", "output"];
 
 /// A module or item, such as `cli::top::board`. The library's root is `lib`.
 type Name = Vec<String>;
@@ -142,7 +142,7 @@ fn no_command_imports_another() {
 
 #[test]
 fn back_ends_import_nothing_above_them() {
-    let allowed = ["backend", "model", "namespace", "selection", "thread"];
+    let allowed = ["backend", "clock", "model", "namespace", "selection", "thread"];
     let is_wrong = |(from, to): &&(Name, Name)| {
         is_under(from, "lib::backend") && to.get(1).is_some_and(|it| !allowed.contains(&&**it))
     };

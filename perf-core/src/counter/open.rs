@@ -142,6 +142,10 @@ impl<'a> OpenOptions<'a> {
             let message = format!("cannot open {}: :R takes perf's own sampling", event.name());
             return Err(OpenError::new(OpenErrorKind::NotSupported, message));
         }
+        if event.setting("cpu").is_some() && self.cpu.is_none() {
+            let message = format!("cannot open {}: cpu= needs a counter for each CPU", event.name());
+            return Err(OpenError::new(OpenErrorKind::NotSupported, message));
+        }
         let mut attr = self.applied_to(attr);
         let precisions = match event.wants_highest_precision() {
             true => 0..=3,

@@ -1,6 +1,8 @@
 //! Reading feature sections.
 
-use super::format::{FORMAT_VERSION, OwnFeature, feature};
+use std::time::{Duration, UNIX_EPOCH};
+
+use super::format::{FORMAT_VERSION, IN_A_DIRECTORY, OwnFeature, feature};
 use super::{BuildId, Error, Header, Topology, tracing_data};
 use crate::sampling::abi::misc;
 use crate::sampling::{CpuMode, Cursor, Malformed};
@@ -19,12 +21,7 @@ impl Header {
     pub(super) fn add_feature(&mut self, id: u8, body: &[u8]) -> Result<(), Error> {
         let parsed = match id {
             feature::OWN => self.add_own_feature(body)?,
-            feature::DIR_FORMAT => {
-                return Err(Error::format(
-                    "it is part of a `perf record --threads` directory; \
-                     merge that first with `perf inject -i DIRECTORY -o FILE`",
-                ));
-            }
+            feature::DIR_FORMAT => return Err(Error::format(IN_A_DIRECTORY)),
             _ => self.parse_feature(id, &mut Cursor(body)),
         };
         let warning = format!("section {id} of the file's description is damaged");
@@ -92,6 +89,10 @@ impl Header {
                 self.described.groups = (0..c.u32()?)
                     .map(|_| string(c).and_then(|_name| Ok((c.u32()?, c.u32()?))))
                     .collect::<Result<_, _>>()?;
+            }
+            feature::CLOCK_DATA => {
+                let (_version, _clock) = (c.u32()?, c.u32()?);
+                self.started_at = Some(UNIX_EPOCH + Duration::from_nanos(c.u64()?));
             }
             feature::STAT => self.is_stat = true,
             _ => {}

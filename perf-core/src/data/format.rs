@@ -19,6 +19,9 @@ pub const OWN_MAGIC: u64 = u64::from_le_bytes(*b"PERF-IRQ");
 /// The most that a note, a feature section or the attrs may take: far above real use.
 pub const MAX_SECTION: u64 = 256 << 20;
 
+pub const IN_A_DIRECTORY: &str = "`perf record --threads` spreads its samples over a directory; \
+    read them with `perf inject -i DIRECTORY -o - | perf-irq report -i -`";
+
 pub mod feature {
     pub const TRACING_DATA: u8 = 1;
     pub const BUILD_ID: u8 = 2;
@@ -33,6 +36,7 @@ pub mod feature {
     pub const GROUP_DESC: u8 = 17;
     pub const STAT: u8 = 19;
     pub const DIR_FORMAT: u8 = 24;
+    pub const CLOCK_DATA: u8 = 29;
     /// Far above perf's own, and those of simpleperf from 128.
     pub const OWN: u8 = 232;
 }

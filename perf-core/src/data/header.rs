@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
+use std::time::SystemTime;
 
 use rustc_hash::FxHashMap;
 
@@ -36,6 +37,9 @@ pub struct Header {
     pub extra: serde_json::Map<String, serde_json::Value>,
     /// The kernel's constant strings by address, for tracepoint fields that point to one.
     pub printk_formats: BTreeMap<u64, String>,
+    /// The wall-clock time of the recording's start, which perf stores only with `-k`.
+    pub started_at: Option<SystemTime>,
+    pub(super) defers_stacks: bool,
     pub(super) by_id: FxHashMap<u64, usize>,
     pub(super) described: Described,
     pub(super) warnings: Vec<String>,
@@ -76,7 +80,9 @@ impl Header {
 
     /// Returns the event's index.
     pub fn add_event(&mut self, event: Event) -> usize {
-        let index = self.events.len();
+        const DEFER_CALLCHAIN: u64 = 1 << 38;
+        let (index, flags) = (self.events.len(), event.attr.get(40..).unwrap_or_default());
+        self.defers_stacks |= Cursor(flags).u64().is_ok_and(|it| it & DEFER_CALLCHAIN != 0);
         self.by_id.extend(event.ids.iter().map(|&id| (id, index)));
         self.events.push(event);
         index

@@ -1,6 +1,7 @@
 //! Reading and writing perf.data.
 
 mod compressed;
+mod deferred;
 mod event;
 mod features;
 mod format;
@@ -12,6 +13,7 @@ mod order;
 mod reader;
 mod stream;
 mod tracing_data;
+mod unread;
 mod writer;
 
 use std::io;

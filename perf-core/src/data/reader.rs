@@ -5,9 +5,11 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::os::fd::AsFd;
 use std::path::Path;
 
-use super::format::{MAGIC, MAX_SECTION, OWN_MAGIC, PIPE_HEADER_LEN, feature};
+use super::deferred::Deferred;
+use super::format::{IN_A_DIRECTORY, MAGIC, MAX_SECTION, OWN_MAGIC, PIPE_HEADER_LEN, feature};
 use super::order::Sorter;
 use super::stream::Stream;
+use super::unread::Unread;
 use super::{Error, Event, Header};
 use crate::sampling::abi::kind;
 use crate::sampling::{Cursor, EventUpdate, Layout, Malformed, RawRecord, Record, SampleId};
@@ -29,6 +31,8 @@ pub struct Reader {
     after_loss: bool,
     note: Vec<u8>,
     skipped: u64,
+    deferred: Deferred,
+    unread: Unread,
 }
 
 /// One record, with what is needed to make sense of it.
@@ -49,6 +53,7 @@ pub struct Item<'a> {
 enum Place {
     Stream,
     Sorter,
+    Deferred,
     Note(u32),
 }
 
@@ -57,6 +62,7 @@ impl Reader {
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
         Self::from_file(match path.as_ref() {
             path if path == Path::new("-") => io::stdin().as_fd().try_clone_to_owned()?.into(),
+            path if path.join("data").is_file() => return Err(Error::format(IN_A_DIRECTORY)),
             path => File::open(path)?,
         })
     }
@@ -87,7 +93,7 @@ impl Reader {
     }
 
     fn new(header: Header, stream: Stream) -> Result<Self, Error> {
-        let (sorter, note) = Default::default();
+        let (sorter, note, deferred, unread) = Default::default();
         let (held, ended, undescribed) = (false, false, false);
         let mut reader = Self {
             header,
@@ -99,6 +105,8 @@ impl Reader {
             after_loss: false,
             note,
             skipped: 0,
+            deferred,
+            unread,
         };
         while !reader.held && reader.stream.advance()? {
             reader.held = !reader.absorb_header_record()?;
@@ -123,6 +131,7 @@ impl Reader {
         if self.skipped > 0 {
             warnings.push(format!("{} damaged records were skipped", self.skipped));
         }
+        warnings.extend(self.unread.warnings());
         warnings
     }
 
@@ -132,12 +141,13 @@ impl Reader {
     }
 
     /// The next record. Those with a timestamp come in time order, the others as they are met.
-    /// A damaged one comes as [`Record::Other`].
+    /// A damaged one comes as [`Record::Other`], and a sample whose stack was deferred once that is whole.
     #[inline]
     pub fn next_record(&mut self) -> Result<Option<Item<'_>>, Error> {
         let Some(place) = self.advance()? else { return Ok(None) };
         let bytes = match place {
             Place::Sorter => self.sorter.current(),
+            Place::Deferred => &self.deferred.current,
             Place::Stream | Place::Note(_) => self.stream.current(),
         };
         let Ok(raw) = RawRecord::first_in(bytes) else { return Ok(None) };
@@ -153,6 +163,7 @@ impl Reader {
             self.skipped += 1;
             Record::Other
         });
+        self.unread.add(raw, &record);
         let id = match &record {
             Record::Sample(sample) => sample.sample_id(),
             _ => raw.trailer(layout),
@@ -164,11 +175,23 @@ impl Reader {
     #[inline]
     fn advance(&mut self) -> Result<Option<Place>, Error> {
         loop {
+            if self.deferred.pop() {
+                return Ok(Some(Place::Deferred));
+            }
             if self.sorter.pop() {
+                if self.header.defers_stacks
+                    && let Ok(raw) = RawRecord::first_in(self.sorter.current())
+                    && self.deferred.take(raw, self.header.layout_of(self.header.event_of(raw)))
+                {
+                    continue;
+                }
                 return Ok(Some(Place::Sorter));
             }
             if self.ended {
-                return Ok(None);
+                match self.deferred.give_up() {
+                    true => continue,
+                    false => return Ok(None),
+                }
             }
             if !(std::mem::take(&mut self.held) || self.stream.advance()?) {
                 self.ended = true;

@@ -64,7 +64,8 @@ pub fn named_events(parser: &EventParser) -> Result<Vec<CatalogueEntry>, Error> 
     for entry in &mut entries {
         entry.supported = opens(parser, &entry.name);
     }
-    entries.extend(names::TOOLS.map(|(name, _)| CatalogueEntry::new(name, "tool")));
+    let tools = names::TOOLS.map(|(name, _)| name).into_iter().chain(names::CONSTANTS);
+    entries.extend(tools.map(|name| CatalogueEntry::new(name, "tool")));
 
     let mut seen = HashSet::new();
     for pmu in parser.pmus() {

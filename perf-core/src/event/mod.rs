@@ -43,7 +43,7 @@ pub enum EventClass {
     Tool,
 }
 
-/// A time that perf offers as an event although no counter is opened for it.
+/// A figure that perf offers as an event although no counter is opened for it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Tool {
@@ -53,6 +53,8 @@ pub enum Tool {
     User,
     /// `system_time`: CPU time in the kernel, in nanoseconds.
     System,
+    /// `num_cpus_online` or another fact about the machine; see [`Event::constant`].
+    Constant,
 }
 
 /// An event on one PMU.
@@ -102,6 +104,7 @@ pub struct Event {
     per_package: bool,
     topdown: bool,
     tool: Option<Tool>,
+    constant: Option<u64>,
     /// `system:name`, and its directory in tracefs.
     tracepoint: Option<(String, PathBuf)>,
     filter: Option<String>,
@@ -124,6 +127,7 @@ impl Event {
             per_package: false,
             topdown: false,
             tool: None,
+            constant: None,
             tracepoint: None,
             filter: None,
             settings: Vec::new(),
@@ -191,9 +195,14 @@ impl Event {
         self.topdown
     }
 
-    /// Which time it is, if its class is [`EventClass::Tool`].
+    /// Which figure it is, if its class is [`EventClass::Tool`].
     pub fn tool(&self) -> Option<Tool> {
         self.tool
+    }
+
+    /// The value of a [`Tool::Constant`], if this machine tells it.
+    pub fn constant(&self) -> Option<u64> {
+        self.constant
     }
 
     /// `system:name`, if it is a tracepoint.

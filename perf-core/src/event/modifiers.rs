@@ -4,7 +4,7 @@ use super::mistake::{Mistake, quoted};
 use crate::Attr;
 
 /// Every letter but `p`, which alone may repeat.
-const LETTERS: &str = "ukhIGHPSDWebR";
+const LETTERS: &str = "ukhIGHPSDWebRX";
 const MOST_PRECISE: u8 = 3;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -29,7 +29,7 @@ impl Modifiers {
                 }
                 _ if bit(letter) != 0 => modifiers.with(letter),
                 _ => {
-                    let known = "u k h I G H p P S D W e b R";
+                    let known = "u k h I G H p P S D W e b R X";
                     let message = format!("unknown modifier {}; there are {known}", quoted(span));
                     return Err(Mistake::at(span, message));
                 }

@@ -37,6 +37,19 @@ pub(super) const SOFTWARE: [Spellings; 12] = [
 pub(super) const TOOLS: [(&str, Tool); 3] =
     [("duration_time", Tool::Duration), ("user_time", Tool::User), ("system_time", Tool::System)];
 
+/// Facts about the machine that perf offers as events, since its metrics use them.
+pub(super) const CONSTANTS: [&str; 9] = [
+    "core_wide",
+    "has_pmem",
+    "num_cores",
+    "num_cpus",
+    "num_cpus_online",
+    "num_dies",
+    "num_packages",
+    "smt_on",
+    "system_tsc_freq",
+];
+
 const CACHES: [Spellings; 7] = [
     &["L1-dcache", "l1-d", "l1d", "L1-data"],
     &["L1-icache", "l1-i", "l1i", "L1-instruction"],
@@ -66,7 +79,7 @@ fn cache_can(cache: u64, operation: u64) -> bool {
 /// The attr of a hardware, software or cache event. An error is a cache event that can't be.
 pub(super) fn built_in(name: &str) -> Option<Result<Attr, String>> {
     let find = |table: &[Spellings], type_| {
-        let config = table.iter().position(|spellings| spellings.contains(&name))?;
+        let config = table.iter().position(|spellings| spellings.iter().any(|it| it.eq_ignore_ascii_case(name)))?;
         Some(Ok(Attr::new(type_, config as u64)))
     };
     find(&HARDWARE, Attr::TYPE_HARDWARE)
@@ -102,7 +115,10 @@ fn cache_event(name: &str) -> Option<Result<Attr, String>> {
 /// The entry that `text` starts with, up to a hyphen or the end, and what follows it.
 fn take<'a>(table: &[Spellings], text: &'a str) -> Option<(u64, &'a str)> {
     (0..).zip(table).find_map(|(index, spellings)| {
-        let mut rests = spellings.iter().filter_map(|spelling| text.strip_prefix(spelling));
+        let mut rests = spellings.iter().filter_map(|spelling| {
+            let (start, rest) = text.split_at_checked(spelling.len())?;
+            start.eq_ignore_ascii_case(spelling).then_some(rest)
+        });
         Some((index, rests.find(|rest| rest.is_empty() || rest.starts_with('-'))?))
     })
 }
@@ -119,7 +135,7 @@ pub(super) fn cache_names() -> impl Iterator<Item = String> {
 /// Every name to suggest.
 pub(super) fn all() -> impl Iterator<Item = String> {
     let plain = HARDWARE.into_iter().chain(SOFTWARE).flatten().copied();
-    plain.chain(TOOLS.map(|(name, _)| name)).map(str::to_owned).chain(cache_names())
+    plain.chain(TOOLS.map(|(name, _)| name)).chain(CONSTANTS).map(str::to_owned).chain(cache_names())
 }
 
 /// The hexadecimal digits of `rNNN`.

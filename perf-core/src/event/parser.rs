@@ -75,6 +75,11 @@ impl EventParser {
         Ok(&self.table()?.metrics)
     }
 
+    /// What the vendor's tables hold that could not be loaded, and why.
+    pub fn table_warnings(&self) -> Vec<String> {
+        self.table().map(Table::warnings).unwrap_or_default()
+    }
+
     /// What `perf stat -M` would take `list` for: metrics and groups of them, in any case.
     pub fn metrics_called(&self, list: &str) -> Result<Vec<&Metric>, Error> {
         let all = self.metrics()?;
@@ -82,6 +87,9 @@ impl EventParser {
         for name in list.split(',').map(str::trim) {
             let called = |metric: &&Metric| labels(metric).any(|l| l.eq_ignore_ascii_case(name));
             if !all.iter().any(|metric| called(&metric)) {
+                if let Some(why) = self.table()?.why_lost(name) {
+                    return Err(Error::usage(why));
+                }
                 let hint = did_you_mean(name, all.iter().flat_map(labels));
                 let hint = hint.as_deref().unwrap_or(match all.is_empty() {
                     true => "metrics come from a vendor's tables, so name those with `EventParser::event_dir`",

@@ -7,8 +7,9 @@ use super::modifiers::Modifiers;
 use super::pmu::{self, Alias, Pmu};
 use super::syntax::{Head, Term, Written, number};
 use super::tracepoint::{self, SEE_THE_LIST};
-use super::{Event, EventClass, EventParser, Instance, names, terms};
-use crate::Attr;
+use super::{Event, EventClass, EventParser, Instance, Tool, names, terms};
+use crate::formula::literals;
+use crate::{Attr, CpuSet};
 
 type Resolved<'a, T> = Result<T, Mistake<'a>>;
 
@@ -32,6 +33,7 @@ impl EventParser {
                 false => event.name = event.name_with(written.modifiers),
             }
             terms::apply_general(event, terms)?;
+            self.limit_to_cpus(event, terms)?;
             if several && event.renamed {
                 return Err(Mistake::at(
                     written.text,
@@ -43,6 +45,35 @@ impl EventParser {
         Ok(events)
     }
 
+    /// `cpu=` takes CPUs, or a PMU that stands for its CPUs. It may come several times.
+    fn limit_to_cpus<'a>(&self, event: &mut Event, terms: &[Term<'a>]) -> Resolved<'a, ()> {
+        let cpus_of = |term: &Term<'a>| {
+            let value = term.value.unwrap_or(term.name);
+            let pmu = self.pmus().iter().find(|pmu| pmu.name == value);
+            let everywhere = || CpuSet::present(self.root()).ok();
+            let cpus = pmu.map_or_else(|| value.parse().ok(), |it| it.cpus.clone().or_else(everywhere));
+            cpus.ok_or_else(|| Mistake::at(value, "cpu= takes CPUs such as 0-3, or one of this machine's PMUs"))
+        };
+        let lists = terms.iter().filter(|term| term.name == "cpu").map(cpus_of);
+        let lists: Vec<CpuSet> = lists.collect::<Result<_, _>>()?;
+        let wanted: CpuSet = lists.iter().flat_map(CpuSet::iter).collect();
+        for Instance { cpus, .. } in event.instances.iter_mut().filter(|_| !lists.is_empty()) {
+            *cpus = Some(cpus.as_ref().unwrap_or(&wanted).intersection(&wanted));
+        }
+        Ok(())
+    }
+
+    fn tool(&self, name: &str) -> Option<Event> {
+        let (name, event) = (name.to_ascii_lowercase(), Event::new(EventClass::Tool, Vec::new()));
+        if let Some((_, tool)) = names::TOOLS.iter().find(|(tool, _)| *tool == name) {
+            return Some(Event { tool: Some(*tool), unit: Some("ns".into()), ..event });
+        }
+        names::CONSTANTS.contains(&&*name).then(|| {
+            let constant = literals::read(&self.root().path(""), &name).map(|value| value as u64);
+            Event { tool: Some(Tool::Constant), constant, ..event }
+        })
+    }
+
     fn named<'a>(&self, name: &'a str, terms: Option<&[Term<'a>]>) -> Resolved<'a, Vec<Event>> {
         let (has_slashes, terms) = (terms.is_some(), terms.unwrap_or_default());
         if pmu::is_tracing(name) {
@@ -52,10 +83,17 @@ impl EventParser {
             let attr = attr.map_err(|why| Mistake::at(name, why))?;
             return Ok(vec![self.generic(attr, terms)?]);
         }
-        if let Some((_, tool)) = names::TOOLS.iter().find(|(tool, _)| *tool == name) {
+        if let Some(event) = self.tool(name) {
             terms::encode(&mut Attr::default(), None, None, terms)?;
-            let (tool, unit) = (Some(*tool), Some("ns".to_owned()));
-            return Ok(vec![Event { tool, unit, ..Event::new(EventClass::Tool, Vec::new()) }]);
+            return Ok(vec![event]);
+        }
+        // sysfs lists no events for the one of these PMUs, and lacks the other.
+        let is_its_event = |term: &Term<'_>| match (name, names::built_in(term.name)) {
+            ("software", Some(Ok(attr))) => attr.type_ == Attr::TYPE_SOFTWARE,
+            _ => name == "tool" && self.tool(term.name).is_some(),
+        };
+        if let Some(at) = terms.iter().position(|term| term.value.is_none() && is_its_event(term)) {
+            return self.named(terms[at].name, Some(&[&terms[..at], &terms[at + 1..]].concat()));
         }
         let pmus = if has_slashes { self.pmus_called(name)? } else { Vec::new() };
         if !pmus.is_empty() {
@@ -231,7 +269,10 @@ impl EventParser {
             return Mistake::at(name, message);
         }
         let vendors = match self.table() {
-            Ok(table) => &table.events,
+            Ok(table) => match table.why_lost(name) {
+                Some(why) => return Mistake::at(name, why),
+                None => &table.events,
+            },
             Err(error) => return Mistake::caused_by(name, &error),
         };
         let mut known: Vec<String> = names::all().collect();
@@ -245,7 +286,8 @@ impl EventParser {
             false => SEE_THE_LIST,
         };
         let what = if has_slashes { "PMU or event" } else { "event" };
-        Mistake::at(name, format_args!("unknown {what} {}", quoted(name)))
+        let lacking: String = self.table().iter().flat_map(|it| &it.missing).map(|it| format!("; {it}")).collect();
+        Mistake::at(name, format_args!("unknown {what} {}{lacking}", quoted(name)))
             .suggesting(known, otherwise)
     }
 }

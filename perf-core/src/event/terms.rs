@@ -7,9 +7,10 @@ use super::syntax::{self, Term, number};
 use crate::{Attr, Event};
 
 /// Terms that set nothing here, and are kept for whoever opens the event.
-const SETTINGS: [&str; 12] = [
+const SETTINGS: [&str; 13] = [
     "branch_type",
     "call-graph",
+    "cpu",
     "inherit",
     "max-stack",
     "metric-id",

@@ -17,7 +17,7 @@ pub(super) const NAMES: [&str; 10] = [
 ];
 
 /// Reads one of [`NAMES`] from the /sys and /proc under `root`.
-pub(super) fn read(root: &Path, name: &str) -> Option<f64> {
+pub(crate) fn read(root: &Path, name: &str) -> Option<f64> {
     let text = |path: &str| Some(std::fs::read_to_string(root.join(path)).ok()?.trim().to_owned());
     // Only an online CPU has a topology.
     let distinct = |files: &[&str]| {

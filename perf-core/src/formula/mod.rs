@@ -26,7 +26,7 @@ mod event_text;
 mod expression;
 mod file;
 mod formulas;
-mod literals;
+pub(crate) mod literals;
 mod plan;
 mod program;
 mod recipe;

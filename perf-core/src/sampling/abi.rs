@@ -20,6 +20,7 @@ pub mod kind {
     pub const SWITCH: u32 = sys::PERF_RECORD_SWITCH;
     pub const SWITCH_CPU_WIDE: u32 = sys::PERF_RECORD_SWITCH_CPU_WIDE;
     pub const KSYMBOL: u32 = sys::PERF_RECORD_KSYMBOL;
+    pub const CALLCHAIN_DEFERRED: u32 = sys::PERF_RECORD_CALLCHAIN_DEFERRED;
     pub const FIRST_USER: u32 = 64;
     pub const HEADER_ATTR: u32 = 64;
     pub const HEADER_EVENT_TYPE: u32 = 65;
@@ -27,6 +28,7 @@ pub mod kind {
     pub const HEADER_BUILD_ID: u32 = 67;
     pub const FINISHED_ROUND: u32 = 68;
     pub const ID_INDEX: u32 = 69;
+    pub const AUXTRACE_INFO: u32 = 70;
     pub const AUXTRACE: u32 = 71;
     pub const THREAD_MAP: u32 = 73;
     pub const CPU_MAP: u32 = 74;
@@ -37,6 +39,12 @@ pub mod kind {
     pub const HEADER_FEATURE: u32 = 80;
     pub const COMPRESSED: u32 = 81;
     pub const COMPRESSED2: u32 = 83;
+    pub const SCHEDSTAT_DOMAIN: u32 = 86;
+
+    /// Whether we know what a record of this type is for, if only that we can do without it.
+    pub fn is_known(kind: u32) -> bool {
+        matches!(kind, ..=CALLCHAIN_DEFERRED | FIRST_USER..=SCHEDSTAT_DOMAIN)
+    }
 }
 
 /// Bits of `perf_event_attr.sample_type`.

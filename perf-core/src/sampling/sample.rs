@@ -38,10 +38,17 @@ impl CpuMode {
             sys::PERF_CONTEXT_USER => Self::User,
             sys::PERF_CONTEXT_GUEST_KERNEL => Self::GuestKernel,
             sys::PERF_CONTEXT_GUEST_USER => Self::GuestUser,
-            sys::PERF_CONTEXT_MAX.. => Self::Unknown,
+            sys::PERF_CONTEXT_GUEST => Self::Unknown,
             _ => return None,
         })
     }
+}
+
+/// Whether a call chain's entry is a marker that is followed by something other than addresses, or
+/// by we don't know what.
+#[inline]
+fn ends_chain(entry: u64) -> bool {
+    entry >= perf_event_open_sys::bindings::PERF_CONTEXT_MAX && CpuMode::from_marker(entry).is_none()
 }
 
 /// Who, when and where: the fields that samples share with the trailer of other records.
@@ -94,6 +101,9 @@ pub struct ReadValues<'a> {
 impl<'a> ReadValues<'a> {
     /// Decodes the layout of `read(2)`, which samples share.
     pub fn decode(c: &mut Cursor<'a>, format: u64) -> Result<Self, Malformed> {
+        if format >= 2 * read::LOST {
+            return Err(Malformed);
+        }
         let first = c.u64()?;
         let time_enabled = c.u64_if(format & read::ENABLED != 0)?;
         let time_running = c.u64_if(format & read::RUNNING != 0)?;
@@ -223,13 +233,20 @@ impl<'a> Sample<'a> {
     #[inline]
     pub fn frames(&self) -> impl Iterator<Item = (CpuMode, u64)> + use<'a> {
         let mut mode = self.mode;
-        self.callchain.iter().filter_map(move |entry| match CpuMode::from_marker(entry) {
+        let entries = self.callchain.iter().take_while(|entry| !ends_chain(*entry));
+        entries.filter_map(move |entry| match CpuMode::from_marker(entry) {
             Some(next) => {
                 mode = next;
                 None
             }
             None => Some((mode, entry)),
         })
+    }
+
+    /// The marker at which [`frames`](Self::frames) stops short, if there is one.
+    #[inline]
+    pub fn unread_marker(&self) -> Option<u64> {
+        self.callchain.iter().find(|entry| ends_chain(*entry))
     }
 
     #[inline]

@@ -1,10 +1,12 @@
 //! Finding the symbols of a user-space binary, and making sure that they are the right ones.
 
+use std::ffi::OsStr;
 use std::io::{BufRead, BufReader};
-use std::os::unix::fs::FileExt;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
-use super::elf::open_regular;
+use super::elf::{file_build_id, open_regular};
 use super::{Elf, SearchPaths, Symbol, SymbolTable, build_id, hex};
 
 #[derive(Debug, Default)]
@@ -14,17 +16,40 @@ pub(super) struct Binary {
     pub dwarf: Option<PathBuf>,
 }
 
+/// What a recording says of a binary's file, beside its build id.
+#[derive(Debug, Default)]
+pub(super) struct Mapped {
+    /// As its process saw it. It need not be UTF-8.
+    pub path: PathBuf,
+    pub inode: Option<u64>,
+    /// The process in which it is being looked up.
+    pub pid: u32,
+}
+
 impl SearchPaths {
-    pub(super) fn rooted(&self, path: &str) -> PathBuf {
-        self.symfs.as_deref().unwrap_or(Path::new("/")).join(path.trim_start_matches('/'))
+    pub(super) fn rooted(&self, path: impl AsRef<Path>) -> PathBuf {
+        under(self.symfs.as_deref().unwrap_or(Path::new("/")), path.as_ref())
     }
+}
+
+fn under(root: &Path, path: &Path) -> PathBuf {
+    root.join(path.strip_prefix("/").unwrap_or(path))
 }
 
 impl Binary {
     /// The error is a warning for the user. `id` is empty if the recording has none.
-    pub fn find(path: &str, id: &[u8], search: &SearchPaths) -> Result<Self, String> {
+    pub fn find(mapped: &Mapped, id: &[u8], search: &SearchPaths) -> Result<Self, String> {
         let fits = |elf: &Elf| id.is_empty() || build_id::same(id, &elf.build_id);
-        let own = search.rooted(path);
+        // A process in a container has its own root. Its id may be another's by now, so the file
+        // must prove to be the same.
+        let root = PathBuf::from(format!("/proc/{}/root", mapped.pid));
+        let is_same = |path: &Path| match mapped.inode.filter(|_| id.is_empty()) {
+            Some(inode) => path.metadata().is_ok_and(|file| file.ino() == inode),
+            None => file_build_id(path).is_some_and(|own| build_id::same(id, &own)),
+        };
+        let is_there = search.symfs.is_none() && is_same(&under(&root, &mapped.path));
+        let roots = Vec::from_iter(is_there.then_some(root).into_iter().chain([search.rooted("")]));
+        let (own, path) = (under(&roots[0], &mapped.path), &mapped.path.to_string_lossy());
         let (elf, found) = match Elf::open(&own) {
             Ok(elf) if fits(&elf) => (elf, own),
             opened => {
@@ -38,21 +63,28 @@ impl Binary {
         };
         let mut binary = Self { dwarf: elf.has_dwarf.then_some(found), elf };
         if binary.dwarf.is_none() {
-            binary.add_debug_file(path, search);
+            binary.add_debug_file(&mapped.path, &roots);
         }
+        binary.elf.add_mini_debug_info();
         Ok(binary)
     }
 
-    fn add_debug_file(&mut self, path: &str, search: &SearchPaths) {
-        let id = &self.elf.build_id;
+    fn add_debug_file(&mut self, path: &Path, roots: &[PathBuf]) {
+        let (id, dir) = (&self.elf.build_id, path.parent().unwrap_or(path));
         let Some(by_id) = build_id::debug_file(id) else { return };
-        let beside = [format!("{path}.debug"), format!("/usr/lib/debug{path}.debug")];
-        let candidates = [by_id].into_iter().chain(beside).map(|path| search.rooted(&path));
+        let own = path.file_name().unwrap_or_default();
+        let link = OsStr::from_bytes(&self.elf.debug_link);
+        let names = [link.into(), path.with_added_extension("debug").file_name().unwrap_or(own).to_owned(), own.into()];
+        let dirs = [dir.into(), dir.join(".debug"), under("/usr/lib/debug".as_ref(), dir)];
+        let beside = dirs.iter().flat_map(|dir| names.iter().map(|name| dir.join(name)));
+        let places = [by_id.into()].into_iter().chain(beside.filter(|place| place != path));
+        let candidates = places.flat_map(|place: PathBuf| roots.iter().map(move |root| under(root, &place)));
+        let candidates = candidates.chain(build_id::in_perf_cache(id, "debug"));
         let mut opened = candidates.filter_map(|path| Some((Elf::open(&path).ok()?, path)));
         if let Some((debug, path)) = opened.find(|(debug, _)| debug.build_id == *id) {
             self.dwarf = debug.has_dwarf.then_some(path);
             if debug.unstripped {
-                self.elf.symbols = debug.symbols;
+                (self.elf.symbols, self.elf.unstripped) = (debug.symbols, true);
             }
         }
     }

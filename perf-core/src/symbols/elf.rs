@@ -1,7 +1,7 @@
 //! What profiles need from an ELF file. Only those parts are read.
 
 use std::fs::File;
-use std::io;
+use std::io::{self, Read};
 use std::path::Path;
 
 use object::elf::{self, FileHeader32, FileHeader64};
@@ -22,6 +22,10 @@ pub struct Elf {
     /// Whether it has the full symbol table, and not just the exported names.
     pub(super) unstripped: bool,
     pub(super) has_dwarf: bool,
+    /// The name of its separate debug file, from `.gnu_debuglink`.
+    pub(super) debug_link: Vec<u8>,
+    /// `.gnu_debugdata`: a small, compressed ELF file with the symbols that are not exported.
+    mini_debug_info: Vec<u8>,
     /// File offset, length and virtual address.
     segments: Vec<(u64, u64, u64)>,
     /// The symbols that a kernel's load address is given by.
@@ -83,6 +87,10 @@ impl Elf {
             return Ok(elf);
         }
 
+        let contents = |name| sections.section_by_name(endian, name)?.1.data(endian, data).ok();
+        elf.debug_link = Cursor(contents(b".gnu_debuglink").unwrap_or_default()).c_string().into();
+        elf.mini_debug_info = contents(b".gnu_debugdata").unwrap_or_default().into();
+
         // On 32-bit Arm the lowest bit marks Thumb code.
         let mask = if header.e_machine(endian) == elf::EM_ARM { !1 } else { u64::MAX };
         let code = sections
@@ -141,6 +149,19 @@ impl Elf {
             elf.stubs = super::plt::stubs(&sections, endian, data).unwrap_or_default();
         }
         Ok(elf)
+    }
+
+    /// Adds the symbols of `.gnu_debugdata`, unless it has them all already.
+    pub(super) fn add_mini_debug_info(&mut self) {
+        const LARGEST: u64 = 256 << 20;
+        let (packed, mut image) = (std::mem::take(&mut self.mini_debug_info), Vec::new());
+        if !self.unstripped
+            && lzma_rust2::XzReader::new(&packed[..], false).take(LARGEST).read_to_end(&mut image).is_ok()
+            && let Ok(mini) = Self::parse(&image[..], true)
+        {
+            mini.symbols.iter().for_each(|symbol| self.symbols.push(symbol));
+            self.symbols.sort_as_perf();
+        }
     }
 
     pub(super) fn function_at(&self, address: u64) -> Option<Symbol<'_>> {

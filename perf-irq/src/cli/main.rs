@@ -1,5 +1,6 @@
 //! The `perf-irq` command.
 
+mod compare;
 mod doctor;
 mod exit;
 mod explain;
@@ -11,6 +12,7 @@ mod manual;
 mod noise;
 mod options;
 mod output;
+mod perf_habits;
 mod record;
 mod report;
 mod script;
@@ -56,6 +58,7 @@ enum Command {
     Record(Box<record::Args>),
     Report(Box<report::Args>),
     Script(Box<script::Args>),
+    Diff(Box<compare::Args>),
     Completions(manual::CompletionsArgs),
     #[command(hide = true)]
     Man(manual::ManArgs),
@@ -80,6 +83,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Serve(args) => serve::run(*args),
         Command::Record(args) => record::run(*args),
         Command::Report(args) => report::run(*args),
+        Command::Diff(args) => compare::run(*args),
         Command::Script(args) => script::run(*args, |words| {
             run(parse(words).unwrap_or_else(|error| error.exit()).command)
         }),
@@ -90,26 +94,28 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
 
 /// perf takes `stat -e cycles record CMD` for `stat record -e cycles CMD`, so a workload that
 /// starts with one of the command's own subcommands, with no `--` before it, is read that way.
+/// `top irq` and `stat irq` are `top` and `stat`.
 fn parse(mut words: Vec<OsString>) -> Result<Cli, clap::Error> {
-    let mut cli = Cli::command();
-    let mut matches = cli.try_get_matches_from_mut(&words)?;
+    let mut cli = perf_habits::accept(Cli::command());
+    let try_parse = |cli: &mut clap::Command, words: &[OsString]| {
+        cli.try_get_matches_from_mut(words).map_err(|error| perf_habits::advise(error, words))
+    };
+    let matches = try_parse(&mut cli, &words)?;
     if let Some((name, options)) = matches.subcommand()
         && let Ok(Some(workload)) = options.try_get_raw("workload")
         && let start = words.len() - workload.len()
         && words[start - 1] != "--"
-        && cli.find_subcommand(name).is_some_and(|c| c.find_subcommand(&words[start]).is_some())
-        && let Some(command) = words.iter().skip(1).position(|word| word == name)
     {
-        words[command + 2..=start].rotate_right(1);
-        matches = cli.try_get_matches_from_mut(&words)?;
-    }
-    let cli = Cli::from_arg_matches(&matches)?;
-    match &cli.command {
-        Command::Top(args) if let Some(words) = args.without_the_word_irq(&words) => {
-            Cli::try_parse_from(words)
+        if ["stat", "top"].contains(&name) && words[start] == "irq" {
+            words.remove(start);
+        } else if cli.find_subcommand(name).is_some_and(|c| c.find_subcommand(&words[start]).is_some())
+            && let Some(command) = words.iter().skip(1).position(|word| word == name)
+        {
+            words[command + 2..=start].rotate_right(1);
         }
-        _ => Ok(cli),
+        return Cli::from_arg_matches(&try_parse(&mut cli, &words)?);
     }
+    Cli::from_arg_matches(&matches)
 }
 
 #[cfg(test)]
@@ -118,6 +124,6 @@ mod tests {
 
     #[test]
     fn no_two_options_clash() {
-        Cli::command().debug_assert();
+        perf_habits::accept(Cli::command()).debug_assert();
     }
 }

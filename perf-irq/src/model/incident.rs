@@ -2,7 +2,7 @@ use std::time::SystemTime;
 
 use serde::Serialize;
 
-use super::{Invocation, Switch};
+use super::{Invocation, Provenance, Switch};
 
 /// A slow call, and all that was measured around it on any CPU.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -14,6 +14,8 @@ pub struct Incident {
     /// The wall-clock time at which the slow call began.
     #[serde(with = "humantime_serde")]
     pub at: Option<SystemTime>,
+    /// Where it was measured.
+    pub origin: Provenance,
     /// The slow call. If several came close together, it is the slowest.
     pub call: Invocation,
     /// The start of what the incident covers, on `CLOCK_MONOTONIC`.

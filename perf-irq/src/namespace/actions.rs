@@ -51,7 +51,9 @@ fn guess(text: &str, aligned: bool) -> (&str, Vec<String>) {
         let field = &rest[..field_length(rest)];
         let mut words = field.split(' ').peekable();
         let hwirq = words.next_if(|word| !has_hwirq && is_hwirq(word));
-        if !words.all(is_trigger_or_flow) {
+        // Xenomai marks a line that is handled out of band. Alone at the end, it is a name.
+        let is_column = |word| is_trigger_or_flow(word) || (word == "oob" && field != rest);
+        if !words.all(is_column) {
             break;
         }
         has_hwirq |= hwirq.is_some();
@@ -68,7 +70,7 @@ fn is_hwirq(word: &str) -> bool {
 }
 
 fn is_trigger_or_flow(word: &str) -> bool {
-    matches!(word, "Level" | "Edge") || is_flow(word)
+    matches!(word, "Level" | "Edge") || is_flow(word) || word.strip_prefix("oob").is_some_and(is_flow)
 }
 
 fn is_flow(word: &str) -> bool {

@@ -1,7 +1,7 @@
 //! Adds samples up into a profile. Memory grows with the distinct stacks, not with the samples.
 
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use perf_core::internal::data::{self, Header, Item, Losses, Members, Reader};
 use perf_core::internal::sampling::abi::field;
@@ -10,11 +10,11 @@ use perf_core::internal::symbols::{FunctionId, Machine, SourceFiles};
 use rustc_hash::FxHashMap;
 
 use super::entries::Entries;
-use super::losses::{file_warnings, loss_warnings};
+use super::losses::{file_warnings, loss_warnings, stack_warning};
 use super::stacks::{ABSENT, OriginIds, PackedStack};
-use super::{Event, Function, Key, Options, Profile, SourceFile, Weight};
-use crate::sample::Sampler;
-use crate::{ContextId, Error, Warning, WarningKind};
+use super::{Event, Function, Key, Options, Profile, SourceFile, TimeRange, Weight, fields};
+use crate::sample::{STARTED_AT, Sampler};
+use crate::{ContextId, Error, Provenance, Warning, WarningKind};
 
 impl Profile {
     /// Takes the samples that are waiting in `sampler`, and those of the next `duration`.
@@ -35,6 +35,8 @@ impl Profile {
     /// ```
     pub fn sample(sampler: &mut Sampler, duration: Duration, options: &Options) -> Self {
         let mut collector = Collector::new(options);
+        collector.profile.provenance = Provenance::here();
+        collector.profile.started_at = Some(SystemTime::now());
         sampler.read_for(duration, |machine, item| collector.add(machine, item));
         collector.profile.warnings = sampler.warnings();
         collector.profile.warnings.extend(loss_warnings(&collector.losses));
@@ -71,9 +73,29 @@ impl Profile {
                 "{shown} holds counts and no samples; use `perf-irq stat report -i {shown}`"
             )));
         }
+        fields::check(&options.fields, reader.header())?;
+        if options.time.is_some() && collector.first_ns.is_none() && collector.profile.samples > 0 {
+            return Err(Error::usage(format!("the samples in {shown} have no time to choose by")));
+        }
+        (collector.profile.provenance, collector.profile.started_at) = origin_of(reader.header());
         collector.profile.warnings = file_warnings(&collector.losses, &reader);
         Ok(collector.finish(reader.header(), &mut machine))
     }
+}
+
+/// Where and when a file was recorded.
+pub fn origin_of(header: &Header) -> (Provenance, Option<SystemTime>) {
+    let ours = header.extra.get(STARTED_AT).and_then(|it| humantime::parse_rfc3339(it.as_str()?).ok());
+    (Provenance::of_file(header), ours.or(header.started_at))
+}
+
+/// The place of `text` in `list`, to which it is added if it is new.
+fn intern(text: &str, places: &mut FxHashMap<String, u32>, list: &mut Vec<String>) -> u32 {
+    places.get(text).copied().unwrap_or_else(|| {
+        places.insert(text.into(), list.len() as u32);
+        list.push(text.into());
+        list.len() as u32 - 1
+    })
 }
 
 struct Collector {
@@ -82,6 +104,10 @@ struct Collector {
     sources: Vec<OriginIds>,
     stacks: FxHashMap<Box<[u32]>, Weight>,
     comms: FxHashMap<String, u32>,
+    field_names: Vec<String>,
+    fields: FxHashMap<String, u32>,
+    time: Option<TimeRange>,
+    first_ns: Option<u64>,
     members: Members,
     entries: Option<Entries>,
     callers: bool,
@@ -100,6 +126,10 @@ impl Collector {
             sources: Vec::new(),
             stacks: FxHashMap::default(),
             comms: FxHashMap::default(),
+            field_names: options.fields.clone(),
+            fields: FxHashMap::default(),
+            time: options.time,
+            first_ns: None,
             members: Members::default(),
             entries: (*callers && !full_stacks).then(Entries::default),
             callers: *callers,
@@ -163,13 +193,16 @@ impl Collector {
         origin.tid = sample.tid.unwrap_or(ABSENT) | self.masks[1];
         origin.cpu = sample.cpu.unwrap_or(ABSENT) | self.masks[2];
         if let Some(tid) = sample.tid.filter(|_| self.by_comm) {
-            let comm = machine.comm(tid);
-            origin.comm = self.comms.get(&*comm).copied().unwrap_or(self.comms.len() as u32);
-            if origin.comm as usize == self.comms.len() {
-                self.comms.insert(comm.to_string(), origin.comm);
-                self.profile.comms.push(comm.into_owned());
-            }
+            origin.comm = intern(&machine.comm(tid), &mut self.comms, &mut self.profile.comms);
         }
+        if !self.field_names.is_empty()
+            && let Some(text) = fields::text(&self.field_names, &header.events[event], sample.raw, machine)
+        {
+            origin.field = intern(&text, &mut self.fields, &mut self.profile.fields);
+        }
+        let is_kept = self.time.zip(sample.time).is_none_or(|(range, time_ns)| {
+            range.contains(time_ns, *self.first_ns.get_or_insert(time_ns))
+        });
         self.key.clear();
         self.key.extend(origin.words());
         machine.functions_of(sample, self.callers, &mut self.key);
@@ -181,21 +214,22 @@ impl Collector {
         }
 
         if sample.read.is_none() {
-            return self.count(event, sample.period);
+            return self.count(event, sample.period, is_kept);
         }
         let mut members = std::mem::take(&mut self.members);
         let Ok(()) = members.expand(header, event, sample, |member, its| {
-            self.count(member, its.period);
+            self.count(member, its.period, is_kept);
             Ok::<_, std::convert::Infallible>(())
         });
         self.members = members;
     }
 
     #[inline]
-    fn count(&mut self, event: usize, period: u64) {
+    fn count(&mut self, event: usize, period: u64, is_kept: bool) {
         self.key[0] = self.sources[event].event;
         self.profile.events[self.key[0] as usize].samples += 1;
         match self.stacks.get_mut(&self.key[..]) {
+            _ if !is_kept => {}
             Some(weight) => *weight += Weight::sample(period),
             None => _ = self.stacks.insert(self.key[..].into(), Weight::sample(period)),
         }
@@ -237,11 +271,7 @@ impl Collector {
         if self.callers && !header.events.iter().any(|event| event.layout.has(field::CALLCHAIN)) {
             warn("the recording has no stacks; record with `sample::Options::stacks`");
         }
-        if self.callers && header.events.iter().any(|event| event.layout.has(field::STACK_USER)) {
-            warn(
-                "stacks saved by `perf record --call-graph dwarf` are not unwound; only kernel callers show",
-            );
-        }
+        profile.warnings.extend(stack_warning(header).filter(|_| self.callers));
         profile
     }
 }

@@ -31,6 +31,7 @@ pub struct Row {
     pub own: Weight,
     /// With those in all that it calls, if [`Options::callers`](super::Options::callers) were kept.
     pub inclusive: Weight,
+    pub(super) ids: OriginIds,
 }
 
 #[derive(Default)]
@@ -71,7 +72,7 @@ impl Profile {
             (Reverse((inclusive.period, own.period, own.samples)), function, origin)
         });
         for (Sums { own, inclusive, .. }, function, ids) in rows {
-            let row = Row { origin: self.origin(ids), function: function.clone(), own, inclusive };
+            let row = Row { origin: self.origin(ids), function: function.clone(), own, inclusive, ids };
             histograms[ids.event as usize].rows.push(row);
         }
         histograms.retain(|histogram| histogram.total.samples > 0);
@@ -80,7 +81,7 @@ impl Profile {
 }
 
 /// The distinct functions as `keys` see them, and which of those each function is.
-fn classify(functions: &[Function], keys: &[Key]) -> (Vec<Function>, Vec<u32>) {
+pub(super) fn classify(functions: &[Function], keys: &[Key]) -> (Vec<Function>, Vec<u32>) {
     let (mut classes, mut known) = (Vec::new(), FxHashMap::default());
     let class_of = functions.iter().map(|function| {
         let class = Function {
@@ -97,14 +98,20 @@ fn classify(functions: &[Function], keys: &[Key]) -> (Vec<Function>, Vec<u32>) {
     (classes, class_of)
 }
 
+impl Histogram {
+    /// The histogram that there would be if no callers had been kept.
+    #[must_use]
+    pub fn without_children(mut self) -> Self {
+        self.rows.retain(|row| row.own.samples > 0);
+        self.rows.iter_mut().for_each(|row| row.inclusive = row.own);
+        self.rows.sort_by_key(|row| Reverse(row.own.period));
+        self
+    }
+}
+
 impl Row {
     /// Its value for `key` as text.
     pub fn text(&self, key: Key) -> Option<String> {
-        match key {
-            Key::Symbol => Some(self.function.name().to_owned()),
-            Key::Dso => self.function.dso.clone(),
-            Key::File => self.function.file.as_ref().map(|file| file.name.clone()),
-            _ => self.origin.text(key),
-        }
+        self.function.text(key).or_else(|| self.origin.text(key))
     }
 }

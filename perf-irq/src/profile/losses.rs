@@ -1,6 +1,7 @@
 //! What a recording lacks. Every reader's warnings come from here.
 
-use perf_core::internal::data::{Losses, Reader};
+use perf_core::internal::data::{Header, Losses, Reader};
+use perf_core::internal::sampling::abi::field;
 
 use crate::model::grouped;
 use crate::sample::RECORDED_WARNINGS;
@@ -15,6 +16,14 @@ pub fn file_warnings(losses: &Losses, reader: &Reader) -> Vec<Warning> {
     let recorded =
         recorded.map(|text| Warning::new(WarningKind::Other, format!("when recorded: {text}")));
     damage.chain(recorded).chain(loss_warnings(losses)).collect()
+}
+
+/// What a reader of the file's stacks must know.
+pub fn stack_warning(header: &Header) -> Option<Warning> {
+    const DWARF: &str = "stacks saved by `perf record --call-graph dwarf` are not unwound; only \
+                         kernel callers show, and perf has the rest";
+    let has_user_stacks = header.events.iter().any(|event| event.layout.has(field::STACK_USER));
+    has_user_stacks.then(|| Warning::new(WarningKind::SamplingLimit, DWARF))
 }
 
 pub(super) fn loss_warnings(losses: &Losses) -> impl Iterator<Item = Warning> + use<> {

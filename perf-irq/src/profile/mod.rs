@@ -17,20 +17,27 @@
 //! # Ok::<(), perf_irq::Error>(())
 //! ```
 
-mod collect;
+mod call_tree;
+pub(crate) mod collect;
+mod compare;
 mod entries;
+mod fields;
 mod filter;
 mod histogram;
 pub(crate) mod losses;
 mod options;
 mod stacks;
+mod time_range;
 mod trace;
 mod weight;
 
+pub use call_tree::{Call, Direction};
+pub use compare::{Comparison, Difference};
 pub use filter::Filter;
 pub use histogram::{Histogram, Row};
 pub use options::Options;
 pub use perf_core::recording::SearchPaths;
 pub use stacks::{Event, Function, Key, Origin, Profile, SourceFile, Stack};
+pub use time_range::TimeRange;
 pub use trace::AddressTrace;
 pub use weight::Weight;

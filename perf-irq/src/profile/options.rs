@@ -1,6 +1,6 @@
 use perf_core::internal::symbols::SearchPaths;
 
-use super::Key;
+use super::{Key, TimeRange};
 
 /// What a [`Profile`](super::Profile) keeps of each sample. By default that is its context and
 /// its function. The more it keeps, the more memory it takes.
@@ -11,6 +11,8 @@ pub struct Options {
     pub(super) callers: bool,
     pub(super) full_stacks: bool,
     pub(super) search: SearchPaths,
+    pub(super) fields: Vec<String>,
+    pub(super) time: Option<TimeRange>,
 }
 
 impl Options {
@@ -28,6 +30,17 @@ impl Options {
     /// Keeps all callers, including those of the code that was interrupted.
     pub fn full_stacks(self) -> Self {
         Self { callers: true, full_stacks: true, ..self }
+    }
+
+    /// Also keeps this field of a tracepoint, as [`Key::Field`]. A pointer to a function becomes its name.
+    pub fn field(mut self, name: impl Into<String>) -> Self {
+        self.fields.push(name.into());
+        self
+    }
+
+    /// Keeps only the samples of this time.
+    pub fn time(self, range: TimeRange) -> Self {
+        Self { time: Some(range), ..self }
     }
 
     /// Where to look for the symbols of a file that was recorded elsewhere.

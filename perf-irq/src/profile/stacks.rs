@@ -1,7 +1,9 @@
 //! Samples added up by stack: what every input becomes and every output is made from.
 
+use std::time::SystemTime;
+
 use super::Weight;
-use crate::{ContextId, Warning};
+use crate::{ContextId, Provenance, Warning};
 
 pub(super) const UNKNOWN: &str = "UNKNOWN";
 /// In [`OriginIds`]: not recorded, or not kept.
@@ -27,6 +29,8 @@ pub enum Key {
     Dso,
     /// The function's source file, where there is DWARF.
     File,
+    /// The values of the fields that [`Options::field`](super::Options::field) named.
+    Field,
 }
 
 /// Samples, added up by event, origin and stack.
@@ -37,12 +41,15 @@ pub struct Profile {
     pub(super) events: Vec<Event>,
     pub(super) contexts: Vec<ContextId>,
     pub(super) comms: Vec<String>,
+    pub(super) fields: Vec<String>,
     pub(super) functions: Vec<Function>,
     pub(super) stacks: Vec<PackedStack>,
     pub(super) samples: u64,
     pub(super) lost: u64,
     pub(super) throttled: u64,
     pub(super) warnings: Vec<Warning>,
+    pub(super) provenance: Provenance,
+    pub(super) started_at: Option<SystemTime>,
 }
 
 /// An event that was sampled.
@@ -95,6 +102,8 @@ pub struct Origin {
     pub tid: Option<u32>,
     /// The CPU.
     pub cpu: Option<u32>,
+    /// The values of the tracepoint's chosen fields.
+    pub field: Option<String>,
 }
 
 /// The samples of one event that share an origin and a call stack.
@@ -111,8 +120,8 @@ pub struct Stack<'a> {
     pub weight: Weight,
 }
 
-/// An [`Origin`] and its event as numbers. The first three index the profile's lists.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+/// An [`Origin`] and its event as numbers. Those that stand for text index the profile's lists.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(super) struct OriginIds {
     pub event: u32,
     pub context: u32,
@@ -120,6 +129,7 @@ pub(super) struct OriginIds {
     pub pid: u32,
     pub tid: u32,
     pub cpu: u32,
+    pub field: u32,
 }
 
 #[derive(Clone, Debug)]
@@ -134,6 +144,15 @@ impl Function {
     /// Its name, or `UNKNOWN`.
     pub fn name(&self) -> &str {
         self.name.as_deref().unwrap_or(UNKNOWN)
+    }
+
+    pub(super) fn text(&self, key: Key) -> Option<String> {
+        match key {
+            Key::Symbol => Some(self.name().to_owned()),
+            Key::Dso => self.dso.clone(),
+            Key::File => self.file.as_ref().map(|file| file.name.clone()),
+            _ => None,
+        }
     }
 }
 
@@ -153,20 +172,21 @@ impl Origin {
             Key::Pid => self.pid.map(|pid| pid.to_string()),
             Key::Tid => self.tid.map(|tid| tid.to_string()),
             Key::Cpu => self.cpu.map(|cpu| cpu.to_string()),
+            Key::Field => self.field.clone(),
             Key::Symbol | Key::Dso | Key::File => None,
         }
     }
 }
 
 impl OriginIds {
-    pub const LEN: usize = 6;
+    pub const LEN: usize = 7;
 
     pub fn of_event(event: u32) -> Self {
-        Self { event, context: ABSENT, comm: ABSENT, pid: ABSENT, tid: ABSENT, cpu: ABSENT }
+        Self { event, context: ABSENT, comm: ABSENT, pid: ABSENT, tid: ABSENT, cpu: ABSENT, field: ABSENT }
     }
 
     pub fn words(self) -> [u32; Self::LEN] {
-        [self.event, self.context, self.comm, self.pid, self.tid, self.cpu]
+        [self.event, self.context, self.comm, self.pid, self.tid, self.cpu, self.field]
     }
 
     /// Without what `keys` don't ask for.
@@ -179,14 +199,15 @@ impl OriginIds {
             pid: kept(Key::Pid, self.pid),
             tid: kept(Key::Tid, self.tid),
             cpu: kept(Key::Cpu, self.cpu),
+            field: kept(Key::Field, self.field),
         }
     }
 }
 
 impl PackedStack {
     pub fn origin(&self) -> OriginIds {
-        let [event, context, comm, pid, tid, cpu] = std::array::from_fn(|index| self.words[index]);
-        OriginIds { event, context, comm, pid, tid, cpu }
+        let [event, context, comm, pid, tid, cpu, field] = std::array::from_fn(|index| self.words[index]);
+        OriginIds { event, context, comm, pid, tid, cpu, field }
     }
 
     pub fn frames(&self) -> &[u32] {
@@ -247,6 +268,16 @@ impl Profile {
         &self.warnings
     }
 
+    /// Where it was recorded.
+    pub fn provenance(&self) -> &Provenance {
+        &self.provenance
+    }
+
+    /// When the recording began. perf stores that only with `-k`.
+    pub fn started_at(&self) -> Option<SystemTime> {
+        self.started_at
+    }
+
     /// Keeps only the first event that has samples. Returns it if others were dropped.
     pub fn keep_first_event(&mut self) -> Option<&Event> {
         let first = self.stacks.iter().map(|stack| stack.origin().event).min()?;
@@ -272,6 +303,7 @@ impl Profile {
             pid: known(ids.pid),
             tid: known(ids.tid),
             cpu: known(ids.cpu),
+            field: self.fields.get(ids.field as usize).cloned(),
         }
     }
 }

@@ -1,5 +1,8 @@
 use std::ops::AddAssign;
 
+/// 95% of a normal distribution lies within so many standard deviations.
+const Z: f64 = 1.959_964;
+
 /// What some samples add up to.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Weight {
@@ -37,9 +40,13 @@ impl Weight {
         self.effective_samples() >= self.samples as f64 * (1.0 - 1e-6)
     }
 
+    /// Half the width of the 95% interval for the difference of two periods, if samples are independent.
+    pub(super) fn margin(self, other: Self) -> f64 {
+        Z * (self.squares + other.squares).sqrt()
+    }
+
     /// Wilson's 95% interval for the share, which holds up for rare functions too.
     pub fn interval(self, total: Self) -> (f64, f64) {
-        const Z: f64 = 1.959_964;
         let (p, n) = (self.share_of(total), total.effective_samples());
         let centre = p + Z * Z / (2.0 * n);
         let reach = Z * (p * (1.0 - p) / n + (Z / (2.0 * n)).powi(2)).sqrt();

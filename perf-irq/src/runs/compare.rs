@@ -2,10 +2,11 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::time::SystemTime;
 
 use super::line::standard_error;
 use super::{Aggregation, Line, Measure, Report, Run, Setup};
-use crate::{Combine, ContextId, Error, Figure, Part, Split, Unit, Warning, WarningKind};
+use crate::{Combine, ContextId, Error, Figure, Part, Split, Unit, Warning, WarningKind, WorkUnit};
 
 /// Run B against run A. CPUs and victims differ from run to run, so each context is compared as
 /// a whole, and then by its [parts](ComparedContext::parts).
@@ -29,6 +30,8 @@ use crate::{Combine, ContextId, Error, Figure, Part, Split, Unit, Warning, Warni
 #[derive(Clone, Debug)]
 pub struct Comparison {
     contexts: Vec<ComparedContext>,
+    total: Vec<Change>,
+    started_at: [Option<SystemTime>; 2],
     warnings: Vec<Warning>,
     runs: [usize; 2],
     elapsed_ns: [u64; 2],
@@ -77,7 +80,7 @@ impl Comparison {
         let mut warnings = Vec::new();
         for ((run, letter), report) in [(a, "A"), (b, "B")].into_iter().zip(&reports) {
             for mut warning in report.snapshot().caveats() {
-                warning.message = format!("{}: {warning}", run.origin.as_deref().unwrap_or(letter));
+                warning.message = format!("{}: {warning}", run.file.as_deref().unwrap_or(letter));
                 warnings.push(warning);
             }
         }
@@ -86,8 +89,11 @@ impl Comparison {
             let message = "only one of the runs has the probe's cost taken off";
             warnings.push(Warning::new(WarningKind::ProbeCostDiffers, message));
         }
+        let [in_a, in_b] = reports.each_ref().map(|it| values(it, Line::sum(&it.interrupts()).as_ref()));
         Ok(Self {
             contexts,
+            total: changes(in_a, in_b),
+            started_at: reports.each_ref().map(|it| it.snapshot().started_at),
             warnings,
             runs: reports.each_ref().map(Report::runs),
             elapsed_ns: reports.each_ref().map(|it| it.mean(it.snapshot().elapsed_ns)),
@@ -97,6 +103,17 @@ impl Comparison {
     /// The contexts of either run, costliest first.
     pub fn contexts(&self) -> &[ComparedContext] {
         &self.contexts
+    }
+
+    /// The figures of all interrupt contexts together. Where a run was split by device,
+    /// `time_ns/request` and `time_ns/packet` divide all of their time by all requests or packets.
+    pub fn total(&self) -> &[Change] {
+        &self.total
+    }
+
+    /// When A and B began.
+    pub fn started_at(&self) -> [Option<SystemTime>; 2] {
+        self.started_at
     }
 
     /// The caveats of both runs, and of comparing them.
@@ -279,13 +296,13 @@ fn values(report: &Report, line: Option<&Line>) -> Vec<Value> {
     let per_run = |measure| {
         (line.total(measure).map(|sum| sum as f64 / report.runs() as f64), line.series(measure))
     };
-    let per = |measure, divisor| {
-        let runs = line.series(measure).into_iter().zip(line.series(divisor));
+    let per = |measure, divisor: Measure, count: Option<u64>| {
+        let runs = line.series(measure).into_iter().zip(line.values_of(divisor.index()));
         let series = runs.filter(|(_, count)| *count > 0.0).map(|(sum, count)| sum / count);
-        let sums = line.total(measure).zip(line.total(divisor).filter(|count| *count > 0));
+        let sums = line.total(measure).zip(count.filter(|count| *count > 0));
         (sums.map(|(sum, count)| sum as f64 / count as f64), series.collect())
     };
-    let per_call = |measure| per(measure, Measure::CALLS);
+    let per_call = |measure| per(measure, Measure::CALLS, line.row.calls);
     let has_calls = line.row.calls.is_some();
     // The main figures are those that a live view finds room for.
     let mut figures: Vec<_> =
@@ -309,16 +326,19 @@ fn values(report: &Report, line: Option<&Line>) -> Vec<Value> {
             (Some(report.mean(report.snapshot().elapsed_ns) as f64), report.elapsed_ns.clone());
         values.push(value("elapsed_ns", Some(Unit::Nanoseconds), elapsed, 1.0));
     }
-    let done: Vec<_> = Figure::WORK.iter().filter(|it| it.of(&line.row).is_some()).collect();
-    let counts =
-        done.iter().map(|it| value(it.name, Some(it.unit), per_run(Measure::Figure(it)), 1.0));
-    values.extend(counts);
-    let work = line.row.work.zip(done.first());
+    let works = [WorkUnit::Packets, WorkUnit::Requests].map(|unit| Some((unit, line.work(unit)?)));
+    for (unit, (measure, count)) in works.into_iter().flatten() {
+        let counts = (Some(count as f64 / report.runs() as f64), line.values_of(measure.index()));
+        values.push(value(&format!("{}s", unit.singular()), Some(Unit::Count), counts, 1.0));
+    }
+    let others = Figure::WORK[works.len()..].iter().filter(|it| it.of(&line.row).is_some());
+    values.extend(others.map(|it| value(it.name, Some(it.unit), per_run(Measure::Figure(it)), 1.0)));
     let per_work = |name: &str, unit, measure, scale| {
-        work.map(|(work, count)| {
-            let name = format!("{name}/{}", work.unit.singular());
-            value(&name, unit, per(measure, Measure::Figure(count)), scale)
-        })
+        let each = works.into_iter().flatten().map(|(work, (divisor, count))| {
+            let name = format!("{name}/{}", work.singular());
+            value(&name, unit, per(measure, divisor, Some(count)), scale)
+        });
+        each.collect::<Vec<_>>()
     };
     values.extend(per_work(Figure::TIME.name, Some(Unit::Nanoseconds), Measure::TIME, 1.0));
     for (event, key) in report.event_keys().iter().enumerate() {

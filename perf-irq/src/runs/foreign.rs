@@ -22,7 +22,14 @@ pub(super) struct Rounds {
     pending: Readings,
     /// When the current interval began.
     start_ns: u64,
+    /// This round's records that have no id.
+    of_tools: Vec<Stat>,
 }
+
+/// The type of the events that perf works out itself, since 6.13. They have no ids.
+const TOOL_PMU: u32 = u32::MAX - 1;
+const DURATION_TIME: u64 = 1;
+const SYSTEM_TIME: u64 = 3;
 
 impl Rounds {
     /// Returns the round that the record ends, if any.
@@ -30,8 +37,12 @@ impl Rounds {
         match &item.record {
             Record::CpuMap(cpus) => self.cpus.clone_from(cpus),
             Record::StatConfig(config) => self.config = *config,
-            Record::Stat(stat) => self.add_stat(stat, item.header),
-            Record::StatRound(round) if !self.pending.is_empty() => {
+            Record::Stat(stat) => match item.header.event_index(stat.id) {
+                Some(event) => self.add_stat(event, stat, item.header),
+                None => self.of_tools.push(*stat),
+            },
+            Record::StatRound(round) if !self.pending.is_empty() || !self.of_tools.is_empty() => {
+                self.add_tools(round, item.header);
                 return Some(self.end_round(round, item.header));
             }
             _ => {}
@@ -39,8 +50,29 @@ impl Rounds {
         None
     }
 
-    fn add_stat(&mut self, stat: &Stat, header: &Header) {
-        let Some(event) = header.event_index(stat.id) else { return };
+    /// The records come event by event, and each event's in the order of CPUs and threads.
+    fn add_tools(&mut self, round: &StatRound, header: &Header) {
+        let stats = std::mem::take(&mut self.of_tools);
+        let of_each = stats.chunk_by(|a, b| (a.cpu, a.thread) < (b.cpu, b.thread));
+        let events = (0..).zip(&header.events).filter(|(_, it)| it.layout.pmu_type == TOOL_PMU);
+        if of_each.clone().count() != events.clone().count() {
+            return;
+        }
+        for ((index, event), stats) in events.zip(of_each) {
+            for (place, &stat) in stats.iter().enumerate() {
+                // perf 7.3 stores 0 as a workload's duration.
+                let is_duration = event.layout.config == DURATION_TIME;
+                let value = if is_duration { round.time * u64::from(place == 0) } else { stat.value };
+                if event.layout.config > SYSTEM_TIME {
+                    self.totals.remove(&(index, stat.cpu, stat.thread));
+                }
+                let time = round.time.max(1);
+                self.add_stat(index, &Stat { value, enabled: time, running: time, ..stat }, header);
+            }
+        }
+    }
+
+    fn add_stat(&mut self, event: usize, stat: &Stat, header: &Header) {
         let cpus = header.events[event].cpus.as_ref().unwrap_or(&self.cpus);
         let cpu = match names_cpus_by_number(header) {
             true => Some(stat.cpu as i32),
@@ -90,15 +122,20 @@ impl Rounds {
 
     fn snapshot(&self, header: &Header, readings: &Readings) -> Snapshot {
         let cpus: BTreeSet<Option<u32>> = readings.keys().map(|(cpu, _)| *cpu).collect();
+        // Each of perf's default metrics adds its events again. Those without an id say nothing new.
+        let mut names = BTreeSet::new();
+        let shown = (0..).zip(&header.events).filter(|(_, it)| names.insert(&it.name) || !it.ids.is_empty());
+        let shown: Vec<_> = shown.collect();
         let rows = cpus.iter().map(|&cpu| {
-            let events = 0..header.events.len();
-            let events = events.map(|event| self.count(readings.get(&(cpu, event)))).collect();
+            let events = shown.iter().map(|(index, _)| *index).map(|event| self.count(readings.get(&(cpu, event)))).collect();
             Row { context: Context::Unbound, cpu, events, ..Row::default() }
         });
-        let events = header.events.iter().map(|event| EventInfo {
+        let events = shown.iter().map(|(_, event)| EventInfo {
             name: event.name.clone(),
             scale: event.scale.filter(|&scale| scale != 1.0),
-            unit: event.unit.clone().filter(|unit| !unit.is_empty()),
+            unit: event.unit.clone().filter(|unit| !unit.is_empty()).or_else(|| {
+                (event.layout.pmu_type == TOOL_PMU && event.layout.config <= SYSTEM_TIME).then(|| "ns".into())
+            }),
             ..EventInfo::default()
         });
         Snapshot {

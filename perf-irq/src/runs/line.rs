@@ -1,6 +1,6 @@
 //! One line of a report: the sum of the rows that the report does not tell apart.
 
-use crate::{Combine, Context, Figure, Row};
+use crate::{Combine, Context, Figure, Row, WorkUnit};
 
 /// A CPU, core or socket.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -47,7 +47,7 @@ impl Measure {
     /// [`Figure::TIME`].
     pub const TIME: Self = Self::Figure(&Figure::TIME);
 
-    fn index(self) -> Option<usize> {
+    pub(super) fn index(self) -> Option<usize> {
         match self {
             Self::Figure(figure) => summed_figures().position(|it| it == figure),
             Self::Event(index) => Some(summed_figures().count() + index),
@@ -126,9 +126,19 @@ impl Line {
         standard_error(&self.series(measure))
     }
 
+    /// The packets or requests over all repeats. Unlike its row, a sum of contexts has them too.
+    pub(super) fn work(&self, unit: WorkUnit) -> Option<(Measure, u64)> {
+        let measure = Measure::Figure(&Figure::WORK[usize::from(unit == WorkUnit::Requests)]);
+        let sum = self.values_of(measure.index()).iter().sum::<f64>() as u64;
+        Some((measure, self.total(measure).or((sum > 0).then_some(sum))?))
+    }
+
     /// The value in each repeat.
     pub(super) fn series(&self, measure: Measure) -> Vec<f64> {
-        let index = self.total(measure).and(measure.index());
+        self.values_of(self.total(measure).and(measure.index()))
+    }
+
+    pub(super) fn values_of(&self, index: Option<usize>) -> Vec<f64> {
         self.runs.iter().filter_map(|run| Some(*run.get(index?)? as f64)).collect()
     }
 }

@@ -4,7 +4,7 @@ use perf_core::formula::Recipe;
 use perf_core::internal::sampling::Record;
 use serde::{Deserialize, Serialize};
 
-use crate::{Snapshot, Split};
+use crate::{Provenance, Snapshot, Split};
 
 /// What is fixed before a run starts.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -27,6 +27,8 @@ pub struct Setup {
     pub histogram: Option<HistogramOf>,
     /// The run's own formulas.
     pub formulas: Recipe,
+    /// Where it was measured.
+    pub origin: Provenance,
 }
 
 /// Which CPUs' rows are added up.

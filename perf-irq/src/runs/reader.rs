@@ -7,7 +7,7 @@ use perf_core::internal::data;
 use perf_core::internal::sampling::Record;
 
 use super::{MEASUREMENT_NOTE, Measurement, SETUP_NOTE, Setup, foreign};
-use crate::Error;
+use crate::{Error, Provenance};
 
 /// A file of a [`Recorder`](super::Recorder) or of `perf stat record`. It yields intervals, whole
 /// runs, or intervals and then their summary: at least one, and holds only one in memory.
@@ -53,6 +53,9 @@ impl Reader {
         })?;
         if !reader.has_notes {
             reader.setup = reader.rounds.setup(reader.records.header(), &first);
+        }
+        if reader.setup.origin == Provenance::default() {
+            reader.setup.origin = Provenance::of_file(reader.records.header());
         }
         reader.event_names = first.snapshot.events.iter().map(|event| event.name.clone()).collect();
         reader.first = Some(first);

@@ -147,7 +147,7 @@ impl<'a> Report<'a> {
     /// One value for each of [`Report::metrics`].
     pub fn evaluate(&self, line: &Line) -> Vec<Option<f64>> {
         let mean = |sum: Option<u64>| Some(sum? as f64 / self.runs() as f64);
-        let done = |unit| mean(line.row.work.filter(|it| it.unit == unit).map(|it| it.count));
+        let done = |unit| mean(line.work(unit).map(|(_, count)| count));
         let variables = Variables::new()
             .work(done(WorkUnit::Packets), done(WorkUnit::Requests))
             .means(mean(line.row.calls), mean(line.row.time_ns))

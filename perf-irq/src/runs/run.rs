@@ -28,7 +28,7 @@ const BATCH_ROWS: usize = 4096;
 pub struct Run {
     pub(super) setup: Setup,
     /// The file that it was loaded from.
-    pub(super) origin: Option<String>,
+    pub(super) file: Option<String>,
     warnings: Vec<String>,
     repeats: Vec<Measurement>,
     /// The sum so far, then the intervals since.
@@ -46,8 +46,8 @@ impl Run {
     /// Reads a whole file. Check [`warnings`](Self::warnings): one that was cut short loads in part.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {
         let mut reader = Reader::open(&path)?;
-        let origin = Some(path.as_ref().display().to_string());
-        let mut run = Self { setup: reader.setup().clone(), origin, ..Self::default() };
+        let file = Some(path.as_ref().display().to_string());
+        let mut run = Self { setup: reader.setup().clone(), file, ..Self::default() };
         for measurement in &mut reader {
             run.add(measurement?);
         }
@@ -130,6 +130,7 @@ fn setup_of(repeats: &[Measurement]) -> Setup {
         aggregation: if cpus.is_empty() { Aggregation::Global } else { Aggregation::Cpu },
         places: cpus.iter().map(Place::read).collect(),
         latency: rows().any(|row| row.latency.is_some()),
+        origin: crate::Provenance::here(),
         ..Setup::default()
     }
 }

@@ -1,6 +1,6 @@
 use std::os::fd::BorrowedFd;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 use std::{fmt, io};
 
 use perf_core::internal::create_data_file;
@@ -14,7 +14,7 @@ use perf_core::{CpuSet, Root};
 
 use super::file::{Converter, Window, describe_tasks};
 use super::stream::{Stream, failed};
-use super::{Options, RECORDED_WARNINGS};
+use super::{Options, RECORDED_WARNINGS, STARTED_AT};
 use crate::{Builder, Error, Setting, Warning, WarningKind};
 
 /// A round of large rings is written in parts, so as not to be in memory twice.
@@ -62,6 +62,7 @@ struct Output {
 
 /// What a file needs beside the records. All but the warnings only ever grows.
 struct Description {
+    started_at: SystemTime,
     converter: Converter,
     tracepoints: Option<(PathBuf, Vec<Format>)>,
     warnings: Vec<String>,
@@ -86,6 +87,8 @@ impl OpenFile {
             )));
         }
         let mut writer = Writer::new(file);
+        let started_at = humantime::format_rfc3339_nanos(description.started_at);
+        writer.set_extra(STARTED_AT, started_at.to_string().into());
         if let Some((tracefs, formats)) = &description.tracepoints {
             writer.set_tracepoints(tracefs, formats).map_err(failed)?;
         }
@@ -214,6 +217,7 @@ impl Recorder {
     ) -> Result<Self, Error> {
         let (mut stream, path) = (Stream::open(builder, options)?, path.as_ref());
         let mut description = Description {
+            started_at: SystemTime::now(),
             tracepoints: tracepoint_formats(&stream)?,
             converter: Converter::new(&stream),
             warnings: Vec::new(),

@@ -4,11 +4,13 @@ mod resolve;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use rustc_hash::FxHashMap;
 
-use super::binary::Binary;
+use super::binary::{Binary, Mapped};
 use super::kernel::{KernelSymbols, RecordedKernel};
 use super::maps::{Map, Maps};
 use super::tasks::Tasks;
@@ -33,6 +35,7 @@ pub struct Dso {
     /// Empty if the recording has none.
     pub build_id: Vec<u8>,
     pub kernel: bool,
+    mapped: Mapped,
     binary: Option<Option<Binary>>,
 }
 
@@ -61,7 +64,8 @@ pub struct Machine {
     search: SearchPaths,
     tasks: Tasks<Map>,
     dsos: Vec<Dso>,
-    dso_ids: FxHashMap<(String, Vec<u8>), DsoId>,
+    /// By path and build id. Without one, the inode tells two containers' files apart.
+    dso_ids: FxHashMap<(String, Vec<u8>, Option<u64>), DsoId>,
     functions: Vec<Function>,
     function_ids: FxHashMap<(DsoId, Option<u64>), FunctionId>,
     recorded_kernel: RecordedKernel,
@@ -158,7 +162,12 @@ impl Machine {
     }
 
     fn dso_id(&mut self, path: &str, build_id: &[u8], kernel: bool) -> DsoId {
-        *self.dso_ids.entry((path.to_owned(), build_id.to_vec())).or_insert_with(|| {
+        self.dso_of_file(path, build_id, kernel, Mapped::default())
+    }
+
+    fn dso_of_file(&mut self, path: &str, build_id: &[u8], kernel: bool, mapped: Mapped) -> DsoId {
+        let inode = mapped.inode.filter(|_| build_id.is_empty() && !kernel);
+        *self.dso_ids.entry((path.to_owned(), build_id.to_vec(), inode)).or_insert_with(|| {
             let file = path.rsplit('/').next().unwrap_or(path);
             let name = match file.split_once(".ko").filter(|_| kernel) {
                 Some((module, _)) => format!("[{}]", module.replace('-', "_")),
@@ -166,7 +175,7 @@ impl Machine {
                 None => file.to_owned(),
             };
             let (path, build_id) = (path.to_owned(), build_id.to_vec());
-            self.dsos.push(Dso { path, name, build_id, kernel, binary: None });
+            self.dsos.push(Dso { path, name, build_id, kernel, mapped, binary: None });
             DsoId(self.dsos.len() as u32 - 1)
         })
     }
@@ -193,7 +202,9 @@ impl Machine {
         }
         let listed = header.build_ids.get(&*path).map(|id| &id.bytes[..]).unwrap_or_default();
         let id = if map.build_id.is_empty() { listed } else { map.build_id };
-        let dso = self.dso_id(&path, id, kernel);
+        let inode = map.inode.map(|(_, _, inode, _)| inode);
+        let mapped = Mapped { path: OsStr::from_bytes(map.path).into(), inode, pid: map.pid };
+        let dso = self.dso_of_file(&path, id, kernel, mapped);
         let new =
             Map { start: map.start, end: map.start.saturating_add(map.len), pgoff: map.pgoff, dso };
         if kernel {

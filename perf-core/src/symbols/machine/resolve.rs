@@ -55,7 +55,7 @@ impl Machine {
         match mode {
             CpuMode::Kernel => self.resolve_kernel(address),
             CpuMode::User => match self.tasks.mapping(pid, address).map(Map::part) {
-                Some(map) => self.resolve_user(map, address),
+                Some(map) => self.resolve_user(pid, map, address),
                 None => Location::default(),
             },
             _ => Location::default(),
@@ -105,9 +105,10 @@ impl Machine {
         self.located(function, Some(map), address)
     }
 
-    fn resolve_user(&mut self, map: Map, address: u64) -> Location {
+    fn resolve_user(&mut self, pid: u32, map: Map, address: u64) -> Location {
         let index = map.dso.0 as usize;
         if self.dsos[index].binary.is_none() {
+            self.dsos[index].mapped.pid = pid;
             self.dsos[index].binary = Some(self.load_binary(map.dso));
         }
         let dso = &self.dsos[index];
@@ -128,7 +129,7 @@ impl Machine {
             "[vdso]" => Binary::vdso(&dso.build_id, self.recorded_kernel.is_running()),
             path if is_jit_map(path) => Binary::jit_map(&self.search.rooted(path)),
             path if path.starts_with('/') && !path.starts_with("//") => {
-                Binary::find(path, &dso.build_id, &self.search).map_err(|why| self.warn(why)).ok()
+                Binary::find(&dso.mapped, &dso.build_id, &self.search).map_err(|why| self.warn(why)).ok()
             }
             _ => None,
         }

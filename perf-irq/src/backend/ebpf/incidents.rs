@@ -85,6 +85,7 @@ impl Incidents {
         let mut incident = Incident {
             schema: 1,
             at: call.at,
+            origin: crate::Provenance::here(),
             call,
             start_ns: span.start,
             end_ns: span.end,

@@ -200,6 +200,7 @@ impl Counting {
         let counts = snapshot.rows.iter_mut().take(1).flat_map(|row| &mut row.events);
         for (count, event) in counts.zip(&self.events) {
             let value = match (event.tool(), &self.cpu_time) {
+                _ if let Some(constant) = event.constant() => constant,
                 (Some(Tool::Duration), _) => elapsed_ns,
                 (Some(Tool::User), Some(_)) => user_ns,
                 (Some(Tool::System), Some(_)) => system_ns,

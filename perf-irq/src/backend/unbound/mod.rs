@@ -171,7 +171,9 @@ fn follow(
 }
 
 fn is_about_cpus(request: &Request) -> bool {
-    request.cpus.is_some() || request.splits_by(Split::Cpu)
+    request.cpus.is_some()
+        || request.splits_by(Split::Cpu)
+        || request.events.events().any(|event| event.setting("cpu").is_some())
 }
 
 /// Whether a task's counters would misreport their enabled time; see [`Place::timed_by`].

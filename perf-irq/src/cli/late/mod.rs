@@ -78,6 +78,7 @@ pub struct Args {
 enum Format {
     Text,
     Json,
+    Html,
 }
 
 impl Args {
@@ -90,7 +91,9 @@ impl Args {
     }
 
     fn options(&self) -> Options {
-        let worst = self.worst.or(self.slower_than.is_none().then_some(DEFAULT_WORST));
+        // A page is written at the end.
+        let is_listed_live = self.slower_than.is_some() && self.format != Format::Html;
+        let worst = self.worst.or((!is_listed_live).then_some(DEFAULT_WORST));
         let options = Options::default().slower_than(self.slower_than.unwrap_or_default());
         let options = self.period.into_iter().fold(options, Options::period);
         worst
@@ -109,6 +112,7 @@ impl Args {
                 wakeups.iter().try_for_each(|it| print::wakeup(out, it, self.wall_clock))?;
                 summary.map_or(Ok(()), |summary| print::summary(out, summary, self.hist))?;
             }
+            Format::Html => summary.map_or(Ok(()), |it| print::page(wakeups, it).write(out))?,
             Format::Json => {
                 wakeups.iter().try_for_each(|wakeup| escape::json_line(out, wakeup))?;
                 summary.map_or(Ok(()), |summary| escape::json_line(out, summary))?;

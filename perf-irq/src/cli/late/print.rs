@@ -1,13 +1,14 @@
-//! Late wake-ups as text.
+//! Late wake-ups as text, and as a page.
 
 use std::io::{self, Write};
 
 use perf_irq::late::{Summary, Wakeup};
 
+use crate::output::html::{Bars, Page, Section};
 use crate::output::number::{self, or_missing};
-use crate::output::{Output, bars, caveat, escape, shares};
+use crate::output::{Align, Output, Table, bars, caveat, escape, shares};
 
-pub fn heading(wakeup: &Wakeup, wall_clock: bool) -> String {
+fn heading(wakeup: &Wakeup, wall_clock: bool) -> String {
     format!(
         "{}  CPU {}  {} ran {} after {}",
         number::moment(wakeup.due_ns, wakeup.at, wall_clock),
@@ -26,7 +27,7 @@ pub fn wakeup(out: &mut Output, wakeup: &Wakeup, wall_clock: bool) -> io::Result
     writeln!(out)
 }
 
-pub fn totals(summary: &Summary) -> String {
+fn totals(summary: &Summary) -> String {
     let [mean, p99, max] =
         [summary.mean_ns, summary.p99_ns, summary.max_ns].map(|it| or_missing(it, number::time));
     format!(
@@ -47,4 +48,26 @@ pub fn summary(out: &mut Output, summary: &Summary, hist: bool) -> io::Result<()
     warnings
         .chain([totals(summary)])
         .try_for_each(|line| caveat::write_wrapped(out, &line, columns))
+}
+
+/// `wakeups` are the latest, latest first.
+pub fn page(wakeups: &[Wakeup], summary: &Summary) -> Page {
+    let mut page = Page::new("Late wake-ups");
+    page.findings(wakeups.first().map(|it| {
+        format!("the latest was {}, by {}. {}", it.task, number::time(it.late_ns), it.explanation)
+    }));
+    page.caveats(&summary.warnings);
+    page.origin(&summary.origin, summary.started_at, &[]);
+    let (left, right) = (Align::Left, Align::Right);
+    let mut table = Table::new([("due at", left), ("cpu", right), ("task", left), ("late by", right), ("why", left)]);
+    for it in wakeups {
+        let (at, late) = (or_missing(it.at, number::wall_time), number::time(it.late_ns));
+        table.row([at, it.cpu.to_string(), it.task.to_string(), late, it.explanation.clone()]);
+    }
+    page.add("The latest", "", Section::table(table));
+    let all = Bars::histogram("Wake-ups that were this late".into(), &summary.histogram, number::time);
+    page.add("All wake-ups", totals(summary), Section::bars(all));
+    let parts = wakeups.iter().take(Bars::MOST).map(|it| Bars::shares(heading(it, true), &it.parts, Some(&it.explanation)));
+    page.add("What held them up", "The parts, in the order in which they came.", Section::bars(parts));
+    page
 }

@@ -77,6 +77,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         kind => vec![kind.unwrap_or(Kind::Irqs)],
     };
     let parser = args.vendor.parser_at(root);
+    if kinds.iter().any(|kind| matches!(kind, Kind::Events | Kind::Metrics)) {
+        parser.table_warnings().iter().for_each(exit::warn);
+    }
     for kind in kinds {
         match kind {
             Kind::Irqs => irqs::write(&mut list, &args.listing, &pattern)?,

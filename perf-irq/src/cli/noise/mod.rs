@@ -12,7 +12,7 @@ use perf_irq::{CpuSet, Session};
 
 use crate::exit;
 use crate::options::{BudgetArgs, Run, RunArgs, cpu_list, duration};
-use crate::output::{Format, Output, escape};
+use crate::output::{Output, PageFormat as Format, escape};
 
 /// Measure what a busy task really loses, and to what; it keeps the chosen CPUs busy
 ///
@@ -40,8 +40,8 @@ pub struct Args {
     per_cpu: bool,
 
     /// List the N longest gaps, each with its parts
-    #[arg(long, value_name = "N", default_value_t = 0, hide_default_value = true)]
-    worst: usize,
+    #[arg(long, value_name = "N")]
+    worst: Option<usize>,
 
     /// Draw the lengths of the gaps
     #[arg(long)]
@@ -70,7 +70,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut run = Run::hold(&args.run)?;
     let builder = Session::builder().spelling(crate::flags::spell).keep_off_cpus();
     let builder = args.cpu.iter().cloned().fold(builder, perf_irq::Builder::cpus);
-    let mut options = Options::default().threshold(args.threshold).worst(args.worst);
+    let default_worst = if args.format == Format::Html { 6 } else { 0 };
+    let mut options = Options::default().threshold(args.threshold).worst(args.worst.unwrap_or(default_worst));
     options = args.priority.into_iter().fold(options, Options::priority);
     let noise = Noise::start(builder, &if args.per_cpu { options.per_cpu() } else { options })?;
     let mut out = Output::create(args.output.as_deref())?;
@@ -85,6 +86,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         match args.format {
             Format::Text => print::text(&mut out, &report, args.hist, args.wall_clock)?,
             Format::Json => escape::json_line(&mut out, &report)?,
+            Format::Html => print::page(&report).write(&mut out)?,
             Format::Csv => print::csv(&mut out, &report)?,
         }
         Ok(out.flush()?)

@@ -1,15 +1,15 @@
-//! The report of `noise` as a table or as CSV.
+//! The report of `noise` as a table, as a page or as CSV.
 
 use std::io::{self, Write};
 
 use perf_irq::SourceKind;
-use perf_irq::noise::{Report, Row};
+use perf_irq::noise::{Gap, Report, Row};
 
+use crate::output::html::{Bars, Page, Section};
 use crate::output::number::{self, or_missing};
 use crate::output::{Align, Output, Table, bars, caveat, escape, shares};
 
-/// The table's headings, and its rows with their total last.
-pub fn cells(report: &Report) -> (Vec<&'static str>, Vec<Vec<String>>) {
+fn table(report: &Report) -> Table {
     let time = |ns| or_missing(ns, number::time);
     let figures = |row: &Row| {
         [
@@ -25,7 +25,7 @@ pub fn cells(report: &Report) -> (Vec<&'static str>, Vec<Vec<String>>) {
     let by_cpu = report.rows.iter().any(|row| row.cpu.is_some());
     let line = |name: String, row: &Row| {
         let cpu = by_cpu.then(|| row.cpu.map(|cpu| cpu.to_string()).unwrap_or_default());
-        [name].into_iter().chain(cpu).chain(figures(row)).collect()
+        [name].into_iter().chain(cpu).chain(figures(row))
     };
     let mut total = Row::default();
     (total.hits, total.lost_ns, total.max_ns) = (report.gaps, report.lost_ns, report.max_ns);
@@ -33,14 +33,45 @@ pub fn cells(report: &Report) -> (Vec<&'static str>, Vec<Vec<String>>) {
     total.probe_ns = Some(report.probe_ns);
     let headings =
         ["source", "cpu", "hits", "own time", "lost", "%time", "mean", "max", "our probes"];
-    let rows = report.rows.iter().map(|row| line(row.source.to_string(), row));
-    (
-        headings.into_iter().filter(|heading| by_cpu || *heading != "cpu").collect(),
-        rows.chain([line("all gaps".into(), &total)]).collect(),
+    let headings = headings.into_iter().filter(|heading| by_cpu || *heading != "cpu");
+    let mut table = Table::new(headings.map(|it| (it, if it == "source" { Align::Elastic } else { Align::Right })));
+    report.rows.iter().for_each(|row| table.row(line(row.source.to_string(), row)));
+    table.rule();
+    table.row(line("all gaps".into(), &total));
+    table
+}
+
+fn title(report: &Report) -> String {
+    format!(
+        "Gaps of {} or more in a busy loop on CPU {}, for {}",
+        number::time(report.threshold_ns),
+        number::cpu_list(&report.cpus),
+        number::time(report.elapsed_ns)
     )
 }
 
-pub fn notes(report: &Report) -> [String; 2] {
+fn heading(gap: &Gap, wall_clock: bool) -> String {
+    let at = number::moment(gap.start_ns, gap.at, wall_clock);
+    format!("{at}  CPU {}  lost {}", gap.cpu, number::time(gap.lost_ns))
+}
+
+pub fn page(report: &Report) -> Page {
+    let mut page = Page::new(title(report));
+    page.findings(report.rows.first().map(|row| {
+        let share = number::percent(report.lost_ns as f64 / report.measured_ns.max(1) as f64);
+        format!("the loop lost {share} of its time; the most, {}, went to {}", number::time(row.lost_ns), row.source)
+    }));
+    page.caveats(&report.warnings);
+    page.origin(&report.origin, report.started_at, &[]);
+    page.add("What took the time", notes(report).join(" "), Section::table(table(report)));
+    let lengths = Bars::histogram("Gaps of each length".into(), &report.histogram, number::time);
+    page.add("Single gaps", "", Section::bars(lengths));
+    let worst = report.worst.iter().take(Bars::MOST).map(|gap| Bars::shares(heading(gap, true), &gap.parts, None));
+    page.add("The longest gaps", "Their parts, in the order in which they came.", Section::bars(worst));
+    page
+}
+
+fn notes(report: &Report) -> [String; 2] {
     let unexplained = report.rows.iter().filter(|row| row.source.kind == SourceKind::Unexplained);
     [
         format!(
@@ -58,25 +89,9 @@ pub fn text(out: &mut Output, report: &Report, hist: bool, wall_clock: bool) -> 
         .started_at
         .filter(|_| wall_clock)
         .map(|at| format!(" from {}", number::wall_time(at)));
-    writeln!(
-        out,
-        "\n Gaps of {} or more in a busy loop on CPU {}, for {}{}:\n",
-        number::time(report.threshold_ns),
-        number::cpu_list(&report.cpus),
-        number::time(report.elapsed_ns),
-        since.unwrap_or_default()
-    )?;
-    let ((headings, rows), columns) = (cells(report), out.columns());
-    let align =
-        |heading| (heading, if heading == "source" { Align::Elastic } else { Align::Right });
-    let mut table = Table::new(headings.into_iter().map(align));
-    for (place, row) in rows.iter().enumerate() {
-        if place + 1 == rows.len() {
-            table.rule();
-        }
-        table.row(row);
-    }
-    table.write(out, columns)?;
+    writeln!(out, "\n {}{}:\n", title(report), since.unwrap_or_default())?;
+    let columns = out.columns();
+    table(report).write(out, columns)?;
     writeln!(out)?;
     let warnings = report.warnings.iter().map(caveat::line);
     notes(report)
@@ -88,8 +103,7 @@ pub fn text(out: &mut Output, report: &Report, hist: bool, wall_clock: bool) -> 
         bars::draw(out, &report.histogram, number::time)?;
     }
     for gap in &report.worst {
-        let at = number::moment(gap.start_ns, gap.at, wall_clock);
-        writeln!(out, "\n {at}  CPU {}  lost {}", gap.cpu, number::time(gap.lost_ns))?;
+        writeln!(out, "\n {}", heading(gap, wall_clock))?;
         shares::write(out, &gap.parts)?;
     }
     writeln!(out)

@@ -8,11 +8,8 @@ use super::number;
 
 const BAR: u128 = 50;
 
-pub fn draw(
-    out: &mut impl Write,
-    histogram: &Histogram,
-    format: fn(u64) -> String,
-) -> io::Result<()> {
+/// The lowest and highest value of each bin, and its count.
+pub fn bins(histogram: &Histogram) -> Vec<(u64, u64, u64)> {
     // Bin n holds the values of n bits.
     let mut bins = [0u64; 65];
     for bucket in &histogram.buckets {
@@ -22,9 +19,18 @@ pub fn draw(
     }
     let first = bins.iter().position(|&count| count > 0).unwrap_or(0);
     let last = bins.iter().rposition(|&count| count > 0).unwrap_or(0);
-    let tallest = u128::from(bins.into_iter().max().unwrap_or(0).max(1));
-    for (bits, &count) in bins.iter().enumerate().take(last + 1).skip(first) {
-        let (low, high) = (((1u128 << bits) / 2) as u64, ((1u128 << bits) - 1) as u64);
+    let bin = |bits: usize| (((1u128 << bits) / 2) as u64, ((1u128 << bits) - 1) as u64, bins[bits]);
+    (first..=last).map(bin).collect()
+}
+
+pub fn draw(
+    out: &mut impl Write,
+    histogram: &Histogram,
+    format: fn(u64) -> String,
+) -> io::Result<()> {
+    let bins = bins(histogram);
+    let tallest = u128::from(bins.iter().map(|(.., count)| *count).fold(1, u64::max));
+    for (low, high, count) in bins {
         let bar = "#".repeat((u128::from(count) * BAR).div_ceil(tallest) as usize);
         let line = format!(
             "{:>12} - {:<10} {:>12}  {bar}",

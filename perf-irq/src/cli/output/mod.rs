@@ -3,8 +3,13 @@
 pub mod bars;
 pub mod caveat;
 pub mod escape;
+#[cfg(feature = "flamegraph")]
+pub mod flamegraph;
+pub mod folded;
+pub mod html;
 pub mod names;
 pub mod number;
+pub mod origin;
 pub mod shares;
 mod sink;
 pub mod stream;
@@ -21,4 +26,13 @@ pub enum Format {
     Text,
     Json,
     Csv,
+}
+
+/// The same, for the commands whose results make a page.
+#[derive(clap::ValueEnum, Clone, Copy, Debug, PartialEq)]
+pub enum PageFormat {
+    Text,
+    Json,
+    Csv,
+    Html,
 }

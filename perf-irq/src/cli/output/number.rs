@@ -28,6 +28,15 @@ pub fn compact(value: f64) -> String {
     }
 }
 
+/// Four digits, or all of the whole part: `0.006950`, `1.607`, `12,346`.
+pub fn significant(value: f64) -> String {
+    match value.abs() {
+        0.0 => "0".into(),
+        ..1e-6 | 1e15.. => format!("{value:.3e}"),
+        size => decimal(value, (3.0 - size.log10().floor()).max(0.0) as usize),
+    }
+}
+
 /// `812ns`, `2.10us`, `35.2ms`, `1.50s`.
 pub fn time(nanoseconds: u64) -> String {
     match nanoseconds {
@@ -109,6 +118,8 @@ mod tests {
             ("1,234,567".into(), "-1,000.00".into())
         );
         assert_eq!([0.0, 1e-6, 0.125].map(percent), ["0.00%", "<0.01%", "12.50%"]);
+        let metrics = [0.00695004, 1.60749926, -12_345.6, 3e-9].map(significant);
+        assert_eq!(metrics, ["0.006950", "1.607", "-12,346", "3.000e-9"]);
         assert_eq!(cpu_list(&[0, 1, 2, 4, 6, 7]), "0-2,4,6-7");
     }
 }

@@ -14,9 +14,9 @@ pub enum Align {
 
 /// Columns as wide as their contents. Every cell is escaped, so outside text can go straight in.
 pub struct Table {
-    aligns: Vec<Align>,
+    pub(super) aligns: Vec<Align>,
     /// The heading, then the rows. An empty one is a rule.
-    lines: Vec<Vec<String>>,
+    pub(super) lines: Vec<Vec<String>>,
 }
 
 impl Table {

@@ -3,19 +3,21 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use clap::ValueEnum;
-use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
-use perf_irq::profile::{Histogram, Key, Options, Row, SearchPaths};
+use perf_irq::profile::{Histogram, Key, Options, Profile, Row, SearchPaths, TimeRange};
 
-use super::filter::FilterArgs;
+use super::call_graph::CallGraph;
 use super::trace::TraceArgs;
 use crate::exit;
+use crate::options::FilterArgs;
+use crate::options::sort::SortArgs;
 
 /// Summarise a recording, ours or perf's, by function
 ///
 /// Examples:
 ///   perf-irq report                                 the hottest functions in perf.data
 ///   perf-irq report --softirq=NET_RX --children     one context, with what each function calls
-///   perf-irq report --format svg -o flame.svg       a flame graph
+///   perf-irq report -g                              with who called each
+///   perf-irq report --format html -o report.html    a page with a flame graph
 ///   perf-irq report --trace pc.csv --elf app.out    an embedded target's address trace
 #[derive(clap::Args)]
 #[command(verbatim_doc_comment)]
@@ -32,13 +34,25 @@ pub struct Args {
     #[arg(long, value_name = "FORMAT")]
     format: Option<Format>,
 
-    /// What tells rows apart [default: context,dso,file,symbol]
-    #[arg(short, long, value_name = "KEYS", value_delimiter = ',', value_parser = key_parser())]
-    sort: Vec<Key>,
+    #[command(flatten)]
+    sort: SortArgs,
+
+    /// Under each row, show its callers (the default) or its callees; needs record -g
+    #[arg(short = 'g', long, value_name = "callers|callees[,PERCENT]", value_parser = CallGraph::parse)]
+    #[arg(num_args = 0..=1, default_missing_value = "callers", conflicts_with = "group")]
+    pub(super) call_graph: Option<CallGraph>,
+
+    /// Only the samples from START to END, in seconds as script prints them, or +1,+2.5 from the first
+    #[arg(long, value_name = "START,END", conflicts_with = "trace")]
+    time: Option<TimeRange>,
+
+    /// Before the text, say where and when it was recorded
+    #[arg(long)]
+    pub(super) header: bool,
 
     /// Also charge each sample to the callers on its stack; needs record -g
     #[arg(long, overrides_with = "no_children")]
-    pub(super) children: bool,
+    children: bool,
 
     /// Show the events of a group side by side, or all events if there is no group
     #[arg(long)]
@@ -93,30 +107,8 @@ pub enum Format {
     Svg,
     /// For `go tool pprof` and its kin
     Pprof,
-}
-
-/// Each sort key with its name, its aliases and its column's heading.
-const KEYS: [(Key, &str, &[&str], &str); 8] = [
-    (Key::Context, "context", &[], "Context"),
-    (Key::Comm, "comm", &[], "Command"),
-    (Key::Pid, "pid", &[], "PID"),
-    (Key::Tid, "tid", &["thread"], "TID"),
-    (Key::Cpu, "cpu", &[], "CPU"),
-    (Key::Symbol, "symbol", &["sym", "function"], "Function"),
-    (Key::Dso, "dso", &["module"], "Module"),
-    (Key::File, "file", &["srcfile"], "File"),
-];
-
-pub fn heading(key: Key) -> &'static str {
-    KEYS.iter().find(|known| known.0 == key).map_or("", |known| known.3)
-}
-
-fn key_parser() -> impl TypedValueParser<Value = Key> {
-    let values = KEYS.map(|(_, name, aliases, _)| PossibleValue::new(name).aliases(aliases));
-    PossibleValuesParser::new(values.clone()).try_map(move |text| {
-        let position = values.iter().position(|value| value.matches(&text, false));
-        position.map(|at| KEYS[at].0).ok_or("no such key")
-    })
+    /// One page with the table and a flame graph
+    Html,
 }
 
 fn percent(text: &str) -> Result<f64, String> {
@@ -136,17 +128,26 @@ impl Args {
     pub(super) fn keys(&self) -> Vec<Key> {
         let (fixed, default): (&[Key], &[Key]) = match self.format() {
             Format::Csv => (&[Key::Symbol, Key::File], &[]),
-            Format::Text | Format::Json => (&[], &[Key::Context, Key::Dso, Key::File, Key::Symbol]),
+            Format::Text | Format::Json | Format::Html => (&[], &[Key::Context, Key::Dso, Key::File, Key::Symbol]),
             Format::Pprof => (&[Key::Context, Key::File], &[]),
             _ => (&[Key::Context], &[]),
         };
-        let mut keys = fixed.to_vec();
-        for key in if self.sort.is_empty() { default } else { &self.sort } {
-            if !keys.contains(key) {
-                keys.push(*key);
-            }
-        }
-        keys
+        self.sort.keys(fixed, default)
+    }
+
+    /// What stands beneath the functions of a stack.
+    pub(super) fn roots(&self) -> Vec<Key> {
+        self.sort.keys(&[Key::Context], &[])
+    }
+
+    /// Whether a row's share includes that of all that it calls.
+    pub(super) fn children(&self) -> bool {
+        self.children || self.call_graph.is_some_and(|it| it.shows_callees())
+    }
+
+    pub(super) fn histograms(&self, profile: &Profile) -> Vec<Histogram> {
+        let fit = if self.children() { |it| it } else { Histogram::without_children };
+        profile.histograms(&self.keys()).into_iter().map(fit).collect()
     }
 
     /// What the profile must keep for this output.
@@ -156,7 +157,9 @@ impl Args {
             (self.vmlinux.clone(), self.kallsyms.clone(), self.symfs.clone());
         let keys = self.keys().into_iter().chain((!self.is_histogram()).then_some(Key::Comm));
         let options = Options::default().keep(keys).search_paths(search);
-        match self.children || !self.is_histogram() {
+        let options = self.time.into_iter().fold(self.sort.with_fields(options), Options::time);
+        let has_tree = self.call_graph.is_some_and(|it| it.direction.is_some());
+        match self.children || has_tree || !self.is_histogram() {
             true if self.full_stacks => options.full_stacks(),
             true => options.callers(),
             false => options,
@@ -179,6 +182,12 @@ impl Args {
         }
         if self.group && !matches!(self.format(), Format::Text | Format::Json) {
             return Err(exit::usage("--group needs --format text; choose one event with --event"));
+        }
+        if self.call_graph.is_some() && self.format() == Format::Csv {
+            return Err(exit::usage("-g makes trees, which CSV can't hold; use --format json or folded"));
+        }
+        if self.trace.trace.is_some() && self.keys().contains(&Key::Field) {
+            return Err(exit::usage("an address trace can be sorted by symbol and file"));
         }
         let identity = |path: &Path| {
             path.metadata().ok().filter(|file| file.is_file()).map(|file| (file.dev(), file.ino()))

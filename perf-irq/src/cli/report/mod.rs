@@ -1,7 +1,7 @@
 //! `perf-irq report`: reads a profile, filters it and prints it.
 
 mod args;
-mod filter;
+mod call_graph;
 mod render;
 mod trace;
 

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use perf_core::internal::data::{Event, Header};
+use perf_core::internal::sampling::abi::field;
 use perf_core::internal::sampling::{CpuMode, RawRecord, Sample};
 use perf_core::internal::symbols::{Binding, Dso, Machine, Map};
 use perf_irq::ContextId;
@@ -44,7 +45,10 @@ impl<'a> SampleInfo<'a> {
 
     /// The call chain, leaf first.
     pub fn frames(&self) -> impl Iterator<Item = (CpuMode, u64)> + use<'a> {
-        self.sample.frames().take(self.max_stack)
+        // With `--call-graph dwarf`, a sample in user mode has none.
+        let is_unwound_later = self.event.layout.has(field::STACK_USER);
+        let leaf = (is_unwound_later && self.sample.frames().next().is_none()).then(|| self.ip());
+        leaf.into_iter().chain(self.sample.frames()).take(self.max_stack)
     }
 
     pub fn ip(&self) -> (CpuMode, u64) {

@@ -9,7 +9,8 @@ use perf_core::internal::data::{self, Header, Item, Losses, Members, Reader};
 use perf_core::internal::sampling::{Record, Sample};
 use perf_core::internal::symbols::{Machine, SearchPaths};
 use perf_irq::ContextId;
-use perf_irq::internal::file_warnings;
+use perf_irq::internal::{file_warnings, stack_warning};
+use perf_irq::profile::TimeRange;
 use perf_irq::runs::Run;
 use rustix::fs::{FileType, Stat, fstat};
 
@@ -43,6 +44,10 @@ pub struct SourceArgs {
     #[arg(long, value_name = "TID", value_delimiter = ',')]
     tid: Vec<u32>,
 
+    /// Only samples from START to END, in seconds as they are printed, or +1,+2.5 from the first
+    #[arg(long, value_name = "START,END")]
+    time: Option<TimeRange>,
+
     /// Cut call chains after this many frames
     #[arg(long, value_name = "N")]
     max_stack: Option<usize>,
@@ -73,6 +78,7 @@ impl SourceArgs {
             comms: [self.comms, other.comms].concat(),
             pid: [self.pid, other.pid].concat(),
             tid: [self.tid, other.tid].concat(),
+            time: self.time.or(other.time),
             max_stack: self.max_stack.or(other.max_stack),
             vmlinux: self.vmlinux.or(other.vmlinux),
             kallsyms: self.kallsyms.or(other.kallsyms),
@@ -95,7 +101,7 @@ impl SourceArgs {
     }
 
     fn filters(&self) -> bool {
-        self.cpu.is_some() || self.comms.len() + self.pid.len() + self.tid.len() > 0
+        self.cpu.is_some() || self.time.is_some() || self.comms.len() + self.pid.len() + self.tid.len() > 0
     }
 
     fn selects(&self, sample: &Sample<'_>, machine: &Machine) -> bool {
@@ -118,7 +124,7 @@ impl SourceArgs {
         }
         let path = self.path().display();
         if header.is_stat && self.filters() {
-            let options = "-C, -c, --pid and --tid select samples";
+            let options = "-C, -c, --pid, --tid and --time select samples";
             return Err(exit::usage(format!("{path} holds counts, and {options}; leave them out")));
         }
         let has_cpu =
@@ -217,6 +223,7 @@ impl Source {
         let read = read();
         // Warn even if the script or the pipe's reader has exited: the warnings apply to its output.
         file_warnings(&losses, reader).iter().for_each(exit::warn);
+        stack_warning(reader.header()).iter().for_each(exit::warn);
         run.caveats().iter().for_each(exit::warn);
         machine.warnings().iter().for_each(exit::warn);
         read
@@ -229,6 +236,7 @@ struct Samples {
     labels: Vec<Option<ContextId>>,
     contexts: Contexts,
     members: Members,
+    first_ns: Option<u64>,
 }
 
 impl Samples {
@@ -246,7 +254,10 @@ impl Samples {
         let context = self.labels[index].as_ref().or_else(|| {
             self.contexts.of(header, event.tracepoint.as_ref()?, sample.cpu, sample.raw)
         });
-        let selected = args.selects(sample, machine);
+        let is_in_time = args.time.zip(sample.time).is_none_or(|(range, time_ns)| {
+            range.contains(time_ns, *self.first_ns.get_or_insert(time_ns))
+        });
+        let selected = is_in_time && args.selects(sample, machine);
         if !selected && is_irq_tracepoint(event) {
             sink.gap(sample.cpu)?;
         }

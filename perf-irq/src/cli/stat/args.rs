@@ -5,7 +5,7 @@ use perf_irq::Split;
 use perf_irq::runs::Aggregation;
 
 use crate::options::{BudgetArgs, FormulaArgs, MeasureArgs, RunArgs, duration, split};
-use crate::output::Format;
+use crate::output::PageFormat;
 
 #[derive(clap::Args)]
 #[command(about = None, long_about = None)]
@@ -89,9 +89,9 @@ pub struct ScheduleArgs {
 #[derive(clap::Args)]
 #[command(about = None, long_about = None, next_help_heading = "Output")]
 pub struct ViewArgs {
-    /// Text goes to stderr, as perf's does; JSON and CSV go to stdout
+    /// Text goes to stderr, as perf's does; the others go to stdout
     #[arg(long, default_value = "text")]
-    pub format: Format,
+    pub format: PageFormat,
 
     /// perf's machine-readable lines, with this separator
     #[arg(short = 'x', long, value_name = "SEP", conflicts_with = "format")]
@@ -111,7 +111,7 @@ pub struct ViewArgs {
     pub append: bool,
 
     /// A row for each CPU, as --by cpu
-    #[arg(short = 'A', long, conflicts_with_all = ["per_core", "per_socket"])]
+    #[arg(short = 'A', long, alias = "no-merge", conflicts_with_all = ["per_core", "per_socket"])]
     no_aggr: bool,
 
     /// A row for each core
@@ -137,6 +137,14 @@ pub struct ViewArgs {
     /// perf's switch for thousands separators, which are the default
     #[arg(short = 'B', long, hide = true)]
     big_num: bool,
+}
+
+impl CountArgs {
+    /// Whether the whole run is reported, and not only its intervals.
+    pub fn has_summary(&self) -> bool {
+        let ScheduleArgs { interval_print, summary, .. } = self.schedule;
+        interval_print.is_none() || summary || self.view.format == PageFormat::Html
+    }
 }
 
 impl ViewArgs {

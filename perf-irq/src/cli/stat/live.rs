@@ -12,10 +12,10 @@ use perf_irq::runs::{Measurement, Recorder, Report, Setup};
 use perf_irq::{Session, Snapshot, Warning, WarningKind};
 
 use super::args::CountArgs;
-use super::files::DEFAULT_PATH;
 use super::plan;
 use super::printer::Printer;
 use crate::exit;
+use crate::options::files::DEFAULT_PATH;
 use crate::options::{Run, RunArgs, Wake};
 
 pub fn count(args: CountArgs) -> anyhow::Result<ExitCode> {
@@ -82,10 +82,12 @@ impl<'a> Counting<'a> {
             runs.pop();
             exit::warn(format_args!("interrupted; the mean is of {} whole runs", runs.len()));
         }
-        if self.setup.interval_ns.is_none() || self.args.schedule.summary {
+        if self.args.has_summary() {
             self.emit(&runs, &mut sinks)?;
         }
         sinks.recorder.map(Recorder::finish).transpose()?;
+        let plans = std::slice::from_ref(&self.plan);
+        exit::unless_closed_pipe(sinks.printer.map_or(Ok(()), |it| it.finish(&self.setup, plans, &[])))?;
         status = keep_failure(status, run.finish()?);
         sinks.unprinted.map_or(Ok(()), Err)?;
         Ok(if self.args.budget.judge_each(&everything)? { exit::OVER_BUDGET } else { status }
@@ -161,8 +163,7 @@ impl<'a> Counting<'a> {
     }
 
     fn read_lines(&self) -> Option<Interrupts> {
-        let is_shown = self.setup.interval_ns.is_none() || self.args.schedule.summary;
-        (is_shown && plan::counts_interrupts(self.args))
+        (self.args.has_summary() && plan::counts_interrupts(self.args))
             .then(|| Interrupts::read("/".as_ref()).ok())?
     }
 
@@ -178,7 +179,7 @@ impl<'a> Counting<'a> {
         let report = Report::new(&self.setup, runs, std::slice::from_ref(&self.plan))?;
         // Either may fail, and the other still gets the results.
         let stored = sinks.recorder.as_mut().map(|recorder| recorder.add(runs));
-        match sinks.printer.as_mut().map(|printer| printer.print(&report)) {
+        match sinks.printer.as_mut().map(|printer| printer.print(&report, runs)) {
             Some(Err(error)) if exit::is_closed_pipe(&error) => sinks.printer = None,
             Some(Err(error)) if stored.is_some() => {
                 (sinks.printer, sinks.unprinted) = (None, Some(error));

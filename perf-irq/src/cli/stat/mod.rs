@@ -4,8 +4,6 @@
 
 mod args;
 mod derived;
-mod diff;
-mod files;
 mod live;
 mod plan;
 mod printer;
@@ -15,6 +13,8 @@ mod replay;
 use std::process::ExitCode;
 
 use args::CountArgs;
+
+use crate::compare;
 
 /// Count events inside interrupt contexts; store, replay and compare runs
 ///
@@ -44,7 +44,7 @@ enum Action {
     Record(Box<CountArgs>),
     #[command(alias = "rep")]
     Report(Box<replay::Args>),
-    Diff(diff::Args),
+    Diff(Box<compare::Args>),
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
@@ -52,6 +52,6 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         None => live::count(args.count),
         Some(Action::Record(args)) => live::record(*args),
         Some(Action::Report(args)) => replay::run(*args),
-        Some(Action::Diff(args)) => diff::run(args),
+        Some(Action::Diff(args)) => compare::run(*args),
     }
 }

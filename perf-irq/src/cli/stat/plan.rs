@@ -7,6 +7,7 @@ use perf_irq::{Builder, CONTEXT_EVENTS, PLAIN_EVENTS, Split};
 
 use super::args::CountArgs;
 use crate::exit;
+use crate::output::PageFormat;
 
 /// What each `-d` adds.
 const DETAILED_EVENTS: [&str; 3] = [
@@ -49,6 +50,7 @@ pub fn prepare(
     let aggregation = args.view.aggregation().or(by_cpu).unwrap_or_default();
     // perf stores each CPU's counts, so that a report can still split them.
     let per_cpu = aggregation != Aggregation::Global
+        || (args.view.format == PageFormat::Html && counts_interrupts(args))
         || (is_stored && args.measure.contexts.unbound && is_cpu_wide(args));
     let cpus = match args.measure.targets.cpus() {
         _ if !per_cpu => CpuSet::default(),
@@ -72,6 +74,7 @@ pub fn prepare(
     setup.latency = questions.latency;
     setup.histogram = histogram;
     setup.formulas = formulas;
+    setup.origin = perf_irq::Provenance::here();
     Ok((setup, events, plan))
 }
 

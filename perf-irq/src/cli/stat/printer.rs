@@ -5,13 +5,14 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::path::Path;
 
-use perf_irq::runs::Report;
+use perf_core::formula::Plan;
+use perf_irq::runs::{Measurement, Report, Setup};
 use perf_irq::{Figure, WarningKind};
 
 use super::args::ViewArgs;
 use super::render;
 use crate::exit;
-use crate::output::{Format, Output};
+use crate::output::{Output, PageFormat as Format};
 
 pub struct Printer<'a> {
     view: &'a ViewArgs,
@@ -22,11 +23,16 @@ pub struct Printer<'a> {
     trailing: Vec<Figure>,
     /// A warning is not repeated for every interval.
     said: HashSet<(WarningKind, Option<String>)>,
+    /// A page is written at the end, from all of the results.
+    page: render::html::Results,
 }
 
 impl<'a> Printer<'a> {
     /// Empties the file at `path`, so the usage must be known to be good.
     pub fn open(view: &'a ViewArgs, path: Option<&Path>) -> anyhow::Result<Self> {
+        if view.append && view.format == Format::Html {
+            return Err(exit::usage("a page needs a file of its own; drop --append"));
+        }
         let is_stderr = path.is_none() && view.format == Format::Text;
         let out = match (is_stderr, view.append) {
             (true, _) => Output::stderr(),
@@ -37,10 +43,19 @@ impl<'a> Printer<'a> {
         let header =
             path.filter(|_| view.format == Format::Csv && view.append).and_then(first_line);
         let (is_first, trailing) = (header.is_none(), render::csv::trailing(header.as_deref()));
-        Ok(Self { view, out, is_stderr, is_first, trailing, said: HashSet::new() })
+        Ok(Self { view, out, is_stderr, is_first, trailing, said: HashSet::new(), page: <_>::default() })
     }
 
-    pub fn print(&mut self, report: &Report) -> anyhow::Result<()> {
+    /// `damage` is that of the file that the results were read from.
+    pub fn finish(mut self, setup: &Setup, plans: &[Plan], damage: &[String]) -> anyhow::Result<()> {
+        if self.view.format == Format::Html {
+            self.page.page(setup, plans, damage)?.write(&mut self.out)?;
+        }
+        Ok(self.out.flush()?)
+    }
+
+    /// `runs` are what the report was made from.
+    pub fn print(&mut self, report: &Report, runs: &[Measurement]) -> anyhow::Result<()> {
         let (view, is_first) = (self.view, std::mem::take(&mut self.is_first));
         let columns = self.out.columns();
         let out = &mut self.out;
@@ -58,6 +73,7 @@ impl<'a> Printer<'a> {
             false => self.said.insert(warning.key()),
         });
         match (view.format, &view.field_separator) {
+            (Format::Html, _) => self.page.add(runs),
             (Format::Json, _) => render::json::write(out, report)?,
             (Format::Csv, _) => render::csv::write(out, report, &self.trailing, is_first)?,
             (_, Some(separator)) => render::fields::write_separated(out, report, separator)?,

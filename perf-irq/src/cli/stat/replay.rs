@@ -6,9 +6,9 @@ use std::process::ExitCode;
 use perf_irq::runs::{Reader, Report, Run};
 
 use super::args::ViewArgs;
-use super::files::{DEFAULT_PATH, is_same_file};
 use super::printer::Printer;
 use crate::exit;
+use crate::options::files::{DEFAULT_PATH, is_same_file};
 use crate::options::{BudgetArgs, FormulaArgs, VendorArgs};
 
 /// Print a stored run again, ours or perf's, in any format and with new formulas
@@ -77,9 +77,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             measurement.end_ns.is_none() && next.as_ref().is_some_and(|next| next.end_ns.is_none());
         repeats.push(measurement);
         if !is_repeated {
-            printer.print(&Report::new(&setup, &repeats, &plans)?)?;
+            printer.print(&Report::new(&setup, &repeats, &plans)?, &repeats)?;
             repeats.clear();
         }
     }
+    printer.finish(&setup, &plans, &reader.warnings())?;
     Ok(if args.budget.judge_each(&whole.repeats())? { exit::OVER_BUDGET } else { 0 }.into())
 }

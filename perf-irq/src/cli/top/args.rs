@@ -1,4 +1,3 @@
-use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -52,20 +51,6 @@ pub struct Args {
 
     #[command(flatten)]
     pub(super) run: RunArgs,
-}
-
-impl Args {
-    /// `top irq` is `top`. The parser took that word, and the options after it, for a workload,
-    /// so this gives the command line to parse again.
-    pub fn without_the_word_irq(&self, words: &[OsString]) -> Option<Vec<OsString>> {
-        let mut words = words.to_vec();
-        let start = words.len() - self.run.workload.len();
-        if self.run.workload.first()? != "irq" || words[start - 1] == "--" {
-            return None;
-        }
-        words.remove(start);
-        Some(words)
-    }
 }
 
 fn delay(text: &str) -> Result<Duration, String> {

@@ -31,7 +31,8 @@ impl Profile {
             matches!(key.context, Context::Hardirq | Context::Vector | Context::Nmi)
         };
         let builder = args.targets.apply(args.contexts.apply(Session::builder()));
-        let options = Options::default().frequency(997).without_tasks();
+        // Only its stack shows that a sample hit one of our probes, and is to be left out.
+        let options = Options::default().frequency(997).without_tasks().stacks();
         let (sampler, caveat) = match Sampler::start(builder, &options) {
             Ok(sampler) if sampler.sees_hardirqs() => (Some(sampler), None),
             Ok(sampler) if members.is_empty() => (Some(sampler), Some(BLIND.into())),

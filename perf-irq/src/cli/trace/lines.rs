@@ -4,7 +4,7 @@ use std::io::Write;
 use std::time::SystemTime;
 
 use perf_irq::{
-    Context, Dropped, EventInfo, Incident, Invocation, LongestPart, Snapshot, Switch, Untimed,
+    Context, Dropped, EventInfo, Incident, Invocation, LongestPart, Provenance, Snapshot, Switch, Untimed,
     Victim, Warning,
 };
 use serde::Serialize;
@@ -155,7 +155,7 @@ pub fn heading(incident: &Incident) -> String {
     )
 }
 
-fn counts<'a>(
+pub fn counts<'a>(
     call: &'a Invocation,
     columns: &'a Columns,
 ) -> impl Iterator<Item = (&'a str, Option<u64>)> {
@@ -197,6 +197,7 @@ enum Record<'a> {
         schema: u32,
         #[serde(with = "humantime_serde")]
         started_at: Option<SystemTime>,
+        origin: Provenance,
         steal_ns: Option<u64>,
         elapsed_ns: u64,
         listed: u64,
@@ -241,6 +242,7 @@ impl<W: Write> Listing for Json<W> {
         let summary = Record::Summary {
             schema: SCHEMA,
             started_at: snapshot.started_at,
+            origin: Provenance::here(),
             steal_ns: snapshot.steal_ns,
             elapsed_ns: snapshot.elapsed_ns,
             listed: totals.listed,

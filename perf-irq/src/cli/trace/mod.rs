@@ -1,5 +1,6 @@
 //! `perf-irq trace`.
 
+mod html;
 mod lines;
 mod listing;
 mod protobuf;
@@ -91,6 +92,7 @@ enum Format {
     Json,
     Csv,
     Perfetto,
+    Html,
 }
 
 /// The listing; `None` once its pipe is closed.
@@ -138,8 +140,13 @@ fn list(listing: &mut dyn Listing, found: Vec<Found>) -> anyhow::Result<()> {
     listing.add(calls)
 }
 
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
     check(&args)?;
+    if args.format == Format::Html {
+        // A page has room for the worst calls, and draws what ran around them.
+        args.worst.get_or_insert(html::MAX_TIMELINES as u32);
+        args.around.get_or_insert(Duration::from_millis(1));
+    }
     let mut run = Run::hold(&args.run)?;
     let threshold = args.slower_than.unwrap_or_default();
     let builder = args.measure.builder(run.pid())?.trace(threshold);
@@ -216,6 +223,7 @@ fn open(args: &Args, columns: Columns) -> anyhow::Result<Box<dyn Listing>> {
         Format::Text => Box::new(lines::Text::new(out, columns)?),
         Format::Json => Box::new(lines::Json { out, columns }),
         Format::Csv => Box::new(lines::Csv::new(out, columns)?),
+        Format::Html => Box::new(html::Html::new(out, columns)),
         Format::Perfetto => Box::new(timeline::Timeline::new(out, columns.events)),
     })
 }

@@ -4,16 +4,16 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use perf_irq::{Context, EventInfo, Incident, Invocation, Snapshot, Warning, WarningKind};
+use perf_irq::{Context, EventInfo, Incident, Invocation, Provenance, Snapshot, Warning, WarningKind};
 use prost::Message;
 
 use super::listing::{Listing, Totals, task_turns};
 use super::protobuf::{self, Annotation, Packet, Trace, TrackDescriptor, TrackEvent};
-use crate::output::escape;
+use crate::output::{escape, origin};
 
 /// A call is reported when it ends, after those nested in it. They are held back this long for it.
 const HOLD_NS: u64 = 250_000_000;
-/// The track that says what was lost. The others count up from it.
+/// The track that says where it was measured, and what was lost. The others count up from it.
 const NOTES_TRACK: u64 = 1;
 
 pub struct Timeline<W> {
@@ -133,11 +133,10 @@ impl<W: Write> Listing for Timeline<W> {
                 format!("{} incidents lack some of what ran around them", self.incomplete);
             Warning::new(WarningKind::Incomplete, message)
         }));
-        if !caveats.is_empty() || self.tracks.is_empty() {
-            write_track(&mut self.out, NOTES_TRACK, "perf-irq".into())?;
-        }
-        for caveat in caveats {
-            let name = Some(escape::terminal(&caveat.message).into_owned());
+        write_track(&mut self.out, NOTES_TRACK, "perf-irq".into())?;
+        let origin = origin::line(&Provenance::here(), snapshot.started_at);
+        for note in caveats.into_iter().map(|caveat| caveat.message).chain([origin]) {
+            let name = Some(escape::terminal(&note).into_owned());
             let (kind, track) = (protobuf::INSTANT, NOTES_TRACK);
             let note = TrackEvent { kind, track, name, ..Default::default() };
             write_event(&mut self.out, self.latest_ns, note)?;
@@ -204,6 +203,7 @@ mod tests {
             assert!(std::mem::replace(last, time) <= time, "a track runs backwards");
             match event.kind {
                 protobuf::SLICE_BEGIN => open.push(time),
+                protobuf::INSTANT => {}
                 _ => slices.push((open.pop().unwrap(), time, event.track, open.len())),
             }
         }

@@ -177,6 +177,7 @@ impl Late {
         Ok(Summary {
             schema: 1,
             started_at: snapshot.started_at,
+            origin: crate::Provenance::here(),
             elapsed_ns: snapshot.elapsed_ns,
             mean_ns: histogram.sum.checked_div(wakeups),
             p99_ns: histogram.quantile(0.99),

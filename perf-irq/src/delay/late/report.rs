@@ -2,7 +2,7 @@ use std::time::SystemTime;
 
 use serde::Serialize;
 
-use crate::{Histogram, Share, Task, Warning};
+use crate::{Histogram, Provenance, Share, Task, Warning};
 
 /// One late wake-up.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -42,7 +42,9 @@ pub struct Summary {
     /// The wall-clock time at which the run began.
     #[serde(with = "humantime_serde")]
     pub started_at: Option<SystemTime>,
-    /// The time since then.
+    /// Where it was measured.
+    pub origin: Provenance,
+    /// The time since it began.
     pub elapsed_ns: u64,
     /// How many there were.
     pub wakeups: u64,

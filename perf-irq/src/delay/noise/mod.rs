@@ -175,6 +175,7 @@ impl Noise {
         Ok(Report {
             schema: 1,
             started_at: snapshot.started_at,
+            origin: crate::Provenance::here(),
             elapsed_ns: snapshot.elapsed_ns,
             measured_ns: spinners.iter().map(|it| it.measured_ns.load(Relaxed)).sum(),
             threshold_ns,

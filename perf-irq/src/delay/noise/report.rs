@@ -3,7 +3,7 @@ use std::time::SystemTime;
 use serde::Serialize;
 
 use crate::analysis::{Budget, Limit};
-use crate::{Error, Histogram, Share, Source, Warning};
+use crate::{Error, Histogram, Provenance, Share, Source, Warning};
 
 /// What one source took.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -55,7 +55,9 @@ pub struct Report {
     /// The wall-clock time at which the loops began.
     #[serde(with = "humantime_serde")]
     pub started_at: Option<SystemTime>,
-    /// The time since then.
+    /// Where it was measured.
+    pub origin: Provenance,
+    /// The time since it began.
     pub elapsed_ns: u64,
     /// The CPUs.
     pub cpus: Vec<u32>,

@@ -96,16 +96,8 @@ struct Counts {
     bad_cycles: BadRows,
 }
 
-/// A column's heading, whatever its case, spacing or unit.
-fn column(row: &Row, name: &str) -> Option<usize> {
-    row.cells().position(|cell| {
-        let bare = cell.split(['(', '[']).next().unwrap_or_default();
-        bare.chars().filter(|c| c.is_alphanumeric()).collect::<String>().eq_ignore_ascii_case(name)
-    })
-}
-
 fn address_column(row: &Row) -> Option<usize> {
-    column(row, "ProgramAddress")
+    row.column(&["ProgramAddress"])
 }
 
 impl Counts {
@@ -117,7 +109,7 @@ impl Counts {
                 .next_row()?
                 .ok_or_else(|| io::Error::other("it has no \"Program Address\" column"))?;
             if let Some(address_at) = address_column(row) {
-                break (address_at, column(row, "Cycles"));
+                break (address_at, row.column(&["Cycles"]));
             }
         };
         if delta.is_some() && cycles_at.is_none() {

@@ -27,9 +27,20 @@ impl Row {
         (0..self.0.len()).map(|index| self.cell(index))
     }
 
+    /// The column with one of these headings, whatever its case, spacing or unit.
+    pub fn column(&self, names: &[&str]) -> Option<usize> {
+        self.cells().position(|cell| {
+            let bare = cell.split(['(', '[']).next().unwrap_or_default();
+            let bare: String = bare.chars().filter(|c| c.is_alphanumeric()).collect();
+            names.iter().any(|name| bare.eq_ignore_ascii_case(name))
+        })
+    }
+
     /// Without blanks or quotes around it; empty past the end of the row.
     pub fn cell(&self, index: usize) -> &str {
         let cell = self.0.get(index).unwrap_or_default().trim();
+        // `="0040"` is how a spreadsheet is kept from taking text for a number.
+        let cell = cell.strip_prefix('=').filter(|rest| rest.starts_with('"')).unwrap_or(cell);
         // The CSV reader leaves the quotes of a cell that starts with a blank.
         cell.strip_prefix('"').and_then(|cell| cell.strip_suffix('"')).unwrap_or(cell).trim()
     }
@@ -110,10 +121,13 @@ impl<R: Read> Read for Lines<R> {
     }
 }
 
-/// With or without `0x`.
+/// With or without `0x`. A spreadsheet takes an address without letters for a number, and may write
+/// `1004` as `1,004` or `1004.0`. What it has turned into `4.00E+20` is lost.
 pub fn hexadecimal(cell: &str) -> Option<u64> {
+    let cell = cell.strip_prefix('\'').unwrap_or(cell);
     let digits = cell.strip_prefix("0x").or(cell.strip_prefix("0X")).unwrap_or(cell);
-    u64::from_str_radix(digits, 16).ok()
+    let plain = |digits: &str| u64::from_str_radix(digits, 16).ok();
+    plain(digits).or_else(|| plain(&whole_number(cell)?.to_string()))
 }
 
 /// `1234`, `1,234`, `1.234`, `1 234` or `1234.0`. What is counted has no fractions, so a
@@ -132,7 +146,15 @@ pub fn whole_number(cell: &str) -> Option<u64> {
 
 #[cfg(test)]
 mod tests {
-    use super::whole_number;
+    use super::{hexadecimal, whole_number};
+
+    #[test]
+    fn addresses_survive_a_spreadsheet_or_are_refused() {
+        for text in ["0x1004", "00001004", "'1004", "1,004", "1004.0", "1.004,00"] {
+            assert_eq!(hexadecimal(text), Some(0x1004), "{text}");
+        }
+        assert_eq!(["4.00E+20", "4E+20", "10.5"].map(hexadecimal), [None; 3]);
+    }
 
     #[test]
     fn counts_are_read_in_any_locale_and_never_rounded() {

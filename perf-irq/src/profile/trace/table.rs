@@ -23,22 +23,63 @@ pub struct FunctionTable {
     elf: Option<PathBuf>,
 }
 
-/// A row's addresses and where they start: spreadsheets add an empty or an index column in front.
-fn addresses(row: &Row) -> Option<(usize, Range<u64>)> {
-    let at =
-        |first| Some((first, hexadecimal(row.cell(first))?..hexadecimal(row.cell(first + 1))?));
-    let prefixed = (2..4)
-        .find(|&first| row.cell(first).get(..2).is_some_and(|p| p.eq_ignore_ascii_case("0x")));
-    at(prefixed.unwrap_or(2))
+/// Where each value is in a row.
+#[derive(Clone, Copy)]
+struct Columns {
+    name: usize,
+    file: Option<usize>,
+    start: usize,
+    end: Option<usize>,
+    size: Option<usize>,
+}
+
+impl Columns {
+    fn of_heading(row: &Row) -> Option<Self> {
+        let columns = Self {
+            name: row.column(&["Name", "Function", "FunctionName", "Func", "Symbol"])?,
+            file: row.column(&["File", "FileName", "Source", "SourceFile"]),
+            start: row.column(&["Start", "StartAddress", "StartAddr", "Address", "LowPC"])?,
+            end: row.column(&["End", "EndAddress", "EndAddr", "HighPC"]),
+            size: row.column(&["Size", "Length"]),
+        };
+        columns.end.or(columns.size).map(|_| columns)
+    }
+
+    /// The order of a table without a heading. Spreadsheets add an empty or an index column in front.
+    fn usual(row: &Row) -> Self {
+        let is_prefixed = |at: &usize| row.cell(*at).get(..2).is_some_and(|p| p.eq_ignore_ascii_case("0x"));
+        let start = (2..4).find(is_prefixed).unwrap_or(2);
+        Self { name: start - 2, file: Some(start - 1), start, end: Some(start + 1), size: Some(start + 2) }
+    }
+
+    fn size(self, row: &Row) -> Option<u64> {
+        let cell = row.cell(self.size?);
+        whole_number(cell).or_else(|| hexadecimal(cell.strip_prefix("0x")?))
+    }
+
+    fn addresses(self, row: &Row) -> Option<Range<u64>> {
+        let start = hexadecimal(row.cell(self.start))?;
+        Some(start..match self.end {
+            Some(end) => hexadecimal(row.cell(end))?,
+            None => start.checked_add(self.size(row)?)?,
+        })
+    }
 }
 
 impl FunctionTable {
     pub fn from_csv(path: &Path) -> io::Result<Self> {
-        let mut sheet = Sheet::open(path, |row| addresses(row).is_some().into())?;
+        let is_read = |row: &Row| Columns::of_heading(row).is_some() || Columns::usual(row).addresses(row).is_some();
+        let (mut sheet, mut heading) = (Sheet::open(path, |row| is_read(row).into())?, None);
         let mut entries = Vec::new();
         while let Some(row) = sheet.next_row()? {
             let line = row.line();
-            let Some((first, range)) = addresses(row) else {
+            if let Some(columns) = Columns::of_heading(row) {
+                heading = Some(columns);
+                continue;
+            }
+            let columns = heading.unwrap_or_else(|| Columns::usual(row));
+            let cell = |at: Option<usize>| at.map_or("", |at| row.cell(at));
+            let Some(range) = columns.addresses(row) else {
                 // Titles, headings and footers hold nothing like an address.
                 let holds_address = row.cells().any(|cell| cell.starts_with("0x"))
                     || (!entries.is_empty()
@@ -55,17 +96,17 @@ impl FunctionTable {
                     "line {line}: the function ends before it starts"
                 )));
             }
-            let decimal = whole_number(row.cell(first + 1)).zip(whole_number(row.cell(first)));
-            let size = whole_number(row.cell(first + 2));
+            let decimal = whole_number(cell(columns.end)).zip(whole_number(row.cell(columns.start)));
+            let size = columns.size(row);
             if size.is_some_and(|size| size != range.end - range.start)
                 && decimal.is_some_and(|(end, start)| end.checked_sub(start) == size)
-                && !row.cell(first).starts_with('0')
+                && !row.cell(columns.start).starts_with('0')
             {
                 return Err(io::Error::other(format!(
                     "line {line}: by its size the addresses are decimal; write them like 0x4ee0"
                 )));
             }
-            let (name, file) = (row.cell(first - 2).to_owned(), row.cell(first - 1).to_owned());
+            let (name, file) = (row.cell(columns.name).to_owned(), cell(columns.file).to_owned());
             entries.push(Entry { range, name, file });
         }
         if entries.is_empty() {

@@ -1,6 +1,8 @@
 use std::io;
+use std::time::SystemTime;
 
-use perf_irq::profile::{Histogram, Key, Profile, Row};
+use perf_irq::Provenance;
+use perf_irq::profile::{Call, Histogram, Key, Profile, Row};
 use serde::Serialize;
 
 use crate::output::{Output, escape};
@@ -9,6 +11,9 @@ use crate::report::args::Args;
 #[derive(Serialize)]
 struct Report<'a> {
     schema: u32,
+    #[serde(with = "humantime_serde")]
+    started_at: Option<SystemTime>,
+    origin: &'a Provenance,
     samples: u64,
     lost: u64,
     throttled: u64,
@@ -37,6 +42,28 @@ struct JsonRow<'a> {
     interval: (f64, f64),
     #[serde(skip_serializing_if = "Option::is_none")]
     children: Option<Children>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    field: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    callers: Option<Vec<JsonCall>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    callees: Option<Vec<JsonCall>>,
+}
+
+#[derive(Serialize)]
+struct JsonCall {
+    depth: usize,
+    symbol: String,
+    dso: Option<String>,
+    samples: u64,
+    period: u64,
+}
+
+impl From<Call> for JsonCall {
+    fn from(Call { depth, function, weight, .. }: Call) -> Self {
+        let (symbol, samples, period) = (function.name().into(), weight.samples, weight.period);
+        Self { depth, symbol, dso: function.dso, samples, period }
+    }
 }
 
 #[derive(Serialize)]
@@ -54,12 +81,22 @@ pub fn write(
     args: &Args,
 ) -> io::Result<()> {
     let keys = args.keys();
-    let histograms = profile.histograms(&keys);
-    let rows = histograms.iter().flat_map(|histogram| {
-        args.shown(histogram).map(|row| json_row(row, histogram, &keys, args.children))
-    });
+    let (histograms, mut rows) = (args.histograms(profile), Vec::new());
+    for histogram in &histograms {
+        let shown: Vec<_> = args.shown(histogram).collect();
+        let trees = args.call_graph.map(|graph| graph.trees(profile, histogram, &shown, &keys));
+        let mut trees = trees.into_iter().flatten();
+        for row in shown {
+            let mut row = json_row(row, histogram, &keys, args.children());
+            let shows_callees = args.call_graph.is_some_and(|it| it.shows_callees());
+            let tree = if shows_callees { &mut row.callees } else { &mut row.callers };
+            *tree = trees.next().map(|calls| calls.into_iter().map(Into::into).collect());
+            rows.push(row);
+        }
+    }
     let (samples, lost, throttled) = (profile.samples(), profile.lost(), profile.throttled());
-    let report = Report { schema: 1, samples, lost, throttled, rows: rows.collect(), warnings };
+    let (started_at, origin) = (profile.started_at(), profile.provenance());
+    let report = Report { schema: 1, started_at, origin, samples, lost, throttled, rows, warnings };
     escape::json_line(out, &report)
 }
 
@@ -88,6 +125,9 @@ fn json_row<'a>(
         period: row.own.period,
         share: row.own.share_of(total),
         interval: row.own.interval(total),
+        field: row.origin.field.as_deref(),
+        callers: None,
+        callees: None,
         children: children.then(|| Children {
             samples: row.inclusive.samples,
             period: row.inclusive.period,

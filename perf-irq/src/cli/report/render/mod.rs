@@ -1,18 +1,19 @@
 //! One module for each format.
 
 mod csv;
-#[cfg(feature = "flamegraph")]
-mod flamegraph;
-mod folded;
+mod html;
 mod json;
 mod pprof;
 mod text;
+
+use std::io::Write;
 
 use perf_irq::profile::Profile;
 
 use super::args::{Args, Format};
 use crate::exit;
 use crate::output::Output;
+use crate::output::folded::Folded;
 
 /// Refuses before the output file is emptied.
 pub fn check(profile: &Profile, args: &Args) -> anyhow::Result<()> {
@@ -26,7 +27,7 @@ pub fn check(profile: &Profile, args: &Args) -> anyhow::Result<()> {
 /// Fits the profile to the format. Returns a warning if that leaves samples out.
 pub fn fit(profile: &mut Profile, args: &Args) -> Option<String> {
     match args.format() {
-        Format::Text | Format::Json => return None,
+        Format::Text | Format::Json | Format::Html => return None,
         Format::Csv => profile.use_binaries_as_files(),
         _ => {}
     }
@@ -42,13 +43,28 @@ pub fn write(
     warnings: &[String],
     args: &Args,
 ) -> anyhow::Result<()> {
+    let event = || profile.stacks().next().map(|stack| stack.event);
+    let folded = || event().map(|event| Folded::new(profile, event, args.roots()));
     match args.format() {
         Format::Text => text::write(out, profile, warnings, args)?,
         Format::Json => json::write(out, profile, warnings, args)?,
         Format::Csv => csv::write(out, profile, args)?,
-        Format::Folded => folded::write(out, profile, args)?,
+        Format::Html => html::page(profile, warnings, args).write(out)?,
+        Format::Folded => {
+            let Some(folded) = folded() else { return Ok(()) };
+            if !folded.counts_samples() {
+                exit::say("note", "the period varies, so the numbers count events and not samples");
+            }
+            folded.stacks().text().try_for_each(|line| out.write_all(line.as_bytes()))?;
+        }
         #[cfg(feature = "flamegraph")]
-        Format::Svg => flamegraph::write(out, profile, warnings, args)?,
+        Format::Svg => {
+            use crate::output::{flamegraph, number, origin};
+            let Some((event, folded)) = event().zip(folded()) else { return Ok(()) };
+            let title = format!("{}: {} samples", event.name, number::count(folded.total.samples));
+            let origin = origin::line(profile.provenance(), profile.started_at());
+            flamegraph::write(out, folded.stacks(), &title, &[origin], warnings)?;
+        }
         Format::Pprof => pprof::write(out, profile, warnings, args)?,
     }
     Ok(())

@@ -1,14 +1,16 @@
 //! pprof's profile.proto, gzipped. Only the messages and fields that we fill are declared.
 
 use std::io::{self, Write};
+use std::time::UNIX_EPOCH;
 
 use flate2::write::GzEncoder;
 use perf_irq::profile::{self, Key};
 use prost::Message;
 use rustc_hash::FxHashMap;
 
-use crate::output::{Output, escape};
-use crate::report::args::{Args, heading};
+use crate::output::{Output, escape, origin};
+use crate::options::sort::heading;
+use crate::report::args::Args;
 
 #[derive(Message)]
 struct Profile {
@@ -24,6 +26,8 @@ struct Profile {
     function: Vec<Function>,
     #[prost(string, repeated, tag = "6")]
     string_table: Vec<String>,
+    #[prost(int64, tag = "9")]
+    time_nanos: i64,
     #[prost(int64, repeated, tag = "13")]
     comment: Vec<i64>,
 }
@@ -165,9 +169,11 @@ pub fn write(
         let location_id = frames.chain(root).collect();
         builder.profile.sample.push(Sample { location_id, value: value.into(), label });
     }
-    let warnings = warnings.iter().map(|warning| escape::terminal(warning));
-    builder.profile.comment =
-        warnings.map(|warning| builder.string(&format!("warning: {warning}"))).collect();
+    let warnings = warnings.iter().map(|warning| format!("warning: {warning}"));
+    let comments = warnings.chain([origin::line(profile.provenance(), profile.started_at())]);
+    builder.profile.comment = comments.map(|it| builder.string(&escape::terminal(&it))).collect();
+    let since_1970 = profile.started_at().and_then(|at| at.duration_since(UNIX_EPOCH).ok());
+    builder.profile.time_nanos = since_1970.map_or(0, |time| time.as_nanos() as i64);
     let mut zipped = GzEncoder::new(out, flate2::Compression::default());
     zipped.write_all(&builder.profile.encode_to_vec())?;
     zipped.try_finish()

@@ -1,11 +1,12 @@
 use std::io::{self, IsTerminal, Write};
 
-use perf_irq::profile::{Histogram, Key, Profile, Row};
+use perf_irq::profile::{Call, Histogram, Key, Profile, Row};
 use rustc_hash::FxHashMap;
 
 use crate::output::number::{MISSING, count, percent, time};
-use crate::output::{Align, Output, Table, escape};
-use crate::report::args::{Args, heading};
+use crate::output::{Align, Output, Table, escape, origin};
+use crate::options::sort::heading;
+use crate::report::args::Args;
 
 pub fn write(
     out: &mut Output,
@@ -13,7 +14,10 @@ pub fn write(
     warnings: &[String],
     args: &Args,
 ) -> io::Result<()> {
-    let histograms = profile.histograms(&args.keys());
+    if args.header {
+        origin::write_header(out, profile.provenance(), profile.started_at())?;
+    }
+    let histograms = args.histograms(profile);
     // Function names are searched for and copied, so files and pipes get them whole.
     let on_terminal = args.output.is_none() && io::stdout().is_terminal();
     let columns = if on_terminal { out.columns() } else { usize::MAX };
@@ -32,15 +36,21 @@ pub fn write(
         };
         let mut text = Vec::new();
         table.write(&mut text, columns)?;
-        if args.no_header {
-            out.write_all(text.splitn(2, |&byte| byte == b'\n').nth(1).unwrap_or_default())?;
-            continue;
+        let mut lines = text.split_inclusive(|&byte| byte == b'\n');
+        let heading = lines.next().unwrap_or_default();
+        if !args.no_header {
+            for histogram in group {
+                writeln!(out, " {}", escape::terminal(&title(histogram)))?;
+            }
+            out.write_all(&[b"\n", heading].concat())?;
         }
-        for histogram in group {
-            writeln!(out, " {}", escape::terminal(&title(histogram)))?;
+        let (histogram, rows) = (&group[0], Vec::from_iter(args.shown(&group[0])));
+        let trees = args.call_graph.map(|graph| graph.trees(profile, histogram, &rows, &args.keys()));
+        let mut trees = trees.into_iter().flatten();
+        for line in lines {
+            out.write_all(line)?;
+            write_tree(out, &trees.next().unwrap_or_default(), histogram, args)?;
         }
-        writeln!(out)?;
-        out.write_all(&text)?;
     }
     if !on_terminal && !args.no_header && !warnings.is_empty() {
         writeln!(out)?;
@@ -51,7 +61,23 @@ pub fn write(
     Ok(())
 }
 
-fn title(histogram: &Histogram) -> String {
+/// A way that does not branch stays at one indentation, so that deep stacks fit the screen.
+fn write_tree(out: &mut Output, tree: &[Call], histogram: &Histogram, args: &Args) -> io::Result<()> {
+    let arrow = if args.call_graph.is_some_and(|it| it.shows_callees()) { "->" } else { "<-" };
+    // The indentation and the samples of each call on the way here.
+    let mut way = Vec::<(usize, u64)>::new();
+    for call in tree {
+        way.truncate(call.depth);
+        let is_only_way = way.last().is_some_and(|(_, samples)| *samples == call.weight.samples);
+        let indent = way.last().map_or(10, |(indent, _)| indent + if is_only_way { 0 } else { 2 });
+        way.push((indent, call.weight.samples));
+        let share = if is_only_way { String::new() } else { percent(call.weight.share_of(histogram.total)) };
+        writeln!(out, "{:indent$}{share:>7} {arrow} {}", "", escape::terminal(call.function.name()))?;
+    }
+    if tree.is_empty() { Ok(()) } else { writeln!(out) }
+}
+
+pub fn title(histogram: &Histogram) -> String {
     let (event, total) = (&histogram.event, histogram.total);
     let mut title = format!("{}: {}", event.name, count(total.samples));
     if total.samples < event.samples {
@@ -90,9 +116,9 @@ fn cells(row: &Row, keys: &[Key]) -> Vec<String> {
     keys.iter().map(cell).collect()
 }
 
-fn single(histogram: &Histogram, args: &Args) -> Table {
+pub fn single(histogram: &Histogram, args: &Args) -> Table {
     let keys = filled_keys(std::slice::from_ref(histogram), args);
-    let mut table = match args.children {
+    let mut table = match args.children() {
         true => table(["Children", "95% interval", "Self", "Samples"], &keys),
         false => table(["Share", "95% interval", "Samples"], &keys),
     };
@@ -102,7 +128,7 @@ fn single(histogram: &Histogram, args: &Args) -> Table {
             percent(row.inclusive.share_of(histogram.total)),
             format!("{:5.2} - {:5.2}", 100.0 * low, 100.0 * high),
         ];
-        numbers.extend(args.children.then(|| percent(row.own.share_of(histogram.total))));
+        numbers.extend(args.children().then(|| percent(row.own.share_of(histogram.total))));
         numbers.push(count(row.own.samples));
         table.row(numbers.into_iter().chain(cells(row, &keys)));
     }

@@ -16,8 +16,8 @@ use super::counts::Counts;
 use super::describe;
 use super::sample_info::{Location, SampleInfo};
 use super::source::{Sink, Source};
-use crate::output::Output;
 use crate::output::escape::terminal;
+use crate::output::{Output, origin};
 use fields::{Choice, Field, Fields};
 
 #[derive(clap::Args)]
@@ -34,6 +34,23 @@ pub struct PrintArgs {
     #[arg(long)]
     ns: bool,
 
+    /// Print times since the first line
+    #[arg(long, conflicts_with = "deltatime")]
+    reltime: bool,
+
+    /// Print times since the line before
+    #[arg(long)]
+    deltatime: bool,
+
+    /// First say where and when it was recorded
+    #[arg(long)]
+    header: bool,
+
+    /// Name events as perf does, like cycles@softirq:NET_RX, above call chains too. Stack-folding
+    /// tools then take each context for an event of its own
+    #[arg(long)]
+    context_events: bool,
+
     /// Leave call chains out
     #[arg(short = 'G', long)]
     hide_call_graph: bool,
@@ -49,6 +66,7 @@ pub fn run(args: &PrintArgs, source: &mut Source) -> anyhow::Result<()> {
         live: source.is_stdin(),
         plans: FxHashMap::default(),
         counts_begun: false,
+        zero_ns: None,
     };
     // A field that an event lacks is refused before anything is printed.
     let header = source.header();
@@ -58,6 +76,10 @@ pub fn run(args: &PrintArgs, source: &mut Source) -> anyhow::Result<()> {
         }
     }
     printer.plans.clear();
+    if args.header {
+        let (origin, started_at) = perf_irq::internal::origin_of(header);
+        origin::write_header(&mut printer.out, &origin, started_at)?;
+    }
     let read = source.read_into(&mut printer);
     printer.out.flush()?;
     read
@@ -66,6 +88,8 @@ pub fn run(args: &PrintArgs, source: &mut Source) -> anyhow::Result<()> {
 struct Plan {
     fields: Fields,
     call_graph: bool,
+    /// Whether an event's name has its context in it.
+    names_contexts: bool,
     event_width: usize,
     context_width: usize,
     trace: Option<PrintFormat>,
@@ -77,6 +101,8 @@ struct Printer<'a> {
     live: bool,
     plans: FxHashMap<usize, Plan>,
     counts_begun: bool,
+    /// What `--reltime` or `--deltatime` counts from.
+    zero_ns: Option<u64>,
 }
 
 impl Printer<'_> {
@@ -88,18 +114,28 @@ impl Printer<'_> {
         let has_chains = event.layout.has(perf_core::internal::sampling::abi::field::CALLCHAIN);
         let call_graph = has_chains && !self.args.hide_call_graph;
         let fields = fields::choose(&self.args.fields, event, call_graph)?;
-        let names = header.events.iter().map(|event| shown_name(event, fields).len());
+        let call_graph = call_graph && fields.has(Field::Ip);
+        let names_contexts = self.args.context_events || !(call_graph || fields.has(Field::Context));
+        let names = header.events.iter().map(|event| shown_name(event, names_contexts).len());
         let contexts =
             header.events.iter().filter_map(|event| event.label::<perf_irq::ContextId>());
         let plan = Plan {
             fields,
-            call_graph: call_graph && fields.has(Field::Ip),
+            call_graph,
+            names_contexts,
             event_width: names.max().unwrap_or(0),
             context_width: contexts.map(|context| context.to_string().len()).max().unwrap_or(24),
             trace: event.tracepoint.as_ref().map(PrintFormat::of),
         };
         self.plans.insert(index, plan);
         Ok(())
+    }
+
+    fn with_shown_time(&mut self, id: SampleId) -> SampleId {
+        let Some(time) = id.time.filter(|_| self.args.reltime || self.args.deltatime) else { return id };
+        let zero_ns = *self.zero_ns.get_or_insert(time);
+        self.zero_ns = Some(if self.args.deltatime { time } else { zero_ns });
+        SampleId { time: Some(time.saturating_sub(zero_ns)), ..id }
     }
 
     fn end_line(&mut self) -> anyhow::Result<()> {
@@ -111,9 +147,8 @@ impl Printer<'_> {
     }
 }
 
-/// With a column of its own, the context need not be in the event's name too.
-fn shown_name(event: &perf_core::internal::data::Event, fields: Fields) -> &str {
-    if fields.has(Field::Context) { event.base_name() } else { &event.name }
+fn shown_name(event: &perf_core::internal::data::Event, with_context: bool) -> &str {
+    if with_context { &event.name } else { event.base_name() }
 }
 
 /// The start of a line: who, where and when.
@@ -158,12 +193,12 @@ impl Start<'_> {
 impl Sink for Printer<'_> {
     fn sample(&mut self, info: &SampleInfo<'_>, machine: &mut Machine) -> anyhow::Result<()> {
         self.plan(info.header, info.index)?;
+        let id = self.with_shown_time(info.sample.sample_id());
         let plan = &self.plans[&info.index];
         if plan.fields == Fields::default() {
             return Ok(());
         }
-        let (comm, id) = (&info.comm(machine), info.sample.sample_id());
-        let start = Start { comm, id, misc: info.record.misc() };
+        let start = Start { comm: &info.comm(machine), id, misc: info.record.misc() };
         start.write(&mut self.out, plan.fields, !plan.call_graph, self.args.ns)?;
         plan.write_what(&mut self.out, info, machine)?;
         plan.write_where(&mut self.out, info, machine)?;
@@ -175,9 +210,10 @@ impl Sink for Printer<'_> {
             return Ok(());
         };
         self.plan(item.header, index)?;
+        let id = if item.id.time > Some(0) { self.with_shown_time(item.id) } else { item.id };
         let plan = &self.plans[&index];
         let comm = &machine.comm(item.id.tid.unwrap_or(u32::MAX));
-        let start = Start { comm, id: item.id, misc: item.raw.misc() };
+        let start = Start { comm, id, misc: item.raw.misc() };
         start.write(&mut self.out, plan.fields, !plan.call_graph, self.args.ns)?;
         write!(self.out, "{}", terminal(&text))?;
         self.end_line()
@@ -219,7 +255,7 @@ impl Plan {
             write!(
                 out,
                 "{:>1$}: ",
-                terminal(shown_name(info.event, self.fields)),
+                terminal(shown_name(info.event, self.names_contexts)),
                 self.event_width
             )?;
         }

@@ -221,15 +221,18 @@ impl Columns<'_> {
     fn metrics(&self) -> Vec<Vec<Column>> {
         let values: Vec<_> = self.lines.iter().map(|line| self.report.evaluate(line)).collect();
         let columns = self.report.metrics().iter().enumerate().map(|(index, metric)| {
-            let cells = values.iter().map(|line| metric_value(line[index]));
+            let cells = values.iter().map(|line| line[index].map_or(UNDEFINED.into(), number::significant));
             vec![Column::new(&with_unit(metric.name(), metric.unit()), Align::Right, cells)]
         });
         columns.collect()
     }
 }
 
+const UNDEFINED: &str = "<undefined>";
+
+/// Under plain counts a metric has the eight decimals that scripts expect.
 pub fn metric_value(value: Option<f64>) -> String {
-    value.map_or_else(|| "<undefined>".into(), |value| format!("{value:.8}"))
+    value.map_or_else(|| UNDEFINED.into(), |value| format!("{value:.8}"))
 }
 
 fn with_unit(name: &str, unit: Option<&str>) -> String {

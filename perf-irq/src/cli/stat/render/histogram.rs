@@ -46,7 +46,7 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
     Ok(())
 }
 
-fn title(report: &Report, line: &Line, divided: &Divided) -> String {
+pub fn title(report: &Report, line: &Line, divided: &Divided) -> String {
     let row = line.row();
     let splits = report.setup().by.iter().filter(|by| !by.makes_parts()).filter_map(|&by| {
         if by == Split::Function && row.callback.is_some() {

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use perf_irq::runs::{Aggregation, HistogramOf, Line, Measure, Report};
 use perf_irq::{
-    Backend, Bucket, Context, CountState, Dropped, Figure, Split, Untimed, Warning, Work,
+    Backend, Bucket, Context, CountState, Dropped, Figure, Provenance, Split, Untimed, Warning, Work,
 };
 use serde::{Serialize, Serializer};
 
@@ -28,6 +28,7 @@ struct Document<'a, R> {
     backend: Backend,
     #[serde(with = "humantime_serde")]
     started_at: Option<SystemTime>,
+    origin: &'a Provenance,
     elapsed_ns: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     interval_end_ns: Option<u64>,
@@ -134,6 +135,7 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
         schema: SCHEMA,
         backend: snapshot.backend,
         started_at: snapshot.started_at,
+        origin: &report.setup().origin,
         elapsed_ns: report.mean(snapshot.elapsed_ns),
         interval_end_ns: report.end_ns(),
         runs: report.runs(),

@@ -6,6 +6,8 @@ mod cpu_grid;
 pub mod csv;
 pub mod fields;
 mod histogram;
+pub mod html;
+mod intervals;
 pub mod json;
 pub mod labels;
 pub mod notes;

@@ -11,9 +11,15 @@ pub fn all(report: &Report, with_method: bool) -> Vec<String> {
         report.findings().iter().map(|text| format!("Finding: {text}")).collect();
     let losses = report.snapshot().caveats().into_iter().filter(|caveat| caveat.kind.is_loss());
     notes.extend(losses.map(|loss| caveat::line(&loss) + "."));
+    notes.extend(if with_method || report.end_ns().is_none() { method(report) } else { Vec::new() });
+    notes
+}
+
+/// How to read the table.
+pub fn method(report: &Report) -> Vec<String> {
+    let mut notes = Vec::new();
     let rows = || report.lines().iter().map(|line| line.row());
     let counts = || rows().flat_map(|row| &row.events);
-    if with_method || report.end_ns().is_none() {
         let events = report.snapshot().events.iter().zip(report.event_keys());
         notes.extend(events.filter(|_| !report.interrupts().is_empty()).filter_map(
             |(event, key)| Some(format!("{key} counts where {}.", event.filter.as_ref()?)),
@@ -42,7 +48,6 @@ pub fn all(report: &Report, with_method: bool) -> Vec<String> {
                     .into(),
             );
         }
-    }
     notes
 }
 

@@ -77,7 +77,8 @@ pub fn write(out: &mut impl Write, report: &Report, style: &Style) -> io::Result
     };
     let mut entries = entries(&lines, grouping, style.fold);
     entries.extend(Entry::sum(&lines, Role::Total).filter(|_| lines.len() > 1));
-    write_blocks(out, report, &entries, grouping, style, |lines| columns::groups(report, lines))?;
+    let columns = |lines: &[&Line]| columns::groups(report, lines);
+    write_blocks(out, &blocks(report, &entries, grouping, style.columns, columns), style)?;
     if let Some(steal_ns) = report.snapshot().steal_ns.map(|sum| report.mean(sum)) {
         writeln!(
             out,
@@ -85,15 +86,10 @@ pub fn write(out: &mut impl Write, report: &Report, style: &Style) -> io::Result
             number::steal(steal_ns)
         )?;
     }
-    // Few lines have packets or requests, so those get tables of their own.
-    for unit in [WorkUnit::Packets, WorkUnit::Requests] {
-        let has_unit = |entry: &&Entry| entry.line.row().work.is_some_and(|work| work.unit == unit);
-        let entries: Vec<_> = entries.iter().filter(has_unit).cloned().collect();
-        if !entries.is_empty() {
-            writeln!(out)?;
-            let columns = |lines: &[&Line]| columns::work(report, lines, unit);
-            write_blocks(out, report, &entries, grouping, style, columns)?;
-        }
+    for (unit, entries) in by_work(&entries) {
+        writeln!(out)?;
+        let columns = |lines: &[&Line]| columns::work(report, lines, unit);
+        write_blocks(out, &blocks(report, &entries, grouping, style.columns, columns), style)?;
     }
     if entries.iter().any(|entry| matches!(entry.role, Role::Others(_))) {
         writeln!(out, "\n --no-fold lists every row, as JSON and CSV do.")?;
@@ -101,21 +97,46 @@ pub fn write(out: &mut impl Write, report: &Report, style: &Style) -> io::Result
     Ok(())
 }
 
-fn write_blocks(
-    out: &mut impl Write,
+/// Every line and every column in one table, and then a table for each unit of work.
+pub fn whole(report: &Report) -> Vec<Table> {
+    let mut entries: Vec<_> = report.lines().iter().map(Entry::single).collect();
+    entries.extend(Entry::sum(&report.interrupts(), Role::Total).filter(|_| entries.len() > 1));
+    let mut tables = blocks(report, &entries, Grouping::None, usize::MAX, |lines| columns::groups(report, lines));
+    for (unit, entries) in by_work(&entries) {
+        tables.extend(blocks(report, &entries, Grouping::None, usize::MAX, |lines| columns::work(report, lines, unit)));
+    }
+    tables
+}
+
+/// Few lines have packets or requests, so those get tables of their own.
+fn by_work<'a>(entries: &[Entry<'a>]) -> impl Iterator<Item = (WorkUnit, Vec<Entry<'a>>)> {
+    let of_each = [WorkUnit::Packets, WorkUnit::Requests].map(|unit| {
+        let has_unit = |entry: &&Entry| entry.line.row().work.is_some_and(|work| work.unit == unit);
+        (unit, Vec::from_iter(entries.iter().filter(has_unit).cloned()))
+    });
+    of_each.into_iter().filter(|(_, entries)| !entries.is_empty())
+}
+
+fn write_blocks(out: &mut impl Write, blocks: &[Table], style: &Style) -> io::Result<()> {
+    blocks.iter().enumerate().try_for_each(|(index, table)| {
+        out.write_all(if index > 0 { b"\n" } else { b"" })?;
+        table.write(out, style.columns)
+    })
+}
+
+/// As many tables as it takes for each to fit `width`.
+fn blocks(
     report: &Report,
     entries: &[Entry],
     grouping: Grouping,
-    style: &Style,
+    width: usize,
     groups: impl Fn(&[&Line]) -> Vec<Vec<Column>>,
-) -> io::Result<()> {
+) -> Vec<Table> {
     let keys = keys(report, entries, grouping);
     let shown: Vec<&Line> = entries.iter().map(|entry| entry.line.as_ref()).collect();
     let key_width: usize = keys.iter().map(|key| key.width().min(NAME_COLUMNS + 2)).sum();
-    let room = (style.columns + 1).saturating_sub(key_width);
-
-    for (index, block) in pack(groups(&shown), room).iter().enumerate() {
-        let columns = || keys.iter().chain(block);
+    let table = |block: Vec<Column>| {
+        let columns = || keys.iter().chain(&block);
         let mut table = Table::new(columns().map(|column| (&column.heading, column.align)));
         for (position, entry) in entries.iter().enumerate() {
             if entry.role == Role::Total {
@@ -123,10 +144,9 @@ fn write_blocks(
             }
             table.row(columns().map(|column| &column.cells[position]));
         }
-        out.write_all(if index > 0 { b"\n" } else { b"" })?;
-        table.write(out, style.columns)?;
-    }
-    Ok(())
+        table
+    };
+    pack(groups(&shown), width.saturating_add(1).saturating_sub(key_width)).into_iter().map(table).collect()
 }
 
 /// Everything goes side by side if it fits. If not, the events continue in tables below.

@@ -1,22 +1,50 @@
-//! A comparison as text, JSON and CSV.
+//! Two stored runs.
 
 use std::io::{self, Write};
 use std::path::Path;
+use std::time::SystemTime;
 
-use perf_irq::runs::{Change, ComparedContext, Comparison};
-use perf_irq::{Context, Part, Unit};
+use perf_irq::runs::{Change, ComparedContext, Comparison, Run};
+use perf_irq::{Context, Part, Provenance, Unit};
 use serde::Serialize;
 
+use super::format::{Format, SCHEMA, Writer};
+use crate::exit;
+use crate::output::html::{Page, Section};
 use crate::output::number::{self, or_missing};
-use crate::output::{Align, Format, Output, Table, escape};
+use crate::output::{Align, Output, Table, escape};
+
+pub fn compare(files: [&Path; 2], format: Format) -> anyhow::Result<Writer> {
+    let runs = [Run::load(files[0])?, Run::load(files[1])?];
+    let comparison = Comparison::new(&runs[0], &runs[1])?;
+    if !matches!(format, Format::Text | Format::Json | Format::Csv | Format::Html) {
+        return Err(exit::usage("stored runs have no stacks; use --format html"));
+    }
+    let sides = [0, 1].map(|side| Side {
+        file: files[side].display().to_string(),
+        runs: comparison.runs()[side],
+        elapsed_ns: comparison.elapsed_ns()[side],
+        started_at: comparison.started_at()[side],
+        origin: runs[side].setup().origin.clone(),
+    });
+    let damage = runs.iter().flat_map(Run::warnings).cloned();
+    let warnings: Vec<_> = damage.chain(comparison.warnings().iter().map(crate::flags::in_message)).collect();
+    Ok(Box::new(move |out| {
+        Document::new(sides, &comparison, &warnings).write(out, format)?;
+        out.flush()?;
+        warnings.iter().for_each(exit::warn);
+        Ok(())
+    }))
+}
 
 #[derive(Serialize)]
-pub struct Document<'a> {
+struct Document<'a> {
     schema: u32,
     a: Side,
     b: Side,
     rows: Vec<Row<'a>>,
-    warnings: Vec<&'a str>,
+    total: Vec<Measure<'a>>,
+    warnings: &'a [String],
 }
 
 #[derive(Serialize)]
@@ -24,6 +52,16 @@ struct Side {
     file: String,
     runs: usize,
     elapsed_ns: u64,
+    #[serde(with = "humantime_serde")]
+    started_at: Option<SystemTime>,
+    origin: Provenance,
+}
+
+impl Side {
+    fn describe(&self) -> String {
+        let plural = if self.runs == 1 { "" } else { "s" };
+        format!("{}, {} run{plural} of {}", self.file, self.runs, number::time(self.elapsed_ns))
+    }
 }
 
 #[derive(Serialize)]
@@ -70,44 +108,32 @@ fn measure(it: &Change) -> Measure<'_> {
 }
 
 impl<'a> Document<'a> {
-    pub fn new(files: [&Path; 2], comparison: &'a Comparison) -> Self {
-        let [a, b] = [0, 1].map(|side| Side {
-            file: files[side].display().to_string(),
-            runs: comparison.runs()[side],
-            elapsed_ns: comparison.elapsed_ns()[side],
-        });
+    fn new([a, b]: [Side; 2], comparison: &'a Comparison, warnings: &'a [String]) -> Self {
         let with_parts = |context| std::iter::once(context).chain(ComparedContext::parts(context));
         let rows = comparison.contexts().iter().flat_map(with_parts).map(row).collect();
-        let warnings = comparison.warnings().iter().map(|it| it.message.as_str()).collect();
-        Self { schema: crate::stat::render::json::SCHEMA, a, b, rows, warnings }
+        let total = comparison.total().iter().map(measure).collect();
+        Self { schema: SCHEMA, a, b, rows, total, warnings }
     }
 
-    pub fn write(&self, out: &mut Output, format: Format) -> anyhow::Result<()> {
+    fn write(&self, out: &mut Output, format: Format) -> anyhow::Result<()> {
         match format {
-            Format::Text => self.write_text(out)?,
             Format::Json => escape::json_line(out, self)?,
             Format::Csv => self.write_csv(out)?,
+            Format::Html => self.page().write(out)?,
+            _ => self.write_text(out)?,
         }
         Ok(())
     }
 
+    fn sides(&self) -> [(&'static str, &Side); 2] {
+        [("A", &self.a), ("B", &self.b)]
+    }
+
     fn write_text(&self, out: &mut Output) -> io::Result<()> {
-        for (letter, side) in [('A', &self.a), ('B', &self.b)] {
-            let (file, time) = (escape::terminal(&side.file), number::time(side.elapsed_ns));
-            let plural = if side.runs == 1 { "" } else { "s" };
-            writeln!(out, " {letter}: {file}, {} run{plural} of {time}", side.runs)?;
+        for (letter, side) in self.sides() {
+            writeln!(out, " {letter}: {}", escape::terminal(&side.describe()))?;
         }
-        let mut table = Table::new([
-            ("line", Align::Left),
-            ("name", Align::Elastic),
-            ("", Align::Elastic),
-            ("A", Align::Right),
-            ("", Align::Left),
-            ("B", Align::Right),
-            ("", Align::Left),
-            ("change", Align::Right),
-            ("", Align::Left),
-        ]);
+        let mut table = table(&["line", "name"]);
         for row in &self.rows {
             let mut keys = match row.part {
                 Some(part) => [String::new(), format!("  {part}")],
@@ -117,9 +143,35 @@ impl<'a> Document<'a> {
                 table.row(std::mem::take(&mut keys).into_iter().chain(cells(measure)));
             }
         }
+        let mut keys = ["total".into(), String::new()];
+        for (place, measure) in self.total.iter().enumerate() {
+            if place == 0 {
+                table.rule();
+            }
+            table.row(std::mem::take(&mut keys).into_iter().chain(cells(measure)));
+        }
         writeln!(out)?;
         let columns = out.columns();
         table.write(out, columns)
+    }
+
+    fn page(&self) -> Page {
+        let mut page = Page::new("Run B against run A");
+        page.warnings(self.warnings);
+        for (letter, side) in self.sides() {
+            page.origin(&side.origin, side.started_at, &[(letter, side.describe())]);
+        }
+        let (mut total, mut each) = (table(&[]), table(&["line", "name"]));
+        self.total.iter().for_each(|measure| total.row(cells(measure)));
+        for row in &self.rows {
+            let part = row.part.map(|part| format!(": {part}")).unwrap_or_default();
+            let keys = [line(row), format!("{}{part}", row.name.unwrap_or_default())];
+            row.measures.iter().for_each(|it| each.row(keys.clone().into_iter().chain(cells(it))));
+        }
+        let note = "Time per request or packet is that of all contexts, over those of all devices.";
+        page.add("All interrupt contexts together", note, Section::table(total));
+        page.add("Each context", "+- is the standard error of repeated runs.", Section::table(each));
+        page
     }
 
     fn write_csv(&self, out: &mut Output) -> csv::Result<()> {
@@ -137,8 +189,19 @@ impl<'a> Document<'a> {
                 csv.serialize((keys, escape::csv(it.name), figures, &part))?;
             }
         }
+        for it in &self.total {
+            let figures = (it.a, it.b, it.a_spread, it.b_spread, it.change, it.significant);
+            let part = Vec::from_iter(has_parts.then_some(""));
+            csv.serialize(("total", [""; 5], escape::csv(it.name), figures, part))?;
+        }
         Ok(csv.flush()?)
     }
+}
+
+fn table(keys: &[&'static str]) -> Table {
+    use Align::{Elastic, Left, Right};
+    let figures = [("", Elastic), ("A", Right), ("", Left), ("B", Right), ("", Left), ("change", Right), ("", Left)];
+    Table::new(keys.iter().copied().zip([Left, Elastic]).chain(figures))
 }
 
 /// `36`, `36 -> 40 thread` or `softirq`.
@@ -159,7 +222,7 @@ fn line(row: &Row) -> String {
 fn cells(measure: &Measure) -> [String; 7] {
     let value = |value: f64| match measure.unit {
         Some(Unit::Nanoseconds) => number::time(value.round() as u64),
-        None => format!("{value:.8}"),
+        None => number::significant(value),
         Some(_) => {
             number::decimal(value, if value.fract() == 0.0 || value >= 1000.0 { 0 } else { 2 })
         }

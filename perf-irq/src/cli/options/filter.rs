@@ -4,7 +4,7 @@ use perf_irq::profile::Filter;
 
 use crate::exit;
 
-#[derive(clap::Args, Clone)]
+#[derive(clap::Args, Clone, Default, PartialEq)]
 #[command(about = None, long_about = None)]
 #[command(next_help_heading = "Keep only (comma lists; names may be globs)")]
 pub struct FilterArgs {

@@ -1,0 +1,73 @@
+//! `perf-irq diff`, which is also `stat diff`.
+
+mod format;
+mod profiles;
+mod runs;
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use format::Format;
+use perf_core::internal::data::Reader;
+
+use crate::exit;
+use crate::options::FilterArgs;
+use crate::options::files::{DEFAULT_PATH, is_same_file};
+use crate::options::sort::SortArgs;
+use crate::output::Output;
+
+/// Compare two stored runs handler by handler, or two recordings function by function
+///
+/// Examples:
+///   perf-irq diff before.data after.data
+///   perf-irq diff --format html -o change.html    perf.data.old and perf.data, as a page
+#[derive(clap::Args)]
+#[command(verbatim_doc_comment)]
+pub struct Args {
+    /// The file to compare against
+    #[arg(default_value = "perf.data.old")]
+    a: PathBuf,
+
+    /// The file to compare
+    #[arg(default_value = DEFAULT_PATH)]
+    b: PathBuf,
+
+    /// How to print the comparison
+    #[arg(long, default_value = "text")]
+    format: Format,
+
+    /// Write to this file and not to stdout
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+
+    #[command(flatten)]
+    sort: SortArgs,
+
+    #[command(flatten)]
+    filter: FilterArgs,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let files = [args.a.as_path(), &args.b];
+    if args.output.iter().any(|output| files.iter().any(|file| is_same_file(output, file))) {
+        return Err(exit::usage("-o would overwrite one of the two files; name another"));
+    }
+    // The comparison is made first, so that bad input leaves the output file as it was.
+    let output = match files.map(holds_samples) {
+        [true, true] => profiles::compare(files, &args.sort, &args.filter, args.format)?,
+        _ if !args.sort.is_empty() || args.filter != FilterArgs::default() => {
+            return Err(exit::usage("--sort and the filters choose samples, so they need two recordings"));
+        }
+        _ => runs::compare(files, args.format)?,
+    };
+    let mut out = Output::create(args.output.as_deref())?;
+    output(&mut out)?;
+    out.flush()?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Whatever is wrong with a file is said when it is read in earnest. A pipe can be read only once.
+fn holds_samples(path: &Path) -> bool {
+    path.is_file() && Reader::open(path).is_ok_and(|reader| !reader.header().is_stat)
+}

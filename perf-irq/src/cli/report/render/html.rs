@@ -1,0 +1,25 @@
+use perf_irq::profile::Profile;
+
+use super::text;
+use crate::output::folded::Folded;
+use crate::output::html::{Page, Section};
+use crate::report::args::Args;
+
+/// Each flame graph can take a megabyte.
+const MAX_FLAME_GRAPHS: usize = 3;
+
+pub fn page(profile: &Profile, warnings: &[String], args: &Args) -> Page {
+    let mut page = Page::new("Where the samples fell");
+    page.warnings(warnings);
+    page.origin(profile.provenance(), profile.started_at(), &[]);
+    for (index, histogram) in args.histograms(profile).iter().enumerate() {
+        let note = "The interval says how far sampling alone can move a share.";
+        page.add(text::title(histogram), note, Section::table(text::single(histogram, args)));
+        if index < MAX_FLAME_GRAPHS {
+            let stacks = Folded::new(profile, &histogram.event, args.roots()).stacks();
+            let note = "Each function is above those that it calls. Click one to zoom in.";
+            page.add(format!("Stacks of {}", histogram.event.name), note, Section::flame(&stacks));
+        }
+    }
+    page
+}

@@ -1,0 +1,94 @@
+//! Pairs the functions of two profiles.
+
+use rustc_hash::FxHashMap;
+
+use super::{Event, Function, Histogram, Key, Origin, Profile, Weight};
+use crate::Error;
+
+/// Profile B against profile A, for one event. It compares periods and not shares, since one
+/// function that grows lowers the share of every other. So both should cover the same work.
+///
+/// ```no_run
+/// use perf_irq::profile::{Comparison, Key, Profile};
+///
+/// let [a, b] = ["before.data", "after.data"].map(|path| Profile::read(path, &Default::default()));
+/// for row in Comparison::new(&a?, &b?, &[Key::Symbol])?.rows.iter().take(3) {
+///     println!("{}: {:+} +- {:.0}", row.function.name(), row.change(), row.margin());
+/// }
+/// # Ok::<(), perf_irq::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Comparison {
+    /// The first event of which both have samples.
+    pub event: Event,
+    /// All of its samples.
+    pub total: Difference,
+    /// The greatest change first, up or down.
+    pub rows: Vec<Difference>,
+}
+
+/// One row in both profiles of a [`Comparison`].
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Difference {
+    /// Where its samples were taken.
+    pub origin: Origin,
+    /// The function.
+    pub function: Function,
+    /// Its own samples in A and in B.
+    pub weights: [Weight; 2],
+}
+
+impl Comparison {
+    /// Tells rows apart by `keys`, as [`Profile::histograms`] does.
+    pub fn new(a: &Profile, b: &Profile, keys: &[Key]) -> Result<Self, Error> {
+        let [in_a, in_b] = [a, b].map(|profile| profile.histograms(keys));
+        let namesake = |it: &Histogram| in_b.iter().find(|other| other.event.name == it.event.name);
+        let Some((a, b)) = in_a.iter().find_map(|it| Some((it, namesake(it)?))) else {
+            let [a, b] = [&in_a, &in_b].map(|all| match all.first() {
+                Some(first) => first.event.name.as_str(),
+                None => "no samples",
+            });
+            return Err(Error::usage(format!(
+                "the profiles have no event in common: one has {a}, and the other {b}; record both alike"
+            )));
+        };
+        let (mut rows, mut places) = (Vec::new(), FxHashMap::default());
+        for (side, histogram) in [a, b].into_iter().enumerate() {
+            for row in histogram.rows.iter().filter(|row| row.own.samples > 0) {
+                // Line numbers move between boots.
+                let context = row.origin.context.as_ref().map(|id| id.on_line(None, None));
+                let (origin, function) = (Origin { context, ..row.origin.clone() }, row.function.clone());
+                let place = *places.entry((origin.clone(), function.clone())).or_insert(rows.len());
+                rows.extend((place == rows.len()).then(|| Difference { origin, function, ..<_>::default() }));
+                rows[place].weights[side] += row.own;
+            }
+        }
+        rows.sort_by_key(|row| std::cmp::Reverse(row.change().abs()));
+        let total = Difference { weights: [a.total, b.total], ..Difference::default() };
+        Ok(Self { event: a.event.clone(), total, rows })
+    }
+}
+
+impl Difference {
+    /// B's period minus A's.
+    pub fn change(&self) -> i128 {
+        i128::from(self.weights[1].period) - i128::from(self.weights[0].period)
+    }
+
+    /// How far sampling alone moves [`change`](Self::change), nineteen times in twenty.
+    pub fn margin(&self) -> f64 {
+        self.weights[0].margin(self.weights[1])
+    }
+
+    /// Whether the change is beyond that.
+    pub fn is_significant(&self) -> bool {
+        self.change().abs() as f64 > self.margin()
+    }
+
+    /// Its value for `key` as text.
+    pub fn text(&self, key: Key) -> Option<String> {
+        self.function.text(key).or_else(|| self.origin.text(key))
+    }
+}

@@ -42,9 +42,9 @@ pub use delay::{Share, Source, SourceKind, late, noise};
 pub use incident_dir::IncidentDir;
 pub use model::{
     Backend, Bucket, Callback, Cause, Combine, Context, ContextId, Count, CountState, Device,
-    Dropped, EventInfo, Figure, Histogram, Incident, Invocation, LongestPart, Part, ProbeCost, Provenance, Row,
-    Sender, Setting, Snapshot, Spelling, Split, SplitColumn, Switch, Task, Unit, Untimed, Victim,
-    Warning, WarningKind, Work, WorkUnit,
+    Dropped, EventInfo, Figure, Histogram, Incident, Invocation, LongestPart, Part, ProbeCost,
+    Provenance, Row, Sender, Setting, Snapshot, Spelling, Split, SplitColumn, Switch, Task, Unit,
+    Untimed, Victim, Warning, WarningKind, Work, WorkUnit,
 };
 pub use perf_core::{CpuSet, Error, ErrorKind, EventList};
 pub use selection::Selector;
@@ -53,8 +53,8 @@ pub use session::{Builder, CONTEXT_EVENTS, PLAIN_EVENTS, Session};
 /// What only this project's own crates need. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::profile::losses::{file_warnings, stack_warning};
     pub use crate::profile::collect::origin_of;
+    pub use crate::profile::losses::{file_warnings, stack_warning};
     pub use crate::runs::measurement::measurement_in;
     pub use crate::worst::Worst;
 }

@@ -26,7 +26,7 @@ pub fn tests(guest: Guest) -> Vec<Test> {
 /// The subjects of the warnings and notes of one kind.
 fn subjects<'a>(report: &'a Value, kind: &str) -> Vec<&'a str> {
     let warnings = report["warning_details"].as_array().into_iter().flatten();
-    warnings.filter(|it| it["kind"] == kind).filter_map(|it| it["subject"].as_str()).collect()
+    warnings.filter(|it| it["code"] == kind).filter_map(|it| it["subject"].as_str()).collect()
 }
 
 fn functions_are_counted_only_in_the_selected_context() -> Result {

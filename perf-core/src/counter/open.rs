@@ -143,7 +143,8 @@ impl<'a> OpenOptions<'a> {
             return Err(OpenError::new(OpenErrorKind::NotSupported, message));
         }
         if event.setting("cpu").is_some() && self.cpu.is_none() {
-            let message = format!("cannot open {}: cpu= needs a counter for each CPU", event.name());
+            let message =
+                format!("cannot open {}: cpu= needs a counter for each CPU", event.name());
             return Err(OpenError::new(OpenErrorKind::NotSupported, message));
         }
         let mut attr = self.applied_to(attr);

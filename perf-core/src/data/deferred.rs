@@ -78,7 +78,8 @@ impl Deferred {
                 // One marker takes the place of the other and its cookie.
                 let (body, kernel) = (raw.body(), chain.start..chain.end - 16);
                 encode::record(kind::SAMPLE, raw.misc(), |out| {
-                    out.put(&body[..chain.start - 8]).u64((kernel.len() / 8 + 1 + user.len()) as u64);
+                    out.put(&body[..chain.start - 8])
+                        .u64((kernel.len() / 8 + 1 + user.len()) as u64);
                     out.put(&body[kernel]).u64(PERF_CONTEXT_USER).put(user.as_bytes());
                     out.put(&body[chain.end..])
                 })

@@ -33,12 +33,16 @@ impl Unread {
     pub fn warnings(&self) -> impl Iterator<Item = String> {
         const NEWER: &str = "which this release does not know; read the file with perf";
         let kinds = self.kinds.iter().map(|(&kind, count)| match kind {
-            kind::AUXTRACE_INFO => "the file's hardware trace is not read; decode it with perf".into(),
+            kind::AUXTRACE_INFO => {
+                "the file's hardware trace is not read; decode it with perf".into()
+            }
             _ => format!("{count} records were skipped: they are of type {kind}, {NEWER}"),
         });
         let markers = self.markers.iter().map(|(&marker, count)| match marker {
             PERF_CONTEXT_USER_DEFERRED => {
-                format!("{count} stacks lack their user half, which was deferred and is not in the file")
+                format!(
+                    "{count} stacks lack their user half, which was deferred and is not in the file"
+                )
             }
             _ => format!("{count} stacks were cut at the marker {}, {NEWER}", marker as i64),
         });

@@ -79,7 +79,9 @@ fn cache_can(cache: u64, operation: u64) -> bool {
 /// The attr of a hardware, software or cache event. An error is a cache event that can't be.
 pub(super) fn built_in(name: &str) -> Option<Result<Attr, String>> {
     let find = |table: &[Spellings], type_| {
-        let config = table.iter().position(|spellings| spellings.iter().any(|it| it.eq_ignore_ascii_case(name)))?;
+        let config = table
+            .iter()
+            .position(|spellings| spellings.iter().any(|it| it.eq_ignore_ascii_case(name)))?;
         Some(Ok(Attr::new(type_, config as u64)))
     };
     find(&HARDWARE, Attr::TYPE_HARDWARE)
@@ -135,7 +137,11 @@ pub(super) fn cache_names() -> impl Iterator<Item = String> {
 /// Every name to suggest.
 pub(super) fn all() -> impl Iterator<Item = String> {
     let plain = HARDWARE.into_iter().chain(SOFTWARE).flatten().copied();
-    plain.chain(TOOLS.map(|(name, _)| name)).chain(CONSTANTS).map(str::to_owned).chain(cache_names())
+    plain
+        .chain(TOOLS.map(|(name, _)| name))
+        .chain(CONSTANTS)
+        .map(str::to_owned)
+        .chain(cache_names())
 }
 
 /// The hexadecimal digits of `rNNN`.

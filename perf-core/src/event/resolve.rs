@@ -51,8 +51,11 @@ impl EventParser {
             let value = term.value.unwrap_or(term.name);
             let pmu = self.pmus().iter().find(|pmu| pmu.name == value);
             let everywhere = || CpuSet::present(self.root()).ok();
-            let cpus = pmu.map_or_else(|| value.parse().ok(), |it| it.cpus.clone().or_else(everywhere));
-            cpus.ok_or_else(|| Mistake::at(value, "cpu= takes CPUs such as 0-3, or one of this machine's PMUs"))
+            let cpus =
+                pmu.map_or_else(|| value.parse().ok(), |it| it.cpus.clone().or_else(everywhere));
+            cpus.ok_or_else(|| {
+                Mistake::at(value, "cpu= takes CPUs such as 0-3, or one of this machine's PMUs")
+            })
         };
         let lists = terms.iter().filter(|term| term.name == "cpu").map(cpus_of);
         let lists: Vec<CpuSet> = lists.collect::<Result<_, _>>()?;
@@ -286,7 +289,8 @@ impl EventParser {
             false => SEE_THE_LIST,
         };
         let what = if has_slashes { "PMU or event" } else { "event" };
-        let lacking: String = self.table().iter().flat_map(|it| &it.missing).map(|it| format!("; {it}")).collect();
+        let lacking: String =
+            self.table().iter().flat_map(|it| &it.missing).map(|it| format!("; {it}")).collect();
         Mistake::at(name, format_args!("unknown {what} {}{lacking}", quoted(name)))
             .suggesting(known, otherwise)
     }

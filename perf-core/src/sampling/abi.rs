@@ -43,7 +43,7 @@ pub mod kind {
 
     /// Whether we know what a record of this type is for, if only that we can do without it.
     pub fn is_known(kind: u32) -> bool {
-        matches!(kind, ..=CALLCHAIN_DEFERRED | FIRST_USER..=SCHEDSTAT_DOMAIN)
+        matches!(kind, 0..=CALLCHAIN_DEFERRED | FIRST_USER..=SCHEDSTAT_DOMAIN)
     }
 }
 

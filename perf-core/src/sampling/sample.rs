@@ -48,7 +48,8 @@ impl CpuMode {
 /// by we don't know what.
 #[inline]
 fn ends_chain(entry: u64) -> bool {
-    entry >= perf_event_open_sys::bindings::PERF_CONTEXT_MAX && CpuMode::from_marker(entry).is_none()
+    entry >= perf_event_open_sys::bindings::PERF_CONTEXT_MAX
+        && CpuMode::from_marker(entry).is_none()
 }
 
 /// Who, when and where: the fields that samples share with the trailer of other records.

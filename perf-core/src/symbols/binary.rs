@@ -74,11 +74,16 @@ impl Binary {
         let Some(by_id) = build_id::debug_file(id) else { return };
         let own = path.file_name().unwrap_or_default();
         let link = OsStr::from_bytes(&self.elf.debug_link);
-        let names = [link.into(), path.with_added_extension("debug").file_name().unwrap_or(own).to_owned(), own.into()];
+        let names = [
+            link.into(),
+            path.with_added_extension("debug").file_name().unwrap_or(own).to_owned(),
+            own.into(),
+        ];
         let dirs = [dir.into(), dir.join(".debug"), under("/usr/lib/debug".as_ref(), dir)];
         let beside = dirs.iter().flat_map(|dir| names.iter().map(|name| dir.join(name)));
         let places = [by_id.into()].into_iter().chain(beside.filter(|place| place != path));
-        let candidates = places.flat_map(|place: PathBuf| roots.iter().map(move |root| under(root, &place)));
+        let candidates =
+            places.flat_map(|place: PathBuf| roots.iter().map(move |root| under(root, &place)));
         let candidates = candidates.chain(build_id::in_perf_cache(id, "debug"));
         let mut opened = candidates.filter_map(|path| Some((Elf::open(&path).ok()?, path)));
         if let Some((debug, path)) = opened.find(|(debug, _)| debug.build_id == *id) {

@@ -156,7 +156,10 @@ impl Elf {
         const LARGEST: u64 = 256 << 20;
         let (packed, mut image) = (std::mem::take(&mut self.mini_debug_info), Vec::new());
         if !self.unstripped
-            && lzma_rust2::XzReader::new(&packed[..], false).take(LARGEST).read_to_end(&mut image).is_ok()
+            && lzma_rust2::XzReader::new(&packed[..], false)
+                .take(LARGEST)
+                .read_to_end(&mut image)
+                .is_ok()
             && let Ok(mini) = Self::parse(&image[..], true)
         {
             mini.symbols.iter().for_each(|symbol| self.symbols.push(symbol));

@@ -230,7 +230,11 @@ fn what_gro_flushes_after_an_exhausted_poll_is_not_counted_again() {
 #[test]
 fn calls_beyond_the_deepest_level_stay_in_their_caller_and_are_counted() {
     fn recurse(depth: u64) {
-        function(0xa1, 1000 - depth, || if depth > 1 { recurse(depth - 1) });
+        function(0xa1, 1000 - depth, || {
+            if depth > 1 {
+                recurse(depth - 1)
+            }
+        });
     }
     run(with_parts(false), Vec::new(), || handler(2, |_| recurse(MAX_PART_DEPTH + 3)));
     let Truth { calls, work } = measured()[&0xa1];

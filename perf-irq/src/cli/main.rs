@@ -108,7 +108,9 @@ fn parse(mut words: Vec<OsString>) -> Result<Cli, clap::Error> {
     {
         if ["stat", "top"].contains(&name) && words[start] == "irq" {
             words.remove(start);
-        } else if cli.find_subcommand(name).is_some_and(|c| c.find_subcommand(&words[start]).is_some())
+        } else if cli
+            .find_subcommand(name)
+            .is_some_and(|c| c.find_subcommand(&words[start]).is_some())
             && let Some(command) = words.iter().skip(1).position(|word| word == name)
         {
             words[command + 2..=start].rotate_right(1);

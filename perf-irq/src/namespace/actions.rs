@@ -70,7 +70,9 @@ fn is_hwirq(word: &str) -> bool {
 }
 
 fn is_trigger_or_flow(word: &str) -> bool {
-    matches!(word, "Level" | "Edge") || is_flow(word) || word.strip_prefix("oob").is_some_and(is_flow)
+    matches!(word, "Level" | "Edge")
+        || is_flow(word)
+        || word.strip_prefix("oob").is_some_and(is_flow)
 }
 
 fn is_flow(word: &str) -> bool {

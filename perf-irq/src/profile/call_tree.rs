@@ -32,7 +32,13 @@ impl Profile {
     /// A tree for each of these rows of a histogram by `keys`, the heavier way first. It has the
     /// samples of [`Row::inclusive`], and leaves out ways with a period below `least`. It takes a
     /// profile with [`Options::callers`](super::Options::callers).
-    pub fn call_trees(&self, rows: &[&Row], keys: &[Key], direction: Direction, least: u64) -> Vec<Vec<Call>> {
+    pub fn call_trees(
+        &self,
+        rows: &[&Row],
+        keys: &[Key],
+        direction: Direction,
+        least: u64,
+    ) -> Vec<Vec<Call>> {
         let (classes, class_of) = classify(&self.functions, keys);
         let tree = |row: &&Row| {
             let class = classes.iter().position(|class| *class == row.function);
@@ -68,7 +74,8 @@ impl Profile {
                     ways.push((rest, weight));
                 }
             }
-            let mut branches: Vec<_> = branches.into_iter().filter(|(_, it)| it.0.period >= least).collect();
+            let mut branches: Vec<_> =
+                branches.into_iter().filter(|(_, it)| it.0.period >= least).collect();
             branches.sort_by_key(|(id, (weight, _))| (weight.period, Reverse(*id)));
             pending.extend(branches.into_iter().map(|(id, (weight, ways))| {
                 let function = self.functions[id as usize].clone();

@@ -85,7 +85,8 @@ impl Profile {
 
 /// Where and when a file was recorded.
 pub fn origin_of(header: &Header) -> (Provenance, Option<SystemTime>) {
-    let ours = header.extra.get(STARTED_AT).and_then(|it| humantime::parse_rfc3339(it.as_str()?).ok());
+    let ours =
+        header.extra.get(STARTED_AT).and_then(|it| humantime::parse_rfc3339(it.as_str()?).ok());
     (Provenance::of_file(header), ours.or(header.started_at))
 }
 
@@ -196,7 +197,8 @@ impl Collector {
             origin.comm = intern(&machine.comm(tid), &mut self.comms, &mut self.profile.comms);
         }
         if !self.field_names.is_empty()
-            && let Some(text) = fields::text(&self.field_names, &header.events[event], sample.raw, machine)
+            && let Some(text) =
+                fields::text(&self.field_names, &header.events[event], sample.raw, machine)
         {
             origin.field = intern(&text, &mut self.fields, &mut self.profile.fields);
         }

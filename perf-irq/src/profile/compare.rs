@@ -58,10 +58,15 @@ impl Comparison {
         for (side, histogram) in [a, b].into_iter().enumerate() {
             for row in histogram.rows.iter().filter(|row| row.own.samples > 0) {
                 // Line numbers move between boots.
-                let context = row.origin.context.as_ref().map(|id| id.on_line(None, None));
-                let (origin, function) = (Origin { context, ..row.origin.clone() }, row.function.clone());
+                let context = row.origin.context.clone().map(|id| id.on_line(None, None));
+                let (origin, function) =
+                    (Origin { context, ..row.origin.clone() }, row.function.clone());
                 let place = *places.entry((origin.clone(), function.clone())).or_insert(rows.len());
-                rows.extend((place == rows.len()).then(|| Difference { origin, function, ..<_>::default() }));
+                rows.extend((place == rows.len()).then(|| Difference {
+                    origin,
+                    function,
+                    ..<_>::default()
+                }));
                 rows[place].weights[side] += row.own;
             }
         }

@@ -45,7 +45,8 @@ pub fn check(names: &[String], header: &Header) -> Result<(), Error> {
     let is_known = |name: &&String| header.events.iter().any(|event| find(event, name).is_some());
     let Some(unknown) = names.iter().find(|name| !is_known(name)) else { return Ok(()) };
     let fields = header.events.iter().flat_map(|event| &event.tracepoint).flat_map(|it| &it.fields);
-    let known: BTreeSet<_> = fields.filter(|it| !it.is_common()).map(|it| it.name.as_str()).collect();
+    let known: BTreeSet<_> =
+        fields.filter(|it| !it.is_common()).map(|it| it.name.as_str()).collect();
     let fields = match Vec::from_iter(known).join(", ") {
         none if none.is_empty() => "only a tracepoint's samples have fields".into(),
         list => format!("the fields are {list}"),

@@ -72,7 +72,8 @@ impl Profile {
             (Reverse((inclusive.period, own.period, own.samples)), function, origin)
         });
         for (Sums { own, inclusive, .. }, function, ids) in rows {
-            let row = Row { origin: self.origin(ids), function: function.clone(), own, inclusive, ids };
+            let row =
+                Row { origin: self.origin(ids), function: function.clone(), own, inclusive, ids };
             histograms[ids.event as usize].rows.push(row);
         }
         histograms.retain(|histogram| histogram.total.samples > 0);

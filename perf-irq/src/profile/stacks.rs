@@ -182,7 +182,15 @@ impl OriginIds {
     pub const LEN: usize = 7;
 
     pub fn of_event(event: u32) -> Self {
-        Self { event, context: ABSENT, comm: ABSENT, pid: ABSENT, tid: ABSENT, cpu: ABSENT, field: ABSENT }
+        Self {
+            event,
+            context: ABSENT,
+            comm: ABSENT,
+            pid: ABSENT,
+            tid: ABSENT,
+            cpu: ABSENT,
+            field: ABSENT,
+        }
     }
 
     pub fn words(self) -> [u32; Self::LEN] {
@@ -206,7 +214,8 @@ impl OriginIds {
 
 impl PackedStack {
     pub fn origin(&self) -> OriginIds {
-        let [event, context, comm, pid, tid, cpu, field] = std::array::from_fn(|index| self.words[index]);
+        let [event, context, comm, pid, tid, cpu, field] =
+            std::array::from_fn(|index| self.words[index]);
         OriginIds { event, context, comm, pid, tid, cpu, field }
     }
 

@@ -35,11 +35,14 @@ impl FromStr for TimeRange {
         let bound = |text: &str| {
             let seconds = text.trim().trim_start_matches('+');
             let (whole, fraction) = seconds.split_once('.').unwrap_or((seconds, ""));
-            let ns = format!("{whole}{fraction:0<9}").parse().ok().filter(|_| fraction.len() <= 9)?;
+            let ns =
+                format!("{whole}{fraction:0<9}").parse().ok().filter(|_| fraction.len() <= 9)?;
             Some((!seconds.is_empty()).then_some(Bound { ns, is_relative: text.contains('+') }))
         };
         match text.split_once(',').map(|(start, end)| [start, end].map(bound)) {
-            Some([Some(Some(start)), Some(Some(end))]) if start.is_relative == end.is_relative && start.ns > end.ns => {
+            Some([Some(Some(start)), Some(Some(end))])
+                if start.is_relative == end.is_relative && start.ns > end.ns =>
+            {
                 Err(Error::usage("the range ends before it starts"))
             }
             Some([Some(start), Some(end)]) => Ok(Self([start, end])),

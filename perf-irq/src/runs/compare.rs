@@ -89,7 +89,8 @@ impl Comparison {
             let message = "only one of the runs has the probe's cost taken off";
             warnings.push(Warning::new(WarningKind::ProbeCostDiffers, message));
         }
-        let [in_a, in_b] = reports.each_ref().map(|it| values(it, Line::sum(&it.interrupts()).as_ref()));
+        let [in_a, in_b] =
+            reports.each_ref().map(|it| values(it, Line::sum(&it.interrupts()).as_ref()));
         Ok(Self {
             contexts,
             total: changes(in_a, in_b),
@@ -332,7 +333,8 @@ fn values(report: &Report, line: Option<&Line>) -> Vec<Value> {
         values.push(value(&format!("{}s", unit.singular()), Some(Unit::Count), counts, 1.0));
     }
     let others = Figure::WORK[works.len()..].iter().filter(|it| it.of(&line.row).is_some());
-    values.extend(others.map(|it| value(it.name, Some(it.unit), per_run(Measure::Figure(it)), 1.0)));
+    values
+        .extend(others.map(|it| value(it.name, Some(it.unit), per_run(Measure::Figure(it)), 1.0)));
     let per_work = |name: &str, unit, measure, scale| {
         let each = works.into_iter().flatten().map(|(work, (divisor, count))| {
             let name = format!("{name}/{}", work.singular());

@@ -62,7 +62,8 @@ impl Rounds {
             for (place, &stat) in stats.iter().enumerate() {
                 // perf 7.3 stores 0 as a workload's duration.
                 let is_duration = event.layout.config == DURATION_TIME;
-                let value = if is_duration { round.time * u64::from(place == 0) } else { stat.value };
+                let value =
+                    if is_duration { round.time * u64::from(place == 0) } else { stat.value };
                 if event.layout.config > SYSTEM_TIME {
                     self.totals.remove(&(index, stat.cpu, stat.thread));
                 }
@@ -124,17 +125,24 @@ impl Rounds {
         let cpus: BTreeSet<Option<u32>> = readings.keys().map(|(cpu, _)| *cpu).collect();
         // Each of perf's default metrics adds its events again. Those without an id say nothing new.
         let mut names = BTreeSet::new();
-        let shown = (0..).zip(&header.events).filter(|(_, it)| names.insert(&it.name) || !it.ids.is_empty());
+        let shown = (0..)
+            .zip(&header.events)
+            .filter(|(_, it)| names.insert(&it.name) || !it.ids.is_empty());
         let shown: Vec<_> = shown.collect();
         let rows = cpus.iter().map(|&cpu| {
-            let events = shown.iter().map(|(index, _)| *index).map(|event| self.count(readings.get(&(cpu, event)))).collect();
+            let events = shown
+                .iter()
+                .map(|(index, _)| *index)
+                .map(|event| self.count(readings.get(&(cpu, event))))
+                .collect();
             Row { context: Context::Unbound, cpu, events, ..Row::default() }
         });
         let events = shown.iter().map(|(_, event)| EventInfo {
             name: event.name.clone(),
             scale: event.scale.filter(|&scale| scale != 1.0),
             unit: event.unit.clone().filter(|unit| !unit.is_empty()).or_else(|| {
-                (event.layout.pmu_type == TOOL_PMU && event.layout.config <= SYSTEM_TIME).then(|| "ns".into())
+                (event.layout.pmu_type == TOOL_PMU && event.layout.config <= SYSTEM_TIME)
+                    .then(|| "ns".into())
             }),
             ..EventInfo::default()
         });

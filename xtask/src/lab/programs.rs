@@ -25,7 +25,12 @@ type Package = (&'static str, &'static str);
 const PEERS: &[Package] =
     &[("libbpf-tools", "hardirqs softirqs"), ("libelf1", "libelf.so.1"), ("zlib1g", "libz.so.1")];
 const ETHTOOL: &[Package] = &[("ethtool", "ethtool"), ("libmnl0", "libmnl.so.0")];
-const CYCLICTEST: &[Package] = &[("rt-tests", "cyclictest"), ("libnuma1", "libnuma.so.1")];
+/// glibc's two libraries are empty, and only have to be there.
+const CYCLICTEST: &[Package] = &[
+    ("rt-tests", "cyclictest"),
+    ("libnuma1", "libnuma.so.1"),
+    ("libc6", "librt.so.1 libpthread.so.0"),
+];
 const RTLA: &[Package] = &[
     ("rtla", "rtla"),
     ("libtraceevent1", "libtraceevent.so.1"),

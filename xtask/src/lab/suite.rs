@@ -14,7 +14,7 @@ use super::progress::Progress;
 use super::{Unavailable, need_host, programs};
 use crate::tally::Tally;
 
-const TIMEOUT: Duration = Duration::from_secs(1200);
+const TIMEOUT: Duration = Duration::from_secs(2400);
 
 /// How often in a row the emulator may kill a guest before a test has passed.
 const RETRIES: u32 = 5;

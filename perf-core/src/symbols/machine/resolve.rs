@@ -129,7 +129,9 @@ impl Machine {
             "[vdso]" => Binary::vdso(&dso.build_id, self.recorded_kernel.is_running()),
             path if is_jit_map(path) => Binary::jit_map(&self.search.rooted(path)),
             path if path.starts_with('/') && !path.starts_with("//") => {
-                Binary::find(&dso.mapped, &dso.build_id, &self.search).map_err(|why| self.warn(why)).ok()
+                Binary::find(&dso.mapped, &dso.build_id, &self.search)
+                    .map_err(|why| self.warn(why))
+                    .ok()
             }
             _ => None,
         }

@@ -4,6 +4,8 @@ use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::io::{BufRead, BufReader};
 
+use perf_core::internal::symbols::{LoadedModule, loaded_modules};
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct Symbol {
     pub name: String,
@@ -18,28 +20,56 @@ impl Symbol {
 
 /// The names of the addresses that rows have had.
 #[derive(Default)]
-pub(super) struct Symbols(HashMap<u64, Symbol>);
+pub(super) struct Symbols {
+    known: HashMap<u64, Symbol>,
+    /// The last reading of /proc/kallsyms, which is slow, and the modules that were loaded then.
+    table: Option<(SymbolTable, Vec<LoadedModule>)>,
+}
 
 impl Symbols {
     pub fn get(&self, address: u64) -> Option<&Symbol> {
-        self.0.get(&address)
+        self.known.get(&address)
     }
 
-    /// Reads /proc/kallsyms, which is slow, only if some of the addresses are new.
     pub fn learn(&mut self, mut addresses: HashSet<u64>) {
-        addresses.retain(|address| !self.0.contains_key(address));
+        addresses.retain(|address| !self.known.contains_key(address));
         if addresses.is_empty() {
             return;
         }
+        let modules = loaded_modules();
+        self.table.take_if(|(_, before)| *before != modules);
+        let (table, _) = self.table.get_or_insert_with(|| (SymbolTable::read(), modules));
+        self.known.extend(addresses.into_iter().map(|address| (address, table.get(address))));
+    }
+}
+
+/// Every function, packed, since there are over 100,000.
+struct SymbolTable {
+    /// Each address, in order, with where its line is in `names`.
+    starts: Vec<(u64, u32)>,
+    names: String,
+}
+
+impl SymbolTable {
+    fn read() -> Self {
+        let (mut starts, mut names) = (Vec::new(), String::new());
         for (address, symbol) in lines().filter_map(|line| function(&line)) {
-            if addresses.remove(&address) {
-                self.0.insert(address, symbol);
-            }
-            if addresses.is_empty() {
-                return;
-            }
+            starts.push((address, names.len() as u32));
+            names.extend([&symbol.name, " ", symbol.module.as_deref().unwrap_or_default(), "\n"]);
         }
-        self.0.extend(addresses.into_iter().map(|address| (address, Symbol::unknown())));
+        starts.sort_unstable();
+        Self { starts, names }
+    }
+
+    fn get(&self, address: u64) -> Symbol {
+        let first = self.starts.get(self.starts.partition_point(|(start, _)| *start < address));
+        let found = first.filter(|(start, _)| *start == address);
+        let line =
+            found.and_then(|(_, at)| self.names[*at as usize..].lines().next()?.split_once(' '));
+        line.map_or_else(Symbol::unknown, |(name, module)| Symbol {
+            name: name.into(),
+            module: (!module.is_empty()).then(|| module.into()),
+        })
     }
 }
 

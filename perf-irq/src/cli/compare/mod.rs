@@ -57,7 +57,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let output = match files.map(holds_samples) {
         [true, true] => profiles::compare(files, &args.sort, &args.filter, args.format)?,
         _ if !args.sort.is_empty() || args.filter != FilterArgs::default() => {
-            return Err(exit::usage("--sort and the filters choose samples, so they need two recordings"));
+            return Err(exit::usage(
+                "--sort and the filters choose samples, so they need two recordings",
+            ));
         }
         _ => runs::compare(files, args.format)?,
     };

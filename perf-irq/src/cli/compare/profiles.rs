@@ -24,7 +24,12 @@ struct Document {
     warnings: Vec<String>,
 }
 
-pub fn compare(files: [&Path; 2], sort: &SortArgs, filter: &FilterArgs, format: Format) -> anyhow::Result<Writer> {
+pub fn compare(
+    files: [&Path; 2],
+    sort: &SortArgs,
+    filter: &FilterArgs,
+    format: Format,
+) -> anyhow::Result<Writer> {
     let (keys, filter) = (sort.keys(&[], &[Key::Dso, Key::Symbol]), filter.filter()?);
     let mut options = sort.with_fields(Options::default().keep(keys.clone()).keep(filter.keys()));
     if !matches!(format, Format::Text | Format::Json | Format::Csv) {
@@ -34,14 +39,20 @@ pub fn compare(files: [&Path; 2], sort: &SortArgs, filter: &FilterArgs, format: 
         let mut profile = Profile::read(file, &options)?;
         profile.filter(&filter).map(|()| profile)
     };
-    let (profiles, files) = ([read(files[0])?, read(files[1])?], files.map(|it| it.display().to_string()));
+    let (profiles, files) =
+        ([read(files[0])?, read(files[1])?], files.map(|it| it.display().to_string()));
     let comparison = Comparison::new(&profiles[0], &profiles[1], &keys)?;
     let mut warnings = Vec::new();
     for (file, profile) in files.iter().zip(&profiles) {
-        warnings.extend(profile.warnings().iter().map(|it| format!("{file}: {}", flags::in_message(it))));
+        warnings.extend(
+            profile.warnings().iter().map(|it| format!("{file}: {}", flags::in_message(it))),
+        );
     }
     if profiles.iter().any(|it| it.events().iter().filter(|event| event.samples > 0).count() > 1) {
-        warnings.push(format!("one event is compared, here {}; choose with --event", comparison.event.name));
+        warnings.push(format!(
+            "one event is compared, here {}; choose with --event",
+            comparison.event.name
+        ));
     }
     let document = Document { files, profiles, keys, comparison, warnings };
     Ok(Box::new(move |out| {
@@ -57,12 +68,20 @@ impl Document {
             Format::Json => escape::json_line(out, &self.json())?,
             Format::Csv => self.write_csv(out)?,
             Format::Html => self.page().write(out)?,
-            Format::Folded => self.stacks().text().try_for_each(|line| out.write_all(line.as_bytes()))?,
+            Format::Folded => {
+                self.stacks().text().try_for_each(|line| out.write_all(line.as_bytes()))?
+            }
             #[cfg(feature = "flamegraph")]
             Format::Svg => {
                 use crate::output::{flamegraph, origin};
-                let title = format!("{}: {} against {}", self.comparison.event.name, self.files[1], self.files[0]);
-                let origins = self.profiles.each_ref().map(|it| origin::line(it.provenance(), it.started_at()));
+                let title = format!(
+                    "{}: {} against {}",
+                    self.comparison.event.name, self.files[1], self.files[0]
+                );
+                let origins = self
+                    .profiles
+                    .each_ref()
+                    .map(|it| origin::line(it.provenance(), it.started_at()));
                 flamegraph::write(out, self.stacks(), &title, &origins, &self.warnings)?;
             }
         }
@@ -84,16 +103,26 @@ impl Document {
         let amount = if event.is_clock { number::time } else { number::count };
         let figures = |row: &Difference| {
             let (change, [a, b]) = (row.change(), row.weights);
-            let relative = (a.period > 0).then(|| format!("{:+.1}%", 100.0 * change as f64 / a.period as f64));
+            let relative =
+                (a.period > 0).then(|| format!("{:+.1}%", 100.0 * change as f64 / a.period as f64));
             [
-                format!("{}{}", if change < 0 { '-' } else { '+' }, amount(change.unsigned_abs() as u64)),
+                format!(
+                    "{}{}",
+                    if change < 0 { '-' } else { '+' },
+                    amount(change.unsigned_abs() as u64)
+                ),
                 format!("+-{}", amount(row.margin().round() as u64)),
-                if row.is_significant() { relative.unwrap_or_else(|| "new".into()) } else { "within +-".into() },
+                if row.is_significant() {
+                    relative.unwrap_or_else(|| "new".into())
+                } else {
+                    "within +-".into()
+                },
                 amount(a.period),
                 amount(b.period),
             ]
         };
-        let headings = ["Change", "+-", "Relative", "A", "B"].map(|heading| (heading, Align::Right));
+        let headings =
+            ["Change", "+-", "Relative", "A", "B"].map(|heading| (heading, Align::Right));
         let keys = self.keys.iter().map(|&key| (heading(key), Align::Elastic));
         let mut table = Table::new(headings.into_iter().chain(keys));
         for row in rows {
@@ -117,7 +146,11 @@ impl Document {
         let mut page = Page::new("Recording B against recording A");
         page.warnings(&self.warnings);
         for (side, (letter, profile)) in ["A", "B"].into_iter().zip(&self.profiles).enumerate() {
-            page.origin(profile.provenance(), profile.started_at(), &[(letter, self.describe(side))]);
+            page.origin(
+                profile.provenance(),
+                profile.started_at(),
+                &[(letter, self.describe(side))],
+            );
         }
         page.add("The greatest changes", NOTE, Section::table(self.table()));
         let note = "Widths are B's. Red has grown since A, and blue has shrunk. What only A has is in the table.";
@@ -153,7 +186,8 @@ impl Document {
         csv.write_record(self.keys.iter().map(|&key| name(key)).chain(FIGURES.split(',')))?;
         for row in &self.comparison.rows {
             let keys = self.keys.iter().map(|&key| Some(escape::csv(&row.text(key)?).into_owned()));
-            let (samples, periods) = (row.weights.map(|it| it.samples), row.weights.map(|it| it.period));
+            let (samples, periods) =
+                (row.weights.map(|it| it.samples), row.weights.map(|it| it.period));
             let change = (row.change(), row.margin().round(), row.is_significant());
             csv.serialize((Vec::from_iter(keys), samples, periods, change))?;
         }

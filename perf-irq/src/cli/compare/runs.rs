@@ -28,7 +28,8 @@ pub fn compare(files: [&Path; 2], format: Format) -> anyhow::Result<Writer> {
         origin: runs[side].setup().origin.clone(),
     });
     let damage = runs.iter().flat_map(Run::warnings).cloned();
-    let warnings: Vec<_> = damage.chain(comparison.warnings().iter().map(crate::flags::in_message)).collect();
+    let warnings: Vec<_> =
+        damage.chain(comparison.warnings().iter().map(crate::flags::in_message)).collect();
     Ok(Box::new(move |out| {
         Document::new(sides, &comparison, &warnings).write(out, format)?;
         out.flush()?;
@@ -170,7 +171,11 @@ impl<'a> Document<'a> {
         }
         let note = "Time per request or packet is that of all contexts, over those of all devices.";
         page.add("All interrupt contexts together", note, Section::table(total));
-        page.add("Each context", "+- is the standard error of repeated runs.", Section::table(each));
+        page.add(
+            "Each context",
+            "+- is the standard error of repeated runs.",
+            Section::table(each),
+        );
         page
     }
 
@@ -200,7 +205,15 @@ impl<'a> Document<'a> {
 
 fn table(keys: &[&'static str]) -> Table {
     use Align::{Elastic, Left, Right};
-    let figures = [("", Elastic), ("A", Right), ("", Left), ("B", Right), ("", Left), ("change", Right), ("", Left)];
+    let figures = [
+        ("", Elastic),
+        ("A", Right),
+        ("", Left),
+        ("B", Right),
+        ("", Left),
+        ("change", Right),
+        ("", Left),
+    ];
     Table::new(keys.iter().copied().zip([Left, Elastic]).chain(figures))
 }
 

@@ -59,15 +59,29 @@ pub fn page(wakeups: &[Wakeup], summary: &Summary) -> Page {
     page.caveats(&summary.warnings);
     page.origin(&summary.origin, summary.started_at, &[]);
     let (left, right) = (Align::Left, Align::Right);
-    let mut table = Table::new([("due at", left), ("cpu", right), ("task", left), ("late by", right), ("why", left)]);
+    let mut table = Table::new([
+        ("due at", left),
+        ("cpu", right),
+        ("task", left),
+        ("late by", right),
+        ("why", left),
+    ]);
     for it in wakeups {
         let (at, late) = (or_missing(it.at, number::wall_time), number::time(it.late_ns));
         table.row([at, it.cpu.to_string(), it.task.to_string(), late, it.explanation.clone()]);
     }
     page.add("The latest", "", Section::table(table));
-    let all = Bars::histogram("Wake-ups that were this late".into(), &summary.histogram, number::time);
+    let all =
+        Bars::histogram("Wake-ups that were this late".into(), &summary.histogram, number::time);
     page.add("All wake-ups", totals(summary), Section::bars(all));
-    let parts = wakeups.iter().take(Bars::MOST).map(|it| Bars::shares(heading(it, true), &it.parts, Some(&it.explanation)));
-    page.add("What held them up", "The parts, in the order in which they came.", Section::bars(parts));
+    let parts = wakeups
+        .iter()
+        .take(Bars::MOST)
+        .map(|it| Bars::shares(heading(it, true), &it.parts, Some(&it.explanation)));
+    page.add(
+        "What held them up",
+        "The parts, in the order in which they came.",
+        Section::bars(parts),
+    );
     page
 }

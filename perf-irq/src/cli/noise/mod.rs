@@ -71,7 +71,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let builder = Session::builder().spelling(crate::flags::spell).keep_off_cpus();
     let builder = args.cpu.iter().cloned().fold(builder, perf_irq::Builder::cpus);
     let default_worst = if args.format == Format::Html { 6 } else { 0 };
-    let mut options = Options::default().threshold(args.threshold).worst(args.worst.unwrap_or(default_worst));
+    let mut options =
+        Options::default().threshold(args.threshold).worst(args.worst.unwrap_or(default_worst));
     options = args.priority.into_iter().fold(options, Options::priority);
     let noise = Noise::start(builder, &if args.per_cpu { options.per_cpu() } else { options })?;
     let mut out = Output::create(args.output.as_deref())?;

@@ -34,7 +34,9 @@ fn table(report: &Report) -> Table {
     let headings =
         ["source", "cpu", "hits", "own time", "lost", "%time", "mean", "max", "our probes"];
     let headings = headings.into_iter().filter(|heading| by_cpu || *heading != "cpu");
-    let mut table = Table::new(headings.map(|it| (it, if it == "source" { Align::Elastic } else { Align::Right })));
+    let mut table = Table::new(
+        headings.map(|it| (it, if it == "source" { Align::Elastic } else { Align::Right })),
+    );
     report.rows.iter().for_each(|row| table.row(line(row.source.to_string(), row)));
     table.rule();
     table.row(line("all gaps".into(), &total));
@@ -59,15 +61,27 @@ pub fn page(report: &Report) -> Page {
     let mut page = Page::new(title(report));
     page.findings(report.rows.first().map(|row| {
         let share = number::percent(report.lost_ns as f64 / report.measured_ns.max(1) as f64);
-        format!("the loop lost {share} of its time; the most, {}, went to {}", number::time(row.lost_ns), row.source)
+        format!(
+            "the loop lost {share} of its time; the most, {}, went to {}",
+            number::time(row.lost_ns),
+            row.source
+        )
     }));
     page.caveats(&report.warnings);
     page.origin(&report.origin, report.started_at, &[]);
     page.add("What took the time", notes(report).join(" "), Section::table(table(report)));
     let lengths = Bars::histogram("Gaps of each length".into(), &report.histogram, number::time);
     page.add("Single gaps", "", Section::bars(lengths));
-    let worst = report.worst.iter().take(Bars::MOST).map(|gap| Bars::shares(heading(gap, true), &gap.parts, None));
-    page.add("The longest gaps", "Their parts, in the order in which they came.", Section::bars(worst));
+    let worst = report
+        .worst
+        .iter()
+        .take(Bars::MOST)
+        .map(|gap| Bars::shares(heading(gap, true), &gap.parts, None));
+    page.add(
+        "The longest gaps",
+        "Their parts, in the order in which they came.",
+        Section::bars(worst),
+    );
     page
 }
 

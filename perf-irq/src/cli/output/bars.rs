@@ -19,7 +19,8 @@ pub fn bins(histogram: &Histogram) -> Vec<(u64, u64, u64)> {
     }
     let first = bins.iter().position(|&count| count > 0).unwrap_or(0);
     let last = bins.iter().rposition(|&count| count > 0).unwrap_or(0);
-    let bin = |bits: usize| (((1u128 << bits) / 2) as u64, ((1u128 << bits) - 1) as u64, bins[bits]);
+    let bin =
+        |bits: usize| (((1u128 << bits) / 2) as u64, ((1u128 << bits) - 1) as u64, bins[bits]);
     (first..=last).map(bin).collect()
 }
 

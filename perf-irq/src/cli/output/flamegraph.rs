@@ -32,7 +32,8 @@ pub fn write(
     options.text_truncate_direction = TextTruncateDirection::Right;
     for (frames, ..) in &mut stacks.lines {
         // inferno reads two numbers at the end as a comparison, so a no-break space parts them.
-        if let Some((head, last)) = frames.rsplit_once(' ').filter(|it| it.1.parse::<f64>().is_ok()) {
+        if let Some((head, last)) = frames.rsplit_once(' ').filter(|it| it.1.parse::<f64>().is_ok())
+        {
             *frames = format!("{head}\u{a0}{last}");
         }
     }

@@ -30,7 +30,8 @@ impl Folded {
         {
             keys.insert(1, Key::Comm);
         }
-        let mut folded = Self { is_clock: event.is_clock, stacks: BTreeMap::new(), total: Weight::default() };
+        let mut folded =
+            Self { is_clock: event.is_clock, stacks: BTreeMap::new(), total: Weight::default() };
         for stack in profile.stacks().filter(|stack| stack.event.name == event.name) {
             let roots = keys.iter().filter_map(|&key| stack.origin.text(key));
             let roots: Vec<_> = roots.map(|root| frame(&root)).collect();
@@ -55,15 +56,18 @@ impl Folded {
     pub fn stacks(&self) -> Stacks {
         let by_samples = self.counts_samples();
         let count = |weight: &Weight| if by_samples { weight.samples } else { weight.period };
-        let lines = self.stacks.iter().map(|(frames, weight)| (frames.clone(), None, count(weight)));
+        let lines =
+            self.stacks.iter().map(|(frames, weight)| (frames.clone(), None, count(weight)));
         Stacks { lines: lines.collect(), unit: if by_samples { "samples" } else { self.unit() } }
     }
 
     /// The stacks of either, by period.
     pub fn against(&self, before: &Self) -> Stacks {
-        let period = |folded: &Self, frames| folded.stacks.get::<str>(frames).map_or(0, |it| it.period);
+        let period =
+            |folded: &Self, frames| folded.stacks.get::<str>(frames).map_or(0, |it| it.period);
         let all: BTreeSet<_> = before.stacks.keys().chain(self.stacks.keys()).collect();
-        let lines = all.into_iter().map(|it| (it.clone(), Some(period(before, it)), period(self, it)));
+        let lines =
+            all.into_iter().map(|it| (it.clone(), Some(period(before, it)), period(self, it)));
         Stacks { lines: lines.collect(), unit: self.unit() }
     }
 

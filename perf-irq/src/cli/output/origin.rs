@@ -26,7 +26,11 @@ pub fn facts(origin: &Provenance, started_at: Option<SystemTime>) -> [(&'static 
 }
 
 /// `--header`: comment lines, as perf has them.
-pub fn write_header(out: &mut impl Write, origin: &Provenance, started_at: Option<SystemTime>) -> io::Result<()> {
+pub fn write_header(
+    out: &mut impl Write,
+    origin: &Provenance,
+    started_at: Option<SystemTime>,
+) -> io::Result<()> {
     for (name, value) in facts(origin, started_at) {
         writeln!(out, "# {name}: {}", escape::terminal(&value))?;
     }

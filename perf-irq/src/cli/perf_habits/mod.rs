@@ -10,7 +10,10 @@ use clap::{Arg, ArgAction, Command};
 /// By command, the switches that ask for what we do anyway. One with two names has them joined by `/`.
 const DONE_ANYWAY: [(&str, &str); 5] = [
     ("stat", "scale hybrid-merge"),
-    ("record", "T/timestamp P/period R/raw-samples N/no-buildid-cache sample-cpu sample-identifier no-bpf-event buildid-mmap"),
+    (
+        "record",
+        "T/timestamp P/period R/raw-samples N/no-buildid-cache sample-cpu sample-identifier no-bpf-event buildid-mmap",
+    ),
     ("report", "f/force n/show-nr-samples demangle skip-empty no-inline"),
     ("script", "demangle merge-callchains no-inline"),
     ("top", "tui force no-bpf-event"),
@@ -28,9 +31,12 @@ pub fn accept(cli: Command) -> Command {
 
 /// If the error is about something of perf's, says in one line what to use instead.
 pub fn advise(error: clap::Error, words: &[OsString]) -> clap::Error {
-    let command = words.iter().skip(1).filter_map(|word| word.to_str()).find(|word| !word.starts_with('-'));
+    let command =
+        words.iter().skip(1).filter_map(|word| word.to_str()).find(|word| !word.starts_with('-'));
     let (table, unknown) = match error.kind() {
-        ErrorKind::UnknownArgument => (command.map_or(&[][..], advice::for_options_of), ContextKind::InvalidArg),
+        ErrorKind::UnknownArgument => {
+            (command.map_or(&[][..], advice::for_options_of), ContextKind::InvalidArg)
+        }
         ErrorKind::InvalidSubcommand => (advice::COMMANDS, ContextKind::InvalidSubcommand),
         _ => return error,
     };
@@ -39,7 +45,9 @@ pub fn advise(error: clap::Error, words: &[OsString]) -> clap::Error {
     let bare = |name: &str| name.replacen("--no-", "--", 1);
     let is_about_it = |names: &str| names.split_whitespace().any(|name| bare(name) == bare(typed));
     match table.iter().copied().flatten().find(|(names, _)| is_about_it(names)) {
-        Some((_, advice)) => clap::Error::raw(error.kind(), format!("perf's {typed} is not offered; {advice}\n")),
+        Some((_, advice)) => {
+            clap::Error::raw(error.kind(), format!("perf's {typed} is not offered; {advice}\n"))
+        }
         None => error,
     }
 }

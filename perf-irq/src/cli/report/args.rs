@@ -128,7 +128,9 @@ impl Args {
     pub(super) fn keys(&self) -> Vec<Key> {
         let (fixed, default): (&[Key], &[Key]) = match self.format() {
             Format::Csv => (&[Key::Symbol, Key::File], &[]),
-            Format::Text | Format::Json | Format::Html => (&[], &[Key::Context, Key::Dso, Key::File, Key::Symbol]),
+            Format::Text | Format::Json | Format::Html => {
+                (&[], &[Key::Context, Key::Dso, Key::File, Key::Symbol])
+            }
             Format::Pprof => (&[Key::Context, Key::File], &[]),
             _ => (&[Key::Context], &[]),
         };
@@ -184,7 +186,9 @@ impl Args {
             return Err(exit::usage("--group needs --format text; choose one event with --event"));
         }
         if self.call_graph.is_some() && self.format() == Format::Csv {
-            return Err(exit::usage("-g makes trees, which CSV can't hold; use --format json or folded"));
+            return Err(exit::usage(
+                "-g makes trees, which CSV can't hold; use --format json or folded",
+            ));
         }
         if self.trace.trace.is_some() && self.keys().contains(&Key::Field) {
             return Err(exit::usage("an address trace can be sorted by symbol and file"));

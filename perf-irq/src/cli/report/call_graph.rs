@@ -31,7 +31,13 @@ impl CallGraph {
     }
 
     /// The trees of the first of `rows`, as far as they are heavy enough to have one.
-    pub fn trees(self, profile: &Profile, histogram: &Histogram, rows: &[&Row], keys: &[Key]) -> Vec<Vec<Call>> {
+    pub fn trees(
+        self,
+        profile: &Profile,
+        histogram: &Histogram,
+        rows: &[&Row],
+        keys: &[Key],
+    ) -> Vec<Vec<Call>> {
         let least = (histogram.total.period as f64 * self.least_share).ceil() as u64;
         let rows = &rows[..rows.partition_point(|row| row.inclusive.period >= least)];
         self.direction.map(|it| profile.call_trees(rows, keys, it, least)).unwrap_or_default()

@@ -101,7 +101,9 @@ impl SourceArgs {
     }
 
     fn filters(&self) -> bool {
-        self.cpu.is_some() || self.time.is_some() || self.comms.len() + self.pid.len() + self.tid.len() > 0
+        self.cpu.is_some()
+            || self.time.is_some()
+            || self.comms.len() + self.pid.len() + self.tid.len() > 0
     }
 
     fn selects(&self, sample: &Sample<'_>, machine: &Machine) -> bool {

@@ -87,7 +87,9 @@ impl<'a> Counting<'a> {
         }
         sinks.recorder.map(Recorder::finish).transpose()?;
         let plans = std::slice::from_ref(&self.plan);
-        exit::unless_closed_pipe(sinks.printer.map_or(Ok(()), |it| it.finish(&self.setup, plans, &[])))?;
+        exit::unless_closed_pipe(
+            sinks.printer.map_or(Ok(()), |it| it.finish(&self.setup, plans, &[])),
+        )?;
         status = keep_failure(status, run.finish()?);
         sinks.unprinted.map_or(Ok(()), Err)?;
         Ok(if self.args.budget.judge_each(&everything)? { exit::OVER_BUDGET } else { status }

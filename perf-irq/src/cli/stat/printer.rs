@@ -43,11 +43,24 @@ impl<'a> Printer<'a> {
         let header =
             path.filter(|_| view.format == Format::Csv && view.append).and_then(first_line);
         let (is_first, trailing) = (header.is_none(), render::csv::trailing(header.as_deref()));
-        Ok(Self { view, out, is_stderr, is_first, trailing, said: HashSet::new(), page: <_>::default() })
+        Ok(Self {
+            view,
+            out,
+            is_stderr,
+            is_first,
+            trailing,
+            said: HashSet::new(),
+            page: <_>::default(),
+        })
     }
 
     /// `damage` is that of the file that the results were read from.
-    pub fn finish(mut self, setup: &Setup, plans: &[Plan], damage: &[String]) -> anyhow::Result<()> {
+    pub fn finish(
+        mut self,
+        setup: &Setup,
+        plans: &[Plan],
+        damage: &[String],
+    ) -> anyhow::Result<()> {
         if self.view.format == Format::Html {
             self.page.page(setup, plans, damage)?.write(&mut self.out)?;
         }

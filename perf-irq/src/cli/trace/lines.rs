@@ -4,8 +4,8 @@ use std::io::Write;
 use std::time::SystemTime;
 
 use perf_irq::{
-    Context, Dropped, EventInfo, Incident, Invocation, LongestPart, Provenance, Snapshot, Switch, Untimed,
-    Victim, Warning,
+    Context, Dropped, EventInfo, Incident, Invocation, LongestPart, Provenance, Snapshot, Switch,
+    Untimed, Victim, Warning,
 };
 use serde::Serialize;
 

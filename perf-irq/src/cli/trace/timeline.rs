@@ -4,7 +4,9 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use perf_irq::{Context, EventInfo, Incident, Invocation, Provenance, Snapshot, Warning, WarningKind};
+use perf_irq::{
+    Context, EventInfo, Incident, Invocation, Provenance, Snapshot, Warning, WarningKind,
+};
 use prost::Message;
 
 use super::listing::{Listing, Totals, task_turns};

@@ -47,9 +47,16 @@ impl Columns {
 
     /// The order of a table without a heading. Spreadsheets add an empty or an index column in front.
     fn usual(row: &Row) -> Self {
-        let is_prefixed = |at: &usize| row.cell(*at).get(..2).is_some_and(|p| p.eq_ignore_ascii_case("0x"));
+        let is_prefixed =
+            |at: &usize| row.cell(*at).get(..2).is_some_and(|p| p.eq_ignore_ascii_case("0x"));
         let start = (2..4).find(is_prefixed).unwrap_or(2);
-        Self { name: start - 2, file: Some(start - 1), start, end: Some(start + 1), size: Some(start + 2) }
+        Self {
+            name: start - 2,
+            file: Some(start - 1),
+            start,
+            end: Some(start + 1),
+            size: Some(start + 2),
+        }
     }
 
     fn size(self, row: &Row) -> Option<u64> {
@@ -59,16 +66,20 @@ impl Columns {
 
     fn addresses(self, row: &Row) -> Option<Range<u64>> {
         let start = hexadecimal(row.cell(self.start))?;
-        Some(start..match self.end {
-            Some(end) => hexadecimal(row.cell(end))?,
-            None => start.checked_add(self.size(row)?)?,
-        })
+        Some(
+            start..match self.end {
+                Some(end) => hexadecimal(row.cell(end))?,
+                None => start.checked_add(self.size(row)?)?,
+            },
+        )
     }
 }
 
 impl FunctionTable {
     pub fn from_csv(path: &Path) -> io::Result<Self> {
-        let is_read = |row: &Row| Columns::of_heading(row).is_some() || Columns::usual(row).addresses(row).is_some();
+        let is_read = |row: &Row| {
+            Columns::of_heading(row).is_some() || Columns::usual(row).addresses(row).is_some()
+        };
         let (mut sheet, mut heading) = (Sheet::open(path, |row| is_read(row).into())?, None);
         let mut entries = Vec::new();
         while let Some(row) = sheet.next_row()? {
@@ -96,7 +107,8 @@ impl FunctionTable {
                     "line {line}: the function ends before it starts"
                 )));
             }
-            let decimal = whole_number(cell(columns.end)).zip(whole_number(row.cell(columns.start)));
+            let decimal =
+                whole_number(cell(columns.end)).zip(whole_number(row.cell(columns.start)));
             let size = columns.size(row);
             if size.is_some_and(|size| size != range.end - range.start)
                 && decimal.is_some_and(|(end, start)| end.checked_sub(start) == size)

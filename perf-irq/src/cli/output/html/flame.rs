@@ -23,7 +23,11 @@ pub struct Flame {
 impl Flame {
     pub fn new(stacks: &Stacks) -> Self {
         let lines = stacks.lines.iter().map(|(line, before, count)| {
-            (Vec::from_iter(["all"].into_iter().chain(line.split(';'))), *count, before.unwrap_or(0))
+            (
+                Vec::from_iter(["all"].into_iter().chain(line.split(';'))),
+                *count,
+                before.unwrap_or(0),
+            )
         });
         let mut lines: Vec<_> = lines.collect();
         lines.sort_unstable();
@@ -46,12 +50,15 @@ impl Flame {
         let too_narrow = counts.get(MAX_FRAMES).copied().unwrap_or(0);
         let left_out = counts.iter().filter(|count| (1..=too_narrow).contains(*count)).count();
         let (mut names, mut places) = (Vec::new(), FxHashMap::default());
-        let kept = frames.into_iter().filter(|frame| frame.2 > too_narrow).map(|(depth, name, count, before)| {
-            let place = *places.entry(name).or_insert(names.len());
-            names.extend((place == names.len()).then(|| name.to_owned()));
-            (depth, place, count, before)
-        });
-        let (frames, is_comparison) = (kept.collect(), stacks.lines.iter().any(|it| it.1.is_some()));
+        let kept = frames.into_iter().filter(|frame| frame.2 > too_narrow).map(
+            |(depth, name, count, before)| {
+                let place = *places.entry(name).or_insert(names.len());
+                names.extend((place == names.len()).then(|| name.to_owned()));
+                (depth, place, count, before)
+            },
+        );
+        let (frames, is_comparison) =
+            (kept.collect(), stacks.lines.iter().any(|it| it.1.is_some()));
         Self { names, frames, unit: stacks.unit, is_comparison, left_out }
     }
 
@@ -66,9 +73,11 @@ mod tests {
 
     #[test]
     fn a_name_that_starts_like_another_does_not_split_it() {
-        let lines = [("a", 1), ("a b;c", 2), ("a;c", 4)].map(|(line, count)| (line.into(), None, count));
+        let lines =
+            [("a", 1), ("a b;c", 2), ("a;c", 4)].map(|(line, count)| (line.into(), None, count));
         let flame = Flame::new(&Stacks { lines: lines.into(), unit: "samples" });
-        let frames = flame.frames.iter().map(|&(depth, name, count, _)| (depth, &*flame.names[name], count));
+        let frames =
+            flame.frames.iter().map(|&(depth, name, count, _)| (depth, &*flame.names[name], count));
         assert_eq!(
             frames.collect::<Vec<_>>(),
             [(0, "all", 7), (1, "a", 5), (2, "c", 4), (1, "a b", 2), (2, "c", 2)]

@@ -44,7 +44,12 @@ impl Page {
     }
 
     /// `more` goes after the host, the kernel, the time and the command.
-    pub fn origin(&mut self, origin: &Provenance, at: Option<SystemTime>, more: &[(&'static str, String)]) {
+    pub fn origin(
+        &mut self,
+        origin: &Provenance,
+        at: Option<SystemTime>,
+        more: &[(&'static str, String)],
+    ) {
         self.origins.push([&origin::facts(origin, at), more].concat());
     }
 

@@ -20,12 +20,24 @@ pub enum Section {
         left_out: usize,
     },
     /// Each row has its label, and a value for each CPU.
-    Heat { cpus: Vec<u32>, rows: Vec<(String, Vec<u64>)>, unit: &'static str },
-    Bars { groups: Vec<Bars> },
+    Heat {
+        cpus: Vec<u32>,
+        rows: Vec<(String, Vec<u64>)>,
+        unit: &'static str,
+    },
+    Bars {
+        groups: Vec<Bars>,
+    },
     /// `seconds` has the end of each interval.
-    Chart { seconds: Vec<f64>, series: Vec<Series>, unit: String },
+    Chart {
+        seconds: Vec<f64>,
+        series: Vec<Series>,
+        unit: String,
+    },
     Flame(Flame),
-    Timelines { views: Vec<Timeline> },
+    Timelines {
+        views: Vec<Timeline>,
+    },
 }
 
 /// Each row has its label, its length and its text.
@@ -94,8 +106,14 @@ impl Bars {
     pub const MOST: usize = 60;
 
     /// `None` if it counted nothing.
-    pub fn histogram(title: String, histogram: &Histogram, format: fn(u64) -> String) -> Option<Self> {
-        let row = |(low, high, count)| (format!("{} – {}", format(low), format(high)), count, number::count(count));
+    pub fn histogram(
+        title: String,
+        histogram: &Histogram,
+        format: fn(u64) -> String,
+    ) -> Option<Self> {
+        let row = |(low, high, count)| {
+            (format!("{} – {}", format(low), format(high)), count, number::count(count))
+        };
         let rows = bars::bins(histogram).into_iter().map(row).collect();
         (histogram.count() > 0).then_some(Self { title, rows, notes: Vec::new() })
     }
@@ -104,6 +122,10 @@ impl Bars {
     pub fn shares(title: String, shares: &[Share], note: Option<&str>) -> Self {
         let rows = shares.iter().map(|it| (it.source.to_string(), it.ns, number::time(it.ns)));
         let stacks = shares.iter().filter(|it| !it.stack.is_empty()).map(|it| it.stack.join(" ← "));
-        Self { title, rows: rows.collect(), notes: note.map(Into::into).into_iter().chain(stacks).collect() }
+        Self {
+            title,
+            rows: rows.collect(),
+            notes: note.map(Into::into).into_iter().chain(stacks).collect(),
+        }
     }
 }

@@ -4,8 +4,8 @@ use std::io::{self, Write};
 
 use perf_irq::profile::Profile;
 
-use crate::output::{Output, escape};
 use crate::options::sort::heading;
+use crate::output::{Output, escape};
 use crate::report::args::Args;
 
 pub fn write(out: &mut Output, profile: &Profile, args: &Args) -> io::Result<()> {

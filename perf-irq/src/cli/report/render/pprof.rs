@@ -8,8 +8,8 @@ use perf_irq::profile::{self, Key};
 use prost::Message;
 use rustc_hash::FxHashMap;
 
-use crate::output::{Output, escape, origin};
 use crate::options::sort::heading;
+use crate::output::{Output, escape, origin};
 use crate::report::args::Args;
 
 #[derive(Message)]

@@ -3,9 +3,9 @@ use std::io::{self, IsTerminal, Write};
 use perf_irq::profile::{Call, Histogram, Key, Profile, Row};
 use rustc_hash::FxHashMap;
 
+use crate::options::sort::heading;
 use crate::output::number::{MISSING, count, percent, time};
 use crate::output::{Align, Output, Table, escape, origin};
-use crate::options::sort::heading;
 use crate::report::args::Args;
 
 pub fn write(
@@ -45,7 +45,8 @@ pub fn write(
             out.write_all(&[b"\n", heading].concat())?;
         }
         let (histogram, rows) = (&group[0], Vec::from_iter(args.shown(&group[0])));
-        let trees = args.call_graph.map(|graph| graph.trees(profile, histogram, &rows, &args.keys()));
+        let trees =
+            args.call_graph.map(|graph| graph.trees(profile, histogram, &rows, &args.keys()));
         let mut trees = trees.into_iter().flatten();
         for line in lines {
             out.write_all(line)?;
@@ -62,7 +63,12 @@ pub fn write(
 }
 
 /// A way that does not branch stays at one indentation, so that deep stacks fit the screen.
-fn write_tree(out: &mut Output, tree: &[Call], histogram: &Histogram, args: &Args) -> io::Result<()> {
+fn write_tree(
+    out: &mut Output,
+    tree: &[Call],
+    histogram: &Histogram,
+    args: &Args,
+) -> io::Result<()> {
     let arrow = if args.call_graph.is_some_and(|it| it.shows_callees()) { "->" } else { "<-" };
     // The indentation and the samples of each call on the way here.
     let mut way = Vec::<(usize, u64)>::new();
@@ -71,8 +77,17 @@ fn write_tree(out: &mut Output, tree: &[Call], histogram: &Histogram, args: &Arg
         let is_only_way = way.last().is_some_and(|(_, samples)| *samples == call.weight.samples);
         let indent = way.last().map_or(10, |(indent, _)| indent + if is_only_way { 0 } else { 2 });
         way.push((indent, call.weight.samples));
-        let share = if is_only_way { String::new() } else { percent(call.weight.share_of(histogram.total)) };
-        writeln!(out, "{:indent$}{share:>7} {arrow} {}", "", escape::terminal(call.function.name()))?;
+        let share = if is_only_way {
+            String::new()
+        } else {
+            percent(call.weight.share_of(histogram.total))
+        };
+        writeln!(
+            out,
+            "{:indent$}{share:>7} {arrow} {}",
+            "",
+            escape::terminal(call.function.name())
+        )?;
     }
     if tree.is_empty() { Ok(()) } else { writeln!(out) }
 }

@@ -115,7 +115,8 @@ impl Printer<'_> {
         let call_graph = has_chains && !self.args.hide_call_graph;
         let fields = fields::choose(&self.args.fields, event, call_graph)?;
         let call_graph = call_graph && fields.has(Field::Ip);
-        let names_contexts = self.args.context_events || !(call_graph || fields.has(Field::Context));
+        let names_contexts =
+            self.args.context_events || !(call_graph || fields.has(Field::Context));
         let names = header.events.iter().map(|event| shown_name(event, names_contexts).len());
         let contexts =
             header.events.iter().filter_map(|event| event.label::<perf_irq::ContextId>());
@@ -132,7 +133,9 @@ impl Printer<'_> {
     }
 
     fn with_shown_time(&mut self, id: SampleId) -> SampleId {
-        let Some(time) = id.time.filter(|_| self.args.reltime || self.args.deltatime) else { return id };
+        let Some(time) = id.time.filter(|_| self.args.reltime || self.args.deltatime) else {
+            return id;
+        };
         let zero_ns = *self.zero_ns.get_or_insert(time);
         self.zero_ns = Some(if self.args.deltatime { time } else { zero_ns });
         SampleId { time: Some(time.saturating_sub(zero_ns)), ..id }

@@ -221,7 +221,8 @@ impl Columns<'_> {
     fn metrics(&self) -> Vec<Vec<Column>> {
         let values: Vec<_> = self.lines.iter().map(|line| self.report.evaluate(line)).collect();
         let columns = self.report.metrics().iter().enumerate().map(|(index, metric)| {
-            let cells = values.iter().map(|line| line[index].map_or(UNDEFINED.into(), number::significant));
+            let cells =
+                values.iter().map(|line| line[index].map_or(UNDEFINED.into(), number::significant));
             vec![Column::new(&with_unit(metric.name(), metric.unit()), Align::Right, cells)]
         });
         columns.collect()

@@ -49,18 +49,32 @@ impl Results {
         page.findings(report.findings());
         page.warnings(damage);
         page.caveats(&snapshot.caveats());
-        let repeats = Some(report.runs()).filter(|runs| *runs > 1).map(|runs| format!(", the mean of {runs} runs"));
+        let repeats = Some(report.runs())
+            .filter(|runs| *runs > 1)
+            .map(|runs| format!(", the mean of {runs} runs"));
         let length = number::time(report.mean(snapshot.elapsed_ns)) + &repeats.unwrap_or_default();
-        let steal = snapshot.steal_ns.map_or("not reported".into(), |sum| number::steal(report.mean(sum)));
-        page.origin(&setup.origin, snapshot.started_at, &[("Length", length), ("Steal time", steal)]);
+        let steal =
+            snapshot.steal_ns.map_or("not reported".into(), |sum| number::steal(report.mean(sum)));
+        page.origin(
+            &setup.origin,
+            snapshot.started_at,
+            &[("Length", length), ("Steal time", steal)],
+        );
         let mut method = notes::method(&report).join(" ");
-        for (heading, table) in ["Totals", "For each packet or request", "For each request"].iter().zip(table::whole(&report)) {
+        for (heading, table) in ["Totals", "For each packet or request", "For each request"]
+            .iter()
+            .zip(table::whole(&report))
+        {
             page.add(*heading, std::mem::take(&mut method), Section::table(table));
         }
         if let Some(heat) = heat {
             page.add("Where they ran", "Each context on each CPU. A blank cell had no call.", heat);
         }
-        page.add("Single calls", "How many calls fell in each range, for the costliest rows.", histograms(&report));
+        page.add(
+            "Single calls",
+            "How many calls fell in each range, for the costliest rows.",
+            histograms(&report),
+        );
         self.intervals.charts().into_iter().for_each(|chart| page.add("Over time", "", chart));
         Ok(page)
     }
@@ -85,10 +99,15 @@ fn heat(setup: &Setup, runs: &[Measurement]) -> Option<Section> {
     rows.sort_by_cached_key(|(_, sums)| std::cmp::Reverse(total(&mut sums.iter().copied())));
     if rows.len() > MAX_HEAT_ROWS {
         let rest = rows.split_off(MAX_HEAT_ROWS - 1);
-        let sums = (0..cpus.len()).map(|column| total(&mut rest.iter().map(|(_, sums)| sums[column])));
+        let sums =
+            (0..cpus.len()).map(|column| total(&mut rest.iter().map(|(_, sums)| sums[column])));
         rows.push((format!("{} more", rest.len()), sums.collect()));
     }
-    (!rows.is_empty()).then_some(Section::Heat { cpus, rows, unit: if is_timed { "ns" } else { "calls" } })
+    (!rows.is_empty()).then_some(Section::Heat {
+        cpus,
+        rows,
+        unit: if is_timed { "ns" } else { "calls" },
+    })
 }
 
 fn histograms(report: &Report) -> Section {
@@ -103,7 +122,11 @@ fn histograms(report: &Report) -> Section {
             Some(HistogramOf::Event(event)) => bars(event, &row.event_histogram, number::count),
             _ => None,
         };
-        [bars("time", &row.time_histogram, number::time), of_event, bars("wait", &row.latency, number::time)]
+        [
+            bars("time", &row.time_histogram, number::time),
+            of_event,
+            bars("wait", &row.latency, number::time),
+        ]
     });
     Section::bars(of_each.flatten().take(MAX_HISTOGRAMS))
 }

@@ -52,19 +52,28 @@ impl Intervals {
         self.in_last += 1;
         let Self { points, places, .. } = self;
         let Some(point) = points.last_mut() else { return };
-        (point.end_ns, point.elapsed_ns) = (end_ns, point.elapsed_ns.saturating_add(snapshot.elapsed_ns));
+        (point.end_ns, point.elapsed_ns) =
+            (end_ns, point.elapsed_ns.saturating_add(snapshot.elapsed_ns));
         let mut add = |unit: &str, name: String, value: Option<f64>| {
             let next = places.len();
             point.add(*places.entry((unit.into(), name)).or_insert(next), value);
         };
         for row in &snapshot.rows {
             match (row.time_ns, row.calls) {
-                (Some(time_ns), _) => add("% of a CPU", row.id().to_string(), Some(time_ns as f64 / 1e7)),
+                (Some(time_ns), _) => {
+                    add("% of a CPU", row.id().to_string(), Some(time_ns as f64 / 1e7))
+                }
                 (_, Some(calls)) => add("calls a second", row.id().to_string(), Some(calls as f64)),
                 _ => {
                     let counts = snapshot.events.iter().zip(&row.events);
-                    for (event, count) in counts.filter(|(_, it)| it.state != perf_irq::CountState::NotSupported) {
-                        add(&format!("{} a second", event.name), event.name.clone(), count.value.map(|it| it as f64));
+                    for (event, count) in
+                        counts.filter(|(_, it)| it.state != perf_irq::CountState::NotSupported)
+                    {
+                        add(
+                            &format!("{} a second", event.name),
+                            event.name.clone(),
+                            count.value.map(|it| it as f64),
+                        );
                     }
                 }
             }
@@ -74,7 +83,8 @@ impl Intervals {
     fn halve(&mut self) {
         let mut points = std::mem::take(&mut self.points).into_iter();
         while let Some((mut first, second)) = points.next().zip(points.next()) {
-            (first.end_ns, first.elapsed_ns) = (second.end_ns, first.elapsed_ns.saturating_add(second.elapsed_ns));
+            (first.end_ns, first.elapsed_ns) =
+                (second.end_ns, first.elapsed_ns.saturating_add(second.elapsed_ns));
             second.sums.into_iter().enumerate().for_each(|(place, sum)| first.add(place, sum));
             self.points.push(first);
         }
@@ -85,16 +95,21 @@ impl Intervals {
     pub fn charts(&self) -> Vec<Section> {
         let all: Vec<_> = self.places.iter().collect();
         let chart = |places: &[(&(String, String), &usize)]| {
-            let series = places.iter().map(|((_, name), place)| {
-                Series { name: name.clone(), values: self.points.iter().map(|it| it.rate(**place)).collect() }
+            let series = places.iter().map(|((_, name), place)| Series {
+                name: name.clone(),
+                values: self.points.iter().map(|it| it.rate(**place)).collect(),
             });
             let mut series: Vec<_> = series.collect();
             let size = |it: &Series| it.values.iter().flatten().sum::<f64>();
             series.sort_by_cached_key(|it| std::cmp::Reverse((size(it) * 1e4) as u64));
             if series.len() > MAX_SERIES {
                 let rest = series.split_off(MAX_SERIES - 1);
-                let values = (0..self.points.len()).map(|at| rest.iter().map(|it| it.values[at]).sum());
-                series.push(Series { name: format!("{} more", rest.len()), values: values.collect() });
+                let values =
+                    (0..self.points.len()).map(|at| rest.iter().map(|it| it.values[at]).sum());
+                series.push(Series {
+                    name: format!("{} more", rest.len()),
+                    values: values.collect(),
+                });
             }
             let seconds = self.points.iter().map(|it| it.end_ns as f64 / 1e9).collect();
             Section::Chart { seconds, series, unit: places[0].0.0.clone() }
@@ -109,10 +124,14 @@ mod tests {
 
     #[test]
     fn a_long_run_keeps_its_rates_in_few_points() {
-        let second = serde_json::json!({"elapsed_ns": 1_000_000_000, "rows": [{"time_ns": 25_000_000}]});
-        let (second, mut intervals) = (serde_json::from_value(second).unwrap(), Intervals::default());
+        let second =
+            serde_json::json!({"elapsed_ns": 1_000_000_000, "rows": [{"time_ns": 25_000_000}]});
+        let (second, mut intervals) =
+            (serde_json::from_value(second).unwrap(), Intervals::default());
         (1..=5001).for_each(|end| intervals.add(end * 1_000_000_000, &second));
-        let Section::Chart { seconds, series, .. } = &intervals.charts()[0] else { panic!("no chart") };
+        let Section::Chart { seconds, series, .. } = &intervals.charts()[0] else {
+            panic!("no chart")
+        };
         assert!(seconds.len() <= MAX_POINTS && seconds.last() == Some(&5001.0));
         assert!(series[0].values.iter().all(|rate| *rate == Some(2.5)));
     }

@@ -5,7 +5,8 @@ use std::time::SystemTime;
 
 use perf_irq::runs::{Aggregation, HistogramOf, Line, Measure, Report};
 use perf_irq::{
-    Backend, Bucket, Context, CountState, Dropped, Figure, Provenance, Split, Untimed, Warning, Work,
+    Backend, Bucket, Context, CountState, Dropped, Figure, Provenance, Split, Untimed, Warning,
+    Work,
 };
 use serde::{Serialize, Serializer};
 

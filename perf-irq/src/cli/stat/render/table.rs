@@ -101,9 +101,13 @@ pub fn write(out: &mut impl Write, report: &Report, style: &Style) -> io::Result
 pub fn whole(report: &Report) -> Vec<Table> {
     let mut entries: Vec<_> = report.lines().iter().map(Entry::single).collect();
     entries.extend(Entry::sum(&report.interrupts(), Role::Total).filter(|_| entries.len() > 1));
-    let mut tables = blocks(report, &entries, Grouping::None, usize::MAX, |lines| columns::groups(report, lines));
+    let mut tables = blocks(report, &entries, Grouping::None, usize::MAX, |lines| {
+        columns::groups(report, lines)
+    });
     for (unit, entries) in by_work(&entries) {
-        tables.extend(blocks(report, &entries, Grouping::None, usize::MAX, |lines| columns::work(report, lines, unit)));
+        tables.extend(blocks(report, &entries, Grouping::None, usize::MAX, |lines| {
+            columns::work(report, lines, unit)
+        }));
     }
     tables
 }
@@ -146,7 +150,10 @@ fn blocks(
         }
         table
     };
-    pack(groups(&shown), width.saturating_add(1).saturating_sub(key_width)).into_iter().map(table).collect()
+    pack(groups(&shown), width.saturating_add(1).saturating_sub(key_width))
+        .into_iter()
+        .map(table)
+        .collect()
 }
 
 /// Everything goes side by side if it fits. If not, the events continue in tables below.

@@ -5,6 +5,7 @@ mod doctor;
 mod explain;
 mod generator;
 mod listing;
+mod partial_tables;
 mod region;
 mod unbound;
 
@@ -45,6 +46,7 @@ fn main() -> ExitCode {
         explain::tests(),
         against_perf::tests(),
         listing::tests(),
+        partial_tables::tests(),
         region::tests(),
         unbound::tests(),
         doctor::tests(),

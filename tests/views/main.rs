@@ -3,6 +3,7 @@
 mod delays;
 mod hostile;
 mod incidents;
+mod pages;
 mod prometheus;
 mod serve;
 mod terminal;
@@ -17,5 +18,6 @@ fn main() -> std::process::ExitCode {
         prometheus::tests(),
         incidents::tests(),
         delays::tests(),
+        pages::tests(),
     ])
 }

@@ -3,9 +3,10 @@
 use std::net::TcpListener;
 
 use perf_irq_tests::{
-    Cmd, Result, Test, binary, checkout, load, need, scratch_dir, tests, wait_until,
+    Cmd, Result, Running, Test, binary, checkout, load, need, scratch_dir, tests, wait_until,
 };
 use serde_json::Value;
+use tempfile::TempDir;
 
 use crate::serve::{Exporter, get};
 
@@ -13,6 +14,7 @@ pub fn tests() -> Vec<Test> {
     tests![
         promtool_finds_nothing_wrong,
         a_query_returns_the_disks_calls,
+        each_query_of_the_dashboard_has_an_answer,
         the_example_alerts_fire_when_they_should,
         systemd_accepts_the_unit,
     ]
@@ -29,27 +31,68 @@ fn promtool_finds_nothing_wrong() -> Result {
     Ok(())
 }
 
-fn a_query_returns_the_disks_calls() -> Result {
-    let (prometheus, disk) = (need::tool("prometheus")?, load::Disk::find()?);
-    let (exporter, dir) = (Exporter::start("")?, scratch_dir()?);
-    disk.read(500)?;
-    let job = format!("{{job_name: irq, static_configs: [{{targets: ['{}']}}]}}", exporter.address);
-    let config = format!("global: {{scrape_interval: 1s}}\nscrape_configs: [{job}]\n");
-    std::fs::write(dir.path().join("prometheus.yml"), config)?;
-    let address = TcpListener::bind("127.0.0.1:0")?.local_addr()?.to_string();
-    let server =
-        Cmd::new(prometheus).dir(dir.path()).arg(format!("--web.listen-address={address}"));
-    let mut server =
-        server.words("--config.file=prometheus.yml --storage.tsdb.path=data").spawn()?;
-    server.wait_for("Server is ready")?;
+/// A server on loopback that scrapes one exporter.
+struct Prometheus {
+    _running: Running,
+    _dir: TempDir,
+    address: String,
+}
 
-    let query = format!("/api/v1/query?query=perf_irq_calls_total%7Birq=%22{}%22%7D", disk.irq());
-    let mut found = Value::Null;
-    wait_until("a sample of the disk's line", || {
-        found =
-            serde_json::from_str::<Value>(&get(&address, &query)?)?["data"]["result"][0].clone();
-        Ok(!found.is_null())
-    })?;
+impl Prometheus {
+    fn start(exporter: &Exporter) -> Result<Self> {
+        let (prometheus, dir) = (need::tool("prometheus")?, scratch_dir()?);
+        let job =
+            format!("{{job_name: irq, static_configs: [{{targets: ['{}']}}]}}", exporter.address);
+        let config = format!("global: {{scrape_interval: 1s}}\nscrape_configs: [{job}]\n");
+        std::fs::write(dir.path().join("prometheus.yml"), config)?;
+        let address = TcpListener::bind("127.0.0.1:0")?.local_addr()?.to_string();
+        let server =
+            Cmd::new(prometheus).dir(dir.path()).arg(format!("--web.listen-address={address}"));
+        let mut running =
+            server.words("--config.file=prometheus.yml --storage.tsdb.path=data").spawn()?;
+        running.wait_for("Server is ready")?;
+        Ok(Self { _running: running, _dir: dir, address })
+    }
+
+    /// The first series of the answer, once there is one.
+    fn query(&self, query: &str) -> Result<Value> {
+        let escaped: String = query.bytes().map(|byte| format!("%{byte:02x}")).collect();
+        let mut found = Value::Null;
+        wait_until(query, || {
+            let answer: Value =
+                get(&self.address, &format!("/api/v1/query?query={escaped}"))?.parse()?;
+            assert_eq!(answer["status"], "success", "{answer}");
+            found = answer["data"]["result"][0].clone();
+            Ok(!found.is_null())
+        })?;
+        Ok(found)
+    }
+}
+
+fn each_query_of_the_dashboard_has_an_answer() -> Result {
+    let dashboard: Value = include_str!("../../contrib/perf-irq.grafana.json").parse()?;
+    let exporter = Exporter::start("--by device")?;
+    let prometheus = Prometheus::start(&exporter)?;
+    let panels = dashboard["panels"].as_array().into_iter().flatten();
+    let targets = panels.flat_map(|panel| panel["targets"].as_array()).flatten();
+    let queries: Vec<_> = targets.filter_map(|target| target["expr"].as_str()).collect();
+    assert!(queries.len() >= 10);
+    for query in queries {
+        let found = prometheus
+            .query(&query.replace("$instance", ".*").replace("$__rate_interval", "1m"))?;
+        assert!(
+            found["value"][1].as_str().unwrap_or_default().parse::<f64>()? >= 0.0,
+            "{query}: {found}"
+        );
+    }
+    Ok(())
+}
+
+fn a_query_returns_the_disks_calls() -> Result {
+    let (disk, exporter) = (load::Disk::find()?, Exporter::start("")?);
+    disk.read(500)?;
+    let found = Prometheus::start(&exporter)?
+        .query(&format!(r#"perf_irq_calls_total{{irq="{}"}}"#, disk.irq()))?;
     assert_eq!(found["metric"]["name"], disk.handler());
     // Under other load, one interrupt may complete several reads.
     assert!(found["value"][1].as_str().unwrap_or_default().parse::<u64>()? >= 400, "{found}");

@@ -1,7 +1,7 @@
 //! Runs every test: units, documentation, end-to-end areas and guests.
 
 use std::env;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -19,7 +19,7 @@ pub struct Args {
     /// Leave out the guests
     #[arg(long)]
     no_lab: bool,
-    /// Fail, not skip, when a guest can't be had
+    /// Fail, not skip, when a guest or the newest perf can't be had
     #[arg(long, conflicts_with = "no_lab")]
     require_lab: bool,
     /// Skip the tests that need root, rather than ask sudo
@@ -34,12 +34,19 @@ pub fn run(args: Args) -> Result<()> {
     let binary = programs.iter().find(|program| program.name == "perf-irq" && !program.is_test);
     let binary = &binary.context("cargo built no perf-irq")?.path;
 
+    let mut path = env::var_os("PATH").unwrap_or_default();
+    match lab::newest_perf() {
+        Ok(dir) => path.extend([":".as_ref(), dir.as_os_str()]),
+        Err(error) if args.require_lab => return Err(error),
+        Err(error) => eprintln!("warning: going on without the newest perf: {error:#}"),
+    }
+
     let mut tally = Tally::default();
     for program in programs.iter().filter(|program| program.is_test && program.name != "guest") {
         println!("\n== {}", program.name);
         let is_end_to_end = program.package == checkout().join("tests");
         let sudo = is_end_to_end && !args.no_sudo && can_sudo();
-        tally += count(command(program, binary, sudo)?.args(&filter))?;
+        tally += count(command(program, binary, &path, sudo)?.args(&filter))?;
     }
     println!("\n== documentation");
     tally += count(cargo().args(["test", "--doc", "--no-fail-fast", "--"]).args(&filter))?;
@@ -56,13 +63,13 @@ fn can_sudo() -> bool {
     !shell::is_root() && shell::as_root("true").is_ok_and(|mut sudo| sudo.run().is_ok())
 }
 
-fn command(program: &Executable, binary: &Path, sudo: bool) -> Result<Command> {
+fn command(program: &Executable, binary: &Path, path: &OsStr, sudo: bool) -> Result<Command> {
     // sudo clears the environment, so the variables go through env.
     let mut command = if sudo { shell::as_root("env")? } else { Command::new("env") };
     let variables = [
         ("PERF_IRQ_BIN", binary.into()),
         ("CARGO_MANIFEST_DIR", program.package.clone().into()),
-        ("PATH", env::var_os("PATH").unwrap_or_default()),
+        ("PATH", path.into()),
     ];
     for (name, value) in variables {
         command.arg(OsString::from_iter([format!("{name}=").into(), value]));

@@ -54,4 +54,6 @@ impl Error {
 }
 
 #[cfg(test)]
+mod newer_tests;
+#[cfg(test)]
 mod tests;

@@ -12,6 +12,8 @@ use super::guest::Arch;
 use crate::cache;
 use crate::shell::Checked;
 
+/// The newest packages come from the first, and the libraries that they need from the second.
+pub const BACKPORTS: [&str; 2] = ["trixie-backports", "trixie"];
 const KEYRING: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
 
 fn mirror() -> Result<String> {
@@ -78,6 +80,21 @@ impl Apt {
         let list = list.with_context(unavailable)?;
         let mut names = list.lines().filter_map(|line| Some(line.split_once("Depends: ")?.1));
         Ok(names.find(|name| name.starts_with(prefix)).with_context(unavailable)?.into())
+    }
+
+    /// Unpacks `package` and all that it depends on into `dir`.
+    pub fn unpack_with_dependencies(&self, package: &str, dir: &Path) -> Result<()> {
+        eprintln!("fetching {package}");
+        let archives = self.state.path().join("archives");
+        fs::create_dir_all(archives.join("partial"))?;
+        let mut apt = self.command("apt-get");
+        apt.args(["install", "-y", "--download-only", "--no-install-recommends", package]);
+        let fetch =
+            apt.args(["-o", "Dir::Cache::archives=archives", "-o", "Debug::NoLocking=1"]).read();
+        fetch.with_context(|| Unavailable(format!("apt can't download {package}")))?;
+        let debs = fs::read_dir(archives)?.flatten().map(|entry| entry.path());
+        debs.filter(|path| path.extension().is_some_and(|it| it == "deb"))
+            .try_for_each(|deb| Command::new("dpkg-deb").arg("--extract").arg(deb).arg(dir).run())
     }
 
     /// Downloads `package` and unpacks it into `dir`.

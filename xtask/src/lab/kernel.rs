@@ -6,14 +6,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use super::boot::quote;
-use super::debian::Apt;
+use super::debian::{Apt, BACKPORTS};
 use super::guest::{Arch, Guest, Source};
 use super::{drivers, own_kernel};
 use crate::cache;
 use crate::shell::{Checked, checkout, files_under};
-
-/// Kernels come from the first, and the libraries that their build tools need from the second.
-const BACKPORTS: [&str; 2] = ["trixie-backports", "trixie"];
 
 /// A cache entry that holds `image`, `modules/` and the tree `build/` to compile modules against.
 pub struct Kernel {

@@ -66,7 +66,7 @@ fn can_sudo() -> bool {
 fn command(program: &Executable, binary: &Path, path: &OsStr, sudo: bool) -> Result<Command> {
     // sudo clears the environment, so the variables go through env.
     let mut command = if sudo { shell::as_root("env")? } else { Command::new("env") };
-    let variables = [
+    let variables: [(_, OsString); 3] = [
         ("PERF_IRQ_BIN", binary.into()),
         ("CARGO_MANIFEST_DIR", program.package.clone().into()),
         ("PATH", path.into()),

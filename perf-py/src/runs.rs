@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use perf_irq::runs::{self, ComparedContext, Comparison};
+use perf_irq::runs::{self, Change, ComparedContext, Comparison};
 use pyo3::prelude::*;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{error, model};
 
@@ -50,21 +50,32 @@ impl Run {
         let rows = comparison.contexts().iter().flat_map(with_parts).flat_map(|context| {
             let (id, [in_a, in_b]) = (context.id(), context.ids());
             context.changes().iter().map(move |change| {
-                let ([a, b], [a_error, b_error]) = (change.means(), change.standard_errors());
                 let mut row = json!({
                     "context": id.context, "name": id.name(),
                     "a_irq": in_a.and_then(|id| id.irq), "a_action": in_a.and_then(|id| id.action),
                     "b_irq": in_b.and_then(|id| id.irq), "b_action": in_b.and_then(|id| id.action),
-                    "measure": change.name(), "a": a, "b": b,
-                    "a_spread": a_error, "b_spread": b_error,
-                    "change": change.relative(), "significant": change.is_significant(),
                 });
+                add_measure(&mut row, change);
                 if has_parts {
                     row["part"] = context.part().map(ToString::to_string).into();
                 }
                 row
             })
         });
-        Ok(json!([rows.collect::<Vec<_>>(), model::warnings(comparison.warnings())]).to_string())
+        let total = comparison.total().iter().map(|change| {
+            let mut row = json!({});
+            add_measure(&mut row, change);
+            row
+        });
+        let (rows, total) = (Vec::from_iter(rows), Vec::from_iter(total));
+        Ok(json!([rows, total, model::warnings(comparison.warnings())]).to_string())
     }
+}
+
+fn add_measure(row: &mut Value, change: &Change) {
+    row["measure"] = change.name().into();
+    [row["a"], row["b"]] = change.means().map(Value::from);
+    [row["a_spread"], row["b_spread"]] = change.standard_errors().map(Value::from);
+    row["change"] = change.relative().into();
+    row["significant"] = change.is_significant().into();
 }

@@ -32,9 +32,11 @@ def test_a_comparison_is_the_commands():
     for path, datagrams in (("a.data", 100), ("b.data", 2000)):
         repeats = [net_rx(datagrams, events="cs", by="cpu").snapshot() for _ in range(3)]
         perf_irq.Run(repeats).store(path)
-    ours = perf_irq.Comparison(perf_irq.Run.load("a.data"), perf_irq.Run.load("b.data")).rows
+    comparison = perf_irq.Comparison(perf_irq.Run.load("a.data"), perf_irq.Run.load("b.data"))
+    ours = comparison.rows
+    assert comparison.total[0].items() <= ours[0].items()
     printed = command("stat", "diff", "a.data", "b.data", "--format=csv").stdout
-    theirs = list(csv.DictReader(printed.splitlines()))
+    theirs = [row for row in csv.DictReader(printed.splitlines()) if row["context"] != "total"]
     assert len(ours) == len(theirs) == 6
     for our, their in zip(ours, theirs):
         assert our.keys() == their.keys() and our["measure"] == their["measure"]

@@ -30,7 +30,8 @@ fn runs_get_a_total_cost_per_request() -> Result {
             ["time_ns", "requests", "time_ns/request", "each"].map(value);
         // Reads of the same block at once can be merged, and other reads can come between.
         assert!(requests > Some(100.0) && each == formula, "{comparison}");
-        assert_eq!(each, time_ns.zip(requests).map(|(time_ns, requests)| time_ns / requests));
+        let whole = each.zip(requests).map(|(each, requests)| (each * requests).round());
+        assert_eq!(whole, time_ns);
     }
     program.run("$0 stat diff a.data b.data")?.stdout_has(" total ")?.stdout_has("time/request")?;
     program

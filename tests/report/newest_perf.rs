@@ -56,7 +56,7 @@ fn has_perfs_stacks(options: &str) -> Result {
         return skip("needs a kernel that defers call chains");
     }
     record.ok()?;
-    let theirs = program.run("perf-newest script -i perf.data -F ip,sym,dso")?.stdout;
+    let theirs = program.run("perf-newest script -i perf.data --no-inline -F ip,sym,dso")?.stdout;
     let ours = program.run("$0 script -F ip,sym,dso")?.stdout;
     assert_eq!(stacks(&ours), stacks(&theirs));
     let report = program.report("")?;
@@ -89,17 +89,20 @@ fn dwarf_samples_keep_their_own_function() -> Result {
 
 fn tool_events_of_a_stored_run_are_read() -> Result {
     let program = program()?;
-    let online = std::fs::read_to_string("/proc/cpuinfo")?.matches("processor\t").count() as u64;
     for (options, has_constant) in [
         ("", false),
         ("-e duration_time,cs,num_cpus_online", true),
         ("-a -e user_time,duration_time,num_cpus_online", true),
     ] {
-        program.run(&format!("perf-newest stat record {options} -- sleep 0.1"))?;
+        let theirs = program.run(&format!("perf-newest stat record {options} -- sleep 0.1"))?;
         let report = program.run("$0 stat report --format json")?.json()?;
         let value = |event| report.rows()?[0].number(&["events", event, "value"]);
         assert_eq!(value("duration_time")?, report.number(&["elapsed_ns"])?, "{report}");
-        assert!(!has_constant || value("num_cpus_online")? == online, "{report}");
+        if has_constant {
+            let line = theirs.stderr.lines().find(|line| line.contains("num_cpus_online"));
+            let printed = line.and_then(|line| line.split_whitespace().next()?.parse().ok());
+            assert_eq!(Some(value("num_cpus_online")?), printed, "{report}");
+        }
     }
     Ok(())
 }
@@ -107,7 +110,7 @@ fn tool_events_of_a_stored_run_are_read() -> Result {
 fn it_reads_our_files() -> Result {
     let program = program()?;
     program.record("-g ./work 20 0 100")?;
-    let theirs = program.run("perf-newest script -i perf.data -F ip,sym,dso")?.stdout;
+    let theirs = program.run("perf-newest script -i perf.data --no-inline -F ip,sym,dso")?.stdout;
     assert_eq!(stacks(&program.run("$0 script -F ip,sym,dso")?.stdout), stacks(&theirs));
     program.run("$0 stat record --unbound -e page-faults true")?;
     program.run("perf-newest stat report -i perf.data")?.stderr_has("page-faults").map(drop)
@@ -116,8 +119,9 @@ fn it_reads_our_files() -> Result {
 fn each_option_and_command_is_done_or_has_its_advice() -> Result {
     let mut unanswered = Vec::new();
     let mut check = |words: String| {
-        // What follows is never reached if the words are refused, and else keeps anything from running.
-        let run = perf_irq(&words).arg("--no-such-option").run()?;
+        // What follows is never reached if the words are refused, and else keeps anything from
+        // running. An option may take the first for its value.
+        let run = perf_irq(&words).args(["--no-such-option"; 2]).run()?;
         let is_advice = run.stderr.contains("is not offered; ") && run.stderr.lines().count() == 1;
         let (typed, first_line) =
             (words.rsplit(' ').next().unwrap_or_default(), run.stderr.lines().next());

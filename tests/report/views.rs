@@ -109,7 +109,8 @@ fn script_goes_whole_through_a_stack_folder() -> Result {
     record.around(load)?.ok()?;
     let report = program.report("-s context")?;
     assert!(report.rows()?.len() > 1, "only one context ran");
-    let (script, mut folded) = (program.run("$0 script")?.stdout, Vec::new());
+    // inferno takes a tracepoint's fields for a frame, in perf's output too.
+    let (script, mut folded) = (program.run("$0 script -F -trace")?.stdout, Vec::new());
     inferno::collapse::perf::Folder::default().collapse(script.as_bytes(), &mut folded)?;
     let counts = str::from_utf8(&folded)?
         .lines()

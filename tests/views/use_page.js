@@ -13,7 +13,7 @@
   const column = () => all("tbody tr", table).map((row) => row.children[at].textContent);
   seen.sorted = [0, 1].map(() => (all("th", table)[at].click(), column()));
   const filter = all("input", table.closest("section"))[0];
-  if (filter) seen.filtered = (type(filter, "</script>"), column().length);
+  if (filter) seen.filtered = (type(filter, "<\/script>"), column().length);
 
   const flame = all(".flame")[0];
   if (flame) {

@@ -46,11 +46,13 @@ class Comparison:
 
     rows: list[dict[str, Any]]
     """One for each measure of each context, with the columns of `stat diff --format csv`."""
+    total: list[dict[str, Any]]
+    """The measures of all contexts together, such as `time_ns/request`."""
     warning_details: list[dict[str, Any]]
     """The caveats of both runs, each as its `code`, `subject` and `message`."""
 
     def __init__(self, a: Run, b: Run) -> None:
-        self.rows, details = json.loads(a._run.compare(b._run))
+        self.rows, self.total, details = json.loads(a._run.compare(b._run))
         self.warning_details = without_keys(details)
         # Both runs may have the same caveat, and each is news.
         for detail in details:

@@ -10,6 +10,7 @@ use rustc_hash::FxHashMap;
 use super::actions::{Actions, Handler};
 use super::cgroups::CgroupNames;
 use super::charge::Probes;
+use super::names::{device_name, text};
 use super::part::PartId;
 use super::probe::Probe;
 use super::symbols::{Symbol, Symbols};
@@ -242,12 +243,6 @@ fn handler(key: &Key) -> Handler {
     Handler { irq: key.context.get() as u32, dev_id: key.dev_id.get(), name }
 }
 
-/// Some drivers poll for a stand-in device that has no name.
-pub(super) fn device_name(key: &Key) -> String {
-    let name = text(key.name[..4].iter().map(Word::get));
-    if name.is_empty() { "[unnamed]".into() } else { name }
-}
-
 fn probes(probe: &Probe, key: &Key, source: &ContextId) -> Probes {
     let mut vectors = probe.plan.untraced.vectors.iter();
     let mechanism = match kind(key) {
@@ -288,10 +283,4 @@ pub(super) fn process(process: &Process) -> Victim {
     let (pid, comm) = (process.pid.get(), process.comm.iter().map(Word::get));
     let comm = if pid == 0 { "idle".into() } else { text(comm) };
     Victim { pid: (pid != Process::FOREIGN).then_some(pid as u32), comm: Some(comm), cgroup: None }
-}
-
-pub(super) fn text(words: impl IntoIterator<Item = u64>) -> String {
-    let bytes: Vec<u8> =
-        words.into_iter().flat_map(u64::to_ne_bytes).take_while(|byte| *byte != 0).collect();
-    String::from_utf8_lossy(&bytes).into_owned()
 }

@@ -1,4 +1,4 @@
-//! What the running kernel offers, and where it keeps the fields that the programs read.
+//! Questions to the running kernel: its kind, its helpers, our pid namespace.
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
@@ -6,52 +6,13 @@ use std::path::Path;
 
 use aya::programs::ProgramType;
 use aya::sys::{BpfHelper, is_helper_supported};
-use perf_ebpf::layout::Mechanism;
 use perf_ebpf::settings::Settings;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-use super::clock::Clock;
 use super::refusal::refused;
-use super::{features, function_probe, hooks, offsets};
 use crate::Error;
 
 const INITIAL_PID_NAMESPACE: u64 = 0xefff_fffc;
-
-/// What the running kernel offers to the eBPF back end, found without starting a session.
-#[derive(Debug)]
-#[non_exhaustive]
-pub struct KernelFacts {
-    /// Whether the kernel is of a kind that the programs run on, and has what they use.
-    pub version: Result<(), Error>,
-    /// Whether its BTF has all that the programs need.
-    pub btf: Result<(), Error>,
-    /// Whether BPF can read a counter's running time; an error if no program can be loaded.
-    pub running_times: Result<bool, Error>,
-    /// What is wrong with the clock, if anything.
-    pub clock: Option<crate::Warning>,
-    /// Whether this is `PREEMPT_RT`.
-    pub realtime: bool,
-    /// What a split by callback or device can't tell apart here, in words; `None` without BTF.
-    pub missing_parts: Option<Vec<&'static str>>,
-    /// Whether it has kprobes, which the functions of modules need.
-    pub kprobes: bool,
-}
-
-impl KernelFacts {
-    /// Asks the running kernel.
-    pub fn gather() -> Self {
-        let btf = offsets::read(&mut Settings::default()).map(drop);
-        Self {
-            version: check_architecture().and_then(|()| features::missing().map_or(Ok(()), Err)),
-            btf,
-            clock: Clock::probe().warning(),
-            running_times: gives_running_times(),
-            realtime: is_realtime(),
-            missing_parts: offsets::without_tracepoint(&hooks::PARTS),
-            kprobes: function_probe::mechanisms().contains(&Mechanism::Kprobe),
-        }
-    }
-}
 
 pub(super) fn check_architecture() -> Result<(), Error> {
     if cfg!(any(target_endian = "big", not(target_pointer_width = "64"))) {

@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 
 use perf_ebpf::layout::{Key, Part, unit};
 
-use super::identity::device_name;
+use super::names::device_name;
 use super::plan::Plan;
 use super::symbols::{Symbol, Symbols};
 use crate::{Callback, Device, LongestPart, Row, Work, WorkUnit};

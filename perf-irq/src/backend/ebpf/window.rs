@@ -13,7 +13,8 @@ use perf_ebpf::ring::{Record, Ring};
 use super::calibration::Calibration;
 use super::charge::{Charge, Probes};
 use super::correction::Correction;
-use super::identity::{self, Namer};
+use super::identity::Namer;
+use super::names;
 use super::probe::Probe;
 use super::sizes::{LATE_WAKEUPS, TIMER_INTERRUPTS};
 use super::table::{Shared, Table};
@@ -273,7 +274,7 @@ impl Decoder<'_> {
 
 fn task(key: u64, own_ids: u64, details: &[Word]) -> Task {
     let own_ids = Some(own_ids).filter(|ids| *ids != FOREIGN_IDS);
-    let comm = identity::text(details[1..3].iter().map(Word::get));
+    let comm = names::text(details[1..3].iter().map(Word::get));
     let priority = MAX_RT_PRIORITY - details[0].get() as i32;
     Task {
         pid: own_ids.map(|ids| (ids >> 32) as u32),

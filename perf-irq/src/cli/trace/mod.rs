@@ -148,7 +148,9 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
         args.around.get_or_insert(Duration::from_millis(1));
     }
     let mut run = Run::hold(&args.run)?;
-    let threshold = args.slower_than.unwrap_or_default();
+    // Every call is a candidate for the worst at first, and a window needs some threshold.
+    let has_worst_windows = args.worst.is_some() && args.around.is_some();
+    let threshold = args.slower_than.unwrap_or(Duration::from_nanos(has_worst_windows.into()));
     let builder = args.measure.builder(run.pid())?.trace(threshold);
     let builder = args.by.iter().copied().fold(builder, Builder::split);
     let builder = args.inside.iter().fold(builder, Builder::inside);
@@ -165,15 +167,16 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
     run.start(Some(POLL))?;
     let snapshot = loop {
         let is_done = run.wait()? == Wake::Done || (reader.0.is_none() && !outlives_reader);
-        if is_done && let Some(around) = args.around {
-            // The last slow call needs its time after it.
-            session.set_slower_than(Duration::MAX);
-            std::thread::sleep(around);
-        }
         let mut found = find(&mut session)?;
         // Take the totals after reading the last calls, so that they include all that is listed, and
         // before printing them, so that they don't include the interrupts that printing causes.
         let last = is_done.then(|| session.snapshot()).transpose()?;
+        if is_done && let Some(around) = args.around {
+            // The last slow call needs its time after it.
+            session.set_slower_than(Duration::MAX);
+            std::thread::sleep(around);
+            found.extend(find(&mut session)?);
+        }
         match &mut worst {
             Some(worst) => keep_worst(worst, found, &mut session, threshold),
             None => {

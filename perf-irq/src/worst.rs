@@ -24,6 +24,10 @@ impl<T> Worst<T> {
         }
     }
 
+    pub fn limit(&self) -> usize {
+        self.limit
+    }
+
     /// The time below which an item can no longer get in, once the list is full.
     pub fn bar_ns(&self) -> Option<u64> {
         let (&(time_ns, _), _) = self.kept.first_key_value()?;

@@ -55,8 +55,7 @@ fn a_live_run_has_every_picture() -> Result {
     let load = || (0..5).try_for_each(|_| load::loopback(2000));
     let seen =
         open(&perf_irq("stat -n -I 10 --by device --format html").around(load)?.ok()?.stdout)?;
-    let sections =
-        ["Totals", "For each packet or request", "Where they ran", "Single calls", "Over time"];
+    let sections = ["Totals", "For each packet", "Where they ran", "Single calls", "Over time"];
     shows(&seen, &sections);
     shows(&seen, &["NET_RX", "time/packet", "% of a CPU"]);
     Ok(())

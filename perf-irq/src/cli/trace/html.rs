@@ -79,7 +79,9 @@ impl Listing for Html {
 
     fn finish(&mut self, snapshot: &Snapshot, totals: Totals) -> anyhow::Result<()> {
         let mut page = Page::new("The slowest calls");
-        page.findings(self.calls.first().map(|call| {
+        // One that was lost may have been slower.
+        let slowest = self.calls.first().filter(|_| snapshot.dropped.lost_records == 0);
+        page.findings(slowest.map(|call| {
             format!(
                 "the slowest was {}, with {} on CPU {}",
                 call.id(),

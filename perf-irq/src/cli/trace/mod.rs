@@ -150,7 +150,7 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
     let mut run = Run::hold(&args.run)?;
     // Every call is a candidate for the worst at first, and a window needs some threshold.
     let has_worst_windows = args.worst.is_some() && args.around.is_some();
-    let threshold = args.slower_than.unwrap_or(Duration::from_nanos(has_worst_windows.into()));
+    let mut threshold = args.slower_than.unwrap_or(Duration::from_nanos(has_worst_windows.into()));
     let builder = args.measure.builder(run.pid())?.trace(threshold);
     let builder = args.by.iter().copied().fold(builder, Builder::split);
     let builder = args.inside.iter().fold(builder, Builder::inside);
@@ -178,7 +178,7 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
             found.extend(find(&mut session)?);
         }
         match &mut worst {
-            Some(worst) => keep_worst(worst, found, &mut session, threshold),
+            Some(worst) => keep_worst(worst, found, &mut session, &mut threshold),
             None => {
                 found.sort_by_key(|it| it.call().start_ns);
                 listed += found.len() as u64;
@@ -231,11 +231,26 @@ fn open(args: &Args, columns: Columns) -> anyhow::Result<Box<dyn Listing>> {
     })
 }
 
-/// Once the list is full, the kernel need not send a call that would not get in.
-fn keep_worst(worst: &mut Worst<Found>, found: Vec<Found>, session: &mut Session, floor: Duration) {
-    found.into_iter().for_each(|it| worst.offer(it.call().time_ns, it));
-    if let Some(bar_ns) = worst.bar_ns() {
-        session.set_slower_than(floor.max(Duration::from_nanos(bar_ns)));
+/// Once the list is full, the kernel need not send a call that would not get in. The calls of one
+/// incident can fill it too, long before there are that many incidents.
+fn keep_worst(
+    worst: &mut Worst<Found>,
+    found: Vec<Found>,
+    session: &mut Session,
+    floor: &mut Duration,
+) {
+    let mut bar_ns = None;
+    for found in found {
+        if let Found::Incident(incident) = &found {
+            let mut within = Worst::new(worst.limit());
+            incident.calls.iter().for_each(|call| within.offer(call.time_ns, ()));
+            bar_ns = bar_ns.max(within.bar_ns());
+        }
+        worst.offer(found.call().time_ns, found);
+    }
+    if let Some(bar_ns) = bar_ns.max(worst.bar_ns()) {
+        *floor = Duration::from_nanos(bar_ns).max(*floor);
+        session.set_slower_than(*floor);
     }
 }
 

@@ -20,7 +20,7 @@ mod spinner;
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use ledger::Ledger;
 pub use report::{Gap, Report, Row};
@@ -82,6 +82,7 @@ pub struct Noise {
     _watcher: Watcher,
     state: Arc<Mutex<State>>,
     origin: Origin,
+    started: Instant,
     nmis_before: Option<u64>,
     threshold_ns: u64,
     spelling: Option<Spelling>,
@@ -122,12 +123,14 @@ impl Noise {
         })?;
         lock(&state).observer.reset()?;
         let (origin, nmis_before) = (Origin::now(), nmis(&cpus.iter().collect::<Vec<_>>()));
+        let started = Instant::now();
         crew.go();
         Ok(Self {
             crew,
             _watcher: watcher,
             state,
             origin,
+            started,
             nmis_before,
             threshold_ns,
             spelling,
@@ -137,6 +140,8 @@ impl Noise {
 
     /// The results so far.
     pub fn report(&self) -> Result<Report, Error> {
+        // Dividing the last gaps takes time, in which the loops may have ended.
+        let elapsed_ns = self.started.elapsed().as_nanos() as u64;
         let state = &mut *lock(&self.state);
         state.collect();
         state.ledger.settle();
@@ -176,7 +181,7 @@ impl Noise {
             schema: 1,
             started_at: snapshot.started_at,
             origin: crate::Provenance::here(),
-            elapsed_ns: snapshot.elapsed_ns,
+            elapsed_ns,
             measured_ns: spinners.iter().map(|it| it.measured_ns.load(Relaxed)).sum(),
             threshold_ns,
             gaps: histogram.count() + state.ledger.unknown_gaps,

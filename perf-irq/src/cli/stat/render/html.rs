@@ -61,11 +61,8 @@ impl Results {
             &[("Length", length), ("Steal time", steal)],
         );
         let mut method = notes::method(&report).join(" ");
-        for (heading, table) in ["Totals", "For each packet or request", "For each request"]
-            .iter()
-            .zip(table::whole(&report))
-        {
-            page.add(*heading, std::mem::take(&mut method), Section::table(table));
+        for (heading, table) in table::whole(&report) {
+            page.add(heading, std::mem::take(&mut method), Section::table(table));
         }
         if let Some(heat) = heat {
             page.add("Where they ran", "Each context on each CPU. A blank cell had no call.", heat);

@@ -98,16 +98,20 @@ pub fn write(out: &mut impl Write, report: &Report, style: &Style) -> io::Result
 }
 
 /// Every line and every column in one table, and then a table for each unit of work.
-pub fn whole(report: &Report) -> Vec<Table> {
+pub fn whole(report: &Report) -> Vec<(&'static str, Table)> {
     let mut entries: Vec<_> = report.lines().iter().map(Entry::single).collect();
     entries.extend(Entry::sum(&report.interrupts(), Role::Total).filter(|_| entries.len() > 1));
-    let mut tables = blocks(report, &entries, Grouping::None, usize::MAX, |lines| {
+    let totals = blocks(report, &entries, Grouping::None, usize::MAX, |lines| {
         columns::groups(report, lines)
     });
+    let mut tables = Vec::from_iter(totals.into_iter().map(|table| ("Totals", table)));
     for (unit, entries) in by_work(&entries) {
-        tables.extend(blocks(report, &entries, Grouping::None, usize::MAX, |lines| {
+        let heading =
+            if unit == WorkUnit::Packets { "For each packet" } else { "For each request" };
+        let work = blocks(report, &entries, Grouping::None, usize::MAX, |lines| {
             columns::work(report, lines, unit)
-        }));
+        });
+        tables.extend(work.into_iter().map(|table| (heading, table)));
     }
     tables
 }

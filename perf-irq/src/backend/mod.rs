@@ -29,9 +29,11 @@ fn start_either(request: &Request) -> Result<Box<dyn Engine>, Error> {
         return native::start(request);
     }
     ebpf::start(request, ebpf::Purpose::Report).or_else(|error| {
-        match error.kind() == ErrorKind::Machine && native::is_present() {
-            true => native::start(request),
-            false => Err(error),
+        match error.kind() {
+            ErrorKind::Machine if native::is_present() => native::start(request),
+            // A policy can forbid BPF and allow perf events.
+            ErrorKind::Permission if native::is_present() => native::start(request).or(Err(error)),
+            _ => Err(error),
         }
     })
 }

@@ -20,7 +20,7 @@ pub(super) fn refused(action: &str, error: impl StdError + Send + Sync + 'static
         Some(libc::EINVAL) if let Some(missing) = features::missing() => return missing,
         Some(libc::EPERM) if may_lack_locked_memory() => (
             ErrorKind::Permission,
-            "before Linux 5.11 this needs root, or CAP_BPF and CAP_PERFMON with `ulimit -l unlimited`: run it with sudo",
+            "we have CAP_BPF and CAP_PERFMON, so a container or a security policy forbids BPF, or before Linux 5.11 locked memory is short: run it with sudo on the host, or after `ulimit -l unlimited`",
         ),
         Some(libc::EPERM | libc::EACCES) => (
             ErrorKind::Permission,

@@ -94,7 +94,8 @@ fn serve(options: &str) -> Result {
 }
 
 fn the_moving_window_survives_a_flood_on_each_cpu() -> Result {
-    for command in ["trace -n --worst 3 --around 1ms", "noise -C 1", "late -C 0-2 --priority 80"] {
+    let late = format!("late -p {}", std::process::id());
+    for command in ["trace -n --worst 3 --around 1ms", "noise -C 1", &late] {
         ensure!(!flooded(perf_irq(command).words("--format json"))?.json_lines()?.is_empty());
     }
     Ok(())

@@ -11,7 +11,7 @@ use crate::layout::{
     Cpu, Details, Layer, Level, Loss, PartStack, Reading, SCOPES, SOFT_SCOPE, Scope, THREAD_SCOPE,
     Workspace, mode,
 };
-use crate::word::element;
+use crate::word::{element, opaque};
 
 /// The place of the innermost context's scope; past the last if no context is running.
 #[inline(always)]
@@ -20,7 +20,8 @@ pub(super) fn innermost(cpu: &Cpu) -> u64 {
         0 if cpu.task.soft.open.is_set() => SOFT_SCOPE,
         0 if cpu.task.call.action.is_set() => THREAD_SCOPE,
         0 => SCOPES as u64,
-        depth => depth - 1,
+        // Linux 5.10's verifier forgets that it is not 0, and gets lost if its bounds are then checked.
+        depth => opaque(depth - 1),
     }
 }
 

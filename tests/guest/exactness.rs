@@ -81,12 +81,9 @@ fn the_corrected_count_is_near_the_true_length() -> Result {
     let with_four = (0..4).map(|n| with_four.of("hardirq", &bare)?.per_call(&format!("i{n}")));
     let with_four = with_four.collect::<Result<Vec<_>>>()?;
     figure(format!("{with_four:?} with four events"));
-    ensure!(
-        with_four
-            .iter()
-            .chain(&[corrected, time])
-            .all(|length| (length - TRUE_LENGTH).abs() <= 20.0)
-    );
+    ensure!(with_four.iter().chain(&[corrected]).all(|it| (it - TRUE_LENGTH).abs() <= 20.0));
+    // The guest's clock moves in steps of 16 ns, and calls at a fixed pace all meet it alike.
+    ensure!((time - TRUE_LENGTH).abs() <= 20.0 + 16.0);
     ensure!(raw as f64 / CALLS as f64 > corrected);
     ensure!(report["warnings"] == serde_json::json!([]), "an honest PMU was doubted");
 

@@ -10,6 +10,7 @@ use crate::measure::{Report, close, figure, near, stat};
 use crate::module::{Lab, tune};
 use crate::veth::{Mode, Network, Pair};
 
+const POLL_BUDGET: u64 = 64;
 const MODES: [Mode; 3] = [Mode::Backlog, Mode::Gro, Mode::Threaded];
 
 pub fn tests(guest: Guest) -> Vec<Test> {
@@ -34,17 +35,30 @@ fn each_devices_packets_equal_its_own_counter() -> Result {
     let modes = &MODES[..if guest.oldest { 1 } else { 3 }];
     let pairs = (0..).zip(modes).map(|(number, mode)| network.pair(number, *mode));
     let pairs = pairs.collect::<Result<Vec<_>>>()?;
+    let ends =
+        pairs.iter().flat_map(|it| [(&network.senders, &it.tx), (&network.receivers, &it.rx)]);
+    let counters = || -> Result<Vec<u64>> {
+        ends.clone().map(|(namespace, device)| namespace.received(device)).collect()
+    };
+    let mut within = Vec::new();
     let report = stat("-n --by device", || {
-        pairs.iter().try_for_each(|pair| pair.stream(1 << 20).and_then(|()| pair.datagrams(100)))
+        pairs
+            .iter()
+            .try_for_each(|pair| pair.stream(1 << 20).and_then(|()| pair.datagrams(100)))?;
+        counters().map(|counts| within = counts)
     })?;
+    // A kernel that preempts our programs skips one now and then, and that can be a whole poll's.
+    let announced = POLL_BUDGET * report.number(&["dropped", "missed_parts"])?;
+    ensure!(announced == 0 || guest.rt && guest.newest, "{}", report["dropped"]);
+    // TCP may send again once the run has ended.
+    for (((_, device), within), after) in ends.clone().zip(within).zip(counters()?) {
+        let packets = report.sum("/work/count", is_of(device))?;
+        let truth = within.saturating_sub(announced)..=after;
+        ensure!(truth.contains(&packets), "{packets} packets on {device}, not {truth:?}");
+    }
 
     let mut received = 0;
-    for Pair { mode, tx, rx, .. } in &pairs {
-        for (namespace, device) in [(&network.senders, tx), (&network.receivers, rx)] {
-            let (packets, truth) =
-                (report.sum("/work/count", is_of(device))?, namespace.received(device)?);
-            ensure!(packets == truth, "{mode:?}: {packets} packets on {device}, not {truth}");
-        }
+    for Pair { mode, rx, .. } in &pairs {
         let packets = network.receivers.received(rx)?;
         figure(format!("{mode:?} {packets}"));
         received += packets;

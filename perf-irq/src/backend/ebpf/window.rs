@@ -21,8 +21,8 @@ use super::table::{Shared, Table};
 use crate::model::activity::{self, Activity, Alarm, Call, Wait};
 use crate::{Context, Error, Histogram, Switch, Task, clock};
 
-/// The losses that leave a call or a part out of the window.
-const LOSSES: [Loss; 4] = [Loss::Unpaired, Loss::TableFull, Loss::Interrupted, Loss::Part];
+/// The losses that leave a call out of the window. A missed part's time is still in its call.
+const LOSSES: [Loss; 3] = [Loss::Unpaired, Loss::TableFull, Loss::Interrupted];
 /// Older doubts are merged.
 const DOUBTS_KEPT: usize = 256;
 const MAX_RT_PRIORITY: i32 = 99;
@@ -91,7 +91,7 @@ impl Windows {
         for (number, cpu) in probe.cpus() {
             let counters =
                 cpu.lost.iter().flat_map(|layer| LOSSES.map(|it| layer[it as usize].get()));
-            let count = counters.sum::<u64>() + skipped.calls + skipped.parts;
+            let count = counters.sum::<u64>() + skipped.calls;
             let (known, doubts) = self.losses.entry(number).or_insert((u64::MAX, VecDeque::new()));
             if std::mem::replace(known, count) != count {
                 doubts.push_back(self.looked_ns..clock::now_ns());

@@ -45,7 +45,7 @@ pub(super) fn cannot_trace_functions(refusals: &[String]) -> Error {
 /// Both programs stay attached for as long as this lives.
 pub(super) struct FunctionProbe {
     /// The entry's link comes first, and so goes first.
-    _links: [Box<dyn Send>; 2],
+    _links: [Box<dyn Send + Sync>; 2],
     /// The programs that were loaded for this function alone.
     programs: Vec<ProgramFd>,
     pub mechanism: Mechanism,
@@ -111,7 +111,7 @@ impl Attacher {
         object: &mut Loaded,
         name: &str,
         function: &Symbol,
-    ) -> Result<(Box<dyn Send>, ProgramFd), Error> {
+    ) -> Result<(Box<dyn Send + Sync>, ProgramFd), Error> {
         let btf = match &mut self.btf {
             Some(btf) => btf,
             none => none.insert(
@@ -135,7 +135,11 @@ impl Attacher {
     }
 }
 
-fn probe(object: &mut Loaded, name: &str, function: &Symbol) -> Result<Box<dyn Send>, Error> {
+fn probe(
+    object: &mut Loaded,
+    name: &str,
+    function: &Symbol,
+) -> Result<Box<dyn Send + Sync>, Error> {
     let place = match &function.module {
         Some(module) => format!("{module}:{}", function.name),
         None => function.name.clone(),

@@ -29,9 +29,11 @@ fn work_of(report: &Value, device: &str) -> Result<u64> {
     rows.map(|row| row.number(&["work", "count"])).sum()
 }
 
-/// All that the run says it has lost.
+/// All that the run says it has lost, and the one call on each CPU that `unseen` lets off.
 fn dropped(report: &Value) -> u64 {
-    report["dropped"].as_object().into_iter().flatten().filter_map(|(_, it)| it.as_u64()).sum()
+    let counters = report["dropped"].as_object().into_iter().flatten();
+    let let_off = report["cpus"].as_array().map_or(0, Vec::len) as u64;
+    counters.filter_map(|(_, it)| it.as_u64()).sum::<u64>() + let_off
 }
 
 fn loopback_packets_equal_the_devices_counter() -> Result {

@@ -73,6 +73,10 @@ impl Guest {
     pub fn detect() -> Option<Self> {
         let parameters = fs::read_to_string("/proc/cmdline").ok()?;
         let name = parameters.split_whitespace().find_map(|p| p.strip_prefix("perf_irq_lab="))?;
+        Some(Self::named(name))
+    }
+
+    pub fn named(name: &str) -> Self {
         let has = |part| name.split('-').any(|word| word == part);
         let variants = [
             ("parallel", Variant::Parallel),
@@ -80,7 +84,7 @@ impl Guest {
             ("nohz", Variant::Nohz),
             ("native", Variant::Native),
         ];
-        Some(Self {
+        Self {
             x86: has("x86"),
             arm64: has("arm64"),
             old: has("6.1") || has("5.10"),
@@ -89,9 +93,9 @@ impl Guest {
             forced: has("rt") || has("threadirqs"),
             nmi: has("nmi"),
             newest: has("7.3"),
-            disks: fs::exists("/lab/disks").ok()?,
+            disks: fs::exists("/lab/disks").unwrap_or(false),
             variant: variants.into_iter().find(|(word, _)| has(word)).map(|(_, variant)| variant),
-        })
+        }
     }
 
     pub fn this() -> Self {

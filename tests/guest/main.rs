@@ -62,10 +62,11 @@ mod work_items;
 use std::env;
 use std::process::ExitCode;
 
+use machine::Guest;
 use perf_irq_tests::{Test, run_tests};
 
 fn main() -> ExitCode {
-    let Some(guest) = machine::Guest::detect() else {
+    let Some(guest) = Guest::detect() else {
         eprintln!("the guest tests run under `cargo xtask lab`");
         return ExitCode::SUCCESS;
     };
@@ -75,49 +76,57 @@ fn main() -> ExitCode {
         Some((helper, rest)) if helper == around::SPIN => around::spin(rest),
         Some((helper, rest)) if helper == rights::AS_USER => rights::as_user(rest),
         Some((helper, rest)) if helper == native::WITHOUT_BPF => native::without_bpf(rest),
-        _ => run([
-            lab::tests(guest),
-            parallel::tests(),
-            counting::tests(guest),
-            threads::tests(guest),
-            nesting::tests(guest),
-            exactness::tests(guest),
-            probe_cost::tests(guest),
-            calibration::tests(guest),
-            counters::tests(guest),
-            around::tests(guest),
-            questions::tests(guest),
-            callbacks::tests(guest),
-            work_items::tests(guest),
-            inside::tests(guest),
-            noise::tests(guest),
-            late::tests(guest),
-            incidents::tests(guest),
-            native::tests(),
-            sampling::tests(guest),
-            recording::tests(guest),
-            rights::tests(guest),
-            untimed::tests(),
-            changes::tests(guest),
-            long_runs::tests(guest),
-            idle_cpus::tests(guest),
-            // These leave drivers and counts of NMIs behind, which the others don't expect.
-            network::tests(guest),
-            untraced::tests(guest),
-            disks::tests(guest),
-        ]),
+        _ => run(guest),
     }
 }
 
-fn run(groups: impl IntoIterator<Item = Vec<Test>>) -> ExitCode {
+fn tests_of(guest: Guest) -> Vec<Test> {
+    let groups: [Vec<Test>; _] = [
+        lab::tests(guest),
+        parallel::tests(),
+        counting::tests(guest),
+        threads::tests(guest),
+        nesting::tests(guest),
+        exactness::tests(guest),
+        probe_cost::tests(guest),
+        calibration::tests(guest),
+        counters::tests(guest),
+        around::tests(guest),
+        questions::tests(guest),
+        callbacks::tests(guest),
+        work_items::tests(guest),
+        inside::tests(guest),
+        noise::tests(guest),
+        late::tests(guest),
+        incidents::tests(guest),
+        native::tests(),
+        sampling::tests(guest),
+        recording::tests(guest),
+        rights::tests(guest),
+        untimed::tests(),
+        changes::tests(guest),
+        long_runs::tests(guest),
+        idle_cpus::tests(guest),
+        // These leave drivers and counts of NMIs behind, which the others don't expect.
+        network::tests(guest),
+        untraced::tests(guest),
+        disks::tests(guest),
+    ];
+    groups.into_iter().flatten().collect()
+}
+
+fn run(guest: Guest) -> ExitCode {
     kernel_log::watch().expect("the kernel's log can be read");
-    let guest = machine::Guest::this();
     if guest.rt && guest.newest && guest.variant.is_none() {
         raw::level_softirq_threads().expect("root can set priorities");
     }
     // The lab names those that passed before it had to boot the guest again.
     let passed = env::var("PERF_IRQ_PASSED").unwrap_or_default();
     let is_due = |test: &Test| !passed.split(' ').any(|name| name == test.name());
-    let tests = groups.into_iter().flatten().filter(is_due);
+    // To save CI's time, it can name a guest whose tests this one leaves out.
+    let covered = env::var("PERF_IRQ_COVERED_BY").ok().filter(|name| !name.is_empty());
+    let covered = covered.map_or_else(Vec::new, |name| tests_of(Guest::named(&name)));
+    let is_own = |test: &Test| covered.iter().all(|other| other.name() != test.name());
+    let tests = tests_of(guest).into_iter().filter(is_due).filter(is_own);
     run_tests([tests.map(|test| test.then(kernel_log::check)).collect()])
 }

@@ -78,17 +78,19 @@ pub struct Guest {
     pub parallel: bool,
     /// It has an NVMe drive and a virtio disk, and their drivers in /lab/disks, not loaded.
     pub disks: bool,
+    /// It leaves out the tests that this other guest runs.
+    pub covered_by: Option<&'static str>,
 }
 
 /// The guests that `cargo xtask test` boots. The slowest come first, so that all end together.
 pub const STOCK: [Guest; 10] = [
-    Guest::x86("x86-6.1", Source::Debian("amd64")),
-    Guest::x86("x86-5.10-rt-parallel", Source::Bullseye("rt-amd64")).in_parallel(),
-    Guest::x86("x86-7.3-rt", Source::Backports("rt-amd64")),
-    Guest::x86("x86-5.10-rt", Source::Bullseye("rt-amd64")).with_disks(),
     Guest::x86("x86-6.12", Source::Debian("6.12-amd64")).with_disks(),
-    Guest::arm64("arm64-6.1", Source::Debian("arm64")),
-    Guest::arm64("arm64-6.12", Source::Debian("6.12-arm64")),
+    Guest::x86("x86-5.10-rt-parallel", Source::Bullseye("rt-amd64")).in_parallel(),
+    Guest::x86("x86-5.10-rt", Source::Bullseye("rt-amd64")).with_disks(),
+    Guest::x86("x86-6.1", Source::Debian("amd64")).beyond("x86-6.12"),
+    Guest::x86("x86-7.3-rt", Source::Backports("rt-amd64")).beyond("x86-5.10-rt"),
+    Guest::arm64("arm64-6.12", Source::Debian("6.12-arm64")).beyond("x86-6.12"),
+    Guest::arm64("arm64-6.1", Source::Debian("arm64")).beyond("x86-6.12"),
     Guest::x86("x86-6.12-nohz", Source::Debian("6.12-amd64")).with("nohz_full=2 isolcpus=2"),
     Guest::x86("x86-6.12-poll", Source::Debian("6.12-amd64")).with("idle=poll"),
     Guest::x86("x86-6.1-poll", Source::Debian("amd64")).with("idle=poll"),
@@ -108,7 +110,8 @@ pub const NATIVE: Guest = Guest::arm64("arm64-native", Source::Own).with("perf_h
 
 impl Guest {
     const fn x86(name: &'static str, source: Source) -> Self {
-        Self { name, arch: Arch::X86, source, parameters: "", parallel: false, disks: false }
+        let (arch, covered_by) = (Arch::X86, None);
+        Self { name, arch, source, parameters: "", parallel: false, disks: false, covered_by }
     }
 
     const fn arm64(name: &'static str, source: Source) -> Self {
@@ -127,10 +130,20 @@ impl Guest {
         Self { disks: true, ..self }
     }
 
+    const fn beyond(self, other: &'static str) -> Self {
+        Self { covered_by: Some(other), ..self }
+    }
+
+    /// The guest with all of its tests.
+    pub fn in_full(self) -> Self {
+        Self { covered_by: None, ..self }
+    }
+
     pub fn parse(name: &str) -> Result<Self, String> {
         let all = || STOCK.into_iter().chain(SOAK).chain([NMI, NATIVE]);
         let names = || all().map(|guest| guest.name).collect::<Vec<_>>().join(", ");
-        all().find(|guest| guest.name == name).ok_or_else(|| format!("the guests are {}", names()))
+        let guest = all().find(|guest| guest.name == name);
+        guest.map(Self::in_full).ok_or_else(|| format!("the guests are {}", names()))
     }
 
     /// QEMU, with all but the kernel and the initramfs chosen.

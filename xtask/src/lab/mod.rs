@@ -88,9 +88,11 @@ pub fn test(arguments: &[String], no_skip: bool) -> Tally {
     Suite { guests: &guest::STOCK, arguments, no_skip }.run()
 }
 
-/// Runs the tests of the guests that CI has no time for.
+/// Runs the guests that CI has no time for, and in full those that it runs in part.
 pub fn soak() -> Result<()> {
-    let tally = Suite { guests: &guest::SOAK, arguments: &[], no_skip: true }.run();
+    let partial = guest::STOCK.into_iter().filter(|guest| guest.covered_by.is_some());
+    let guests = Vec::from_iter(guest::SOAK.into_iter().chain(partial.map(Guest::in_full)));
+    let tally = Suite { guests: &guests, arguments: &[], no_skip: true }.run();
     ensure!(tally.failed == 0, "{} tests failed in the guests", tally.failed);
     Ok(())
 }

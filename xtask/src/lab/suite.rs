@@ -61,7 +61,8 @@ impl Suite<'_> {
         let (mut passed, mut retries, start) = (Vec::new(), 0, Instant::now());
         let mut tally = loop {
             let script = format!(
-                "PERF_IRQ_BIN=/usr/local/bin/perf-irq PERF_IRQ_PASSED={} guest-tests {}",
+                "PERF_IRQ_BIN=/usr/local/bin/perf-irq PERF_IRQ_COVERED_BY={} PERF_IRQ_PASSED={} guest-tests {}",
+                guest.covered_by.unwrap_or_default(),
                 quote([passed.join(" ")]),
                 quote(self.arguments)
             );

@@ -100,10 +100,10 @@ impl Probe {
             child.kill()?;
         }
         drop(input);
-        let mut printed = String::new();
-        output.read_to_string(&mut printed)?;
+        let mut printed = Vec::new();
+        output.read_to_end(&mut printed)?;
         ensure!(child.wait()?.success() || is_endless, "{command:?} failed");
-        Ok((time?, printed))
+        Ok((time?, String::from_utf8_lossy(&printed).into_owned()))
     }
 }
 

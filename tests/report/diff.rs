@@ -28,6 +28,8 @@ fn runs_get_a_total_cost_per_request() -> Result {
         };
         let [time_ns, requests, each, formula] =
             ["time_ns", "requests", "time_ns/request", "each"].map(value);
+        // BLOCK is divided among its disks, so the handler's longest call is not that of all.
+        assert_eq!((value("max_ns"), value("p99_ns")), (None, None), "{comparison}");
         // Reads of the same block at once can be merged, and other reads can come between.
         assert!(requests > Some(100.0) && each == formula, "{comparison}");
         let whole = each.zip(requests).map(|(each, requests)| (each * requests).round());

@@ -125,6 +125,12 @@ impl Row {
             unhandled,
             ksoftirqd_calls,
             latency,
+            ..all.without_single_calls()
+        })
+    }
+
+    fn without_single_calls(self) -> Self {
+        Self {
             max_ns: None,
             p50_ns: None,
             p99_ns: None,
@@ -132,11 +138,14 @@ impl Row {
             raw_p99_ns: None,
             time_histogram: None,
             event_histogram: None,
-            ..all
-        })
+            ..self
+        }
     }
 
     fn sum_of(rows: &[&Row]) -> Option<Row> {
+        // Such a row is itself a sum of parts, and may have held the longest call.
+        let hides_calls =
+            rows.iter().any(|it| it.calls > Some(0) && it.time_ns.is_some() && it.max_ns.is_none());
         let mut rows = rows.iter().copied();
         let mut total = rows.next()?.clone();
         // The probe's cost is a constant per call, so it is the gap between the two maxima.
@@ -146,7 +155,7 @@ impl Row {
             total.add(row);
         }
         total.take_quantiles(probe_ns);
-        Some(total)
+        Some(if hides_calls { total.without_single_calls() } else { total })
     }
 
     /// Sets the per-call figures from the histogram, which has `probe_ns` taken off each call.

@@ -17,7 +17,7 @@ use crate::shell::{Checked, checkout};
 const READS: u32 = 20_000;
 const ROUNDS: usize = 7;
 const THRESHOLD: Duration = Duration::from_micros(1);
-/// A longer gap is another task's turn, which `noise` has in a row of its own.
+/// A longer gap is another task's turn or the hypervisor's. Both sides leave those out.
 const LONGEST: Duration = Duration::from_micros(200);
 
 pub fn run(binary: &Path) -> Result<()> {
@@ -45,10 +45,10 @@ pub fn run(binary: &Path) -> Result<()> {
     let (mut ours, mut plain) = (Vec::new(), Vec::new());
     for _ in 0..ROUNDS {
         let report = noise(binary, 1 - reader, &reads(reader))?;
-        let rows = report["rows"].as_array().context("no rows")?.iter();
-        let lost =
-            rows.filter(|row| row["source"] != "task").filter_map(|row| row["lost_ns"].as_f64());
-        ours.push(lost.sum::<f64>() / f64::from(READS));
+        let worst = report["worst"].as_array().context("no gaps")?.iter();
+        let long = worst.filter_map(|gap| gap["lost_ns"].as_f64());
+        let long: f64 = long.filter(|ns| *ns >= LONGEST.as_nanos() as f64).sum();
+        ours.push((report["lost_ns"].as_f64().context("no total")? - long) / f64::from(READS));
         plain.push(plain_loop(1 - reader, reads(reader))?.as_nanos() as f64 / f64::from(READS));
     }
     let [ours, plain] = [ours, plain].map(|mut times| {
@@ -66,7 +66,7 @@ pub fn run(binary: &Path) -> Result<()> {
 
 fn noise(binary: &Path, cpu: usize, load: &Command) -> Result<Value> {
     let mut noise = Command::new(binary);
-    noise.args(["noise", "--format", "json", "-C", &cpu.to_string(), "--"]);
+    noise.args(["noise", "--format", "json", "--worst", "1000", "-C", &cpu.to_string(), "--"]);
     Ok(noise.arg(load.get_program()).args(load.get_args()).read()?.parse()?)
 }
 

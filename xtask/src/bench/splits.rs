@@ -56,8 +56,8 @@ const SPLITS: [Split; 4] = [
         one_liner: "t:irq:softirq_entry /args->vec == 3/ { @t[cpu] = nsecs }
             t:net:netif_receive_skb { @dev[cpu] = str(args->name, 16) }
             t:napi:napi_poll /@t[cpu]/ { $now = nsecs; $ns = $now - @t[cpu]; @t[cpu] = $now;
-                $dev = @dev[cpu]; @packets[$dev] = sum(args->work);
-                @ns[$dev] = sum($ns); @calls[$dev] = hist($ns) }",
+                @ns[@dev[cpu]] = sum($ns); @calls[@dev[cpu]] = hist($ns);
+                @packets[@dev[cpu]] = sum(args->work) }",
     },
     Split {
         unit: "work item",
@@ -123,7 +123,7 @@ impl Split {
         let calls: u64 = rows.filter_map(|row| row["calls"].as_u64()).sum();
         ensure!(calls >= Probe::UNITS * 9 / 10, "we saw {calls} calls of {}", Probe::UNITS);
         let printed = peer.round(self.load)?.1;
-        ensure!(printed.contains(&format!("@ns[{}]", self.row)), "bpftrace printed {printed}");
+        ensure!(printed.contains(&format!("@ns[{}]", self.row)), "bpftrace printed {printed:.300}");
         Ok(())
     }
 }

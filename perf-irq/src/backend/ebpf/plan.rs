@@ -38,6 +38,8 @@ pub(super) struct Plan {
     pub tracepoint_btf: Vec<u8>,
     pub pseudo_nmis: bool,
     pub watches_from_exec: bool,
+    /// It keeps a moving window, with a threshold that ordinary calls stay below.
+    pub traces_few: bool,
     /// The CPUs that the kernel has been told to leave alone.
     pub isolated: CpuSet,
     pub inside: Inside,
@@ -123,6 +125,8 @@ impl Plan {
             cpu_numbers,
             pseudo_nmis: kernel::has_pseudo_nmis(),
             watches_from_exec: request.from_exec,
+            traces_few: settings.window != 0
+                && request.trace >= Some(std::time::Duration::from_micros(100)),
             isolated: isolation::isolated_cpus(),
             settings,
             interrupts,
@@ -144,7 +148,7 @@ impl Plan {
             line_numbers: rows.iter().filter_map(|row| row.irq).max().map_or(0, |last| last + 1),
             actions: rows.iter().map(|row| row.actions.len() as u32).sum(),
         };
-        Sizes::new(machine, &self.settings, forced_rows)
+        Sizes::new(machine, &self.settings, forced_rows, self.traces_few)
     }
 
     /// Attaching a tracepoint sends every CPU some IPIs. So where CPUs are isolated, an error

@@ -15,7 +15,7 @@ const VICTIM_ROW_BYTES: usize = 64 << 20;
 /// What all trace rings share, and the least and the most that one gets.
 const TRACE_BYTES: u32 = 32 << 20;
 const RING_BYTES: (u32, u32) = (768 << 10, 6 << 20);
-/// Beside a moving window, a trace ring has only slow calls.
+/// For a trace ring that gets only the slow calls of a moving window.
 const SLOW_RING_BYTES: u32 = 128 << 10;
 /// The least and the most that one of the window's rings gets of [`TRACE_BYTES`].
 const MOMENT_BYTES: (u32, u32) = (256 << 10, 1 << 20);
@@ -81,7 +81,12 @@ pub(super) struct Sizes {
 }
 
 impl Sizes {
-    pub fn new(machine: Machine, settings: &Settings, forced_rows: Option<u32>) -> Self {
+    pub fn new(
+        machine: Machine,
+        settings: &Settings,
+        forced_rows: Option<u32>,
+        traces_few: bool,
+    ) -> Self {
         let counts = (settings.slots + settings.events) as usize;
         let row_bytes = (offset_of!(Row, counts) + 8 * counts).next_multiple_of(align_of::<Row>());
         let cpus = machine.measured_cpus.max(1);
@@ -119,9 +124,9 @@ impl Sizes {
         let traced_layers = [has_handlers, has_softirqs, settings.task_calls != 0, has_nmis]
             .map(|is_used| u32::from(is_used && settings.trace != 0));
         let rings = (cpus * traced_layers.iter().sum::<u32>()).max(1);
-        let ring_bytes = match settings.window {
-            0 => (TRACE_BYTES / rings).clamp(RING_BYTES.0, RING_BYTES.1),
-            _ => SLOW_RING_BYTES,
+        let ring_bytes = match traces_few {
+            true => SLOW_RING_BYTES,
+            false => (TRACE_BYTES / rings).clamp(RING_BYTES.0, RING_BYTES.1),
         };
         let ring_length = 1 << (ring_bytes / record_bytes).ilog2();
         let part_layers = [has_handlers, has_softirqs, settings.threads != 0, false];
@@ -225,7 +230,8 @@ mod tests {
         let rows = |cpus, actions| {
             let machine =
                 Machine { cpu_numbers: cpus, measured_cpus: cpus, line_numbers: actions, actions };
-            let sizes = Sizes::new(machine, &Settings { handlers: 1, ..Settings::default() }, None);
+            let sizes =
+                Sizes::new(machine, &Settings { handlers: 1, ..Settings::default() }, None, false);
             u64::from(sizes.rows_per_cpu())
         };
         // Few CPUs have room for every handler and its thread; many have room for eight times their share.

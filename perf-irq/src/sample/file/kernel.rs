@@ -18,6 +18,8 @@ enum Role {
     Entry,
     /// It runs a tracepoint's probes.
     Probe,
+    /// One of our programs for callbacks and devices.
+    PartProbe,
     Other,
 }
 
@@ -134,13 +136,14 @@ impl Kernel {
     /// at its context's entry or exit, which run only because we measure.
     pub fn inspect(&mut self, kept: &ContextSample<'_>) -> bool {
         let Ok(Record::Sample(sample)) = kept.raw.decode(&kept.event.layout) else { return false };
-        let (mut callee, mut called_by_entry) = (Role::Other, None);
+        let (mut callee, mut called_by_entry, mut in_part_probe) = (Role::Other, None, false);
         let frames = sample.ip.map(|ip| (sample.mode, ip)).into_iter().chain(sample.frames());
         for (_, address) in frames.filter(|(mode, _)| *mode == CpuMode::Kernel) {
             let role = self.role_of(address);
             if role == Role::Entry {
                 called_by_entry.get_or_insert(callee);
             }
+            in_part_probe |= role == Role::PartProbe && called_by_entry.is_none();
             callee = role;
         }
         // A tracepoint's fields can point to functions, such as a timer's.
@@ -149,7 +152,8 @@ impl Kernel {
                 self.role_of(word);
             }
         }
-        called_by_entry == Some(Role::Probe) && kept.context.is_some() && sample.raw.is_empty()
+        let in_probe = in_part_probe || called_by_entry == Some(Role::Probe);
+        in_probe && kept.context.is_some() && sample.raw.is_empty()
     }
 
     /// Also notes the function, the first time that the address is seen.
@@ -161,6 +165,10 @@ impl Kernel {
         self.note_function(address);
         let role = match self.table.find(address).map(|symbol| symbol.name) {
             Some(name) if entered_through(name).is_some() => Role::Entry,
+            // As in `bpf_prog_0123456789abcdef_part_completion`, which `top` attaches beside a profile.
+            Some(name) if name.starts_with("bpf_prog_") && name.contains("_part_") => {
+                Role::PartProbe
+            }
             Some(name) if PROBES.iter().any(|start| name.starts_with(start)) => Role::Probe,
             _ => Role::Other,
         };

@@ -144,8 +144,10 @@ impl Row {
 
     fn sum_of(rows: &[&Row]) -> Option<Row> {
         // Such a row is itself a sum of parts, and may have held the longest call.
-        let hides_calls =
-            rows.iter().any(|it| it.calls > Some(0) && it.time_ns.is_some() && it.max_ns.is_none());
+        let hides_calls = rows.iter().any(|it| {
+            let is_timed = it.calls > Some(0) && it.time_ns.is_some();
+            is_timed && it.max_ns.is_none() && it.time_histogram.is_none()
+        });
         let mut rows = rows.iter().copied();
         let mut total = rows.next()?.clone();
         // The probe's cost is a constant per call, so it is the gap between the two maxima.

@@ -10,7 +10,7 @@ use rustix::thread::{self, CapabilitySet, CapabilitySets};
 
 use crate::machine::{Guest, Setting};
 use crate::measure::{Report, Row, noted, report, stat};
-use crate::module::Lab;
+use crate::module::{Lab, run};
 
 /// Makes this program run a command as nobody, with the capability bits that come first.
 pub const AS_USER: &str = "--as-user";
@@ -46,6 +46,7 @@ pub fn tests(guest: Guest) -> Vec<Test> {
     on![
         true => [
             cap_bpf_and_cap_perfmon_are_enough,
+            hidden_addresses_come_with_a_warning,
             no_rights_is_an_error_that_names_the_fix,
             the_native_abi_is_found_absent,
             an_unsupported_event_comes_with_its_reason,
@@ -64,6 +65,21 @@ fn cap_bpf_and_cap_perfmon_are_enough() -> Result {
         let row = report.of(context, &action)?;
         ensure!(row.calls()? == 30);
         ensure!(row["events"]["cs"]["state"] == "counted");
+    }
+    Ok(())
+}
+
+fn hidden_addresses_come_with_a_warning() -> Result {
+    let _upstream_default = Setting::new(PARANOID, 2)?;
+    let _lab = Lab::load()?;
+    for (capabilities, function) in
+        [(TRACING, "[unknown]"), (TRACING | CapabilitySet::SYSLOG, "lab_wheel_timer")]
+    {
+        let words = "stat --format json --softirq=TIMER -n --by callback";
+        let report = report(perf_irq_with(capabilities, words)?, || run("lab_wheel_timer", 5))?;
+        ensure!(report.sum("/calls", |row| row["function"] == function)? >= 5, "{report}");
+        let is_warned = report["warning_details"].to_string().contains("no_symbols");
+        ensure!(is_warned == (function == "[unknown]"), "{report}");
     }
     Ok(())
 }

@@ -159,7 +159,8 @@ impl Checks {
         let blind_spots = self.cross_check.iter().flat_map(CrossCheck::blind_spots);
         let (threads, modules) =
             (running_threads(probe, namer), probe.plan.inside.unloaded_modules());
-        blind_spots.chain(other_tracers).chain(threads).chain(modules).collect()
+        let nameless = namer.symbols.warning();
+        blind_spots.chain(other_tracers).chain(threads).chain(modules).chain(nameless).collect()
     }
 }
 

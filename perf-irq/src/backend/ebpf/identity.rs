@@ -68,7 +68,7 @@ pub(super) struct Namer {
     /// The ids whose rows have been reused, and when we noticed.
     retired: VecDeque<(Instant, u64)>,
     cgroups: CgroupNames,
-    symbols: Symbols,
+    pub symbols: Symbols,
     /// The address of the stub that stands in for a handler which was forced into a thread.
     pub stub: Option<u64>,
 }

@@ -6,6 +6,8 @@ use std::io::{BufRead, BufReader};
 
 use perf_core::internal::symbols::{LoadedModule, loaded_modules};
 
+use crate::{Warning, WarningKind};
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct Symbol {
     pub name: String,
@@ -40,6 +42,16 @@ impl Symbols {
         self.table.take_if(|(_, before)| *before != modules);
         let (table, _) = self.table.get_or_insert_with(|| (SymbolTable::read(), modules));
         self.known.extend(addresses.into_iter().map(|address| (address, table.get(address))));
+    }
+
+    /// Says so if names were looked for and /proc/kallsyms gave no addresses.
+    pub fn warning(&self) -> Option<Warning> {
+        let (table, _) = self.table.as_ref()?;
+        table.starts.last().is_none_or(|(address, _)| *address == 0).then(|| {
+            let message = "/proc/kallsyms hides addresses, so kernel functions have no names; \
+                           run as root or with CAP_SYSLOG, and with kernel.kptr_restrict below 2";
+            Warning::new(WarningKind::NoSymbols, message)
+        })
     }
 }
 

@@ -1,7 +1,8 @@
-//! `--by device` and NAPI threads, against the devices' own counters and the scheduler's.
+//! `--by device` and NAPI threads, against the devices' own counters and the threads' clocks.
 
 use std::fs;
 
+use perf_core::{Attr, Counter, OpenOptions};
 use perf_irq_tests::{Context, Result, Rows, Test, ensure};
 use serde_json::Value;
 
@@ -119,7 +120,7 @@ fn a_thousand_rules_show_in_the_cost_of_their_device() -> Result {
     network.receivers.shell("nft -f /tmp/rules.nft")?;
 
     let threaded = &couples[2][1].rx;
-    let before = cpu_time_ns(threaded)?;
+    let clock = task_clock(threaded)?;
     let report = stat("-n --by device", || {
         couples.iter().flatten().try_for_each(|pair| pair.datagrams(100))
     })?;
@@ -134,7 +135,7 @@ fn a_thousand_rules_show_in_the_cost_of_their_device() -> Result {
     }
     let time =
         report.sum("/time_ns", |row| row["context"] == "napi" && row["name"] == **threaded)?;
-    holds_cpu_time(time, cpu_time_ns(threaded)? - before)
+    holds_cpu_time(time, &clock)
 }
 
 /// The cost of tallying each packet is taken off, so a split changes the total little.
@@ -151,15 +152,17 @@ fn packets_cost_the_same_split_or_not() -> Result {
     near("a packet's time by device", split, whole, 150.0)
 }
 
-/// The scheduler's own sum for the poll thread of `device`.
-fn cpu_time_ns(device: &str) -> Result<u64> {
+/// The kernel's `task-clock` for the poll thread of `device`. The sum in `schedstat` won't do: when
+/// a wake-up preempts, it charges the woken task from the wake-up on, and not from the switch.
+fn task_clock(device: &str) -> Result<Counter> {
+    const TASK_CLOCK: u64 = 1;
     let is_it = |task: &fs::DirEntry| {
         let comm = fs::read_to_string(task.path().join("comm"));
         comm.is_ok_and(|comm| comm.starts_with(&format!("napi/{device}-")))
     };
     let task = fs::read_dir("/proc")?.flatten().find(is_it).context("there is no poll thread")?;
-    let figures = fs::read_to_string(task.path().join("schedstat"))?;
-    Ok(figures.split(' ').next().unwrap_or_default().parse()?)
+    let thread = OpenOptions::task(task.file_name().to_string_lossy().parse()?);
+    Ok(thread.open_attr(&Attr::new(Attr::TYPE_SOFTWARE, TASK_CLOCK))?)
 }
 
 /// The acknowledgements of a stream go up in NET_RX, which the thread runs too.
@@ -167,15 +170,16 @@ fn a_poll_thread_and_what_it_runs_add_up_to_its_cpu_time() -> Result {
     let network = Network::new()?;
     let pair = network.pair(9, Mode::Threaded)?;
     pair.datagrams(1)?;
-    let before = cpu_time_ns(&pair.rx)?;
+    let clock = task_clock(&pair.rx)?;
     let report = stat("-n --by victim", || pair.stream(8 << 20))?;
     let in_thread =
         |row: &Value| row["victim"]["comm"].as_str().is_some_and(|it| it.starts_with("napi/"));
     let in_thread = |row: &Value| row["context"] == "napi" || in_thread(row);
-    holds_cpu_time(report.sum("/time_ns", in_thread)?, cpu_time_ns(&pair.rx)? - before)
+    holds_cpu_time(report.sum("/time_ns", in_thread)?, &clock)
 }
 
-fn holds_cpu_time(time: u64, truth: u64) -> Result {
+fn holds_cpu_time(time: u64, clock: &Counter) -> Result {
+    let truth = clock.read()?.context("the thread's clock has no reading")?.value;
     figure(format!("{:.3} of the thread's CPU time", time as f64 / truth as f64));
     close("the thread's time", time as f64, truth as f64, 0.1)
 }

@@ -11,7 +11,7 @@ use crate::measure::{Report, close, figure, near, stat};
 use crate::module::{Lab, tune};
 use crate::veth::{Mode, Network, Pair};
 
-const POLL_BUDGET: u64 = 64;
+pub const POLL_BUDGET: u64 = 64;
 const MODES: [Mode; 3] = [Mode::Backlog, Mode::Gro, Mode::Threaded];
 
 pub fn tests(guest: Guest) -> Vec<Test> {

@@ -6,10 +6,12 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use perf_irq_tests::{Cmd, Result, Rows, Run, Signal, Test, ensure, load, perf_irq};
+use serde_json::Value;
 
-use crate::machine::{Applies, Variant, on_cpu, together};
+use crate::machine::{Applies, Guest, Variant, on_cpu, together};
 use crate::measure::{self, Report, last_run, noted};
 use crate::module::{Lab, run, runs, tune};
+use crate::network::POLL_BUDGET;
 
 const FLOOD: Duration = Duration::from_secs(10);
 const CPUS: u32 = 3;
@@ -123,22 +125,34 @@ fn every_split_agrees_with_the_module() -> Result {
 
     let all = "--hardirq=all --softirq=all --napi=all --workqueue=all";
     let report = measure::stat(format!("{all} --by callback,device,cause --latency -e cs"), load)?;
+    let (mut short, announced) = (0, announced_misses(&report)?);
     for routine in routines.into_iter().chain(["lab_poll", "lab_work_a"]) {
         let calls = report.sum("/calls", |row| row["function"] == routine)?;
-        ensure!(calls == runs(routine)?, "{routine}: {calls} calls of {}", runs(routine)?);
+        ensure!(calls <= runs(routine)?, "{routine}: {calls} calls of {}", runs(routine)?);
+        short += runs(routine)? - calls;
     }
+    measure::figure(format!("{short} callbacks short, {announced} announced"));
+    ensure!(short <= announced, "{}", report["dropped"]);
     for (device, packets) in [("labnet", fired * 100), ("lo", datagrams)] {
         let counted = report.sum("/work/count", |row| row["device"]["name"] == device)?;
-        ensure!(counted == packets, "{device}: {counted} packets of {packets}");
+        let truth = packets.saturating_sub(announced * POLL_BUDGET)..=packets;
+        ensure!(truth.contains(&counted), "{device}: {counted} packets of {packets}");
     }
 
     let report = measure::stat(format!("{all} -n --inside lab_outer,lab_inner"), load)?;
+    let truth = (2 * fired).saturating_sub(announced_misses(&report)?)..=2 * fired;
     for function in ["lab_outer", "lab_inner"] {
         let calls = report.sum("/calls", |row| row["inside"] == function)?;
         // Each interrupt's handler and tasklet call it once.
-        ensure!(calls == 2 * fired, "{function}: {calls} calls of {}", 2 * fired);
+        ensure!(truth.contains(&calls), "{function}: {calls} calls of {}", 2 * fired);
     }
     Ok(())
+}
+
+/// The parts that a run says it missed. Only a kernel that preempts our programs is let off them.
+fn announced_misses(report: &Value) -> Result<u64> {
+    let guest = Guest::this();
+    if guest.rt && guest.newest { report.number(&["dropped", "missed_parts"]) } else { Ok(0) }
 }
 
 pub fn scrape() -> Result<String> {

@@ -103,22 +103,27 @@ fn a_preempted_softirq_is_not_charged_for_the_other_task() -> Result {
     let lab = Lab::load()?;
     let action = lab.add("pci0 marks=2 tasklet=20000")?;
     action.set("wake=1")?;
-    let rival = || {
+    let (ready, is_ready) = std::sync::mpsc::channel();
+    let id = action.id;
+    let rival = move || {
         raw::outrank_interrupt_threads()?;
+        // From here on the tasklet can't run on this CPU until the rival waits for it.
+        ready.send(())?;
         for _ in 0..CALLS {
-            command(format!("await {} 100", action.id))?;
+            command(format!("await {id} 100"))?;
             let start = std::time::Instant::now();
             while start.elapsed() < RIVAL {}
         }
         Ok(())
     };
     let report = stat(format!("--softirq=TASKLET --irq=lab0 -e {MARK}"), || {
-        together(|| on_cpu(1, rival), || on_cpu(0, || action.fire(CALLS)))
+        let action = &action;
+        let fire = move || is_ready.recv().map(|()| action.fire(CALLS))?;
+        together(|| on_cpu(1, rival), || on_cpu(0, fire))
     })?;
 
-    // The first run may come before the rival waits.
     let preempted = action.truth()?.preempted;
-    ensure!(preempted >= CALLS / 2);
+    ensure!(preempted == CALLS);
     let tasklet = report.row("softirq", "TASKLET")?;
     ensure!((tasklet.calls()?, tasklet.count(MARK)?) == (CALLS, CALLS * 2));
     ensure!(report.of("thread", &action)?.count(MARK)? == CALLS * 2);

@@ -4,7 +4,9 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use perf_core::{EventList, OpenOptions};
-use perf_irq_tests::{Cmd, Context, Result, Test, ensure, perf_irq, wait_until};
+use perf_irq_tests::{
+    Cmd, Context, Interrupts, Result, Signal, Test, ensure, perf_irq, wait_until,
+};
 use serde_json::Value;
 
 use crate::machine::{Guest, on_cpu};
@@ -63,32 +65,43 @@ fn each_interrupt_is_one_hit() -> Result {
     Ok(())
 }
 
-/// Each tool takes its turn on the same CPU, under the same load.
+/// Each tool takes its turn on the same CPU, under the same load. The emulator drops ticks when the
+/// host is busy, so they differ between turns and are taken out of both counts.
 fn the_counts_agree_with_rtla() -> Result {
-    const SECONDS: u64 = 5;
     let lab = Lab::load()?;
     let action = lab.add("pci0 no_thread=1 threaded=1")?;
     let load = || on_cpu(0, || action.fire(1000));
+    let ticks = || -> Result<f64> { Ok(Interrupts::read()?.line("LOC")?.counts[1] as f64) };
 
-    let rtla = Cmd::new("rtla").words(&format!("osnoise top -q -c 1 -d {SECONDS}s")).spawn()?;
+    // rtla counts in whole periods, so they are short, and the last one ends after the load.
+    let rtla = Cmd::new("rtla").words("osnoise top -q -c 1 -p 50000 -r 50000").spawn()?;
     wait_until("rtla's thread", || Ok(Cmd::new("ps").run()?.stdout.contains("osnoise/1")))?;
+    let before = ticks()?;
     load()?;
+    sleep(Duration::from_secs(1));
+    let their_ticks = ticks()? - before;
+    rtla.signal(Signal::INT)?;
     let table = noted(rtla.wait()?).ok()?.stdout;
     let line = table.lines().find(|line| line.trim_start().starts_with("1 #")).context("no row")?;
     // The last three columns are IRQ, Softirq and Thread.
     let counts: Vec<f64> = line.split_whitespace().rev().map_while(|it| it.parse().ok()).collect();
 
-    let mut ours = perf_irq(&format!("noise --format json -C 1 --duration {SECONDS}s")).spawn()?;
+    let mut ours = perf_irq("noise --format json -C 1").spawn()?;
     ours.wait_for("busy")?;
     load()?;
+    sleep(Duration::from_secs(1));
+    ours.signal(Signal::INT)?;
     let report = noted(ours.wait()?).ok()?.json()?;
-    let is_hard = |row: &Value| row["source"] == "interrupt" && row["context"] != "softirq";
+    let is_hard = |row: &Value| {
+        row["source"] == "interrupt" && row["context"] != "softirq" && row["name"] != "LOC"
+    };
+    let theirs = counts[2] - their_ticks;
     let interrupts = report.sum("/hits", is_hard)? as f64;
     let threads = report.sum("/hits", |row| row["source"] == "task")? as f64;
     figure(format!(
-        "{interrupts} interrupts for {}, {threads} threads for {}",
-        counts[2], counts[0]
+        "{interrupts} interrupts for {theirs} and {their_ticks} ticks, {threads} threads for {}",
+        counts[0]
     ));
-    close("the interrupts", interrupts, counts[2], 0.15)?;
+    close("the interrupts", interrupts, theirs, 0.15)?;
     close("the threads", threads, counts[0], 0.15)
 }

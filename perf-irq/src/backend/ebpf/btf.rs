@@ -2,6 +2,8 @@
 
 pub(super) const PATH: &str = "/sys/kernel/btf/vmlinux";
 const MAGIC: u16 = 0xeb9f;
+const TRACEPOINT_PREFIX: &str = "btf_trace_";
+const POINTER: u32 = 2;
 const STRUCT: u32 = 4;
 const UNION: u32 = 5;
 const TYPEDEF: u32 = 8;
@@ -88,28 +90,24 @@ impl<'a> Btf<'a> {
         self.structs.iter().find(|(_, found)| self.is_named(*found, name)).map(|(id, _)| *id)
     }
 
-    /// Where the type of a tracepoint's programs starts.
+    /// The id of the type of a tracepoint's programs.
     pub fn tracepoint(&self, name: &str) -> Option<u32> {
-        let name = format!("btf_trace_{name}");
-        self.starts.iter().copied().find(|start| {
+        let name = format!("{TRACEPOINT_PREFIX}{name}");
+        let index = self.starts.iter().position(|start| {
             let record = &self.types[*start as usize..];
             u32::from(record[7] & 0x1f) == TYPEDEF
                 && word(record, 0).is_some_and(|found| self.is_named(found, &name))
-        })
+        });
+        index.map(|index| index as u32 + 1)
     }
 
-    /// The same BTF, cut after a tracepoint's type. The types before it keep their ids.
-    pub fn up_to_tracepoint(&self, name: &str) -> Option<Vec<u8>> {
-        let length = self.tracepoint(name)? + 12;
-        let header = [u32::from(MAGIC) | 1 << 16, 24, 0, length, length, self.strings.len() as u32];
-        Some(
-            [
-                header.map(u32::to_ne_bytes).as_flattened(),
-                &self.types[..length as usize],
-                self.strings,
-            ]
-            .concat(),
-        )
+    /// A BTF in which a tracepoint's type has the id that it has here. Void pointers fill the ids before it.
+    pub fn only_tracepoint(&self, name: &str) -> Option<Vec<u8>> {
+        let (id, strings) = (self.tracepoint(name)?, format!("\0{TRACEPOINT_PREFIX}{name}\0"));
+        let header = [u32::from(MAGIC) | 1 << 16, 24, 0, 12 * id, 12 * id, strings.len() as u32];
+        let pointers = (1..id).flat_map(|_| [0, POINTER << 24, 0]);
+        let words = header.into_iter().chain(pointers).chain([1, TYPEDEF << 24, 0]);
+        Some(words.flat_map(u32::to_ne_bytes).chain(strings.bytes()).collect())
     }
 
     /// The byte offset of a member such as `thread.sp`, through anonymous structs and unions.

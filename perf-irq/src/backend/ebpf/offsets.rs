@@ -1,11 +1,10 @@
 //! Where the running kernel keeps the members of structs that the programs read.
 
-use std::fs;
-
 use perf_ebpf::settings::Settings;
 
 use super::btf::{Btf, PATH as BTF_PATH};
 use super::kernel::lift_locked_memory_limit;
+use super::sys;
 use crate::Error;
 
 /// The room that a CPU's state has for a copy of `struct irqaction`.
@@ -26,10 +25,10 @@ fn members_of<'a>(btf: &'a Btf<'_>, name: &'a str) -> impl Fn(&[&str]) -> Result
     }
 }
 
-/// It returns the start of the BTF, up to the type of the one BTF tracepoint that we use. aya needs
-/// only that type's id, and would take far longer to parse all the rest too.
+/// It returns a BTF with only the one BTF tracepoint that we use. aya needs only that type's id,
+/// and would take far longer to parse all the rest too.
 pub(super) fn read(settings: &mut Settings) -> Result<Vec<u8>, Error> {
-    let bytes = fs::read(BTF_PATH).map_err(|error| {
+    let bytes = sys::kernel_btf().map_err(|error| {
         let fix = match error.raw_os_error() {
             Some(libc::EMFILE) => "raise the limit on open files (`ulimit -n`)",
             _ => "boot a kernel built with CONFIG_DEBUG_INFO_BTF=y, and in a container mount /sys",
@@ -75,13 +74,13 @@ pub(super) fn read(settings: &mut Settings) -> Result<Vec<u8>, Error> {
     settings.task_stack_pointer =
         task(&["thread.sp", "thread.cpu_context.sp", "thread.ksp"]).unwrap_or(0);
     read_details(btf, settings)?;
-    btf.up_to_tracepoint("irq_handler_entry")
+    btf.only_tracepoint("irq_handler_entry")
         .ok_or_else(|| lacks("the tracepoint irq_handler_entry"))
 }
 
 /// Those of `wanted` whose tracepoint, the second of each pair, this kernel lacks.
 pub(super) fn without_tracepoint(wanted: &[(&'static str, &str)]) -> Option<Vec<&'static str>> {
-    let bytes = fs::read(BTF_PATH).ok()?;
+    let bytes = sys::kernel_btf().ok()?;
     let btf = Btf::parse(&bytes)?;
     let missing = wanted.iter().filter(|(_, tracepoint)| btf.tracepoint(tracepoint).is_none());
     Some(missing.map(|(what, _)| *what).collect())

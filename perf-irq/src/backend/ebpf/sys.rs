@@ -1,11 +1,14 @@
-//! The few bpf(2) calls that aya has no way to make. docs/architecture.md lists them.
+//! The few system calls that aya has no way to make. docs/architecture.md lists them.
 #![allow(unsafe_code)]
 
 use std::ffi::CStr;
+use std::fs::{self, File};
+use std::ops::Deref;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::{io, mem, ptr};
 
 use aya_obj::generated::{bpf_attr, bpf_cmd, bpf_link_info, bpf_map_type, bpf_prog_info};
+use memmap2::MmapOptions;
 
 /// # Safety
 ///
@@ -101,6 +104,16 @@ pub(super) fn linked_tracepoint(link_id: u32) -> io::Result<String> {
 pub(super) fn errno(error: &(dyn std::error::Error + 'static)) -> Option<i32> {
     let mut chain = std::iter::successors(Some(error), |error| (*error).source());
     chain.find_map(|error| error.downcast_ref::<io::Error>()?.raw_os_error())
+}
+
+/// The kernel's BTF. Since Linux 6.16 it can be mapped, which saves a tenth of the start-up.
+pub(super) fn kernel_btf() -> io::Result<Box<dyn Deref<Target = [u8]>>> {
+    let file = File::open(super::btf::PATH)?;
+    // SAFETY: the kernel's own BTF never changes.
+    match unsafe { MmapOptions::new().map_copy_read_only(&file) } {
+        Ok(mapped) => Ok(Box::new(mapped)),
+        Err(_) => Ok(Box::new(fs::read(super::btf::PATH)?)),
+    }
 }
 
 /// Gives the kernel back the 20 MB in which aya parsed its BTF. glibc would keep them.

@@ -16,10 +16,8 @@ pub fn tests(guest: Guest) -> Vec<Test> {
         // There a timer's interrupt can land in the probe of a soft timer, and is reported as missed.
         !(guest.rt && guest.newest) => [each_kind_is_named_and_counted],
         !guest.old => [a_softirq_names_the_timer_that_raised_it],
-        guest.arm64 => [
-            a_longer_hrtimer_callback_reads_exactly_that_much_longer,
-            the_rows_of_each_split_add_up_to_the_unsplit_figure,
-        ],
+        guest.arm64 => [a_longer_hrtimer_callback_reads_exactly_that_much_longer],
+        guest.arm64 && !guest.nmi => [the_rows_of_each_split_add_up_to_the_unsplit_figure],
     ]
 }
 

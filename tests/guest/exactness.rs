@@ -83,9 +83,11 @@ fn the_corrected_count_is_near_the_true_length() -> Result {
     let with_four = (0..4).map(|n| with_four.of("hardirq", &bare)?.per_call(&format!("i{n}")));
     let with_four = with_four.collect::<Result<Vec<_>>>()?;
     figure(format!("{with_four:?} with four events"));
-    ensure!(with_four.iter().chain(&[corrected]).all(|it| (it - TRUE_LENGTH).abs() <= 20.0));
+    // docs/accuracy.md gives the larger error of the kernel with pseudo-NMIs.
+    let limit = if Guest::this().nmi { 40.0 } else { 20.0 };
+    ensure!(with_four.iter().chain(&[corrected]).all(|it| (it - TRUE_LENGTH).abs() <= limit));
     // The guest's clock moves in steps of 16 ns, and calls at a fixed pace all meet it alike.
-    ensure!((time - TRUE_LENGTH).abs() <= 20.0 + 16.0);
+    ensure!((time - TRUE_LENGTH).abs() <= limit + 16.0);
     ensure!(raw as f64 / CALLS as f64 > corrected);
     ensure!(report["warnings"] == serde_json::json!([]), "an honest PMU was doubted");
 

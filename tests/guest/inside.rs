@@ -14,8 +14,9 @@ const CALLS: u64 = 100;
 
 pub fn tests(guest: Guest) -> Vec<Test> {
     on![
-        true => [functions_are_counted_only_in_the_selected_context],
-        guest.arm64 => [
+        // The lab's own kernel can't probe functions.
+        !guest.nmi => [functions_are_counted_only_in_the_selected_context],
+        guest.arm64 && !guest.nmi => [
             a_longer_function_reads_exactly_that_much_longer,
             calls_that_are_too_deep_are_counted_as_missed,
         ],

@@ -16,9 +16,10 @@ const MODES: [Mode; 3] = [Mode::Backlog, Mode::Gro, Mode::Threaded];
 
 pub fn tests(guest: Guest) -> Vec<Test> {
     on![
-        true => [each_devices_packets_equal_its_own_counter],
+        // The lab's own kernel has no veth.
+        !guest.nmi => [each_devices_packets_equal_its_own_counter],
         !guest.old => [a_poll_thread_is_tied_to_the_interrupt_that_woke_it],
-        guest.arm64 => [
+        guest.arm64 && !guest.nmi => [
             a_thousand_rules_show_in_the_cost_of_their_device,
             packets_cost_the_same_split_or_not,
             a_poll_thread_and_what_it_runs_add_up_to_its_cpu_time,

@@ -30,6 +30,8 @@ fn one_slow_call_leaves_one_file_with_the_right_time() -> Result {
     server.wait_for("listening on")?;
     action.fire(49_000)?;
     step_the_clock(3600)?;
+    // The kernel doesn't tell when a step was, so the server must get the guest's one CPU to note it.
+    std::thread::sleep(Duration::from_millis(100));
     action.fire(999)?;
     let before = SystemTime::now();
     action.fire(1)?;

@@ -3,6 +3,7 @@ use std::time::Duration;
 
 use perf_ebpf::accounting::thread::LONG_CALL_NS;
 
+use super::proof;
 use crate::{Backend, Context, ContextId, Error, Row, Snapshot, Untimed, Warning, WarningKind};
 
 /// Limits that each context must keep to; on each CPU, if the snapshot is split by CPU.
@@ -49,12 +50,12 @@ pub struct Verdict {
     pub unseen_calls: u64,
     /// The interrupts that ran and have no time, if a limit is on time.
     pub untimed: Vec<Untimed>,
-    /// The warnings that say that calls may be missing from every count, or can't be judged.
+    /// The warnings beside which one of the limits is not proven.
     pub gaps: Vec<Warning>,
 }
 
 impl Verdict {
-    /// Whether every call was seen and kept to the budget.
+    /// Whether all that the budget covers was measured, for all of the time, and kept to it.
     pub fn passed(&self) -> bool {
         self.breaches.is_empty()
             && self.unseen_calls == 0
@@ -64,7 +65,7 @@ impl Verdict {
 }
 
 impl Budget {
-    /// A budget with no limit.
+    /// A budget with no limit yet. It needs one before it can judge.
     pub fn new() -> Self {
         Self::default()
     }
@@ -85,16 +86,31 @@ impl Budget {
         self.limits.iter().any(|limit| !matches!(limit, Limit::Calls(_)))
     }
 
-    pub(crate) fn limits(&self) -> &[Limit] {
-        &self.limits
+    /// Refuses a budget that no run could break, or none keep.
+    pub(crate) fn limits(&self) -> Result<&[Limit], Error> {
+        if self.limits.is_empty() {
+            return Err(Error::usage("a budget needs a limit"));
+        }
+        for limit in &self.limits {
+            if let Limit::CpuShare(share) = limit
+                && !(0.0..f64::INFINITY).contains(share)
+            {
+                return Err(Error::usage(format!(
+                    "a limit takes a share of one CPU, such as 0.02, not {share}"
+                )));
+            }
+        }
+        Ok(&self.limits)
     }
 
     /// [`Untimed`] interrupts count against a limit on calls, and leave a limit on time unproven.
     ///
     /// A limit on single calls is unproven for a context that is split into [parts](Row::is_part).
     ///
-    /// Fails if the snapshot lacks a figure that a limit needs, as the native back end's do.
+    /// Fails if the snapshot lacks a figure that a limit needs, as the native back end's do, or if the
+    /// budget has no limit, or a share that is negative or not finite.
     pub fn judge(&self, snapshot: &Snapshot) -> Result<Verdict, Error> {
+        let limits = self.limits()?;
         let mut rows = super::contexts(snapshot, true);
         if rows.is_empty() && !snapshot.rows.is_empty() {
             return Err(Error::usage("a budget judges interrupt contexts, and none was measured"));
@@ -110,7 +126,7 @@ impl Budget {
         let divided: BTreeSet<_> =
             snapshot.rows.iter().filter(|row| row.is_part()).map(Row::id).collect();
         let mut breaches = Vec::new();
-        for &limit in &self.limits {
+        for &limit in limits {
             let first = breaches.len();
             let is_on_calls = matches!(limit, Limit::Calls(_));
             for row in rows.iter().chain(untimed_rows.iter().filter(|_| is_on_calls)) {
@@ -129,31 +145,15 @@ impl Budget {
             }
             breaches[first..].sort_by(|a, b| b.measured.total_cmp(&a.measured));
         }
-        let mut dropped = snapshot.dropped;
         let most_calls = rows.iter().filter_map(|row| row.calls).max().unwrap_or(0);
-        let has_room = |limit: &Limit| matches!(limit, Limit::Calls(calls) if most_calls.saturating_add(dropped.unseen) <= *calls);
-        // Unseen calls can't break a limit on calls that has room for all of them.
-        if self.limits.iter().all(has_room) {
-            dropped.unseen = 0;
-        }
-        let mut gaps = snapshot.warning_details();
-        gaps.retain(|warning| {
-            use WarningKind::{CpuNotMeasured, HandlersChanged, NotChecked};
-            let hides_time = match warning.kind {
-                WarningKind::ThreadStillRunning => true,
-                WarningKind::PoorClock => {
-                    warning.subject.as_ref().is_some_and(|clock| clock.ends_with("jiffies"))
-                }
-                _ => false,
-            };
-            matches!(warning.kind, NotChecked | CpuNotMeasured | HandlersChanged)
-                || hides_time && self.limits_time()
-        });
-        if self.limits.iter().any(|limit| limit.is_per_call()) {
-            gaps.extend(divided.iter().map(no_whole_calls));
+        let unseen_calls = proof::unseen_calls(snapshot.dropped, most_calls, limits);
+        let mut warnings = snapshot.warning_details();
+        warnings.extend(divided.iter().map(no_whole_calls));
+        if snapshot.elapsed_ns == 0 {
+            warnings.push(Warning::new(WarningKind::NothingMeasured, "no time was measured"));
         }
         untimed.retain(|_| self.limits_time());
-        Ok(Verdict { breaches, unseen_calls: dropped.calls(), untimed, gaps })
+        Ok(Verdict { breaches, unseen_calls, untimed, gaps: proof::gaps(warnings, limits) })
     }
 }
 

@@ -14,6 +14,7 @@
 
 mod budget;
 mod findings;
+pub(crate) mod proof;
 #[cfg(test)]
 mod tests;
 

@@ -96,7 +96,7 @@ fn unseen_calls_leave_a_budget_unproven_unless_they_fit() {
 #[test]
 fn intervals_are_proven_only_up_to_the_last_check() {
     let passed = |run: &Snapshot| Budget::new().limit(Limit::Calls(9)).judge(run).unwrap().passed();
-    let checked = Snapshot { untimed: Some(Vec::new()), ..Snapshot::default() };
+    let checked = Snapshot { untimed: Some(Vec::new()), ..second(Vec::new()) };
     let mut unchecked = Snapshot::default();
     unchecked.warn(crate::Warning::new(crate::WarningKind::NotChecked, "not checked"));
     let mut run = checked.clone();
@@ -151,7 +151,7 @@ fn a_threads_call_that_has_not_ended_passes_no_time_budget() {
             ..Row::default()
         };
         row.time_histogram = Some(crate::Histogram { sum: 2000, ..Default::default() });
-        Snapshot { rows: vec![row], untimed: Some(Vec::new()), ..Snapshot::default() }
+        Snapshot { untimed: Some(Vec::new()), ..second(vec![row]) }
     };
     let judge =
         |snapshot: &Snapshot| Budget::new().max(Duration::from_millis(1)).judge(snapshot).unwrap();

@@ -50,6 +50,8 @@ pub enum WarningKind {
     HandlersChanged,
     /// The run ended before measuring began.
     NothingMeasured,
+    /// A note: the run ended before the time that was asked, so it can't prove a budget.
+    CutShort,
     /// Only in [`caveats`](crate::Snapshot::caveats): a counter of lost calls. The subject is its name.
     Dropped,
     /// Only in [`caveats`](crate::Snapshot::caveats): an untimed interrupt. The subject names it.
@@ -103,6 +105,7 @@ impl WarningKind {
                 | Self::StaysUntimed
                 | Self::FunctionProbeCost
                 | Self::Hint
+                | Self::CutShort
                 | Self::ThresholdRaised
         )
     }

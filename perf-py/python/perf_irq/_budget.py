@@ -24,7 +24,7 @@ class Verdict:
     untimed: list[dict[str, Any]]
     """The interrupts that ran and have no time, if a limit is on time."""
     gaps: list[dict[str, Any]]
-    """The warnings that say that calls may be missing from every count."""
+    """The warnings beside which one of the limits is not proven."""
 
     def __bool__(self) -> bool:
         return self.passed

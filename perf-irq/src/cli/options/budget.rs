@@ -50,6 +50,9 @@ impl BudgetArgs {
 
     /// As [`judge`](Self::judge), for the gaps of `noise`.
     pub fn judge_gaps(&self, report: &noise::Report) -> anyhow::Result<bool> {
+        if !self.is_set() {
+            return Ok(false);
+        }
         let breaches = report.breaches(&self.limits())?;
         for (limit, measured) in &breaches {
             exit::say("over budget", format_args!("gaps: {}", excess(limit, *measured)));
@@ -168,6 +171,7 @@ mod tests {
     fn dropped_calls_leave_a_budget_unproven() {
         let (args, mut snapshot) =
             (BudgetArgs { budget: vec![Limit::Calls(0)] }, Snapshot::default());
+        snapshot.elapsed_ns = 1;
         assert!(!args.judge(&snapshot).unwrap());
         snapshot.dropped.unpaired = 2;
         assert!(args.judge(&snapshot).unwrap_err().to_string().contains("not proven: 2 calls"));

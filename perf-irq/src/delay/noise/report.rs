@@ -104,17 +104,18 @@ impl Report {
             Limit::CpuShare(_) => self.lost_ns as f64 / self.measured_ns.max(1) as f64,
             Limit::Calls(_) => self.gaps as f64,
         };
-        let measured = budget.limits().iter().map(|limit| (*limit, measure(limit)));
+        let limits = budget.limits()?;
+        let measured = limits.iter().map(|limit| (*limit, measure(limit)));
         let breaches: Vec<_> =
             measured.filter(|(limit, measured)| *measured > limit.allowed()).collect();
         let is_too_fine = |limit: &Limit| matches!(limit, Limit::Max(time) | Limit::P99(time) if time.as_nanos() < self.threshold_ns.into());
-        let why = if !breaches.is_empty() || budget.limits().is_empty() {
+        let why = if !breaches.is_empty() {
             return Ok(breaches);
         } else if self.was_cut_short || self.measured_ns == 0 {
             "a CPU was not measured throughout"
         } else if self.histogram.count() != self.gaps {
             "some gaps came too fast to be kept; raise the threshold"
-        } else if budget.limits().iter().any(is_too_fine) {
+        } else if limits.iter().any(is_too_fine) {
             "a limit is below the threshold, so gaps that break it are not seen"
         } else {
             return Ok(breaches);

@@ -21,6 +21,10 @@ pub fn encode(snapshot: &Snapshot) -> String {
             model["rows"][index][figure.name] = figure.of(row).into();
         }
         model["rows"][index]["is_part"] = row.is_part().into();
+        for event in (0..row.events.len()).filter(|event| snapshot.is_on_some_cpus(*event)) {
+            let calls = row.events[event].value.and(row.where_counted(&[event]).calls);
+            model["rows"][index]["events"][event]["calls"] = calls.into();
+        }
     }
     json!([model, warnings(&snapshot.caveats())]).to_string()
 }

@@ -2,6 +2,7 @@
 
 mod counting;
 mod from_proc;
+mod hybrid;
 mod list;
 mod parts;
 mod perf_habits;
@@ -21,5 +22,6 @@ fn main() -> std::process::ExitCode {
         stored::tests(),
         questions::tests(),
         parts::tests(),
+        hybrid::tests(),
     ])
 }

@@ -206,6 +206,15 @@ impl Evaluator {
         &self.outputs
     }
 
+    /// For each of [`outputs`](Self::outputs), the events that it is computed from, as indices into
+    /// the names passed to [`Plan::bind`].
+    pub fn inputs(&self) -> Vec<Vec<usize>> {
+        let of_unit = self.units.iter().flat_map(|(steps, printed)| {
+            printed.iter().map(|&step| program::events_behind(steps, step))
+        });
+        of_unit.collect()
+    }
+
     /// One value for each of [`outputs`](Self::outputs); `None` where a count is missing or a
     /// divisor is zero.
     ///

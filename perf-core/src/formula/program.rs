@@ -118,6 +118,24 @@ pub(super) fn variable(name: &str) -> Option<Step> {
     VARIABLES.iter().find(|(known, _)| *known == name).map(|&(_, step)| step)
 }
 
+/// The events that a step's value depends on.
+pub(super) fn events_behind(steps: &[Step], last: StepId) -> Vec<usize> {
+    let (mut is_used, mut events) = (vec![false; last + 1], Vec::new());
+    is_used[last] = true;
+    for at in (0..=last).rev() {
+        match steps[at] {
+            _ if !is_used[at] => {}
+            Step::Event(event) => events.push(event),
+            Step::Apply(_, left, right) => (is_used[left], is_used[right]) = (true, true),
+            Step::Choose { condition, yes, no } => {
+                (is_used[condition], is_used[yes], is_used[no]) = (true, true, true);
+            }
+            _ => {}
+        }
+    }
+    events
+}
+
 /// The value of every step.
 pub(super) fn run(
     steps: &[Step],

@@ -4,6 +4,7 @@ pub(crate) mod activity;
 mod caveats;
 mod context;
 mod context_id;
+pub(crate) mod cores;
 mod count;
 mod figure;
 mod histogram;

@@ -1,6 +1,9 @@
 use serde::{Deserialize, Serialize};
 
-use super::{Callback, Cause, Context, Count, Device, Figure, Histogram, Part, Victim, Work};
+use super::{
+    Callback, Cause, Context, Count, CountState, Device, Figure, Histogram, Part, Victim, Work,
+    cores,
+};
 
 /// What one context cost. Whatever does not apply, or was not measured, is `None`.
 ///
@@ -72,6 +75,9 @@ pub struct Row {
     pub event_histogram: Option<Histogram>,
     /// One count for each of [`Snapshot::events`](crate::Snapshot::events), in that order.
     pub events: Vec<Count>,
+    /// The row's share on each kind of core, where those differ in the events that they have.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) cores: Vec<Row>,
 }
 
 impl Row {
@@ -110,8 +116,19 @@ impl Row {
     /// is of one context.
     pub fn total<'a>(rows: impl IntoIterator<Item = &'a Row>) -> Option<Row> {
         let rows: Vec<_> = rows.into_iter().collect();
+        let kinds = cores::by_kind(rows.iter().flat_map(|row| row.shares()), |row| row);
+        let cores = kinds.iter().filter_map(|shares| Some(Self::total_of(shares)?.into_share()));
+        Some(Self { cores: cores.collect(), ..Self::total_of(&rows)? })
+    }
+
+    /// Only the sums, which is all that the share of one kind of core needs.
+    pub(crate) fn into_share(self) -> Self {
+        Self { latency: None, cores: Vec::new(), ..self.without_single_calls() }
+    }
+
+    fn total_of(rows: &[&Row]) -> Option<Row> {
         let (parts, rests): (Vec<_>, Vec<_>) = rows.iter().partition(|row| row.is_part());
-        let all = Self::sum_of(&rows)?;
+        let all = Self::sum_of(rows)?;
         let Some(rests) = Self::sum_of(&rests).filter(|_| !parts.is_empty()) else {
             return Some(all);
         };
@@ -148,15 +165,20 @@ impl Row {
             let is_timed = it.calls > Some(0) && it.time_ns.is_some();
             is_timed && it.max_ns.is_none() && it.time_histogram.is_none()
         });
-        let mut rows = rows.iter().copied();
-        let mut total = rows.next()?.clone();
+        let (first, rest) = rows.split_first()?;
+        let mut total = (*first).clone();
         // The probe's cost is a constant per call, so it is the gap between the two maxima.
         let mut probe_ns = total.probe_ns();
-        for row in rows {
+        for row in rest {
             probe_ns = probe_ns.max(row.probe_ns());
             total.add(row);
         }
         total.take_quantiles(probe_ns);
+        for (event, count) in total.events.iter_mut().enumerate() {
+            if count.state == CountState::NotCounted {
+                *count = Count::estimate(rows, event).unwrap_or_else(|| count.clone());
+            }
+        }
         Some(if hides_calls { total.without_single_calls() } else { total })
     }
 

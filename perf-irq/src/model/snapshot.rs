@@ -239,6 +239,13 @@ impl Snapshot {
         by_name.or_else(|| self.event_keys().iter().position(|key| key == name))
     }
 
+    /// Whether only some of the measured CPUs have this event; see [`Row::where_counted`].
+    pub fn is_on_some_cpus(&self, event: usize) -> bool {
+        let name = self.events.get(event).map(|event| &event.name);
+        let mut warnings = self.warning_details.iter();
+        warnings.any(|it| it.kind == WarningKind::EventMissing && it.subject.as_ref() == name)
+    }
+
     /// A row's count of the event with this name, if it was counted.
     ///
     /// ```no_run

@@ -288,6 +288,24 @@ fn pair(mut sides: [Vec<&Line>; 2]) -> Vec<Pair<'_>> {
 
 fn values(report: &Report, line: Option<&Line>) -> Vec<Value> {
     let Some(line) = line else { return Vec::new() };
+    let mut values = values_of_whole(report, line);
+    // An event that some CPUs lack is divided by the calls and the work of the others.
+    for (event, key) in report.event_keys().iter().enumerate() {
+        let std::borrow::Cow::Owned(part) = line.where_counted(&[event]) else { continue };
+        let mut narrowed = values_of_whole(report, &part);
+        for value in &mut values {
+            let divisor = value.name.strip_prefix(key.as_str());
+            if matches!(divisor, Some("/call" | "/packet" | "/request")) {
+                let own = narrowed.iter().position(|it| it.name == value.name);
+                let own = own.map(|at| narrowed.remove(at));
+                (value.mean, value.series) = own.map(|it| (it.mean, it.series)).unwrap_or_default();
+            }
+        }
+    }
+    values
+}
+
+fn values_of_whole(report: &Report, line: &Line) -> Vec<Value> {
     let value = |name: &str, unit, (mean, series): (Option<f64>, Vec<f64>), scale: f64| Value {
         name: name.into(),
         unit,

@@ -1,5 +1,8 @@
 //! One line of a report: the sum of the rows that the report does not tell apart.
 
+use std::borrow::Cow;
+
+use crate::model::cores::{self, Need};
 use crate::{Combine, Context, Figure, Row, WorkUnit};
 
 /// A CPU, core or socket.
@@ -29,6 +32,8 @@ pub struct Line {
     pub(super) area: Option<Area>,
     /// For each repeat, the value of each of [`summed_figures`] and then of each event.
     runs: Vec<Vec<u64>>,
+    /// Its share on each kind of core, where those differ in the events that they have.
+    cores: Vec<Line>,
 }
 
 /// Something that a row has a number for.
@@ -62,7 +67,8 @@ fn summed_figures() -> impl Iterator<Item = &'static Figure> {
 /// A line of one row and one repeat.
 impl From<Row> for Line {
     fn from(row: Row) -> Self {
-        Self { runs: vec![values(&row).collect()], row, area: None }
+        let cores = row.cores.iter().cloned().map(Self::from).collect();
+        Self { runs: vec![values(&row).collect()], row, area: None, cores }
     }
 }
 
@@ -75,7 +81,11 @@ impl Line {
         for (run, row) in rows {
             add(&mut runs[*run], values(row), has_contexts && row.is_part());
         }
-        Some(Self { row, area, runs })
+        add_estimates(&mut runs, rows, &row);
+        let shares = rows.iter().flat_map(|(run, row)| row.shares().iter().map(|it| (*run, it)));
+        let kinds = cores::by_kind(shares, |(_, row)| row);
+        let cores = kinds.iter().filter_map(|rows| Self::of(rows, run_count, None)).collect();
+        Some(Self { row, area, runs, cores })
     }
 
     /// Adds up lines of one report.
@@ -89,7 +99,23 @@ impl Line {
             }
         }
         let area = first.area.clone().filter(|_| rest.iter().all(|line| line.area == first.area));
-        Some(Self { row: Row::total(lines.iter().map(|line| &line.row))?, area, runs })
+        let kinds = cores::by_kind(lines.iter().flat_map(|line| line.shares()), |line| &line.row);
+        let cores = kinds.iter().filter_map(|lines| Self::sum(lines)).collect();
+        Some(Self { row: Row::total(lines.iter().map(|line| &line.row))?, area, runs, cores })
+    }
+
+    fn shares(&self) -> &[Self] {
+        if self.cores.is_empty() { std::slice::from_ref(self) } else { &self.cores }
+    }
+
+    /// As [`Row::where_counted`].
+    pub fn where_counted(&self, events: &[usize]) -> Cow<'_, Self> {
+        self.narrowed(&Need::all(events))
+    }
+
+    pub(super) fn narrowed(&self, need: &Need) -> Cow<'_, Self> {
+        let chosen = need.choose(&self.cores, |line| &line.row);
+        chosen.and_then(|lines| Self::sum(&lines)).map_or(Cow::Borrowed(self), Cow::Owned)
     }
 
     /// The sum over all repeats; [`Report::mean`](super::Report::mean) gives one repeat's share.
@@ -115,9 +141,14 @@ impl Line {
         }
     }
 
-    /// The total divided by the calls, if there were any.
+    /// The total divided by the calls, if there were any. For an event, they are the calls on the
+    /// CPUs that have it.
     pub fn per_call(&self, measure: Measure) -> Option<f64> {
-        Some(self.total(measure)? as f64 / self.row.calls.filter(|&calls| calls > 0)? as f64)
+        let calls = match measure {
+            Measure::Figure(_) => self.row.calls,
+            Measure::Event(event) => self.row.where_counted(&[event]).calls,
+        };
+        Some(self.total(measure)? as f64 / calls.filter(|&calls| calls > 0)? as f64)
     }
 
     /// The standard error of the repeats' mean, as a share of that mean, which is what perf shows
@@ -154,6 +185,21 @@ pub(super) fn standard_error(values: &[f64]) -> Option<f64> {
 fn values(row: &Row) -> impl Iterator<Item = u64> {
     let events = row.events.iter().map(|count| count.value);
     summed_figures().map(|figure| figure.of(row)).chain(events).map(|value| value.unwrap_or(0))
+}
+
+/// A row that a counter missed gets its share of the `total`, so that its run does not read as 0.
+fn add_estimates(runs: &mut [Vec<u64>], rows: &[(usize, &Row)], total: &Row) {
+    for (run, row) in rows {
+        for (event, _) in row.events.iter().enumerate().filter(|(_, it)| it.missed_its_turn()) {
+            let whole = total.where_counted(&[event]);
+            let value = whole.events.get(event).and_then(|count| count.value).unwrap_or(0);
+            let share =
+                row.raw_time_ns.unwrap_or(0) as f64 / whole.raw_time_ns.unwrap_or(0).max(1) as f64;
+            if let Some(sum) = Measure::Event(event).index().and_then(|at| runs[*run].get_mut(at)) {
+                *sum = sum.saturating_add((value as f64 * share) as u64);
+            }
+        }
+    }
 }
 
 /// As in [`Row::total`], a part's calls are not added to those of contexts.

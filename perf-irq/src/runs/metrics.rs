@@ -8,6 +8,8 @@ use crate::Error;
 pub(super) struct Metrics {
     evaluators: Vec<Evaluator>,
     pub outputs: Vec<Output>,
+    /// For each of `outputs`, the events that it is computed from.
+    pub inputs: Vec<Vec<usize>>,
     /// For each of the evaluators' outputs, its index in `outputs`.
     slots: Vec<usize>,
 }
@@ -27,7 +29,11 @@ impl Metrics {
             }
             slots.push(slot);
         }
-        Ok(Self { evaluators, outputs, slots })
+        let mut inputs = vec![Vec::new(); outputs.len()];
+        for (events, &slot) in evaluators.iter().flat_map(Evaluator::inputs).zip(&slots) {
+            inputs[slot] = events;
+        }
+        Ok(Self { evaluators, outputs, inputs, slots })
     }
 
     pub fn evaluate(

@@ -1,5 +1,6 @@
 //! Adds measurements up into the lines that a reader sees.
 
+use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
@@ -8,6 +9,7 @@ use perf_core::formula::{Output, Plan, Variables};
 use super::measurement::join;
 use super::metrics::Metrics;
 use super::{Aggregation, Area, Line, Measure, Measurement, Setup, line};
+use crate::model::cores::Need;
 use crate::{Combine, Context, Error, Figure, Row, Snapshot, Split, Untimed, WorkUnit};
 
 /// One interval, one run, or the mean of repeated runs, with a line for each context and for each
@@ -144,8 +146,21 @@ impl<'a> Report<'a> {
         &self.metrics.outputs
     }
 
-    /// One value for each of [`Report::metrics`].
+    /// One value for each of [`Report::metrics`], computed on the [CPUs that have its
+    /// events](Row::for_formula).
     pub fn evaluate(&self, line: &Line) -> Vec<Option<f64>> {
+        let mut values = self.evaluate_whole(line);
+        for (index, inputs) in self.metrics.inputs.iter().enumerate() {
+            if let Cow::Owned(part) =
+                line.narrowed(&Need::of_formula(inputs, &self.snapshot.events))
+            {
+                values[index] = self.evaluate_whole(&part)[index];
+            }
+        }
+        values
+    }
+
+    fn evaluate_whole(&self, line: &Line) -> Vec<Option<f64>> {
         let mean = |sum: Option<u64>| Some(sum? as f64 / self.runs() as f64);
         let done = |unit| mean(line.work(unit).map(|(_, count)| count));
         let variables = Variables::new()

@@ -125,4 +125,6 @@ def _flatten(row: dict[str, Any], columns: Iterable[str], events: list[str]) -> 
         flat[column] = value
     for column, count in zip(events, row["events"]):
         flat.update({column + suffix: count[key] for suffix, key in _EVENT_COLUMNS.items()})
+        if "calls" in count:
+            flat[f"{column}.calls"] = count["calls"]
     return flat

@@ -214,7 +214,7 @@ impl Counters {
                 warn(
                     WarningKind::EventMissing,
                     format!(
-                        "'{name}' does not exist on CPU {lacking}; its counts are those of the other CPUs alone"
+                        "'{name}' does not exist on CPU {lacking}; its counts and ratios are those of the other CPUs alone"
                     ),
                 );
             }

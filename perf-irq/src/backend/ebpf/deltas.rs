@@ -26,6 +26,22 @@ pub(super) struct Entry {
     pub handler: u64,
     /// It is a threaded handler that runs in another thread, and that /proc counts for its line.
     pub is_nested: bool,
+    /// The events that its first CPU lacks, with a bit for each place in the request.
+    pub lacks: u64,
+    /// `totals` by the events that the CPUs lack, once those have differed.
+    pub cores: BTreeMap<u64, Totals>,
+}
+
+impl Entry {
+    fn add(&mut self, gain: &Totals, lacks: u64) {
+        if self.cores.is_empty() && lacks != self.lacks {
+            self.cores.insert(self.lacks, self.totals.clone());
+        }
+        if !self.cores.is_empty() {
+            self.cores.entry(lacks).or_default().add(gain);
+        }
+        self.totals.add(gain);
+    }
 }
 
 /// Counts that only ever grow.
@@ -96,6 +112,9 @@ impl Deltas {
         self.read_losses(probe);
         self.collected = Instant::now();
         for (number, cpu) in probe.cpus() {
+            let is_lacking =
+                |place: &&usize| counters.gap(number, **place) == Some(CountState::NotSupported);
+            let lacks = places.iter().filter(is_lacking).fold(0, |bits, place| bits | 1 << place);
             for place in probe.claimed_rows(cpu) {
                 let Some((known, mut gain)) = self.take_gain(probe, namer, place) else { continue };
 
@@ -106,7 +125,7 @@ impl Deltas {
                     expected.map(|(slot, _)| gain.unread(settings, slot)).max().unwrap_or(0);
                 gain.charge(known.probes, calibration.costs(number));
                 for (slot, place) in places.iter().enumerate() {
-                    if counters.gap(number, *place) == Some(CountState::NotSupported) {
+                    if is_lacking(&place) {
                         gain.mark_absent(settings, slot);
                         gain.charges.get_mut(1 + slot).map(std::mem::take);
                     }
@@ -114,7 +133,7 @@ impl Deltas {
                 let identity =
                     Identity { cpu: self.by_cpu.then_some(number), ..known.identity.clone() };
                 for period in [&mut self.total, &mut self.interval] {
-                    period.add(&identity, known, &gain);
+                    period.add(&identity, known, &gain, lacks);
                 }
             }
         }
@@ -192,7 +211,7 @@ impl Period {
         Self { entries: BTreeMap::new(), opened, losses_before, unsplit: 0 }
     }
 
-    fn add(&mut self, identity: &Identity, known: &Known, gain: &Totals) {
+    fn add(&mut self, identity: &Identity, known: &Known, gain: &Totals, lacks: u64) {
         let mut identity = identity.clone();
         let sender = identity.cause.as_ref().and_then(|cause| cause.sender.as_ref());
         if self.entries.len() >= MAX_SPLIT_ENTRIES
@@ -203,8 +222,9 @@ impl Period {
             identity.cause.iter_mut().for_each(|cause| cause.sender = None);
             self.unsplit += gain.calls;
         }
-        let entry = self.entries.entry(identity).or_default();
-        entry.totals.add(gain);
+        let entry =
+            self.entries.entry(identity).or_insert_with(|| Entry { lacks, ..Entry::default() });
+        entry.add(gain, lacks);
         (entry.handler, entry.is_nested) = (known.handler, known.is_nested);
     }
 }

@@ -331,8 +331,17 @@ impl Meter {
     }
 
     fn row(&self, identity: &Identity, entry: &Entry) -> Row {
-        let mut row = identity.to_row();
-        self.correction.fill(&mut row, &entry.totals);
+        let filled = |totals, lacks: u64| {
+            let mut row = identity.to_row();
+            self.correction.fill(&mut row, totals);
+            for (_, count) in (0..).zip(&mut row.events).filter(|(at, _)| lacks >> at & 1 != 0) {
+                *count = Count::missing(CountState::NotSupported);
+            }
+            row
+        };
+        let mut row = filled(&entry.totals, if entry.cores.is_empty() { entry.lacks } else { 0 });
+        let cores = entry.cores.iter().map(|(lacks, totals)| filled(totals, *lacks).into_share());
+        row.cores = cores.collect();
         let is_real_handler =
             row.context == Context::Hardirq && self.namer.stub != Some(entry.handler);
         if (is_real_handler || row.context == Context::Nmi) && !row.is_part() {

@@ -54,7 +54,8 @@ pub fn divisor(report: &Report, event: usize) -> Option<(usize, &'static str)> {
 pub fn ratio(report: &Report, line: &Line, event: usize) -> Option<Derived> {
     let (divisor, unit) = divisor(report, event)?;
     let is_percent = unit != "insn per cycle";
-    let value = divide(report.quantity(line, event)?, report.quantity(line, divisor)?)?;
+    let line = line.where_counted(&[event, divisor]);
+    let value = divide(report.quantity(&line, event)?, report.quantity(&line, divisor)?)?;
     Some(Derived {
         value: if is_percent { value * 100.0 } else { value },
         decimals: 2,
@@ -68,14 +69,15 @@ pub fn ratio_or_rate(report: &Report, line: &Line, event: usize) -> Option<Deriv
         return ratio(report, line, event);
     }
     let events = &report.snapshot().events;
-    let count = |event: usize| Some(line.row().events.get(event)?.value? as f64);
+    let count_in = |line: &Line, event: usize| Some(line.row().events.get(event)?.value? as f64);
     let per_clock_ns = || {
         let clock = events.iter().position(|event| kind(&event.name).0 == "task-clock")?;
-        divide(count(event)?, count(clock)?)
+        let line = line.where_counted(&[event, clock]);
+        divide(count_in(&line, event)?, count_in(&line, clock)?)
     };
     let (value, unit) = match kind(&events[event].name).0 {
         "task-clock" => {
-            (divide(count(event)?, report.snapshot().elapsed_ns as f64)?, "CPUs utilized")
+            (divide(count_in(line, event)?, report.snapshot().elapsed_ns as f64)?, "CPUs utilized")
         }
         "cycles" => (per_clock_ns()?, "GHz"),
         _ if events[event].unit.is_some() => return None,

@@ -107,7 +107,6 @@ impl<'a> View<'a> {
     /// The number behind a cell, which is what lines are sorted by.
     pub fn value(&self, column: Column, line: &Line) -> Option<f64> {
         let (row, calls) = (line.usage.row.as_ref(), line.usage.load().calls);
-        let per_call = |total: u64| (calls > 0).then(|| total as f64 / calls as f64);
         match column {
             Column::Figure(figure) => {
                 let value = match figure.combine {
@@ -118,8 +117,14 @@ impl<'a> View<'a> {
                 Some(value? as f64)
             }
             Column::Mean => row?.mean_ns(),
-            Column::Event(index) => per_call(row?.events.get(index)?.value?),
-            Column::Formula(index) => self.formulas(row?)[index],
+            Column::Event(index) => {
+                let calls = row?.where_counted(&[index]).calls.filter(|calls| *calls > 0)?;
+                Some(row?.events.get(index)?.value? as f64 / calls as f64)
+            }
+            Column::Formula(index) => {
+                let inputs = &self.stats.formulas.inputs()[index];
+                self.formulas(&row?.for_formula(inputs, &self.stats.last.events))[index]
+            }
             Column::Context | Column::Irq | Column::Name | Column::Cpus => None,
         }
     }

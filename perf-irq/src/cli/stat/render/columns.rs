@@ -151,7 +151,8 @@ impl Columns<'_> {
     fn per_work(&self, event: usize, unit: WorkUnit) -> Option<Column> {
         let heading = format!("{}/{}", self.report.event_keys()[event], unit.singular());
         self.if_any(&heading, |line| {
-            let count = line.row().work?.per_unit(line.total(Measure::Event(event))?)?;
+            let work = line.row().where_counted(&[event]).work?;
+            let count = work.per_unit(line.total(Measure::Event(event))?)?;
             Some(self.share_of_event(line, event, count))
         })
     }

@@ -118,6 +118,11 @@ fn add_figures(record: &mut Record, report: &Report, line: &Line) {
             }
         }
         record.number(format!("{key} coverage"), count.and_then(|count| count.coverage));
+        if report.snapshot().is_on_some_cpus(event) {
+            let counted = count.and_then(|count| count.value).map(|_| row.where_counted(&[event]));
+            let calls = counted.and_then(|it| it.calls);
+            record.number(format!("{key} calls"), calls.map(|sum| report.mean(sum)));
+        }
         if is_repeated {
             record.number(format!("{key} spread"), line.standard_error(Measure::Event(event)));
         }

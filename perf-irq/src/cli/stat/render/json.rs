@@ -1,5 +1,6 @@
 //! `--format json`: one object for each report, on one line. Keys may be added, never changed.
 
+use std::borrow::Cow;
 use std::io::{self, Write};
 use std::time::SystemTime;
 
@@ -111,6 +112,11 @@ struct Count<'a> {
     value: Option<u64>,
     raw: Option<u64>,
     coverage: Option<f64>,
+    /// These two are there if some of the row ran on CPUs that lack the event.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    calls: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    time_ns: Option<u64>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     within_noise: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -186,7 +192,10 @@ fn figures<'a>(report: &'a Report, line: &'a Line) -> Figures<'a> {
     let events =
         report.event_keys().iter().zip(&report.snapshot().events).zip(&row.events).enumerate();
     let events = events.map(|(index, ((key, info), count))| {
+        let counted = Some(row.where_counted(&[index])).filter(|it| matches!(it, Cow::Owned(_)));
         let count = Count {
+            calls: mean(counted.as_ref().and_then(|it| it.calls)),
+            time_ns: mean(counted.as_ref().and_then(|it| it.time_ns)),
             state: count.state,
             value: mean(count.value),
             raw: mean(count.raw),

@@ -1,7 +1,7 @@
 //! `noise` against an exact count of instructions, and against the kernel's own osnoise tracer.
 
 use std::thread::sleep;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use perf_core::{EventList, OpenOptions};
 use perf_irq_tests::{
@@ -9,7 +9,7 @@ use perf_irq_tests::{
 };
 use serde_json::Value;
 
-use crate::machine::{Guest, on_cpu};
+use crate::machine::{Guest, Setting, on_cpu};
 use crate::measure::{INSTRUCTIONS, Report, close, figure, noted, report};
 use crate::module::{Action, Lab};
 use crate::raw;
@@ -18,6 +18,10 @@ pub fn tests(guest: Guest) -> Vec<Test> {
     on![
         guest.arm64 && !guest.nmi => [a_gap_is_the_whole_path_of_its_interrupt],
         guest.x86 => [each_interrupt_is_one_hit],
+        guest.x86 && !guest.old && !guest.rt => [
+            a_stall_that_begins_in_a_rest_is_a_gap,
+            a_cpu_that_goes_offline_is_named_and_late_returns_to_it,
+        ],
         guest.rt && !guest.old && !guest.newest => [the_counts_agree_with_rtla],
     ]
 }
@@ -104,4 +108,46 @@ fn the_counts_agree_with_rtla() -> Result {
     ));
     close("the interrupts", interrupts, theirs, 0.15)?;
     close("the threads", threads, counts[0], 0.15)
+}
+
+fn a_stall_that_begins_in_a_rest_is_a_gap() -> Result {
+    let run = perf_irq("noise -C 1 --priority 5 --budget max=250ms").around(|| {
+        // An ordinary thread gets that CPU only while the loop rests.
+        on_cpu(1, || {
+            raw::outrank_interrupt_threads()?;
+            let started = Instant::now();
+            while started.elapsed() < Duration::from_millis(300) {}
+            Ok(())
+        })
+    })?;
+    run.exits(3)?.stderr_has("over budget: gaps: max")?;
+    Ok(())
+}
+
+fn a_cpu_that_goes_offline_is_named_and_late_returns_to_it() -> Result {
+    let unplug = || -> Result {
+        let _offline = Setting::offline(1)?;
+        sleep(Duration::from_millis(100));
+        Ok(())
+    };
+    // The move is too short to be a gap.
+    let noise = perf_irq("noise -C 1 --threshold 10s --budget max=10s").around(unplug)?;
+    noise.exits(1)?.stderr_has("not proven: CPU 1 went offline")?;
+
+    let mut late = perf_irq("late -C 1 --period 10ms --slower-than 1ns").spawn()?;
+    late.wait_for("perf-irq-late")?;
+    unplug()?;
+    let tasks = format!("/proc/{}/task", late.pid());
+    wait_until("the thread to be bound again", || {
+        for task in std::fs::read_dir(&tasks)? {
+            let status = std::fs::read_to_string(task?.path().join("status"))?;
+            if status.contains("perf-irq-late") && status.contains("Cpus_allowed_list:\t1\n") {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    })?;
+    late.signal(Signal::INT)?;
+    late.wait()?.ok()?.stderr_has("CPU 1 went offline")?;
+    Ok(())
 }

@@ -1,5 +1,6 @@
 //! `trace`, `top`, `serve`, `noise` and `late`, run for real.
 
+mod budgets;
 mod delays;
 mod hostile;
 mod incidents;
@@ -18,6 +19,7 @@ fn main() -> std::process::ExitCode {
         prometheus::tests(),
         incidents::tests(),
         delays::tests(),
+        budgets::tests(),
         pages::tests(),
     ])
 }

@@ -182,7 +182,7 @@ fn as_row(untimed: &Untimed) -> Row {
 }
 
 impl Limit {
-    fn is_per_call(self) -> bool {
+    pub(crate) fn is_per_call(self) -> bool {
         matches!(self, Self::Max(_) | Self::P99(_))
     }
 

@@ -37,10 +37,6 @@ fn prepare(builder: Builder, what: &str) -> Result<(Request, Option<KeptOff>), E
 fn warnings(snapshot: &Snapshot, own: Vec<Warning>, spelling: Option<Spelling>) -> Vec<Warning> {
     let mut caveats = snapshot.caveats();
     caveats.retain(|it| it.kind != WarningKind::ThreadLeftOut);
-    // A command's own warning about symbols says more than the snapshot's.
-    if own.iter().any(|it| it.kind == WarningKind::NoSymbols) {
-        caveats.retain(|it| it.kind != WarningKind::NoSymbols);
-    }
     let mut warnings: Vec<_> = own.into_iter().chain(caveats).collect();
     for (warning, spelling) in
         warnings.iter_mut().zip(std::iter::repeat(spelling).map_while(|it| it))

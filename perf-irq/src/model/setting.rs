@@ -68,6 +68,7 @@ settings! {
     Trace "slower_than" "Builder::trace",
     Around "around" "Builder::around",
     Priority "priority" "Options::priority",
+    LateBy "slower_than" "late::Options::slower_than",
     Threshold "threshold" "noise::Options::threshold",
 }
 

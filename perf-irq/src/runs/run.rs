@@ -51,7 +51,21 @@ impl Run {
         for measurement in &mut reader {
             run.add(measurement?);
         }
-        Ok(Self { warnings: reader.warnings(), ..run })
+        run.note_damage(&reader);
+        Ok(run)
+    }
+
+    /// Takes over the damage that `reader` has found. A run from a damaged file may lack some of
+    /// its time, so it proves no budget.
+    pub fn note_damage(&mut self, reader: &Reader) {
+        self.warnings = reader.warnings();
+        if self.warnings.is_empty() {
+            return;
+        }
+        let message = "the stored run is not whole, so it may not cover all the time asked";
+        for measurement in self.repeats.iter_mut().chain(self.intervals.last_mut()) {
+            measurement.snapshot.warn(Warning::new(crate::WarningKind::CutShort, message));
+        }
     }
 
     /// Writes the [`repeats`](Self::repeats) to a file, as [`Recorder::create`] does.

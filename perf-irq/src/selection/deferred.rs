@@ -54,6 +54,11 @@ impl Selection {
         Ok(())
     }
 
+    /// Whether work items are chosen by the names of their functions.
+    pub fn picks_work_items(&self) -> bool {
+        !self.work.is_empty() && !self.work.iter().any(|rule| rule.matches(None, None, "[unknown]"))
+    }
+
     fn name_outright(&mut self, context: Context, rule: &Rule) {
         self.named.extend(rule.name().map(|name| ContextId::new(context, name)));
     }

@@ -62,6 +62,9 @@ pub(super) fn attach(probe: &mut Probe) -> Result<(), Error> {
         require(probe, &[("work_queued", "workqueue_queue_work")])?;
     }
     if settings.work_items != 0 {
+        if probe.plan.selection.picks_work_items() {
+            super::symbols::require_addresses()?;
+        }
         let (end, start) = ("workqueue_execute_end", "workqueue_execute_start");
         require(probe, &[("work_end", end), ("work_start", start)])?;
     }

@@ -6,7 +6,7 @@ use std::io::{BufRead, BufReader};
 
 use perf_core::internal::symbols::{LoadedModule, loaded_modules};
 
-use crate::{Warning, WarningKind};
+use crate::{Error, ErrorKind, Warning, WarningKind};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct Symbol {
@@ -88,6 +88,18 @@ impl SymbolTable {
 /// Every function with its address, which is 0 if we may not know it.
 pub(super) fn functions() -> Vec<(u64, Symbol)> {
     lines().filter_map(|line| function(&line)).collect()
+}
+
+/// A work item is known by its function's address alone, so a name could never match one.
+pub(super) fn require_addresses() -> Result<(), Error> {
+    if lines().find_map(|line| function(&line)).is_some_and(|(address, _)| address != 0) {
+        return Ok(());
+    }
+    Err(Error::new(
+        ErrorKind::Permission,
+        "/proc/kallsyms hides addresses, so work items can't be selected by name; run as root or \
+         with CAP_SYSLOG, and with kernel.kptr_restrict below 2",
+    ))
 }
 
 fn lines() -> impl Iterator<Item = String> {

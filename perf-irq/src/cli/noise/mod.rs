@@ -80,7 +80,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     exit::say("note", format_args!("keeping CPU {cpus} busy"));
     run.start(None)?;
     run.wait()?;
-    let report = noise.finish()?;
+    let mut report = noise.finish()?;
+    report.warnings.extend(run.cut_short(false));
     let status = run.finish()?;
 
     let mut write = || -> anyhow::Result<()> {

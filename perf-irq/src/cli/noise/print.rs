@@ -16,7 +16,7 @@ fn table(report: &Report) -> Table {
             number::count(row.hits),
             time(row.own_ns),
             number::time(row.lost_ns),
-            number::percent(row.lost_ns as f64 / report.measured_ns.max(1) as f64),
+            number::percent(row.lost_ns as f64 / report.measured_ns_of(row).max(1) as f64),
             time(row.lost_ns.checked_div(row.hits)),
             time(row.max_ns),
             time(row.probe_ns),
@@ -128,7 +128,8 @@ pub fn csv(out: &mut Output, report: &Report) -> csv::Result<()> {
         "source,context,irq,action,name,pid,cpu,hits,own_ns,lost_ns,max_ns,probe_ns,measured_ns";
     let mut csv = csv::Writer::from_writer(out);
     csv.write_record(HEADER.split(','))?;
-    for Row { source: it, cpu, hits, own_ns, lost_ns, max_ns, probe_ns, .. } in &report.rows {
+    for row in &report.rows {
+        let Row { source: it, cpu, hits, own_ns, lost_ns, max_ns, probe_ns, .. } = row;
         let keys = (
             it.kind,
             it.context,
@@ -138,7 +139,7 @@ pub fn csv(out: &mut Output, report: &Report) -> csv::Result<()> {
             it.pid,
             cpu,
         );
-        csv.serialize((keys, hits, own_ns, lost_ns, max_ns, probe_ns, report.measured_ns))?;
+        csv.serialize((keys, hits, own_ns, lost_ns, max_ns, probe_ns, report.measured_ns_of(row)))?;
     }
     Ok(csv.flush()?)
 }

@@ -53,11 +53,10 @@ impl BudgetArgs {
         if !self.is_set() {
             return Ok(false);
         }
-        let breaches = report.breaches(&self.limits())?;
-        for (limit, measured) in &breaches {
-            exit::say("over budget", format_args!("gaps: {}", excess(limit, *measured)));
-        }
-        Ok(!breaches.is_empty())
+        announce(&report.judge(&self.limits())?, |Breach { limit, measured, row, .. }| {
+            let cpu = row.cpu.map(|cpu| format!(" on CPU {cpu}")).unwrap_or_default();
+            format!("gaps{cpu}: {}", excess(limit, *measured))
+        })
     }
 
     /// Each repeat is judged by itself, and the first that goes over is named.
@@ -79,22 +78,25 @@ impl BudgetArgs {
         if !self.is_set() {
             return Ok(false);
         }
-        let verdict = self.limits().judge(snapshot)?;
-        for breaches in verdict.breaches.chunk_by(|a, b| a.limit == b.limit) {
-            for breach in breaches.iter().take(MAX_NAMED) {
-                exit::say("over budget", escape::terminal(&describe(breach)));
-            }
-            if breaches.len() > MAX_NAMED {
-                exit::say("over budget", format_args!("and {} more", breaches.len() - MAX_NAMED));
-            }
-        }
-        anyhow::ensure!(
-            verdict.passed() || !verdict.breaches.is_empty(),
-            "the budget is not proven: {}",
-            why_unproven(&verdict).join("; and ")
-        );
-        Ok(!verdict.breaches.is_empty())
+        announce(&self.limits().judge(snapshot)?, describe)
     }
+}
+
+fn announce(verdict: &Verdict, describe: fn(&Breach) -> String) -> anyhow::Result<bool> {
+    for breaches in verdict.breaches.chunk_by(|a, b| a.limit == b.limit) {
+        for breach in breaches.iter().take(MAX_NAMED) {
+            exit::say("over budget", escape::terminal(&describe(breach)));
+        }
+        if breaches.len() > MAX_NAMED {
+            exit::say("over budget", format_args!("and {} more", breaches.len() - MAX_NAMED));
+        }
+    }
+    anyhow::ensure!(
+        verdict.passed() || !verdict.breaches.is_empty(),
+        "the budget is not proven: {}",
+        why_unproven(verdict).join("; and ")
+    );
+    Ok(!verdict.breaches.is_empty())
 }
 
 /// Why a budget that nothing broke is still not proven.

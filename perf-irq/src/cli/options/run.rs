@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use perf_core::{Exit, Workload};
+use perf_irq::{Warning, WarningKind};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{Access, access};
 use rustix::process::Pid;
@@ -63,6 +64,8 @@ pub struct Run {
     /// The period, and when the next tick is due.
     tick: Option<(Duration, Instant)>,
     end: Option<End>,
+    /// Whether `--duration` had passed by the end.
+    is_past_deadline: bool,
 }
 
 impl Run {
@@ -81,6 +84,7 @@ impl Run {
             deadline: None,
             tick: None,
             end: None,
+            is_past_deadline: false,
         })
     }
 
@@ -147,6 +151,16 @@ impl Run {
         matches!(self.end, Some(End::Signal(_)))
     }
 
+    /// Says so if a signal came before the end that was asked for: that of `--duration`, of the
+    /// workload or, with `has_count_left`, of a count that the caller keeps. A run with none of
+    /// them is meant to end by a signal.
+    pub fn cut_short(&self, has_count_left: bool) -> Option<Warning> {
+        let has_own_end = self.duration.is_some() || self.workload.is_some() || has_count_left;
+        let message = "a signal ended the run early, so it does not cover all the time asked";
+        (self.interrupted() && has_own_end && !self.is_past_deadline)
+            .then(|| Warning::new(WarningKind::CutShort, message))
+    }
+
     /// How the workload ended, if it has.
     pub fn exit(&mut self) -> Option<Exit> {
         self.workload.as_mut()?.try_wait().ok()?
@@ -185,6 +199,7 @@ impl Run {
     }
 
     fn check_end(&mut self, workload_exited: bool) -> Option<End> {
+        self.is_past_deadline = self.deadline.is_some_and(|deadline| deadline <= Instant::now());
         if let Some(signal) = self.signals.take() {
             return Some(End::Signal(signal));
         }
@@ -193,7 +208,7 @@ impl Run {
         if workload_exited || (follows_any && self.followed.is_empty()) {
             return Some(End::Exited);
         }
-        self.deadline.filter(|deadline| *deadline <= Instant::now()).map(|_| End::Deadline)
+        self.is_past_deadline.then_some(End::Deadline)
     }
 
     fn take_tick(&mut self) -> bool {

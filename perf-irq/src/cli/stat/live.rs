@@ -80,6 +80,10 @@ impl<'a> Counting<'a> {
         let everything = if self.args.budget.is_set() { runs.clone() } else { Vec::new() };
         if run.interrupted() && runs.len() > 1 {
             runs.pop();
+            let message = "a signal ended the repeats early, so they are fewer than were asked";
+            for whole in &mut runs {
+                whole.snapshot.warn(Warning::new(WarningKind::CutShort, message));
+            }
             exit::warn(format_args!("interrupted; the mean is of {} whole runs", runs.len()));
         }
         if self.args.has_summary() {
@@ -139,11 +143,13 @@ impl<'a> Counting<'a> {
         run.set_tick(schedule.interval_print);
 
         let (mut end_ns, mut intervals) = (0, 0);
-        let (mut whole, mut last_interval) = (None, None);
+        let (mut whole, mut last_interval, mut cut_short) = (None, None, None);
         while whole.is_none() {
             let is_done = run.wait()? == Wake::Done;
+            cut_short = run.cut_short(schedule.interval_count.is_some());
             if schedule.interval_print.is_some() {
-                let snapshot = blank_if(too_short, session.interval()?);
+                let mut snapshot = blank_if(too_short, session.interval()?);
+                cut_short.iter().for_each(|warning| snapshot.warn(warning.clone()));
                 (end_ns, intervals) = (end_ns + snapshot.elapsed_ns, intervals + 1);
                 let interval = last_interval.insert(Measurement::from(snapshot));
                 interval.end_ns = Some(end_ns);
@@ -155,7 +161,8 @@ impl<'a> Counting<'a> {
             }
             self.emit(last_interval.take().as_slice(), sinks)?;
         }
-        let snapshot = blank_if(too_short, whole.unwrap_or_default());
+        let mut snapshot = blank_if(too_short, whole.unwrap_or_default());
+        cut_short.into_iter().for_each(|warning| snapshot.warn(warning));
         let times =
             |exit: perf_core::Exit| [exit.user, exit.system].map(|time| time.as_nanos() as u64);
         let mut whole = Measurement::from(snapshot);

@@ -82,5 +82,6 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         }
     }
     printer.finish(&setup, &plans, &reader.warnings())?;
+    whole.note_damage(&reader);
     Ok(if args.budget.judge_each(&whole.repeats())? { exit::OVER_BUDGET } else { 0 }.into())
 }

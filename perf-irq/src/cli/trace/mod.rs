@@ -165,7 +165,7 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
     let mut listed = 0;
     run.follow(&args.measure.targets.tasks());
     run.start(Some(POLL))?;
-    let snapshot = loop {
+    let mut snapshot = loop {
         let is_done = run.wait()? == Wake::Done || (reader.0.is_none() && !outlives_reader);
         let mut found = find(&mut session)?;
         // Take the totals after reading the last calls, so that they include all that is listed, and
@@ -190,6 +190,7 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
         }
     };
     drop(session);
+    run.cut_short(false).into_iter().for_each(|warning| snapshot.warn(warning));
     if let Some(found) = worst.map(Worst::slowest_first) {
         listed = found.len() as u64;
         reader.write(|listing| list(listing, found))?;

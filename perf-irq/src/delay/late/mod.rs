@@ -42,7 +42,7 @@ use crate::namespace::Steal;
 use crate::session::Origin;
 use crate::thread::affinity::KeptOff;
 use crate::worst::Worst;
-use crate::{Builder, Error, Setting, Source, Spelling, Split, Warning, WarningKind};
+use crate::{Builder, CpuSet, Error, Setting, Source, Spelling, Split, Warning, WarningKind};
 
 /// A wake-up is explained only after this long, by when a tick has accounted for any steal time.
 const HOLD_NS: u64 = 10_000_000;
@@ -88,6 +88,8 @@ pub struct Late {
     crew: Crew,
     _watcher: Watcher,
     state: Arc<Mutex<State>>,
+    /// The CPUs that a thread of ours was moved off.
+    strayed: Arc<Mutex<BTreeSet<u32>>>,
     origin: Origin,
     spelling: Option<Spelling>,
     _kept_off: Option<KeptOff>,
@@ -119,9 +121,11 @@ impl Late {
         let (period, mut crew) = (check(options, has_tasks)?, Crew::new());
         let cpus = request.cpus.clone();
         let places = cpus.as_ref().map_or(vec![None], |cpus| cpus.iter().map(Some).collect());
+        let strayed = Arc::<Mutex<BTreeSet<u32>>>::default();
         for cpu in places.into_iter().filter(|_| !has_tasks) {
+            let strayed = Arc::clone(&strayed);
             crew.add("perf-irq-late", cpu, options.priority, move |stop| {
-                ticker::tick(period, stop)
+                ticker::tick(period, cpu, &strayed, stop)
             })?;
         }
         request.tids.extend(&crew.tids);
@@ -145,7 +149,7 @@ impl Late {
             WINDOW_PERIOD
         })?;
         crew.go();
-        Ok(Self { crew, _watcher: watcher, state, origin, spelling, _kept_off: kept_off })
+        Ok(Self { crew, _watcher: watcher, state, strayed, origin, spelling, _kept_off: kept_off })
     }
 
     /// The late wake-ups since this was last called, in order. There are none with
@@ -166,14 +170,17 @@ impl Late {
             let message = format!(
                 "{} wake-ups came too fast to be listed; raise {}",
                 grouped(lost),
-                Setting::Trace
+                Setting::LateBy
             );
             Warning::new(WarningKind::Incomplete, message)
         }));
-        own.extend(state.functions.0.is_empty().then(|| {
-            let message = "/proc/kallsyms hides addresses, so callbacks and tasks that had interrupts off are not named; run as root";
-            Warning::new(WarningKind::NoSymbols, message)
-        }));
+        let strayed: CpuSet = lock(&self.strayed).iter().copied().collect();
+        if !strayed.is_empty() {
+            let message = format!(
+                "CPU {strayed} went offline or left our cpuset, and had no thread of ours for that time"
+            );
+            own.push(Warning::new(WarningKind::CpuNotMeasured, message).about(&strayed));
+        }
         Ok(Summary {
             schema: 1,
             started_at: snapshot.started_at,

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use perf_ebpf::histogram::{self, BUCKETS};
 
-use super::report::{Gap, Row};
+use super::report::{CpuGaps, Gap, Row};
 use crate::Histogram;
 use crate::clock::Steps;
 use crate::delay::timeline::Timeline;
@@ -46,29 +46,45 @@ pub(super) struct Ledger {
     /// By the source that opened the gap; `None` has those of all.
     remainders: BTreeMap<Option<Source>, VecDeque<u64>>,
     rows: BTreeMap<(Source, Option<u32>), Row>,
+    tallies: BTreeMap<u32, Tally>,
+    pub worst: Worst<Gap>,
+}
+
+/// The gaps of one CPU.
+#[derive(Default)]
+struct Tally {
     counts: Vec<u64>,
     sum_ns: u64,
     max_ns: u64,
-    pub worst: Worst<Gap>,
-    /// Those that are not in the histogram.
-    pub unknown_gaps: u64,
+    /// The number and the sum of those whose lengths are not known.
+    unknown: (u64, u64),
+}
+
+impl Tally {
+    fn histogram(&self) -> Histogram {
+        Histogram::from_counts(self.counts.iter().copied(), self.sum_ns, self.max_ns)
+    }
 }
 
 impl Ledger {
     pub fn new(by_cpu: bool, worst: usize) -> Self {
-        let (waiting, remainders, rows, sum_ns, max_ns) = Default::default();
-        let (counts, worst) = (vec![0; BUCKETS], Worst::new(worst));
-        Self { by_cpu, waiting, remainders, rows, counts, sum_ns, max_ns, worst, unknown_gaps: 0 }
+        let (waiting, remainders, rows, tallies) = Default::default();
+        Self { by_cpu, waiting, remainders, rows, tallies, worst: Worst::new(worst) }
     }
 
     /// `turn_ns` of the gap is the loop's own.
     pub fn add(&mut self, cpu: u32, timeline: &Timeline, gap: Range<u64>, turn_ns: u64) {
+        self.add_until(gap.end, cpu, timeline, gap, turn_ns);
+    }
+
+    /// The same for a gap after which the loop next ran at `back_ns`.
+    pub fn add_until(&mut self, back_ns: u64, cpu: u32, timeline: &Timeline, gap: Range<u64>, turn_ns: u64) {
         let is_whole = timeline.activity.is_whole(&gap);
         let (mut hits, mut places) = (Vec::<Hit>::new(), BTreeMap::new());
-        let spinner = timeline.activity.task_at(gap.start).map(|task| task.key);
+        let spinner = timeline.activity.task_at(back_ns).map(|task| task.key);
         for stretch in timeline.stretches(gap.clone()).filter(|_| is_whole) {
             // A task's turns are told apart by the address of the switch's record.
-            let other = stretch.task.filter(|task| Some(task.key) != spinner);
+            let other = stretch.task.filter(|task| Some(task.key) != spinner && !task.is_idle());
             let key = (
                 stretch.call.map(|(place, _)| place),
                 other.filter(|_| stretch.call.is_none()).map(std::ptr::from_ref),
@@ -104,8 +120,9 @@ impl Ledger {
 
     /// Gaps of which only the number and the sum are known.
     pub fn add_unknown(&mut self, cpu: u32, gaps: u64, lost_ns: u64) {
-        self.unknown_gaps += gaps;
         if gaps > 0 {
+            let unknown = &mut self.tallies.entry(cpu).or_default().unknown;
+            *unknown = (unknown.0 + gaps, unknown.1 + lost_ns);
             let row = self.row(Source::unexplained(Source::INCOMPLETE), cpu);
             (row.hits, row.lost_ns) = (row.hits + gaps, row.lost_ns + lost_ns);
         }
@@ -151,8 +168,10 @@ impl Ledger {
             gap.hits.push(Hit { source, lost_ns: unexplained_ns, own_ns: 0, probe_ns: 0 });
         }
         let lost_ns = gap.hits.iter().map(|hit| hit.lost_ns).sum();
-        self.counts[histogram::bucket(lost_ns)] += 1;
-        (self.sum_ns, self.max_ns) = (self.sum_ns + lost_ns, self.max_ns.max(lost_ns));
+        let tally = self.tallies.entry(gap.cpu).or_default();
+        tally.counts.resize(BUCKETS, 0);
+        tally.counts[histogram::bucket(lost_ns)] += 1;
+        (tally.sum_ns, tally.max_ns) = (tally.sum_ns + lost_ns, tally.max_ns.max(lost_ns));
         if self.worst.has_room_for(lost_ns) {
             let mut parts = Vec::new();
             gap.hits
@@ -197,7 +216,27 @@ impl Ledger {
     }
 
     pub fn histogram(&self) -> Histogram {
-        Histogram::from_counts(self.counts.iter().copied(), self.sum_ns, self.max_ns)
+        self.tallies.values().fold(Histogram::default(), |all, tally| all.plus(&tally.histogram()))
+    }
+
+    /// Those that are not in the histogram.
+    pub fn unknown_gaps(&self) -> u64 {
+        self.tallies.values().map(|tally| tally.unknown.0).sum()
+    }
+
+    /// The figures of a CPU whose loop looked for `measured_ns`.
+    pub fn of_cpu(&self, cpu: u32, measured_ns: u64) -> CpuGaps {
+        let none = Tally::default();
+        let tally = self.tallies.get(&cpu).unwrap_or(&none);
+        let histogram = tally.histogram();
+        CpuGaps {
+            cpu,
+            measured_ns,
+            gaps: histogram.count() + tally.unknown.0,
+            lost_ns: tally.sum_ns + tally.unknown.1,
+            max_ns: histogram.quantile(1.0),
+            p99_ns: histogram.quantile(0.99),
+        }
     }
 }
 

@@ -14,8 +14,10 @@
 //! # Ok::<(), perf_irq::Error>(())
 //! ```
 
+mod budget;
 mod ledger;
 mod report;
+mod rest;
 mod spinner;
 
 use std::sync::atomic::Ordering::Relaxed;
@@ -23,19 +25,23 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use ledger::Ledger;
-pub use report::{Gap, Report, Row};
+pub use report::{CpuGaps, Gap, Report, Row};
 use rustix::thread::CapabilitySet;
-use spinner::Spinner;
+use spinner::{Absence, Spinner};
 
 use super::crew::{self, Crew};
 use super::timeline::Timeline;
 use crate::backend::ebpf::{Observer, WINDOW_PERIOD, Watcher};
 use crate::backend::lock;
+use crate::clock::now_ns;
 use crate::model::grouped;
 use crate::namespace::Interrupts;
 use crate::session::Origin;
 use crate::thread::affinity::KeptOff;
 use crate::{Builder, CpuSet, Error, Setting, Source, Spelling, Warning, WarningKind};
+
+/// A loop that has not read the clock for this long is in a gap, and not just resting.
+const SILENT_NS: u64 = 20_000_000;
 
 /// How to look for noise.
 #[derive(Clone, Debug)]
@@ -70,7 +76,7 @@ impl Options {
         Self { priority: Some(priority), ..self }
     }
 
-    /// Gives each source a row for each CPU.
+    /// Gives each source a row for each CPU, and has a budget judge each CPU.
     pub fn per_cpu(self) -> Self {
         Self { per_cpu: true, ..self }
     }
@@ -85,6 +91,7 @@ pub struct Noise {
     started: Instant,
     nmis_before: Option<u64>,
     threshold_ns: u64,
+    per_cpu: bool,
     spelling: Option<Spelling>,
     _kept_off: Option<KeptOff>,
 }
@@ -93,6 +100,9 @@ struct State {
     observer: Observer,
     spinners: Vec<Arc<Spinner>>,
     ledger: Ledger,
+    priority: u32,
+    /// For each loop, the time of the gaps in its rests, which its own count of time lacks.
+    stalled_ns: Vec<u64>,
 }
 
 impl Noise {
@@ -114,8 +124,13 @@ impl Noise {
             })?;
         }
         let ledger = Ledger::new(options.per_cpu, options.worst);
-        let state =
-            Arc::new(Mutex::new(State { observer: Observer::start(request)?, spinners, ledger }));
+        let state = Arc::new(Mutex::new(State {
+            observer: Observer::start(request)?,
+            stalled_ns: vec![0; spinners.len()],
+            priority: options.priority.unwrap_or(0),
+            spinners,
+            ledger,
+        }));
         let shared = Arc::clone(&state);
         let watcher = Watcher::spawn(Some(cpus.clone()), CapabilitySet::empty(), move || {
             lock(&shared).collect();
@@ -124,6 +139,7 @@ impl Noise {
         lock(&state).observer.reset()?;
         let (origin, nmis_before) = (Origin::now(), nmis(&cpus.iter().collect::<Vec<_>>()));
         let started = Instant::now();
+        lock(&state).spinners.iter().for_each(|it| it.seen_ns.store(now_ns(), Relaxed));
         crew.go();
         Ok(Self {
             crew,
@@ -133,6 +149,7 @@ impl Noise {
             started,
             nmis_before,
             threshold_ns,
+            per_cpu: options.per_cpu,
             spelling,
             _kept_off: kept_off,
         })
@@ -143,6 +160,8 @@ impl Noise {
         // Dividing the last gaps takes time, in which the loops may have ended.
         let elapsed_ns = self.started.elapsed().as_nanos() as u64;
         let state = &mut *lock(&self.state);
+        let is_silent = |it: &&Arc<Spinner>| now_ns().saturating_sub(it.seen_ns.load(Relaxed)) > SILENT_NS;
+        let silent: CpuSet = state.spinners.iter().filter(is_silent).map(|it| it.cpu).collect();
         state.collect();
         state.ledger.settle();
         let mut snapshot = state.observer.snapshot()?;
@@ -177,14 +196,34 @@ impl Noise {
                 format!("CPU {moved} went offline or left our cpuset, and its loop stopped there");
             Warning::new(WarningKind::CpuNotMeasured, message).about(&moved)
         }));
+        if !silent.is_empty() {
+            let message = format!("the loop on CPU {silent} is in a gap, which no figure holds yet");
+            own.push(Warning::new(WarningKind::ThreadStillRunning, message).about(&silent));
+        }
+        let unknown_gaps = state.ledger.unknown_gaps();
+        if unknown_gaps > 0 {
+            let message = format!(
+                "{} gaps came too fast for their lengths to be kept; raise {}",
+                grouped(unknown_gaps),
+                Setting::Threshold
+            );
+            own.push(Warning::new(WarningKind::Dropped, message).about("gaps"));
+        }
+        let of_loop = |(spinner, stalled_ns): (&Arc<Spinner>, &u64)| {
+            state.ledger.of_cpu(spinner.cpu, spinner.measured_ns.load(Relaxed) + stalled_ns)
+        };
+        let loops: Vec<_> = spinners.iter().zip(&state.stalled_ns).map(of_loop).collect();
+        // The loops need no probe, only the clock.
+        let mut of_probes = super::warnings(&snapshot, Vec::new(), self.spelling);
+        of_probes.retain(|warning| warning.kind != WarningKind::PoorClock);
         Ok(Report {
             schema: 1,
             started_at: snapshot.started_at,
             origin: crate::Provenance::here(),
             elapsed_ns,
-            measured_ns: spinners.iter().map(|it| it.measured_ns.load(Relaxed)).sum(),
+            measured_ns: loops.iter().map(|it| it.measured_ns).sum(),
             threshold_ns,
-            gaps: histogram.count() + state.ledger.unknown_gaps,
+            gaps: histogram.count() + unknown_gaps,
             lost_ns: rows.iter().map(|row| row.lost_ns).sum(),
             max_ns: histogram.quantile(1.0),
             p99_ns: histogram.quantile(0.99),
@@ -193,7 +232,8 @@ impl Noise {
             nmis: nmis(&cpus).zip(self.nmis_before).map(|(now, before)| now.saturating_sub(before)),
             worst: state.ledger.worst.clone().slowest_first(),
             warnings: super::warnings(&snapshot, own, self.spelling),
-            was_cut_short: !moved.is_empty(),
+            of_probes,
+            per_cpu: if self.per_cpu { loops } else { Vec::new() },
             cpus,
             rows,
             histogram,
@@ -215,16 +255,26 @@ impl std::fmt::Debug for Noise {
 
 impl State {
     fn collect(&mut self) {
-        let gaps: Vec<_> = self.spinners.iter().map(|spinner| spinner.take_gaps()).collect();
+        let gaps: Vec<_> = self.spinners.iter().map(|spinner| spinner.take_absences()).collect();
         self.observer.maintain();
-        for (spinner, gaps) in self.spinners.iter().zip(gaps) {
+        for ((spinner, gaps), stalled_ns) in self.spinners.iter().zip(gaps).zip(&mut self.stalled_ns) {
             let [unknown, unknown_ns] = spinner.overflow.each_ref().map(|it| it.swap(0, Relaxed));
             self.ledger.add_unknown(spinner.cpu, unknown, unknown_ns);
             let Some((first, last)) = gaps.first().zip(gaps.last()) else { continue };
             let timeline =
-                Timeline::new(self.observer.activity(spinner.cpu, &(first.start..last.end)));
+                Timeline::new(self.observer.activity(spinner.cpu, &(first.span.start..last.span.end)));
             let turn_ns = spinner.turn_ns.load(Relaxed);
-            gaps.into_iter().for_each(|gap| self.ledger.add(spinner.cpu, &timeline, gap, turn_ns));
+            let threshold_ns = spinner.threshold_ns.load(Relaxed);
+            for Absence { span, is_rest } in gaps {
+                if !is_rest {
+                    self.ledger.add(spinner.cpu, &timeline, span, turn_ns);
+                    continue;
+                }
+                for stall in rest::stalls(&timeline, &span, self.priority, threshold_ns) {
+                    *stalled_ns += stall.end - stall.start;
+                    self.ledger.add_until(span.end, spinner.cpu, &timeline, stall, 0);
+                }
+            }
         }
     }
 }

@@ -2,8 +2,7 @@ use std::time::SystemTime;
 
 use serde::Serialize;
 
-use crate::analysis::{Budget, Limit};
-use crate::{Error, Histogram, Provenance, Share, Source, Warning};
+use crate::{Histogram, Provenance, Share, Source, Warning};
 
 /// What one source took.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -46,6 +45,24 @@ pub struct Gap {
     pub parts: Vec<Share>,
 }
 
+/// The gaps of one CPU's loop. The figures are those of a [`Report`].
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct CpuGaps {
+    /// The CPU.
+    pub cpu: u32,
+    /// The time for which its loop looked.
+    pub measured_ns: u64,
+    /// The number of gaps.
+    pub gaps: u64,
+    /// Their sum.
+    pub lost_ns: u64,
+    /// The longest, if there was any.
+    pub max_ns: Option<u64>,
+    /// Their 99th percentile.
+    pub p99_ns: Option<u64>,
+}
+
 /// What the loops have lost so far, on all their CPUs together.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 #[non_exhaustive]
@@ -79,6 +96,9 @@ pub struct Report {
     pub steal_ns: Option<u64>,
     /// The NMIs that /proc counted, where it counts them.
     pub nmis: Option<u64>,
+    /// Each CPU's own figures, with [`Options::per_cpu`](super::Options::per_cpu).
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub per_cpu: Vec<CpuGaps>,
     /// Costliest first.
     pub rows: Vec<Row>,
     /// The longest gaps, longest first.
@@ -88,38 +108,15 @@ pub struct Report {
     /// What a reader must know before trusting the rows.
     #[serde(flatten, serialize_with = "crate::delay::both_spellings")]
     pub warnings: Vec<Warning>,
-    /// A loop stopped early.
+    /// Those of the warnings that concern only how the gaps are explained.
     #[serde(skip)]
-    pub(super) was_cut_short: bool,
+    pub(super) of_probes: Vec<Warning>,
 }
 
 impl Report {
-    /// The limits that the gaps went over, each with what was measured. `Max` and `P99` are on a
-    /// gap's length, `CpuShare` is on the share of the time that was lost, and `Calls` is on the
-    /// number of gaps. It fails if none was broken, and some gaps were not seen or could not be.
-    pub fn breaches(&self, budget: &Budget) -> Result<Vec<(Limit, f64)>, Error> {
-        let measure = |limit: &Limit| match limit {
-            Limit::Max(_) => self.max_ns.unwrap_or(0) as f64,
-            Limit::P99(_) => self.p99_ns.unwrap_or(0) as f64,
-            Limit::CpuShare(_) => self.lost_ns as f64 / self.measured_ns.max(1) as f64,
-            Limit::Calls(_) => self.gaps as f64,
-        };
-        let limits = budget.limits()?;
-        let measured = limits.iter().map(|limit| (*limit, measure(limit)));
-        let breaches: Vec<_> =
-            measured.filter(|(limit, measured)| *measured > limit.allowed()).collect();
-        let is_too_fine = |limit: &Limit| matches!(limit, Limit::Max(time) | Limit::P99(time) if time.as_nanos() < self.threshold_ns.into());
-        let why = if !breaches.is_empty() {
-            return Ok(breaches);
-        } else if self.was_cut_short || self.measured_ns == 0 {
-            "a CPU was not measured throughout"
-        } else if self.histogram.count() != self.gaps {
-            "some gaps came too fast to be kept; raise the threshold"
-        } else if limits.iter().any(is_too_fine) {
-            "a limit is below the threshold, so gaps that break it are not seen"
-        } else {
-            return Ok(breaches);
-        };
-        Err(Error::machine(format!("the budget is not proven: {why}")))
+    /// The time that a row's `lost_ns` is a share of: its own CPU's, if it has one.
+    pub fn measured_ns_of(&self, row: &Row) -> u64 {
+        let own = self.per_cpu.iter().find(|it| Some(it.cpu) == row.cpu);
+        own.map_or(self.measured_ns, |it| it.measured_ns)
     }
 }

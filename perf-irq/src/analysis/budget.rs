@@ -34,7 +34,7 @@ pub enum Limit {
 pub struct Breach {
     /// The limit.
     pub limit: Limit,
-    /// What was measured: nanoseconds, a share or calls, as the limit is.
+    /// What was measured, without [pauses](Row::paused): nanoseconds, a share or calls, as the limit is.
     pub measured: f64,
     /// The offender.
     pub row: Row,
@@ -125,7 +125,7 @@ impl Budget {
         let untimed_rows: Vec<_> = untimed.iter().map(as_row).collect();
         let divided: BTreeSet<_> =
             snapshot.rows.iter().filter(|row| row.is_part()).map(Row::id).collect();
-        let mut breaches = Vec::new();
+        let (mut breaches, mut paused) = (Vec::new(), BTreeSet::new());
         for &limit in limits {
             let first = breaches.len();
             let is_on_calls = matches!(limit, Limit::Calls(_));
@@ -139,8 +139,11 @@ impl Budget {
                         row.name.as_deref().unwrap_or("the handlers")
                     ))
                 })?;
-                if measured > limit.allowed() {
-                    breaches.push(Breach { limit, measured, row: row.clone() });
+                let own = limit.without_pauses(measured, row, snapshot.elapsed_ns);
+                if own > limit.allowed() {
+                    breaches.push(Breach { limit, measured: own, row: row.clone() });
+                } else if measured > limit.allowed() {
+                    paused.insert(row.id());
                 }
             }
             breaches[first..].sort_by(|a, b| b.measured.total_cmp(&a.measured));
@@ -153,8 +156,18 @@ impl Budget {
             warnings.push(Warning::new(WarningKind::NothingMeasured, "no time was measured"));
         }
         untimed.retain(|_| self.limits_time());
-        Ok(Verdict { breaches, unseen_calls, untimed, gaps: proof::gaps(warnings, limits) })
+        let mut gaps = proof::gaps(warnings, limits);
+        gaps.extend(paused.iter().map(over_only_while_paused));
+        Ok(Verdict { breaches, unseen_calls, untimed, gaps })
     }
+}
+
+fn over_only_while_paused(context: &ContextId) -> Warning {
+    let message = format!(
+        "{} went over it only by calls that may be pauses of the virtual CPU; run it again",
+        context.to_string().escape_debug()
+    );
+    Warning::new(WarningKind::Paused, message).about(context)
 }
 
 fn no_whole_calls(context: &ContextId) -> Warning {
@@ -191,6 +204,18 @@ impl Limit {
             Self::Max(time) | Self::P99(time) => time.as_nanos() as f64,
             Self::CpuShare(share) => share,
             Self::Calls(calls) => calls as f64,
+        }
+    }
+
+    /// What is left of `measured` without the calls that may be pauses.
+    fn without_pauses(self, measured: f64, row: &Row, elapsed_ns: u64) -> f64 {
+        let Some(paused) = row.paused else { return measured };
+        match self {
+            // More than the longest call is a thread's that has not ended.
+            Self::Max(_) if measured > row.raw_max_ns.unwrap_or(0) as f64 => measured,
+            Self::Max(_) | Self::P99(_) => measured.min(paused.own_max_ns as f64),
+            Self::CpuShare(_) => measured - paused.time_ns as f64 / elapsed_ns.max(1) as f64,
+            Self::Calls(_) => measured,
         }
     }
 

@@ -79,6 +79,8 @@ fn doubt(warning: &Warning) -> Doubt {
         | Kind::ProbeCostUnknown
         | Kind::ProbeCostDiffers
         | Kind::FunctionProbeCost => Doubt::Nothing,
+        // A pause only adds time. `Budget::judge` has a gap for a limit that it alone breaks.
+        Kind::Paused => Doubt::Nothing,
         // A name, a split or an explanation is missing, and each context's sum is whole.
         Kind::SplitTableFull | Kind::NoSymbols | Kind::FunctionNotProbed | Kind::Incomplete => {
             Doubt::Nothing

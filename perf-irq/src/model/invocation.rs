@@ -30,6 +30,9 @@ pub struct Invocation {
     pub time_ns: u64,
     /// Its own time as measured.
     pub raw_time_ns: u64,
+    /// What the hypervisor took from its CPU around it, if that can account for the call. It may
+    /// then be a pause of the virtual CPU, and no work of its context.
+    pub steal_ns: Option<u64>,
     /// Nanoseconds from raise or wake-up to run, when asked for and known.
     pub latency_ns: Option<u64>,
     /// Who was interrupted.

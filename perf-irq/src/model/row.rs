@@ -1,7 +1,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Callback, Cause, Context, Count, CountState, Device, Figure, Histogram, Part, Victim, Work,
+    Callback, Cause, Context, Count, CountState, Device, Figure, Histogram, Part, Paused, Victim, Work,
     cores,
 };
 
@@ -65,6 +65,9 @@ pub struct Row {
     pub raw_max_ns: Option<u64>,
     /// The 99th percentile as measured.
     pub raw_p99_ns: Option<u64>,
+    /// The longest calls, if they may be pauses of a virtual CPU.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub paused: Option<Paused>,
     /// The time is too small to tell from the variation of the probe's own cost.
     pub within_noise: bool,
     /// Time per call, in nanoseconds.
@@ -211,6 +214,7 @@ impl Row {
         self.work = self.work.zip(other.work).and_then(|(work, more)| work.plus(more));
         self.within_noise =
             all_noise([&*self, other].map(|row| (row.within_noise, row.calls == Some(0))));
+        self.paused = Paused::of_both([self, other]);
         Figure::ALL.iter().for_each(|figure| figure.add(self, other));
         add_histogram(&mut self.time_histogram, &other.time_histogram);
         add_histogram(&mut self.latency, &other.latency);

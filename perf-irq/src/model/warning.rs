@@ -24,6 +24,8 @@ pub enum WarningKind {
     ThreadsHidden,
     /// A thread's row lacks the time since it last left the CPU. The subject is the handler.
     ThreadStillRunning,
+    /// A context's longest calls may be pauses of a virtual CPU. The subject is the context.
+    Paused,
     /// Another tool traces the same interrupts, and adds to their cost. The subject is its name.
     OtherTracer,
     /// The probe's own cost could not be measured, and is still in the figures.
@@ -112,7 +114,7 @@ impl WarningKind {
 
     /// Whether it reports a loss in one snapshot, and so is worth repeating for every interval.
     pub fn is_loss(self) -> bool {
-        matches!(self, Self::Dropped | Self::Untimed | Self::NotChecked | Self::CheckedLate)
+        matches!(self, Self::Dropped | Self::Untimed | Self::NotChecked | Self::CheckedLate | Self::Paused)
     }
 }
 

@@ -13,7 +13,7 @@ impl Steal {
         Self::parse(&std::fs::read_to_string("/proc/stat").ok()?, tick_ns)
     }
 
-    fn parse(text: &str, tick_ns: u64) -> Option<Self> {
+    pub fn parse(text: &str, tick_ns: u64) -> Option<Self> {
         let of_cpu = |line: &str| {
             let mut words = line.strip_prefix("cpu")?.split(' ');
             let cpu = words.next()?.parse().ok()?;

@@ -13,6 +13,7 @@ _CALL_COLUMNS = (
     *_KEYS,
     *("start_ns", "end_ns", "time_ns", "raw_time_ns", "latency_ns", "victim.pid", "victim.comm"),
     "at",
+    "steal_ns",
 )
 _DEVICE_COLUMNS = ("device.name", "device.queue", "device.netns")
 _PART_SPLITS = {"callback", "device", "inside"}

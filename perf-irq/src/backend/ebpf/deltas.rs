@@ -10,6 +10,7 @@ use rustc_hash::FxHashMap;
 use super::calibration::Calibration;
 use super::counters::Counters;
 use super::identity::{Identity, Known, Namer};
+use super::pauses::{Excused, Pauses};
 use super::probe::Probe;
 use super::table::Table;
 use super::totals::{KernelRow, Totals};
@@ -26,6 +27,7 @@ pub(super) struct Entry {
     pub handler: u64,
     /// It is a threaded handler that runs in another thread, and that /proc counts for its line.
     pub is_nested: bool,
+    pub excused: Excused,
     /// The events that its first CPU lacks, with a bit for each place in the request.
     pub lacks: u64,
     /// `totals` by the events that the CPUs lack, once those have differed.
@@ -76,6 +78,7 @@ pub(super) struct Deltas {
     taken: FxHashMap<u64, Taken>,
     losses: Losses,
     pub collected: Instant,
+    pub pauses: Option<Pauses>,
     total: Period,
     interval: Period,
 }
@@ -93,6 +96,7 @@ impl Deltas {
             taken: FxHashMap::default(),
             losses: Losses::default(),
             collected: now,
+            pauses: None,
             total: period(),
             interval: period(),
         })
@@ -107,6 +111,7 @@ impl Deltas {
     ) {
         let settings = &probe.plan.settings;
         let places: Vec<usize> = counters.read_events().map(|(place, _)| place).collect();
+        self.pauses.iter_mut().for_each(Pauses::begin_collection);
         // Read the losses first, so that the rows include every call whose record is counted as
         // lost.
         self.read_losses(probe);
@@ -132,8 +137,23 @@ impl Deltas {
                 }
                 let identity =
                     Identity { cpu: self.by_cpu.then_some(number), ..known.identity.clone() };
+                if let Some(pauses) = &mut self.pauses {
+                    pauses.add(&identity, number, &gain.durations);
+                }
                 for period in [&mut self.total, &mut self.interval] {
                     period.add(&identity, known, &gain, lacks);
+                }
+            }
+        }
+    }
+
+    /// Notes the calls that may be pauses. Call it with `all` before a period is read or reopened.
+    pub fn settle_pauses(&mut self, all: bool) {
+        for (identity, excused) in self.pauses.iter_mut().flat_map(|pauses| pauses.settle(all)) {
+            for period in [&mut self.total, &mut self.interval] {
+                let Some(entry) = period.entries.get_mut(&identity) else { continue };
+                for (bucket, calls) in &excused {
+                    *entry.excused.entry(*bucket).or_default() += calls;
                 }
             }
         }

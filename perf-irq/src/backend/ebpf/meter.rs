@@ -14,6 +14,7 @@ use super::deltas::{Deltas, Entry};
 use super::function_probe::Attacher;
 use super::identity::{Identity, Namer};
 use super::incidents::Incidents;
+use super::pauses::{self, Pauses};
 use super::plan::Plan;
 use super::probe::Probe;
 use super::reuse::Reuse;
@@ -92,6 +93,10 @@ impl Meter {
         meter.incidents =
             request.around.map(|it| Incidents::new(it, request.incident_spacing, keys));
         meter.windows = windows;
+        // Whoever reads the window itself looks for pauses itself.
+        if matches!(purpose, Purpose::Report) && !request.window {
+            meter.deltas.pauses = Pauses::start();
+        }
         meter.look_for_losses();
         meter.set_slower_than(request.trace.unwrap_or_default());
         meter.reset()?;
@@ -157,6 +162,10 @@ impl Meter {
         if Reuse::is_due(&self.probe) {
             self.deltas.collect(&self.probe, &self.namer, &self.counters, &self.calibration);
             self.offer_rows();
+        }
+        if self.deltas.pauses.as_ref().is_some_and(Pauses::is_due) {
+            self.deltas.collect(&self.probe, &self.namer, &self.counters, &self.calibration);
+            self.deltas.settle_pauses(false);
         }
         if self.calibration.is_due() {
             // Collect first, so that the calls so far are corrected by the old costs.
@@ -227,6 +236,7 @@ impl Meter {
         self.seen_cpus.clear();
         self.collect();
         self.trace.iter_mut().for_each(|trace| trace.discard(&self.probe));
+        self.deltas.settle_pauses(true);
         self.deltas.read_losses(&self.probe);
         self.deltas.reopen(Span::Total);
         self.deltas.reopen(Span::Interval);
@@ -240,6 +250,11 @@ impl Meter {
         self.collect();
         check.map_or(Ok(()), |seen| self.checks.finish_check(seen, &self.deltas))?;
         self.offer_rows();
+        // An interval must not be held up.
+        if span == Span::Total {
+            self.deltas.pauses.iter_mut().for_each(Pauses::catch_up);
+        }
+        self.deltas.settle_pauses(true);
         let losses = self.deltas.losses(span);
         let mut warnings: Vec<_> = self
             .warnings
@@ -267,6 +282,7 @@ impl Meter {
             ),
             ..Snapshot::default()
         };
+        warnings.extend(pauses::warnings(&snapshot.rows));
         snapshot.warn_all(warnings);
         if let Some(incidents) = &self.incidents {
             snapshot.slow_calls = Some(incidents.slow_calls);
@@ -342,6 +358,7 @@ impl Meter {
         let mut row = filled(&entry.totals, if entry.cores.is_empty() { entry.lacks } else { 0 });
         let cores = entry.cores.iter().map(|(lacks, totals)| filled(totals, *lacks).into_share());
         row.cores = cores.collect();
+        row.paused = pauses::longest(&entry.totals.durations, &entry.excused);
         let is_real_handler =
             row.context == Context::Hardirq && self.namer.stub != Some(entry.handler);
         if (is_real_handler || row.context == Context::Nmi) && !row.is_part() {
@@ -362,12 +379,10 @@ impl Meter {
     }
 
     fn drain_trace(&mut self) -> Vec<Invocation> {
-        self.trace
-            .as_mut()
-            .map(|trace| {
-                trace.drain(&self.probe, &mut self.namer, &self.correction, &self.calibration)
-            })
-            .unwrap_or_default()
+        let Some(trace) = &mut self.trace else { return Vec::new() };
+        let mut calls = trace.drain(&self.probe, &mut self.namer, &self.correction, &self.calibration);
+        self.deltas.pauses.iter_mut().for_each(|pauses| pauses.mark(&mut calls));
+        calls
     }
 
     pub fn set_slower_than(&mut self, threshold: Duration) {

@@ -35,6 +35,7 @@ mod observer;
 mod offsets;
 mod part;
 mod patch;
+mod pauses;
 mod plan;
 mod probe;
 mod refusal;

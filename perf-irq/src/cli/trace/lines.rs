@@ -87,6 +87,7 @@ impl<W: Write> Text<W> {
         let counts: Vec<String> = counts(call, &self.columns)
             .map(|(_, count)| number::or_missing(count, number::count))
             .collect();
+        let pause = call.steal_ns.map(|ns| format!(" [paused? steal {}]", number::time(ns)));
         let cells = [
             &format!("{mark}{}", number::moment(call.start_ns, call.at, self.columns.wall_clock)),
             &call.cpu.to_string(),
@@ -95,7 +96,7 @@ impl<W: Write> Text<W> {
             call.name.as_deref().unwrap_or(number::MISSING),
             &number::time(call.time_ns),
             &number::or_missing(call.latency_ns, number::time),
-            &names::victim(&call.victim),
+            &format!("{}{}", names::victim(&call.victim), pause.unwrap_or_default()),
         ];
         let part = call.longest_part.as_ref();
         let time = number::or_missing(part, |part| number::time(part.time_ns));
@@ -147,8 +148,11 @@ impl<W: Write> Listing for Text<W> {
 pub fn heading(incident: &Incident) -> String {
     let (call, at) = (&incident.call, number::or_missing(incident.at, number::wall_time));
     let missing = if incident.incomplete { "; some of what ran around it is missing" } else { "" };
+    let pause = call.steal_ns.map_or(String::new(), |ns| {
+        format!(", which may be a pause: the hypervisor took {} around it", number::time(ns))
+    });
     format!(
-        "At {at}, {} took {} on CPU {}{missing}",
+        "At {at}, {} took {} on CPU {}{pause}{missing}",
         call.id(),
         number::time(call.time_ns),
         call.cpu
@@ -186,6 +190,7 @@ enum Record<'a> {
         name: Option<&'a str>,
         time_ns: u64,
         raw_time_ns: u64,
+        steal_ns: Option<u64>,
         latency_ns: Option<u64>,
         victim: &'a Victim,
         events: std::collections::BTreeMap<&'a str, Option<u64>>,
@@ -224,6 +229,7 @@ impl<W: Write> Listing for Json<W> {
                 name: call.name.as_deref(),
                 time_ns: call.time_ns,
                 raw_time_ns: call.raw_time_ns,
+                steal_ns: call.steal_ns,
                 latency_ns: call.latency_ns,
                 victim: &call.victim,
                 events: counts(call, &self.columns).collect(),
@@ -272,7 +278,7 @@ impl<W: Write> Csv<W> {
         let events = columns.events.iter().map(|event| escape::csv(&event.name).into_owned());
         let part = PART.split(',').filter(|_| columns.longest_part).map(String::from);
         writer.write_record(
-            HEADER.split(',').map(String::from).chain(events).chain(part).chain(["at".into()]),
+            HEADER.split(',').map(String::from).chain(events).chain(part).chain(["at".into(), "steal_ns".into()]),
         )?;
         Ok(Self { writer, columns })
     }
@@ -290,6 +296,7 @@ impl<W: Write> Listing for Csv<W> {
                 counts,
                 Vec::from_iter(self.columns.longest_part.then(|| part_cells(call))),
                 call.at.map(number::wall_time),
+                call.steal_ns,
             ))?;
         }
         Ok(self.writer.flush()?)
@@ -353,6 +360,17 @@ mod tests {
         assert!(
             out.contains("80 table_full") && out.contains("3 NMI") && !out.contains("too fast")
         );
+    }
+
+    #[test]
+    fn a_call_that_may_be_a_pause_is_marked() {
+        let ((columns, mut calls), mut out) = (sample(), Vec::new());
+        calls[0].steal_ns = Some(30_000_000);
+        let mut incident = Incident::default();
+        (incident.call, incident.calls) = (calls[0].clone(), calls);
+        Text::new(&mut out, columns).unwrap().add_incident(incident).unwrap();
+        let out = String::from_utf8(out).unwrap();
+        assert!(out.contains("may be a pause") && out.contains("[paused? steal 30.0ms]"), "{out}");
     }
 
     #[test]

@@ -153,6 +153,7 @@ fn annotations(call: &Invocation, events: &[EventInfo]) -> Vec<Annotation> {
         ("cpu", Some(call.cpu.into())),
         ("irq", call.irq.map(u64::from)),
         ("latency_ns", call.latency_ns),
+        ("steal_ns", call.steal_ns),
         ("victim_pid", call.victim.pid.map(u64::from)),
         ("longest_part_ns", call.longest_part.as_ref().map(|part| part.time_ns)),
     ];

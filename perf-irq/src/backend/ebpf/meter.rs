@@ -93,8 +93,7 @@ impl Meter {
         meter.incidents =
             request.around.map(|it| Incidents::new(it, request.incident_spacing, keys));
         meter.windows = windows;
-        // Whoever reads the window itself looks for pauses itself.
-        if matches!(purpose, Purpose::Report) && !request.window {
+        if matches!(purpose, Purpose::Report) {
             meter.deltas.pauses = Pauses::start();
         }
         meter.look_for_losses();

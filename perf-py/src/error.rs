@@ -45,7 +45,9 @@ pub fn keyword(setting: Setting, value: Option<&str>) -> String {
         }
         (Setting::ProcBackend, _) => "backend=\"proc\"".into(),
         (Setting::Trace, _) => "trace_ns=".into(),
-        (Setting::Around | Setting::Threshold | Setting::LateBy, _) => format!("{}_ns=", setting.name()),
+        (Setting::Around | Setting::Threshold | Setting::LateBy, _) => {
+            format!("{}_ns=", setting.name())
+        }
         (Setting::DebugLog, _) => "the command's -vv".into(),
         (Setting::BufferPages, _) => "the command's -m".into(),
         (

@@ -89,8 +89,10 @@ def test_a_budget_passes_only_what_keeps_to_it():
     [row] = snapshot.rows
     assert not perf_irq.Budget(max_ns=row["raw_max_ns"], calls=10**9).judge(snapshot).breaches
     verdict = perf_irq.Budget(max_ns=row["raw_max_ns"] - 1).judge(snapshot)
-    [breach] = verdict.breaches
-    assert not verdict and (breach["limit"], breach["measured"]) == ("max_ns", row["raw_max_ns"])
+    # On a virtual machine the longest call may be a pause, which is no breach.
+    is_pause = any(gap["code"] == "paused" for gap in verdict.gaps)
+    breaches = [(breach["limit"], breach["measured"]) for breach in verdict.breaches]
+    assert not verdict and breaches == ([] if is_pause else [("max_ns", row["raw_max_ns"])])
     for limits in ({}, {"max_ns": -1}, {"max_ns": 50e-6}, {"cpu_share": "2%"}, {"calls": True}):
         with raises(perf_irq.UsageError):
             perf_irq.Budget(**limits)

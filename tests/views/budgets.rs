@@ -27,7 +27,8 @@ fn stopped(command: Cmd, sign: &str, signal: Signal) -> Result<Run> {
 fn a_run_that_ends_during_its_delay_proves_nothing() -> Result {
     need::bpf()?;
     // A glob that matches no call leaves no row, so only the warning stands in the way of a pass.
-    let run = perf_irq("stat -n -D 5000 --workqueue=deferred_probe_work_f* --budget calls=0 true").run()?;
+    let run = perf_irq("stat -n -D 5000 --workqueue=deferred_probe_work_f* --budget calls=0 true")
+        .run()?;
     run.exits(1)?.stderr_has("not proven: the run ended during --delay")?;
     Ok(())
 }

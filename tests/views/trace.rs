@@ -107,7 +107,9 @@ fn the_worst_call_is_the_one_that_the_budget_names() -> Result {
     let times: Vec<_> = run.stdout.lines().filter_map(|it| it.split_whitespace().nth(5)).collect();
     assert_eq!(run.stdout.matches("NET_RX").count(), 5, "{run}");
     let offence = format!("NET_RX: max {}, above 1ns", times[1]);
-    run.stderr_has(&offence)?;
+    // On a virtual machine the worst may be a pause, which must not be named.
+    let is_pause = run.stderr.contains("may be a pause of the virtual CPU");
+    assert_eq!(run.stderr.contains(&offence), !is_pause, "{run}");
     Ok(())
 }
 

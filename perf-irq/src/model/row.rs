@@ -1,8 +1,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Callback, Cause, Context, Count, CountState, Device, Figure, Histogram, Part, Paused, Victim, Work,
-    cores,
+    Callback, Cause, Context, Count, CountState, Device, Figure, Histogram, Part, Paused, Victim,
+    Work, cores,
 };
 
 /// What one context cost. Whatever does not apply, or was not measured, is `None`.

@@ -114,7 +114,10 @@ impl WarningKind {
 
     /// Whether it reports a loss in one snapshot, and so is worth repeating for every interval.
     pub fn is_loss(self) -> bool {
-        matches!(self, Self::Dropped | Self::Untimed | Self::NotChecked | Self::CheckedLate | Self::Paused)
+        matches!(
+            self,
+            Self::Dropped | Self::Untimed | Self::NotChecked | Self::CheckedLate | Self::Paused
+        )
     }
 }
 

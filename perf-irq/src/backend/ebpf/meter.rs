@@ -379,7 +379,8 @@ impl Meter {
 
     fn drain_trace(&mut self) -> Vec<Invocation> {
         let Some(trace) = &mut self.trace else { return Vec::new() };
-        let mut calls = trace.drain(&self.probe, &mut self.namer, &self.correction, &self.calibration);
+        let mut calls =
+            trace.drain(&self.probe, &mut self.namer, &self.correction, &self.calibration);
         self.deltas.pauses.iter_mut().for_each(|pauses| pauses.mark(&mut calls));
         calls
     }

@@ -82,7 +82,8 @@ impl Pauses {
         let read_ns = self.readings.back().map_or(0, |(at_ns, _)| *at_ns);
         let ready: Vec<_> =
             self.suspects.extract_if(.., |it| all || it.span.end + STEP_NS <= read_ns).collect();
-        let settle = |it: Suspect| (it.identity, excuse(&it.durations, self.stolen_ns(it.cpu, &it.span)));
+        let settle =
+            |it: Suspect| (it.identity, excuse(&it.durations, self.stolen_ns(it.cpu, &it.span)));
         ready.into_iter().map(settle).collect()
     }
 
@@ -101,7 +102,9 @@ impl Pauses {
 
     fn read_after(&mut self, end_ns: u64) {
         if self.readings.back().is_none_or(|(at_ns, _)| *at_ns < end_ns + STEP_NS) {
-            std::thread::sleep(Duration::from_nanos((end_ns + STEP_NS).saturating_sub(now_ns()).min(STEP_NS)));
+            std::thread::sleep(Duration::from_nanos(
+                (end_ns + STEP_NS).saturating_sub(now_ns()).min(STEP_NS),
+            ));
             self.read();
         }
     }
@@ -228,7 +231,10 @@ mod tests {
     #[test]
     fn a_pause_neither_blames_its_handler_nor_passes() {
         let paused = second(30, &[31]);
-        assert_eq!(paused.warning_details()[0].key(), (WarningKind::Paused, Some("vector:LOC".into())));
+        assert_eq!(
+            paused.warning_details()[0].key(),
+            (WarningKind::Paused, Some("vector:LOC".into()))
+        );
         assert_eq!(judge(&paused, max(100)), (false, 0));
         assert_eq!(judge(&paused, Limit::CpuShare(0.01)), (false, 0));
         assert_eq!(judge(&paused, max(50_000)), (true, 0));
@@ -253,10 +259,22 @@ mod tests {
     fn only_a_long_call_at_the_time_and_on_the_cpu_of_the_steal_is_marked() {
         let call = |(cpu, start_ms, ns): (u32, u64, u64)| {
             let start_ns = start_ms * MS;
-            Invocation { cpu, start_ns, end_ns: start_ns + ns, raw_time_ns: ns, ..Invocation::default() }
+            Invocation {
+                cpu,
+                start_ns,
+                end_ns: start_ns + ns,
+                raw_time_ns: ns,
+                ..Invocation::default()
+            }
         };
-        let mut calls =
-            [(1, 300, 31 * MS), (0, 300, 31 * MS), (1, 600, 31 * MS), (1, 300, 90 * MS), (1, 400, 900)].map(call);
+        let mut calls = [
+            (1, 300, 31 * MS),
+            (0, 300, 31 * MS),
+            (1, 600, 31 * MS),
+            (1, 300, 90 * MS),
+            (1, 400, 900),
+        ]
+        .map(call);
         machine(30).mark(&mut calls);
         assert_eq!(calls.map(|call| call.steal_ns), [Some(30 * MS), None, None, None, None]);
     }

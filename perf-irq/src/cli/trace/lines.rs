@@ -278,7 +278,12 @@ impl<W: Write> Csv<W> {
         let events = columns.events.iter().map(|event| escape::csv(&event.name).into_owned());
         let part = PART.split(',').filter(|_| columns.longest_part).map(String::from);
         writer.write_record(
-            HEADER.split(',').map(String::from).chain(events).chain(part).chain(["at".into(), "steal_ns".into()]),
+            HEADER
+                .split(',')
+                .map(String::from)
+                .chain(events)
+                .chain(part)
+                .chain(["at".into(), "steal_ns".into()]),
         )?;
         Ok(Self { writer, columns })
     }

@@ -16,7 +16,12 @@ use crate::thread::affinity;
 const RETRY: Duration = Duration::from_millis(50);
 
 /// A thread that is bound to `cpu` and finds itself elsewhere adds that CPU to `strayed`.
-pub(super) fn tick(period: Duration, cpu: Option<u32>, strayed: &Mutex<BTreeSet<u32>>, stop: &AtomicBool) {
+pub(super) fn tick(
+    period: Duration,
+    cpu: Option<u32>,
+    strayed: &Mutex<BTreeSet<u32>>,
+    stop: &AtomicBool,
+) {
     let _ = set_current_timer_slack(NonZero::new(1));
     let now = || Duration::try_from(clock_gettime(ClockId::Monotonic)).unwrap_or_default();
     let mut due = now();

@@ -78,7 +78,14 @@ impl Ledger {
     }
 
     /// The same for a gap after which the loop next ran at `back_ns`.
-    pub fn add_until(&mut self, back_ns: u64, cpu: u32, timeline: &Timeline, gap: Range<u64>, turn_ns: u64) {
+    pub fn add_until(
+        &mut self,
+        back_ns: u64,
+        cpu: u32,
+        timeline: &Timeline,
+        gap: Range<u64>,
+        turn_ns: u64,
+    ) {
         let is_whole = timeline.activity.is_whole(&gap);
         let (mut hits, mut places) = (Vec::<Hit>::new(), BTreeMap::new());
         let spinner = timeline.activity.task_at(back_ns).map(|task| task.key);

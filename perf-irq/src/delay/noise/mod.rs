@@ -160,7 +160,8 @@ impl Noise {
         // Dividing the last gaps takes time, in which the loops may have ended.
         let elapsed_ns = self.started.elapsed().as_nanos() as u64;
         let state = &mut *lock(&self.state);
-        let is_silent = |it: &&Arc<Spinner>| now_ns().saturating_sub(it.seen_ns.load(Relaxed)) > SILENT_NS;
+        let is_silent =
+            |it: &&Arc<Spinner>| now_ns().saturating_sub(it.seen_ns.load(Relaxed)) > SILENT_NS;
         let silent: CpuSet = state.spinners.iter().filter(is_silent).map(|it| it.cpu).collect();
         state.collect();
         state.ledger.settle();
@@ -197,7 +198,8 @@ impl Noise {
             Warning::new(WarningKind::CpuNotMeasured, message).about(&moved)
         }));
         if !silent.is_empty() {
-            let message = format!("the loop on CPU {silent} is in a gap, which no figure holds yet");
+            let message =
+                format!("the loop on CPU {silent} is in a gap, which no figure holds yet");
             own.push(Warning::new(WarningKind::ThreadStillRunning, message).about(&silent));
         }
         let unknown_gaps = state.ledger.unknown_gaps();
@@ -257,12 +259,15 @@ impl State {
     fn collect(&mut self) {
         let gaps: Vec<_> = self.spinners.iter().map(|spinner| spinner.take_absences()).collect();
         self.observer.maintain();
-        for ((spinner, gaps), stalled_ns) in self.spinners.iter().zip(gaps).zip(&mut self.stalled_ns) {
+        for ((spinner, gaps), stalled_ns) in
+            self.spinners.iter().zip(gaps).zip(&mut self.stalled_ns)
+        {
             let [unknown, unknown_ns] = spinner.overflow.each_ref().map(|it| it.swap(0, Relaxed));
             self.ledger.add_unknown(spinner.cpu, unknown, unknown_ns);
             let Some((first, last)) = gaps.first().zip(gaps.last()) else { continue };
-            let timeline =
-                Timeline::new(self.observer.activity(spinner.cpu, &(first.span.start..last.span.end)));
+            let timeline = Timeline::new(
+                self.observer.activity(spinner.cpu, &(first.span.start..last.span.end)),
+            );
             let turn_ns = spinner.turn_ns.load(Relaxed);
             let threshold_ns = spinner.threshold_ns.load(Relaxed);
             for Absence { span, is_rest } in gaps {

@@ -19,12 +19,18 @@ pub(super) fn stalls(
     let due_ns = rest.start + REST.as_nanos() as u64;
     let overslept = (rest.end >= due_ns + WAKE_NS).then_some(due_ns..rest.end);
     let spinner = timeline.activity.task_at(rest.end).map(|task| task.key);
-    let stretches = timeline.stretches(rest.start..overslept.as_ref().map_or(rest.end, |it| it.start));
+    let stretches =
+        timeline.stretches(rest.start..overslept.as_ref().map_or(rest.end, |it| it.start));
     let taken = stretches.filter(|stretch| {
-        let outranks = |task: &crate::Task| task.priority >= Some(priority) && Some(task.key) != spinner;
+        let outranks =
+            |task: &crate::Task| task.priority >= Some(priority) && Some(task.key) != spinner;
         // The loop would have kept these threads, and so their softirqs, off the CPU.
-        let is_deferred = stretch.task.is_some_and(|task| task.comm.starts_with("ksoftirqd/") || task.comm.starts_with("ktimers/"));
-        stretch.is_hard() || (stretch.call.is_some() && !is_deferred) || stretch.task.is_some_and(outranks)
+        let is_deferred = stretch.task.is_some_and(|task| {
+            task.comm.starts_with("ksoftirqd/") || task.comm.starts_with("ktimers/")
+        });
+        stretch.is_hard()
+            || (stretch.call.is_some() && !is_deferred)
+            || stretch.task.is_some_and(outranks)
     });
     let mut stalls = Vec::<Range<u64>>::new();
     for span in taken.map(|stretch| stretch.span).chain(overslept) {

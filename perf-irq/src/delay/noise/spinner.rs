@@ -52,7 +52,8 @@ impl Spinner {
     pub fn new(cpu: u32, threshold_ns: u64) -> Arc<Self> {
         // Writing each entry brings its page in, which would else be a gap of our own making.
         let gaps = (0..CAPACITY).map(|_| [1, 1].map(AtomicU64::new)).collect();
-        let (written, read, overflow, measured_ns, seen_ns, turn_ns, was_moved) = Default::default();
+        let (written, read, overflow, measured_ns, seen_ns, turn_ns, was_moved) =
+            Default::default();
         let threshold_ns = threshold_ns.into();
         Arc::new(Self {
             cpu,

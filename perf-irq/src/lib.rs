@@ -22,6 +22,7 @@
 pub mod analysis;
 mod backend;
 mod clock;
+mod comparable;
 mod delay;
 mod incident_dir;
 mod model;
@@ -38,6 +39,7 @@ mod worst;
 
 pub use backend::ebpf::KernelFacts;
 pub use backend::native::NativeAbi;
+pub use comparable::Significance;
 pub use delay::{Share, Source, SourceKind, late, noise};
 pub use incident_dir::IncidentDir;
 pub use model::{

@@ -40,7 +40,7 @@ pub fn keyword(setting: Setting, value: Option<&str>) -> String {
         (Setting::SplitByCpu, _) => "by=\"cpu\"".into(),
         (Setting::SplitByCallback, _) => "by=\"callback\"".into(),
         (Setting::SplitByDevice, _) => "by=\"device\"".into(),
-        (Setting::Unbound | Setting::OutsideIrq | Setting::Stacks, _) => {
+        (Setting::Unbound | Setting::OutsideIrq | Setting::Stacks | Setting::Jitter, _) => {
             format!("{}=True", setting.name())
         }
         (Setting::ProcBackend, _) => "backend=\"proc\"".into(),
@@ -49,15 +49,7 @@ pub fn keyword(setting: Setting, value: Option<&str>) -> String {
             format!("{}_ns=", setting.name())
         }
         (Setting::DebugLog, _) => "the command's -vv".into(),
-        (Setting::BufferPages, _) => "the command's -m".into(),
-        (
-            Setting::EventDir
-            | Setting::AllCpus
-            | Setting::Jitter
-            | Setting::Vmlinux
-            | Setting::Kallsyms,
-            _,
-        ) => {
+        (Setting::EventDir | Setting::AllCpus | Setting::Vmlinux | Setting::Kallsyms, _) => {
             format!("the command's --{}", setting.name().replace('_', "-"))
         }
         (_, Some(value)) => format!("{}=\"{value}\"", setting.name()),

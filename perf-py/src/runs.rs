@@ -78,4 +78,5 @@ fn add_measure(row: &mut Value, change: &Change) {
     [row["a_spread"], row["b_spread"]] = change.standard_errors().map(Value::from);
     row["change"] = change.relative().into();
     row["significant"] = change.is_significant().into();
+    row["verdict"] = change.significance().as_str().into();
 }

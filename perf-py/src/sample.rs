@@ -21,13 +21,17 @@ const BETWEEN_SIGNALS: Duration = Duration::from_millis(100);
 struct Options {
     frequency: Option<u64>,
     period: Option<u64>,
+    buffer_pages: Option<usize>,
     stacks: bool,
+    jitter: bool,
 }
 
 impl From<Options> for sample::Options {
-    fn from(Options { frequency, period, stacks }: Options) -> Self {
+    fn from(Options { frequency, period, buffer_pages, stacks, jitter }: Options) -> Self {
         let options = frequency.into_iter().fold(Self::default(), Self::frequency);
         let options = period.into_iter().fold(options, Self::period);
+        let options = buffer_pages.into_iter().fold(options, Self::buffer_pages);
+        let options = if jitter { options.jitter() } else { options };
         if stacks { options.stacks() } else { options }
     }
 }
@@ -83,11 +87,7 @@ impl Recorder {
             self.0.with(py, |recorder| {
                 let recorder =
                     recorder.as_mut().ok_or_else(|| error::usage("it has been closed"))?;
-                let mut record = || {
-                    recorder.record_for(left.min(BETWEEN_SIGNALS))?;
-                    recorder.poll().map(drop)
-                };
-                py.detach(&mut record).map_err(error::raise)
+                py.detach(|| recorder.record_for(left.min(BETWEEN_SIGNALS))).map_err(error::raise)
             })?;
             py.check_signals()?;
             if left <= BETWEEN_SIGNALS {

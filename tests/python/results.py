@@ -5,6 +5,7 @@ import csv
 import errno
 import json
 import os
+import time
 import warnings
 
 import perf_irq
@@ -42,6 +43,7 @@ def test_a_comparison_is_the_commands():
         assert our.keys() == their.keys() and our["measure"] == their["measure"]
         for name in ("a", "b", "a_spread", "b_spread", "change", "significant"):
             assert our[name] == json.loads(their[name] or "null"), (our, their)
+        assert our["verdict"] == their["verdict"]
 
 
 def test_devices_and_callbacks_are_columns():
@@ -134,3 +136,34 @@ def test_a_sampler_gives_each_sample_once():
                 sampler.profile(**mistake)
     with raises(perf_irq.UsageError, "not sampling"):
         sampler.profile()
+
+
+def test_a_recorder_needs_no_calls_to_keep_its_samples():
+    need_btf()
+    options = {"softirq": "NET_RX", "events": "net:netif_receive_skb", "pid": os.getpid()}
+    with perf_irq.Recorder("perf.data", buffer_pages=128, **options) as recorder:
+        for _ in range(24):
+            send_datagrams(500)
+            time.sleep(0.06)
+    assert recorder.samples >= 11_500
+
+
+def test_advice_on_lost_samples_names_a_keyword():
+    need_btf()
+    options = {"softirq": "NET_RX", "events": "net:netif_receive_skb", "buffer_pages": 1}
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        with perf_irq.Recorder("perf.data", stacks=True, **options):
+            send_datagrams(10_000)
+    assert any("raise buffer_pages=" in str(warning.message) for warning in caught), caught
+
+
+def test_totals_of_one_session_are_not_averaged():
+    need_btf()
+    totals = []
+    with perf_irq.Session(softirq="NET_RX", events=[], pid=os.getpid()) as session:
+        for _ in range(3):
+            send_datagrams(1000)
+            totals.append(session.snapshot())
+    rounds = [repeat.rows[0]["calls"] for repeat in perf_irq.Run(totals).repeats]
+    assert sum(rounds) == totals[2].rows[0]["calls"] and min(rounds) > 500, rounds

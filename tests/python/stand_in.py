@@ -1,8 +1,10 @@
 """`from perf_irq import perf`."""
 
+import gc
 import json
 import mmap
 import os
+import select
 import subprocess
 import threading
 
@@ -231,3 +233,32 @@ def test_poll_passes_over_closed_events_and_ended_threads():
     evlist[0].close()
     with raises(perf_irq.UsageError, "closed"):
         evlist.poll(0)
+
+
+def test_a_caller_may_close_the_descriptors_that_it_polls_as_tuned_does():
+    with no_leaks():
+        cpus, threads = perf.cpu_map(), perf.thread_map()
+        fields = perf.SAMPLE_TID | perf.SAMPLE_CPU
+        evsel = dummy(task=1, comm=1, mmap=0, wakeup_events=1, watermark=1, sample_type=fields)
+        evsel.open(cpus=cpus, threads=threads)
+        evlist = perf.evlist(cpus, threads)
+        evlist.add(evsel)
+        evlist.mmap()
+        poll = select.poll()
+        for file in evlist.get_pollfd():
+            poll.register(file)
+        with subprocess.Popen(["true"]) as child:
+            pass
+        assert poll.poll(5000)
+        assert (perf.RECORD_COMM, child.pid) in [(event.type, event.tid) for event in drain(evlist)]
+
+        closed = [file.name for file in evlist.get_pollfd()]
+        for number in closed:
+            os.close(number)
+        others = [os.open(os.devnull, os.O_RDONLY) for _ in closed]
+        assert others == closed
+        del evlist, evsel
+        gc.collect()
+        # Each of these fails if the evlist has closed the number again.
+        for number in others:
+            os.close(number)

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use perf_core::recording::Recording;
 use perf_irq::profile::{self, Filter, Key, Profile};
 use perf_irq::sample::{Options, Recorder, Sampler};
-use perf_irq::{Builder, ErrorKind, Session};
+use perf_irq::{Builder, ErrorKind, Session, WarningKind};
 use perf_irq_tests::{Context, Result, Test, load, need, tests};
 
 use crate::support::Bench;
@@ -15,6 +15,8 @@ pub fn tests() -> Vec<Test> {
         a_live_profile_has_net_rx_stacks_and_each_sample_once,
         a_live_profile_names_user_space,
         a_recorders_file_reads_the_same_in_both_crates_and_in_perf,
+        no_sample_waits_for_the_caller,
+        a_full_buffer_counts_each_lost_sample_once,
         impossible_options_are_refused,
     ]
 }
@@ -92,6 +94,50 @@ fn a_recorders_file_reads_the_same_in_both_crates_and_in_perf() -> Result {
     let in_perf = perfs.iter().filter(|((_, function), _)| function.starts_with("net_rx_"));
     assert_eq!([in_profile, in_recording], [in_perf.map(|(_, count)| count).sum::<u64>(); 2]);
     assert_eq!(perfs.values().sum::<u64>(), samples);
+    Ok(())
+}
+
+/// A sample for each datagram that this thread sends, and a few for other packets.
+fn own_packets() -> Builder {
+    let tid = rustix::thread::gettid().as_raw_nonzero().get() as u32;
+    Session::builder().softirq("NET_RX").events("net:netif_receive_skb").tid(tid)
+}
+
+/// Sends four buffers' worth, in bursts that a busy machine has the time to read.
+fn no_sample_waits_for_the_caller() -> Result {
+    need::bpf()?;
+    let (bench, options) = (Bench::new()?, Options::default().buffer_pages(128));
+    let mut sampler = Sampler::start(own_packets(), &options)?;
+    let recorder = Recorder::start(own_packets(), &options, bench.path("perf.data"))?;
+    for _ in 0..32 {
+        load::loopback(500)?;
+        std::thread::sleep(Duration::from_millis(60));
+    }
+    drop(recorder);
+    let live = Profile::sample(&mut sampler, Duration::ZERO, &<_>::default());
+    for profile in [live, Profile::read(bench.path("perf.data"), &<_>::default())?] {
+        let (samples, warnings) = (profile.samples(), profile.warnings());
+        assert!(samples >= 15_500 && profile.lost() == 0, "{samples}: {warnings:?}");
+        assert!(warnings.iter().all(|it| it.kind != WarningKind::BadInput), "{warnings:?}");
+    }
+    Ok(())
+}
+
+fn a_full_buffer_counts_each_lost_sample_once() -> Result {
+    const SENT: u64 = 20_000;
+    need::bpf()?;
+    // A lost sample has no context, so all of the machine's packets are the measure.
+    let all = || Session::builder().softirq("NET_RX").events("net:netif_receive_skb");
+    let mut counter = all().start()?;
+    let mut sampler = Sampler::start(all(), &Options::default().buffer_pages(1))?;
+    counter.reset()?;
+    load::loopback(SENT)?;
+    let profile = Profile::sample(&mut sampler, Duration::ZERO, &<_>::default());
+    let (samples, lost) = (profile.samples(), profile.lost());
+    let snapshot = counter.snapshot()?;
+    let fired = snapshot.count(&snapshot.rows[0], "net:netif_receive_skb").context("no count")?;
+    let expected = SENT * 99 / 100..fired + fired / 10;
+    assert!(lost > 0 && expected.contains(&(samples + lost)), "{samples} and {lost} of {fired}");
     Ok(())
 }
 

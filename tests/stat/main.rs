@@ -1,5 +1,6 @@
 //! End-to-end tests of `stat` and `list irqs`.
 
+mod comparisons;
 mod counting;
 mod from_proc;
 mod hybrid;
@@ -20,6 +21,7 @@ fn main() -> std::process::ExitCode {
         perf_habits::tests(),
         unbound::tests(),
         stored::tests(),
+        comparisons::tests(),
         questions::tests(),
         parts::tests(),
         hybrid::tests(),

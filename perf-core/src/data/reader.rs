@@ -288,7 +288,9 @@ fn starts_as_pipe(input: &mut impl Read) -> Result<bool, Error> {
             "it comes from a machine of the other byte order; read it there, or with perf",
         )),
         _ if start.is_empty() => Err(Error::format("it is empty")),
-        _ => Err(Error::format("it is not a perf.data file")),
+        _ => Err(Error::format(
+            "it is not a perf.data file; `perf-irq stat record` stores counts as one, and `perf-irq record` samples",
+        )),
     }
 }
 

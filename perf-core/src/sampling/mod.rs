@@ -6,6 +6,8 @@ mod bytes;
 mod control;
 pub mod encode;
 mod layout;
+#[allow(unsafe_code)]
+mod lent;
 mod record;
 #[allow(unsafe_code)]
 mod ring;
@@ -15,6 +17,7 @@ mod stat;
 pub use bytes::{Cursor, Malformed, Words};
 pub use control::{lost_records, set_period};
 pub use layout::Layout;
+pub use lent::LentDescriptor;
 pub use record::{Comm, Ksymbol, Mmap, RawRecord, Record, Task, Throttle};
 pub use ring::Ring;
 pub use sample::{CpuMode, ReadValue, ReadValues, Sample, SampleId};

@@ -13,6 +13,7 @@ const DATA_HEAD: usize =
     std::mem::offset_of!(perf_event_open_sys::bindings::perf_event_mmap_page, data_head);
 const DATA_TAIL: usize =
     std::mem::offset_of!(perf_event_open_sys::bindings::perf_event_mmap_page, data_tail);
+const LARGEST_RECORD: usize = u16::MAX as usize;
 /// No default is larger.
 const SMALL: usize = 4 << 20;
 
@@ -30,6 +31,7 @@ pub struct Ring {
     head: u64,
     /// Holds a record that wraps around the end.
     joined: Vec<u8>,
+    was_full: bool,
 }
 
 // SAFETY: the mapping belongs to this value alone and is tied to no thread.
@@ -69,7 +71,8 @@ impl Ring {
             mmap(std::ptr::null_mut(), page_size + size, protection, MapFlags::SHARED, &fd, 0)?
         };
         let base = NonNull::new(base.cast()).ok_or(io::ErrorKind::OutOfMemory)?;
-        Ok(Self { fd, base, page_size, size, writable, position: 0, head: 0, joined: Vec::new() })
+        let (position, head, joined, was_full) = Default::default();
+        Ok(Self { fd, base, page_size, size, writable, position, head, joined, was_full })
     }
 
     /// Makes another event of the same CPU (or task) write into this ring.
@@ -95,11 +98,19 @@ impl Ring {
         mut visit: impl FnMut(RawRecord<'_>) -> Result<(), E>,
     ) -> Result<(), E> {
         self.refresh();
+        let tail = self.position;
         while let Some(record) = self.next_seen() {
             visit(record)?;
         }
+        let used = self.kernel_head().wrapping_sub(tail);
+        self.was_full = used > (self.size - LARGEST_RECORD.min(self.size / 4)) as u64;
         self.release();
         Ok(())
+    }
+
+    /// Whether the latest [`drain`](Self::drain) found so little room that records may be lost.
+    pub fn was_full(&self) -> bool {
+        self.was_full
     }
 
     fn control(&self, offset: usize) -> &AtomicU64 {

@@ -92,6 +92,8 @@ fn doubt(warning: &Warning) -> Doubt {
         | Kind::EventNotSupported
         | Kind::GroupSplit
         | Kind::PmuInexact => Doubt::Nothing,
+        // They are about two runs side by side, and leave each one's figures as they are.
+        Kind::CoverageDiffers | Kind::CoverageUnknown => Doubt::Nothing,
         // They affect no figure.
         Kind::IsolatedCpuInterrupted | Kind::KernelLogOff | Kind::Hint => Doubt::Nothing,
     }

@@ -143,6 +143,11 @@ impl Figure {
         }
     }
 
+    /// The row's field, if it has one that is a sum.
+    pub(super) fn sum_in<'a>(&self, row: &'a mut Row) -> Option<&'a mut Option<u64>> {
+        self.field.filter(|_| self.combine == Combine::Sum).map(|field| field(row))
+    }
+
     const fn new(
         name: &'static str,
         unit: Unit,

@@ -195,7 +195,7 @@ impl Row {
             .map(|(p99, max)| p99.saturating_add(probe_ns).min(max));
     }
 
-    fn probe_ns(&self) -> u64 {
+    pub(super) fn probe_ns(&self) -> u64 {
         self.raw_max_ns.zip(self.max_ns).map_or(0, |(raw, max)| raw.saturating_sub(max))
     }
 

@@ -162,6 +162,11 @@ pub struct Snapshot {
     /// [`warning_details`](Self::warning_details).
     pub warnings: Vec<String>,
     pub(crate) warning_details: Vec<Warning>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) coverage: Option<super::Coverage>,
+    /// The same in all snapshots that count from one moment of one session.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) start_id: Option<u64>,
 }
 
 impl Snapshot {
@@ -191,9 +196,17 @@ impl Snapshot {
 
     /// Adds a later interval or run, with all its losses. Its rows go after these, and are not
     /// added to them: [`Row::total`] does that. A warning that both have is kept once.
+    ///
+    /// Of two totals of one session, the later holds the earlier, and so takes its place.
     pub fn append(&mut self, later: &Self) {
+        if self.overlaps(later) || *self == Self::default() {
+            if later.elapsed_ns >= self.elapsed_ns {
+                self.clone_from(later);
+            }
+            return;
+        }
         self.elapsed_ns = self.elapsed_ns.saturating_add(later.elapsed_ns);
-        self.rows.extend_from_slice(&later.rows);
+        self.append_rows(later);
         self.dropped = self.dropped.combine(later.dropped, u64::saturating_add);
         let squeezes = self.time_squeeze.into_iter().chain(later.time_squeeze);
         self.time_squeeze = squeezes.reduce(u64::saturating_add);

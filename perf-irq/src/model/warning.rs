@@ -32,6 +32,11 @@ pub enum WarningKind {
     ProbeCostUnknown,
     /// Only one of two compared runs has the probe's cost taken off.
     ProbeCostDiffers,
+    /// The two sides of a comparison cover different things. The subject is `cpus`, `tasks`,
+    /// `contexts`, `duration`, `splits`, `backend`, `stacks` or `host`.
+    CoverageDiffers,
+    /// One side of a comparison does not say what it covers. The subject is `A` or `B`.
+    CoverageUnknown,
     /// Some calls are in rows without their victim or cause.
     SplitTableFull,
     /// CPUs are not measured in full. The subject is their list.

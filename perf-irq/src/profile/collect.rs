@@ -13,8 +13,11 @@ use super::entries::Entries;
 use super::losses::{file_warnings, loss_warnings, stack_warning};
 use super::stacks::{ABSENT, OriginIds, PackedStack};
 use super::{Event, Function, Key, Options, Profile, SourceFile, TimeRange, Weight, fields};
-use crate::sample::{STARTED_AT, Sampler};
+use crate::sample::{COVERAGE, ELAPSED_NS, STARTED_AT, Sampler};
 use crate::{ContextId, Error, Provenance, Warning, WarningKind};
+
+/// With so many samples, the time from the first to the last is about that of the recording.
+const SAMPLES_FOR_A_SPAN: u64 = 200;
 
 impl Profile {
     /// Takes the samples that are waiting in `sampler`, and those of the next `duration`.
@@ -36,9 +39,12 @@ impl Profile {
     pub fn sample(sampler: &mut Sampler, duration: Duration, options: &Options) -> Self {
         let mut collector = Collector::new(options);
         collector.profile.provenance = Provenance::here();
-        collector.profile.started_at = Some(SystemTime::now());
-        sampler.read_for(duration, |machine, item| collector.add(machine, item));
-        collector.profile.warnings = sampler.warnings();
+        let batch = sampler.read_for(duration, |machine, item| collector.add(machine, item));
+        collector.profile.started_at = Some(batch.started_at);
+        collector.profile.elapsed_ns = Some(batch.elapsed.as_nanos() as u64);
+        collector.profile.coverage = Some(batch.coverage);
+        collector.profile.lost = batch.lost;
+        collector.profile.warnings = batch.warnings;
         collector.profile.warnings.extend(loss_warnings(&collector.losses));
         let (header, machine) = sampler.header_and_machine();
         collector.finish(header, machine)
@@ -78,6 +84,10 @@ impl Profile {
             return Err(Error::usage(format!("the samples in {shown} have no time to choose by")));
         }
         (collector.profile.provenance, collector.profile.started_at) = origin_of(reader.header());
+        let extra = |key| reader.header().extra.get(key);
+        collector.profile.coverage =
+            extra(COVERAGE).and_then(|it| serde_json::from_value(it.clone()).ok());
+        collector.profile.elapsed_ns = extra(ELAPSED_NS).and_then(|it| it.as_u64());
         collector.profile.warnings = file_warnings(&collector.losses, &reader);
         Ok(collector.finish(reader.header(), &mut machine))
     }
@@ -109,6 +119,8 @@ struct Collector {
     fields: FxHashMap<String, u32>,
     time: Option<TimeRange>,
     first_ns: Option<u64>,
+    /// The times of the first and the last sample that were kept.
+    span_ns: Option<[u64; 2]>,
     members: Members,
     entries: Option<Entries>,
     callers: bool,
@@ -131,6 +143,7 @@ impl Collector {
             fields: FxHashMap::default(),
             time: options.time,
             first_ns: None,
+            span_ns: None,
             members: Members::default(),
             entries: (*callers && !full_stacks).then(Entries::default),
             callers: *callers,
@@ -205,6 +218,9 @@ impl Collector {
         let is_kept = self.time.zip(sample.time).is_none_or(|(range, time_ns)| {
             range.contains(time_ns, *self.first_ns.get_or_insert(time_ns))
         });
+        if let Some(time_ns) = sample.time.filter(|_| is_kept) {
+            self.span_ns.get_or_insert([time_ns; 2])[1] = time_ns;
+        }
         self.key.clear();
         self.key.extend(origin.words());
         machine.functions_of(sample, self.callers, &mut self.key);
@@ -266,11 +282,18 @@ impl Collector {
             });
         }
 
-        (profile.lost, profile.throttled) = (self.losses.lost(), self.losses.throttled);
+        profile.lost += self.losses.lost();
+        profile.throttled = self.losses.throttled;
+        profile.has_stacks = header.events.iter().any(|event| event.layout.has(field::CALLCHAIN));
+        if self.time.is_some() || profile.elapsed_ns.is_none() {
+            let kept: u64 = profile.stacks.iter().map(|stack| stack.weight.samples).sum();
+            let span_ns = self.span_ns.filter(|_| kept >= SAMPLES_FOR_A_SPAN);
+            profile.elapsed_ns = span_ns.map(|[first, last]| last.saturating_sub(first));
+        }
         let symbols = machine.warnings().iter();
         profile.warnings.extend(symbols.map(|text| Warning::new(WarningKind::NoSymbols, text)));
         let mut warn = |text| profile.warnings.push(Warning::new(WarningKind::SamplingLimit, text));
-        if self.callers && !header.events.iter().any(|event| event.layout.has(field::CALLCHAIN)) {
+        if self.callers && !profile.has_stacks {
             warn("the recording has no stacks; record with `sample::Options::stacks`");
         }
         profile.warnings.extend(stack_warning(header).filter(|_| self.callers));

@@ -1,9 +1,15 @@
 //! Pairs the functions of two profiles.
 
+use std::collections::BTreeSet;
+
 use rustc_hash::FxHashMap;
 
 use super::{Event, Function, Histogram, Key, Origin, Profile, Weight};
-use crate::Error;
+use crate::comparable::{Mismatch, Side};
+use crate::{Error, Significance, Warning};
+
+/// With fewer samples than this on both sides together, the margin is too narrow.
+const FEWEST_SAMPLES: u64 = 10;
 
 /// Profile B against profile A, for one event. It compares periods and not shares, since one
 /// function that grows lowers the share of every other. So both should cover the same work.
@@ -26,6 +32,8 @@ pub struct Comparison {
     pub total: Difference,
     /// The greatest change first, up or down.
     pub rows: Vec<Difference>,
+    /// How the profiles differ in what they cover. Each has its own [`Profile::warnings`] too.
+    pub warnings: Vec<Warning>,
 }
 
 /// One row in both profiles of a [`Comparison`].
@@ -38,12 +46,15 @@ pub struct Difference {
     pub function: Function,
     /// Its own samples in A and in B.
     pub weights: [Weight; 2],
+    /// A and B cover the same, as far as this row goes.
+    is_comparable: bool,
 }
 
 impl Comparison {
     /// Tells rows apart by `keys`, as [`Profile::histograms`] does.
     pub fn new(a: &Profile, b: &Profile, keys: &[Key]) -> Result<Self, Error> {
-        let [in_a, in_b] = [a, b].map(|profile| profile.histograms(keys));
+        let (profiles, mismatch) = ([a, b], mismatch([a, b]));
+        let [in_a, in_b] = profiles.map(|profile| profile.histograms(keys));
         let namesake = |it: &Histogram| in_b.iter().find(|other| other.event.name == it.event.name);
         let Some((a, b)) = in_a.iter().find_map(|it| Some((it, namesake(it)?))) else {
             let [a, b] = [&in_a, &in_b].map(|all| match all.first() {
@@ -71,9 +82,37 @@ impl Comparison {
             }
         }
         rows.sort_by_key(|row| std::cmp::Reverse(row.change().abs()));
-        let total = Difference { weights: [a.total, b.total], ..Difference::default() };
-        Ok(Self { event: a.event.clone(), total, rows })
+        let is_comparable = !mismatch.in_sums && !mismatch.in_contexts;
+        for row in &mut rows {
+            let is_in_both = row.origin.context.as_ref().is_some_and(|context| {
+                let is_it = |id: &crate::ContextId| id.clone().on_line(None, None) == *context;
+                profiles.iter().all(|profile| profile.contexts.iter().any(is_it))
+            });
+            row.is_comparable = is_comparable || (is_in_both && !mismatch.in_sums);
+        }
+        let total = Difference { weights: [a.total, b.total], is_comparable, ..<_>::default() };
+        Ok(Self { event: a.event.clone(), total, rows, warnings: mismatch.warnings })
     }
+}
+
+fn mismatch(profiles: [&Profile; 2]) -> Mismatch {
+    let mut found = Mismatch::between(profiles.map(|profile| {
+        // A filter can leave the same contexts of two recordings that selected others.
+        let kept = BTreeSet::from_iter(profile.stacks.iter().map(|it| it.origin().context));
+        let contexts = kept.iter().filter_map(|&at| profile.contexts.get(at as usize));
+        Side {
+            coverage: profile.coverage.as_ref(),
+            origin: &profile.provenance,
+            cpus: &[],
+            elapsed_ns: profile.elapsed_ns,
+            contexts: contexts.cloned().collect(),
+        }
+    }));
+    if profiles.iter().all(|profile| !profile.contexts.is_empty()) {
+        let stacks = profiles.map(|it| if it.has_stacks { "recorded" } else { "none" }.into());
+        found.note("stacks", stacks, "so only one leaves out the samples that hit the probes");
+    }
+    found
 }
 
 impl Difference {
@@ -87,9 +126,16 @@ impl Difference {
         self.weights[0].margin(self.weights[1])
     }
 
-    /// Whether the change is beyond that.
+    /// Whether the change was tested, and is beyond that.
     pub fn is_significant(&self) -> bool {
-        self.change().abs() as f64 > self.margin()
+        self.significance() == Significance::BeyondSpread
+    }
+
+    /// A test takes ten samples, of profiles that cover the same.
+    pub fn significance(&self) -> Significance {
+        let samples = self.weights[0].samples.saturating_add(self.weights[1].samples);
+        let is_tested = self.is_comparable && samples >= FEWEST_SAMPLES;
+        Significance::of(is_tested.then(|| self.change().abs() as f64 > self.margin()))
     }
 
     /// Its value for `key` as text.

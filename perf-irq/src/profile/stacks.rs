@@ -50,6 +50,10 @@ pub struct Profile {
     pub(super) warnings: Vec<Warning>,
     pub(super) provenance: Provenance,
     pub(super) started_at: Option<SystemTime>,
+    pub(super) coverage: Option<crate::model::Coverage>,
+    pub(super) elapsed_ns: Option<u64>,
+    /// Whether the samples that hit our probes were left out, which takes their stacks.
+    pub(super) has_stacks: bool,
 }
 
 /// An event that was sampled.

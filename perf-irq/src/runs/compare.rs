@@ -6,7 +6,13 @@ use std::time::SystemTime;
 
 use super::line::standard_error;
 use super::{Aggregation, Line, Measure, Report, Run, Setup};
-use crate::{Combine, ContextId, Error, Figure, Part, Split, Unit, Warning, WarningKind, WorkUnit};
+use crate::{
+    Combine, ContextId, Error, Figure, Part, Significance, Split, Unit, Warning, WarningKind,
+    WorkUnit,
+};
+
+/// With fewer calls than this, repeats agree or differ by mere chance.
+const FEWEST_CALLS: u64 = 10;
 
 /// Run B against run A. CPUs and victims differ from run to run, so each context is compared as
 /// a whole, and then by its [parts](ComparedContext::parts).
@@ -55,6 +61,9 @@ pub struct Change {
     means: [Option<f64>; 2],
     /// The value in each repeat, where that is known.
     series: [Vec<f64>; 2],
+    /// It grows with the CPUs, the tasks and the time that a run covers.
+    is_sum: bool,
+    is_testable: bool,
 }
 
 impl Comparison {
@@ -77,7 +86,11 @@ impl Comparison {
             let reports = [report(a, &divided[0])?, report(b, &divided[1])?];
             contexts.iter_mut().for_each(|context| context.parts = parts(context, &reports));
         }
-        let mut warnings = Vec::new();
+        let mismatch = super::mismatch::between([a, b], &reports);
+        if mismatch.in_sums {
+            contexts.iter_mut().for_each(ComparedContext::leave_sums_untested);
+        }
+        let mut warnings = mismatch.warnings;
         for ((run, letter), report) in [(a, "A"), (b, "B")].into_iter().zip(&reports) {
             for mut warning in report.snapshot().caveats() {
                 warning.message = format!("{}: {warning}", run.file.as_deref().unwrap_or(letter));
@@ -91,9 +104,13 @@ impl Comparison {
         }
         let [in_a, in_b] =
             reports.each_ref().map(|it| values(it, Line::sum(&it.interrupts()).as_ref()));
+        let mut total = changes(in_a, in_b);
+        for change in &mut total {
+            change.is_testable &= !(mismatch.in_contexts || (mismatch.in_sums && change.is_sum));
+        }
         Ok(Self {
             contexts,
-            total: changes(in_a, in_b),
+            total,
             started_at: reports.each_ref().map(|it| it.snapshot().started_at),
             warnings,
             runs: reports.each_ref().map(Report::runs),
@@ -117,7 +134,7 @@ impl Comparison {
         self.started_at
     }
 
-    /// The caveats of both runs, and of comparing them.
+    /// How the runs differ in what they cover, and then the caveats of each.
     pub fn warnings(&self) -> &[Warning] {
         &self.warnings
     }
@@ -134,6 +151,11 @@ impl Comparison {
 }
 
 impl ComparedContext {
+    fn leave_sums_untested(&mut self) {
+        self.changes.iter_mut().for_each(|change| change.is_testable &= !change.is_sum);
+        self.parts.iter_mut().for_each(Self::leave_sums_untested);
+    }
+
     /// The context as A knows it, or else as B does.
     pub fn id(&self) -> &ContextId {
         &self.id
@@ -196,10 +218,15 @@ impl Change {
         }
     }
 
-    /// Whether chance explains the change less than one time in twenty; `None` unless both runs
-    /// were repeated.
+    /// Whether chance explains the change less than one time in twenty; `None` if it was not tested.
     pub fn is_significant(&self) -> Option<bool> {
-        differ(&self.series[0], &self.series[1])
+        differ(&self.series[0], &self.series[1]).filter(|_| self.is_testable)
+    }
+
+    /// The same in words. A test takes repeats of both runs, and enough calls. Quantiles, maxima
+    /// and formulas have none, nor has what differs because the runs cover different things.
+    pub fn significance(&self) -> Significance {
+        Significance::of(self.is_significant())
     }
 }
 
@@ -209,6 +236,8 @@ struct Value {
     unit: Option<Unit>,
     mean: Option<f64>,
     series: Vec<f64>,
+    is_sum: bool,
+    has_enough_calls: bool,
 }
 
 fn report<'a>(run: &Run, setup: &'a Setup) -> Result<Report<'a>, Error> {
@@ -311,6 +340,14 @@ fn values_of_whole(report: &Report, line: &Line) -> Vec<Value> {
         unit,
         mean: mean.map(|mean| mean * scale),
         series: series.into_iter().map(|value| value * scale).collect(),
+        is_sum: false,
+        has_enough_calls: line.row.calls.is_none_or(|calls| calls >= FEWEST_CALLS),
+    };
+    let sum = |name: &str, unit, values, scale| Value {
+        is_sum: true,
+        // Counts of a few are often the same in each repeat, which would prove any change.
+        has_enough_calls: line.row.calls.is_none_or(|calls| report.mean(calls) >= FEWEST_CALLS),
+        ..value(name, unit, values, scale)
     };
     let per_run = |measure| {
         (line.total(measure).map(|sum| sum as f64 / report.runs() as f64), line.series(measure))
@@ -335,7 +372,7 @@ fn values_of_whole(report: &Report, line: &Line) -> Vec<Value> {
             values.push(value(name, unit, (of_all_calls.map(|it| it as f64), Vec::new()), 1.0));
             continue;
         }
-        values.push(value(name, unit, per_run(measure), 1.0));
+        values.push(sum(name, unit, per_run(measure), 1.0));
         if figure.unit == Unit::Nanoseconds {
             values.push(value(&format!("{name}/call"), unit, per_call(measure), 1.0));
         }
@@ -348,11 +385,10 @@ fn values_of_whole(report: &Report, line: &Line) -> Vec<Value> {
     let works = [WorkUnit::Packets, WorkUnit::Requests].map(|unit| Some((unit, line.work(unit)?)));
     for (unit, (measure, count)) in works.into_iter().flatten() {
         let counts = (Some(count as f64 / report.runs() as f64), line.values_of(measure.index()));
-        values.push(value(&format!("{}s", unit.singular()), Some(Unit::Count), counts, 1.0));
+        values.push(sum(&format!("{}s", unit.singular()), Some(Unit::Count), counts, 1.0));
     }
     let others = Figure::WORK[works.len()..].iter().filter(|it| it.of(&line.row).is_some());
-    values
-        .extend(others.map(|it| value(it.name, Some(it.unit), per_run(Measure::Figure(it)), 1.0)));
+    values.extend(others.map(|it| sum(it.name, Some(it.unit), per_run(Measure::Figure(it)), 1.0)));
     let per_work = |name: &str, unit, measure, scale| {
         let each = works.into_iter().flatten().map(|(work, (divisor, count))| {
             let name = format!("{name}/{}", work.singular());
@@ -368,7 +404,7 @@ fn values_of_whole(report: &Report, line: &Line) -> Vec<Value> {
         };
         values.push(match has_calls {
             true => value(&format!("{key}/call"), unit, per_call(Measure::Event(event)), scale),
-            false => value(key, unit, per_run(Measure::Event(event)), scale),
+            false => sum(key, unit, per_run(Measure::Event(event)), scale),
         });
         values.extend(per_work(key, unit, Measure::Event(event), scale));
     }
@@ -381,21 +417,30 @@ fn values_of_whole(report: &Report, line: &Line) -> Vec<Value> {
 fn changes(a: Vec<Value>, b: Vec<Value>) -> Vec<Change> {
     let mut changes: Vec<Change> = Vec::new();
     let mut unpaired = Vec::new();
-    for Value { name, unit, mean, series } in a {
+    for Value { name, unit, mean, series, is_sum, has_enough_calls: is_testable } in a {
         unpaired.push(changes.len());
-        changes.push(Change { name, unit, means: [mean, None], series: [series, Vec::new()] });
+        let (means, series) = ([mean, None], [series, Vec::new()]);
+        changes.push(Change { name, unit, means, series, is_sum, is_testable });
     }
-    for Value { name, unit, mean, series } in b {
+    for Value { name, unit, mean, series, is_sum, has_enough_calls } in b {
         match unpaired.iter().position(|&index| changes[index].name == name) {
             Some(at) => {
                 let change = &mut changes[unpaired.remove(at)];
                 (change.means[1], change.series[1]) = (mean, series);
+                // From many calls to none is a change, where a mean of none is no mean.
+                if is_sum {
+                    change.is_testable |= has_enough_calls;
+                } else {
+                    change.is_testable &= has_enough_calls;
+                }
             }
             None => changes.push(Change {
                 name,
                 unit,
                 means: [None, mean],
                 series: [Vec::new(), series],
+                is_sum,
+                is_testable: false,
             }),
         }
     }

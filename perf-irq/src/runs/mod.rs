@@ -24,9 +24,11 @@
 
 mod compare;
 mod foreign;
+mod increments;
 mod line;
 pub(crate) mod measurement;
 mod metrics;
+mod mismatch;
 mod reader;
 mod recorder;
 mod report;

@@ -10,6 +10,7 @@ use perf_core::internal::sampling::{EventUpdate, Stat, StatConfig, StatRound, en
 use perf_core::{Attr, EventList};
 use perf_event_open_sys::bindings::PERF_COUNT_SW_DUMMY;
 
+use super::increments::Increments;
 use super::report::{check, mean};
 use super::{Aggregation, MEASUREMENT_NOTE, Measurement, SETUP_NOTE, Setup};
 use crate::{Context, ContextId, Error, EventInfo, Row};
@@ -40,6 +41,7 @@ pub struct Recorder {
     /// By context, and by position among its figures.
     counters: BTreeMap<(ContextId, usize), Counter>,
     has_intervals: bool,
+    increments: Increments,
 }
 
 /// One figure of one context, which perf sees as an event. Its values are totals since the start.
@@ -75,12 +77,14 @@ impl Recorder {
             scale: false,
         }));
         let has_intervals = setup.interval_ns.is_some();
-        Ok(Self { writer, path: path.into(), cpus, counters: BTreeMap::new(), has_intervals })
+        let (counters, increments) = Default::default();
+        Ok(Self { writer, path: path.into(), cpus, counters, has_intervals, increments })
     }
 
-    /// Adds one interval, or all repeats of a run.
+    /// Adds one interval, or all repeats of a run. Totals of one session count as in [`Run::new`](super::Run::new).
     /// Once this returns, the file keeps these results whatever happens to the process.
     pub fn add(&mut self, runs: &[Measurement]) -> Result<(), Error> {
+        let runs = &self.increments.of(runs)[..];
         let last = check(runs)?;
         for measurement in runs {
             named(&self.path, note(&mut self.writer, MEASUREMENT_NOTE, measurement))?;

@@ -2,10 +2,11 @@
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use perf_core::formula::{Output, Plan, Variables};
 
+use super::increments::Increments;
 use super::measurement::join;
 use super::metrics::Metrics;
 use super::{Aggregation, Area, Line, Measure, Measurement, Setup, line};
@@ -43,6 +44,9 @@ impl<'a> Report<'a> {
     /// `runs` are repeats, or a single interval. Where `plans` have two formulas of one name, the
     /// later one is computed.
     pub fn new(setup: &'a Setup, runs: &[Measurement], plans: &[Plan]) -> Result<Self, Error> {
+        let has_totals = runs.windows(2).any(|pair| pair[0].snapshot.overlaps(&pair[1].snapshot));
+        let increments = has_totals.then(|| Increments::default().of(runs));
+        let runs = increments.as_deref().unwrap_or(runs);
         let last = check(runs)?;
         let mut snapshot = Snapshot { rows: Vec::new(), ..join(runs).unwrap_or_default() };
         if let Some(untimed) = &mut snapshot.untimed {
@@ -175,10 +179,26 @@ impl<'a> Report<'a> {
 pub(super) fn check(runs: &[Measurement]) -> Result<&Measurement, Error> {
     let last = runs.last().ok_or_else(|| Error::usage("the run holds no results"))?;
     let keys = last.snapshot.event_keys();
-    match runs.iter().all(|run| run.snapshot.event_keys() == keys) {
-        true => Ok(last),
-        false => Err(Error::usage("the repeats of a run must all count the same events")),
+    let mut starts = HashSet::new();
+    for Measurement { snapshot, .. } in runs {
+        if snapshot.event_keys() != keys {
+            return Err(Error::usage("the repeats of a run must all count the same events"));
+        }
+        if let Some((one, other)) = snapshot.coverage.as_ref().zip(last.snapshot.coverage.as_ref())
+            && ((&one.contexts, &one.cpus) != (&other.contexts, &other.cpus)
+                || !one.has_same_tasks(other))
+        {
+            return Err(Error::usage(
+                "the repeats of a run must all cover the same contexts, CPUs and tasks",
+            ));
+        }
+        if snapshot.start_id.is_some_and(|id| !starts.insert(id)) {
+            return Err(Error::usage(
+                "two repeats count the same time of one session; take each with the session's interval()",
+            ));
+        }
     }
+    Ok(last)
 }
 
 pub(super) fn mean(sum: u64, runs: usize) -> u64 {

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use super::increments::Increments;
 use super::measurement::join;
 use super::{Aggregation, Measurement, Place, Reader, Recorder, Setup};
 use crate::{Error, Row, Snapshot, Split, Warning};
@@ -34,13 +35,19 @@ pub struct Run {
     /// The sum so far, then the intervals since.
     intervals: Vec<Measurement>,
     new_rows: usize,
+    increments: Increments,
 }
 
 impl Run {
-    /// A run with one snapshot for each repeat. They must all have the same events.
+    /// A run with one snapshot for each repeat. They must all have the same events, and cover the
+    /// same contexts, CPUs and tasks.
+    ///
+    /// Where [`Session::snapshot`](crate::Session::snapshot) gave several in a row, each repeat is
+    /// what came after the one before.
     pub fn new(repeats: impl IntoIterator<Item = Snapshot>) -> Self {
-        let repeats: Vec<Measurement> = repeats.into_iter().map(Into::into).collect();
-        Self { setup: setup_of(&repeats), repeats, ..Self::default() }
+        let mut increments = Increments::default();
+        let repeats = Vec::from_iter(repeats.into_iter().map(|it| increments.next(it.into())));
+        Self { setup: setup_of(&repeats), repeats, increments, ..Self::default() }
     }
 
     /// Reads a whole file. Check [`warnings`](Self::warnings): one that was cut short loads in part.
@@ -80,6 +87,7 @@ impl Run {
 
     /// Adds a repeat or an interval.
     pub fn add(&mut self, measurement: Measurement) {
+        let measurement = self.increments.next(measurement);
         if measurement.end_ns.is_none() {
             return self.repeats.push(measurement);
         }

@@ -18,9 +18,12 @@
 //!
 //! The default event is `cycles`, or `cpu-clock` on a machine without it.
 
+mod backlog;
+mod drainer;
 mod file;
 mod live;
 mod options;
+mod output;
 mod recorder;
 mod stream;
 
@@ -33,3 +36,7 @@ pub(crate) const RECORDED_WARNINGS: &str = "warnings";
 pub(crate) use file::entered_through;
 /// The same for the wall-clock time of its start.
 pub(crate) const STARTED_AT: &str = "started_at";
+/// The same for what it covers.
+pub(crate) const COVERAGE: &str = "coverage";
+/// The same for how long it sampled, if it holds all of that time.
+pub(crate) const ELAPSED_NS: &str = "elapsed_ns";

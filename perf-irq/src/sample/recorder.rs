@@ -1,33 +1,28 @@
-use std::os::fd::BorrowedFd;
+use std::fmt;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant, SystemTime};
-use std::{fmt, io};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use perf_core::internal::create_data_file;
-use perf_core::internal::data::Writer;
-use perf_core::internal::sampling::abi::kind;
-use perf_core::internal::sampling::{RawRecord, encode};
-use perf_core::internal::symbols::KERNEL_SYMBOLS_NOTE;
-use perf_core::system::tracefs;
-use perf_core::tracepoint::Format;
-use perf_core::{CpuSet, Root};
+use perf_core::CpuSet;
+use rustix::event::{PollFd, PollFlags, poll};
 
-use super::file::{Converter, Window, describe_tasks};
-use super::stream::{Stream, failed};
-use super::{Options, RECORDED_WARNINGS, STARTED_AT};
-use crate::{Builder, Error, Setting, Warning, WarningKind};
-
-/// A round of large rings is written in parts, so as not to be in memory twice.
-const MOST_UNWRITTEN: u64 = 4 << 20;
-/// What the records that close a round can take, beside the text of its symbols.
-const ROUND_END: u64 = 256;
+use super::Options;
+use super::drainer::{Drain, Drainer, LONGEST_WAIT, event_descriptor, notify};
+use super::output::Output;
+use super::stream::Stream;
+use crate::{Builder, Error, Warning};
 
 /// Samples into a perf.data file, which perf can read too.
 ///
-/// The file can be read after every [`poll`](Self::poll), even if the process is killed.
+/// A thread of its own writes the samples at least every 100 ms, so the file can be read even if
+/// the process is killed. Dropping it completes the file, as [`finish`](Self::finish) does, which
+/// also reports errors and losses.
 pub struct Recorder {
-    stream: Stream,
-    output: Output,
+    recording: Drainer<Recording>,
+    path: PathBuf,
+    warnings: Vec<Warning>,
+    news: Arc<OwnedFd>,
 }
 
 /// A file that a [`Recorder`] has written.
@@ -48,162 +43,31 @@ pub struct Recorded {
     pub warnings: Vec<Warning>,
 }
 
-/// Where the records go.
-struct Output {
-    path: PathBuf,
-    file: OpenFile,
-    description: Description,
-    /// If there is one, records go here instead of the file.
-    window: Option<Window>,
-    max_size: u64,
-    full: bool,
-    samples: u64,
+struct Recording {
+    stream: Stream,
+    /// It is gone once the file is complete.
+    output: Option<Output>,
+    started: Instant,
+    /// What the caller has yet to hear of, which makes `news` readable.
+    new_cpus: Vec<u32>,
+    failure: Option<Error>,
+    news: Arc<OwnedFd>,
 }
 
-/// What a file needs beside the records. All but the warnings only ever grows.
-struct Description {
-    started_at: SystemTime,
-    converter: Converter,
-    tracepoints: Option<(PathBuf, Vec<Format>)>,
-    warnings: Vec<String>,
-}
-
-/// A writer, and how much of the description it has been given.
-struct OpenFile {
-    writer: Writer,
-    symbols: usize,
-    kernel_maps: usize,
-    warnings: Vec<String>,
-}
-
-impl OpenFile {
-    fn create(path: &Path, description: &Description) -> Result<Self, Error> {
-        let file = create_data_file(path)?;
-        let is_pipe = rustix::fs::tell(&file).is_err();
-        if is_pipe {
-            return Err(Error::usage(format!(
-                "{} is a pipe or a terminal; name a file",
-                path.display()
-            )));
-        }
-        let mut writer = Writer::new(file);
-        let started_at = humantime::format_rfc3339_nanos(description.started_at);
-        writer.set_extra(STARTED_AT, started_at.to_string().into());
-        if let Some((tracefs, formats)) = &description.tracepoints {
-            writer.set_tracepoints(tracefs, formats).map_err(failed)?;
-        }
-        let mut file = Self { writer, symbols: 0, kernel_maps: 0, warnings: Vec::new() };
-        file.catch_up(description).map_err(|error| unwritable(path, error))?;
-        Ok(file)
+impl Drain for Recording {
+    fn stream(&self) -> &Stream {
+        &self.stream
     }
 
-    fn catch_up(&mut self, description: &Description) -> io::Result<()> {
-        let Description { converter: Converter { events, kernel, .. }, warnings, .. } = description;
-        if self.warnings != *warnings {
-            self.warnings.clone_from(warnings);
-            self.writer.set_extra(RECORDED_WARNINGS, warnings.clone().into());
+    fn drain(&mut self) {
+        let Some(output) = self.output.as_mut().filter(|_| self.failure.is_none()) else { return };
+        let was_full = output.full;
+        self.new_cpus.extend(self.stream.follow_cpus());
+        self.failure = output.take_round(&mut self.stream).err();
+        self.stream.vary_periods();
+        if self.failure.is_some() || output.full != was_full || !self.new_cpus.is_empty() {
+            notify(&self.news);
         }
-        for event in &events.all[self.writer.events().len()..] {
-            self.writer.add_event(event.clone());
-        }
-        if self.kernel_maps < kernel.maps.len() {
-            self.writer.write(&kernel.maps[self.kernel_maps..]);
-            kernel
-                .build_ids
-                .iter()
-                .for_each(|(name, id)| self.writer.add_build_id(name, id.clone()));
-        }
-        if self.symbols < kernel.symbols.len() {
-            self.writer.note(KERNEL_SYMBOLS_NOTE, &kernel.symbols.as_bytes()[self.symbols..])?;
-        }
-        (self.symbols, self.kernel_maps) = (kernel.symbols.len(), kernel.maps.len());
-        Ok(())
-    }
-
-    /// Writes the window, if there is one, and returns its samples and the file's size.
-    fn finish(
-        mut self,
-        description: &Description,
-        window: Option<&mut Window>,
-        max_size: u64,
-    ) -> io::Result<(u64, u64)> {
-        self.catch_up(description)?;
-        self.writer.flush()?;
-        let room = max_size.saturating_sub(self.writer.size());
-        let samples = window.map_or(Ok(0), |window| window.write_to(&mut self.writer, room))?;
-        let size = self.writer.size();
-        self.writer.finish().map(|()| (samples, size))
-    }
-}
-
-fn unwritable(path: &Path, error: io::Error) -> Error {
-    Error::machine(format!("cannot write to {}: {error}", path.display())).with_source(error)
-}
-
-/// A failure after the file's header has reached the disk.
-fn cut_short(error: Error) -> Error {
-    Error::machine(format!("{error}; what was written until now can be read")).with_source(error)
-}
-
-fn tracepoint_formats(stream: &Stream) -> Result<Option<(PathBuf, Vec<Format>)>, Error> {
-    let names: Vec<_> =
-        stream.events.iter().filter_map(|e| e.event.tracepoint()?.split_once(':')).collect();
-    if names.is_empty() {
-        return Ok(None);
-    }
-    let tracefs = tracefs(&Root::host())?;
-    let formats = names.iter().map(|(system, name)| Format::load(&tracefs, system, name));
-    let formats = formats.collect::<io::Result<_>>().map_err(failed)?;
-    Ok(Some((tracefs, formats)))
-}
-
-impl Output {
-    fn store(&mut self, record: &[u8]) {
-        if let Some(window) = &mut self.window {
-            return window.push(record);
-        }
-        let symbols = self.description.converter.kernel.symbols.len() - self.file.symbols;
-        let needed = self.file.writer.size() + (record.len() + symbols) as u64 + ROUND_END;
-        self.full |= needed > self.max_size;
-        if !self.full {
-            self.samples +=
-                u64::from(RawRecord::first_in(record).is_ok_and(|r| r.kind() == kind::SAMPLE));
-            self.file.writer.write(record);
-        }
-    }
-
-    fn flush(&mut self) -> Result<(), Error> {
-        let flushed = self.file.catch_up(&self.description).and_then(|()| self.file.writer.flush());
-        flushed.map_err(|error| unwritable(&self.path, error))
-    }
-
-    /// Moves what is in the rings to the disk, or into the window.
-    fn take_round(&mut self, stream: &mut Stream) -> Result<(), Error> {
-        let (mut record, mut unwritten, mut written) = (Vec::new(), 0, Ok(()));
-        stream.drain(&mut |drained| {
-            if self.full
-                || written.is_err()
-                || !self.description.converter.convert(drained, &mut record)
-            {
-                return;
-            }
-            self.store(&record);
-            unwritten += record.len() as u64;
-            if unwritten > MOST_UNWRITTEN && self.window.is_none() {
-                (unwritten, written) = (0, self.flush());
-            }
-        });
-        written.map_err(cut_short)?;
-        // The warnings are written with each round, so that a killed recording has them too.
-        let warnings = stream.warnings.iter().cloned().chain(stream.hidden_losses());
-        let full = || format!("the file reached {}, which ended the run", Setting::MaxSize);
-        self.description.warnings =
-            warnings.map(|warning| warning.message).chain(self.full.then(full)).collect();
-        if record.capacity() > 0 {
-            self.description.converter.kernel.follow_modules();
-            self.store(&encode::finished_round());
-        }
-        if self.window.is_some() { Ok(()) } else { self.flush().map_err(cut_short) }
     }
 }
 
@@ -215,100 +79,97 @@ impl Recorder {
         options: &Options,
         path: impl AsRef<Path>,
     ) -> Result<Self, Error> {
-        let (mut stream, path) = (Stream::open(builder, options)?, path.as_ref());
-        let mut description = Description {
-            started_at: SystemTime::now(),
-            tracepoints: tracepoint_formats(&stream)?,
-            converter: Converter::new(&stream),
-            warnings: Vec::new(),
-        };
-        stream.warnings.append(&mut description.converter.kernel.warnings);
-        description.warnings = stream.warnings.iter().map(ToString::to_string).collect();
-        let mut output = Output {
-            path: path.into(),
-            file: OpenFile::create(path, &description)?,
-            description,
-            window: options.window().map(Window::new),
-            max_size: options.window().or(options.max_size).unwrap_or(u64::MAX),
-            full: false,
-            samples: 0,
-        };
-        output.flush()?;
-        describe_tasks(&stream, &mut |record| output.store(&record));
-        output.flush()?;
-        stream.enable()?;
-        Ok(Self { stream, output })
+        let (path, news) = (path.as_ref(), Arc::new(event_descriptor()?));
+        let recording = Drainer::start(|| {
+            let mut stream = Stream::open(builder, options)?;
+            let output = Some(Output::create(&mut stream, options, path)?);
+            stream.enable()?;
+            let (started, news) = (Instant::now(), news.clone());
+            Ok(Recording { stream, output, started, new_cpus: Vec::new(), failure: None, news })
+        })?;
+        let warnings = recording.lock().stream.warnings.clone();
+        Ok(Self { recording, path: path.into(), warnings, news })
     }
 
     /// What was known at the start, such as the contexts that the events can't sample.
     pub fn warnings(&self) -> &[Warning] {
-        &self.stream.warnings
+        &self.warnings
     }
 
     /// Whether the file has reached [`Options::max_size`]. No more samples are stored then.
     pub fn is_full(&self) -> bool {
-        self.output.full
+        self.recording.lock().output.as_ref().is_some_and(|output| output.full)
     }
 
-    /// Records for this long, or until the file is full.
+    /// Waits for this long, or until the file is full or can't be written.
     pub fn record_for(&mut self, duration: Duration) -> Result<(), Error> {
         let started = Instant::now();
-        while !self.is_full() && self.stream.wait(duration.saturating_sub(started.elapsed())) {
+        loop {
             self.poll()?;
+            let left = duration.saturating_sub(started.elapsed());
+            if left.is_zero() || self.is_full() {
+                return Ok(());
+            }
+            let timeout = left.min(LONGEST_WAIT).try_into().unwrap_or_default();
+            // A signal only makes the next look come early.
+            let _ = poll(&mut [PollFd::new(&self.news, PollFlags::IN)], Some(&timeout));
         }
-        Ok(())
     }
 
-    /// For a caller with its own event loop: [`poll`](Self::poll) when one of these is readable,
-    /// and every 100 ms. The set can change with each poll.
+    /// For a caller with its own event loop: one of these is readable when the file has become
+    /// full, and when [`poll`](Self::poll) has a CPU or an error to report.
     pub fn descriptors(&self) -> Vec<BorrowedFd<'_>> {
-        self.stream.descriptors()
+        vec![self.news.as_fd()]
     }
 
     /// Stores the samples that are waiting. Returns the CPUs that have come online since the last
     /// call, which are now sampled too.
     pub fn poll(&mut self) -> Result<CpuSet, Error> {
-        let new_cpus = self.stream.follow_cpus();
-        self.output.take_round(&mut self.stream)?;
-        self.stream.vary_periods();
-        Ok(new_cpus.into_iter().collect())
+        let mut recording = self.recording.lock();
+        recording.drain();
+        let _ = rustix::io::read(&self.news, &mut [0; 8]);
+        recording.failure.take().map_or(Ok(()), Err)?;
+        Ok(recording.new_cpus.drain(..).collect())
     }
 
     /// With [`Options::overwrite`], writes the latest samples to the first of `PATH.1`, `PATH.2`…
     /// that is free. Recording goes on, even after an error.
     pub fn dump(&mut self) -> Result<Recorded, Error> {
-        let Output { path, description, window, max_size, .. } = &mut self.output;
-        if window.is_none() {
-            return Err(Error::usage(format!("a dump needs {}", Setting::Overwrite)));
-        }
-        let mut paths = (1u64..).map(|number| path.with_added_extension(number.to_string()));
-        let path = paths.find(|path| path.symlink_metadata().is_err()).unwrap_or_default();
-        let file = OpenFile::create(&path, description)?;
-        let written = file.finish(description, window.as_mut(), *max_size);
-        let (samples, bytes) = written.map_err(|error| unwritable(&path, error))?;
-        let (samples_in_probes, warnings) = (description.converter.in_probes, self.stream.losses());
-        Ok(Recorded { path, samples, bytes, is_full: false, samples_in_probes, warnings })
+        let mut recording = self.recording.lock();
+        recording.drain();
+        let Recording { stream, output, .. } = &mut *recording;
+        output.as_mut().ok_or_else(ended)?.dump(stream)
     }
 
     /// Stops sampling and completes the file.
     pub fn finish(mut self) -> Result<Recorded, Error> {
-        self.stream.disable();
-        self.output.take_round(&mut self.stream)?;
-        let Output { path, file, description, mut window, max_size, full, samples } = self.output;
-        let written = file.finish(&description, window.as_mut(), max_size);
-        let (dumped, bytes) = written.map_err(|error| cut_short(unwritable(&path, error)))?;
-        let Converter { kernel, in_probes: samples_in_probes, .. } = description.converter;
-        let (samples, mut warnings) = (samples + dumped, kernel.warnings);
-        warnings.extend(self.stream.losses());
-        if samples == 0 {
-            warnings.push(Warning::new(WarningKind::NothingMeasured, self.stream.why_empty()));
-        }
-        Ok(Recorded { path, samples, bytes, is_full: full, samples_in_probes, warnings })
+        self.complete()
+    }
+
+    fn complete(&mut self) -> Result<Recorded, Error> {
+        self.recording.stop();
+        let Recording { stream, output, started, failure, .. } = &mut *self.recording.lock();
+        let (mut output, elapsed) = (output.take().ok_or_else(ended)?, started.elapsed());
+        stream.disable();
+        failure.take().map_or(Ok(()), Err)?;
+        output.take_round(stream)?;
+        output.finish(stream, elapsed)
+    }
+}
+
+fn ended() -> Error {
+    Error::usage("the recording has ended")
+}
+
+impl Drop for Recorder {
+    fn drop(&mut self) {
+        // After a failure, the file's readers say that it was cut short.
+        let _ = self.complete();
     }
 }
 
 impl fmt::Debug for Recorder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Recorder").field("path", &self.output.path).finish_non_exhaustive()
+        f.debug_struct("Recorder").field("path", &self.path).finish_non_exhaustive()
     }
 }

@@ -241,6 +241,7 @@ impl Builder {
             engine,
             origins: [origin.clone(), origin],
             absent,
+            coverage: request.coverage(),
             misses_callbacks: super::hint::misses_callbacks(&request),
             spelling,
             _kept_off: kept_off,

@@ -2,6 +2,7 @@
 
 mod absent;
 mod builder;
+mod coverage;
 mod hint;
 mod origin;
 mod validate;
@@ -31,6 +32,7 @@ use crate::{Error, Incident, Invocation, Snapshot, Spelling};
 pub struct Session {
     engine: Box<dyn Engine>,
     absent: absent::Absent,
+    coverage: crate::model::Coverage,
     misses_callbacks: bool,
     /// Of the total, and of the interval.
     origins: [Origin; 2],
@@ -61,6 +63,7 @@ impl Session {
             Span::Total => drop(self.origins[0].stamp(&mut snapshot)),
             Span::Interval => self.origins[1] = self.origins[1].stamp(&mut snapshot),
         }
+        snapshot.coverage = Some(self.coverage.clone());
         if self.misses_callbacks {
             snapshot.warn_all(hint::callbacks(&snapshot));
         }

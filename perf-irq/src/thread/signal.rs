@@ -41,3 +41,13 @@ pub(crate) fn ask_priority_max() {
     // SAFETY: the call takes no pointer.
     unsafe { libc::syscall(libc::SYS_sched_get_priority_max, libc::SCHED_FIFO) };
 }
+
+/// Leaves the process's signals to the program's own threads.
+pub(crate) fn block_all() {
+    let mut set = MaybeUninit::uninit();
+    // SAFETY: the first call fills the set that the second reads.
+    unsafe {
+        libc::sigfillset(set.as_mut_ptr());
+        libc::pthread_sigmask(libc::SIG_BLOCK, set.as_ptr(), ptr::null_mut());
+    }
+}

@@ -12,7 +12,10 @@ from ._snapshot import Snapshot, from_model
 
 
 class Run:
-    """One snapshot, or one for each repeat, as `perf-irq stat record` stores them."""
+    """One snapshot, or one for each repeat, as `perf-irq stat record` stores them.
+
+    Of several totals of one session, each repeat is what came after the one before.
+    """
 
     __module__ = "perf_irq"
 
@@ -49,7 +52,7 @@ class Comparison:
     total: list[dict[str, Any]]
     """The measures of all contexts together, such as `time_ns/request`."""
     warning_details: list[dict[str, Any]]
-    """The caveats of both runs, each as its `code`, `subject` and `message`."""
+    """How the runs differ, and their caveats, each as its `code`, `subject` and `message`."""
 
     def __init__(self, a: Run, b: Run) -> None:
         self.rows, self.total, details = json.loads(a._run.compare(b._run))

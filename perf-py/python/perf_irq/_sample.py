@@ -17,15 +17,16 @@ _SELECTORS = (
 
 
 def _requests(
-    frequency: int | None, period: int | None, stacks: bool, selection: dict[str, Any]
+    selection: dict[str, Any], *, stacks: bool, jitter: bool, **numbers: int | None
 ) -> tuple[Mapping[str, object], Mapping[str, object]]:
     for name in selection:
         if name not in _SELECTORS.split():
             raise UsageError(f"sampling takes no {name}; it selects with: {_SELECTORS}")
-    if frequency is not None and period is not None:
+    if numbers["frequency"] is not None and numbers["period"] is not None:
         raise UsageError("frequency and period exclude each other: give one")
-    rate = {"frequency": whole("frequency", frequency), "period": whole("period", period)}
-    return Session(**selection)._request, {**rate, "stacks": flag("stacks", stacks)}
+    wholes = {name: whole(name, number) for name, number in numbers.items()}
+    flags = {"stacks": flag("stacks", stacks), "jitter": flag("jitter", jitter)}
+    return Session(**selection)._request, {**wholes, **flags}
 
 
 def _check_idle(running: object) -> None:
@@ -53,9 +54,18 @@ class Sampler:
         frequency: int | None = None,
         period: int | None = None,
         stacks: bool = False,
+        jitter: bool = False,
+        buffer_pages: int | None = None,
         **selection: Any,
     ) -> None:
-        self._requests = _requests(frequency, period, stacks, selection)
+        self._requests = _requests(
+            selection,
+            stacks=stacks,
+            jitter=jitter,
+            frequency=frequency,
+            period=period,
+            buffer_pages=buffer_pages,
+        )
         self._running: _native.Sampler | None = None
         self._warned: set[Any] = set()
 
@@ -74,7 +84,7 @@ class Sampler:
     ) -> Profile:
         """The samples since the last call, and those of the next `seconds`.
 
-        Between calls they wait in the kernel's buffers, which hold a few seconds' worth.
+        Between calls they wait in memory, up to 256 MiB.
         """
         model = _live(self._running).profile(seconds, _profile.request(by, callers, only))
         return _profile.from_model(model, self._warned)
@@ -106,9 +116,19 @@ class Recorder:
         frequency: int | None = None,
         period: int | None = None,
         stacks: bool = False,
+        jitter: bool = False,
+        buffer_pages: int | None = None,
         **selection: Any,
     ) -> None:
-        self._path, self._requests = path, _requests(frequency, period, stacks, selection)
+        self._path = path
+        self._requests = _requests(
+            selection,
+            stacks=stacks,
+            jitter=jitter,
+            frequency=frequency,
+            period=period,
+            buffer_pages=buffer_pages,
+        )
         self._running: _native.Recorder | None = None
 
     def start(self) -> Recorder:
@@ -117,7 +137,7 @@ class Recorder:
         return self
 
     def record_for(self, seconds: float) -> None:
-        """Stores the samples that are waiting, and those of the next `seconds`."""
+        """Waits for `seconds`. Samples are stored until `close()`, with or without this."""
         _live(self._running).record_for(seconds)
 
     def close(self) -> None:

@@ -14,7 +14,7 @@ use crate::output::html::{Page, Section};
 use crate::output::{Align, Output, Table, escape, number};
 use crate::{exit, flags};
 
-const NOTE: &str = "+- is how far sampling alone moves a change, 19 times in 20.";
+const NOTE: &str = "+- is how far sampling alone moves a change, 19 times in 20. A test takes 10 samples, of recordings that cover the same.";
 
 struct Document {
     files: [String; 2],
@@ -42,7 +42,7 @@ pub fn compare(
     let (profiles, files) =
         ([read(files[0])?, read(files[1])?], files.map(|it| it.display().to_string()));
     let comparison = Comparison::new(&profiles[0], &profiles[1], &keys)?;
-    let mut warnings = Vec::new();
+    let mut warnings = Vec::from_iter(comparison.warnings.iter().map(ToString::to_string));
     for (file, profile) in files.iter().zip(&profiles) {
         warnings.extend(
             profile.warnings().iter().map(|it| format!("{file}: {}", flags::in_message(it))),
@@ -112,17 +112,14 @@ impl Document {
                     amount(change.unsigned_abs() as u64)
                 ),
                 format!("+-{}", amount(row.margin().round() as u64)),
-                if row.is_significant() {
-                    relative.unwrap_or_else(|| "new".into())
-                } else {
-                    "within +-".into()
-                },
+                relative.unwrap_or_else(|| "new".into()),
+                row.significance().to_string(),
                 amount(a.period),
                 amount(b.period),
             ]
         };
-        let headings =
-            ["Change", "+-", "Relative", "A", "B"].map(|heading| (heading, Align::Right));
+        let headings = ["Change", "+-", "Relative", "Verdict", "A", "B"]
+            .map(|heading| (heading, Align::Right));
         let keys = self.keys.iter().map(|&key| (heading(key), Align::Elastic));
         let mut table = Table::new(headings.into_iter().chain(keys));
         for row in rows {
@@ -162,7 +159,7 @@ impl Document {
         let figures = |row: &Difference| {
             let [a, b] = row.weights.map(|it| json!({"samples": it.samples, "period": it.period}));
             let change = i64::try_from(row.change()).ok();
-            json!({"a": a, "b": b, "change": change, "margin": row.margin(), "significant": row.is_significant()})
+            json!({"a": a, "b": b, "change": change, "margin": row.margin(), "significant": row.is_significant(), "verdict": row.significance().as_str()})
         };
         let rows = self.comparison.rows.iter().map(|row| {
             let mut object = figures(row);
@@ -181,7 +178,8 @@ impl Document {
     }
 
     fn write_csv(&self, out: &mut Output) -> csv::Result<()> {
-        const FIGURES: &str = "a_samples,b_samples,a_period,b_period,change,margin,significant";
+        const FIGURES: &str =
+            "a_samples,b_samples,a_period,b_period,change,margin,significant,verdict";
         let mut csv = csv::Writer::from_writer(out);
         csv.write_record(self.keys.iter().map(|&key| name(key)).chain(FIGURES.split(',')))?;
         for row in &self.comparison.rows {
@@ -189,7 +187,13 @@ impl Document {
             let (samples, periods) =
                 (row.weights.map(|it| it.samples), row.weights.map(|it| it.period));
             let change = (row.change(), row.margin().round(), row.is_significant());
-            csv.serialize((Vec::from_iter(keys), samples, periods, change))?;
+            csv.serialize((
+                Vec::from_iter(keys),
+                samples,
+                periods,
+                change,
+                row.significance().as_str(),
+            ))?;
         }
         Ok(csv.flush()?)
     }

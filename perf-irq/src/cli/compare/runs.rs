@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::SystemTime;
 
 use perf_irq::runs::{Change, ComparedContext, Comparison, Run};
-use perf_irq::{Context, Part, Provenance, Unit};
+use perf_irq::{Context, Part, Provenance, Unit, WarningKind};
 use serde::Serialize;
 
 use super::format::{Format, SCHEMA, Writer};
@@ -13,6 +13,8 @@ use crate::exit;
 use crate::output::html::{Page, Section};
 use crate::output::number::{self, or_missing};
 use crate::output::{Align, Output, Table, escape};
+
+const TESTED: &str = "A test takes repeats (-r) of runs that cover the same, and 10 calls. p99, max and formulas have none.";
 
 pub fn compare(files: [&Path; 2], format: Format) -> anyhow::Result<Writer> {
     let runs = [Run::load(files[0])?, Run::load(files[1])?];
@@ -46,6 +48,8 @@ struct Document<'a> {
     rows: Vec<Row<'a>>,
     total: Vec<Measure<'a>>,
     warnings: &'a [String],
+    /// What the runs do not have in common.
+    differences: Vec<&'a str>,
 }
 
 #[derive(Serialize)]
@@ -91,6 +95,7 @@ struct Measure<'a> {
     b_spread: Option<f64>,
     change: Option<f64>,
     significant: Option<bool>,
+    verdict: &'static str,
     #[serde(skip)]
     unit: Option<Unit>,
 }
@@ -105,7 +110,8 @@ fn row(context: &ComparedContext) -> Row<'_> {
 fn measure(it: &Change) -> Measure<'_> {
     let ([a, b], [a_spread, b_spread]) = (it.means(), it.standard_errors());
     let (change, significant) = (it.relative(), it.is_significant());
-    Measure { name: it.name(), a, b, a_spread, b_spread, change, significant, unit: it.unit() }
+    let (name, unit, verdict) = (it.name(), it.unit(), it.significance().as_str());
+    Measure { name, a, b, a_spread, b_spread, change, significant, verdict, unit }
 }
 
 impl<'a> Document<'a> {
@@ -113,7 +119,10 @@ impl<'a> Document<'a> {
         let with_parts = |context| std::iter::once(context).chain(ComparedContext::parts(context));
         let rows = comparison.contexts().iter().flat_map(with_parts).map(row).collect();
         let total = comparison.total().iter().map(measure).collect();
-        Self { schema: SCHEMA, a, b, rows, total, warnings }
+        let differences =
+            comparison.warnings().iter().filter(|it| it.kind == WarningKind::CoverageDiffers);
+        let differences = differences.filter_map(|it| it.subject.as_deref()).collect();
+        Self { schema: SCHEMA, a, b, rows, total, warnings, differences }
     }
 
     fn write(&self, out: &mut Output, format: Format) -> anyhow::Result<()> {
@@ -134,6 +143,9 @@ impl<'a> Document<'a> {
         for (letter, side) in self.sides() {
             writeln!(out, " {letter}: {}", escape::terminal(&side.describe()))?;
         }
+        if !self.differences.is_empty() {
+            writeln!(out, " They differ in: {}", self.differences.join(", "))?;
+        }
         let mut table = table(&["line", "name"]);
         for row in &self.rows {
             let mut keys = match row.part {
@@ -153,7 +165,8 @@ impl<'a> Document<'a> {
         }
         writeln!(out)?;
         let columns = out.columns();
-        table.write(out, columns)
+        table.write(out, columns)?;
+        writeln!(out, "\n {TESTED}")
     }
 
     fn page(&self) -> Page {
@@ -183,7 +196,7 @@ impl<'a> Document<'a> {
         let mut csv = csv::Writer::from_writer(out);
         let header = "context,name,a_irq,a_action,b_irq,b_action,measure,a,b,a_spread,b_spread,change,significant";
         let has_parts = self.rows.iter().any(|row| row.part.is_some());
-        csv.write_record(header.split(',').chain(has_parts.then_some("part")))?;
+        csv.write_record(header.split(',').chain(has_parts.then_some("part")).chain(["verdict"]))?;
         let numbers = |at: Option<Position>| at.map_or((None, None), |at| (at.irq, at.action));
         for row in &self.rows {
             let part = row.part.map(ToString::to_string).unwrap_or_default();
@@ -191,13 +204,13 @@ impl<'a> Document<'a> {
             for it in &row.measures {
                 let keys = (row.context, row.name.map(escape::csv), numbers(row.a), numbers(row.b));
                 let figures = (it.a, it.b, it.a_spread, it.b_spread, it.change, it.significant);
-                csv.serialize((keys, escape::csv(it.name), figures, &part))?;
+                csv.serialize((keys, escape::csv(it.name), figures, &part, it.verdict))?;
             }
         }
         for it in &self.total {
             let figures = (it.a, it.b, it.a_spread, it.b_spread, it.change, it.significant);
             let part = Vec::from_iter(has_parts.then_some(""));
-            csv.serialize(("total", [""; 5], escape::csv(it.name), figures, part))?;
+            csv.serialize(("total", [""; 5], escape::csv(it.name), figures, part, it.verdict))?;
         }
         Ok(csv.flush()?)
     }
@@ -253,6 +266,6 @@ fn cells(measure: &Measure) -> [String; 7] {
         or_missing(measure.b, value),
         spread(measure.b_spread),
         or_missing(measure.change, |change| format!("{:+.1}%", change * 100.0)),
-        if measure.significant == Some(false) { "within spread" } else { "" }.into(),
+        if measure.a.or(measure.b).is_some() { measure.verdict } else { "" }.into(),
     ]
 }

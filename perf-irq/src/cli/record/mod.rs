@@ -14,8 +14,8 @@ use crate::exit;
 use crate::options::{Run, Wake};
 use crate::output::number;
 
-/// How often the rings are emptied at the least, and so the most that a kill can lose.
-const FLUSH_EVERY: Duration = Duration::from_millis(100);
+/// The longest that a request for a dump waits.
+const LOOK_EVERY: Duration = Duration::from_millis(100);
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     if args.events.null {
@@ -33,7 +33,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut recorder = Recorder::start(builder, &args.options(), &args.output)?;
     recorder.warnings().iter().for_each(exit::warn);
     run.follow(&args.targets.tasks());
-    run.start(Some(FLUSH_EVERY))?;
+    run.start(Some(LOOK_EVERY))?;
     while !recorder.is_full() && run.wait_with(&recorder.descriptors())? != Wake::Done {
         for cpu in recorder.poll()?.iter().filter(|_| !args.quiet) {
             exit::say("note", format_args!("CPU {cpu} came online, and is being sampled"));

@@ -3,11 +3,10 @@
 
 use perf_core::Attr;
 use perf_core::internal::data::Event;
-use perf_core::internal::sampling::abi::{field, kind};
+use perf_core::internal::sampling::abi::field;
 use perf_core::internal::sampling::{Cursor, RawRecord, Record};
 use rustc_hash::FxHashMap;
 
-use super::blank_trailer;
 use crate::ContextId;
 use crate::sample::stream::{ContextSample, Stream, tracker};
 
@@ -133,13 +132,6 @@ impl FileEvents {
 
 /// Puts a record that is no sample into the empty `out`, as one of the first event.
 pub fn translate_other(raw: RawRecord<'_>, out: &mut Vec<u8>) {
-    // The kernel tells of a loss through whichever event writes next, a side channel included,
-    // and those write no trailer.
-    if raw.kind() == kind::LOST
-        && let Ok(Record::Lost { lost, .. }) = raw.decode(&<_>::default())
-    {
-        return out.extend(perf_core::internal::sampling::encode::lost(0, lost, &blank_trailer()));
-    }
     out.extend_from_slice(&raw.bytes()[..raw.bytes().len() - 8]);
     out.extend([0; 8]);
 }

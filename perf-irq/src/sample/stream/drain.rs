@@ -1,7 +1,7 @@
 //! Empties the rings, and gives each sample the context of its mark.
 
 use perf_core::internal::sampling::abi::kind;
-use perf_core::internal::sampling::{Cursor, Layout, RawRecord, Record, lost_records};
+use perf_core::internal::sampling::{Cursor, Layout, RawRecord, Record};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::pairing::Pairing;
@@ -12,26 +12,31 @@ impl Stream {
     /// Takes what is in the rings now: one round.
     pub fn drain(&mut self, visit: &mut dyn FnMut(Drained<'_>)) {
         let mut rings = std::mem::take(&mut self.rings);
-        for CpuRing { ring, pairing, .. } in &mut rings {
+        for CpuRing { cpu, ring, pairing } in &mut rings {
             pairing.start_round();
+            let mut has_records = false;
             let Ok(()) = ring.drain(|raw| {
-                self.route(raw, pairing, visit);
+                has_records = true;
+                self.route(raw, *cpu, pairing, visit);
                 Ok::<_, std::convert::Infallible>(())
             });
+            if has_records {
+                let is_uncertain = ring.was_full() && !self.counters_tell_losses();
+                self.losses.entry(*cpu).or_default().is_uncertain = is_uncertain;
+            }
+            // The kernel reports a loss only when it next has room to write a record.
+            if (ring.was_full() || self.stopped)
+                && let lost @ 1.. = self.new_losses(*cpu)
+            {
+                let lost = lost + pairing.lose();
+                self.lost += lost;
+                visit(Drained::Lost(lost));
+            }
         }
         self.rings = rings;
         self.close_retired();
         self.note_hang_ups();
         self.gate.iter_mut().for_each(|gate| gate.maintain());
-        if self.stopped {
-            // The kernel reports a loss only when it next has room to write a record.
-            let lost = self.lost_by_closed + self.counters().filter_map(lost_records).sum::<u64>();
-            let unreported = lost.saturating_sub(self.lost);
-            if unreported > 0 {
-                self.lost += unreported;
-                visit(Drained::Lost(unreported));
-            }
-        }
     }
 
     /// The descriptor of a task that has exited stays readable for ever.
@@ -49,12 +54,19 @@ impl Stream {
     fn route(
         &mut self,
         raw: RawRecord<'_>,
+        cpu: u32,
         pairing: &mut Pairing,
         visit: &mut dyn FnMut(Drained<'_>),
     ) {
         if raw.kind() != kind::SAMPLE {
             match raw.decode(&Layout::default()) {
-                Ok(Record::Lost { lost, .. } | Record::LostSamples { lost }) => {
+                Ok(Record::Lost { lost, .. }) => {
+                    self.losses.entry(cpu).or_default().reported += lost;
+                    let lost = self.new_losses(cpu) + pairing.lose();
+                    self.lost += lost;
+                    return visit(Drained::Lost(lost));
+                }
+                Ok(Record::LostSamples { lost }) => {
                     self.lost += lost;
                     pairing.forget();
                 }

@@ -6,10 +6,10 @@ use std::os::unix::fs::MetadataExt;
 use std::time::{Duration, Instant};
 
 use crate::backend::ebpf::listen_to_uevents;
-use perf_core::internal::sampling::lost_records;
 use perf_core::{CpuSet, Root};
 use rustix::net::{RecvFlags, recv};
 
+use super::losses::Writer;
 use super::open::Fallback;
 use super::{Attachment, Auxiliary, Stream, start};
 use crate::model::grouped;
@@ -191,12 +191,18 @@ impl Stream {
 
     /// Call it once the rings have been emptied.
     pub(super) fn close_retired(&mut self) {
-        let sources = self.sources.extract_if(.., |_, source| source.retired);
-        let helpers = [&mut self.trackers, &mut self.side_channels]
-            .into_iter()
-            .flat_map(|helpers| helpers.extract_if(.., |helper| helper.retired));
-        for counter in sources.map(|(_, s)| s.counter).chain(helpers.map(|helper| helper.counter)) {
-            self.lost_by_closed += lost_records(&counter).unwrap_or(0);
+        let sources = Vec::from_iter(self.sources.extract_if(.., |_, source| source.retired));
+        let sources =
+            sources.into_iter().map(|(_, it)| (self.writer_of(it.event), it.cpu, it.counter));
+        let mut retired = Vec::from_iter(sources);
+        for (helpers, writer) in
+            [(&mut self.trackers, Writer::Other), (&mut self.side_channels, Writer::SideChannel)]
+        {
+            let helpers = helpers.extract_if(.., |helper| helper.retired);
+            retired.extend(helpers.map(|helper| (writer, helper.cpu, helper.counter)));
+        }
+        for (writer, cpu, counter) in retired {
+            self.losses.entry(cpu).or_default().of_closed_counters.add(writer, &counter);
             counter.id().iter().for_each(|id| _ = self.by_id.remove(id));
         }
     }

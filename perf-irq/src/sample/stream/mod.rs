@@ -8,6 +8,7 @@ mod attrs;
 mod blind_spots;
 mod drain;
 mod hotplug;
+mod losses;
 mod open;
 mod pairing;
 mod rate;
@@ -15,7 +16,6 @@ mod rate;
 use std::collections::BTreeMap;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
-use std::time::Duration;
 
 use crate::backend::ebpf::Gate;
 pub use attachment::Attachment;
@@ -25,13 +25,9 @@ use pairing::Pairing;
 use perf_core::internal::sampling::{Layout, RawRecord, Ring};
 use perf_core::{Attr, Counter, Event};
 use rustc_hash::FxHashMap;
-use rustix::event::{PollFd, PollFlags, poll};
 
-use crate::model::grouped;
+use crate::model::{Coverage, grouped};
 use crate::{ContextId, Error, Warning, WarningKind};
-
-/// The longest that samples stay in the rings, and so the most that a killed recorder loses.
-const LONGEST_WAIT: Duration = Duration::from_millis(100);
 
 /// An event, as it was opened.
 pub struct SampledEvent {
@@ -74,6 +70,7 @@ struct CpuRing {
 pub struct Stream {
     pub events: Vec<SampledEvent>,
     pub attachment: Attachment,
+    pub(super) coverage: Coverage,
     /// How many pairs of CPU and task each event is opened for.
     pub places: usize,
     /// Whether only interrupt contexts are sampled, so that user space is of no interest.
@@ -100,8 +97,8 @@ pub struct Stream {
     jitter: Option<rate::Jitter>,
     stopped: bool,
     lost: u64,
-    /// What the counters that have been closed had lost.
-    lost_by_closed: u64,
+    /// By CPU.
+    losses: BTreeMap<u32, losses::RingLosses>,
     throttled: u64,
     unread_members: u64,
 }
@@ -110,7 +107,7 @@ pub enum Drained<'a> {
     Sample(ContextSample<'a>),
     /// Any other record of the kernel's.
     Other(RawRecord<'a>),
-    /// Lost records that no `LOST` record reported.
+    /// Records were lost. It is 0 for a gap whose records have been counted.
     Lost(u64),
 }
 
@@ -178,14 +175,9 @@ impl Stream {
         live.map(|(tracker, _)| tracker.counter.as_fd()).chain(self.hotplug.descriptor()).collect()
     }
 
-    /// Sleeps until the rings should be drained. Returns false, at once, if no time is `left`.
-    pub fn wait(&self, left: Duration) -> bool {
-        let descriptors = self.descriptors();
-        let mut polled: Vec<_> =
-            descriptors.iter().map(|fd| PollFd::new(fd, PollFlags::IN)).collect();
-        // A signal only makes the next drain come early.
-        let _ = poll(&mut polled, Some(&left.min(LONGEST_WAIT).try_into().unwrap_or_default()));
-        !left.is_zero()
+    /// It grows whenever there are new [`descriptors`](Self::descriptors).
+    pub fn times_opened(&self) -> usize {
+        self.opened_sources
     }
 
     pub fn tracks_tasks(&self) -> bool {
@@ -214,6 +206,11 @@ impl Stream {
                 "samples lack the value of a group member, which could not be read",
             ),
         ]);
+        if self.losses.values().any(|ring| ring.is_uncertain) {
+            let message = "a buffer was full, and this kernel has not said how many samples that \
+                           cost; raise `sample::Options::buffer_pages`";
+            losses.push(Warning::new(WarningKind::SamplesLost, message));
+        }
         losses.extend(self.hotplug.gaps());
         losses
     }

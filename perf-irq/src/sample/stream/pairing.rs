@@ -37,10 +37,16 @@ impl Pairing {
         self.unpaired += (before - self.samples.len()) as u64;
     }
 
-    /// After a loss, the partner of a waiting mark or sample may be among the lost records.
+    /// The partner of a waiting mark or sample may be among records that are gone.
     pub fn forget(&mut self) {
         self.marks.clear();
         self.unpaired += self.samples.drain(..).len() as u64;
+    }
+
+    /// The same, and returns the samples for the caller to count among the lost.
+    pub fn lose(&mut self) -> u64 {
+        self.marks.clear();
+        self.samples.drain(..).len() as u64
     }
 
     pub fn hold_mark(&mut self, context: Option<usize>, members: Vec<Option<u64>>) {

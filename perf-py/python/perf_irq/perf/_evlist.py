@@ -130,7 +130,7 @@ class evlist:
     def poll(self, timeout: int = -1) -> int:
         """Waits up to `timeout` milliseconds for records; returns how many counters are ready."""
         self._need_rings()
-        descriptors = self._descriptors()
+        descriptors = [counter.fileno() for counter in self._open_counters()]
         if not descriptors:
             raise UsageError("every event has been closed; close the evlist, then open and mmap it")
         # A counter whose thread has ended is ready for ever, so it counts once unless all are so.
@@ -142,8 +142,11 @@ class evlist:
         return len(ready)
 
     def get_pollfd(self) -> list[IO[str]]:
-        """The counters as files, for a poll loop of one's own. `close()` still closes them."""
-        return [open(descriptor, closefd=False) for descriptor in self._descriptors()]  # noqa: SIM115
+        """The counters as files, for a poll loop of one's own.
+
+        `close()` closes those that the caller has not closed with `os.close`.
+        """
+        return [open(counter.lend(), closefd=False) for counter in self._open_counters()]  # noqa: SIM115
 
     def read_on_cpu(self, cpu: int, sample_id_all: bool = True) -> Any:
         """The next record of one CPU, or None if there is none now."""
@@ -157,10 +160,10 @@ class evlist:
                 return from_record(fields, self._owners.get(counter_id))
         return None
 
-    def _descriptors(self) -> list[int]:
-        """Those of the mapped counters that their events have not closed since."""
+    def _open_counters(self) -> list[_native.Counter]:
+        """The mapped counters that their events have not closed since."""
         still_open = {counter for event in self for counter in event._counters.values()}
-        return [counter.fileno() for counter in self._mapped if counter in still_open]
+        return [counter for counter in self._mapped if counter in still_open]
 
     def _need_rings(self) -> None:
         if not self._rings:

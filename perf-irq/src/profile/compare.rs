@@ -1,5 +1,6 @@
 //! Pairs the functions of two profiles.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
@@ -70,8 +71,9 @@ impl Comparison {
             for row in histogram.rows.iter().filter(|row| row.own.samples > 0) {
                 // Line numbers move between boots.
                 let context = row.origin.context.clone().map(|id| id.on_line(None, None));
-                let (origin, function) =
+                let (origin, mut function) =
                     (Origin { context, ..row.origin.clone() }, row.function.clone());
+                function.name = function.name.map(|name| Self::paired_name(&name).into_owned());
                 let place = *places.entry((origin.clone(), function.clone())).or_insert(rows.len());
                 rows.extend((place == rows.len()).then(|| Difference {
                     origin,
@@ -92,6 +94,21 @@ impl Comparison {
         }
         let total = Difference { weights: [a.total, b.total], is_comparable, ..<_>::default() };
         Ok(Self { event: a.event.clone(), total, rows, warnings: mismatch.warnings })
+    }
+
+    /// The name by which a function is paired. A BPF program's is without its tag, which changes
+    /// with its code.
+    ///
+    /// ```
+    /// # use perf_irq::profile::Comparison;
+    /// assert_eq!(Comparison::paired_name("bpf_prog_6deef7357e7b4530_filter"), "bpf_prog_filter");
+    /// ```
+    pub fn paired_name(name: &str) -> Cow<'_, str> {
+        let is_tag = |tag: &str| tag.len() == 16 && tag.bytes().all(|it| it.is_ascii_hexdigit());
+        match name.strip_prefix("bpf_prog_").and_then(|rest| rest.split_once('_')) {
+            Some((tag, program)) if is_tag(tag) => format!("bpf_prog_{program}").into(),
+            _ => name.into(),
+        }
     }
 }
 

@@ -10,7 +10,7 @@ use super::format::{Format, SCHEMA, Writer};
 use crate::options::FilterArgs;
 use crate::options::sort::{SortArgs, heading, name};
 use crate::output::folded::{Folded, Stacks};
-use crate::output::html::{Page, Section};
+use crate::output::html::{Grid, Page, Section, Sum};
 use crate::output::{Align, Output, Table, escape, number};
 use crate::{exit, flags};
 
@@ -67,7 +67,7 @@ impl Document {
             Format::Text => self.write_text(out)?,
             Format::Json => escape::json_line(out, &self.json())?,
             Format::Csv => self.write_csv(out)?,
-            Format::Html => self.page().write(out)?,
+            Format::Html => self.page()?.write(out)?,
             Format::Folded => {
                 self.stacks().text().try_for_each(|line| out.write_all(line.as_bytes()))?
             }
@@ -104,7 +104,7 @@ impl Document {
         let figures = |row: &Difference| {
             let (change, [a, b]) = (row.change(), row.weights);
             let relative =
-                (a.period > 0).then(|| format!("{:+.1}%", 100.0 * change as f64 / a.period as f64));
+                (a.period > 0).then(|| number::change(change as f64 / a.period as f64));
             [
                 format!(
                     "{}{}",
@@ -139,20 +139,25 @@ impl Document {
         writeln!(out, "\n {NOTE}")
     }
 
-    fn page(&self) -> Page {
-        let mut page = Page::new("Recording B against recording A");
+    fn page(&self) -> anyhow::Result<Page> {
+        let ([a, b], Comparison { event, rows, .. }) = (&self.files, &self.comparison);
+        let mut page = Page::new(format!("From recording A, {a}, to recording B, {b}"));
         page.warnings(&self.warnings);
         for (side, (letter, profile)) in ["A", "B"].into_iter().zip(&self.profiles).enumerate() {
-            page.origin(
-                profile.provenance(),
-                profile.started_at(),
-                &[(letter, self.describe(side))],
-            );
+            page.side(letter, self.describe(side), profile.provenance(), profile.started_at());
         }
-        page.add("The greatest changes", NOTE, Section::table(self.table()));
-        let note = "Widths are B's. Red has grown since A, and blue has shrunk. What only A has is in the table.";
-        page.add("Stacks", note, Section::flame(&self.stacks()));
-        page
+        let sum = if event.is_clock { Sum::Time } else { Sum::Count };
+        let periods = |side: usize| rows.iter().map(move |it| Some(it.weights[side].period as f64));
+        let grid = Grid::new(self.table())
+            .sum("Change", sum, rows.iter().map(|it| Some(it.change() as f64)))
+            .sum("A", sum, periods(0))
+            .sum("B", sum, periods(1));
+        let note = format!("{NOTE} A change that is \"within +-\" may be chance.");
+        page.add("The greatest changes", note, Section::Table(grid));
+        let functions = Comparison::new(&self.profiles[0], &self.profiles[1], &[Key::Symbol])?.rows;
+        let note = "Widths are B's. Colour is a function's own change, as in the table: the reddest grew most, the bluest shrank most, and grey may be chance. What only A has is in the table.";
+        page.add("Stacks", note, Section::flame_of_changes(&self.stacks(), &functions));
+        Ok(page)
     }
 
     fn json(&self) -> Value {

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use perf_irq::SourceKind;
 use perf_irq::noise::{Gap, Report, Row};
 
-use crate::output::html::{Bars, Page, Section};
+use crate::output::html::{Bars, Grid, Page, Section, Sum};
 use crate::output::number::{self, or_missing};
 use crate::output::{Align, Output, Table, bars, caveat, escape, shares};
 
@@ -69,13 +69,19 @@ pub fn page(report: &Report) -> Page {
     }));
     page.caveats(&report.warnings);
     page.origin(&report.origin, report.started_at, &[]);
-    page.add("What took the time", notes(report).join(" "), Section::table(table(report)));
+    let lost = || report.rows.iter().map(|row| row.lost_ns as f64);
+    let grid = Grid::new(table(report))
+        .sum("own time", Sum::Time, report.rows.iter().map(|row| Some(row.own_ns? as f64)))
+        .sum("lost", Sum::Time, lost().map(Some))
+        .sum("%time", Sum::Share, lost().map(|ns| Some(ns / report.measured_ns.max(1) as f64)));
+    let probes = "\"Our probes\" is how much of the lost time was perf-irq's own cost of measuring.";
+    let note = format!("{} {probes}", notes(report).join(" "));
+    page.add("What took the time", note, Section::Table(grid));
     let lengths = Bars::histogram("Gaps of each length".into(), &report.histogram, number::time);
     page.add("Single gaps", "", Section::bars(lengths));
     let worst = report
         .worst
         .iter()
-        .take(Bars::MOST)
         .map(|gap| Bars::shares(heading(gap, true), &gap.parts, None));
     page.add(
         "The longest gaps",

@@ -1,8 +1,8 @@
 //! Stacks as lines, from the root to the leaf: `softirq:NET_RX;handle_softirqs;net_rx_action 12`.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use perf_irq::profile::{Event, Key, Profile, Weight};
+use perf_irq::profile::{Comparison, Event, Key, Profile, Weight};
 
 use super::escape;
 
@@ -19,10 +19,14 @@ pub struct Folded {
     pub total: Weight,
 }
 
+/// A name as it stands in a line.
+pub fn frame(name: &str) -> String {
+    escape::terminal(name).replace(';', ":")
+}
+
 impl Folded {
     /// The root is the context, or the thread's name in a recording without contexts.
     pub fn new(profile: &Profile, event: &Event, mut keys: Vec<Key>) -> Self {
-        let frame = |name: &str| escape::terminal(name).replace(';', ":");
         let names: Vec<_> =
             profile.functions().iter().map(|function| frame(function.name())).collect();
         if profile.contexts().iter().all(|context| context.context == perf_irq::Context::Outside)
@@ -63,11 +67,15 @@ impl Folded {
 
     /// The stacks of either, by period.
     pub fn against(&self, before: &Self) -> Stacks {
-        let period =
-            |folded: &Self, frames| folded.stacks.get::<str>(frames).map_or(0, |it| it.period);
-        let all: BTreeSet<_> = before.stacks.keys().chain(self.stacks.keys()).collect();
-        let lines =
-            all.into_iter().map(|it| (it.clone(), Some(period(before, it)), period(self, it)));
+        let mut periods = BTreeMap::<String, [u64; 2]>::new();
+        for (side, folded) in [before, self].into_iter().enumerate() {
+            for (line, weight) in &folded.stacks {
+                let frames: Vec<_> = line.split(';').map(Comparison::paired_name).collect();
+                let period = &mut periods.entry(frames.join(";")).or_default()[side];
+                *period = period.saturating_add(weight.period);
+            }
+        }
+        let lines = periods.into_iter().map(|(line, [before, now])| (line, Some(before), now));
         Stacks { lines: lines.collect(), unit: self.unit() }
     }
 

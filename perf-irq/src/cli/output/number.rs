@@ -53,6 +53,12 @@ pub fn percent(share: f64) -> String {
     }
 }
 
+/// A relative change, as `+12.5%`. One that rounds to nothing has no sign.
+pub fn change(share: f64) -> String {
+    let text = format!("{:+.1}%", share * 100.0);
+    if &text[1..] == "0.0%" { "0.0%".into() } else { text }
+}
+
 /// Formats a value that may not have been measured.
 pub fn or_missing<T>(value: Option<T>, format: impl FnOnce(T) -> String) -> String {
     value.map_or_else(|| MISSING.into(), format)
@@ -118,6 +124,7 @@ mod tests {
             ("1,234,567".into(), "-1,000.00".into())
         );
         assert_eq!([0.0, 1e-6, 0.125].map(percent), ["0.00%", "<0.01%", "12.50%"]);
+        assert_eq!([-0.0003, 0.125, -0.5].map(change), ["0.0%", "+12.5%", "-50.0%"]);
         let metrics = [0.00695004, 1.60749926, -12_345.6, 3e-9].map(significant);
         assert_eq!(metrics, ["0.006950", "1.607", "-12,346", "3.000e-9"]);
         assert_eq!(cpu_list(&[0, 1, 2, 4, 6, 7]), "0-2,4,6-7");

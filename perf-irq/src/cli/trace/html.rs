@@ -1,21 +1,18 @@
 //! The worst calls as a page, each with a timeline.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 use std::io::Write;
 
-use perf_irq::{Context, Incident, Invocation, Provenance, Snapshot};
+use perf_irq::{Incident, Invocation, Provenance, Snapshot};
 
-use super::lines::{Columns, counts, heading};
-use super::listing::{Listing, Totals, task_turns};
-use crate::output::html::{Bars, Lane, Page, Section, Timeline};
+use super::lanes::{timeline, victim};
+use super::lines::{Columns, counts};
+use super::listing::{Listing, Totals};
+use crate::output::html::{Bars, Grid, Page, Section, Timeline};
 use crate::output::number::{self, or_missing};
-use crate::output::{Align, Output, Table, names};
+use crate::output::{Align, Output, Table};
 
 pub const MAX_TIMELINES: usize = 20;
-/// In each timeline. Those farthest from the slow call go first.
-const MAX_SLICES: usize = 2500;
-const MAX_HISTOGRAMS: usize = 12;
 
 pub struct Html {
     out: Output,
@@ -33,7 +30,7 @@ impl Html {
         let (Columns { events, latency, longest_part, .. }, left, right) =
             (&self.columns, Align::Left, Align::Right);
         let fixed =
-            [("at", left), ("cpu", right), ("context", left), ("time", right), ("victim", left)];
+            [("at", left), ("cpu", right), ("context", left), ("own time", right), ("elapsed", right), ("victim", left)];
         let asked =
             [latency.then_some(("waited", right)), longest_part.then_some(("longest part", left))];
         let events = events.iter().map(|event| (event.name.as_str(), right));
@@ -46,7 +43,8 @@ impl Html {
                 call.cpu.to_string(),
                 call.id().to_string(),
                 time,
-                names::victim(&call.victim),
+                number::time(call.end_ns.saturating_sub(call.start_ns)),
+ victim(&call.victim),
             ];
             let part = || {
                 or_missing(call.longest_part.as_ref(), |it| {
@@ -73,7 +71,7 @@ impl Listing for Html {
 
     fn add_incident(&mut self, incident: Incident) -> anyhow::Result<()> {
         self.calls.push(incident.call.clone());
-        self.views.extend((self.views.len() < MAX_TIMELINES).then(|| timeline(incident)));
+        self.views.extend((self.views.len() < MAX_TIMELINES).then(|| timeline(&incident)));
         Ok(())
     }
 
@@ -96,52 +94,22 @@ impl Listing for Html {
             &[("Length", number::time(snapshot.elapsed_ns))],
         );
         let (listed, calls) = (number::count(totals.listed), number::count(totals.calls));
-        let note = "Of slow calls that came close together, only the slowest is listed.";
-        page.add(format!("{listed} of {calls} calls"), note, Section::table(self.table()));
-        let rows = snapshot.rows.iter().filter(|row| !row.is_part());
-        let bars = rows.filter_map(|row| {
+        let views = std::mem::take(&mut self.views);
+        let mut note = "Own time leaves out what interrupted the call, and the cost of measuring it; elapsed time has both. The victim is the process that lost the CPU. Of slow calls that came close together, only the slowest is listed.".to_owned();
+        if !views.is_empty() {
+            note += &format!(" Click one of the {} slowest, or press Enter on it, for its timeline.", views.len());
+        }
+        let grid = Grid::new(self.table()).timelines(views.len());
+        page.add(format!("{listed} of {calls} calls"), note, Section::Table(grid));
+        let note = "Time counts from the start of the slow call, which is red. Its victim is yellow.";
+        page.add("What ran around them", note, Section::Timelines { views });
+        let mut rows: Vec<_> = snapshot.rows.iter().filter(|row| !row.is_part()).collect();
+        rows.sort_by_key(|row| Reverse(row.max_ns));
+        let bars = rows.into_iter().filter_map(|row| {
             Bars::histogram(row.id().to_string(), row.time_histogram.as_ref()?, number::time)
         });
-        page.add(
-            "All calls",
-            "How many took each length of time.",
-            Section::bars(bars.take(MAX_HISTOGRAMS)),
-        );
-        let views = std::mem::take(&mut self.views);
-        let note =
-            "Time counts from the start of the slow call, which is red. Click a call to zoom in.";
-        page.add("What ran around them", note, Section::Timelines { views });
+        page.add("All calls", "How many took each length of own time.", Section::bars(bars));
         page.write(&mut self.out)?;
         Ok(self.out.flush()?)
     }
-}
-
-fn timeline(mut incident: Incident) -> Timeline {
-    let (slow, mut calls) = (incident.call.clone(), task_turns(&incident));
-    calls.append(&mut incident.calls);
-    let distance = |it: &Invocation| {
-        it.start_ns.saturating_sub(slow.end_ns).max(slow.start_ns.saturating_sub(it.end_ns))
-    };
-    calls.sort_by_key(|it| (it.cpu != slow.cpu, distance(it)));
-    incident.incomplete |= calls.len() > MAX_SLICES;
-    calls.truncate(MAX_SLICES);
-    calls.sort_by_key(|it| (it.start_ns, Reverse(it.end_ns)));
-
-    let since = |ns: u64| ns.wrapping_sub(slow.start_ns) as i64;
-    let mut lanes = BTreeMap::<_, Vec<_>>::new();
-    for call in calls {
-        let kind = if call == slow { "slow" } else { call.context.as_str() };
-        let label = call.name.clone().unwrap_or_else(|| call.context.to_string());
-        let slice = (since(call.start_ns), call.end_ns.saturating_sub(call.start_ns), kind, label);
-        lanes
-            .entry((call.cpu != slow.cpu, call.cpu, call.context == Context::Task))
-            .or_default()
-            .push(slice);
-    }
-    let lanes = lanes.into_iter().map(|((_, cpu, is_tasks), slices)| Lane {
-        name: format!("CPU {cpu}{}", if is_tasks { " tasks" } else { "" }),
-        slices,
-    });
-    let span = [incident.start_ns, incident.end_ns].map(since);
-    Timeline { title: heading(&incident), span, lanes: lanes.collect() }
 }

@@ -1,6 +1,6 @@
 //! What every output format of `trace` does.
 
-use perf_irq::{Context, ContextId, Incident, Invocation, Snapshot};
+use perf_irq::{Context, ContextId, Incident, Invocation, Snapshot, Task};
 
 /// An output format.
 pub trait Listing {
@@ -18,8 +18,16 @@ pub struct Totals {
     pub calls: u64,
 }
 
-/// Each task's turn on a CPU as a call of the context `task`, for a timeline. The idle task has none.
-pub fn task_turns(incident: &Incident) -> Vec<Invocation> {
+/// A task's time on a CPU, as far as an incident covers it.
+pub struct Turn<'a> {
+    pub task: &'a Task,
+    pub cpu: u32,
+    pub start_ns: u64,
+    pub end_ns: u64,
+}
+
+/// The turns on each CPU that had a switch.
+pub fn turns(incident: &Incident) -> Vec<Turn<'_>> {
     let mut switches: Vec<_> = incident.switches.iter().collect();
     switches.sort_by_key(|switch| (switch.cpu, switch.start_ns));
     let mut turns = Vec::new();
@@ -28,11 +36,19 @@ pub fn task_turns(incident: &Incident) -> Vec<Invocation> {
         let starts = first.into_iter().chain(on_cpu.iter().map(|it| (it.start_ns, &it.next)));
         let ends = on_cpu.iter().map(|it| it.start_ns).skip(first.is_none().into());
         for ((start_ns, task), end_ns) in starts.zip(ends.chain([incident.end_ns])) {
-            let mut turn = Invocation::from(ContextId::new(Context::Task, task.to_string()));
-            (turn.start_ns, turn.end_ns, turn.cpu) = (start_ns, end_ns, on_cpu[0].cpu);
-            turn.time_ns = end_ns.saturating_sub(start_ns);
-            turns.extend((task.pid != Some(0)).then_some(turn));
+            turns.push(Turn { task, cpu: on_cpu[0].cpu, start_ns, end_ns });
         }
     }
     turns
+}
+
+/// Each task's turn on a CPU as a call of the context `task`, for a timeline. The idle task has none.
+pub fn task_turns(incident: &Incident) -> Vec<Invocation> {
+    let as_call = |Turn { task, cpu, start_ns, end_ns }| {
+        let mut call = Invocation::from(ContextId::new(Context::Task, Task::to_string(task)));
+        (call.start_ns, call.end_ns, call.cpu) = (start_ns, end_ns, cpu);
+        call.time_ns = end_ns.saturating_sub(start_ns);
+        call
+    };
+    turns(incident).into_iter().filter(|turn| turn.task.pid != Some(0)).map(as_call).collect()
 }

@@ -1,6 +1,7 @@
 //! `perf-irq trace`.
 
 mod html;
+mod lanes;
 mod lines;
 mod listing;
 mod protobuf;

@@ -2,10 +2,11 @@
 
 use std::cmp::Reverse;
 
+use perf_irq::profile::Difference;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use crate::output::folded::Stacks;
+use crate::output::folded::{self, Stacks};
 
 /// Beyond this many, the narrowest frames are left out, and show as their callers' own.
 const MAX_FRAMES: usize = 40_000;
@@ -16,7 +17,9 @@ pub struct Flame {
     /// Each frame before those that it calls: its depth, its name, its count and its count before.
     frames: Vec<(usize, usize, u64, u64)>,
     unit: &'static str,
-    is_comparison: bool,
+    /// In a comparison, for each name: the change in its own count over all stacks, and whether
+    /// that is more than sampling alone gives.
+    changes: Option<Vec<(f64, bool)>>,
     left_out: usize,
 }
 
@@ -57,9 +60,17 @@ impl Flame {
                 (depth, place, count, before)
             },
         );
-        let (frames, is_comparison) =
-            (kept.collect(), stacks.lines.iter().any(|it| it.1.is_some()));
-        Self { names, frames, unit: stacks.unit, is_comparison, left_out }
+        let frames = kept.collect();
+        Self { names, frames, unit: stacks.unit, changes: None, left_out }
+    }
+
+    pub fn with_changes(self, functions: &[Difference]) -> Self {
+        let changes = functions.iter().map(|it| {
+            (folded::frame(it.function.name()), (it.change() as f64, it.is_significant()))
+        });
+        let changes: FxHashMap<_, _> = changes.collect();
+        let of_each = self.names.iter().map(|name| changes.get(name).copied().unwrap_or_default());
+        Self { changes: Some(of_each.collect()), ..self }
     }
 
     pub fn is_empty(&self) -> bool {

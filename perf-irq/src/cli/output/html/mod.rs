@@ -1,8 +1,9 @@
 //! `--format html`: one page that needs no other file. Commands fill a [`Page`] with sections, and
-//! page.js draws them. All text reaches it as JSON, and the document only as text nodes.
+//! its scripts draw them. All text reaches it as JSON, and the document only as text nodes.
 
 mod flame;
 mod sections;
+mod table;
 
 use std::io::{self, Write};
 use std::time::SystemTime;
@@ -11,8 +12,21 @@ use perf_irq::{Provenance, Warning};
 pub use sections::{Bars, Lane, Section, Series, Timeline};
 use serde::Serialize;
 use serde_json::Value;
+pub use table::{Grid, Sum};
 
 use super::{escape, origin};
+
+const SCRIPT: &str = concat!(
+    include_str!("elements.js"),
+    include_str!("numbers.js"),
+    include_str!("table.js"),
+    include_str!("heat.js"),
+    include_str!("bars.js"),
+    include_str!("chart.js"),
+    include_str!("flame.js"),
+    include_str!("timelines.js"),
+    include_str!("page.js"),
+);
 
 #[derive(Default, Serialize)]
 pub struct Page {
@@ -53,6 +67,17 @@ impl Page {
         self.origins.push([&origin::facts(origin, at), more].concat());
     }
 
+    /// The origin of one side of a comparison, under its letter.
+    pub fn side(
+        &mut self,
+        letter: &'static str,
+        description: String,
+        origin: &Provenance,
+        at: Option<SystemTime>,
+    ) {
+        self.origins.push([&[(letter, description)][..], &origin::facts(origin, at)].concat());
+    }
+
     /// A section that has nothing to show is left out.
     pub fn add(&mut self, heading: impl Into<String>, note: impl Into<String>, section: Section) {
         self.sections.extend((!section.is_empty()).then(|| (heading.into(), note.into(), section)));
@@ -63,7 +88,7 @@ impl Page {
         make_inert(&mut data);
         // Without a `<`, nothing can end the element that holds it.
         let data = data.to_string().replace('<', "\\u003c");
-        let (style, script) = (include_str!("page.css"), include_str!("page.js"));
+        let (style, script) = (include_str!("page.css"), SCRIPT);
         write!(out, include_str!("page.html"), style = style, data = data, script = script)
     }
 }

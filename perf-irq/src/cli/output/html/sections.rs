@@ -1,24 +1,20 @@
-//! The components that pages are made of. page.js has a function for each.
+//! The components that pages are made of. Each has a script of its name that draws it.
 
+use perf_irq::profile::Difference;
 use perf_irq::{Histogram, Share};
 use serde::Serialize;
 
 use super::flame::Flame;
+use super::table::Grid;
 use crate::output::folded::Stacks;
-use crate::output::{Align, Table, bars, number};
+use crate::output::{Table, bars, number};
 
-const MAX_ROWS: usize = 5000;
+const MAX_GROUPS: usize = 60;
 
 #[derive(Serialize)]
 #[serde(tag = "kind", rename_all = "lowercase")]
 pub enum Section {
-    Table {
-        headings: Vec<String>,
-        numeric: Vec<bool>,
-        rows: Vec<Vec<String>>,
-        footer: Vec<Vec<String>>,
-        left_out: usize,
-    },
+    Table(Grid),
     /// Each row has its label, and a value for each CPU.
     Heat {
         cpus: Vec<u32>,
@@ -27,12 +23,17 @@ pub enum Section {
     },
     Bars {
         groups: Vec<Bars>,
+        left_out: usize,
     },
     /// `seconds` has the end of each interval.
     Chart {
         seconds: Vec<f64>,
         series: Vec<Series>,
         unit: String,
+        /// How many intervals make a point.
+        joined: u64,
+        /// The end and the total of the highest single interval.
+        peak: Option<(f64, f64)>,
     },
     Flame(Flame),
     Timelines {
@@ -62,27 +63,27 @@ pub struct Timeline {
     pub lanes: Vec<Lane>,
 }
 
-/// Each slice has its start, its length, its kind and its label.
+/// Each slice has its start, its length, its kind, its label and, if it is a call, its own time.
 #[derive(Serialize)]
 pub struct Lane {
     pub name: String,
-    pub slices: Vec<(i64, u64, &'static str, String)>,
+    pub slices: Vec<(i64, u64, &'static str, String, Option<u64>)>,
 }
 
 impl Section {
-    /// What follows a rule stays at the bottom when the rows are sorted.
     pub fn table(table: Table) -> Self {
-        let mut rows = table.lines;
-        let headings = rows.remove(0);
-        let mut footer = rows.split_off(rows.iter().position(Vec::is_empty).unwrap_or(rows.len()));
-        footer.retain(|cells| !cells.is_empty());
-        let left_out = rows.drain(MAX_ROWS.min(rows.len())..).count();
-        let numeric = table.aligns.iter().map(|align| *align == Align::Right).collect();
-        Self::Table { headings, numeric, rows, footer, left_out }
+        Self::Table(Grid::new(table))
     }
 
+    /// The first groups are kept, and the page says how many more there were.
     pub fn bars(groups: impl IntoIterator<Item = Bars>) -> Self {
-        Self::Bars { groups: groups.into_iter().collect() }
+        let mut all = groups.into_iter();
+        Self::Bars { groups: all.by_ref().take(MAX_GROUPS).collect(), left_out: all.count() }
+    }
+
+    /// The flame graph of a comparison, coloured by each function's own change.
+    pub fn flame_of_changes(stacks: &Stacks, functions: &[Difference]) -> Self {
+        Self::Flame(Flame::new(stacks).with_changes(functions))
     }
 
     pub fn flame(stacks: &Stacks) -> Self {
@@ -91,9 +92,9 @@ impl Section {
 
     pub(super) fn is_empty(&self) -> bool {
         match self {
-            Self::Table { rows, footer, .. } => rows.is_empty() && footer.is_empty(),
+            Self::Table(grid) => grid.is_empty(),
             Self::Heat { rows, .. } => rows.is_empty(),
-            Self::Bars { groups } => groups.is_empty(),
+            Self::Bars { groups, .. } => groups.is_empty(),
             Self::Chart { series, .. } => series.is_empty(),
             Self::Flame(flame) => flame.is_empty(),
             Self::Timelines { views } => views.is_empty(),
@@ -102,9 +103,6 @@ impl Section {
 }
 
 impl Bars {
-    /// As many groups as a page has room for.
-    pub const MOST: usize = 60;
-
     /// `None` if it counted nothing.
     pub fn histogram(
         title: String,

@@ -13,11 +13,14 @@ pub fn page(profile: &Profile, warnings: &[String], args: &Args) -> Page {
     page.warnings(warnings);
     page.origin(profile.provenance(), profile.started_at(), &[]);
     for (index, histogram) in args.histograms(profile).iter().enumerate() {
-        let note = "The interval says how far sampling alone can move a share.";
+        let mut note = "The interval says how far sampling alone can move a share.".to_owned();
+        if index >= MAX_FLAME_GRAPHS {
+            note += " For this event's flame graph, choose it with `--event`.";
+        }
         page.add(text::title(histogram), note, Section::table(text::single(histogram, args)));
         if index < MAX_FLAME_GRAPHS {
             let stacks = Folded::new(profile, &histogram.event, args.roots()).stacks();
-            let note = "Each function is above those that it calls. Click one to zoom in.";
+            let note = "Each function is above those that it calls.";
             page.add(format!("Stacks of {}", histogram.event.name), note, Section::flame(&stacks));
         }
     }

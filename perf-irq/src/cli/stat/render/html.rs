@@ -8,12 +8,11 @@ use perf_irq::{ContextId, Histogram};
 
 use super::intervals::Intervals;
 use super::labels::Divided;
-use super::{histogram, notes, table};
+use super::{histogram, html_tables};
 use crate::output::html::{Bars, Page, Section};
 use crate::output::number;
 
 const MAX_HEAT_ROWS: usize = 48;
-const MAX_HISTOGRAMS: usize = 12;
 
 /// The results so far.
 #[derive(Default)]
@@ -60,16 +59,13 @@ impl Results {
             snapshot.started_at,
             &[("Length", length), ("Steal time", steal)],
         );
-        let mut method = notes::method(&report).join(" ");
-        for (heading, table) in table::whole(&report) {
-            page.add(heading, std::mem::take(&mut method), Section::table(table));
-        }
+        html_tables::add(&mut page, &report);
         if let Some(heat) = heat {
             page.add("Where they ran", "Each context on each CPU. A blank cell had no call.", heat);
         }
         page.add(
             "Single calls",
-            "How many calls fell in each range, for the costliest rows.",
+            "How many calls fell in each range, the costliest rows first.",
             histograms(&report),
         );
         self.intervals.charts().into_iter().for_each(|chart| page.add("Over time", "", chart));
@@ -125,5 +121,5 @@ fn histograms(report: &Report) -> Section {
             bars("wait", &row.latency, number::time),
         ]
     });
-    Section::bars(of_each.flatten().take(MAX_HISTOGRAMS))
+    Section::bars(of_each.flatten())
 }

@@ -18,6 +18,8 @@ pub struct Intervals {
     in_last: u64,
     /// By the chart's unit and the series' name, its place in each point.
     places: BTreeMap<(String, String), usize>,
+    /// By unit, the end and the total of the highest interval, which joining would flatten.
+    peaks: BTreeMap<String, (f64, f64)>,
 }
 
 #[derive(Default)]
@@ -50,11 +52,14 @@ impl Intervals {
             self.in_last = 0;
         }
         self.in_last += 1;
-        let Self { points, places, .. } = self;
+        let Self { points, places, peaks, .. } = self;
         let Some(point) = points.last_mut() else { return };
         (point.end_ns, point.elapsed_ns) =
             (end_ns, point.elapsed_ns.saturating_add(snapshot.elapsed_ns));
+        let mut totals = BTreeMap::<String, Option<f64>>::new();
         let mut add = |unit: &str, name: String, value: Option<f64>| {
+            let total = totals.entry(unit.into()).or_insert(Some(0.0));
+            *total = total.zip(value).map(|(sum, more)| sum + more);
             let next = places.len();
             point.add(*places.entry((unit.into(), name)).or_insert(next), value);
         };
@@ -76,6 +81,14 @@ impl Intervals {
                         );
                     }
                 }
+            }
+        }
+        for (unit, total) in totals {
+            let Some(total) = total.filter(|_| snapshot.elapsed_ns > 0) else { continue };
+            let this = (end_ns as f64 / 1e9, total * 1e9 / snapshot.elapsed_ns as f64);
+            let peak = peaks.entry(unit).or_insert(this);
+            if this.1 > peak.1 {
+                *peak = this;
             }
         }
     }
@@ -112,9 +125,11 @@ impl Intervals {
                 });
             }
             let seconds = self.points.iter().map(|it| it.end_ns as f64 / 1e9).collect();
-            Section::Chart { seconds, series, unit: places[0].0.0.clone() }
+            let unit = places[0].0.0.clone();
+            let (joined, peak) = (1 << self.halvings, self.peaks.get(&unit).copied());
+            Section::Chart { seconds, series, unit, joined, peak }
         };
-        all.chunk_by(|a, b| a.0.0 == b.0.0).take(MAX_SERIES).map(chart).collect()
+        all.chunk_by(|a, b| a.0.0 == b.0.0).map(chart).collect()
     }
 }
 
@@ -134,5 +149,17 @@ mod tests {
         };
         assert!(seconds.len() <= MAX_POINTS && seconds.last() == Some(&5001.0));
         assert!(series[0].values.iter().all(|rate| *rate == Some(2.5)));
+    }
+
+    #[test]
+    fn the_peak_outlasts_the_joining_of_intervals() {
+        let mut intervals = Intervals::default();
+        for end in 1..=2000 {
+            let row = serde_json::json!({"time_ns": if end == 77 { 400_000_000 } else { 1000 }});
+            let second = serde_json::json!({"elapsed_ns": 1_000_000_000, "rows": [row, row]});
+            intervals.add(end * 1_000_000_000, &serde_json::from_value(second).unwrap());
+        }
+        let Section::Chart { joined, peak, .. } = intervals.charts()[0] else { panic!("no chart") };
+        assert_eq!((joined, peak), (4, Some((77.0, 80.0))));
     }
 }

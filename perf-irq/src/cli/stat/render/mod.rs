@@ -7,6 +7,7 @@ pub mod csv;
 pub mod fields;
 mod histogram;
 pub mod html;
+mod html_tables;
 mod intervals;
 pub mod json;
 pub mod labels;

@@ -97,21 +97,25 @@ pub fn write(out: &mut impl Write, report: &Report, style: &Style) -> io::Result
     Ok(())
 }
 
-/// Every line and every column in one table, and then a table for each unit of work.
-pub fn whole(report: &Report) -> Vec<(&'static str, Table)> {
+/// Every line and every column in one table, and then a table for each unit of work. Each comes
+/// with its heading, and the lines above its total.
+pub fn whole<'a>(report: &'a Report) -> Vec<(&'static str, Table, Vec<&'a Line>)> {
+    let singles = |entries: &[Entry<'a>]| {
+        Vec::from_iter(entries.iter().filter(|it| it.role == Role::Single).map(|it| it.first))
+    };
     let mut entries: Vec<_> = report.lines().iter().map(Entry::single).collect();
     entries.extend(Entry::sum(&report.interrupts(), Role::Total).filter(|_| entries.len() > 1));
     let totals = blocks(report, &entries, Grouping::None, usize::MAX, |lines| {
         columns::groups(report, lines)
     });
-    let mut tables = Vec::from_iter(totals.into_iter().map(|table| ("Totals", table)));
+    let mut tables = Vec::from_iter(totals.into_iter().map(|it| ("Totals", it, singles(&entries))));
     for (unit, entries) in by_work(&entries) {
         let heading =
             if unit == WorkUnit::Packets { "For each packet" } else { "For each request" };
         let work = blocks(report, &entries, Grouping::None, usize::MAX, |lines| {
             columns::work(report, lines, unit)
         });
-        tables.extend(work.into_iter().map(|table| (heading, table)));
+        tables.extend(work.into_iter().map(|table| (heading, table, singles(&entries))));
     }
     tables
 }

@@ -1,149 +1,158 @@
-//! `--format html`, in Chromium with no network.
+//! `--format html`, in Chromium with no network. use_page.py has what each page must do.
 
 use std::fs;
-use std::path::Path;
 
 use perf_irq::runs::{Measurement, Place, Recorder, Setup};
-use perf_irq_tests::{
-    Cmd, Context, Result, Test, checkout, load, need, perf_irq, scratch_dir, tests,
-};
+use perf_irq::{Snapshot, Split};
+use perf_irq_tests::{Cmd, Result, Test, checkout, load, need, perf_irq, scratch_dir, tests};
 use serde_json::{Value, json};
+
+use crate::browser::check;
 
 pub fn tests() -> Vec<Test> {
     tests![
-        a_live_run_has_every_picture,
+        a_live_runs_page_has_every_picture,
         a_large_machines_page_is_small_and_keeps_names_as_typed,
-        flame_graphs_zoom_and_search,
-        a_timeline_zooms_in_on_the_slow_call,
+        a_page_sums_each_cause_and_what_its_filter_leaves,
+        a_pages_chart_has_the_total_and_its_peak,
+        a_page_says_how_many_histograms_it_leaves_out,
+        the_page_of_two_runs_is_in_plain_words,
+        pages_of_profiles_zoom_search_and_show_what_grew,
+        a_page_of_slow_calls_shows_who_was_hit,
         noise_and_late_have_pages,
     ]
 }
 
 const HOSTILE: &str = "</script><b>";
 
-/// What use_page.js sees of the page that a command has printed.
-fn open(page: &str) -> Result<Value> {
-    let (chromium, dir) = (need::tool("chromium")?, tempfile::tempdir()?);
-    let (path, reader) = (dir.path().join("page.html"), include_str!("use_page.js"));
-    fs::write(&path, format!("{page}<script>{reader}</script>"))?;
-    let quiet =
-        "--no-first-run --disable-background-networking --disable-component-update --disable-sync";
-    let run = Cmd::new(chromium)
-        .words("--headless --disable-gpu --disable-quic --enable-logging=stderr --window-size=1280,900")
-        .words(quiet)
-        .args(need::root().is_ok().then_some("--no-sandbox"))
-        .arg("--host-resolver-rules=MAP * ~NOTFOUND")
-        .arg(format!("--user-data-dir={}", dir.path().display()))
-        .env("HOME", dir.path())
-        .args(["--dump-dom".as_ref(), path.as_os_str()])
-        .run()?
-        .ok()?;
-    assert!(!run.stderr.contains(":CONSOLE"), "{}", run.stderr);
-    let seen: Value = run.stdout.split("SEEN").nth(1).context("the page did not run")?.parse()?;
-    assert_eq!((&seen["bold"], &seen["is_too_wide"]), (&json!(0), &json!(false)));
-    shows(&seen, &["Host", "Kernel", "Time", "Command"]);
-    Ok(seen)
+fn measured(snapshot: Value) -> Result<Measurement> {
+    Ok(serde_json::from_value::<Snapshot>(snapshot)?.into())
 }
 
-fn shows(seen: &Value, texts: &[&str]) {
-    let text = seen["text"].as_str().unwrap_or_default();
-    texts.iter().for_each(|it| assert!(text.contains(it), "no {it} in {text:.3000}"));
+fn one_second(rows: impl IntoIterator<Item = Value>) -> Result<Measurement> {
+    measured(json!({"elapsed_ns": 1_000_000_000, "cpus": [0], "rows": Vec::from_iter(rows)}))
 }
 
-fn a_live_run_has_every_picture() -> Result {
+/// The page that a command makes of these measurements, stored as perf.data.
+fn page_of(command: &str, setup: &Setup, measurements: &[Measurement]) -> Result<String> {
+    let dir = scratch_dir()?;
+    let mut recorder = Recorder::create(dir.path().join("perf.data"), setup)?;
+    measurements.chunks(1).try_for_each(|it| recorder.add(it))?;
+    recorder.finish()?;
+    Ok(perf_irq(command).words("--format html").dir(dir.path()).run()?.ok()?.stdout)
+}
+
+fn a_live_runs_page_has_every_picture() -> Result {
     need::bpf()?;
     let load = || (0..5).try_for_each(|_| load::loopback(2000));
-    let seen =
-        open(&perf_irq("stat -n -I 10 --by device --format html").around(load)?.ok()?.stdout)?;
+    let run = perf_irq("stat -n -I 10 --by device --format html").around(load)?.ok()?;
     let sections = ["Totals", "For each packet", "Where they ran", "Single calls", "Over time"];
-    shows(&seen, &sections);
-    shows(&seen, &["NET_RX", "time/packet", "% of a CPU"]);
-    Ok(())
+    let texts = ["any_page", "NET_RX", "time/packet", "% of a CPU"];
+    check(&run.stdout, &[&[&texts[..], &sections].concat()])
 }
 
 /// 2000 lines, each on 8 of 256 CPUs.
-fn store_large_run(path: &Path) -> Result {
+fn a_large_machines_page_is_small_and_keeps_names_as_typed() -> Result {
     let row = |index: u32| {
         let (irq, cpu) = (index / 8, index * 7 % 256);
         let name =
             if irq == 1999 { HOSTILE.into() } else { format!("mlx5_comp{irq}@pci:0000:3b:00.0") };
         json!({"context": "hardirq", "irq": irq, "action": 0, "name": name, "cpu": cpu, "calls": 1 + irq, "time_ns": 900 * (1 + irq)})
     };
-    let snapshot = json!({
-        "elapsed_ns": 1_000_000_000, "cpus": Vec::from_iter(0..256), "warnings": [HOSTILE],
-        "rows": Vec::from_iter((0..16_000).map(row)),
-    });
+    let run = measured(json!({
+        "elapsed_ns": 1_000_000_000, "cpus": Vec::from_iter(0..256),
+        "warnings": [HOSTILE, "try `--by device`"], "rows": Vec::from_iter((0..16_000).map(row)),
+    }))?;
     let mut setup = Setup::default();
     setup.places = (0..256).map(|cpu| Place::new(cpu, None)).collect();
-    let mut recorder = Recorder::create(path, &setup)?;
-    recorder.add(&[Measurement::from(serde_json::from_value::<perf_irq::Snapshot>(snapshot)?)])?;
-    Ok(recorder.finish()?)
+    let page = page_of("stat report", &setup, &[run])?;
+    assert!(page.len() < 500_000, "{} bytes", page.len());
+    check(&page, &[&["large_machine", HOSTILE], &["any_page"]])
 }
 
-fn a_large_machines_page_is_small_and_keeps_names_as_typed() -> Result {
+fn a_page_sums_each_cause_and_what_its_filter_leaves() -> Result {
+    let device = json!({"context": "hardirq", "irq": 36, "action": 0, "name": "eth0"});
+    let timer = |function: Option<&str>| json!({"context": "vector", "name": "LOC", "function": function});
+    let row = |context: &str, name: &str, cause: &Value, us: u64| json!({"context": context, "name": name, "cause": cause, "calls": 10, "time_ns": us * 1000});
+    let run = one_second([
+        row("softirq", "NET_RX", &device, 150_000),
+        row("softirq", "TASKLET", &device, 24_000),
+        row("softirq", "NET_RX", &timer(None), 10_000),
+        row("vector", "LOC", &timer(None), 139_880),
+        row("softirq", "TIMER", &timer(Some("tick_nohz_handler")), 100),
+        row("softirq", "RCU", &timer(Some(&"a_long_name_".repeat(20))), 20),
+    ])?;
+    let mut setup = Setup::default();
+    setup.by = vec![Split::Cause];
+    check(&page_of("stat report", &setup, &[run])?, &[&["causes"], &["any_page"]])
+}
+
+/// The highest total is not where any one context is highest.
+fn a_pages_chart_has_the_total_and_its_peak() -> Result {
+    let mut intervals = Vec::new();
+    for (end, shares) in (1..).zip([[1, 1], [25, 25], [40, 1], [1, 30]]) {
+        let row = |(name, share): (&str, u64)| json!({"context": "softirq", "name": name, "calls": 1, "time_ns": share * 10_000_000});
+        let mut interval = one_second(["NET_RX", "BLOCK"].into_iter().zip(shares).map(row))?;
+        interval.end_ns = Some(end * 1_000_000_000);
+        intervals.push(interval);
+    }
+    check(&page_of("stat report", &Setup::default(), &intervals)?, &[&["peak"]])
+}
+
+fn a_page_says_how_many_histograms_it_leaves_out() -> Result {
+    let buckets = [json!({"low": 960, "high": 1023, "count": 1})];
+    let histogram = json!({"buckets": buckets, "sum": 1000, "max": 1000});
+    let row = |irq| json!({"context": "hardirq", "irq": irq, "action": 0, "calls": 1, "time_ns": 1000, "time_histogram": histogram});
+    let page = page_of("stat report", &Setup::default(), &[one_second((0..70).map(row))?])?;
+    check(&page, &[&["many_histograms"]])
+}
+
+fn the_page_of_two_runs_is_in_plain_words() -> Result {
+    need::bpf()?;
     let dir = scratch_dir()?;
-    store_large_run(&dir.path().join("perf.data"))?;
-    let page = |words| {
-        Ok::<_, anyhow::Error>(
-            perf_irq(words).words("--format html").dir(dir.path()).run()?.ok()?.stdout,
-        )
-    };
-    let stored = page("stat report")?;
-    assert!(stored.len() < 5_000_000, "{} bytes", stored.len());
-    let seen = open(&stored)?;
-    assert_eq!(seen["first"], json!(["H1", "note Warning", "origins"]));
-    shows(&seen, &[&format!("Warning: {HOSTILE}"), &format!("hardirq:1999:{HOSTILE}"), "CPU 0"]);
-    assert_eq!(
-        [&seen["sorted"][0][0], &seen["sorted"][1][0], &seen["sorted"][1][199]],
-        ["16,000", "8", "1,600"]
-    );
-    assert_eq!(seen["filtered"], 1);
-    shows(
-        &open(&page("diff perf.data perf.data")?)?,
-        &[HOSTILE, "All interrupt contexts together"],
-    );
-    Ok(())
+    for file in ["a.data", "b.data"] {
+        let record = perf_irq("stat record --softirq=NET_RX --by device -o").arg(file);
+        record.dir(dir.path()).around(|| load::loopback(500))?.ok()?;
+    }
+    let diff = perf_irq("diff a.data b.data --format html").dir(dir.path()).run()?.ok()?;
+    let words = ["any_page", "From run A, a.data, to run B, b.data", "polls out of budget"];
+    check(&diff.stdout, &[&words, &["two_runs"]])
 }
 
-fn flame_graphs_zoom_and_search() -> Result {
+/// `second` grows most, the reads are new, and `first` is named like a BPF program with two tags.
+fn pages_of_profiles_zoom_search_and_show_what_grew() -> Result {
     need::root()?;
     let dir = scratch_dir()?;
-    let gcc = Cmd::new(need::tool("gcc")?)
-        .words("-O0 -o work")
-        .arg(checkout().join("tests/report/fixtures/work.c"));
-    gcc.dir(dir.path()).run()?.ok()?;
     let run = |words: &str| perf_irq(words).dir(dir.path()).run()?.ok();
-    for second in [30, 60] {
-        run(&format!("record --unbound -g -e cpu-clock ./work 30 {second} 0"))?;
+    for (tag, work) in [("0123456789abcdef", "20 10 0"), ("fedcba9876543210", "20 300 100")] {
+        fs::create_dir(dir.path().join(tag))?;
+        let gcc = Cmd::new(need::tool("gcc")?)
+            .words(&format!("-O0 -Dfirst=bpf_prog_{tag}_first -o {tag}/work"))
+            .arg(checkout().join("tests/report/fixtures/work.c"));
+        gcc.dir(dir.path()).run()?.ok()?;
+        run(&format!("record --unbound -g -e cpu-clock {tag}/work {work}"))?;
     }
-    for command in ["report", "diff"] {
-        let seen = open(&run(&format!("{command} --format html"))?.stdout)?;
-        let is_zoomed_in = [0, 1, 2].map(|step| seen["zoom"][step].to_string().contains("first"));
-        assert_eq!(
-            (is_zoomed_in, &seen["found"][0]),
-            ([false, true, false], &json!("first")),
-            "{}",
-            seen["zoom"]
-        );
-    }
-    Ok(())
+    check(&run("diff --format html")?.stdout, &[&["what_grew"], &["flame"], &["any_page"]])?;
+    check(&run("report --format html")?.stdout, &[&["flame"], &["any_page", "95% interval"]])
 }
 
-fn a_timeline_zooms_in_on_the_slow_call() -> Result {
+fn a_page_of_slow_calls_shows_who_was_hit() -> Result {
     need::bpf()?;
-    let trace = perf_irq("trace -n --softirq=NET_RX --around 50ms --format html")
-        .around(|| load::loopback(500))?;
-    let seen = open(&trace.ok()?.stdout)?;
-    shows(&seen, &["the slowest was softirq:NET_RX", "What ran around them"]);
-    assert!(seen["slow"][0].as_f64() < seen["slow"][1].as_f64(), "{}", seen["slow"]);
-    Ok(())
+    // So short a time around a call seldom has a task switch.
+    let trace = perf_irq("trace -n --softirq=NET_RX --around 100us --worst 8 --format html");
+    let page = trace.around(|| load::loopback(3000))?.ok()?.stdout;
+    check(&page, &[&["who_was_hit"], &["any_page", "the slowest was softirq:NET_RX"]])
 }
 
 fn noise_and_late_have_pages() -> Result {
     need::bpf()?;
-    for (command, section) in [("noise -C 0", "The longest gaps"), ("late", "What held them up")] {
+    let pages = [
+        ("noise -C 0", ["The longest gaps", "perf-irq's own cost"]),
+        ("late", ["What held them up", "The worst"]),
+    ];
+    for (command, [section, words]) in pages {
         let run = perf_irq(command).words("--format html taskset -c 0 sleep 0.2").run()?;
-        shows(&open(&run.ok()?.stdout)?, &["Finding: ", section]);
+        check(&run.ok()?.stdout, &[&["any_page", "Finding: ", section, words]])?;
     }
     Ok(())
 }

@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::format::{Format, SCHEMA, Writer};
 use crate::exit;
-use crate::output::html::{Page, Section};
+use crate::output::html::{Grid, Page, Section};
 use crate::output::number::{self, or_missing};
 use crate::output::{Align, Output, Table, escape};
 
@@ -39,6 +39,8 @@ pub fn compare(files: [&Path; 2], format: Format) -> anyhow::Result<Writer> {
         Ok(())
     }))
 }
+
+const SPREAD: &str = "+- is the standard error of repeated runs. \"Within spread\" means that repeats differ by as much, so the change may be chance; \"beyond spread\" that they don't.";
 
 #[derive(Serialize)]
 struct Document<'a> {
@@ -170,12 +172,17 @@ impl<'a> Document<'a> {
     }
 
     fn page(&self) -> Page {
-        let mut page = Page::new("Run B against run A");
+        let mut page = Page::new(format!("From run A, {}, to run B, {}", self.a.file, self.b.file));
         page.warnings(self.warnings);
         for (letter, side) in self.sides() {
-            page.origin(&side.origin, side.started_at, &[(letter, side.describe())]);
+            page.side(letter, side.describe(), &side.origin, side.started_at);
         }
-        let (mut total, mut each) = (table(&[]), table(&["line", "name"]));
+        let headed = |keys: &[&'static str]| {
+            let figures = ["A", "A +-", "B", "B +-", "change"].map(|it| (it, Align::Right));
+            let names = keys.iter().chain(&["measure"]).map(|&it| (it, Align::Left));
+            Table::new(names.chain(figures).chain([("verdict", Align::Left)]))
+        };
+        let (mut total, mut each) = (headed(&[]), headed(&["line", "name"]));
         self.total.iter().for_each(|measure| total.row(cells(measure)));
         for row in &self.rows {
             let part = row.part.map(|part| format!(": {part}")).unwrap_or_default();
@@ -183,12 +190,13 @@ impl<'a> Document<'a> {
             row.measures.iter().for_each(|it| each.row(keys.clone().into_iter().chain(cells(it))));
         }
         let note = "Time per request or packet is that of all contexts, over those of all devices.";
-        page.add("All interrupt contexts together", note, Section::table(total));
-        page.add(
-            "Each context",
-            "+- is the standard error of repeated runs.",
-            Section::table(each),
-        );
+        page.add("All interrupt contexts together", format!("{SPREAD} {note}"), Section::table(total));
+        let ids = self.rows.iter().flat_map(|row| {
+            let at = row.b.or(row.a).map_or((None, None), |at| (at.irq, at.action));
+            let id = perf_irq::ContextId::new(row.context, row.name.unwrap_or_default());
+            std::iter::repeat_n(id.on_line(at.0, at.1), row.measures.len())
+        });
+        page.add("Each context", "", Section::Table(Grid::new(each).contexts(ids)));
         page
     }
 
@@ -258,6 +266,8 @@ fn cells(measure: &Measure) -> [String; 7] {
     [
         if measure.unit == Some(Unit::Nanoseconds) {
             measure.name.replace("_ns", "")
+        } else if measure.name == "budget_exhausted" {
+            "polls out of budget".into()
         } else {
             measure.name.into()
         },
@@ -265,7 +275,7 @@ fn cells(measure: &Measure) -> [String; 7] {
         spread(measure.a_spread),
         or_missing(measure.b, value),
         spread(measure.b_spread),
-        or_missing(measure.change, |change| format!("{:+.1}%", change * 100.0)),
+        or_missing(measure.change, number::change),
         if measure.a.or(measure.b).is_some() { measure.verdict } else { "" }.into(),
     ]
 }

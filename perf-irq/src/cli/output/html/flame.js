@@ -28,7 +28,7 @@ function flame({ names, frames, unit, changes, left_out }) {
   /** @type {(node: Frame) => string} */
   const describe = ({ name, count, before, own, isSure }) => {
     if (!changes) return `${name}: ${amount(count)}, ${share(count)}`;
-    const itself = own ? ` Its own change, over all stacks: ${signed(own)}${isSure ? "" : ", which may be chance"}.` : "";
+    const itself = own ? ` Its own change, over all stacks: ${signed(own)}${isSure ? "" : ", which is within spread or not tested"}.` : "";
     return `${name}: ${amount(before)} in A, ${amount(count)} in B, a change of ${signed(count - before)} with what it calls.${itself}`;
   };
   const [boxes, matched, readout, cursor] = [make("div.boxes.flame"), make("span"), readoutLine(), make("div.cursor")];

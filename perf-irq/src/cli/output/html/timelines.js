@@ -85,7 +85,7 @@ function timelines({ views }) {
     choose(lane, chosen);
   }
 
-  function open() {
+  function openChoice() {
     view = views[choice.selectedIndex];
     title.textContent = view.title;
     lane = Math.max(0, view.lanes.findIndex(({ slices }) => slices.some(([, , kind]) => kind === "slow")));
@@ -107,15 +107,15 @@ function timelines({ views }) {
   };
   const help = steerable(picture, "Arrow keys move between calls and lanes. Enter or a click zooms in on one, + and - zoom, and Escape starts again.", {
     ArrowLeft: along(-1), ArrowRight: along(1), Home: along(-Infinity), End: along(Infinity), ArrowUp: across(-1), ArrowDown: across(1),
-    Enter: () => centre(3 * chosen[1]), "+": zoom(0.5), "-": zoom(2), Escape: open,
+    Enter: () => centre(3 * chosen[1]), "+": zoom(0.5), "-": zoom(2), Escape: openChoice,
   });
-  choice.onchange = open;
+  choice.onchange = openChoice;
   showTimeline = (index) => {
     choice.selectedIndex = index;
-    open();
+    openChoice();
     picture.focus();
   };
-  open();
+  openChoice();
   onWidth(picture, draw);
   const moves = [button("Zoom in", zoom(0.5)), button("Zoom out", zoom(2)), button("Earlier", pan(-0.4)), button("Later", pan(0.4))];
   return [make("div.tools", choice, ...moves), title, picture, readout, help];

@@ -1,7 +1,7 @@
 //! `trace`, `top`, `serve`, `noise` and `late`, run for real.
 
-mod budgets;
 mod browser;
+mod budgets;
 mod delays;
 mod hostile;
 mod incidents;

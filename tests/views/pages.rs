@@ -72,7 +72,8 @@ fn a_large_machines_page_is_small_and_keeps_names_as_typed() -> Result {
 
 fn a_page_sums_each_cause_and_what_its_filter_leaves() -> Result {
     let device = json!({"context": "hardirq", "irq": 36, "action": 0, "name": "eth0"});
-    let timer = |function: Option<&str>| json!({"context": "vector", "name": "LOC", "function": function});
+    let timer =
+        |function: Option<&str>| json!({"context": "vector", "name": "LOC", "function": function});
     let row = |context: &str, name: &str, cause: &Value, us: u64| json!({"context": context, "name": name, "cause": cause, "calls": 10, "time_ns": us * 1000});
     let run = one_second([
         row("softirq", "NET_RX", &device, 150_000),

@@ -205,7 +205,7 @@ def flame(page):
         return "second" in stacks.locator(".box").evaluate_all(whole)
 
     stacks.locator(".box", has_text=re.compile("^second$")).first.click()
-    assert zoomed()
+    assert zoomed(), stacks.locator(".flame").inner_html()[:3000] + readout(stacks)
     press(page, "Escape")
     assert not zoomed() and readout(stacks).startswith("all: ")
     for _ in range(12):

@@ -103,8 +103,7 @@ impl Document {
         let amount = if event.is_clock { number::time } else { number::count };
         let figures = |row: &Difference| {
             let (change, [a, b]) = (row.change(), row.weights);
-            let relative =
-                (a.period > 0).then(|| number::change(change as f64 / a.period as f64));
+            let relative = (a.period > 0).then(|| number::change(change as f64 / a.period as f64));
             [
                 format!(
                     "{}{}",
@@ -152,7 +151,9 @@ impl Document {
             .sum("Change", sum, rows.iter().map(|it| Some(it.change() as f64)))
             .sum("A", sum, periods(0))
             .sum("B", sum, periods(1));
-        let note = format!("{NOTE} A change that is \"within spread\" is less than that, and may be chance.");
+        let note = format!(
+            "{NOTE} A change that is \"within spread\" is less than that, and may be chance."
+        );
         page.add("The greatest changes", note, Section::Table(grid));
         let functions = Comparison::new(&self.profiles[0], &self.profiles[1], &[Key::Symbol])?.rows;
         let note = "Widths are B's. Colour is a function's own change, as in the table: the reddest grew most, the bluest shrank most, and grey is within spread or not tested. What only A has is in the table.";

@@ -190,7 +190,11 @@ impl<'a> Document<'a> {
             row.measures.iter().for_each(|it| each.row(keys.clone().into_iter().chain(cells(it))));
         }
         let note = "Time per request or packet is that of all contexts, over those of all devices.";
-        page.add("All interrupt contexts together", format!("{SPREAD} {note}"), Section::table(total));
+        page.add(
+            "All interrupt contexts together",
+            format!("{SPREAD} {note}"),
+            Section::table(total),
+        );
         let ids = self.rows.iter().flat_map(|row| {
             let at = row.b.or(row.a).map_or((None, None), |at| (at.irq, at.action));
             let id = perf_irq::ContextId::new(row.context, row.name.unwrap_or_default());

@@ -54,7 +54,12 @@ pub fn summary(out: &mut Output, summary: &Summary, hist: bool) -> io::Result<()
 pub fn page(wakeups: &[Wakeup], summary: &Summary) -> Page {
     let mut page = Page::new("Late wake-ups");
     page.findings(wakeups.first().map(|it| {
-        format!("the worst was {}, late by {}. {}", it.task, number::time(it.late_ns), it.explanation)
+        format!(
+            "the worst was {}, late by {}. {}",
+            it.task,
+            number::time(it.late_ns),
+            it.explanation
+        )
     }));
     page.caveats(&summary.warnings);
     page.origin(&summary.origin, summary.started_at, &[]);
@@ -68,15 +73,20 @@ pub fn page(wakeups: &[Wakeup], summary: &Summary) -> Page {
     ]);
     for it in wakeups {
         let (at, late) = (or_missing(it.at, number::wall_time), number::time(it.late_ns));
-        table.row([at, it.cpu.to_string(), it.task.to_string(), late, it.explanation.replace('`', "")]);
+        table.row([
+            at,
+            it.cpu.to_string(),
+            it.task.to_string(),
+            late,
+            it.explanation.replace('`', ""),
+        ]);
     }
     page.add("The worst", "", Section::table(table));
     let all =
         Bars::histogram("Wake-ups that were this late".into(), &summary.histogram, number::time);
     page.add("All wake-ups", totals(summary), Section::bars(all));
-    let parts = wakeups
-        .iter()
-        .map(|it| Bars::shares(heading(it, true), &it.parts, Some(&it.explanation)));
+    let parts =
+        wakeups.iter().map(|it| Bars::shares(heading(it, true), &it.parts, Some(&it.explanation)));
     page.add(
         "What held them up",
         "The parts, in the order in which they came.",

@@ -74,15 +74,13 @@ pub fn page(report: &Report) -> Page {
         .sum("own time", Sum::Time, report.rows.iter().map(|row| Some(row.own_ns? as f64)))
         .sum("lost", Sum::Time, lost().map(Some))
         .sum("%time", Sum::Share, lost().map(|ns| Some(ns / report.measured_ns.max(1) as f64)));
-    let probes = "\"Our probes\" is how much of the lost time was perf-irq's own cost of measuring.";
+    let probes =
+        "\"Our probes\" is how much of the lost time was perf-irq's own cost of measuring.";
     let note = format!("{} {probes}", notes(report).join(" "));
     page.add("What took the time", note, Section::Table(grid));
     let lengths = Bars::histogram("Gaps of each length".into(), &report.histogram, number::time);
     page.add("Single gaps", "", Section::bars(lengths));
-    let worst = report
-        .worst
-        .iter()
-        .map(|gap| Bars::shares(heading(gap, true), &gap.parts, None));
+    let worst = report.worst.iter().map(|gap| Bars::shares(heading(gap, true), &gap.parts, None));
     page.add(
         "The longest gaps",
         "Their parts, in the order in which they came.",

@@ -29,8 +29,14 @@ impl Html {
     fn table(&self) -> Table {
         let (Columns { events, latency, longest_part, .. }, left, right) =
             (&self.columns, Align::Left, Align::Right);
-        let fixed =
-            [("at", left), ("cpu", right), ("context", left), ("own time", right), ("elapsed", right), ("victim", left)];
+        let fixed = [
+            ("at", left),
+            ("cpu", right),
+            ("context", left),
+            ("own time", right),
+            ("elapsed", right),
+            ("victim", left),
+        ];
         let asked =
             [latency.then_some(("waited", right)), longest_part.then_some(("longest part", left))];
         let events = events.iter().map(|event| (event.name.as_str(), right));
@@ -44,7 +50,7 @@ impl Html {
                 call.id().to_string(),
                 time,
                 number::time(call.end_ns.saturating_sub(call.start_ns)),
- victim(&call.victim),
+                victim(&call.victim),
             ];
             let part = || {
                 or_missing(call.longest_part.as_ref(), |it| {
@@ -97,11 +103,15 @@ impl Listing for Html {
         let views = std::mem::take(&mut self.views);
         let mut note = "Own time leaves out what interrupted the call, and the cost of measuring it; elapsed time has both. The victim is the process that lost the CPU. Of slow calls that came close together, only the slowest is listed.".to_owned();
         if !views.is_empty() {
-            note += &format!(" Click one of the {} slowest, or press Enter on it, for its timeline.", views.len());
+            note += &format!(
+                " Click one of the {} slowest, or press Enter on it, for its timeline.",
+                views.len()
+            );
         }
         let grid = Grid::new(self.table()).timelines(views.len());
         page.add(format!("{listed} of {calls} calls"), note, Section::Table(grid));
-        let note = "Time counts from the start of the slow call, which is red. Its victim is yellow.";
+        let note =
+            "Time counts from the start of the slow call, which is red. Its victim is yellow.";
         page.add("What ran around them", note, Section::Timelines { views });
         let mut rows: Vec<_> = snapshot.rows.iter().filter(|row| !row.is_part()).collect();
         rows.sort_by_key(|row| Reverse(row.max_ns));

@@ -94,5 +94,9 @@ pub fn timeline(incident: &Incident) -> Timeline {
         name: format!("CPU {cpu}{}", if is_tasks { " tasks" } else { "" }),
         slices,
     });
-    Timeline { title, span: [incident.start_ns, incident.end_ns].map(since), lanes: lanes.collect() }
+    Timeline {
+        title,
+        span: [incident.start_ns, incident.end_ns].map(since),
+        lanes: lanes.collect(),
+    }
 }

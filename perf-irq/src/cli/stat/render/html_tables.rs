@@ -77,7 +77,8 @@ fn summed(table: Table, report: &Report, lines: &[&Line]) -> Grid {
         .sum("%cpu", Sum::Share, values(&|line| report.share(line)));
     for (event, key) in report.event_keys().iter().enumerate() {
         let is_clock = report.snapshot().events[event].unit.as_deref() == Some("msec");
-        let (sum, scale) = if is_clock { (Sum::Time, 1.0) } else { (Sum::Count, report.scale(event)) };
+        let (sum, scale) =
+            if is_clock { (Sum::Time, 1.0) } else { (Sum::Count, report.scale(event)) };
         grid = grid.sum(key, sum, values(&|line| Some(mean(line, Measure::Event(event))? * scale)));
     }
     grid

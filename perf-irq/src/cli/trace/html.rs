@@ -37,8 +37,12 @@ impl Html {
             ("elapsed", right),
             ("victim", left),
         ];
-        let asked =
-            [latency.then_some(("waited", right)), longest_part.then_some(("longest part", left))];
+        let any_pause = self.calls.iter().any(|call| call.steal_ns.is_some());
+        let asked = [
+            any_pause.then_some(("paused? steal", right)),
+            latency.then_some(("waited", right)),
+            longest_part.then_some(("longest part", left)),
+        ];
         let events = events.iter().map(|event| (event.name.as_str(), right));
         let mut table =
             Table::new(fixed.into_iter().chain(asked.into_iter().flatten()).chain(events));
@@ -58,6 +62,7 @@ impl Html {
                 })
             };
             let asked = [
+                any_pause.then(|| or_missing(call.steal_ns, number::time)),
                 latency.then(|| or_missing(call.latency_ns, number::time)),
                 longest_part.then(part),
             ];
@@ -86,8 +91,9 @@ impl Listing for Html {
         // One that was lost may have been slower.
         let slowest = self.calls.first().filter(|_| snapshot.dropped.lost_records == 0);
         page.findings(slowest.map(|call| {
+            let pause = call.steal_ns.map_or("", |_| ", which may be a pause of that virtual CPU");
             format!(
-                "the slowest was {}, with {} on CPU {}",
+                "the slowest was {}, with {} on CPU {}{pause}",
                 call.id(),
                 number::time(call.time_ns),
                 call.cpu
@@ -102,6 +108,10 @@ impl Listing for Html {
         let (listed, calls) = (number::count(totals.listed), number::count(totals.calls));
         let views = std::mem::take(&mut self.views);
         let mut note = "Own time leaves out what interrupted the call, and the cost of measuring it; elapsed time has both. The victim is the process that lost the CPU. Of slow calls that came close together, only the slowest is listed.".to_owned();
+        if self.calls.iter().any(|call| call.steal_ns.is_some()) {
+            note +=
+                " A call with steal time may be a pause: the hypervisor took that much around it.";
+        }
         if !views.is_empty() {
             note += &format!(
                 " Click one of the {} slowest, or press Enter on it, for its timeline.",

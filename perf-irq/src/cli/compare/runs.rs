@@ -192,7 +192,7 @@ impl<'a> Document<'a> {
         let note = "Time per request or packet is that of all contexts, over those of all devices.";
         page.add(
             "All interrupt contexts together",
-            format!("{SPREAD} {note}"),
+            format!("{SPREAD} {TESTED} {note}"),
             Section::table(total),
         );
         let ids = self.rows.iter().flat_map(|row| {

@@ -92,7 +92,7 @@ function sortRows(rows, column, isNumeric, direction) {
   const keys = new Map(rows.map((row) => [row, isNumeric ? numbersIn(row.cells[column]) : []]));
   rows.sort((first, second) => {
     const [a, b] = [keys.get(first), keys.get(second)];
-    const order = isNumeric ? a[0] - b[0] || a[1] - b[1] : compare(first.cells[column], second.cells[column]);
+    const order = a.length ? a[0] - b[0] || a[1] - b[1] : compare(first.cells[column], second.cells[column]);
     // What was not measured comes last, whichever way the rest is sorted.
     return !a.length - !b.length || direction * order || first.index - second.index;
   });

@@ -115,6 +115,20 @@ impl Row {
             self.raw_max_ns = self.max_ns.map(|max| max.saturating_add(probe_ns));
         }
         self.take_quantiles(probe_ns);
+        if let Some((paused, before)) = self.paused.as_mut().zip(earlier.paused) {
+            paused.calls = paused.calls.saturating_sub(before.calls);
+            paused.time_ns = paused.time_ns.saturating_sub(before.time_ns);
+        }
+        self.paused = self.paused.filter(|paused| paused.calls > 0);
+        // A kind of core is known by the events that it lacks.
+        let kind = |share: &Row| {
+            Vec::from_iter(share.events.iter().map(|it| it.state == CountState::NotSupported))
+        };
+        for before in earlier.shares() {
+            if let Some(share) = self.cores.iter_mut().find(|share| kind(share) == kind(before)) {
+                share.take_off(before);
+            }
+        }
     }
 }
 

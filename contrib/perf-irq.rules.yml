@@ -11,6 +11,21 @@ groups:
         annotations:
           summary: "Interrupts take {{ $value | humanizePercentage }} of {{ $labels.instance }}"
 
+      # One full CPU drops packets and delays its tasks, however idle the others are.
+      - alert: InterruptsFillACpu
+        expr: rate(perf_irq_cpu_time_seconds_total[5m]) > 0.8
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Interrupts take {{ $value | humanizePercentage }} of CPU {{ $labels.cpu }} on {{ $labels.instance }}"
+
+      - alert: NetRxFallsBehind
+        expr: rate(perf_irq_time_squeeze_total[5m]) > 10
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "NET_RX stops with packets waiting {{ $value | humanize }} times a second on {{ $labels.instance }}"
+
       # Most lines are served by one CPU at a time. The timer and the others named here run on all
       # CPUs at once, so their time is divided by the CPUs, unless `serve -A` has split it already.
       - alert: HandlerFillsACpu
@@ -44,6 +59,21 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "One call in 100 of {{ $labels.name }} takes over {{ $value | humanizeDuration }} on {{ $labels.instance }}"
+
+      # With --no-histograms, the rule above has nothing to go by.
+      - alert: LongHardirqCalls
+        expr: perf_irq_recent_max_seconds{context="hardirq"} > 0.001 unless perf_irq_duration_seconds_count
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.name }} keeps taking up to {{ $value | humanizeDuration }} on {{ $labels.instance }}"
+
+      - alert: PerfIrqSelectorMatchesNothing
+        expr: perf_irq_selector_waiting > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Nothing on {{ $labels.instance }} matches {{ $labels.selector }}, so it is not watched"
 
       - alert: PerfIrqLosesInvocations
         expr: >-

@@ -123,6 +123,8 @@ settings! {
     by_cause: FULL,
     by_function: FULL,
     latency: FULL,
+    /// A context's durations are those of whole calls, with their parts.
+    whole_calls: FULL,
     /// One more than the event whose per-call distribution is kept; 0 for none.
     histogram_event: FULL,
     /// Single calls go to the trace rings.

@@ -17,6 +17,7 @@ pub fn tests(guest: Guest) -> Vec<Test> {
         guest.x86 && !guest.forced && !guest.old && !guest.newest => [a_handler_under_2000_names_loses_no_call],
         guest.x86 && guest.old && !guest.forced => [
             the_exporter_has_the_live_name_after_many_others,
+            the_exporter_follows_a_module_that_comes_and_goes,
             a_new_hotplug_callback_stops_no_counter,
         ],
         !guest.forced => [cgroups_that_are_gone_keep_their_rows],
@@ -83,6 +84,31 @@ fn the_exporter_has_the_live_name_after_many_others() -> Result {
     };
     ensure!(value("perf_irq_calls_total", "name=\"n199\"") == Some("2"), "{page}");
     ensure!(value("perf_irq_dropped_total", "table_full") == Some("0"), "{page}");
+    server.signal(Signal::TERM)?;
+    noted(server.wait()?).ok().map(drop)
+}
+
+/// The module is loaded after the exporter has given up its rights.
+fn the_exporter_follows_a_module_that_comes_and_goes() -> Result {
+    let words = "serve --irq=late* --softirq=TIMER --by callback --recent 1s --listen";
+    let mut server = perf_irq(words).arg(ADDRESS).spawn()?;
+    server.wait_for("listening on")?;
+    ensure!(scrape()?.contains("perf_irq_selector_waiting{selector=\"late*\"} 1"));
+    let lab = Lab::load()?;
+    let action = lab.add("soft0 name=latecomer")?;
+    action.fire(30)?;
+    crate::module::run("lab_wheel_timer", 5)?;
+    let page = scrape()?;
+    let has = |metric: &str, end: &str| {
+        page.lines().any(|it| it.starts_with(metric) && it.ends_with(end))
+    };
+    ensure!(has("perf_irq_calls_total", "name=\"latecomer\"} 30"), "{page}");
+    ensure!(
+        page.contains("function=\"lab_wheel_timer\"") && !page.contains("selector_waiting"),
+        "{page}"
+    );
+    action.remove()?;
+    perf_irq_tests::wait_until("its series to expire", || Ok(!scrape()?.contains("latecomer")))?;
     server.signal(Signal::TERM)?;
     noted(server.wait()?).ok().map(drop)
 }

@@ -1,11 +1,43 @@
 //! A program's functions are found wherever perf finds them.
 
-use perf_irq_tests::{Result, Rows, Test, need, tests};
+use perf_irq_tests::{Cmd, Result, Rows, Test, binary, need, perf_irq, tests};
 
+use crate::fixture;
 use crate::program::Program;
 
 pub fn tests() -> Vec<Test> {
-    tests![in_mini_debug_info, behind_a_debug_link, in_a_container, under_a_path_that_is_not_utf8]
+    tests![
+        in_mini_debug_info,
+        behind_a_debug_link,
+        in_a_container,
+        under_a_path_that_is_not_utf8,
+        in_a_kcore_directory,
+        never_in_another_kernel_unwarned
+    ]
+}
+
+/// perf gives 54.90%, which is 56 of 102 samples.
+fn in_a_kcore_directory() -> Result {
+    for path in ["kcore.data", "kcore.data/data"] {
+        let run = perf_irq("report -s symbol --format json -i").arg(fixture(path)).run()?.ok()?;
+        let report = run.json()?;
+        let top = &report.rows()?[0];
+        assert!(top["symbol"] == "rep_stos_alternative" && top["samples"] == 56, "{report}");
+        assert!(report["samples"] == 102 && run.stderr.is_empty(), "{run}");
+    }
+    Ok(())
+}
+
+/// `perf inject` leaves out the build ids, and writes the release of the kernel that it runs on.
+fn never_in_another_kernel_unwarned() -> Result {
+    need::tool("perf")?;
+    let line = "perf inject -f -i kcore.data -o - | \"$0\" report -i -";
+    let run = Cmd::new("sh").arg("-c").arg(line).arg(binary()).dir(fixture("")).run()?.ok()?;
+    assert!(
+        run.stderr.contains("--kallsyms") || run.stderr.contains("shows no addresses"),
+        "{run}"
+    );
+    Ok(())
 }
 
 fn is_named(program: &Program) -> Result {

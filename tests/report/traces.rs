@@ -18,6 +18,7 @@ pub fn tests() -> Vec<Test> {
         delta_credits_a_delayed_row,
         both_files_read_the_same_however_they_were_saved,
         bad_rows_are_named,
+        cycles_with_an_exponent_count_unless_too_rounded,
         an_elf_file_stands_in_for_the_table,
     ]
 }
@@ -36,6 +37,19 @@ fn report(files: [impl AsRef<[u8]>; 2], options: &str) -> Result<Run> {
         .words(options)
         .dir(directory.path())
         .run()
+}
+
+fn cycles_with_an_exponent_count_unless_too_rounded() -> Result {
+    let table = "\"a\",\"a.c\",0x1000,0x1100,256\n\"b\",\"b.c\",0x2000,0x2100,256\n";
+    let with = |first: &str, second: &str| {
+        let trace = format!("Program Address;Cycles\n;0\n0x1000;{first}\n0x2000;{second}\n");
+        report([&*trace, table], "--delta 1000 --format csv")
+    };
+    for (first, second) in [("1.00E+03", "4.00E+03"), ("1,00E+03", "4,000e3")] {
+        let run = with(first, second)?.ok()?.stdout_has(r#""b.c",3,75.00%"#)?;
+        assert_eq!(run.stdout_has(r#""a.c",1,25.00%"#)?.stderr, "");
+    }
+    with("1.23E+09", "1.23E+09")?.exits(2)?.stderr_has("line 3: the cycles are rounded").map(drop)
 }
 
 fn a_piped_trace_takes_the_original_options() -> Result {

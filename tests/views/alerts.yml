@@ -47,3 +47,35 @@ tests:
         eval_time: 40m
         exp_samples:
           - {labels: '{alertname="HandlerFillsACpu",instance="e"}', value: 1}
+
+  # On f, NET_RX fills one CPU of 16 and is squeezed 100 times a second. On g it is spread thin.
+  - interval: 1m
+    input_series:
+      - {series: 'perf_irq_cpus{instance="f"}', values: 16+0x35}
+      - {series: 'perf_irq_time_seconds_total{instance="f",context="softirq",name="NET_RX"}', values: 0+60x35}
+      - {series: 'perf_irq_cpu_time_seconds_total{instance="f",cpu="3"}', values: 0+60x35}
+      - {series: 'perf_irq_time_squeeze_total{instance="f"}', values: 0+6000x35}
+      - {series: 'perf_irq_cpus{instance="g"}', values: 16+0x35}
+      - {series: 'perf_irq_time_seconds_total{instance="g",context="softirq",name="NET_RX"}', values: 0+60x35}
+      - {series: 'perf_irq_cpu_time_seconds_total{instance="g",cpu="3"}', values: 0+4x35}
+      - {series: 'perf_irq_time_squeeze_total{instance="g"}', values: 0+6x35}
+    promql_expr_test:
+      - expr: count by (alertname, instance, cpu) (ALERTS{alertstate="firing"})
+        eval_time: 35m
+        exp_samples:
+          - {labels: '{alertname="InterruptsFillACpu",instance="f",cpu="3"}', value: 1}
+          - {labels: '{alertname="NetRxFallsBehind",instance="f"}', value: 1}
+
+  # h has no histograms, and waits for a handler. On i, the histogram decides.
+  - interval: 1m
+    input_series:
+      - {series: 'perf_irq_selector_waiting{instance="h",selector="eth0*"}', values: 1+0x20}
+      - {series: 'perf_irq_recent_max_seconds{instance="h",context="hardirq"}', values: 0.002+0x20}
+      - {series: 'perf_irq_recent_max_seconds{instance="i",context="hardirq"}', values: 0.002+0x20}
+      - {series: 'perf_irq_duration_seconds_count{instance="i",context="hardirq"}', values: 0+60x20}
+    promql_expr_test:
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="LongHardirqCalls",instance="h"}', value: 1}
+          - {labels: '{alertname="PerfIrqSelectorMatchesNothing",instance="h"}', value: 1}

@@ -110,6 +110,12 @@ fn systemd_accepts_the_unit() -> Result {
     let path = dir.path().join("perf-irq.service");
     let start = format!("ExecStart={}", binary().display());
     std::fs::write(&path, unit.replace("ExecStart=perf-irq", &start))?;
+    let settings: Vec<_> = unit.lines().filter(|line| !line.starts_with('#')).collect();
+    assert_eq!(settings.iter().filter(|line| line.ends_with(" CAP_SYSLOG")).count(), 2);
+    // The first would drop that capability, and the second hide /proc/kallsyms.
+    for setting in ["ProtectKernelLogs", "ProtectKernelTunables", "RestartPreventExitStatus"] {
+        assert!(!settings.iter().any(|line| line.starts_with(setting)), "{setting}");
+    }
     let run = Cmd::new(analyze).arg("verify").arg(path).run()?.ok()?;
     assert!(!run.stderr.contains("perf-irq.service"), "{run}");
     Ok(())

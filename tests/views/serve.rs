@@ -3,13 +3,19 @@ use std::net::TcpStream;
 use std::time::Duration;
 
 use perf_irq_tests::{
-    Context, Interrupts, Result, Running, Signal, Test, load, need, perf_irq, tests,
+    Cmd, Context, Interrupts, Result, Running, Signal, Test, load, need, perf_irq, tests,
+    wait_until,
 };
 
 pub fn tests() -> Vec<Test> {
     tests![
         each_scrape_is_fresh,
         devices_have_packets_and_add_up_to_their_context,
+        callbacks_have_names_after_the_rights_are_gone,
+        parts_leave_whole_calls_their_histogram_and_maximum,
+        dead_devices_expire_and_living_ones_get_their_place,
+        each_cpu_has_its_total_and_histograms_can_be_left_out,
+        a_selector_that_matches_nothing_is_waited_for,
         privileges_are_gone_from_every_thread,
         bad_clients_are_refused_and_block_nobody,
         a_taken_port_is_named,
@@ -70,6 +76,100 @@ fn devices_have_packets_and_add_up_to_their_context() -> Result {
     let parts = sum(&page, "perf_irq_part_time_seconds_total{");
     assert!(parts > 0.0 && parts <= sum(&page, "perf_irq_time_seconds_total{"), "{page}");
     Ok(())
+}
+
+fn callbacks_have_names_after_the_rights_are_gone() -> Result {
+    need::root()?;
+    let exporter = Exporter::start("--by callback")?;
+    load::loopback(100)?;
+    let page = exporter.metrics()?;
+    assert!(page.contains(r#"function="process_backlog""#), "{page}");
+    assert!(!page.contains("no_symbols"), "{page}");
+    Ok(())
+}
+
+fn parts_leave_whole_calls_their_histogram_and_maximum() -> Result {
+    for split in ["device", "callback"] {
+        let exporter = Exporter::start(&format!("--softirq=NET_RX --by {split}"))?;
+        load::loopback(1000)?;
+        let page = exporter.metrics()?;
+        let of = |metric: &str| sum(&page, &format!("perf_irq_{metric}{{"));
+        assert!(of("calls_total") >= 950.0, "{page}");
+        assert_eq!(of("duration_seconds_count"), of("calls_total"), "{page}");
+        // Nearly all of NET_RX is in its polls, so calls without their parts would be far shorter.
+        let ratio = of("duration_seconds_sum") / of("time_seconds_total");
+        assert!((0.8..1.25).contains(&ratio), "{ratio}: {page}");
+        assert!(of("recent_max_seconds") >= of("duration_seconds_sum") / of("calls_total"));
+    }
+    Ok(())
+}
+
+/// In a network namespace of its own, where `lo` gets a new name for each round.
+fn dead_devices_expire_and_living_ones_get_their_place() -> Result {
+    need::root().and(need::bpf())?;
+    let (unshare, nsenter) = (need::tool("unshare")?, need::tool("nsenter")?);
+    need::tool("ip")?;
+    let exporter = Exporter::start("--softirq=NET_RX --by device --recent 1s --max-rows 2")?;
+    let hold = "echo ready; exec sleep 600";
+    let mut holder = Cmd::new(unshare).words("-n sh -c").arg(hold).spawn()?;
+    holder.wait_for("ready")?;
+    let inside = |script: String| {
+        let shell = Cmd::new(&nsenter).words(&format!("-n -t {} bash -ec", holder.pid()));
+        shell.arg(script).run()?.ok().map(drop)
+    };
+    let send = "for _ in {1..20}; do echo >/dev/udp/127.0.0.1/9; done";
+    let packets = |page: &str, device: &str| {
+        let lines = page.lines().filter(|line| line.contains(&format!("device=\"{device}\"")));
+        sum(&lines.collect::<Vec<_>>().join("\n"), "perf_irq_packets_total")
+    };
+    inside(format!("ip link set lo name first; ip link set first up; {send}"))?;
+    exporter.metrics()?;
+    inside(format!(
+        "ip link set first down; ip link set first name second; ip link set second up; {send}"
+    ))?;
+    let page = exporter.metrics()?;
+    // The one place for a part may also have gone to a device of the host's.
+    assert!(packets(&page, "(other)") + packets(&page, "second") >= 20.0, "{page}");
+    assert!(packets(&page, "(other)") > 0.0 || packets(&page, "first") == 0.0, "{page}");
+    let mut folded = 0.0;
+    wait_until("the dead device's series to go", || {
+        inside(send.into())?;
+        let page = exporter.metrics()?;
+        assert!(
+            packets(&page, "(other)") >= std::mem::replace(&mut folded, packets(&page, "(other)"))
+        );
+        Ok(!page.contains(r#"device="first""#))
+    })
+}
+
+fn each_cpu_has_its_total_and_histograms_can_be_left_out() -> Result {
+    let exporter = Exporter::start("--no-histograms")?;
+    load::loopback(100)?;
+    let page = exporter.metrics()?;
+    let [by_cpu, by_context] = ["cpu_time_seconds_total{cpu=", "time_seconds_total{"]
+        .map(|it| sum(&page, &format!("perf_irq_{it}")));
+    assert!(by_cpu > 0.0 && (by_cpu - by_context).abs() < 1e-6, "{page}");
+    assert!(!page.contains("_bucket") && page.contains("\nperf_irq_recent_max_seconds{"), "{page}");
+    assert!(!page.contains(",cpu="), "{page}");
+    Ok(())
+}
+
+fn a_selector_that_matches_nothing_is_waited_for() -> Result {
+    let exporter = Exporter::start("--irq=not-yet* --napi=neither --softirq=NET_RX")?;
+    load::loopback(100)?;
+    let page = exporter.metrics()?;
+    for selector in ["not-yet*", "neither"] {
+        assert!(
+            page.contains(&format!("\nperf_irq_selector_waiting{{selector=\"{selector}\"}} 1\n")),
+            "{page}"
+        );
+    }
+    assert!(
+        sum(&page, "perf_irq_calls_total") >= 95.0 && !page.contains(r#"context="hardirq""#),
+        "{page}"
+    );
+    assert!(exporter.running.stderr().contains("waiting for \"not-yet*\""));
+    perf_irq("serve --softirq=NET_XR").run()?.exits(2).map(drop)
 }
 
 fn each_scrape_is_fresh() -> Result {

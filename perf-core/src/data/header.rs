@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
 use std::time::SystemTime;
 
 use rustc_hash::FxHashMap;
@@ -39,6 +40,8 @@ pub struct Header {
     pub printk_formats: BTreeMap<u64, String>,
     /// The wall-clock time of the recording's start, which perf stores only with `-k`.
     pub started_at: Option<SystemTime>,
+    /// The copy of /proc/kallsyms that `perf record --kcore` left beside the file.
+    pub(crate) kallsyms: Option<PathBuf>,
     pub(super) defers_stacks: bool,
     pub(super) by_id: FxHashMap<u64, usize>,
     pub(super) described: Described,

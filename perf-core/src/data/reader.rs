@@ -6,7 +6,7 @@ use std::os::fd::AsFd;
 use std::path::Path;
 
 use super::deferred::Deferred;
-use super::format::{IN_A_DIRECTORY, MAGIC, MAX_SECTION, OWN_MAGIC, PIPE_HEADER_LEN, feature};
+use super::format::{MAGIC, MAX_SECTION, OWN_MAGIC, PIPE_HEADER_LEN, feature};
 use super::order::Sorter;
 use super::stream::Stream;
 use super::unread::Unread;
@@ -58,13 +58,17 @@ enum Place {
 }
 
 impl Reader {
-    /// Opens a file, or standard input for `-`.
+    /// Opens a file, a directory from `perf record --kcore`, or standard input for `-`.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
-        Self::from_file(match path.as_ref() {
-            path if path == Path::new("-") => io::stdin().as_fd().try_clone_to_owned()?.into(),
-            path if path.join("data").is_file() => return Err(Error::format(IN_A_DIRECTORY)),
-            path => File::open(path)?,
-        })
+        let path = path.as_ref();
+        if path == Path::new("-") {
+            return Self::from_file(io::stdin().as_fd().try_clone_to_owned()?.into());
+        }
+        let path = Some(path.join("data")).filter(|it| it.is_file()).unwrap_or(path.into());
+        let mut reader = Self::from_file(File::open(&path)?)?;
+        let kallsyms = path.with_file_name("kcore_dir").join("kallsyms");
+        reader.header.kallsyms = Some(kallsyms).filter(|it| path.ends_with("data") && it.is_file());
+        Ok(reader)
     }
 
     /// Reads an open file or pipe.

@@ -9,6 +9,8 @@ use super::{
     loaded_modules, module_build_id, parse_kallsyms,
 };
 
+const NAME_IT: &str = "name that kernel's with `SearchPaths::vmlinux` or `SearchPaths::kallsyms`";
+
 /// What a recording says about its kernel.
 #[derive(Debug, Default)]
 pub(super) struct RecordedKernel {
@@ -16,6 +18,10 @@ pub(super) struct RecordedKernel {
     pub release: Option<String>,
     /// A symbol and its address, which give the random offset of that boot.
     pub anchor: Option<(String, u64)>,
+    /// Where the mapping of its image ends.
+    pub end: u64,
+    /// The copy of its symbols that came with the recording.
+    pub kallsyms: Option<PathBuf>,
 }
 
 #[derive(Debug, Default)]
@@ -25,6 +31,10 @@ pub(super) struct KernelSymbols {
     shift: u64,
     /// Where the modules in `table` lie, if it is the running kernel's.
     live_modules: Option<Vec<LoadedModule>>,
+    /// The recorded image ends where that of `table` does.
+    has_same_size: bool,
+    /// Why `table` may be another kernel's.
+    pub doubt: Option<String>,
 }
 
 impl RecordedKernel {
@@ -83,7 +93,30 @@ impl RecordedKernel {
             ));
         }
         let shift = self.shift_from(|name| address_in_kallsyms(&text, name));
-        Ok(KernelSymbols { table, shift, live_modules: None })
+        let mut ends = ["_etext", "_edata"].iter().filter_map(|it| address_in_kallsyms(&text, it));
+        let has_same_size = ends.any(|end| end.wrapping_add(shift) == self.end);
+        Ok(KernelSymbols { table, shift, has_same_size, ..KernelSymbols::default() })
+    }
+
+    /// Without a build id, the release proves little: a rebuilt kernel keeps it, and `perf inject`
+    /// writes that of the machine that it runs on. So the image's place and size must agree too.
+    fn live_symbols(&self) -> Result<KernelSymbols, String> {
+        let mut symbols = self.kallsyms(Path::new("/proc/kallsyms"))?;
+        symbols.live_modules = Some(loaded_modules());
+        if !self.build_id.is_empty() && kernel_build_id().is_some() {
+            return Ok(symbols);
+        }
+        let has_moved = symbols.shift != 0;
+        if has_moved && !symbols.has_same_size {
+            return Err(format!("it was recorded on another kernel, of another size; {NAME_IT}"));
+        }
+        if has_moved || !symbols.has_same_size {
+            symbols.doubt = Some(format!(
+                "the file has no build id to show that it was recorded on the running kernel, whose \
+                 functions are given; if it was not, {NAME_IT}"
+            ));
+        }
+        Ok(symbols)
     }
 
     /// The error is a warning for the user.
@@ -91,16 +124,16 @@ impl RecordedKernel {
         if let Some(path) = &search.kallsyms {
             return self.kallsyms(path);
         }
-        let running = self.is_running();
-        let live = (running && search.vmlinux.is_none()).then(|| {
-            let symbols = self.kallsyms(Path::new("/proc/kallsyms"))?;
-            Ok(KernelSymbols { live_modules: Some(loaded_modules()), ..symbols })
-        });
+        let own = self.kallsyms.as_ref().filter(|_| search.vmlinux.is_none());
+        if let Some(Ok(symbols)) = own.map(|path| self.kallsyms(path)) {
+            return Ok(symbols);
+        }
+        let live = (self.is_running() && search.vmlinux.is_none()).then(|| self.live_symbols());
         if let Some(Ok(symbols)) = live {
             return Ok(symbols);
         }
         if let Some((elf, _, shift)) = self.vmlinux(search)? {
-            return Ok(KernelSymbols { table: elf.symbols, shift, live_modules: None });
+            return Ok(KernelSymbols { table: elf.symbols, shift, ..KernelSymbols::default() });
         }
         let cached = build_id::in_perf_cache(&self.build_id, "kallsyms");
         cached.and_then(|path| self.kallsyms(&path).ok()).map(Ok).or(live).unwrap_or_else(|| {
@@ -111,9 +144,7 @@ impl RecordedKernel {
                 (_, Some(release)) => format!("it was recorded on another kernel, {release}"),
                 _ => "the file does not say which kernel it was recorded on".into(),
             };
-            Err(format!(
-                "{why}; name that kernel's with `SearchPaths::vmlinux` or `SearchPaths::kallsyms`"
-            ))
+            Err(format!("{why}; {NAME_IT}"))
         })
     }
 }

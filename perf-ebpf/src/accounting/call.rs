@@ -99,7 +99,16 @@ impl Call<'_> {
 
     #[inline(always)]
     fn add_to_distributions<M: Machine>(&self, m: M) {
-        self.row.durations.add(self.time);
+        let mut duration = self.time;
+        if m.whole_calls() != 0
+            && let Some(scope) = self.scope
+        {
+            // The row's total stays without the parts, which have rows of their own.
+            let parts = scope.sum.time.get();
+            self.row.other_time.sub(parts);
+            duration = duration.wrapping_add(parts);
+        }
+        self.row.durations.add(duration);
         if m.latency() != 0
             && let Some(latency) = self.beginning.latency.get().checked_sub(1)
             && let Some(latencies) = m.distribution(self.id, Extra::Latency)

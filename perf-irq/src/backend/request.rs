@@ -36,6 +36,9 @@ pub(crate) struct Request {
     pub inside: Vec<String>,
     pub raw: bool,
     pub latency: bool,
+    pub whole_calls: bool,
+    /// How many rows the totals keep for what comes and goes.
+    pub max_passing_rows: Option<usize>,
     pub event_histogram: Option<String>,
     pub trace: Option<Duration>,
     /// How much to keep on each side of a traced call, and the least time between two incidents.

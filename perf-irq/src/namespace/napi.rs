@@ -1,6 +1,6 @@
 //! Finds the network devices that are polled by threads, `napi/DEV-ID` and `backlog_napi/CPU`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
 
@@ -18,7 +18,8 @@ pub struct NapiDevice {
     pub name: String,
     /// Whether threads poll it, in place of NET_RX.
     pub threaded: bool,
-    /// The process ids of its threads; `None` where kernel threads can't be seen.
+    /// The process ids of its threads; `None` where kernel threads can't be seen, or where several
+    /// devices were renamed after their threads had started.
     pub threads: Option<Vec<u32>>,
 }
 
@@ -32,7 +33,7 @@ impl NapiDevice {
             threaded: false,
             threads: threads.as_ref().map(|_| Vec::new()),
         };
-        let mut devices = BTreeMap::new();
+        let (mut devices, mut unmatched) = (BTreeMap::new(), false);
         for entry in fs::read_dir(root.join("sys/class/net")).into_iter().flatten().flatten() {
             let name = entry.file_name().to_string_lossy().into_owned();
             // A thread keeps the name that its device had when it started, so the switch counts too.
@@ -41,14 +42,64 @@ impl NapiDevice {
                 devices.insert(name.clone(), Self { threaded, ..new(&name) });
             }
         }
-        for (comm, pids) in threads.iter().flatten() {
-            let Some(name) = device_of(comm) else { continue };
+        let named =
+            || threads.iter().flatten().filter_map(|(comm, pids)| Some((device_of(comm)?, pids)));
+        let renamed = renamed(root, &devices, named().map(|(name, _)| name).collect());
+        for (name, pids) in named() {
+            let name = match renamed.get(name) {
+                Some(Some(new_name)) => new_name,
+                Some(None) => {
+                    unmatched = true;
+                    continue;
+                }
+                None => name,
+            };
             let device = devices.entry(name.into()).or_insert_with(|| new(name));
             device.threaded = true;
             device.threads.get_or_insert_default().extend(pids);
         }
+        if unmatched {
+            for device in devices.values_mut().filter(|it| it.threaded) {
+                device.threads.take_if(|pids| pids.is_empty());
+            }
+        }
         devices.into_values().collect()
     }
+}
+
+/// The names that threads have kept from before their devices were renamed, each with the new name
+/// if that can be told. Such a device is threaded, and no thread has its name.
+fn renamed<'a>(
+    root: &Path,
+    devices: &BTreeMap<String, NapiDevice>,
+    mut in_threads: BTreeSet<&'a str>,
+) -> BTreeMap<&'a str, Option<String>> {
+    let lacks_threads = |it: &&NapiDevice| it.threaded && !in_threads.contains(&*it.name);
+    let new: Vec<_> = devices.values().filter(lacks_threads).map(|it| it.name.clone()).collect();
+    in_threads.retain(|name| *name != BACKLOG && !devices.contains_key(*name));
+    if new.is_empty() || in_threads.is_empty() {
+        return BTreeMap::new();
+    }
+    let elsewhere = in_any_namespace(root);
+    in_threads.retain(|name| !elsewhere.contains(*name));
+    if in_threads.len() > new.len() {
+        return BTreeMap::new();
+    }
+    let only = new.first().filter(|_| new.len() == 1);
+    in_threads.into_iter().map(|old| (old, only.cloned())).collect()
+}
+
+/// The devices of each network namespace that has a process.
+fn in_any_namespace(root: &Path) -> BTreeSet<String> {
+    let (mut namespaces, mut names) = (BTreeSet::new(), BTreeSet::new());
+    for process in fs::read_dir(root.join("proc")).into_iter().flatten().flatten() {
+        if fs::read_link(process.path().join("ns/net")).is_ok_and(|it| !namespaces.insert(it)) {
+            continue;
+        }
+        let table = read(&process.path().join("net/dev")).unwrap_or_default();
+        names.extend(table.lines().filter_map(|line| Some(line.split_once(':')?.0.trim().into())));
+    }
+    names
 }
 
 fn device_of(comm: &str) -> Option<&str> {

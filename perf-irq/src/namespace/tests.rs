@@ -156,3 +156,21 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_renamed_device_has_its_threads_under_its_new_name() {
+    let root = tempfile::tempdir().unwrap();
+    for (path, text) in [
+        ("sys/class/net/lan0/threaded", "1"),
+        ("proc/40/stat", "40 (napi/eth0-8193) S 2 0 0 0 -1 2097216"),
+        ("proc/41/stat", "41 (napi/inner-8194) S 2 0 0 0 -1 2097216"),
+        ("proc/99/net/dev", "Inter-| Receive\n inner: 0 0\n"),
+    ] {
+        let path = root.path().join(path);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, text).unwrap();
+    }
+    let devices = super::NapiDevice::all(root.path());
+    let found: Vec<_> = devices.iter().map(|it| (&*it.name, it.threads.as_deref())).collect();
+    assert_eq!(found, [("inner", Some(&[41][..])), ("lan0", Some(&[40][..]))]);
+}

@@ -31,6 +31,8 @@ pub struct Selector {
     pub(crate) napi: Vec<String>,
     pub(crate) workqueue: Vec<String>,
     context: Vec<String>,
+    /// An item that matches nothing is no error.
+    pub(crate) waits: bool,
 }
 
 impl Selector {
@@ -83,7 +85,7 @@ impl Selector {
 
     /// Whether no list was added.
     pub fn is_empty(&self) -> bool {
-        let Self { hardirq, thread, softirq, napi, workqueue, context } = self;
+        let Self { hardirq, thread, softirq, napi, workqueue, context, .. } = self;
         [hardirq, thread, softirq, napi, workqueue, context].iter().all(|it| it.is_empty())
     }
 }
@@ -106,6 +108,8 @@ pub(crate) struct Selection {
     /// The lines whose threads were asked for by name, and whose handlers may run in another's.
     may_be_nested: Vec<u32>,
     warnings: Vec<Warning>,
+    /// The items that match nothing yet, each with why.
+    pub awaited: Vec<(String, String)>,
 }
 
 impl Selection {

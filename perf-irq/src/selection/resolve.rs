@@ -6,7 +6,7 @@ use std::collections::{HashMap, HashSet};
 use super::rule::{self, Rule};
 use super::{Selection, Selector, near};
 use crate::namespace::{HIDDEN_X86_VECTORS, Interrupts};
-use crate::{Context, ContextId, Error, Setting, Warning, WarningKind};
+use crate::{Context, ContextId, Error, ErrorKind, Setting, Warning, WarningKind};
 
 impl Selector {
     /// Fails, with near matches, on a selector that matches nothing.
@@ -22,15 +22,32 @@ impl Selector {
             selection.add_softirq(item)?;
         }
         for item in &thread {
-            selection.add_thread(item, hardirq.contains(item), &machine)?;
+            if !(self.waits && selection.awaits(Context::Thread, item, machine.find(item).err())) {
+                selection.add_thread(item, hardirq.contains(item), &machine)?;
+            }
         }
         for item in &hardirq {
-            selection.add_hardirq(item, &machine)?;
+            if !(self.waits && selection.awaits(Context::Hardirq, item, machine.find(item).err())) {
+                selection.add_hardirq(item, &machine)?;
+            }
         }
         for item in &napi {
-            selection.add_napi(item, interrupts.root())?;
+            match selection.add_napi(item, interrupts.root()) {
+                Err(miss) if self.waits && !item.is_empty() => {
+                    selection.awaits(Context::Napi, item, Some(miss));
+                }
+                added => added?,
+            }
         }
-        selection.add_work(&rule::items(&self.workqueue), interrupts.root())?;
+        let work = rule::items(&self.workqueue);
+        for items in work.chunks(if self.waits { 1 } else { work.len().max(1) }) {
+            match selection.add_work(items, interrupts.root()) {
+                Err(miss) if self.waits && miss.kind() == ErrorKind::Usage => {
+                    selection.awaits(Context::Work, &items[0], Some(miss));
+                }
+                added => added?,
+            }
+        }
         selection.softirqs.sort_unstable();
         selection.softirqs.dedup();
         selection.named.sort();
@@ -40,6 +57,23 @@ impl Selector {
 }
 
 impl Selection {
+    /// If `item` has missed, selects all that it could come to mean, and returns true.
+    fn awaits(&mut self, context: Context, item: &str, miss: Option<Error>) -> bool {
+        let Some(miss) = miss.filter(|_| item != "all" && !item.trim().is_empty()) else {
+            return false;
+        };
+        match context {
+            Context::Hardirq => self.hardirq.extend(Rule::readings(item)),
+            Context::Thread => self.thread.extend(Rule::readings(item)),
+            Context::Napi => self.napi.extend(Rule::by_name(item)),
+            _ => self.work.extend(Rule::by_name(item)),
+        }
+        if self.awaited.iter().all(|(known, _)| known != item) {
+            self.awaited.push((item.into(), miss.to_string()));
+        }
+        true
+    }
+
     fn add_softirq(&mut self, item: &str) -> Result<(), Error> {
         let (rule, names) =
             rule::softirqs(item).ok_or_else(|| Error::usage(near::explain_softirq_miss(item)))?;

@@ -170,6 +170,29 @@ impl Builder {
         self
     }
 
+    /// Where calls are divided into [parts](crate::Row::is_part), gives the context's own row the
+    /// histogram, quantiles and maximum of its whole calls. Its total time stays without the parts.
+    pub fn whole_calls(mut self) -> Self {
+        self.request.whole_calls = true;
+        self
+    }
+
+    /// Has [`Session::snapshot`] keep about this many rows, in place of 100,000, for what comes and
+    /// goes: victims, senders, devices, NAPI threads, replaced handlers and a line's CPUs. Those
+    /// idle longest are added to rows that name no victim or CPU, or have the name `(other)`.
+    /// A program that takes its rows from [`Session::interval`] can ask for 0.
+    pub fn max_passing_rows(mut self, rows: usize) -> Self {
+        self.request.max_passing_rows = Some(rows);
+        self
+    }
+
+    /// Accepts a selector of handlers, NAPI threads or work items that matches nothing yet, and
+    /// measures them once they come. Until then it is among [`Session::awaited`], with a warning.
+    pub fn wait_for_matches(mut self) -> Self {
+        self.request.selectors.waits = true;
+        self
+    }
+
     /// Fills [`Row::event_histogram`](crate::Row::event_histogram) for the event with this name.
     pub fn event_histogram(mut self, event: impl Into<String>) -> Self {
         self.request.event_histogram = Some(event.into());
@@ -242,6 +265,7 @@ impl Builder {
             origins: [origin.clone(), origin],
             absent,
             coverage: request.coverage(),
+            awaited: super::awaited::Awaited::new(&request.selectors),
             misses_callbacks: super::hint::misses_callbacks(&request),
             spelling,
             _kept_off: kept_off,

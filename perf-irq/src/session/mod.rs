@@ -1,6 +1,7 @@
 //! Starting, reading and stopping a measurement.
 
 mod absent;
+mod awaited;
 mod builder;
 mod coverage;
 mod hint;
@@ -33,6 +34,7 @@ pub struct Session {
     engine: Box<dyn Engine>,
     absent: absent::Absent,
     coverage: crate::model::Coverage,
+    awaited: awaited::Awaited,
     misses_callbacks: bool,
     /// Of the total, and of the interval.
     origins: [Origin; 2],
@@ -64,6 +66,7 @@ impl Session {
             Span::Interval => self.origins[1] = self.origins[1].stamp(&mut snapshot),
         }
         snapshot.coverage = Some(self.coverage.clone());
+        snapshot.warn_all(self.awaited.warnings()?);
         if self.misses_callbacks {
             snapshot.warn_all(hint::callbacks(&snapshot));
         }
@@ -71,6 +74,11 @@ impl Session {
             snapshot.respell(spelling);
         }
         Ok(snapshot)
+    }
+
+    /// With [`Builder::wait_for_matches`]: the selectors that matched nothing at the last read.
+    pub fn awaited(&self) -> impl Iterator<Item = &str> {
+        self.awaited.misses.iter().map(|(item, _)| item.as_str())
     }
 
     /// Forgets all results so far.

@@ -102,7 +102,8 @@ impl Machine {
             recorded_kernel: RecordedKernel {
                 build_id: image.map(|(_, id)| id.bytes.clone()).unwrap_or_default(),
                 release: header.os_release.clone(),
-                anchor: None,
+                kallsyms: header.kallsyms.clone(),
+                ..RecordedKernel::default()
             },
             kernel_maps: Maps::default(),
             kernel_image: None,
@@ -193,6 +194,7 @@ impl Machine {
         };
         if let Some(anchor) = path.strip_prefix(KERNEL).filter(|_| kernel) {
             self.recorded_kernel.anchor = (map.pgoff != 0).then(|| (anchor.to_owned(), map.pgoff));
+            self.recorded_kernel.end = map.start.saturating_add(map.len);
             if !map.build_id.is_empty() {
                 self.recorded_kernel.build_id = map.build_id.to_vec();
             }

@@ -86,7 +86,11 @@ impl Machine {
         let Some(map) = map.or(beyond_image) else { return Location::default() };
         if self.kernel_symbols.is_none() {
             let loaded = self.recorded_kernel.symbols(&self.search);
-            self.kernel_symbols = Some(loaded.map_err(|why| self.warn(why)).unwrap_or_default());
+            let mut symbols = loaded.map_err(|why| self.warn(why)).unwrap_or_default();
+            if let Some(doubt) = symbols.doubt.take() {
+                self.warn(doubt);
+            }
+            self.kernel_symbols = Some(symbols);
         }
         let (symbols, dso) =
             (self.kernel_symbols.get_or_insert_default(), &self.dsos[map.dso.0 as usize]);

@@ -8,6 +8,9 @@ use std::collections::HashMap;
 use crate::namespace::Interrupts;
 use crate::{Context, ContextId};
 
+/// Beyond this many, handlers that came after the start are forgotten until they are seen again.
+const MOST_HANDLERS: usize = 16_384;
+
 /// A handler as the BPF programs identify it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Handler {
@@ -31,6 +34,11 @@ impl Actions {
     /// Records the handlers, with their positions, that the programs have newly seen since the last
     /// call.
     pub fn learn(&mut self, sightings: &[(Handler, u32)]) {
+        if self.seen.len() > MOST_HANDLERS && !sightings.is_empty() {
+            self.seen.retain(|handler, _| {
+                self.listed.get(&handler.irq).is_some_and(|names| names.contains(&handler.name))
+            });
+        }
         for (handler, place) in sightings {
             // `__setup_irq` appends to the list, so an action's position never rises. If it seems
             // to, the line was set up again and a `dev_id` was reused: forget the line's old

@@ -39,8 +39,8 @@ pub(super) fn dir(name: &str) -> Result<PathBuf, Error> {
     }
 }
 
-/// Beyond this many, the names of cgroups that are gone are forgotten.
-const MOST_NAMES: usize = 100_000;
+/// The names of cgroups that are gone are forgotten once there are this many.
+const MOST_NAMES: usize = 10_000;
 
 /// The names of the cgroups that rows have been seen for.
 #[derive(Default)]
@@ -53,7 +53,7 @@ pub(super) struct CgroupNames {
 
 impl CgroupNames {
     pub fn learn(&mut self, ids: impl Iterator<Item = u64>) {
-        if self.given.len() >= MOST_NAMES {
+        if self.given.len() >= self.listed.len() + MOST_NAMES {
             self.given.retain(|id, _| self.listed.contains_key(id));
         }
         let mut new: Vec<_> = ids.filter(|id| !self.given.contains_key(id)).collect();

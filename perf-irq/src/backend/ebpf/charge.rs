@@ -63,6 +63,8 @@ pub(super) struct Charge {
     pub around: u64,
     /// What the probes of nested contexts added to this context.
     pub nested: u64,
+    /// What the probes of its parts added to its whole calls.
+    pub parts: u64,
     pub noise: u64,
     /// The longest call, less its own pair's cost. Only the time has it.
     pub max: u64,
@@ -77,6 +79,7 @@ impl Charge {
             inside: pair.inside.saturating_mul(pairs),
             around: pair.around.saturating_mul(pairs),
             nested: cost.handler.around.saturating_mul(nested_pairs),
+            parts: 0,
             noise: cost.noise.saturating_mul(pairs),
             max: 0,
         }
@@ -85,8 +88,13 @@ impl Charge {
     /// Adds what the probes of parts, counted by their mechanisms, left in this row.
     pub fn with_children(self, cost: Option<Cost>, children: [u64; MECHANISMS]) -> Self {
         let pairs = cost.unwrap_or_default().parts.into_iter().zip(children);
-        let around = pairs.map(|(pair, count)| pair.around.saturating_mul(count));
-        Self { nested: around.fold(self.nested, u64::saturating_add), ..self }
+        let mut charge = self;
+        for (pair, count) in pairs {
+            let [inside, around] = [pair.inside, pair.around].map(|it| it.saturating_mul(count));
+            charge.nested = charge.nested.saturating_add(around);
+            charge.parts = charge.parts.saturating_add(inside).saturating_add(around);
+        }
+        charge
     }
 
     pub fn add(&mut self, more: &Self) {
@@ -95,6 +103,7 @@ impl Charge {
             inside: self.inside.saturating_add(more.inside),
             around: self.around.saturating_add(more.around),
             nested: self.nested.saturating_add(more.nested),
+            parts: self.parts.saturating_add(more.parts),
             noise: self.noise.saturating_add(more.noise),
             max: self.max.max(more.max),
         };

@@ -44,11 +44,16 @@ impl Correction {
             row.ksoftirqd_calls = Some(totals.ksoftirqd_calls);
         }
 
-        let mut durations = shifted(&totals.durations, self.taken_off(charge.inside_each()));
+        // How many parts each call had is not known, so each loses the mean cost of their probes.
+        let is_whole = self.settings.whole_calls != 0 && !row.is_part() && charge.parts != 0;
+        let of_parts = if is_whole { charge.parts / totals.calls.max(1) } else { 0 };
+        let inside = self.taken_off(charge.inside_each().saturating_add(of_parts));
+        let mut durations = shifted(&totals.durations, inside);
         if self.treatment == Treatment::TakeOff && charge.pairs != 0 {
-            durations.max = charge.max.max(time.min(durations.sum).div_ceil(totals.calls.max(1)));
+            let mean = time.min(durations.sum).div_ceil(totals.calls.max(1));
+            durations.max = charge.max.saturating_sub(of_parts).max(mean);
         }
-        if totals.durations.sum <= totals.time {
+        if totals.durations.sum <= totals.time && !is_whole {
             // The cost of nested pairs is subtracted from the total only. It is not known for
             // single calls.
             (durations.sum, durations.max) = (durations.sum.min(time), durations.max.min(time));
@@ -56,7 +61,7 @@ impl Correction {
         let mut per_call = 0;
         if !durations.buckets.is_empty() {
             (row.max_ns, row.raw_max_ns) = (Some(durations.max), Some(totals.durations.max));
-            per_call = self.taken_off(charge.inside_each());
+            per_call = inside;
         }
         row.time_histogram = Some(durations);
         row.take_quantiles(per_call);

@@ -1,6 +1,5 @@
 //! Reads how much each kernel row has grown, and adds that to the run's totals and the interval's.
 
-use std::collections::BTreeMap;
 use std::sync::atomic::{Ordering, fence};
 use std::time::Instant;
 
@@ -10,56 +9,19 @@ use rustc_hash::FxHashMap;
 use super::calibration::Calibration;
 use super::counters::Counters;
 use super::identity::{Identity, Known, Namer};
-use super::pauses::{Excused, Pauses};
+use super::pauses::Pauses;
+use super::period::Period;
 use super::probe::Probe;
 use super::table::Table;
 use super::totals::{KernelRow, Totals};
 use crate::backend::Span;
-use crate::{CountState, Dropped, Error, Victim};
-
-/// A period keeps this many rows. Further victims go to rows without one, so
-/// that a run of months has a bounded size.
-const MAX_SPLIT_ENTRIES: usize = 100_000;
-
-#[derive(Default)]
-pub(super) struct Entry {
-    pub totals: Totals,
-    pub handler: u64,
-    /// It is a threaded handler that runs in another thread, and that /proc counts for its line.
-    pub is_nested: bool,
-    pub excused: Excused,
-    /// The events that its first CPU lacks, with a bit for each place in the request.
-    pub lacks: u64,
-    /// `totals` by the events that the CPUs lack, once those have differed.
-    pub cores: BTreeMap<u64, Totals>,
-}
-
-impl Entry {
-    fn add(&mut self, gain: &Totals, lacks: u64) {
-        if self.cores.is_empty() && lacks != self.lacks {
-            self.cores.insert(self.lacks, self.totals.clone());
-        }
-        if !self.cores.is_empty() {
-            self.cores.entry(lacks).or_default().add(gain);
-        }
-        self.totals.add(gain);
-    }
-}
+use crate::{CountState, Dropped, Error};
 
 /// Counts that only ever grow.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Losses {
     pub dropped: Dropped,
     pub unsplit: u64,
-}
-
-/// All that happened since some moment.
-pub(super) struct Period {
-    pub entries: BTreeMap<Identity, Entry>,
-    pub opened: Instant,
-    losses_before: Losses,
-    /// Calls that are in rows without a victim or cause because `entries` was full.
-    unsplit: u64,
 }
 
 /// What has been taken from a kernel row so far.
@@ -72,6 +34,8 @@ struct Taken {
 
 pub(super) struct Deltas {
     by_cpu: bool,
+    /// The caller's own limit on the rows of the totals.
+    max_passing_rows: Option<usize>,
     latencies: Option<Table<Distribution>>,
     event_counts: Option<Table<Distribution>>,
     /// By the row's place in the table.
@@ -84,21 +48,25 @@ pub(super) struct Deltas {
 }
 
 impl Deltas {
-    pub fn new(probe: &Probe, by_cpu: bool) -> Result<Self, Error> {
+    pub fn new(
+        probe: &Probe,
+        by_cpu: bool,
+        max_passing_rows: Option<usize>,
+    ) -> Result<Self, Error> {
         let table =
             |setting: u64, name| (setting != 0).then(|| probe.object.table(name)).transpose();
         let now = Instant::now();
-        let period = || Period::new(now, Losses::default());
         Ok(Self {
             by_cpu,
+            max_passing_rows,
             latencies: table(probe.plan.settings.latency, "LATENCIES")?,
             event_counts: table(probe.plan.settings.histogram_event, "EVENT_COUNTS")?,
             taken: FxHashMap::default(),
             losses: Losses::default(),
             collected: now,
             pauses: None,
-            total: period(),
-            interval: period(),
+            total: Period::new(now, Losses::default(), max_passing_rows),
+            interval: Period::new(now, Losses::default(), None),
         })
     }
 
@@ -141,9 +109,12 @@ impl Deltas {
                     pauses.add(&identity, number, &gain.durations);
                 }
                 for period in [&mut self.total, &mut self.interval] {
-                    period.add(&identity, known, &gain, lacks);
+                    period.add(&identity, known, &gain, lacks, self.collected);
                 }
             }
+        }
+        for period in [&mut self.total, &mut self.interval] {
+            period.make_room(probe.plan.selection.named());
         }
     }
 
@@ -221,30 +192,11 @@ impl Deltas {
 
     /// Starts a period afresh, from the last collection.
     pub fn reopen(&mut self, span: Span) {
-        let period = if span == Span::Total { &mut self.total } else { &mut self.interval };
-        *period = Period::new(self.collected, self.losses);
-    }
-}
-
-impl Period {
-    fn new(opened: Instant, losses_before: Losses) -> Self {
-        Self { entries: BTreeMap::new(), opened, losses_before, unsplit: 0 }
-    }
-
-    fn add(&mut self, identity: &Identity, known: &Known, gain: &Totals, lacks: u64) {
-        let mut identity = identity.clone();
-        let sender = identity.cause.as_ref().and_then(|cause| cause.sender.as_ref());
-        if self.entries.len() >= MAX_SPLIT_ENTRIES
-            && !self.entries.contains_key(&identity)
-            && (identity.victim.is_some() || sender.is_some())
-        {
-            identity.victim = identity.victim.map(|_| Victim::default());
-            identity.cause.iter_mut().for_each(|cause| cause.sender = None);
-            self.unsplit += gain.calls;
+        match span {
+            Span::Total => {
+                self.total = Period::new(self.collected, self.losses, self.max_passing_rows);
+            }
+            Span::Interval => self.interval = Period::new(self.collected, self.losses, None),
         }
-        let entry =
-            self.entries.entry(identity).or_insert_with(|| Entry { lacks, ..Entry::default() });
-        entry.add(gain, lacks);
-        (entry.handler, entry.is_nested) = (known.handler, known.is_nested);
     }
 }

@@ -10,11 +10,12 @@ use super::calibration::Calibration;
 use super::checks::Checks;
 use super::correction::{Correction, Treatment};
 use super::counters::{self, Counters};
-use super::deltas::{Deltas, Entry};
+use super::deltas::Deltas;
 use super::function_probe::Attacher;
 use super::identity::{Identity, Namer};
 use super::incidents::Incidents;
 use super::pauses::{self, Pauses};
+use super::period::Entry;
 use super::plan::Plan;
 use super::probe::Probe;
 use super::reuse::Reuse;
@@ -128,7 +129,7 @@ impl Meter {
         let by_cpu = request.splits_by(Split::Cpu);
         Ok(Self {
             namer: Namer::new(&probe),
-            deltas: Deltas::new(&probe, by_cpu)?,
+            deltas: Deltas::new(&probe, by_cpu, request.max_passing_rows)?,
             reuse: Reuse::default(),
             correction: Correction { settings: probe.plan.settings, treatment, slots },
             calibration,
@@ -177,6 +178,10 @@ impl Meter {
         self.collect_incidents();
         let period = self.reuse.period(&self.probe);
         if self.incidents.is_some() { period.min(WINDOW_PERIOD) } else { period }
+    }
+
+    pub fn keep_symbols_readable(&mut self) {
+        self.namer.symbols.keep_readable();
     }
 
     pub fn look_for_losses(&mut self) {
@@ -263,7 +268,7 @@ impl Meter {
             .collect();
         if losses.unsplit != 0 {
             let message = format!(
-                "{} calls are in rows with no victim or cause, as the table for those was full; select fewer contexts",
+                "{} calls are in rows with no victim or cause, or with the device (other), as the table for those was full; select fewer contexts",
                 losses.unsplit
             );
             warnings.push(Warning::new(WarningKind::SplitTableFull, message));

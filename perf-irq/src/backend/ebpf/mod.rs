@@ -36,6 +36,7 @@ mod offsets;
 mod part;
 mod patch;
 mod pauses;
+mod period;
 mod plan;
 mod probe;
 mod refusal;
@@ -118,6 +119,7 @@ impl Engine for Ebpf {
     }
 
     fn drop_privileges(&mut self) -> Result<(), Error> {
+        lock(&self.meter).keep_symbols_readable();
         self.watcher.drop_privileges()
     }
 }

@@ -42,6 +42,13 @@ impl PartId {
         self.function.as_ref().map(|function| function.name.clone())
     }
 
+    /// Leaves only whether its device is a disk or a network device.
+    pub fn forget_device(&mut self) {
+        if let Some((device, _)) = &mut self.device {
+            *device = Device { name: super::period::OTHER.into(), ..Device::default() };
+        }
+    }
+
     fn module(&self) -> Option<String> {
         self.function.as_ref()?.module.clone()
     }

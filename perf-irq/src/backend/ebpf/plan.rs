@@ -215,6 +215,9 @@ fn settings_for(request: &Request, selection: &Selection) -> Settings {
         by_cause: by_cause.into(),
         by_function: (by_cause || request.splits_by(Split::Function)).into(),
         latency: request.latency.into(),
+        whole_calls: (request.whole_calls
+            && splits_by_any(&[Split::Callback, Split::Device, Split::Inside]))
+        .into(),
         trace: request.trace.is_some().into(),
         window: (request.window || request.around.is_some()).into(),
         lateness: request.lateness.into(),

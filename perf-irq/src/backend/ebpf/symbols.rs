@@ -2,11 +2,12 @@
 
 use std::collections::{HashMap, HashSet};
 use std::fs::File;
-use std::io::{BufRead, BufReader};
-
-use perf_core::internal::symbols::{LoadedModule, loaded_modules};
+use std::io::{BufRead, BufReader, Seek};
 
 use crate::{Error, ErrorKind, Warning, WarningKind};
+
+const KALLSYMS: &str = "/proc/kallsyms";
+const MODULES: &str = "/proc/modules";
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct Symbol {
@@ -25,7 +26,9 @@ impl Symbol {
 pub(super) struct Symbols {
     known: HashMap<u64, Symbol>,
     /// The last reading of /proc/kallsyms, which is slow, and the modules that were loaded then.
-    table: Option<(SymbolTable, Vec<LoadedModule>)>,
+    table: Option<(SymbolTable, Vec<String>)>,
+    kallsyms: Option<File>,
+    modules: Option<File>,
 }
 
 impl Symbols {
@@ -33,14 +36,25 @@ impl Symbols {
         self.known.get(&address)
     }
 
+    /// The kernel shows addresses by the rights of whoever opened the file. So these descriptors
+    /// still show them after the rights are given up, even for modules that are loaded later.
+    pub fn keep_readable(&mut self) {
+        for (kept, path) in [(&mut self.kallsyms, KALLSYMS), (&mut self.modules, MODULES)] {
+            *kept = kept.take().or_else(|| File::open(path).ok());
+        }
+    }
+
     pub fn learn(&mut self, mut addresses: HashSet<u64>) {
-        addresses.retain(|address| !self.known.contains_key(address));
+        // An address in a module may belong to another module by now.
+        let is_settled = |it: &Symbol| it.module.is_none() && *it != Symbol::unknown();
+        addresses.retain(|address| !self.known.get(address).is_some_and(is_settled));
         if addresses.is_empty() {
             return;
         }
-        let modules = loaded_modules();
+        let modules = lines(MODULES, self.modules.as_ref()).map(|line| placement(&line)).collect();
         self.table.take_if(|(_, before)| *before != modules);
-        let (table, _) = self.table.get_or_insert_with(|| (SymbolTable::read(), modules));
+        let read = || (SymbolTable::read(self.kallsyms.as_ref()), modules);
+        let (table, _) = self.table.get_or_insert_with(read);
         self.known.extend(addresses.into_iter().map(|address| (address, table.get(address))));
     }
 
@@ -63,9 +77,9 @@ struct SymbolTable {
 }
 
 impl SymbolTable {
-    fn read() -> Self {
+    fn read(kept: Option<&File>) -> Self {
         let (mut starts, mut names) = (Vec::new(), String::new());
-        for (address, symbol) in lines().filter_map(|line| function(&line)) {
+        for (address, symbol) in lines(KALLSYMS, kept).filter_map(|line| function(&line)) {
             starts.push((address, names.len() as u32));
             names.extend([&symbol.name, " ", symbol.module.as_deref().unwrap_or_default(), "\n"]);
         }
@@ -87,12 +101,15 @@ impl SymbolTable {
 
 /// Every function with its address, which is 0 if we may not know it.
 pub(super) fn functions() -> Vec<(u64, Symbol)> {
-    lines().filter_map(|line| function(&line)).collect()
+    lines(KALLSYMS, None).filter_map(|line| function(&line)).collect()
 }
 
 /// A work item is known by its function's address alone, so a name could never match one.
 pub(super) fn require_addresses() -> Result<(), Error> {
-    if lines().find_map(|line| function(&line)).is_some_and(|(address, _)| address != 0) {
+    if lines(KALLSYMS, None)
+        .find_map(|line| function(&line))
+        .is_some_and(|(address, _)| address != 0)
+    {
         return Ok(());
     }
     Err(Error::new(
@@ -102,9 +119,16 @@ pub(super) fn require_addresses() -> Result<(), Error> {
     ))
 }
 
-fn lines() -> impl Iterator<Item = String> {
-    let file = File::open("/proc/kallsyms").into_iter();
+fn lines(path: &str, kept: Option<&File>) -> impl Iterator<Item = String> + use<> {
+    let rewound = |mut file: &File| file.rewind().and_then(|()| file.try_clone());
+    let file = kept.map_or_else(|| File::open(path), rewound).into_iter();
     file.flat_map(|file| BufReader::new(file).lines().map_while(Result::ok))
+}
+
+/// A module's name, size and address, without the count of its users, which changes often.
+fn placement(line: &str) -> String {
+    let words: Vec<_> = line.split(' ').collect();
+    [0, 1, 5].map(|at| words.get(at).copied().unwrap_or_default()).join(" ")
 }
 
 /// `None` for data, and for the labels that compilers put before, inside and beside functions.

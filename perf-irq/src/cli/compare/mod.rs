@@ -71,5 +71,6 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 
 /// Whatever is wrong with a file is said when it is read in earnest. A pipe can be read only once.
 fn holds_samples(path: &Path) -> bool {
-    path.is_file() && Reader::open(path).is_ok_and(|reader| !reader.header().is_stat)
+    (path.is_file() || path.is_dir())
+        && Reader::open(path).is_ok_and(|reader| !reader.header().is_stat)
 }

@@ -1,11 +1,15 @@
 //! `perf-irq serve`.
 
+mod counters;
 mod exposition;
 mod http;
 mod incidents;
 mod metrics;
+mod presence;
 mod recent;
 mod series;
+#[cfg(test)]
+mod tests;
 
 use std::collections::HashSet;
 use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
@@ -23,7 +27,7 @@ use crate::options::{MeasureArgs, Run, RunArgs, Wake, duration, split};
 use exposition::Format;
 use incidents::{IncidentArgs, Keeper};
 use recent::Recent;
-use series::Series;
+use series::{Options, Series};
 
 /// For the runtime, and the files that a scrape reads.
 const OWN_DESCRIPTORS: usize = 16;
@@ -57,11 +61,16 @@ pub struct Args {
     #[arg(long)]
     latency: bool,
 
+    /// Leave the histograms out, which are 14 of a context's 17 or 18 series
+    #[arg(long, conflicts_with = "latency")]
+    no_histograms: bool,
+
     /// The most rows to export; later ones are added up under the name (other)
     #[arg(long, value_name = "N", default_value_t = 4096)]
     max_rows: usize,
 
-    /// How far back the recent maximum looks; make it no less than the time between two scrapes
+    /// How far back the recent maximum looks, and how long a device that has gone keeps its
+    /// series; make it no less than the time between two scrapes
     #[arg(long, value_name = "TIME", default_value = "1m", value_parser = window)]
     recent: Duration,
 
@@ -99,7 +108,11 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
     // A daemon should not hold the PMU's counters unasked.
     args.measure.events.null |= args.measure.events.list()?.is_none();
     let mut builder = args.by.iter().copied().fold(args.measure.builder(None)?, Builder::split);
-    if args.per_cpu {
+    // The series are sums of intervals, so the session's own totals need no detail.
+    builder = builder.whole_calls().wait_for_matches().max_passing_rows(0);
+    let per_cpu = args.per_cpu || args.by.contains(&Split::Cpu);
+    // Each CPU's total is always exported: one full CPU is lost in a sum over many.
+    if per_cpu || !args.measure.contexts.outside_irq {
         builder = builder.split(Split::Cpu);
     }
     if args.latency {
@@ -113,7 +126,14 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
     session.drop_privileges()?;
     keeper.as_ref().map_or(Ok(()), |keeper| keeper.dir.check())?;
 
-    let (series, recent) = (Series::new(args.max_rows), Recent::new(args.recent));
+    let recent = Recent::new(args.recent);
+    let series = Series::new(Options {
+        max_rows: args.max_rows,
+        per_cpu,
+        histograms: !args.no_histograms,
+        grace: recent.reach(),
+        root: "/".into(),
+    });
     let mut exporter = Exporter { session, series, recent, keeper, warned: HashSet::new() };
     // This logs the start-up warnings now, not at the first scrape.
     exporter.scrape(Format::Text)?;
@@ -186,7 +206,9 @@ struct Exporter {
 
 impl Exporter {
     fn end_interval(&mut self) -> anyhow::Result<()> {
-        self.recent.add(&self.session.interval()?, Instant::now());
+        let (interval, now) = (self.session.interval()?, Instant::now());
+        self.recent.add(&interval, now);
+        self.series.add(&interval, now);
         Ok(())
     }
 
@@ -198,7 +220,8 @@ impl Exporter {
                 exit::caveat(&warning);
             }
         }
-        self.series.update(&snapshot);
+        self.series.mark_scraped(Instant::now());
+        self.series.awaited = self.session.awaited().map(Into::into).collect();
         self.series.set_recent(self.recent.maxima());
         self.series.incidents = self.keeper.as_ref().map(|keeper| keeper.outcomes());
         Ok(metrics::render(&self.series, &snapshot, format))

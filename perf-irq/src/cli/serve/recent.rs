@@ -1,10 +1,10 @@
 //! The longest call of each context in the last while. Reading it changes nothing, so any number of
 //! scrapers see the same.
 
-use std::collections::{BTreeMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, Instant};
 
-use perf_irq::{ContextId, Row, Snapshot};
+use perf_irq::{ContextId, Snapshot};
 
 /// The window moves in this many steps.
 const STEPS: u32 = 6;
@@ -33,15 +33,17 @@ impl Recent {
         self.steps.retain(|(_, ended, _)| now < *ended + self.window);
         let Some((_, ended, maxima)) = self.steps.back_mut() else { return };
         *ended = now;
-        // No row has the time of a whole call that is divided into parts.
-        let divided: HashSet<_> =
-            interval.rows.iter().filter(|row| row.is_part()).map(Row::id).collect();
-        for (id, max_ns) in interval.rows.iter().filter_map(|row| Some((row.id(), row.max_ns?))) {
-            if !divided.contains(&id) {
-                let known = maxima.entry(id).or_default();
+        for row in interval.rows.iter().filter(|row| !row.is_part()) {
+            if let Some(max_ns) = row.max_ns {
+                let known = maxima.entry(row.id()).or_default();
                 *known = max_ns.max(*known);
             }
         }
+    }
+
+    /// How long a call can stay among the maxima.
+    pub fn reach(&self) -> Duration {
+        self.window + self.step() * 2
     }
 
     /// A context that has not run in the window has none.

@@ -1,207 +1,295 @@
-//! Turns snapshots into a bounded set of series whose counters never fall.
+//! Adds intervals up into a bounded set of series, from which those that have gone expire.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
-use perf_irq::{ContextId, Figure, Histogram, Part, Row, Snapshot};
+use perf_irq::{ContextId, Device, Part, Row, Snapshot};
 
+use super::counters::{Counters, Distribution};
 use super::exposition::label;
+use super::presence::{Machine, Presence};
 
-/// The upper bounds of the histograms' buckets, in nanoseconds and as labels.
-pub const BOUNDS: [(u64, &str); 12] = [
-    (1_000, r#"le="1e-06""#),
-    (2_000, r#"le="2e-06""#),
-    (5_000, r#"le="5e-06""#),
-    (10_000, r#"le="1e-05""#),
-    (20_000, r#"le="2e-05""#),
-    (50_000, r#"le="5e-05""#),
-    (100_000, r#"le="0.0001""#),
-    (200_000, r#"le="0.0002""#),
-    (500_000, r#"le="0.0005""#),
-    (1_000_000, r#"le="0.001""#),
-    (10_000_000, r#"le="0.01""#),
-    (u64::MAX, r#"le="+Inf""#),
-];
+const OTHER: &str = "(other)";
+/// What can't be looked for is kept this many times as long as what is known to be gone.
+const UNKNOWN_FACTOR: u32 = 10;
+/// The rows beyond the limit are counted up to this many.
+const MOST_FOLDED: usize = 10_000;
 
-/// A total that is absent until it is measured, and then only grows.
-///
-/// Taking off the probe's cost, or scaling a multiplexed count, can make a total step back a
-/// little. Prometheus would take that for a restart and add the whole total to the rate.
-#[derive(Clone, Copy, Default)]
-pub struct Monotonic(pub Option<u64>);
-
-impl Monotonic {
-    fn raise(&mut self, total: Option<u64>) {
-        self.0 = self.0.max(total);
-    }
+pub struct Options {
+    pub max_rows: usize,
+    pub per_cpu: bool,
+    pub histograms: bool,
+    /// How long a series outlasts its last call, so that every scraper sees its last value.
+    pub grace: Duration,
+    /// Where /proc and /sys are.
+    pub root: PathBuf,
 }
 
-#[derive(Default)]
-pub struct Counters {
-    /// One for each of [`figures`].
-    figures: [Monotonic; Figure::ALL.len() + Figure::WORK.len()],
-    /// Each event's total, and the share of the time that it was counted for.
-    pub events: Vec<(Monotonic, Option<f64>)>,
-}
-
-fn figures() -> impl Iterator<Item = &'static Figure> {
-    Figure::ALL.iter().chain(Figure::WORK)
-}
-
-impl Counters {
-    pub fn get(&self, figure: &Figure) -> Option<u64> {
-        self.figures[figures().position(|it| it == figure)?].0
-    }
-
-    fn raise(&mut self, total: &Row) {
-        for (counter, figure) in self.figures.iter_mut().zip(figures()) {
-            counter.raise(figure.of(total));
-        }
-        self.events.resize(total.events.len(), Default::default());
-        for ((value, coverage), count) in self.events.iter_mut().zip(&total.events) {
-            // A count that is no longer known loses its sample: repeating it would read as a rate of 0.
-            *value = Monotonic(count.value.and(value.0.max(count.value)));
-            *coverage = count.coverage;
-        }
-    }
-}
-
-#[derive(Default)]
-pub struct Distribution {
-    /// The calls at or below each of [`BOUNDS`].
-    pub at_most: [Monotonic; BOUNDS.len()],
-    pub sum_ns: Monotonic,
-}
-
-impl Distribution {
-    fn raise(&mut self, histogram: Option<&Histogram>) {
-        let Some(histogram) = histogram else { return };
-        for (count, (bound, _)) in self.at_most.iter_mut().zip(BOUNDS) {
-            let below = histogram.buckets.iter().filter(|it| it.low.midpoint(it.high) <= bound);
-            count.raise(Some(below.map(|bucket| bucket.count).sum()));
-        }
-        self.sum_ns.raise(Some(histogram.sum));
-    }
-}
-
-#[derive(Default)]
-pub struct Distributions {
+/// The series of one context, or of one part of it.
+pub struct Group {
+    /// A row for each CPU, or one for all.
+    pub rows: BTreeMap<Option<u32>, Counters>,
+    /// These are never split by CPU, which would multiply the series by the buckets as well.
     pub duration: Distribution,
     pub latency: Distribution,
+    context: ContextId,
+    part: Part,
+    /// It takes what is beyond the limit, and so does not count against it.
+    is_other: bool,
+    last_seen: Instant,
 }
 
-/// Every series so far, by its labels.
-#[derive(Default)]
+/// By their labels.
+pub type Groups = BTreeMap<String, Group>;
+
 pub struct Series {
+    pub options: Options,
     /// Whole contexts, with their parts added in.
-    pub counters: BTreeMap<String, Counters>,
-    /// These are never split by CPU, which would multiply the series by the buckets as well.
-    pub distributions: BTreeMap<String, Distributions>,
+    pub contexts: Groups,
     /// Callbacks and devices.
-    pub parts: BTreeMap<String, Counters>,
-    pub part_durations: BTreeMap<String, Distribution>,
+    pub parts: Groups,
+    /// The time of all contexts on each CPU.
+    pub cpu_time_ns: BTreeMap<u32, u64>,
     /// The longest recent call of each context.
     pub recent: BTreeMap<String, u64>,
     /// How many incidents had each outcome.
     pub incidents: Option<[(&'static str, u64); 2]>,
-    /// The rows of the last snapshot that were beyond the limit.
-    pub folded_rows: usize,
-    max_rows: usize,
+    /// The selectors that match nothing yet.
+    pub awaited: Vec<String>,
+    /// When each row that is beyond the limit was last seen.
+    folded: BTreeMap<(String, Option<u32>), Instant>,
+    /// The rows that count against the limit.
+    rows: usize,
+    last_scrape: Option<Instant>,
+    next_sweep: Option<Instant>,
 }
 
-type Groups<'a> = BTreeMap<String, Vec<&'a Row>>;
-
 impl Series {
-    pub fn new(max_rows: usize) -> Self {
-        Self { max_rows, ..Self::default() }
+    pub fn new(options: Options) -> Self {
+        let (contexts, parts, cpu_time_ns, recent, folded) = Default::default();
+        let (incidents, awaited, rows, last_scrape, next_sweep) = Default::default();
+        Self {
+            options,
+            contexts,
+            parts,
+            cpu_time_ns,
+            recent,
+            incidents,
+            awaited,
+            folded,
+            rows,
+            last_scrape,
+            next_sweep,
+        }
     }
 
-    /// Takes in the totals since the start. A row keeps its series for good; once the limit is
-    /// reached, new rows are added up by context under the name `(other)`, and new parts are only
-    /// in their context's series.
-    pub fn update(&mut self, snapshot: &Snapshot) {
-        self.folded_rows = 0;
-        self.update_contexts(&snapshot.rows);
-        self.update_parts(&snapshot.rows);
+    /// Takes in an interval that ended at `now`.
+    pub fn add(&mut self, interval: &Snapshot, now: Instant) {
+        let rows: Vec<_> = interval.rows.iter().map(|row| (row, row.id(), row.part())).collect();
+        let mut lacking = BTreeSet::new();
+        for (row, id, part) in &rows {
+            let (labels, cpu) = (labels(id, part.as_ref()), self.cpu(row));
+            let mut has_row = false;
+            if let Some(group) = self.groups(part.is_some()).get_mut(&labels) {
+                (group.last_seen, has_row) = (now, group.rows.contains_key(&cpu));
+            }
+            if !has_row {
+                lacking.insert((labels, cpu));
+            }
+        }
+        self.expire(now, (self.rows + lacking.len()).saturating_sub(self.options.max_rows));
+        // Contexts come first, so that parts never take the last places from them.
+        for (row, id, _) in &rows {
+            self.add_to_context(row, id, now);
+        }
+        for (row, id, part) in &rows {
+            if let Some(part) = part {
+                self.add_to_part(row, id, part, now);
+            }
+        }
+        for (cpu, time_ns) in interval.rows.iter().filter_map(|row| row.cpu.zip(row.time_ns)) {
+            *self.cpu_time_ns.entry(cpu).or_default() += time_ns;
+        }
+    }
+
+    /// Notes that all values so far have been sent.
+    pub fn mark_scraped(&mut self, now: Instant) {
+        self.last_scrape = Some(now);
+    }
+
+    /// How many rows have lately been added to `(other)`.
+    pub fn folded_rows(&self) -> usize {
+        self.folded.len()
     }
 
     /// Contexts that are beyond the limit share a series here too.
     pub fn set_recent(&mut self, maxima: BTreeMap<&ContextId, u64>) {
         self.recent.clear();
         for (id, max_ns) in maxima {
-            let labels = Some(context_labels(id)).filter(|it| self.distributions.contains_key(it));
-            let other = || context_labels(&ContextId::new(id.context, "(other)"));
-            let known = self.recent.entry(labels.unwrap_or_else(other)).or_default();
+            let known = self.recent.entry(labels(&self.exported(id), None)).or_default();
             *known = max_ns.max(*known);
         }
     }
 
-    fn is_full(&self) -> bool {
-        self.counters.len() + self.parts.len() >= self.max_rows
+    fn exported(&self, id: &ContextId) -> ContextId {
+        if self.contexts.contains_key(&labels(id, None)) { id.clone() } else { other(id) }
     }
 
-    fn update_contexts(&mut self, rows: &[Row]) {
-        let (mut by_labels, mut by_context) = (Groups::new(), Groups::new());
-        for row in rows {
-            let mut context = context_labels(&row.id());
-            let mut labels = with_cpu(&context, row);
-            if self.is_full() && !self.counters.contains_key(&labels) {
-                context = context_labels(&ContextId::new(row.context, "(other)"));
-                labels.clone_from(&context);
-                self.folded_rows += usize::from(!row.is_part());
-            }
-            self.counters.entry(labels.clone()).or_default();
-            by_labels.entry(labels).or_default().push(row);
-            by_context.entry(context).or_default().push(row);
+    fn groups(&mut self, of_parts: bool) -> &mut Groups {
+        if of_parts { &mut self.parts } else { &mut self.contexts }
+    }
+
+    fn cpu(&self, row: &Row) -> Option<u32> {
+        row.cpu.filter(|_| self.options.per_cpu)
+    }
+
+    fn add_to_context(&mut self, row: &Row, id: &ContextId, now: Instant) {
+        let (has_histograms, mut cpu) = (self.options.histograms, self.cpu(row));
+        let group = if self.admit(id, None, cpu, now) {
+            self.group(id, None, false, now)
+        } else {
+            cpu = None;
+            self.group(&other(id), None, true, now)
+        };
+        let counters = group.rows.entry(cpu).or_default();
+        if row.is_part() {
+            return counters.add_part(row);
         }
-        for (labels, rows) in by_labels {
-            let counters = self.counters.entry(labels).or_default();
-            whole(&rows).inspect(|total| counters.raise(total));
-        }
-        for (labels, rows) in by_context {
-            let Some(total) = whole(&rows) else { continue };
-            let distributions = self.distributions.entry(labels).or_default();
-            // No row has the time of a whole call then, and old counts would read as a rate of 0.
-            match rows.iter().any(|row| row.is_part()) {
-                true => distributions.duration = Distribution::default(),
-                false => distributions.duration.raise(total.time_histogram.as_ref()),
-            }
-            distributions.latency.raise(total.latency.as_ref());
+        counters.add(row);
+        if has_histograms {
+            group.duration.add(row.time_histogram.as_ref());
+            group.latency.add(row.latency.as_ref());
         }
     }
 
-    fn update_parts(&mut self, rows: &[Row]) {
-        let (mut by_labels, mut by_part) = (Groups::new(), Groups::new());
-        for (row, part) in rows.iter().filter_map(|row| Some((row, row.part()?))) {
-            let part = format!("{},{}", context_labels(&row.id()), part_labels(&part));
-            let labels = with_cpu(&part, row);
-            if self.is_full() && !self.parts.contains_key(&labels) {
-                self.folded_rows += 1;
-                continue;
+    fn add_to_part(&mut self, row: &Row, id: &ContextId, part: &Part, now: Instant) {
+        let (has_histograms, mut cpu) = (self.options.histograms, self.cpu(row));
+        let group = if self.admit(id, Some(part), cpu, now) {
+            self.group(id, Some(part), false, now)
+        } else {
+            let mut rest = Part::default();
+            if part.device.is_some() {
+                let mut device = Device::default();
+                device.name = OTHER.into();
+                rest.device = Some(device);
+            } else {
+                rest.function = Some(OTHER.into());
             }
-            self.parts.entry(labels.clone()).or_default();
-            by_labels.entry(labels).or_default().push(row);
-            by_part.entry(part).or_default().push(row);
+            cpu = None;
+            self.group(&self.exported(id), Some(&rest), true, now)
+        };
+        group.rows.entry(cpu).or_default().add(row);
+        if has_histograms {
+            group.duration.add(row.time_histogram.as_ref());
         }
-        for (labels, total) in totals(by_labels) {
-            self.parts.entry(labels).or_default().raise(&total);
+    }
+
+    /// Whether a row has a place, or gets one. A context may take that of the longest idle part.
+    fn admit(
+        &mut self,
+        id: &ContextId,
+        part: Option<&Part>,
+        cpu: Option<u32>,
+        now: Instant,
+    ) -> bool {
+        let labels = labels(id, part);
+        let known = self.groups(part.is_some()).get(&labels);
+        if known.is_some_and(|it| it.is_other || it.rows.contains_key(&cpu)) {
+            return true;
         }
-        for (labels, total) in totals(by_part) {
-            self.part_durations.entry(labels).or_default().raise(total.time_histogram.as_ref());
+        if self.rows >= self.options.max_rows && part.is_none() {
+            let parts = self.parts.iter().filter(|(_, group)| !group.is_other);
+            if let Some((idlest, _)) = parts.min_by_key(|(_, group)| group.last_seen) {
+                self.remove(true, &idlest.clone());
+            }
+        }
+        let (has_room, key) = (self.rows < self.options.max_rows, (labels, cpu));
+        if has_room {
+            self.rows += 1;
+            self.folded.remove(&key);
+        } else if self.folded.len() < MOST_FOLDED || self.folded.contains_key(&key) {
+            self.folded.insert(key, now);
+        }
+        has_room
+    }
+
+    fn group(
+        &mut self,
+        id: &ContextId,
+        part: Option<&Part>,
+        is_other: bool,
+        now: Instant,
+    ) -> &mut Group {
+        let group = self.groups(part.is_some()).entry(labels(id, part)).or_insert_with(|| Group {
+            rows: BTreeMap::new(),
+            duration: Distribution::default(),
+            latency: Distribution::default(),
+            context: id.clone(),
+            // It lasts as long as its context, whichever parts it has taken.
+            part: part.filter(|_| !is_other).cloned().unwrap_or_default(),
+            is_other,
+            last_seen: now,
+        });
+        group.last_seen = now;
+        group
+    }
+
+    fn remove(&mut self, is_part: bool, labels: &str) -> usize {
+        let group = self.groups(is_part).remove(labels).filter(|it| !it.is_other);
+        let freed = group.map_or(0, |it| it.rows.len());
+        self.rows -= freed;
+        freed
+    }
+
+    /// Drops the series of what has gone. If `wanted` more places are needed, it goes on with what
+    /// has gone since the last scrape, and then with what is only idle.
+    fn expire(&mut self, now: Instant, mut wanted: usize) {
+        let (grace, root) = (self.options.grace, self.options.root.clone());
+        if wanted == 0 && self.next_sweep > Some(now) {
+            return;
+        }
+        self.next_sweep = Some(now + grace / 4);
+        self.folded.retain(|_, last_seen| now - *last_seen < grace);
+        let (machine, mut idle) = (Machine::new(&root), Vec::new());
+        for (is_part, groups) in [(false, &self.contexts), (true, &self.parts)] {
+            for (labels, group) in groups {
+                let is_idle = now - group.last_seen >= grace;
+                let was_sent = group.last_seen < now && Some(group.last_seen) <= self.last_scrape;
+                if is_idle || (wanted > 0 && was_sent) {
+                    let presence = machine.presence(&group.context, &group.part);
+                    idle.push((presence, group.last_seen, is_part, labels.clone(), group.is_other));
+                }
+            }
+        }
+        idle.sort_unstable();
+        for (presence, last_seen, is_part, labels, is_other) in idle {
+            let (age, is_wanted) = (now - last_seen, wanted > 0 && !is_other);
+            let goes = match presence {
+                Presence::Gone => is_wanted || age >= grace,
+                Presence::Unknown => age >= if is_wanted { grace } else { grace * UNKNOWN_FACTOR },
+                Presence::Here => is_wanted && age >= grace,
+            };
+            if goes {
+                wanted = wanted.saturating_sub(self.remove(is_part, &labels));
+            }
         }
     }
 }
 
-/// A thread's parts can end before its own first call does.
-fn whole(rows: &[&Row]) -> Option<Row> {
-    let mut total = Row::total(rows.iter().copied())?;
-    if rows.iter().all(|row| row.is_part()) {
-        total.calls = Some(0);
-    }
-    Some(total)
+fn other(id: &ContextId) -> ContextId {
+    ContextId::new(id.context, OTHER)
 }
 
-fn with_cpu(labels: &str, row: &Row) -> String {
-    row.cpu.map_or_else(|| labels.into(), |cpu| format!("{labels},cpu=\"{cpu}\""))
+fn labels(id: &ContextId, part: Option<&Part>) -> String {
+    let number = |value: Option<u32>| value.map(|value| value.to_string()).unwrap_or_default();
+    let name = label("name", &id.name);
+    let (irq, action) = (number(id.irq), number(id.action));
+    let context = format!(r#"context="{}",irq="{irq}",action="{action}",{name}"#, id.context);
+    match part {
+        Some(part) => format!("{context},{}", part_labels(part)),
+        None => context,
+    }
 }
 
 /// Only those that apply. Prometheus takes a missing label for an empty one.
@@ -217,15 +305,4 @@ fn part_labels(part: &Part) -> String {
     ];
     let labels = labels.into_iter().filter_map(|(name, value)| Some(label(name, &value?)));
     labels.collect::<Vec<_>>().join(",")
-}
-
-fn totals(groups: Groups<'_>) -> impl Iterator<Item = (String, Row)> {
-    groups.into_iter().filter_map(|(labels, rows)| Some((labels, Row::total(rows)?)))
-}
-
-fn context_labels(id: &ContextId) -> String {
-    let number = |value: Option<u32>| value.map(|value| value.to_string()).unwrap_or_default();
-    let name = label("name", &id.name);
-    let (irq, action) = (number(id.irq), number(id.action));
-    format!(r#"context="{}",irq="{irq}",action="{action}",{name}"#, id.context)
 }

@@ -90,6 +90,10 @@ pub fn builder(
     if !setup.places.is_empty() {
         builder = builder.split(Split::Cpu);
     }
+    // Nothing reads the rows of the whole run then.
+    if !args.has_summary() && !args.budget.is_set() {
+        builder = builder.max_passing_rows(0);
+    }
     if setup.latency {
         builder = builder.latency();
     }

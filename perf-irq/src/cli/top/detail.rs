@@ -14,6 +14,8 @@ use crate::output::{names, number};
 
 /// The first breakdown comes sooner than a refresh would bring it.
 const FIRST_LOOK: Duration = Duration::from_millis(300);
+/// A view that is left open keeps this many victims and devices, and folds the longest idle.
+const MOST_ROWS: usize = 10_000;
 
 /// The sampler's rings must be emptied before they fill.
 const LONGEST_WAIT: Duration = Duration::from_secs(2);
@@ -104,7 +106,8 @@ impl Inspector {
         }
         std::thread::Builder::new().name("detail".into()).spawn(move || {
             let measure = || -> Result<(), perf_irq::Error> {
-                let builder = args.builder_without_events(None).no_events();
+                let builder =
+                    args.builder_without_events(None).no_events().max_passing_rows(MOST_ROWS);
                 let splits = [Split::Victim, Split::Cause, Split::Callback, Split::Device];
                 let builder = splits.into_iter().fold(builder, perf_irq::Builder::split);
                 let mut session = (!members.is_empty()).then(|| builder.start()).transpose()?;

@@ -11,7 +11,9 @@ pub fn start(args: &Args, workload: Option<u32>) -> anyhow::Result<(Session, Sta
     let MeasureArgs { events, .. } = &args.measure;
     let parser = events.parser()?;
     let (plan, _) = args.formulas.plan(&events.event, &parser)?;
-    let contexts = || args.measure.builder_without_events(workload).split(Split::Cpu);
+    // The intervals are added up here, so the session's own totals need no detail.
+    let contexts =
+        || args.measure.builder_without_events(workload).split(Split::Cpu).max_passing_rows(0);
     let builder = match events.list_of(plan.events(), &parser)? {
         Some(list) => contexts().event_list(list),
         None if events.null => contexts().no_events(),

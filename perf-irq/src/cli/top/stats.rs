@@ -7,6 +7,9 @@ use perf_irq::{ContextId, Row, Snapshot};
 
 /// How many intervals a sparkline can show.
 const HISTORY: usize = 120;
+/// How many contexts are kept that have been idle for all of that time.
+const MOST_IDLE: usize = 2048;
+const OTHER: &str = "(other)";
 
 /// What can be added up across CPUs and queues.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -64,6 +67,7 @@ pub struct Entry {
     pub total: Usage,
     /// The rate in each interval, per second, the latest first.
     pub history: VecDeque<Rate>,
+    idle_intervals: usize,
 }
 
 /// A [`Load`] per second.
@@ -73,7 +77,7 @@ pub struct Rate {
     pub time_ns: f32,
 }
 
-/// A context that has run once keeps its entry, so that rows don't come and go.
+/// A context that has run once keeps its entry, so that rows don't come and go, up to a limit.
 #[derive(Clone, Default)]
 pub struct Stats {
     pub entries: BTreeMap<ContextId, Entry>,
@@ -96,12 +100,16 @@ impl Stats {
         for row in std::mem::take(&mut interval.rows) {
             rows.entry(row.id()).or_default().push(row);
         }
-        self.entries.values_mut().for_each(|entry| entry.recent = Usage::default());
+        for entry in self.entries.values_mut() {
+            entry.recent = Usage::default();
+            entry.idle_intervals += 1;
+        }
         for (key, rows) in rows {
             let entry = self.entries.entry(key).or_default();
-            entry.recent = Usage::of(&rows);
+            (entry.recent, entry.idle_intervals) = (Usage::of(&rows), 0);
             entry.total = Usage::total([&entry.total, &entry.recent].into_iter());
         }
+        self.fold_idle();
         let per_second = 1e9 / interval.elapsed_ns.max(1) as f32;
         for entry in self.entries.values_mut() {
             let Load { calls, time_ns } = entry.recent.load();
@@ -114,6 +122,25 @@ impl Stats {
         self.losses.append(&interval);
         self.total_ns += interval.elapsed_ns;
         self.last = interval;
+    }
+
+    /// Handlers and NAPI threads come and go. The totals of the longest idle go to `(other)`.
+    fn fold_idle(&mut self) {
+        let idle = self
+            .entries
+            .iter()
+            .filter(|(key, entry)| entry.idle_intervals > HISTORY && key.name != OTHER);
+        let mut idle: Vec<_> = idle.map(|(key, entry)| (entry.idle_intervals, key)).collect();
+        if idle.len() <= MOST_IDLE {
+            return;
+        }
+        idle.sort_unstable();
+        let oldest: Vec<_> = idle[MOST_IDLE..].iter().map(|(_, key)| (*key).clone()).collect();
+        for key in oldest {
+            let gone = self.entries.remove(&key).unwrap_or_default();
+            let other = self.entries.entry(ContextId::new(key.context, OTHER)).or_default();
+            other.total = Usage::total([&other.total, &gone.total].into_iter());
+        }
     }
 
     pub fn has_times(&self) -> bool {

@@ -216,3 +216,14 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn contexts_that_are_long_gone_are_folded_with_their_totals() {
+    let mut stats = State::default().stats;
+    for round in 0..200 {
+        let thread = |nth| row("napi", None, &format!("veth{round}-{nth}"), 0, 1, 100);
+        stats.add(snapshot(1, (0..if round < 50 { 50 } else { 0 }).map(thread).collect()));
+    }
+    assert_eq!(stats.entries.len(), 2049);
+    assert_eq!(stats.entries.values().map(|it| it.total.load().calls).sum::<u64>(), 2500);
+}

@@ -100,6 +100,20 @@ fn address_column(row: &Row) -> Option<usize> {
     row.column(&["ProgramAddress"])
 }
 
+/// Cycles that a spreadsheet has rounded will do only while they still tell periods apart.
+fn cycles(row: &Row, column: usize, delta: u64) -> io::Result<Option<u64>> {
+    let cell = row.cell(column);
+    match sheet::rounded_number(cell) {
+        Some((_, step)) if step > (delta / 10).max(1) => Err(io::Error::other(format!(
+            "line {}: the cycles are rounded to {cell}, too coarse for a period of {delta}; \
+             save that column as plain numbers",
+            row.line()
+        ))),
+        Some((cycles, _)) => Ok(Some(cycles)),
+        None => Ok(sheet::whole_number(cell)),
+    }
+}
+
 impl Counts {
     fn read(path: &Path, table: &FunctionTable, delta: Option<u64>) -> io::Result<Self> {
         let mut sheet =
@@ -117,7 +131,10 @@ impl Counts {
         }
         let (mut counts, mut previous) = (Self::default(), None);
         while let Some(row) = sheet.next_row()? {
-            let cycles = cycles_at.and_then(|at| sheet::whole_number(row.cell(at)));
+            let cycles = match cycles_at.zip(delta) {
+                Some((at, delta)) => cycles(row, at, delta)?,
+                None => None,
+            };
             let elapsed =
                 cycles.zip(previous).map(|(now, before): (u64, u64)| now.checked_sub(before));
             previous = cycles;

@@ -144,6 +144,17 @@ pub fn whole_number(cell: &str) -> Option<u64> {
     grouped.then(|| groups.concat().parse().ok())?
 }
 
+/// `4.00E+03`, as a spreadsheet shows a large number: its value, and that of its last digit.
+pub fn rounded_number(cell: &str) -> Option<(u64, u64)> {
+    let (mantissa, exponent) = cell.split_once(['E', 'e'])?;
+    let (whole, fraction) = mantissa.split_once(['.', ',']).unwrap_or((mantissa, ""));
+    let digits: u128 = [whole, fraction].concat().parse().ok()?;
+    let scale = 10u128.checked_pow(exponent.parse().ok()?)?;
+    let places = 10u128.checked_pow(fraction.len().try_into().ok()?)?;
+    let value = digits.checked_mul(scale)? / places;
+    Some((value.try_into().ok()?, (scale / places).try_into().ok()?))
+}
+
 #[cfg(test)]
 mod tests {
     use super::{hexadecimal, whole_number};

@@ -63,7 +63,7 @@ pub(super) struct Charge {
     pub around: u64,
     /// What the probes of nested contexts added to this context.
     pub nested: u64,
-    /// What the probes of its parts added to its whole calls.
+    /// What the probes of its parts added to its whole calls. Their rows add their own share.
     pub parts: u64,
     pub noise: u64,
     /// The longest call, less its own pair's cost. Only the time has it.
@@ -88,13 +88,9 @@ impl Charge {
     /// Adds what the probes of parts, counted by their mechanisms, left in this row.
     pub fn with_children(self, cost: Option<Cost>, children: [u64; MECHANISMS]) -> Self {
         let pairs = cost.unwrap_or_default().parts.into_iter().zip(children);
-        let mut charge = self;
-        for (pair, count) in pairs {
-            let [inside, around] = [pair.inside, pair.around].map(|it| it.saturating_mul(count));
-            charge.nested = charge.nested.saturating_add(around);
-            charge.parts = charge.parts.saturating_add(inside).saturating_add(around);
-        }
-        charge
+        let around = pairs.map(|(pair, count)| pair.around.saturating_mul(count));
+        let parts = around.fold(0, u64::saturating_add);
+        Self { nested: self.nested.saturating_add(parts), parts, ..self }
     }
 
     pub fn add(&mut self, more: &Self) {

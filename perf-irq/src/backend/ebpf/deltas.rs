@@ -110,6 +110,9 @@ impl Deltas {
                 }
                 for period in [&mut self.total, &mut self.interval] {
                     period.add(&identity, known, &gain, lacks, self.collected);
+                    if settings.whole_calls != 0 && identity.part.is_some() {
+                        period.charge_context(&identity, &gain, lacks);
+                    }
                 }
             }
         }

@@ -6,6 +6,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::time::Instant;
 
+use super::charge::Charge;
 use super::deltas::Losses;
 use super::identity::{Identity, Known};
 use super::pauses::Excused;
@@ -81,6 +82,15 @@ impl Period {
         entry.add(gain, lacks);
         (entry.handler, entry.is_nested) = (known.handler, known.is_nested);
         entry.last_gain = Some(now);
+    }
+
+    /// Notes in a context's row the probe's cost in what one of its parts has gained.
+    pub fn charge_context(&mut self, part: &Identity, gain: &Totals, lacks: u64) {
+        let Charge { inside, nested, .. } = gain.charge_of(0);
+        let charges = vec![Charge { parts: inside.saturating_add(nested), ..Charge::default() }];
+        let context = self.entries.entry(Identity { part: None, ..part.clone() });
+        let entry = context.or_insert_with(|| Entry::lacking(lacks));
+        entry.add(&Totals { charges, ..Totals::default() }, lacks);
     }
 
     /// Folds the rows that are beyond the limit. The `named` contexts keep their names.

@@ -24,7 +24,7 @@ mod simulation;
 mod word;
 
 pub use machine::{Action, Handler, Machine, ThreadWakeup};
-pub use word::{Word, element, opaque};
+pub use word::{Word, Words, element, opaque};
 
 /// The compiled programs. `cargo xtask build-ebpf` regenerates them.
 #[cfg(not(target_arch = "bpf"))]

@@ -1,4 +1,5 @@
 use crate::Word;
+use crate::accounting::device::Queues;
 use crate::layout::{
     CallRecord, Cpu, Details, Distribution, Extra, IndexEntry, Key, Loss, Moment, PartStack,
     Process, Row, TaskState, Window,
@@ -63,6 +64,13 @@ pub trait Machine: Configured {
     fn read_device_name(self, device: u64, unit: u64, key: &Key);
     /// The inode of a network device's namespace.
     fn network_namespace(self, device: u64) -> u64;
+    /// Where a network device's packets come from: see [`link`](crate::layout::link).
+    fn link_of(self, device: u64) -> u64;
+    /// Whether GRO or the hardware can have merged the packets that it passes up.
+    fn merges_packets(self, device: u64) -> bool;
+    fn receive_queues(self, device: u64) -> Queues;
+    /// Whether its driver runs an XDP program, which sees packets that are never passed up.
+    fn has_xdp(self, device: u64) -> bool;
     fn describe_current(self, process: &Process);
     fn current_cgroup(self) -> u64;
     fn current_is_watched(self) -> bool;

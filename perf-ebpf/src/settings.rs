@@ -199,7 +199,18 @@ settings! {
     net_device_net: TIME,
     net_device_rx_queues: TIME,
     net_device_link_ops: TIME,
+    net_device_flags: TIME,
+    net_device_index: TIME,
+    net_device_polls: TIME,
+    /// The program and the link of XDP in the driver.
+    net_device_xdp: TIME,
+    /// The driver's own data. That of veth and netkit begins with the peer.
+    net_device_private: TIME,
     net_inode: TIME,
+    skb_head: TIME,
+    skb_end: TIME,
+    skb_input_index: TIME,
+    shared_info_segments: TIME,
     skb_dev: TIME,
     skb_queue_mapping: TIME,
     request_queue: TIME,

@@ -1,5 +1,7 @@
 //! The only kind of shared memory that the accounting touches.
-#![cfg_attr(target_arch = "bpf", allow(unsafe_code))]
+#![allow(unsafe_code)]
+
+use crate::layout;
 
 /// A 64-bit cell that is read and written whole, in program order.
 ///
@@ -92,6 +94,27 @@ impl Word {
         self.get() != 0
     }
 }
+
+/// A type that the programs and user space can share.
+///
+/// # Safety
+///
+/// It must be made of [`Word`]s alone. Then any bytes are valid, and can change behind a reference.
+pub unsafe trait Words: Sync {}
+
+// SAFETY: it is one.
+unsafe impl Words for Word {}
+// SAFETY: an array holds nothing but its elements.
+unsafe impl<T: Words, const N: usize> Words for [T; N] {}
+
+macro_rules! words {
+    ($($name:ident)*) => {$(
+        // SAFETY: every type of `layout` is `repr(C)`, and made of words and of such types.
+        unsafe impl Words for layout::$name {}
+    )*};
+}
+
+words!(CallRecord Cpu Details Distribution LateWakeup Moment PartStack Row TaskState TimerInterrupt Window);
 
 /// Hides a value from the optimiser, which would else turn arithmetic into branches that the
 /// verifier must explore one by one.

@@ -31,7 +31,7 @@ fn each_kind_is_named_and_counted() -> Result {
         ("lab_hrtimer_a", tick, "", 30),
         ("lab_hrtimer_b", "HRTIMER", "soft=1", 20),
         ("lab_wheel_timer", "TIMER", "", 10),
-        ("lab_poll", "NET_RX", "packets=100", 0),
+        ("lab_poll", "NET_RX", "sent=100", 0),
     ];
     routines.extend((!guest.old).then_some(("lab_bh_work", "TASKLET", "", 15)));
     routines.extend(sends_calls.then_some(("lab_remote_call", "CAL", "cpu=2", 0)));
@@ -124,7 +124,7 @@ fn the_rows_of_each_split_add_up_to_the_unsplit_figure() -> Result {
     let lab = Lab::load()?;
     let action = lab.add("pci0 work=2000 tasklet=4000 poll=1 functions=1")?;
     for routine in ["lab_poll", "lab_outer", "lab_inner"] {
-        tune(routine, "work=6000 packets=10")?;
+        tune(routine, "work=6000 sent=10")?;
     }
     let contexts = ["lab0", "TASKLET", "NET_RX"];
     let totals = |split: &str| {

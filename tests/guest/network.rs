@@ -6,7 +6,7 @@ use perf_core::{Attr, Counter, OpenOptions};
 use perf_irq_tests::{Context, Result, Rows, Test, ensure};
 use serde_json::Value;
 
-use crate::machine::{Guest, load_drivers, write};
+use crate::machine::{Guest, load_drivers, on_cpu, write};
 use crate::measure::{Report, close, figure, near, stat};
 use crate::module::{Lab, tune};
 use crate::veth::{Mode, Network, Pair};
@@ -19,6 +19,8 @@ pub fn tests(guest: Guest) -> Vec<Test> {
         // The lab's own kernel has no veth.
         !guest.nmi => [each_devices_packets_equal_its_own_counter],
         !guest.old => [a_poll_thread_is_tied_to_the_interrupt_that_woke_it],
+        true => [what_a_poll_returns_is_not_taken_for_packets],
+        guest.x86 && !guest.oldest => [a_packet_that_rps_hands_on_is_counted_once],
         guest.arm64 && !guest.nmi => [
             a_thousand_rules_show_in_the_cost_of_their_device,
             packets_cost_the_same_split_or_not,
@@ -80,6 +82,44 @@ fn each_devices_packets_equal_its_own_counter() -> Result {
         }
     }
     ensure!(guest.oldest || network.receivers.delivered()? < received, "GRO merged nothing");
+    Ok(())
+}
+
+fn what_a_poll_returns_is_not_taken_for_packets() -> Result {
+    let lab = Lab::load()?;
+    let action = lab.add("pci0 no_thread=1 poll=1")?;
+    // The first poll only cleans. The second also uses up its budget, and leaves four packets in
+    // GRO's batch for the kernel to flush.
+    for packets in [0, 70] {
+        tune("lab_poll", format!("sent=100 packets={packets}"))?;
+        let report = stat("-n --softirq=NET_RX --by device", || action.fire(20))?;
+        let sum = |figure| report.sum(figure, is_of("labnet"));
+        let sums = [sum("/work/count")?, sum("/work/budget_exhausted")?];
+        let truth = [20 * packets, 20 * ((100 + packets) / POLL_BUDGET)];
+        let announced = report.number(&["dropped", "missed_parts"])?;
+        ensure!(announced == 0 || Guest::this().rt && Guest::this().newest);
+        let fits = |at: usize| sums[at] <= truth[at] && sums[at] + announced * POLL_BUDGET >= truth[at];
+        ensure!(fits(0) && fits(1), "{sums:?}, not {truth:?}");
+    }
+    Ok(())
+}
+
+fn a_packet_that_rps_hands_on_is_counted_once() -> Result {
+    const DATAGRAMS: u64 = 2000;
+    let network = Network::new()?;
+    let pair = network.pair(7, Mode::Gro)?;
+    for mask in [0, 2] {
+        network.receivers.steer(&pair.rx, mask)?;
+        let report = stat("-n --by device", || on_cpu(0, || pair.datagrams(DATAGRAMS)))?;
+        let packets = report.sum("/work/count", is_of(&pair.rx))?;
+        let announced = POLL_BUDGET * report.number(&["dropped", "missed_parts"])?;
+        ensure!(announced == 0 || Guest::this().rt && Guest::this().newest);
+        ensure!(packets <= DATAGRAMS && packets + announced >= DATAGRAMS, "{packets} with rps_cpus {mask}");
+        // Both hops are the queue's, so its time for each packet has both.
+        let mut rows = report.rows()?.iter().filter(|row| is_of(&pair.rx)(row));
+        ensure!(rows.all(|row| row["device"]["queue"] == 0));
+        figure(format!("rps_cpus {mask}: {} ns", report.sum("/time_ns", is_of(&pair.rx))? / packets));
+    }
     Ok(())
 }
 

@@ -48,6 +48,12 @@ impl Namespace {
         Ok(fs::read_to_string(counter)?.trim().parse()?)
     }
 
+    /// Has RPS hand a device's packets to the CPUs of `mask`.
+    pub fn steer(&self, device: &str, mask: u64) -> Result {
+        let file = self.path(&format!("root/sys/class/net/{device}/queues/rx-0/rps_cpus"));
+        Ok(fs::write(file, format!("{mask:x}"))?)
+    }
+
     /// The packets that have reached IP. What GRO merged is one.
     pub fn delivered(&self) -> Result<u64> {
         let table = fs::read_to_string(self.path("net/snmp"))?;

@@ -3,7 +3,7 @@
 use perf_irq_tests::{Result, Rows, Test, ensure};
 use serde_json::Value;
 
-use crate::machine::{Guest, beside};
+use crate::machine::{Guest, beside, on_cpu, write};
 use crate::measure::{INSTRUCTIONS, Report, Row, figure, near, stat};
 use crate::module::{Lab, MARK, run, tune};
 use crate::raw;
@@ -13,6 +13,7 @@ const ITEMS: [&str; 2] = ["lab_work_a", "lab_work_b"];
 pub fn tests(guest: Guest) -> Vec<Test> {
     on![
         true => [an_item_is_charged_to_the_interrupt_that_queued_it],
+        guest.x86 => [what_a_task_queues_on_other_cpus_and_waits_for_is_its_own],
         guest.arm64 => [a_longer_item_reads_that_much_longer, an_items_sleep_is_left_out],
     ]
 }
@@ -34,6 +35,17 @@ fn an_item_is_charged_to_the_interrupt_that_queued_it() -> Result {
         let calls = report.sum("/calls", queued)?;
         ensure!(calls == count, "{cause} queued {count} items, not {calls}");
         ensure!(report.sum(&format!("/events/{MARK}/value"), queued)? == 3 * count);
+    }
+    Ok(())
+}
+
+fn what_a_task_queues_on_other_cpus_and_waits_for_is_its_own() -> Result {
+    let refresh = || (0..20).try_for_each(|_| write("/proc/sys/vm/stat_refresh", 1));
+    let report = stat("-n --workqueue=all --by cause", || on_cpu(0, refresh))?;
+    for item in ["refresh_vm_stats", "wq_barrier_func"] {
+        let calls = report.sum("/calls", |row| row["name"] == item)?;
+        let own = report.sum("/calls", |row| row["name"] == item && row["cause"]["context"] == "task")?;
+        ensure!(calls > 0 && own == calls, "{own} of {calls} calls of {item} are the task's");
     }
     Ok(())
 }

@@ -36,7 +36,8 @@ static const struct option action_options[] = {
 
 static const struct option routine_options[] = {
 	TUNABLE(work), TUNABLE(marks), TUNABLE(slow_at), TUNABLE(slow_us), TUNABLE(soft),
-	TUNABLE(tasklet), TUNABLE(nap_us), TUNABLE(cpu), TUNABLE(packets), TUNABLE(depth),
+	TUNABLE(tasklet), TUNABLE(nap_us), TUNABLE(cpu), TUNABLE(packets), TUNABLE(sent),
+	TUNABLE(depth),
 	TUNABLE(irqs_off_us), {}
 };
 

@@ -132,6 +132,7 @@ struct lab_routine {
 	unsigned long irqs_off_us; /* lab_work_b first spins for this long with interrupts off */
 	unsigned long cpu;	/* where a remote call or an NMI goes */
 	unsigned long packets;	/* what each interrupt leaves for the poll function */
+	unsigned long sent;	/* and the transmit completions, which it returns as work too */
 	unsigned long depth;	/* how many calls of lab_recursive are nested */
 
 	unsigned long runs;

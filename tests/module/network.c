@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* A network device whose poll function has a known length, and only claims to receive. */
+/* A network device whose poll function has a known length, and receives packets that nothing wants. */
 
 #include <linux/etherdevice.h>
 #include <linux/netdevice.h>
@@ -8,21 +8,41 @@
 
 static struct net_device *device;
 static struct napi_struct napi;
-static atomic_t waiting;
+static atomic_t waiting, sent;
 
+static void receive(void)
+{
+	struct sk_buff *packet = napi_alloc_skb(&napi, ETH_ZLEN);
+	struct ethhdr *header;
+
+	if (!packet)
+		return;
+	header = skb_put_zero(packet, ETH_ZLEN);
+	header->h_proto = htons(ETH_P_802_EX1);
+	packet->protocol = eth_type_trans(packet, napi.dev);
+	napi_gro_receive(&napi, packet);
+}
+
+/* Like many drivers, it returns work that is no received packet: here, what was sent. */
 static int lab_poll(struct napi_struct *unused, int budget)
 {
-	int packets = min(atomic_read(&waiting), budget);
+	int cleaned = min(atomic_read(&sent), budget);
+	int packets = min(atomic_read(&waiting), budget - cleaned);
+	int turn;
 
 	lab_perform(LAB_POLL);
+	for (turn = 0; turn < packets; turn++)
+		receive();
+	atomic_sub(cleaned, &sent);
 	atomic_sub(packets, &waiting);
-	if (packets < budget)
-		napi_complete_done(&napi, packets);
-	return packets;
+	if (cleaned + packets < budget)
+		napi_complete_done(&napi, cleaned + packets);
+	return cleaned + packets;
 }
 
 void lab_schedule_poll(void)
 {
+	atomic_add(lab_routines[LAB_POLL].sent, &sent);
 	atomic_add(lab_routines[LAB_POLL].packets, &waiting);
 	napi_schedule(&napi);
 }

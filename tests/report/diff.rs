@@ -35,6 +35,14 @@ fn runs_get_a_total_cost_per_request() -> Result {
         let whole = each.zip(requests).map(|(each, requests)| (each * requests).round());
         assert_eq!(whole, time_ns);
     }
+    // Other contexts, such as the timer's, are in the total's time but in no request's.
+    let dd = disk.workload(1000).join(" ");
+    program.run(&format!("$0 stat record -o c.data -n --by device -- sh -c '{dd}; sleep 0.05'"))?;
+    let all = program.run("$0 diff c.data c.data --format json")?.json()?;
+    let total = all["total"].as_array().context("no total")?;
+    let value = |name| total.iter().find(|it| it["name"] == name)?["a"].as_f64();
+    let of_requests = value("time_ns/request").zip(value("requests")).map(|(each, n)| each * n);
+    assert!(of_requests > Some(0.0) && of_requests.map(|it| it + 1000.0) < value("time_ns"), "{all}");
     program.run("$0 stat diff a.data b.data")?.stdout_has(" total ")?.stdout_has("time/request")?;
     program
         .run("$0 diff a.data b.data --format csv")?

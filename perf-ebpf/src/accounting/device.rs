@@ -4,12 +4,15 @@
 //! `netif_receive_skb` and `block_rq_complete` before a packet or a request is passed up. So a call
 //! is cut after each poll and wherever the device changes, and each piece goes to the device that
 //! was seen in it.
+//!
+//! Packets are counted as they are passed up. What a poll returns says only whether it used up its
+//! budget: many drivers return the whole budget, or what they sent, while they clean a transmit ring.
 
 use super::reading::Edge;
 use super::{lose, part, scope};
 use crate::Machine;
 use crate::layout::{
-    Cpu, Details, KNOWN_QUEUES, Level, Loss, Mechanism, Part, SOFT_SCOPE, Scope, Served,
+    Cpu, Details, KNOWN_QUEUES, Level, Loss, Mechanism, Part, Poll, SOFT_SCOPE, Scope, Served,
     THREAD_SCOPE, softirq, task_kind, unit,
 };
 use crate::word::element;
@@ -21,9 +24,41 @@ pub trait EndedPoll: Copy {
     /// Its device; 0 for the backlog.
     fn device(self) -> u64;
     fn function(self) -> u64;
-    fn packets(self) -> u64;
     fn is_exhausted(self) -> bool;
-    fn queues(self, device: u64) -> Queues;
+}
+
+/// A `struct sk_buff` that is being passed up the stack.
+pub trait Packet: Copy {
+    fn device(self) -> u64;
+    /// Its `queue_mapping`.
+    fn queue(self) -> u64;
+    /// Its `gso_segs`: how many packets it stands for, or 0 for one.
+    fn segments(self) -> u64;
+    /// Whether another device has passed it up already, as a bridge's port has.
+    fn is_repeat(self) -> bool;
+}
+
+/// The arguments of `block_rq_complete`.
+#[derive(Clone, Copy)]
+pub struct Completion {
+    /// A `REQ_OP_*`.
+    pub operation: u64,
+    /// How many bytes it completes, and how many the request had left.
+    pub bytes: u64,
+    pub left: u64,
+}
+
+impl Completion {
+    /// Read, write, discard, secure erase, write same or zone append, and write zeroes.
+    const WITH_DATA: u64 = 1 << 0 | 1 << 1 | 1 << 3 | 1 << 5 | 1 << 7 | 1 << 9;
+
+    /// Whether it makes its request whole. A request with data is ended a second time, with no
+    /// bytes, after its flush or by dm-multipath.
+    #[inline(always)]
+    pub fn is_last(self) -> bool {
+        let has_data = self.operation < 64 && Self::WITH_DATA >> self.operation & 1 != 0;
+        self.bytes >= self.left && (self.bytes != 0 || !has_data)
+    }
 }
 
 /// What is known of a device's receive queues.
@@ -53,51 +88,54 @@ fn polling_scope<M: Machine>(m: M, cpu: &Cpu) -> Option<(u64, &'static Scope)> {
     Some((place, scope::at(m, cpu, place)?))
 }
 
-/// A packet is being passed up the stack. `queue` is its `queue_mapping`, and `stack_mark` an
-/// address on the stack.
+/// A packet is being passed up the stack. `stack_mark` is an address on the stack.
 #[inline(always)]
-pub fn packet<M: Machine>(
-    m: M,
-    cpu: &Cpu,
-    stack_mark: u64,
-    device: impl FnOnce() -> u64,
-    queue: impl FnOnce() -> u64,
-) {
+pub fn packet<M: Machine>(m: M, cpu: &Cpu, stack_mark: u64, packet: impl Packet) {
     let Some((place, Scope { poll, rest, .. })) = polling_scope(m, cpu) else { return };
     let (served, tallies) = (&rest.served, &rest.children[Mechanism::Tally as usize]);
     tallies.add(1);
-    // A bridge passes a packet up again, from within the first time, as its own.
-    if served.address.is_set() && stack_mark < poll.stack_mark.get() {
+    let (device, segments) = (packet.device(), packet.segments());
+    let is_new = u64::from(!packet.is_repeat());
+    // A bridge passes a packet up again from within the first time, which has its cost.
+    if is_new == 0 && served.address.is_set() && stack_mark < poll.stack_mark.get() {
         return;
     }
-    let device = device();
-    // After a poll that used up its budget, `__napi_poll` flushes what GRO still holds. That poll
-    // has counted those packets.
-    if device == poll.exhausted_device.get() {
-        return;
-    }
-    if device == served.address.get() {
-        return served.count.add(1);
-    }
-    if served.address.is_set() {
-        poll.charged.add(served.count.get());
-        served.queue.set(0);
-        // Only the poll's end tells its function.
-        rest.function.set(0);
-        tallies.sub(1);
-        cut(m, cpu, place, Part::NapiPoll);
-    }
-    poll.exhausted_device.set(0);
     poll.stack_mark.set(stack_mark);
-    served.begin(device, unit::PACKETS);
-    served.queue.set(queue());
+    let is_next_queue = || poll.follows_exhausted(served) && packet.queue() != served.queue.get();
+    if device != served.address.get() || is_next_queue() {
+        if served.address.is_set() {
+            tallies.sub(1);
+            cut(m, cpu, place, Part::NapiPoll);
+            poll.exhausted_device.set(0);
+        }
+        served.begin(device, unit::PACKETS);
+        served.queue.set(packet.queue());
+    }
+    served.count.add(is_new);
+    served.segments.add(is_new * segments.max(1));
 }
 
 #[inline(always)]
 pub fn poll_ended<M: Machine>(m: M, cpu: &Cpu, ended: impl EndedPoll) {
-    if let Some((place, scope)) = polling_scope(m, cpu) {
-        cut_with(m, cpu, place, Part::NapiPoll, || describe_poll(m, cpu, scope, ended));
-        scope.poll.charged.set(0);
+    let Some((place, scope)) = polling_scope(m, cpu) else { return };
+    if m.by_device() != 0 && holds_only_flushed(scope, ended) {
+        cut(m, cpu, place, Part::NapiPoll);
+    }
+    cut_with(m, cpu, place, Part::NapiPoll, || describe_poll(m, cpu, scope, ended));
+}
+
+/// After a poll that used up its budget, `__napi_poll` passes up what GRO still holds. Those
+/// packets must not go to the next poll, if that is another queue's and has none of its own.
+#[inline(always)]
+fn holds_only_flushed(Scope { poll, rest, .. }: &Scope, ended: impl EndedPoll) -> bool {
+    let served = &rest.served;
+    if !poll.follows_exhausted(served) || ended.napi() == poll.exhausted_napi.get() {
+        return false;
+    }
+    let is_same_queue = served.queue.is_set() && served.queue.get() == poll.exhausted_queue.get();
+    match ended.device() {
+        0 => false,
+        owner => owner != served.address.get() || is_same_queue,
     }
 }
 
@@ -114,23 +152,38 @@ fn describe_poll<M: Machine>(m: M, cpu: &Cpu, scope: &Scope, ended: impl EndedPo
             let before = if goes_on { poll.exhausted_device.get() } else { 0 };
             served.begin(if before == 0 { owner } else { before }, unit::PACKETS);
         }
-        // GRO merges packets, so the poll's own count is the right one.
-        served.count.set(ended.packets().saturating_sub(poll.charged.get()));
         served.exhausted.set(ended.is_exhausted().into());
-        let is_own = owner != 0 && owner == served.address.get();
-        served.queue.set(if is_own { queue_of(m, cpu, ended, served) } else { 0 });
+        if owner != 0 && owner == served.address.get() {
+            served.count.set(served.segments.get());
+            served.queue.set(queue_of(m, cpu, ended, served));
+        } else {
+            describe_packets(m, served);
+        }
         let holds_packets = owner != 0 && ended.is_exhausted();
         poll.exhausted_device.set(if holds_packets { served.address.get() } else { 0 });
         poll.exhausted_napi.set(ended.napi());
+        poll.exhausted_queue.set(served.queue.get());
     }
     rest.function.set(if m.by_callback() == 0 { 0 } else { ended.function() });
     m.by_callback() != 0 || served.address.is_set()
 }
 
+/// Settles the count and the queue of packets that were not passed up by their device's own poll.
+#[inline(always)]
+fn describe_packets<M: Machine>(m: M, served: &Served) {
+    served.queue.set(0);
+    // Where nothing merges packets, a large one is what its sender made, and the device counts it as one.
+    if m.merges_packets(served.address.get()) {
+        served.count.set(served.segments.get());
+        // So a poll and the backlog that RPS hands its packets to have one row.
+        served.queue.set((m.receive_queues(served.address.get()) == Queues::One).into());
+    }
+}
+
 /// A poll may pass no packet up, as when GRO holds them all, so each instance's queue is remembered.
 #[inline(always)]
 fn queue_of<M: Machine>(m: M, cpu: &Cpu, ended: impl EndedPoll, served: &Served) -> u64 {
-    match ended.queues(served.address.get()) {
+    match m.receive_queues(served.address.get()) {
         Queues::One => return 1,
         Queues::Unknown => return 0,
         Queues::Recorded => {}
@@ -147,16 +200,16 @@ fn queue_of<M: Machine>(m: M, cpu: &Cpu, ended: impl EndedPoll, served: &Served)
     if known >> 16 == 0 { known } else { 0 }
 }
 
-/// A disk has completed a request.
+/// A disk has completed a request, or a part of one.
 #[inline(always)]
-pub fn completion<M: Machine>(m: M, cpu: &Cpu, disk: impl FnOnce() -> u64) {
+pub fn completion<M: Machine>(m: M, cpu: &Cpu, read: impl FnOnce() -> (u64, Completion)) {
     let place = scope::innermost(cpu);
     let Some(Details { stack, .. }) = m.details(cpu).filter(|_| scope::is_counted(cpu, place))
     else {
         return;
     };
     let Some(scope) = element(&stack.scopes, place) else { return };
-    let disk = disk();
+    let (disk, completion) = read();
     if disk == 0 {
         return;
     }
@@ -166,31 +219,45 @@ pub fn completion<M: Machine>(m: M, cpu: &Cpu, disk: impl FnOnce() -> u64) {
     }
     let Level { served, children, .. } = stack.top(scope);
     children[Mechanism::Tally as usize].add(1);
-    if served.address.get() == disk {
-        return served.count.add(1);
+    let is_last = u64::from(completion.is_last());
+    if served.address.get() != disk {
+        end_piece(m, cpu, place);
+        served.begin(disk, unit::REQUESTS);
     }
-    end_completions(m, cpu, place);
-    served.begin(disk, unit::REQUESTS);
+    served.count.add(is_last);
 }
 
-/// Gives the disk that the context at `place` is working for, if any, the time up to now.
+/// Gives the device that the context at `place` is working for, if any, the time up to now. A poll
+/// thread is left alone: it can sleep within a poll, and always ends with one.
 #[inline(always)]
-pub(super) fn end_completions<M: Machine>(m: M, cpu: &Cpu, place: u64) {
+pub(super) fn end_piece<M: Machine>(m: M, cpu: &Cpu, place: u64) {
     if m.by_device() != 0
         && let Some(Details { stack, .. }) = m.details(cpu)
         && let Some(scope) = element(&stack.scopes, place)
         && let Level { served, .. } = stack.top(scope)
         && served.address.is_set()
-        && served.unit.get() == unit::REQUESTS
+        && (served.unit.get() == unit::REQUESTS || place == SOFT_SCOPE)
     {
-        scope.rest.function.set(0);
-        cut(m, cpu, place, Part::Completions);
+        let is_disk = served.unit.get() == unit::REQUESTS;
+        cut(m, cpu, place, if is_disk { Part::Completions } else { Part::NapiPoll });
     }
 }
 
+/// Ends a piece where no poll ends.
 #[inline(never)]
 fn cut<M: Machine>(m: M, cpu: &Cpu, place: u64, part: Part) {
-    cut_with(m, cpu, place, part, || true);
+    cut_with(m, cpu, place, part, || {
+        let Some(Scope { poll, rest, .. }) = scope::at(m, cpu, place) else { return true };
+        // Only a poll's end tells its function.
+        rest.function.set(0);
+        if part == Part::NapiPoll {
+            describe_packets(m, &rest.served);
+            if poll.follows_exhausted(&rest.served) {
+                rest.served.queue.set(poll.exhausted_queue.get());
+            }
+        }
+        true
+    });
 }
 
 /// Ends a piece of the level that is running, and starts the next. `part` says what the piece is if
@@ -233,12 +300,21 @@ fn cut_with<M: Machine>(m: M, cpu: &Cpu, place: u64, part: Part, describe: impl 
     }
 }
 
+impl Poll {
+    /// Whether the piece is of the device whose poll has just used up its budget.
+    #[inline(always)]
+    fn follows_exhausted(&self, served: &Served) -> bool {
+        served.address.is_set() && served.address.get() == self.exhausted_device.get()
+    }
+}
+
 impl Served {
     #[inline(always)]
     fn begin(&self, address: u64, unit: u64) {
         self.address.set(address);
         self.unit.set(unit);
-        self.count.set(1);
+        self.count.set(0);
+        self.segments.set(0);
         self.queue.set(0);
         self.exhausted.set(0);
     }

@@ -273,12 +273,15 @@ fn find_row<M: Machine>(m: M, cpu: &Cpu, place: u64, workspace: &Workspace, leve
         key.unit.set(served.unit.get());
         key.queue.set(served.queue.get());
         m.read_device_name(served.address.get(), served.unit.get(), key);
-        print = print.and(served.address.get()).and(key.queue.get());
+        let has_xdp = served.unit.get() == unit::PACKETS && m.has_xdp(served.address.get());
+        key.xdp.set(has_xdp.into());
+        print = print.and(served.address.get()).and(key.queue.get()).and(key.xdp.get());
         print = key.name[..4].iter().fold(print, |print, word| print.and(word.get()));
     }
     find_part(m, cpu, pool, print, || {
         if m.by_device() != 0 && key.unit.get() == unit::PACKETS {
             key.netns.set(m.network_namespace(served.address.get()));
+            key.link.set(m.link_of(served.address.get()));
         }
     })
 }

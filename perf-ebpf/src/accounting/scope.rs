@@ -75,7 +75,6 @@ fn clear<M: Machine>(m: M, cpu: &Cpu, place: u64, is_nested: u64) {
         scope.longest.iter().for_each(|word| word.set(0));
     }
     if m.by_device() != 0 {
-        scope.poll.charged.set(0);
         scope.poll.exhausted_device.set(0);
     }
     scope.sum.clear(m);
@@ -92,7 +91,7 @@ pub(super) fn close<M: Machine>(m: M, cpu: &Cpu, place: u64) {
         details.stack.depth.set(scope.base.get());
         lose(m, cpu, layer(place), Loss::Part, 0);
     }
-    device::end_completions(m, cpu, place);
+    device::end_piece(m, cpu, place);
 }
 
 impl Level {

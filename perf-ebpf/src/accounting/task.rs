@@ -90,7 +90,7 @@ fn switch_out<M: Machine>(m: M, cpu: &Cpu, task: u64, preempted: bool, stack_mar
     let (state, now) = (&cpu.task, &cpu.hard_end);
     if m.by_device() != 0 && !preempted && !in_softirq(m, cpu) && !is_ended_by_its_task(m, cpu) {
         // The call may end here.
-        device::end_completions(m, cpu, THREAD_SCOPE);
+        device::end_piece(m, cpu, THREAD_SCOPE);
     }
     let clock = read(m, cpu, now);
     let dying = !preempted && m.state_of(task) & TASK_DEAD != 0;

@@ -71,6 +71,12 @@ pub mod unit {
     pub const REQUESTS: u64 = 2;
 }
 
+/// The values of [`Key::link`](super::Key). Any other names a virtual device, or both ends of a pair.
+pub mod link {
+    pub const HARDWARE: u64 = 0;
+    pub const LOOPBACK: u64 = 1;
+}
+
 /// The device that a level is working for.
 #[repr(C)]
 pub struct Served {
@@ -78,6 +84,8 @@ pub struct Served {
     pub address: Word,
     pub unit: Word,
     pub count: Word,
+    /// The packets that `count` stands for, if GRO has merged them.
+    pub segments: Word,
     /// One more than the receive queue; 0 if unknown.
     pub queue: Word,
     /// The poll used up its budget.
@@ -104,13 +112,13 @@ pub struct Level {
 /// The NAPI poll in progress.
 #[repr(C)]
 pub struct Poll {
-    /// Packets that have already gone to the rows of other devices.
-    pub charged: Word,
     /// Where the stack stood when the poll passed a packet up. Stacks grow down.
     pub stack_mark: Word,
-    /// The device of the poll before, if that used up its budget, and its `struct napi_struct`.
+    /// The device of the poll before, if that used up its budget, its `struct napi_struct` and
+    /// its [`Served::queue`].
     pub exhausted_device: Word,
     pub exhausted_napi: Word,
+    pub exhausted_queue: Word,
 }
 
 /// The parts of one call of a context.

@@ -102,6 +102,10 @@ pub struct Key {
     pub queue: Word,
     /// The inode of a network device's namespace.
     pub netns: Word,
+    /// Where its packets come from: see [`link`](super::link).
+    pub link: Word,
+    /// It has an XDP program in its driver.
+    pub xdp: Word,
 }
 
 impl Key {
@@ -132,6 +136,8 @@ impl Key {
         copy(&self.unit, &from.unit);
         copy(&self.queue, &from.queue);
         copy(&self.netns, &from.netns);
+        copy(&self.link, &from.link);
+        copy(&self.xdp, &from.xdp);
         for (to, from) in [(&self.victim, &from.victim), (&self.sender, &from.sender)] {
             copy(&to.pid, &from.pid);
             copy(&to.comm[0], &from.comm[0]);
@@ -170,7 +176,7 @@ pub struct Row {
     /// The entry of the CPU's row cache that may point here.
     pub cache_entry: Word,
     /// It keeps the words that each call changes in one cache line.
-    pub padding: [Word; 5],
+    pub padding: [Word; 3],
     /// Signed: the time of shared softirq runs that is due to this row and not yet charged to it.
     pub owed: Word,
     /// Time that belongs to no call. The calls' time is `durations.sum`.
@@ -188,6 +194,9 @@ pub struct Row {
     /// Set by user space: the handler turned out not to be selected.
     pub ignored: Word,
     /// Odd while the totals are being changed. Each change raises it by two.
+    ///
+    /// BPF has no memory barriers, so a reader can see it before the totals that it stands for. The
+    /// totals only grow, so what one read misses the next one gets; a reader must make that read.
     pub version: Word,
     /// Probe pairs that ran directly inside this context.
     pub nested: Word,

@@ -12,8 +12,8 @@ pub const MOMENT_RINGS: usize = SWITCH_RING + 1;
 pub const STACK_FRAMES: usize = 32;
 /// A wake-up can be followed through this many migrations.
 pub const MOVES: usize = 2;
-/// The entries of the table of [`Sleeper`]s. A thread's id, modulo this, is its place.
-pub const SLEEPERS: u32 = 1 << 14;
+/// The entries of the table of [`Sleepers`]. A thread's id, modulo this, is its place.
+pub const SLEEPERS: u32 = 1 << 12;
 /// The ids of a task outside our pid namespace.
 pub const FOREIGN_IDS: u64 = u64::MAX;
 
@@ -73,6 +73,7 @@ pub struct Wait {
 }
 
 /// A watched task. The scheduler's locks keep its writers apart.
+#[derive(Default)]
 #[repr(C)]
 pub struct Sleeper {
     pub ids: Word,
@@ -80,6 +81,36 @@ pub struct Sleeper {
     pub own_ids: Word,
     pub slept_at: Word,
     pub wait: Wait,
+}
+
+/// The watched tasks that have one place in the table.
+#[derive(Default)]
+#[repr(C)]
+pub struct Sleepers([Sleeper; 4]);
+
+impl Sleepers {
+    #[inline(always)]
+    pub fn find(&self, ids: u64) -> Option<&Sleeper> {
+        self.0.iter().find(|sleeper| sleeper.ids.get() == ids)
+    }
+
+    /// The task's entry, or else the one to give it: an unused one, or that of the task which has
+    /// slept longest. A task that waits for a CPU is the last to lose its own.
+    #[inline(always)]
+    pub fn find_or_spare(&self, ids: u64) -> Option<&Sleeper> {
+        let (mut spare, mut least) = (0, u64::MAX);
+        for (index, sleeper) in (0..).zip(&self.0) {
+            if sleeper.ids.get() == ids {
+                return Some(sleeper);
+            }
+            let waits = u64::from(sleeper.wait.woken_at.is_set());
+            let worth = waits << 63 | sleeper.slept_at.get();
+            if worth < least {
+                (spare, least) = (index, worth);
+            }
+        }
+        crate::element(&self.0, spare)
+    }
 }
 
 #[derive(Default)]
@@ -119,7 +150,7 @@ pub struct Window {
     pub noted_at: Word,
     /// One more than the last idle state that the CPU entered; 0 if unknown.
     pub idle_state: Word,
-    /// Wake-ups that were lost because two waiting tasks had the same place among the sleepers.
+    /// Wake-ups that were lost because more tasks waited than one place among the sleepers holds.
     pub collisions: Word,
     pub lateness: Distribution,
 }
@@ -182,5 +213,25 @@ impl Record for LateWakeup {
     fn zip(&self, other: &Self, visit: &mut impl FnMut(&Word, &Word)) {
         visit!(visit, self, other: ran_at ids own_ids; details);
         self.wait.zip(&other.wait, visit);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn tasks_with_one_place_keep_their_own_waits() {
+        let sleepers = Sleepers::default();
+        let ids = |task: u64| 7 + task * (1 << 14);
+        for task in 0..4 {
+            let sleeper = sleepers.find_or_spare(ids(task)).unwrap();
+            sleeper.ids.set(ids(task));
+            sleeper.slept_at.set(10 + task);
+            sleeper.wait.woken_at.set(if task == 2 { 0 } else { 100 + task });
+        }
+        let woken_at = |task| sleepers.find(ids(task)).map(|it| it.wait.woken_at.get());
+        assert_eq!([0, 1, 2, 3, 4].map(woken_at), [Some(100), Some(101), Some(0), Some(103), None]);
+        assert_eq!(sleepers.find_or_spare(ids(4)).unwrap().ids.get(), ids(2));
     }
 }

@@ -9,16 +9,18 @@ use core::ptr;
 use aya_ebpf::bindings::{BPF_F_CURRENT_CPU, bpf_perf_event_value, bpf_pidns_info};
 use aya_ebpf::helpers::generated as helpers;
 use aya_log_ebpf::debug;
+use perf_ebpf::accounting::device::Queues;
 use perf_ebpf::layout::{
     CallRecord, Cpu, Details, Distribution, Extra, IndexEntry, Key, Loss, Moment, PartStack,
-    Process, Row, STACK_FRAMES, SampleMark, TaskState, WAKE_TIME_BITS, Window, line, task_kind,
+    Process, Row, STACK_FRAMES, SampleMark, TaskState, WAKE_TIME_BITS, Window, line, link, task_kind,
     unit, watched,
 };
 use perf_ebpf::settings::{Configured, tier};
-use perf_ebpf::{Action, Handler, Machine, ThreadWakeup, Word};
+use perf_ebpf::{Action, Handler, Machine, ThreadWakeup, Word, Words};
 
 use crate::maps;
 
+const IFF_LOOPBACK: u64 = 8;
 const IRQTF_RUNTHREAD: u64 = 1;
 const PF_EXITING: u64 = 4;
 const PF_KTHREAD: u64 = 0x20_0000;
@@ -53,8 +55,11 @@ pub fn peek<T: Copy + Into<u64>>(address: u64) -> u64 {
 
 /// Fills words from kernel memory, or on failure with zeros.
 #[inline(always)]
-fn fill<T>(words: &T, size: u64, address: u64) -> bool {
-    // SAFETY: `T` is made of cells, and the verifier checks that `size` stays inside their map.
+fn fill<T: Words>(words: &T, size: u64, address: u64) -> bool {
+    if size > size_of::<T>() as u64 {
+        return false;
+    }
+    // SAFETY: `size` is within `words`, which are cells that can hold any bytes.
     unsafe { helpers::bpf_probe_read_kernel(raw(words), size as u32, address as _) == 0 }
 }
 
@@ -377,6 +382,44 @@ impl<const TIER: u8> Machine for Kernel<TIER> {
             return 0;
         }
         peek::<u32>(peek::<u64>(device + self.net_device_net()) + self.net_inode())
+    }
+
+    #[inline(always)]
+    fn link_of(self, device: u64) -> u64 {
+        if peek::<u64>(device + self.net_device_link_ops()) == 0 {
+            let is_loopback = peek::<u32>(device + self.net_device_flags()) & IFF_LOOPBACK != 0;
+            return if is_loopback { link::LOOPBACK } else { link::HARDWARE };
+        }
+        let peer_of = |device: u64| peek::<u64>(device + self.net_device_private());
+        let peer = peer_of(device);
+        let end = if peer_of(peer) == device { device.min(peer) } else { device };
+        self.network_namespace(end) << 20 ^ peek::<u32>(end + self.net_device_index()) << 1
+    }
+
+    #[inline(always)]
+    fn merges_packets(self, device: u64) -> bool {
+        let polls = device + self.net_device_polls();
+        // A Wi-Fi device has no polls of its own.
+        peek::<u64>(polls) != polls
+            || peek::<u64>(device + self.net_device_link_ops()) == 0
+                && peek::<u32>(device + self.net_device_flags()) & IFF_LOOPBACK == 0
+    }
+
+    #[inline(always)]
+    fn receive_queues(self, device: u64) -> Queues {
+        if peek::<u32>(device + self.net_device_rx_queues()) == 1 {
+            Queues::One
+        } else if peek::<u64>(device + self.net_device_link_ops()) == 0 {
+            Queues::Recorded
+        } else {
+            Queues::Unknown
+        }
+    }
+
+    #[inline(always)]
+    fn has_xdp(self, device: u64) -> bool {
+        let state = device + self.net_device_xdp();
+        peek::<u64>(state) | peek::<u64>(state + 8) != 0
     }
 
     #[inline(always)]

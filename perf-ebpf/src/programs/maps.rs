@@ -6,7 +6,7 @@ use aya_ebpf::maps::{Array, CgroupArray, HashMap, PerfEventArray};
 use perf_ebpf::Word;
 use perf_ebpf::layout::{
     CallRecord, Cpu, Details, Distribution, IndexEntry, LateWakeup, Moment, PartStack, Row,
-    Sleeper, TaskState, TimerInterrupt, Window, watched,
+    Sleepers, TaskState, TimerInterrupt, Window, watched,
 };
 
 /// By CPU number, then one entry for calibration.
@@ -53,7 +53,7 @@ pub static TIMER_IRQS: Array<TimerInterrupt> = Array::with_max_entries(1, BPF_F_
 #[map]
 pub static LATE_WAKEUPS: Array<LateWakeup> = Array::with_max_entries(1, BPF_F_MMAPABLE);
 #[map]
-pub static SLEEPERS: Array<Sleeper> = Array::with_max_entries(1, 0);
+pub static SLEEPERS: Array<Sleepers> = Array::with_max_entries(1, 0);
 /// By CPU: the event that writes marks into the sample ring.
 #[map]
 pub static MARKS: PerfEventArray<u64> = PerfEventArray::new(0);

@@ -3,7 +3,7 @@
 use aya_ebpf::EbpfContext;
 use aya_ebpf::macros::raw_tracepoint;
 use aya_ebpf::programs::RawTracePointContext;
-use perf_ebpf::accounting::device::{self, EndedPoll, Queues};
+use perf_ebpf::accounting::device::{self, Completion, EndedPoll, Packet};
 use perf_ebpf::accounting::part;
 use perf_ebpf::layout::{CALIBRATING_PARTS, Mechanism, Part};
 use perf_ebpf::settings::{Configured, tier};
@@ -12,7 +12,6 @@ use crate::kernel::{FULL, Kernel, peek};
 use crate::{arg, calibration_state};
 
 const REQ_OP_MASK: u64 = 0xff;
-const REQ_OP_WRITE: u64 = 1;
 
 /// A hard timer can also run in an interrupt that has no tracepoints, and so seem to be in a softirq.
 #[inline(always)]
@@ -97,24 +96,8 @@ impl EndedPoll for Poll {
     }
 
     #[inline(always)]
-    fn packets(self) -> u64 {
-        self.work.into()
-    }
-
-    #[inline(always)]
     fn is_exhausted(self) -> bool {
         self.work >= self.budget
-    }
-
-    #[inline(always)]
-    fn queues(self, device: u64) -> Queues {
-        if peek::<u32>(device + FULL.net_device_rx_queues()) == 1 {
-            Queues::One
-        } else if peek::<u64>(device + FULL.net_device_link_ops()) == 0 {
-            Queues::Recorded
-        } else {
-            Queues::Unknown
-        }
     }
 }
 
@@ -126,23 +109,42 @@ program! {
     }
 }
 
+/// A `struct sk_buff`.
+#[derive(Clone, Copy)]
+struct Buffer(u64);
+
+impl Packet for Buffer {
+    #[inline(always)]
+    fn device(self) -> u64 {
+        peek::<u64>(self.0 + FULL.skb_dev())
+    }
+
+    #[inline(always)]
+    fn queue(self) -> u64 {
+        peek::<u16>(self.0 + FULL.skb_queue_mapping())
+    }
+
+    #[inline(always)]
+    fn segments(self) -> u64 {
+        let shared = peek::<u64>(self.0 + FULL.skb_head()) + peek::<u32>(self.0 + FULL.skb_end());
+        peek::<u16>(shared + FULL.shared_info_segments())
+    }
+
+    /// The kernel sets `skb_iif` just after the tracepoint.
+    #[inline(always)]
+    fn is_repeat(self) -> bool {
+        peek::<u32>(self.0 + FULL.skb_input_index()) != 0
+    }
+}
+
 program! { fn part_packet(m, context) {
-    let packet = arg(context, 0);
-    let device = || peek::<u64>(packet + m.skb_dev());
-    let queue = || peek::<u16>(packet + m.skb_queue_mapping());
-    device::packet(m, m.this_cpu()?, context.as_ptr() as u64, device, queue);
+    device::packet(m, m.this_cpu()?, context.as_ptr() as u64, Buffer(arg(context, 0)));
 }}
 
-/// The disk of a request that is now whole; else 0.
 #[inline(always)]
-fn completed_disk(request: u64, bytes: u64) -> u64 {
+fn disk_of(request: u64) -> u64 {
     let m = FULL;
-    // A write that also flushes is ended again, with no bytes, when the flush is done.
-    let is_repeat =
-        bytes == 0 && peek::<u32>(request + m.request_flags()) & REQ_OP_MASK == REQ_OP_WRITE;
-    if is_repeat || bytes < peek::<u32>(request + m.request_length()) {
-        0
-    } else if m.request_disk() != 0 {
+    if m.request_disk() != 0 {
         peek::<u64>(request + m.request_disk())
     } else {
         peek::<u64>(peek::<u64>(request + m.request_queue()) + m.queue_disk())
@@ -151,7 +153,11 @@ fn completed_disk(request: u64, bytes: u64) -> u64 {
 
 program! { fn part_completion(m, context) {
     let (request, bytes) = (arg(context, 0), arg(context, 2) & 0xffff_ffff);
-    device::completion(m, m.this_cpu()?, || completed_disk(request, bytes));
+    device::completion(m, m.this_cpu()?, || {
+        let operation = peek::<u32>(request + m.request_flags()) & REQ_OP_MASK;
+        let left = peek::<u32>(request + m.request_length());
+        (disk_of(request), Completion { operation, bytes, left })
+    });
 }}
 
 program! { fn cal_part_entry(m, context) {
@@ -163,7 +169,33 @@ program! { fn cal_part_exit(m, context) {
     part::exit_callback(m, calibration_state(CALIBRATING_PARTS)?, Part::Hrtimer, arg(context, 2));
 }}
 
+/// A task that poses as a packet, and takes as many reads.
+#[derive(Clone, Copy)]
+struct PosingTask(u64);
+
+impl Packet for PosingTask {
+    #[inline(always)]
+    fn device(self) -> u64 {
+        peek::<u64>(self.0 + FULL.task_group_leader())
+    }
+
+    #[inline(always)]
+    fn queue(self) -> u64 {
+        0
+    }
+
+    #[inline(always)]
+    fn segments(self) -> u64 {
+        peek::<u16>(Self(self.device()).device())
+    }
+
+    #[inline(always)]
+    fn is_repeat(self) -> bool {
+        self.device() == 0
+    }
+}
+
 program! { fn cal_tally(m, context) {
     let cpu = calibration_state(CALIBRATING_PARTS * (1 + Mechanism::Tally as u64))?;
-    device::packet(m, cpu, 0, || peek::<u64>(arg(context, 2) + m.task_group_leader()), || 0);
+    device::packet(m, cpu, 0, PosingTask(arg(context, 2)));
 }}

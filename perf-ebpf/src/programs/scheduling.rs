@@ -5,7 +5,7 @@
 use aya_ebpf::EbpfContext;
 use aya_ebpf::macros::raw_tracepoint;
 use aya_ebpf::programs::RawTracePointContext;
-use perf_ebpf::layout::{Alarm, Cpu, FOREIGN_IDS, SLEEPERS, SWITCH_RING, Sleeper, Window, softirq};
+use perf_ebpf::layout::{Alarm, Cpu, FOREIGN_IDS, SLEEPERS, SWITCH_RING, Sleeper, Sleepers, Window, softirq};
 use perf_ebpf::settings::{Configured, tier};
 use perf_ebpf::{Machine, Word};
 
@@ -37,7 +37,7 @@ fn own_ids() -> u64 {
 }
 
 #[inline(always)]
-fn sleeper(ids: u64) -> Option<&'static Sleeper> {
+fn sleepers(ids: u64) -> Option<&'static Sleepers> {
     element(&maps::SLEEPERS, ids % u64::from(SLEEPERS))
 }
 
@@ -102,7 +102,7 @@ fn claim(window: &Window, sleeper: &Sleeper, ids: u64) {
 
 #[inline(always)]
 fn leave_cpu(window: &Window, now: u64, is_runnable: bool) {
-    let Some(sleeper) = sleeper(FULL.ids()) else { return };
+    let Some(sleeper) = sleepers(FULL.ids()).and_then(|it| it.find_or_spare(FULL.ids())) else { return };
     claim(window, sleeper, FULL.ids());
     sleeper.own_ids.set(own_ids());
     sleeper.slept_at.set(now);
@@ -115,7 +115,7 @@ fn leave_cpu(window: &Window, now: u64, is_runnable: bool) {
 
 #[inline(always)]
 fn reach_cpu(cpu: &Cpu, window: &Window, now: u64, task: u64, ids: u64) {
-    let Some(sleeper) = sleeper(ids).filter(|it| ids != 0 && it.ids.get() == ids) else { return };
+    let Some(sleeper) = sleepers(ids).filter(|_| ids != 0).and_then(|it| it.find(ids)) else { return };
     let wait = &sleeper.wait;
     if wait.woken_at.is_set() && cpu.measured.is_set() {
         let due = if wait.alarm.due.is_set() { &wait.alarm.due } else { &wait.woken_at };
@@ -140,7 +140,7 @@ fn reach_cpu(cpu: &Cpu, window: &Window, now: u64, task: u64, ids: u64) {
 program! { fn late_waking(m, context) {
     let ids = ids_of(arg(context, 0));
     // In a pid namespace, a task is known to be watched only once it has left a CPU.
-    let sleeper = sleeper(ids).filter(|it| it.ids.get() == ids || m.is_listed(ids, 0))?;
+    let sleeper = sleepers(ids)?.find_or_spare(ids).filter(|it| it.ids.get() == ids || m.is_listed(ids, 0))?;
     let ((cpu, window), wait, now) = (this_window()?, &sleeper.wait, m.clock());
     claim(window, sleeper, ids);
     wait.alarm.due.set(0);
@@ -169,7 +169,7 @@ fn ringing<'a>(cpu: &Cpu, window: &'a Window) -> Option<&'a Alarm> {
 program! { fn late_migration(m, context) {
     let task = arg(context, 0);
     let ids = ids_of(task);
-    let wait = &sleeper(ids).filter(|it| it.ids.get() == ids && it.wait.woken_at.is_set())?.wait;
+    let wait = &sleepers(ids)?.find(ids).filter(|it| it.wait.woken_at.is_set())?.wait;
     let count = wait.move_count.get();
     wait.move_count.set(count + 1);
     let [at, cpu] = perf_ebpf::element(&wait.moves, count)?;

@@ -128,6 +128,22 @@ impl Machine for Simulated {
         0
     }
 
+    fn link_of(self, _: u64) -> u64 {
+        0
+    }
+
+    fn merges_packets(self, _: u64) -> bool {
+        true
+    }
+
+    fn receive_queues(self, _: u64) -> crate::accounting::device::Queues {
+        crate::accounting::device::Queues::One
+    }
+
+    fn has_xdp(self, _: u64) -> bool {
+        false
+    }
+
     fn describe_current(self, process: &Process) {
         process.pid.set(world().task.get());
     }

@@ -11,7 +11,7 @@ use super::machine::Simulated as M;
 use super::script::{self, Disturbance, FIRST_TASK, NAPI_TASK, WAITING_DEPTH, away, switch_to};
 use super::tests::{calls, lost, settings};
 use super::world::{self, Truth, count_call, memory, with_interrupts, work, world};
-use crate::accounting::device::{self, EndedPoll, Queues};
+use crate::accounting::device::{self, Completion, EndedPoll, Packet};
 use crate::accounting::{hard, part, soft, work as item};
 use crate::layout::{Cpu, Kind, Loss, MAX_PART_DEPTH, Mechanism, Part, Row, softirq};
 use crate::settings::Settings;
@@ -116,25 +116,46 @@ impl EndedPoll for Poll {
         0xb011
     }
 
-    fn packets(self) -> u64 {
-        self.packets
-    }
-
     fn is_exhausted(self) -> bool {
         self.packets >= BUDGET
     }
+}
 
-    fn queues(self, _: u64) -> Queues {
-        Queues::One
+#[derive(Clone, Copy)]
+struct Buffer {
+    device: u64,
+    segments: u64,
+    is_repeat: bool,
+}
+
+impl Packet for Buffer {
+    fn device(self) -> u64 {
+        self.device
     }
+
+    fn queue(self) -> u64 {
+        1
+    }
+
+    fn segments(self) -> u64 {
+        self.segments
+    }
+
+    fn is_repeat(self) -> bool {
+        self.is_repeat
+    }
+}
+
+fn pass_up(stack_mark: u64, device: u64, segments: u64) {
+    device::packet(M, cpu(), stack_mark, Buffer { device, segments, is_repeat: false });
 }
 
 /// Each packet is passed up again by a bridge, which is no packet of its own.
 fn backlog(devices: &[u64]) {
     for device in devices {
-        device::packet(M, cpu(), 500, || *device, || 0);
+        pass_up(500, *device, 0);
         work(Some(*device), *device);
-        device::packet(M, cpu(), 400, || 0xb41d6e, || 0);
+        device::packet(M, cpu(), 400, Buffer { device: 0xb41d6e, segments: 0, is_repeat: true });
         work(Some(*device), 5);
     }
     device::poll_ended(M, cpu(), Poll { owner: 0, packets: devices.len() as u64 });
@@ -144,7 +165,7 @@ fn backlog(devices: &[u64]) {
 /// GRO merges the packets into one.
 fn poll(owner: u64, packets: u64) {
     work(Some(owner), 40);
-    device::packet(M, cpu(), 300, || owner, || 1);
+    pass_up(300, owner, packets);
     work(Some(owner), 60);
     device::poll_ended(M, cpu(), Poll { owner, packets });
     count_call(owner);
@@ -152,7 +173,7 @@ fn poll(owner: u64, packets: u64) {
 
 fn completions(disks: &[u64]) {
     for disk in disks {
-        device::completion(M, cpu(), || *disk);
+        device::completion(M, cpu(), || (*disk, Completion { operation: 0, bytes: 512, left: 512 }));
         work(Some(*disk), 90);
     }
     disks.chunk_by(u64::eq).for_each(|run| count_call(run[0]));
@@ -216,15 +237,46 @@ fn a_disturbance_before_any_step_leaves_every_part_exact() {
 }
 
 #[test]
-fn what_gro_flushes_after_an_exhausted_poll_is_not_counted_again() {
+fn what_gro_flushes_after_an_exhausted_poll_is_counted_once_for_its_device() {
+    let exhaust = || {
+        pass_up(300, 0xe0, 1);
+        device::poll_ended(M, cpu(), Poll { owner: 0xe0, packets: BUDGET });
+        pass_up(900, 0xe0, BUDGET - 1);
+    };
     run(with_parts(false), Vec::new(), || {
         softirq(softirq::NET_RX, |_| {
-            poll(0xe0, BUDGET);
-            device::packet(M, cpu(), 300, || 0xe0, || 1);
+            // It is followed by another device's packets, by a poll that only cleans a transmit
+            // ring, by its own next poll, and by the softirq's end.
+            exhaust();
             poll(0xe1, 3);
+            exhaust();
+            device::poll_ended(M, cpu(), Poll { owner: 0xe2, packets: BUDGET });
+            exhaust();
+            exhaust();
         });
     });
-    assert_eq!([0xe0, 0xe1].map(packets_or_requests), [(BUDGET, 1), (3, 0)]);
+    assert_eq!([0xe0, 0xe1, 0xe2].map(packets_or_requests), [(4 * BUDGET, 4), (3, 0), (0, 1)]);
+}
+
+#[test]
+fn a_request_is_counted_once_however_often_it_is_completed() {
+    let (read, write, flush, discard) = (0, 1, 2, 3);
+    run(with_parts(false), Vec::new(), || {
+        softirq(4, |_| {
+            let complete = |disk, operation, bytes, left| {
+                device::completion(M, cpu(), || (disk, Completion { operation, bytes, left }));
+            };
+            // dm-multipath ends a request again once its data is complete.
+            for operation in [read, write, discard] {
+                complete(0xd0, operation, 4096, 4096);
+                complete(0xd0, operation, 0, 0);
+            }
+            complete(0xd1, read, 512, 4096);
+            complete(0xd1, read, 3584, 3584);
+            complete(0xd2, flush, 0, 0);
+        });
+    });
+    assert_eq!([0xd0, 0xd1, 0xd2].map(packets_or_requests), [(3, 0), (1, 0), (1, 0)]);
 }
 
 #[test]

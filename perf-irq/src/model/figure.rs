@@ -188,7 +188,7 @@ impl PartialEq for Figure {
 impl Eq for Figure {}
 
 fn done(row: &Row, unit: WorkUnit) -> Option<u64> {
-    row.work.filter(|work| work.unit == unit).map(|work| work.count)
+    row.work.filter(|work| work.unit == unit)?.whole_count()
 }
 
 fn wait(row: &Row, quantile: f64) -> Option<u64> {

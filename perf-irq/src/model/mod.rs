@@ -32,6 +32,7 @@ pub use figure::{Combine, Figure, Unit};
 pub use histogram::{Bucket, Histogram};
 pub use incident::Incident;
 pub use invocation::Invocation;
+pub(crate) use part::Source;
 pub use part::{Callback, Device, LongestPart, Part, Work, WorkUnit};
 pub use paused::Paused;
 pub use provenance::Provenance;

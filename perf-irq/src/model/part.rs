@@ -60,7 +60,7 @@ impl fmt::Display for Device {
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum WorkUnit {
-    /// Packets that a network device received.
+    /// Packets that a network device received and passed up, as they were before GRO.
     #[default]
     Packets,
     /// Requests that a disk completed.
@@ -85,6 +85,32 @@ pub struct Work {
     pub count: u64,
     /// Polls that used up their budget; `None` for a disk.
     pub budget_exhausted: Option<u64>,
+    /// The device runs XDP in its driver. `count` then lacks the packets that XDP dropped or sent
+    /// elsewhere, so the row has no `packets` figure and no cost for each.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub xdp: bool,
+    #[serde(skip_serializing_if = "Source::is_hardware")]
+    pub(crate) source: Source,
+}
+
+/// Where a device gets its work from, and so whether another device can have counted it too.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Source {
+    #[default]
+    Hardware,
+    /// No other device sees its packets.
+    Loopback,
+    /// It may share work with any other device. The two ends of a veth pair have one number.
+    Virtual(u64),
+    /// Each of its requests is also one of a disk's, as with dm-multipath.
+    Paths,
+}
+
+impl Source {
+    fn is_hardware(&self) -> bool {
+        *self == Self::Hardware
+    }
 }
 
 impl WorkUnit {
@@ -98,18 +124,37 @@ impl WorkUnit {
 }
 
 impl Work {
-    /// A row's time or count for each packet or request, if there were any.
-    pub fn per_unit(self, total: u64) -> Option<f64> {
-        (self.count > 0).then(|| total as f64 / self.count as f64)
+    pub(crate) fn none(unit: WorkUnit) -> Self {
+        let budget_exhausted = (unit == WorkUnit::Packets).then_some(0);
+        Self { unit, budget_exhausted, ..Self::default() }
     }
 
-    /// `None` if the two have different units.
-    pub(super) fn plus(self, other: Self) -> Option<Self> {
-        (self.unit == other.unit).then(|| Self {
-            unit: self.unit,
-            count: self.count.saturating_add(other.count),
-            budget_exhausted: super::row::sum(self.budget_exhausted, other.budget_exhausted),
-        })
+    /// `count`, if that is all that the row's time was spent on.
+    pub(crate) fn whole_count(self) -> Option<u64> {
+        (!self.xdp).then_some(self.count)
+    }
+
+    /// A row's time or count for each packet or request, if there were any and all were counted.
+    pub fn per_unit(self, total: u64) -> Option<f64> {
+        self.whole_count().filter(|count| *count > 0).map(|count| total as f64 / count as f64)
+    }
+
+    /// `None` if the two have different units, or may have counted the same work.
+    pub(crate) fn plus(self, other: Self) -> Option<Self> {
+        use Source::{Hardware, Loopback, Paths};
+        let both = self.count.saturating_add(other.count);
+        let (source, count) = match (self.source, other.source) {
+            _ if self.unit != other.unit => return None,
+            (source, _) if other.count == 0 => (source, both),
+            (_, source) if self.count == 0 => (source, both),
+            (source, Loopback) | (Loopback, source) => (source, both),
+            (Hardware, Paths) => (Hardware, self.count),
+            (Paths, Hardware) => (Hardware, other.count),
+            (source, same) if source == same => (source, both),
+            _ => return None,
+        };
+        let budget_exhausted = super::row::sum(self.budget_exhausted, other.budget_exhausted);
+        Some(Self { unit: self.unit, count, budget_exhausted, xdp: self.xdp || other.xdp, source })
     }
 }
 

@@ -2,7 +2,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Callback, Cause, Context, Count, CountState, Device, Figure, Histogram, Part, Paused, Victim,
-    Work, cores,
+    Work, WorkUnit, cores,
 };
 
 /// What one context cost. Whatever does not apply, or was not measured, is `None`.
@@ -40,6 +40,10 @@ pub struct Row {
     /// The packets or requests of `device`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub work: Option<Work>,
+    /// For a handler or its thread, when rows are split by device: it belongs to a device that has
+    /// such work, so it is part of what a packet or a request costs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub serves: Option<WorkUnit>,
     /// The function, of those that [`Builder::inside`](crate::Builder::inside) chose.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub inside: Option<String>,
@@ -116,7 +120,7 @@ impl Row {
     ///
     /// A sum of contexts and their [parts](Self::is_part) has the contexts' calls. It has no
     /// figures for single calls, since no row holds a whole one. It has the devices' work if it
-    /// is of one context.
+    /// is of one context, and no packet or request can have been counted by two of them.
     pub fn total<'a>(rows: impl IntoIterator<Item = &'a Row>) -> Option<Row> {
         let rows: Vec<_> = rows.into_iter().collect();
         let kinds = cores::by_kind(rows.iter().flat_map(|row| row.shares()), |row| row);
@@ -210,8 +214,15 @@ impl Row {
         keep_if_shared(&mut self.module, &other.module);
         keep_if_shared(&mut self.callback, &other.callback);
         keep_if_shared(&mut self.device, &other.device);
+        keep_if_shared(&mut self.serves, &other.serves);
         keep_if_shared(&mut self.inside, &other.inside);
-        self.work = self.work.zip(other.work).and_then(|(work, more)| work.plus(more));
+        self.work = self.work.zip(other.work).and_then(|(work, mut more)| {
+            // A device that was made again under its name is still one device.
+            if self.device.is_some() {
+                more.source = work.source;
+            }
+            work.plus(more)
+        });
         self.within_noise =
             all_noise([&*self, other].map(|row| (row.within_noise, row.calls == Some(0))));
         self.paused = Paused::of_both([self, other]);

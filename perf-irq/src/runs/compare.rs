@@ -6,9 +6,9 @@ use std::time::SystemTime;
 
 use super::line::standard_error;
 use super::{Aggregation, Line, Measure, Report, Run, Setup};
+use super::served;
 use crate::{
     Combine, ContextId, Error, Figure, Part, Significance, Split, Unit, Warning, WarningKind,
-    WorkUnit,
 };
 
 /// With fewer calls than this, repeats agree or differ by mere chance.
@@ -124,7 +124,7 @@ impl Comparison {
     }
 
     /// The figures of all interrupt contexts together. Where a run was split by device,
-    /// `time_ns/request` and `time_ns/packet` divide all of their time by all requests or packets.
+    /// `time_ns/request` and `time_ns/packet` are those of [`Line::serving`].
     pub fn total(&self) -> &[Change] {
         &self.total
     }
@@ -352,13 +352,13 @@ fn values_of_whole(report: &Report, line: &Line) -> Vec<Value> {
     let per_run = |measure| {
         (line.total(measure).map(|sum| sum as f64 / report.runs() as f64), line.series(measure))
     };
-    let per = |measure, divisor: Measure, count: Option<u64>| {
+    let per = |line: &Line, measure, divisor: Measure, count: Option<u64>| {
         let runs = line.series(measure).into_iter().zip(line.values_of(divisor.index()));
         let series = runs.filter(|(_, count)| *count > 0.0).map(|(sum, count)| sum / count);
         let sums = line.total(measure).zip(count.filter(|count| *count > 0));
         (sums.map(|(sum, count)| sum as f64 / count as f64), series.collect())
     };
-    let per_call = |measure| per(measure, Measure::CALLS, line.row.calls);
+    let per_call = |measure| per(line, measure, Measure::CALLS, line.row.calls);
     let has_calls = line.row.calls.is_some();
     // The main figures are those that a live view finds room for.
     let mut figures: Vec<_> =
@@ -382,17 +382,20 @@ fn values_of_whole(report: &Report, line: &Line) -> Vec<Value> {
             (Some(report.mean(report.snapshot().elapsed_ns) as f64), report.elapsed_ns.clone());
         values.push(value("elapsed_ns", Some(Unit::Nanoseconds), elapsed, 1.0));
     }
-    let works = [WorkUnit::Packets, WorkUnit::Requests].map(|unit| Some((unit, line.work(unit)?)));
-    for (unit, (measure, count)) in works.into_iter().flatten() {
-        let counts = (Some(count as f64 / report.runs() as f64), line.values_of(measure.index()));
+    let works = served::UNITS.map(|unit| {
+        let (line, measure) = (line.serving(unit)?, served::count_of(unit));
+        Some((unit, measure, line.total(measure)?, line))
+    });
+    for (unit, measure, count, line) in works.iter().flatten() {
+        let counts = (Some(*count as f64 / report.runs() as f64), line.values_of(measure.index()));
         values.push(sum(&format!("{}s", unit.singular()), Some(Unit::Count), counts, 1.0));
     }
     let others = Figure::WORK[works.len()..].iter().filter(|it| it.of(&line.row).is_some());
     values.extend(others.map(|it| sum(it.name, Some(it.unit), per_run(Measure::Figure(it)), 1.0)));
     let per_work = |name: &str, unit, measure, scale| {
-        let each = works.into_iter().flatten().map(|(work, (divisor, count))| {
+        let each = works.iter().flatten().map(|(work, divisor, count, line)| {
             let name = format!("{name}/{}", work.singular());
-            value(&name, unit, per(measure, divisor, Some(count)), scale)
+            value(&name, unit, per(line, measure, *divisor, Some(*count)), scale)
         });
         each.collect::<Vec<_>>()
     };

@@ -2,8 +2,9 @@
 
 use std::borrow::Cow;
 
+use super::served::{Served, Servers};
 use crate::model::cores::{self, Need};
-use crate::{Combine, Context, Figure, Row, WorkUnit};
+use crate::{Combine, Context, Figure, Row};
 
 /// A CPU, core or socket.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -31,9 +32,11 @@ pub struct Line {
     pub(super) row: Row,
     pub(super) area: Option<Area>,
     /// For each repeat, the value of each of [`summed_figures`] and then of each event.
-    runs: Vec<Vec<u64>>,
+    pub(super) runs: Vec<Vec<u64>>,
     /// Its share on each kind of core, where those differ in the events that they have.
     cores: Vec<Line>,
+    /// What went to packets, and to requests.
+    pub(super) served: Vec<Served>,
 }
 
 /// Something that a row has a number for.
@@ -67,8 +70,9 @@ fn summed_figures() -> impl Iterator<Item = &'static Figure> {
 /// A line of one row and one repeat.
 impl From<Row> for Line {
     fn from(row: Row) -> Self {
+        let served = Served::of(&[(0, &row)], 1, &Servers::default());
         let cores = row.cores.iter().cloned().map(Self::from).collect();
-        Self { runs: vec![values(&row).collect()], row, area: None, cores }
+        Self { runs: vec![values(&row).collect()], row, area: None, cores, served }
     }
 }
 
@@ -82,10 +86,23 @@ impl Line {
             add(&mut runs[*run], values(row), has_contexts && row.is_part());
         }
         add_estimates(&mut runs, rows, &row);
-        let shares = rows.iter().flat_map(|(run, row)| row.shares().iter().map(|it| (*run, it)));
-        let kinds = cores::by_kind(shares, |(_, row)| row);
-        let cores = kinds.iter().filter_map(|rows| Self::of(rows, run_count, None)).collect();
-        Some(Self { row, area, runs, cores })
+        let cores = by_kind(rows).iter().filter_map(|rows| Self::of(rows, run_count, None)).collect();
+        Some(Self { row, area, runs, cores, served: Vec::new() })
+    }
+
+    /// The same, with what [`Line::serving`] needs.
+    pub(super) fn with_work(
+        rows: &[(usize, &Row)],
+        run_count: usize,
+        area: Option<Area>,
+        servers: &Servers,
+    ) -> Option<Self> {
+        let mut line = Self::of(rows, run_count, area)?;
+        line.served = Served::of(rows, run_count, servers);
+        for (share, rows) in line.cores.iter_mut().zip(by_kind(rows)) {
+            share.served = Served::of(&rows, run_count, servers);
+        }
+        Some(line)
     }
 
     /// Adds up lines of one report.
@@ -101,7 +118,7 @@ impl Line {
         let area = first.area.clone().filter(|_| rest.iter().all(|line| line.area == first.area));
         let kinds = cores::by_kind(lines.iter().flat_map(|line| line.shares()), |line| &line.row);
         let cores = kinds.iter().filter_map(|lines| Self::sum(lines)).collect();
-        Some(Self { row: Row::total(lines.iter().map(|line| &line.row))?, area, runs, cores })
+        Some(Self { row: Row::total(lines.iter().map(|line| &line.row))?, area, runs, cores, served: Served::sum(lines) })
     }
 
     fn shares(&self) -> &[Self] {
@@ -157,13 +174,6 @@ impl Line {
         standard_error(&self.series(measure))
     }
 
-    /// The packets or requests over all repeats. Unlike its row, a sum of contexts has them too.
-    pub(super) fn work(&self, unit: WorkUnit) -> Option<(Measure, u64)> {
-        let measure = Measure::Figure(&Figure::WORK[usize::from(unit == WorkUnit::Requests)]);
-        let sum = self.values_of(measure.index()).iter().sum::<f64>() as u64;
-        Some((measure, self.total(measure).or((sum > 0).then_some(sum))?))
-    }
-
     /// The value in each repeat.
     pub(super) fn series(&self, measure: Measure) -> Vec<f64> {
         self.values_of(self.total(measure).and(measure.index()))
@@ -172,6 +182,12 @@ impl Line {
     pub(super) fn values_of(&self, index: Option<usize>) -> Vec<f64> {
         self.runs.iter().filter_map(|run| Some(*run.get(index?)? as f64)).collect()
     }
+}
+
+/// The rows' shares on each kind of core.
+fn by_kind<'a>(rows: &[(usize, &'a Row)]) -> Vec<Vec<(usize, &'a Row)>> {
+    let shares = rows.iter().flat_map(|(run, row)| row.shares().iter().map(|it| (*run, it)));
+    cores::by_kind(shares, |(_, row)| row)
 }
 
 /// The standard error of the mean, as a share of the mean.

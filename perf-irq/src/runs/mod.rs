@@ -33,6 +33,7 @@ mod reader;
 mod recorder;
 mod report;
 mod run;
+mod served;
 
 pub use compare::{Change, ComparedContext, Comparison};
 pub use line::{Area, Line, Measure};

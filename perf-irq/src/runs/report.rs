@@ -10,6 +10,7 @@ use super::increments::Increments;
 use super::measurement::join;
 use super::metrics::Metrics;
 use super::{Aggregation, Area, Line, Measure, Measurement, Setup, line};
+use super::served::Servers;
 use crate::model::cores::Need;
 use crate::{Combine, Context, Error, Figure, Row, Snapshot, Split, Untimed, WorkUnit};
 
@@ -166,7 +167,7 @@ impl<'a> Report<'a> {
 
     fn evaluate_whole(&self, line: &Line) -> Vec<Option<f64>> {
         let mean = |sum: Option<u64>| Some(sum? as f64 / self.runs() as f64);
-        let done = |unit| mean(line.work(unit).map(|(_, count)| count));
+        let done = |unit| mean(line.work(unit));
         let variables = Variables::new()
             .work(done(WorkUnit::Packets), done(WorkUnit::Requests))
             .means(mean(line.row.calls), mean(line.row.time_ns))
@@ -219,8 +220,9 @@ fn fold(setup: &Setup, runs: &[Measurement]) -> Vec<Line> {
             groups.entry(key).or_default().push((run, row));
         }
     }
+    let servers = Servers::of(runs.iter().flat_map(|run| &run.snapshot.rows));
     let lines = groups.into_iter().filter_map(|((_, area, _), rows)| {
-        let mut line = Line::of(&rows, runs.len(), area)?;
+        let mut line = Line::with_work(&rows, runs.len(), area, &servers)?;
         line.row.cpu = line.row.cpu.filter(|_| setup.aggregation == Aggregation::Cpu);
         Some(line)
     });

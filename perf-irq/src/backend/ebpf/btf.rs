@@ -90,6 +90,10 @@ impl<'a> Btf<'a> {
         self.structs.iter().find(|(_, found)| self.is_named(*found, name)).map(|(id, _)| *id)
     }
 
+    pub fn size(&self, name: &str) -> Option<u64> {
+        Some(self.get(self.find(name)?)?.target.into())
+    }
+
     /// The id of the type of a tracepoint's programs.
     pub fn tracepoint(&self, name: &str) -> Option<u32> {
         let name = format!("{TRACEPOINT_PREFIX}{name}");

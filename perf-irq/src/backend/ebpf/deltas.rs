@@ -28,8 +28,21 @@ pub(super) struct Losses {
 #[derive(Default)]
 struct Taken {
     totals: Totals,
+    /// The row's version at the last read, if it was at rest.
+    seen: Option<u64>,
     /// The row's version, if nothing is left in it.
     version: Option<u64>,
+}
+
+impl Taken {
+    /// Takes what a row has gained. The programs have no write barrier, so on a weakly ordered
+    /// machine a version can arrive before its totals. It is trusted only when the next collection
+    /// finds it again, long after the interrupt that wrote it has returned.
+    fn advance(&mut self, now: Totals, version: Option<u64>) -> Totals {
+        self.version = version.filter(|_| self.seen == version);
+        self.seen = version;
+        self.totals.advance(now)
+    }
 }
 
 pub(super) struct Deltas {
@@ -156,10 +169,9 @@ impl Deltas {
         if row.id.get() != id {
             return None;
         }
-        let gain = taken.totals.advance(now);
-        taken.version = version;
+        let gain = taken.advance(now, version);
         (known.selected
-            && (gain.calls | gain.time != 0 || gain.counts.iter().any(|count| *count != 0)))
+            && (gain.calls | gain.time | gain.work != 0 || gain.counts.iter().any(|count| *count != 0)))
         .then_some((known, gain))
     }
 
@@ -201,5 +213,21 @@ impl Deltas {
             }
             Span::Interval => self.interval = Period::new(self.collected, self.losses, None),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn totals_that_arrive_after_their_version_are_still_taken() {
+        let (mut taken, with) = (Taken::default(), |work| Totals { work, ..Totals::default() });
+        assert_eq!(taken.advance(with(0), Some(2)).work, 0);
+        assert_eq!(taken.version, None, "the row would not be read again");
+        assert_eq!(taken.advance(with(5), Some(2)).work, 5);
+        assert_eq!(taken.version, Some(2));
+        taken.advance(with(6), None);
+        assert_eq!(taken.version, None);
     }
 }

@@ -19,6 +19,8 @@ use crate::namespace::SOFTIRQ_NAMES;
 use crate::{Cause, Context, ContextId, Row, Sender, Victim};
 
 const IRQTF_FORCED_THREAD: u64 = 1 << 3;
+/// The item that a task queues when it waits for another. It passes no tracepoint on its way in.
+const FLUSH_BARRIER: &str = "wq_barrier_func";
 /// How long the name of a reused row is kept, for the softirqs and samples that still refer to it.
 const NAME_LIFETIME: Duration = Duration::from_secs(10);
 
@@ -199,6 +201,9 @@ impl Namer {
         if settings.by_cause != 0 {
             identity.cause = match identity.source.context {
                 Context::Softirq | Context::Napi | Context::Work if !is_split => None,
+                Context::Work if identity.source.name == FLUSH_BARRIER => {
+                    self.cause(probe, cause::TASK)?
+                }
                 Context::Softirq | Context::Napi | Context::Work => {
                     self.cause(probe, key.cause.get())?
                 }

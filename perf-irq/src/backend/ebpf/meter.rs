@@ -334,6 +334,7 @@ impl Meter {
             let idle_cpus = cpus.iter().filter(|cpu| !ran.contains(&(source, **cpu)));
             rows.extend(idle_cpus.map(|cpu| self.idle_row(source, *cpu, is_known)));
         }
+        super::served::mark_handlers(&mut rows);
         rows.sort_by_key(|row| std::cmp::Reverse((row.time_ns, row.calls)));
         rows
     }

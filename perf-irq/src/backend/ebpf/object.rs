@@ -12,7 +12,7 @@ use perf_ebpf::settings::Settings;
 use super::refusal::{not_loaded, refused};
 use super::sizes::MapSize;
 use super::sys::errno;
-use super::table::{Shared, Table};
+use super::table::Table;
 use super::{patch, sys};
 use crate::Error;
 
@@ -53,7 +53,7 @@ impl Loaded {
         marks.fd().as_fd()
     }
 
-    pub fn table<T: Shared>(&self, name: &str) -> Result<Table<T>, Error> {
+    pub fn table<T: perf_ebpf::Words>(&self, name: &str) -> Result<Table<T>, Error> {
         let Some(Map::Array(array)) = self.ebpf.map(name) else {
             unreachable!("the object has the array {name}")
         };

@@ -9,6 +9,9 @@ use crate::Error;
 
 /// The room that a CPU's state has for a copy of `struct irqaction`.
 const ACTION_ROOM: u64 = 192;
+/// The second element of `net_device.xdp_state`, each of which is two pointers.
+const XDP_IN_DRIVER: u64 = 16;
+const NETDEV_ALIGN: u64 = 32;
 
 fn lacks(what: &str) -> Error {
     Error::machine(format!(
@@ -126,6 +129,15 @@ fn read_details(btf: &Btf<'_>, settings: &mut Settings) -> Result<(), Error> {
         settings.net_device_net = device(&["nd_net.net"]).unwrap_or(0);
         settings.net_device_rx_queues = device(&["real_num_rx_queues"])?;
         settings.net_device_link_ops = device(&["rtnl_link_ops"])?;
+        settings.net_device_flags = device(&["flags"])?;
+        settings.net_device_index = device(&["ifindex"])?;
+        settings.net_device_polls = device(&["napi_list"])?;
+        settings.net_device_xdp = device(&["xdp_state"])? + XDP_IN_DRIVER;
+        let after_device = btf.size("net_device").map(|size| size.next_multiple_of(NETDEV_ALIGN));
+        settings.net_device_private = device(&["priv"]).ok().or(after_device).unwrap_or(0);
+        (settings.skb_head, settings.skb_end) = (packet(&["head"])?, packet(&["end"])?);
+        settings.skb_input_index = packet(&["skb_iif"])?;
+        settings.shared_info_segments = members_of("skb_shared_info")(&["gso_segs"])?;
         settings.net_inode = members_of("net")(&["ns.inum"])?;
         settings.skb_dev = packet(&["dev"])?;
         settings.skb_queue_mapping = packet(&["queue_mapping"])?;

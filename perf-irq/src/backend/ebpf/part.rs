@@ -3,11 +3,12 @@
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 
-use perf_ebpf::layout::{Key, Part, unit};
+use perf_ebpf::layout::{Key, Part, link, unit};
 
 use super::names::device_name;
 use super::plan::Plan;
 use super::symbols::{Symbol, Symbols};
+use crate::model::Source;
 use crate::{Callback, Device, LongestPart, Row, Work, WorkUnit};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -16,6 +17,8 @@ pub(super) struct PartId {
     function: Option<Symbol>,
     is_chosen: bool,
     device: Option<(Device, WorkUnit)>,
+    source: Source,
+    xdp: bool,
 }
 
 impl PartId {
@@ -35,7 +38,10 @@ impl PartId {
             true => Some(plan.inside.at(address).cloned().unwrap_or_else(Symbol::unknown)),
             false => symbols.get(address).cloned(),
         };
-        Some(Self { callback, function, is_chosen, device: device(key) })
+        let device = device(key);
+        let source = device.as_ref().map(|(device, unit)| source(key, device, *unit));
+        let (source, xdp) = (source.unwrap_or_default(), device.is_some() && key.xdp.is_set());
+        Some(Self { callback, function, is_chosen, device, source, xdp })
     }
 
     pub fn function(&self) -> Option<String> {
@@ -62,8 +68,7 @@ impl PartId {
                 (self.callback, self.function(), self.module());
         }
         if let Some((device, unit)) = &self.device {
-            let budget_exhausted = (*unit == WorkUnit::Packets).then_some(0);
-            row.work = Some(Work { unit: *unit, count: 0, budget_exhausted });
+            row.work = Some(Work { source: self.source, xdp: self.xdp, ..Work::none(*unit) });
             row.device = Some(device.clone());
         }
     }
@@ -71,6 +76,18 @@ impl PartId {
     pub fn as_longest(&self, time_ns: u64) -> LongestPart {
         let device = self.device.as_ref().map(|(device, _)| device.clone());
         LongestPart { function: self.function(), module: self.module(), device, time_ns }
+    }
+}
+
+fn source(key: &Key, device: &Device, unit: WorkUnit) -> Source {
+    match (unit, key.link.get()) {
+        (WorkUnit::Packets, link::HARDWARE) => Source::Hardware,
+        (WorkUnit::Packets, link::LOOPBACK) => Source::Loopback,
+        (WorkUnit::Packets, link) => Source::Virtual(link),
+        // Multipath is the only target of the device mapper that has requests.
+        _ if device.name.starts_with("dm-") => Source::Paths,
+        _ if device.name.starts_with("loop") => Source::Virtual(0),
+        _ => Source::Hardware,
     }
 }
 

@@ -6,24 +6,8 @@ use std::marker::PhantomData;
 use std::os::fd::AsFd;
 use std::ptr::{self, NonNull};
 
-use perf_ebpf::Word;
-use perf_ebpf::layout::{
-    CallRecord, Cpu, Details, Distribution, LateWakeup, Moment, Row, TimerInterrupt, Window,
-};
+use perf_ebpf::Words;
 use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
-
-/// A type that is made of [`Word`]s alone: any bytes are valid, and the kernel may write them at any time.
-pub(super) trait Shared: Sync {}
-impl Shared for Word {}
-impl Shared for Cpu {}
-impl Shared for Details {}
-impl Shared for Row {}
-impl Shared for CallRecord {}
-impl Shared for Distribution {}
-impl Shared for Window {}
-impl Shared for Moment {}
-impl Shared for TimerInterrupt {}
-impl Shared for LateWakeup {}
 
 /// An array map, mapped into our memory.
 pub(super) struct Table<T> {
@@ -33,12 +17,12 @@ pub(super) struct Table<T> {
     elements: PhantomData<T>,
 }
 
-// SAFETY: the mapping belongs to no thread, and `Shared` types are `Sync`.
-unsafe impl<T: Shared> Send for Table<T> {}
+// SAFETY: the mapping belongs to no thread, and `Words` types are `Sync`.
+unsafe impl<T: Words> Send for Table<T> {}
 // SAFETY: as above.
-unsafe impl<T: Shared> Sync for Table<T> {}
+unsafe impl<T: Words> Sync for Table<T> {}
 
-impl<T: Shared> Table<T> {
+impl<T: Words> Table<T> {
     /// `stride` is the map's value size. It can be less than `T`'s, whose tail then goes unused.
     pub fn new(map: impl AsFd, entries: u32, stride: u32) -> io::Result<Self> {
         let (bytes, stride) = (entries as usize * stride as usize, stride as usize);
@@ -60,7 +44,7 @@ impl<T: Shared> Table<T> {
 
     pub fn get(&self, index: u64) -> Option<&T> {
         let offset = usize::try_from(index).ok()?.checked_mul(self.stride)?;
-        // SAFETY: the element is aligned and inside the mapping, and `T` is `Shared`.
+        // SAFETY: the element is aligned and inside the mapping, and `T` is `Words`.
         (offset.checked_add(size_of::<T>())? <= self.bytes)
             .then(|| unsafe { self.start.add(offset).cast().as_ref() })
     }

@@ -17,7 +17,7 @@ use super::identity::Namer;
 use super::names;
 use super::probe::Probe;
 use super::sizes::{LATE_WAKEUPS, TIMER_INTERRUPTS};
-use super::table::{Shared, Table};
+use super::table::Table;
 use crate::model::activity::{self, Activity, Alarm, Call, Wait};
 use crate::{Context, Error, Histogram, Switch, Task, clock};
 

@@ -90,6 +90,12 @@ pub fn write(out: &mut impl Write, report: &Report, style: &Style) -> io::Result
         writeln!(out)?;
         let columns = |lines: &[&Line]| columns::work(report, lines, unit);
         write_blocks(out, &blocks(report, &entries, grouping, style.columns, columns), style)?;
+        if entries.iter().any(|entry| entry.line.row().work.is_none()) {
+            writeln!(out, " There is no sum over devices that can pass {unit} on to each other.")?;
+        }
+        if entries.iter().any(|entry| entry.line.row().work.is_some_and(|work| work.xdp)) {
+            writeln!(out, " A device that runs XDP has no count: what XDP takes is not seen.")?;
+        }
     }
     if entries.iter().any(|entry| matches!(entry.role, Role::Others(_))) {
         writeln!(out, "\n --no-fold lists every row, as JSON and CSV do.")?;
@@ -120,11 +126,14 @@ pub fn whole<'a>(report: &'a Report) -> Vec<(&'static str, Table, Vec<&'a Line>)
     tables
 }
 
-/// Few lines have packets or requests, so those get tables of their own.
+/// Few lines have packets or requests, so those get tables of their own. There a sum has only
+/// the time that went to them.
 fn by_work<'a>(entries: &[Entry<'a>]) -> impl Iterator<Item = (WorkUnit, Vec<Entry<'a>>)> {
     let of_each = [WorkUnit::Packets, WorkUnit::Requests].map(|unit| {
-        let has_unit = |entry: &&Entry| entry.line.row().work.is_some_and(|work| work.unit == unit);
-        (unit, Vec::from_iter(entries.iter().filter(has_unit).cloned()))
+        let serving = |entry: &Entry<'a>| {
+            Some(Entry { line: Cow::Owned(entry.line.serving(unit)?), ..entry.clone() })
+        };
+        (unit, Vec::from_iter(entries.iter().filter_map(serving)))
     });
     of_each.into_iter().filter(|(_, entries)| !entries.is_empty())
 }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 
+use perf_ebpf::Words;
 use perf_ebpf::Word;
 use perf_ebpf::layout::{
     Cpu, FOREIGN_IDS, LateWakeup, Loss, MOVES, Mechanism, Moment, SWITCH_RING, TimerInterrupt,
@@ -206,13 +207,13 @@ impl Windows {
 }
 
 /// A record can take a moment to arrive from another CPU.
-fn get<R: Record + Shared>(ring: &Ring, table: &Table<R>, position: u64) -> Option<R> {
+fn get<R: Record + Words>(ring: &Ring, table: &Table<R>, position: u64) -> Option<R> {
     (0..16).find_map(|_| ring.get(|index| table.get(index), position))
 }
 
 /// Hands over the records, newest first, while `take` asks for more. False if it came to one that
 /// had been overwritten.
-fn walk_back<R: Record + Shared>(
+fn walk_back<R: Record + Words>(
     ring: &Ring,
     table: &Table<R>,
     mut take: impl FnMut(R) -> bool,

@@ -20,6 +20,7 @@ pub fn tests(guest: Guest) -> Vec<Test> {
         !guest.nmi => [each_devices_packets_equal_its_own_counter],
         !guest.old => [a_poll_thread_is_tied_to_the_interrupt_that_woke_it],
         true => [what_a_poll_returns_is_not_taken_for_packets],
+        guest.x86 => [xdp_and_the_ends_of_a_pair_are_recognised],
         guest.x86 && !guest.oldest => [a_packet_that_rps_hands_on_is_counted_once],
         guest.arm64 && !guest.nmi => [
             a_thousand_rules_show_in_the_cost_of_their_device,
@@ -98,7 +99,8 @@ fn what_a_poll_returns_is_not_taken_for_packets() -> Result {
         let truth = [20 * packets, 20 * ((100 + packets) / POLL_BUDGET)];
         let announced = report.number(&["dropped", "missed_parts"])?;
         ensure!(announced == 0 || Guest::this().rt && Guest::this().newest);
-        let fits = |at: usize| sums[at] <= truth[at] && sums[at] + announced * POLL_BUDGET >= truth[at];
+        let fits =
+            |at: usize| sums[at] <= truth[at] && sums[at] + announced * POLL_BUDGET >= truth[at];
         ensure!(fits(0) && fits(1), "{sums:?}, not {truth:?}");
     }
     Ok(())
@@ -114,12 +116,34 @@ fn a_packet_that_rps_hands_on_is_counted_once() -> Result {
         let packets = report.sum("/work/count", is_of(&pair.rx))?;
         let announced = POLL_BUDGET * report.number(&["dropped", "missed_parts"])?;
         ensure!(announced == 0 || Guest::this().rt && Guest::this().newest);
-        ensure!(packets <= DATAGRAMS && packets + announced >= DATAGRAMS, "{packets} with rps_cpus {mask}");
+        ensure!(
+            packets <= DATAGRAMS && packets + announced >= DATAGRAMS,
+            "{packets} with rps_cpus {mask}"
+        );
         // Both hops are the queue's, so its time for each packet has both.
         let mut rows = report.rows()?.iter().filter(|row| is_of(&pair.rx)(row));
         ensure!(rows.all(|row| row["device"]["queue"] == 0));
-        figure(format!("rps_cpus {mask}: {} ns", report.sum("/time_ns", is_of(&pair.rx))? / packets));
+        figure(format!(
+            "rps_cpus {mask}: {} ns",
+            report.sum("/time_ns", is_of(&pair.rx))? / packets
+        ));
     }
+    Ok(())
+}
+
+fn xdp_and_the_ends_of_a_pair_are_recognised() -> Result {
+    let network = Network::new()?;
+    let pairs = [network.pair(10, Mode::Backlog)?, network.pair(11, Mode::Backlog)?];
+    let _program = network.receivers.attach_xdp(&pairs[1].rx)?;
+    let report = stat("-n --by device --metric each=time_ns/packets", || {
+        pairs.iter().try_for_each(|pair| pair.stream(1 << 14))
+    })?;
+    let row = |device: &str| report.rows()?.iter().find(|row| is_of(device)(row)).context("no row");
+    let [plain, with_xdp] = [row(&pairs[0].rx)?, row(&pairs[1].rx)?];
+    ensure!(plain["work"]["xdp"].is_null() && plain["metrics"]["each"].is_number(), "{plain}");
+    ensure!(with_xdp["work"]["xdp"] == true && with_xdp["metrics"]["each"].is_null(), "{with_xdp}");
+    let link = |row: &Value| row.number(&["work", "source", "virtual"]);
+    ensure!(link(plain)? == link(row(&pairs[0].tx)?)? && link(plain)? != link(with_xdp)?);
     Ok(())
 }
 

@@ -3,13 +3,14 @@
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::net::{TcpListener, TcpStream, UdpSocket};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::thread;
 use std::time::Duration;
 
 use perf_irq_tests::{Cmd, Context, Result, Running, ensure};
 use rustix::thread::move_into_link_name_space;
 
+use crate::empty_pair::{PROG_LOAD, bpf};
 use crate::machine::{load_drivers, together};
 
 /// It ends with the process that holds it.
@@ -52,6 +53,20 @@ impl Namespace {
     pub fn steer(&self, device: &str, mask: u64) -> Result {
         let file = self.path(&format!("root/sys/class/net/{device}/queues/rx-0/rps_cpus"));
         Ok(fs::write(file, format!("{mask:x}"))?)
+    }
+
+    /// Runs an XDP program that passes every packet, until the descriptor is dropped.
+    pub fn attach_xdp(&self, device: &str) -> Result<OwnedFd> {
+        const LINK_CREATE: u32 = 28;
+        const PROGRAM_TYPE: u64 = 6;
+        const ATTACH_TYPE: u64 = 37;
+        const RETURN_PASS: [u64; 2] = [0xb7 | 2 << 32, 0x95];
+        let index = fs::read_to_string(self.path(&format!("root/sys/class/net/{device}/ifindex")))?;
+        let (index, code) = (index.trim().parse::<u64>()?, RETURN_PASS);
+        let license = c"Dual MIT/GPL".as_ptr() as u64;
+        let program = bpf(PROG_LOAD, &[PROGRAM_TYPE | 2 << 32, code.as_ptr() as u64, license])?;
+        let link = [program.as_raw_fd() as u64 | index << 32, ATTACH_TYPE];
+        self.enter(|| Ok(bpf(LINK_CREATE, &link)?))
     }
 
     /// The packets that have reached IP. What GRO merged is one.

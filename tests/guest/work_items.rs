@@ -44,7 +44,8 @@ fn what_a_task_queues_on_other_cpus_and_waits_for_is_its_own() -> Result {
     let report = stat("-n --workqueue=all --by cause", || on_cpu(0, refresh))?;
     for item in ["refresh_vm_stats", "wq_barrier_func"] {
         let calls = report.sum("/calls", |row| row["name"] == item)?;
-        let own = report.sum("/calls", |row| row["name"] == item && row["cause"]["context"] == "task")?;
+        let own =
+            report.sum("/calls", |row| row["name"] == item && row["cause"]["context"] == "task")?;
         ensure!(calls > 0 && own == calls, "{own} of {calls} calls of {item} are the task's");
     }
     Ok(())

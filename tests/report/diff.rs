@@ -42,7 +42,10 @@ fn runs_get_a_total_cost_per_request() -> Result {
     let total = all["total"].as_array().context("no total")?;
     let value = |name| total.iter().find(|it| it["name"] == name)?["a"].as_f64();
     let of_requests = value("time_ns/request").zip(value("requests")).map(|(each, n)| each * n);
-    assert!(of_requests > Some(0.0) && of_requests.map(|it| it + 1000.0) < value("time_ns"), "{all}");
+    assert!(
+        of_requests > Some(0.0) && of_requests.map(|it| it + 1000.0) < value("time_ns"),
+        "{all}"
+    );
     program.run("$0 stat diff a.data b.data")?.stdout_has(" total ")?.stdout_has("time/request")?;
     program
         .run("$0 diff a.data b.data --format csv")?

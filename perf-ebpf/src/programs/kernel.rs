@@ -12,8 +12,8 @@ use aya_log_ebpf::debug;
 use perf_ebpf::accounting::device::Queues;
 use perf_ebpf::layout::{
     CallRecord, Cpu, Details, Distribution, Extra, IndexEntry, Key, Loss, Moment, PartStack,
-    Process, Row, STACK_FRAMES, SampleMark, TaskState, WAKE_TIME_BITS, Window, line, link, task_kind,
-    unit, watched,
+    Process, Row, STACK_FRAMES, SampleMark, TaskState, WAKE_TIME_BITS, Window, line, link,
+    task_kind, unit, watched,
 };
 use perf_ebpf::settings::{Configured, tier};
 use perf_ebpf::{Action, Handler, Machine, ThreadWakeup, Word, Words};

@@ -5,7 +5,9 @@
 use aya_ebpf::EbpfContext;
 use aya_ebpf::macros::raw_tracepoint;
 use aya_ebpf::programs::RawTracePointContext;
-use perf_ebpf::layout::{Alarm, Cpu, FOREIGN_IDS, SLEEPERS, SWITCH_RING, Sleeper, Sleepers, Window, softirq};
+use perf_ebpf::layout::{
+    Alarm, Cpu, FOREIGN_IDS, SLEEPERS, SWITCH_RING, Sleeper, Sleepers, Window, softirq,
+};
 use perf_ebpf::settings::{Configured, tier};
 use perf_ebpf::{Machine, Word};
 
@@ -102,7 +104,9 @@ fn claim(window: &Window, sleeper: &Sleeper, ids: u64) {
 
 #[inline(always)]
 fn leave_cpu(window: &Window, now: u64, is_runnable: bool) {
-    let Some(sleeper) = sleepers(FULL.ids()).and_then(|it| it.find_or_spare(FULL.ids())) else { return };
+    let Some(sleeper) = sleepers(FULL.ids()).and_then(|it| it.find_or_spare(FULL.ids())) else {
+        return;
+    };
     claim(window, sleeper, FULL.ids());
     sleeper.own_ids.set(own_ids());
     sleeper.slept_at.set(now);
@@ -115,7 +119,9 @@ fn leave_cpu(window: &Window, now: u64, is_runnable: bool) {
 
 #[inline(always)]
 fn reach_cpu(cpu: &Cpu, window: &Window, now: u64, task: u64, ids: u64) {
-    let Some(sleeper) = sleepers(ids).filter(|_| ids != 0).and_then(|it| it.find(ids)) else { return };
+    let Some(sleeper) = sleepers(ids).filter(|_| ids != 0).and_then(|it| it.find(ids)) else {
+        return;
+    };
     let wait = &sleeper.wait;
     if wait.woken_at.is_set() && cpu.measured.is_set() {
         let due = if wait.alarm.due.is_set() { &wait.alarm.due } else { &wait.woken_at };

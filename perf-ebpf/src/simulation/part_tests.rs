@@ -173,7 +173,9 @@ fn poll(owner: u64, packets: u64) {
 
 fn completions(disks: &[u64]) {
     for disk in disks {
-        device::completion(M, cpu(), || (*disk, Completion { operation: 0, bytes: 512, left: 512 }));
+        device::completion(M, cpu(), || {
+            (*disk, Completion { operation: 0, bytes: 512, left: 512 })
+        });
         work(Some(*disk), 90);
     }
     disks.chunk_by(u64::eq).for_each(|run| count_call(run[0]));

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use std::time::SystemTime;
 
 use super::line::standard_error;
-use super::{Aggregation, Line, Measure, Report, Run, Setup};
 use super::served;
+use super::{Aggregation, Line, Measure, Report, Run, Setup};
 use crate::{
     Combine, ContextId, Error, Figure, Part, Significance, Split, Unit, Warning, WarningKind,
 };

@@ -86,7 +86,8 @@ impl Line {
             add(&mut runs[*run], values(row), has_contexts && row.is_part());
         }
         add_estimates(&mut runs, rows, &row);
-        let cores = by_kind(rows).iter().filter_map(|rows| Self::of(rows, run_count, None)).collect();
+        let cores =
+            by_kind(rows).iter().filter_map(|rows| Self::of(rows, run_count, None)).collect();
         Some(Self { row, area, runs, cores, served: Vec::new() })
     }
 
@@ -118,7 +119,13 @@ impl Line {
         let area = first.area.clone().filter(|_| rest.iter().all(|line| line.area == first.area));
         let kinds = cores::by_kind(lines.iter().flat_map(|line| line.shares()), |line| &line.row);
         let cores = kinds.iter().filter_map(|lines| Self::sum(lines)).collect();
-        Some(Self { row: Row::total(lines.iter().map(|line| &line.row))?, area, runs, cores, served: Served::sum(lines) })
+        Some(Self {
+            row: Row::total(lines.iter().map(|line| &line.row))?,
+            area,
+            runs,
+            cores,
+            served: Served::sum(lines),
+        })
     }
 
     fn shares(&self) -> &[Self] {

@@ -9,8 +9,8 @@ use perf_core::formula::{Output, Plan, Variables};
 use super::increments::Increments;
 use super::measurement::join;
 use super::metrics::Metrics;
-use super::{Aggregation, Area, Line, Measure, Measurement, Setup, line};
 use super::served::Servers;
+use super::{Aggregation, Area, Line, Measure, Measurement, Setup, line};
 use crate::model::cores::Need;
 use crate::{Combine, Context, Error, Figure, Row, Snapshot, Split, Untimed, WorkUnit};
 

@@ -15,13 +15,19 @@ impl Servers {
     pub fn of<'a>(rows: impl Iterator<Item = &'a Row>) -> Self {
         // A vector, such as that of remote calls, does much else beside.
         let rows = rows.filter(|row| row.context != Context::Vector);
-        Self(rows.filter_map(|row| Some((row.work?.unit, row))).map(|(unit, row)| (row.id(), unit)).collect())
+        Self(
+            rows.filter_map(|row| Some((row.work?.unit, row)))
+                .map(|(unit, row)| (row.id(), unit))
+                .collect(),
+        )
     }
 
     fn has(&self, row: &Row, unit: WorkUnit) -> bool {
         match row.work {
             Some(work) => work.unit == unit,
-            None => row.serves == Some(unit) || !self.0.is_empty() && self.0.contains(&(row.id(), unit)),
+            None => {
+                row.serves == Some(unit) || !self.0.is_empty() && self.0.contains(&(row.id(), unit))
+            }
         }
     }
 }
@@ -148,10 +154,12 @@ mod tests {
     #[test]
     fn devices_that_can_share_a_packet_have_no_sum() {
         let count = |sources: &[Value]| {
-            let rows = (0..).zip(sources).map(|(n, it)| device(&format!("d{n}"), "packets", it.clone()));
+            let rows =
+                (0..).zip(sources).map(|(n, it)| device(&format!("d{n}"), "packets", it.clone()));
             total(&Vec::from_iter(rows), WorkUnit::Packets).map(|(count, _)| count)
         };
-        let (nic, lo, pair) = (|| json!("hardware"), || json!("loopback"), |n| json!({"virtual": n}));
+        let (nic, lo, pair) =
+            (|| json!("hardware"), || json!("loopback"), |n| json!({"virtual": n}));
         assert_eq!(count(&[nic(), lo(), nic()]), Some(30));
         assert_eq!(count(&[pair(2), lo(), pair(2)]), Some(30));
         assert_eq!(count(&[nic(), lo(), pair(2)]), None);

@@ -9,17 +9,17 @@ use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 
 pub const SOFTIRQS: [&CStr; 2] = [c"softirq_entry", c"softirq_exit"];
 
-const PROG_LOAD: u32 = 5;
+pub const PROG_LOAD: u32 = 5;
 const RAW_TRACEPOINT_OPEN: u32 = 17;
 const RAW_TRACEPOINT_TYPE: u64 = 17;
 const CALL_KTIME_GET_NS: u64 = 0x85 | 5 << 32;
 const RETURN_ZERO: [u64; 2] = [0xb7, 0x95];
 
-fn bpf(command: u32, attr: &[u64]) -> io::Result<OwnedFd> {
+pub fn bpf(command: u32, attr: &[u64]) -> io::Result<OwnedFd> {
     // SAFETY: the size is that of `attr`, whose pointers outlive the call.
     match unsafe { libc::syscall(libc::SYS_bpf, command, attr.as_ptr(), size_of_val(attr)) } {
         ..0 => Err(io::Error::last_os_error()),
-        // SAFETY: both commands return a new descriptor.
+        // SAFETY: each command in use returns a new descriptor.
         fd => Ok(unsafe { OwnedFd::from_raw_fd(fd as i32) }),
     }
 }

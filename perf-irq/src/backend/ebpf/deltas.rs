@@ -171,7 +171,8 @@ impl Deltas {
         }
         let gain = taken.advance(now, version);
         (known.selected
-            && (gain.calls | gain.time | gain.work != 0 || gain.counts.iter().any(|count| *count != 0)))
+            && (gain.calls | gain.time | gain.work != 0
+                || gain.counts.iter().any(|count| *count != 0)))
         .then_some((known, gain))
     }
 

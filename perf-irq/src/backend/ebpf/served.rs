@@ -40,7 +40,8 @@ impl Owner {
         for dir in device.ancestors().take_while(|dir| dir.join("uevent").exists()) {
             self.names.extend(dir.file_name().map(|name| name.to_string_lossy().into_owned()));
             let vectors = fs::read_dir(dir.join("msi_irqs")).into_iter().flatten().flatten();
-            self.lines.extend(vectors.filter_map(|it| it.file_name().to_str()?.parse::<u32>().ok()));
+            self.lines
+                .extend(vectors.filter_map(|it| it.file_name().to_str()?.parse::<u32>().ok()));
             if let Ok(line) = fs::read_to_string(dir.join("irq")) {
                 if self.lines.is_empty() {
                     self.lines.extend(line.trim().parse::<u32>().ok().filter(|line| *line != 0));

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 
-use perf_ebpf::Words;
 use perf_ebpf::Word;
+use perf_ebpf::Words;
 use perf_ebpf::layout::{
     Cpu, FOREIGN_IDS, LateWakeup, Loss, MOVES, Mechanism, Moment, SWITCH_RING, TimerInterrupt,
     Window, mode,

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use perf_irq_tests::{Cmd, Context, Interrupts, Result, Rows, Test, ensure, load, perf_irq};
+use perf_irq_tests::{Cmd, Context, Interrupts, Result, Rows, Test, ensure, load, perf_irq, readme};
 
 use crate::machine::{Guest, beside, on_cpu, together};
 use crate::measure::{Report, Row, noted, stat};
@@ -20,6 +20,7 @@ pub fn tests(guest: Guest) -> Vec<Test> {
         ],
         guest.x86 => [
             the_rtc_fires_once_for_hwclock,
+            the_readmes_commands_for_a_clock_and_for_functions_answer,
             idle_cpus_interrupted_at_once_keep_their_own_times,
             a_hot_kprobe_hides_no_interrupt,
         ],
@@ -41,6 +42,21 @@ fn the_rtc_fires_once_for_hwclock() -> Result {
     }
     let text = noted(perf_irq("stat -a -e").arg(EVENT).words("--hardirq=8 true").run()?).ok()?;
     text.stderr_has("rtc0")?.stderr_has("<not supported>").map(drop)
+}
+
+/// The machine that runs tests/stat may have neither an RTC nor function probes.
+fn the_readmes_commands_for_a_clock_and_for_functions_answer() -> Result {
+    let before = Interrupts::read()?;
+    let clock = noted(readme::typed(&readme::command_with("--hardirq=8")?).run()?).ok()?;
+    let fired = Interrupts::read()?.since(&before, "8")?;
+    let row = format!("8 rtc0 {fired} ");
+    let has_row = |line: &str| line.split_whitespace().collect::<Vec<_>>().join(" ").starts_with(&row);
+    ensure!(fired > 0 && clock.stderr.lines().any(has_row), "line 8 fired {fired} times: {clock}");
+
+    let inside = readme::command_with("--inside")?;
+    let (inside, _) = inside.split_once(" sleep").context("no workload")?;
+    let run = perf_irq(inside.trim_start_matches("perf-irq")).around(|| load::loopback(100))?;
+    noted(run).ok()?.stderr_has("ip_rcv").map(drop)
 }
 
 fn a_shared_line_calls_every_action_and_one_handles_it() -> Result {

@@ -25,6 +25,7 @@ pub mod load;
 pub mod need;
 mod paths;
 mod process;
+pub mod readme;
 
 pub use anyhow::{Context, bail, ensure};
 pub use command::{Cmd, Run, perf_irq};

@@ -6,8 +6,10 @@ mod from_proc;
 mod hybrid;
 mod list;
 mod parts;
+mod pastes;
 mod perf_habits;
 mod questions;
+mod readme;
 mod robustness;
 mod stored;
 mod unbound;
@@ -15,6 +17,8 @@ mod unbound;
 fn main() -> std::process::ExitCode {
     perf_irq_tests::run_tests([
         list::tests(),
+        pastes::tests(),
+        readme::tests(),
         counting::tests(),
         from_proc::tests(),
         robustness::tests(),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use crate::namespace::{InterruptRow, Interrupts};
+use crate::namespace::{InterruptRow, Interrupts, IrqDevice, QueueName};
 use crate::{Context, Device, Row, Setting, Snapshot};
 
 /// A finding needs at least this many interrupts, both in all and per second.
@@ -73,12 +73,7 @@ pub fn findings(snapshot: &Snapshot, moved: &Interrupts) -> Vec<Finding> {
 /// It has `*` for the queue's number: `nvme0q*`, `eth0-TxRx-*`, `mlx5_comp*@pci:…`. It is
 /// `None` where the number is the device's own, as in `eth1`.
 pub fn device_name(handler: &str) -> Option<String> {
-    const BEFORE_A_QUEUE: [&str; 9] = ["q", "-", ".", "_", "comp", "queue", "msix", "rx", "tx"];
-    let (name, address) = handler.split_at(handler.find('@').unwrap_or(handler.len()));
-    let stem = name.trim_end_matches(|c: char| c.is_ascii_digit());
-    let lower = stem.to_ascii_lowercase();
-    (stem.len() < name.len() && BEFORE_A_QUEUE.iter().any(|end| lower.ends_with(end)))
-        .then(|| format!("{stem}*{address}"))
+    QueueName::of(handler).map(|queue| queue.pattern())
 }
 
 fn squeeze(snapshot: &Snapshot) -> Option<String> {
@@ -142,23 +137,25 @@ impl Evidence<'_> {
     }
 
     fn one_cpu(&self) -> Option<String> {
-        let mut devices = BTreeMap::<String, Vec<&InterruptRow>>::new();
-        for line in &self.moved.rows {
-            let by_message = ["MSI", "xen-"].iter().any(|chip| line.description.contains(chip));
-            if let ([handler], true) = (line.actions.as_slice(), by_message)
-                && let Some(device) = device_name(handler)
-            {
-                devices.entry(device).or_default().push(line);
-            }
+        let lines: BTreeMap<_, _> = self.moved.rows.iter().filter_map(|row| Some((row.irq?, row))).collect();
+        // A quiet machine is spared the walk through sysfs.
+        if !self.is_busy(lines.values().map(|line| line.total()).fold(0, u64::saturating_add)) {
+            return None;
         }
-        let lopsided = devices.iter().filter_map(|(device, queues)| self.lopsided(device, queues));
+        let lopsided = self.moved.devices().into_iter().filter_map(|device| {
+            let queues = device.queues().into_iter().filter_map(|queue| lines.get(&queue.irq?));
+            // The count of a shared line is also another device's.
+            let queues: Vec<_> = queues.copied().filter(|line| line.actions.len() == 1).collect();
+            self.lopsided(&device, &queues)
+        });
         lopsided.max().map(|(_, text)| text)
     }
 
-    fn lopsided(&self, device: &str, queues: &[&InterruptRow]) -> Option<(u64, String)> {
+    fn lopsided(&self, device: &IrqDevice, queues: &[&InterruptRow]) -> Option<(u64, String)> {
+        let count = device.queue_count();
         let total: u64 = queues.iter().map(|queue| queue.total()).sum();
         let selected = || self.rows.iter().any(|row| queues.iter().any(|q| q.irq == row.irq));
-        if queues.len() < 2 || self.moved.cpus.len() < 2 || !self.is_busy(total) || !selected() {
+        if count < 2 || self.moved.cpus.len() < 2 || !self.is_busy(total) || !selected() {
             return None;
         }
         let on = |column| queues.iter().filter_map(|q| q.counts.get(column)).sum::<u64>();
@@ -172,8 +169,8 @@ impl Evidence<'_> {
         let text = format!(
             "CPU {cpu} took {:.0}% of the interrupts of {}: {why} {} queues.",
             share * 100.0,
-            device.escape_debug(),
-            queues.len()
+            device.label().escape_debug(),
+            count
         );
         (share >= NEARLY_ALL).then_some((total, text))
     }

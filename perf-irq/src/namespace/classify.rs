@@ -15,12 +15,33 @@ pub(crate) const HIDDEN_X86_VECTORS: [&str; 3] = ["SPU", "ERR", "PLT"];
 pub(super) const NOT_INTERRUPTS: [&str; 2] = ["RTR", "MIS"];
 
 /// Other architectures have a `LOC` too, under another description.
+pub(super) const X86_DESCRIPTIONS: [(&str, &str); 8] = [
+    ("LOC", "Local timer interrupts"),
+    ("RES", "Rescheduling interrupts"),
+    ("CAL", "Function call interrupts"),
+    ("TLB", "TLB shootdowns"),
+    ("IWI", "IRQ work interrupts"),
+    ("HYP", "Hypervisor callback interrupts"),
+    ("MCP", "Machine check polls"),
+    ("PIN", "Posted-interrupt notification event"),
+];
+
+/// Any of its rows will do, since a copy may hold only a few.
 pub(super) fn is_x86(rows: &[InterruptRow]) -> bool {
-    rows.iter().any(|row| row.label == "LOC" && row.description == "Local timer interrupts")
+    rows.iter().any(|row| X86_DESCRIPTIONS.contains(&(&row.label, &row.description)))
 }
 
-pub(super) fn classify(rows: &mut [InterruptRow], cpus: usize) {
-    let machine = Machine::of(rows, cpus);
+/// Older kernels leave shootdowns out of `CAL`, which shows in a `TLB` that is the larger. On newer
+/// ones that only means that one IPI brought several; all that have the row `NPI` are such.
+fn counts_tlb_apart(rows: &[InterruptRow]) -> bool {
+    let row = |label| rows.iter().find(|row| row.label == label);
+    let (Some(tlb), Some(cal), None) = (row("TLB"), row("CAL"), row("NPI")) else { return false };
+    tlb.total() > cal.total()
+}
+
+/// Only a copy can be of a kernel that is older than those which we run on.
+pub(super) fn classify(rows: &mut [InterruptRow], cpus: usize, is_copy: bool) {
+    let machine = Machine { tlb_apart: is_copy && counts_tlb_apart(rows), ..Machine::of(rows, cpus) };
     for row in rows {
         row.overlaps = machine.overlap(row);
         row.unmeasurable = machine.obstacle(row);
@@ -30,6 +51,7 @@ pub(super) fn classify(rows: &mut [InterruptRow], cpus: usize) {
 struct Machine {
     cpus: usize,
     x86: bool,
+    tlb_apart: bool,
     labels: HashSet<String>,
     /// The handlers of Xen's event channels, without the CPU's number.
     xen_handlers: HashSet<String>,
@@ -43,6 +65,7 @@ impl Machine {
         Self {
             cpus,
             x86: is_x86(rows),
+            tlb_apart: false,
             labels: named.map(|row| row.label.clone()).collect(),
             xen_handlers: xen.flat_map(|row| &row.actions).map(stem).collect(),
         }
@@ -63,7 +86,7 @@ impl Machine {
         let xen_lines = |present: bool| present.then(|| "the Xen event lines".into());
         match row.label.as_str() {
             _ if !self.x86 => None,
-            "TLB" => existing("CAL"),
+            "TLB" if !self.tlb_apart => existing("CAL"),
             "PMI" => existing("NMI"),
             "PMN" => Some("the MSI lines that it delivers".into()),
             "MCP" => existing("LOC"),

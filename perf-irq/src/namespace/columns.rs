@@ -8,13 +8,84 @@ use std::path::{Path, PathBuf};
 
 use perf_core::internal::decode_text;
 
+use super::copy::{self, Kind};
 use crate::Error;
 
 /// A row of 8192 CPUs takes 90 KiB.
 const MAX_LINE: u64 = 1 << 20;
 
+/// The rows of either file, as the kernel wrote them.
+pub(super) struct Rows {
+    pub cpus: Vec<u32>,
+    /// What was left out of a copy, or assumed about it.
+    pub notes: Vec<String>,
+    lines: Lines,
+    /// `None` for the kernel's own file, which needs no repair.
+    copied: Option<std::vec::IntoIter<copy::Row>>,
+}
+
+impl Rows {
+    /// `newlines_in` tells how many newlines the handlers' names of a row hold.
+    pub fn open(root: &Path, kind: Kind, newlines_in: impl Fn(&str) -> usize) -> Result<Self, Error> {
+        let file = if kind == Kind::Softirqs { "proc/softirqs" } else { "proc/interrupts" };
+        let mut lines = Lines::open(root, file)?;
+        if lines.is_live {
+            return Ok(Self { cpus: lines.header()?, notes: Vec::new(), lines, copied: None });
+        }
+        let mut all = Vec::new();
+        while let Some(line) = lines.next()? {
+            all.extend(line.split('\r').map(|part| (lines.number, part.to_owned())));
+        }
+        let path = lines.path.display();
+        let table = copy::read(all, kind, newlines_in).map_err(|problem| match problem.line {
+            Some(line) => Error::usage(format!("{path}:{line}: {}", problem.cause)),
+            None => Error::usage(format!("{path} {}", problem.cause)),
+        })?;
+        let notes = table.notes.iter().map(|note| format!("{path}: {note}")).collect();
+        Ok(Self { cpus: table.cpus, notes, lines, copied: Some(table.rows.into_iter()) })
+    }
+
+    /// The next row's label, and what follows its colon.
+    pub fn next(&mut self) -> Result<Option<(String, String)>, Error> {
+        if let Some(rows) = &mut self.copied {
+            let Some(row) = rows.next() else { return Ok(None) };
+            self.lines.number = row.number;
+            return Ok(Some((row.label, row.rest)));
+        }
+        while let Some(line) = self.lines.next()? {
+            // A line without a label is blank, or continues a name that contains a newline.
+            if let Some((label, rest)) = split_label(&line) {
+                return Ok(Some((label.into(), rest.into())));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Adds the lines that continue a row whose names hold newlines. A copy's rows have them.
+    pub fn complete(&mut self, text: &mut String, newlines: usize) -> Result<(), Error> {
+        for _ in text.matches('\n').count()..newlines {
+            text.push('\n');
+            text.extend(self.lines.next()?);
+        }
+        Ok(())
+    }
+
+    pub fn is_copy(&self) -> bool {
+        self.copied.is_some()
+    }
+
+    /// Fails unless the latest row has a count for each CPU.
+    pub fn check(&self, label: &str, counts: &[u64]) -> Result<(), Error> {
+        let (counts, cpus) = (counts.len(), self.cpus.len());
+        if counts < cpus {
+            return Err(self.lines.error(format!("{label} has {counts} counts for {cpus} CPUs")));
+        }
+        Ok(())
+    }
+}
+
 /// Reads a line at a time, since a large machine's file has tens of megabytes.
-pub(super) struct Lines {
+struct Lines {
     path: PathBuf,
     /// A bad file is a usage error only if the user supplied it.
     is_live: bool,
@@ -23,7 +94,7 @@ pub(super) struct Lines {
 }
 
 impl Lines {
-    pub fn open(root: &Path, file: &str) -> Result<Self, Error> {
+    fn open(root: &Path, file: &str) -> Result<Self, Error> {
         let (path, is_live) = (root.join(file), root == Path::new("/"));
         let file = File::open(&path).map_err(|error| {
             let message = format!("cannot read {}: {error}", path.display());
@@ -39,7 +110,7 @@ impl Lines {
         Ok(Self { path, is_live, reader: BufReader::new(Box::new(decode_text(file))), number: 0 })
     }
 
-    pub fn next(&mut self) -> Result<Option<String>, Error> {
+    fn next(&mut self) -> Result<Option<String>, Error> {
         let mut bytes = Vec::new();
         self.number += 1;
         match self.reader.by_ref().take(MAX_LINE).read_until(b'\n', &mut bytes) {
@@ -52,45 +123,31 @@ impl Lines {
         }
         let mut line = String::from_utf8_lossy(&bytes).into_owned();
         line.truncate(line.trim_end_matches(['\n', '\r']).len());
-        // A copy from a web page or a mail may be padded with no-break spaces.
-        if line.contains(":\u{a0}") || line.contains("\u{a0}\u{a0}") {
-            line = line.replace('\u{a0}', " ");
-        }
         Ok(Some(line))
     }
 
-    /// The CPU of each column. A capture may have a prompt or a title above the header.
-    pub fn header(&mut self) -> Result<Vec<u32>, Error> {
-        const MAX_TITLE_LINES: usize = 20;
-        while self.number < MAX_TITLE_LINES {
-            let Some(line) = self.next()? else { break };
-            let words = line.split_whitespace();
-            let cpus: Option<Vec<u32>> =
-                words.map(|word| word.strip_prefix("CPU")?.parse().ok()).collect();
-            if let Some(cpus) = cpus.filter(|cpus| !cpus.is_empty()) {
-                return Ok(cpus);
-            }
-        }
-        let path = self.path.display();
-        Err(match self.is_live {
-            true => Error::machine(format!(
-                "{path} is empty or masked, as in a container; start that with --privileged or \
-                 --security-opt systempaths=unconfined, or run on the host"
-            )),
-            false => Error::usage(format!(
-                "{path} has no header such as `CPU0 CPU1`; it must be a plain copy of the kernel's file"
-            )),
+    /// The CPU of each column of the kernel's own file.
+    fn header(&mut self) -> Result<Vec<u32>, Error> {
+        let line = self.next()?.unwrap_or_default();
+        let cpus: Option<Vec<u32>> =
+            line.split_whitespace().map(|word| word.strip_prefix("CPU")?.parse().ok()).collect();
+        cpus.filter(|cpus| !cpus.is_empty()).ok_or_else(|| {
+            Error::machine(format!(
+                "{} is empty or masked, as in a container; start that with --privileged or \
+                 --security-opt systempaths=unconfined, or run on the host",
+                self.path.display()
+            ))
         })
     }
 
-    pub fn error(&self, problem: impl Display) -> Error {
+    fn error(&self, problem: impl Display) -> Error {
         let message = format!("{}:{}: {problem}", self.path.display(), self.number);
         if self.is_live { Error::machine(message) } else { Error::usage(message) }
     }
 }
 
 /// Splits at the colon and not at a space: a wide counter touches its label, as in `IPI0:27688`.
-pub(super) fn split_label(line: &str) -> Option<(&str, &str)> {
+fn split_label(line: &str) -> Option<(&str, &str)> {
     let (label, rest) = line.split_once(':')?;
     let label = label.trim();
     (!label.is_empty() && !label.contains(char::is_whitespace)).then_some((label, rest))

@@ -2,7 +2,8 @@ use std::collections::HashMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::columns::{Difference, Lines, split_counts, split_label, sum};
+use super::columns::{Difference, Rows, split_counts, sum};
+use super::copy::Kind;
 use super::{IrqThread, actions, classify, threads};
 use crate::Error;
 
@@ -14,6 +15,8 @@ pub struct Interrupts {
     pub cpus: Vec<u32>,
     /// The rows, in the file's order.
     pub rows: Vec<InterruptRow>,
+    /// What was left out of a copy of the file, or assumed about it. Show these to the user.
+    pub notes: Vec<String>,
     root: PathBuf,
 }
 
@@ -71,46 +74,41 @@ impl InterruptRow {
 impl Interrupts {
     /// Reads `root`/proc/interrupts; `root` is `/` for this machine. The handlers' names come
     /// from `root`/sys/kernel/irq where that exists.
+    ///
+    /// Under any other root the file may be a paste, with prompts, quoting, or several snapshots.
+    /// One that has lost counts or names is refused, with the line and the cause.
     pub fn read(root: &Path) -> Result<Self, Error> {
-        let mut lines = Lines::open(root, "proc/interrupts")?;
-        let cpus = lines.header()?;
         let sysfs = Some(root.join("sys/kernel/irq")).filter(|directory| directory.is_dir());
+        let names_of = |label: &str| read(&sysfs.as_ref()?.join(label).join("actions"));
+        let newlines = |names: Option<&str>| names.map_or(0, |names| names.matches('\n').count());
+        let mut file = Rows::open(root, Kind::Interrupts, |label| newlines(names_of(label).as_deref()))?;
         let mut rows = Vec::new();
-        while let Some(line) = lines.next()? {
-            // A line without a label is blank, or continues a name that contains a newline.
-            let Some((label, rest)) = split_label(&line) else { continue };
-            if label.contains('\x1b') {
-                return Err(lines.error("the copy holds terminal colour codes; make a plain one"));
-            }
-            let mut row = InterruptRow { label: label.into(), ..InterruptRow::default() };
-            row.irq = label.parse().ok();
-            let limit = if row.irq.is_some() { cpus.len() } else { usize::MAX };
+        let mut unsplit = Vec::new();
+        while let Some((label, rest)) = file.next()? {
+            let mut row = InterruptRow { irq: label.parse().ok(), label, ..InterruptRow::default() };
+            let limit = if row.irq.is_some() { file.cpus.len() } else { usize::MAX };
             let text;
-            (row.counts, text) = split_counts(rest, limit);
+            (row.counts, text) = split_counts(&rest, limit);
             if row.irq.is_none() {
-                row.description = text.trim().into();
+                row.description = text.split_whitespace().collect::<Vec<_>>().join(" ");
                 rows.push(row);
                 continue;
             }
-            if row.counts.len() < cpus.len() {
-                return Err(lines.error(format!(
-                    "line {label} has {} counts for {} CPUs; the copy is cut off or was edited",
-                    row.counts.len(),
-                    cpus.len()
-                )));
-            }
-            let names = sysfs.as_ref().and_then(|sysfs| read(&sysfs.join(label).join("actions")));
+            file.check(&row.label, &row.counts)?;
+            let names = names_of(&row.label);
             let mut text = text.to_owned();
-            for _ in names.iter().flat_map(|names| names.matches('\n')) {
-                text.push('\n');
-                text.extend(lines.next()?);
+            file.complete(&mut text, newlines(names.as_deref()))?;
+            let aligned = rest.trim_end().contains("  ");
+            (row.description, row.actions) = actions::split(&text, names.as_deref(), aligned);
+            if file.is_copy() && names.is_none() && row.actions.is_empty() {
+                unsplit.push(rows.len());
             }
-            (row.description, row.actions) =
-                actions::split(&text, names.as_deref(), rest.contains("  "));
             rows.push(row);
         }
-        classify::classify(&mut rows, cpus.len());
-        Ok(Self { cpus, rows, root: root.into() })
+        actions::name_chipless(&mut rows, &unsplit);
+        let is_copy = file.is_copy();
+        classify::classify(&mut rows, file.cpus.len(), is_copy);
+        Ok(Self { cpus: file.cpus, rows, notes: file.notes, root: root.into() })
     }
 
     /// The row of a numbered line.
@@ -133,7 +131,8 @@ impl Interrupts {
             counts: difference.of(&row.counts, before.get(&identity(row)).copied()),
             ..row.clone()
         });
-        Self { cpus: self.cpus.clone(), rows: rows.collect(), root: self.root.clone() }
+        let (cpus, notes) = (self.cpus.clone(), self.notes.clone());
+        Self { cpus, rows: rows.collect(), notes, root: self.root.clone() }
     }
 
     /// Reads the CPUs of a line.

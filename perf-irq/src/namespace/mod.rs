@@ -14,6 +14,8 @@
 mod actions;
 mod classify;
 mod columns;
+mod copy;
+mod devices;
 mod functions;
 mod interrupts;
 mod napi;
@@ -24,10 +26,12 @@ mod tests;
 mod threads;
 
 pub(crate) use classify::HIDDEN_X86_VECTORS;
+pub use devices::IrqDevice;
 pub use functions::KernelFunction;
 pub use interrupts::{Affinity, InterruptRow, Interrupts};
 pub(crate) use napi::BACKLOG;
 pub use napi::NapiDevice;
+pub(crate) use devices::{QueueName, bus_names, has_device, owner};
 pub use softirqs::{SOFTIRQ_NAMES, SoftirqRow, Softirqs};
 pub(crate) use steal::Steal;
 pub use threads::IrqThread;

@@ -1,11 +1,18 @@
 use std::path::Path;
 
-use super::columns::{Difference, Lines, split_counts, split_label, sum};
+use super::columns::{Difference, Rows, split_counts, sum};
+use super::copy::Kind;
 use crate::Error;
 
 /// The softirqs' names, by vector.
 pub const SOFTIRQ_NAMES: &[&str] =
     &["HI", "TIMER", "NET_TX", "NET_RX", "BLOCK", "IRQ_POLL", "TASKLET", "SCHED", "HRTIMER", "RCU"];
+
+/// The vector of a softirq. `BLOCK_IOPOLL` is what kernels before 4.5 call `IRQ_POLL`.
+pub(super) fn vector_of(name: &str) -> Option<usize> {
+    let name = if name == "BLOCK_IOPOLL" { "IRQ_POLL" } else { name };
+    SOFTIRQ_NAMES.iter().position(|known| *known == name)
+}
 
 /// One reading of /proc/softirqs.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -15,6 +22,8 @@ pub struct Softirqs {
     pub cpus: Vec<u32>,
     /// The softirqs, by vector.
     pub rows: Vec<SoftirqRow>,
+    /// What was left out of a copy of the file, or assumed about it. Show these to the user.
+    pub notes: Vec<String>,
 }
 
 /// How often one softirq has run.
@@ -28,6 +37,11 @@ pub struct SoftirqRow {
 }
 
 impl SoftirqRow {
+    /// Its number, which in a copy of some rows is not its position.
+    pub fn vector(&self) -> Option<usize> {
+        vector_of(&self.name)
+    }
+
     /// The count on all CPUs.
     pub fn total(&self) -> u64 {
         sum(self.counts.iter().copied())
@@ -37,22 +51,14 @@ impl SoftirqRow {
 impl Softirqs {
     /// Reads `root`/proc/softirqs; `root` is `/` for this machine.
     pub fn read(root: &Path) -> Result<Self, Error> {
-        let mut lines = Lines::open(root, "proc/softirqs")?;
-        let cpus = lines.header()?;
+        let mut file = Rows::open(root, Kind::Softirqs, |_| 0)?;
         let mut rows = Vec::new();
-        while let Some(line) = lines.next()? {
-            let Some((name, rest)) = split_label(&line) else { continue };
-            let (counts, _) = split_counts(rest, cpus.len());
-            if counts.len() < cpus.len() {
-                return Err(lines.error(format!(
-                    "{name:?} has {} counts for {} CPUs; the copy is cut off or was edited",
-                    counts.len(),
-                    cpus.len()
-                )));
-            }
-            rows.push(SoftirqRow { name: name.into(), counts });
+        while let Some((name, rest)) = file.next()? {
+            let (counts, _) = split_counts(&rest, file.cpus.len());
+            file.check(&name, &counts)?;
+            rows.push(SoftirqRow { name, counts });
         }
-        Ok(Self { cpus, rows })
+        Ok(Self { cpus: file.cpus, rows, notes: file.notes })
     }
 
     /// This reading with each count replaced by its growth since `earlier`, across a wrap of the
@@ -64,6 +70,6 @@ impl Softirqs {
             let counts = difference.of(&row.counts, before.map(|row| row.counts.as_slice()));
             SoftirqRow { name: row.name.clone(), counts }
         });
-        Self { cpus: self.cpus.clone(), rows: rows.collect() }
+        Self { cpus: self.cpus.clone(), rows: rows.collect(), notes: self.notes.clone() }
     }
 }

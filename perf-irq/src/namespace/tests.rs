@@ -5,7 +5,11 @@ use tempfile::TempDir;
 
 use super::*;
 
-fn root(files: &[(&str, &str)]) -> TempDir {
+pub(super) fn root(files: &[(&str, &str)]) -> TempDir {
+    root_of_bytes(&files.iter().map(|(path, text)| (*path, text.as_bytes())).collect::<Vec<_>>())
+}
+
+pub(super) fn root_of_bytes(files: &[(&str, &[u8])]) -> TempDir {
     let root = TempDir::new().unwrap();
     for (path, text) in files {
         let path = root.path().join(path);
@@ -24,19 +28,6 @@ fn a_counter_may_touch_its_label() {
     let row = &parse("  CPU0 CPU1\nIPI0:4000000000 3000000000  Rescheduling interrupts\n").rows[0];
     assert_eq!((row.label.as_str(), row.total()), ("IPI0", 7_000_000_000));
     assert!(row.measurable());
-}
-
-#[test]
-fn a_pasted_copy_reads_the_same() {
-    let text = "  CPU0  CPU1\n  8:   1   2   IO-APIC   8-edge   rtc0, a b\nLOC:   3   4   Timer\n";
-    for copy in [
-        text.replace("  ", "\u{a0}\u{a0}"),
-        text.replace('\n', "\r\n"),
-        text.replace("   ", " "),
-        format!("\u{feff}$ cat /proc/interrupts\n{text}"),
-    ] {
-        assert_eq!(parse(&copy).rows, parse(text).rows, "{copy:?}");
-    }
 }
 
 #[test]

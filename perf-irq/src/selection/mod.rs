@@ -1,6 +1,7 @@
 //! Turns selectors as typed into rules that say which contexts are measured.
 
 mod deferred;
+mod device;
 mod near;
 pub(crate) mod pattern;
 mod recorded;
@@ -42,6 +43,7 @@ impl Selector {
     }
 
     /// Handlers and system vectors: `8`, `24-31`, `11:1`, `rtc0`, `nvme*`, `LOC` or `all`.
+    /// The name of a NIC or a disk, such as `eth0` or `vda`, selects all of its handlers.
     pub fn hardirq(mut self, list: impl Into<String>) -> Self {
         self.hardirq.push(list.into());
         self

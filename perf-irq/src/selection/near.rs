@@ -2,7 +2,7 @@
 
 use super::rule::line_range;
 use crate::Setting;
-use crate::namespace::{InterruptRow, Interrupts, SOFTIRQ_NAMES};
+use crate::namespace::{InterruptRow, Interrupts, SOFTIRQ_NAMES, has_device};
 
 const MAX_SUGGESTIONS: usize = 5;
 const LIST_HINT: &str = "`perf-irq list irqs` shows what there is";
@@ -17,6 +17,13 @@ pub(super) fn explain_miss(item: &str, interrupts: &Interrupts) -> String {
     }
     if SOFTIRQ_NAMES.contains(&item.to_uppercase().as_str()) && !is_near_handler(item, interrupts) {
         return format!("{item:?} is a softirq; select it with {}", Setting::Softirq.with(item));
+    }
+    if has_device(interrupts.root(), item) {
+        return format!(
+            "no interrupt matches {item:?}: that device is virtual, or its link is down; {} shows \
+             what its packets or requests cost",
+            Setting::SplitByDevice
+        );
     }
     let Some(lines) = line_range(item.split(':').next().unwrap_or(item)) else {
         return format!(
@@ -56,7 +63,8 @@ fn near_names(item: &str, interrupts: &Interrupts) -> String {
         let label = row.irq.is_none().then_some(&row.label);
         row.actions.iter().chain(label).map(String::as_str)
     });
-    did_you_mean(item, names)
+    let devices = interrupts.devices();
+    did_you_mean(item, names.chain(devices.iter().flat_map(|it| &it.names).map(String::as_str)))
 }
 
 /// `did you mean "a", "b"? `, or nothing.

@@ -1,6 +1,6 @@
 //! Applies selectors to the contexts of a file, whose machine is no longer there to ask.
 
-use super::Selector;
+use super::{Selector, device};
 use super::pattern::{Pattern, nothing_matches};
 use super::rule::{self, Rule};
 use crate::Context::{self, Hardirq, Napi, Nmi, Softirq, Thread, Vector, Work};
@@ -61,11 +61,16 @@ fn pick(item: &str, kinds: &[Context], known: &[ContextId]) -> Vec<bool> {
         "all" => Some(Rule::ALL),
         _ => Rule::readings(item).find(|rule| known.iter().any(|id| hits(rule, id))),
     };
+    let mut of_device = device::pick_by_handler(item, known);
+    if rule.is_none() && softirqs.is_empty() && !of_device.contains(&true) {
+        of_device = device::pick_as_here(item, known);
+    }
     let picks = |id: &ContextId| match id.context {
         Softirq => softirqs.contains(&id.name.as_str()),
         _ => rule.as_ref().is_some_and(|rule| hits(rule, id)),
     };
-    known.iter().map(|id| kinds.contains(&id.context) && picks(id)).collect()
+    let picked = known.iter().zip(of_device);
+    picked.map(|(id, of_device)| kinds.contains(&id.context) && (of_device || picks(id))).collect()
 }
 
 /// The same for kinds that have only a name.

@@ -4,8 +4,8 @@ use std::cell::OnceCell;
 use std::collections::{HashMap, HashSet};
 
 use super::rule::{self, Rule};
-use super::{Selection, Selector, near};
-use crate::namespace::{HIDDEN_X86_VECTORS, Interrupts};
+use super::{Selection, Selector, device, near};
+use crate::namespace::{HIDDEN_X86_VECTORS, Interrupts, IrqDevice};
 use crate::{Context, ContextId, Error, ErrorKind, Setting, Warning, WarningKind};
 
 impl Selector {
@@ -24,11 +24,15 @@ impl Selector {
         for item in &thread {
             if !(self.waits && selection.awaits(Context::Thread, item, machine.find(item).err())) {
                 selection.add_thread(item, hardirq.contains(item), &machine)?;
+            } else {
+                selection.thread.extend(device::awaited(item, interrupts.root()));
             }
         }
         for item in &hardirq {
             if !(self.waits && selection.awaits(Context::Hardirq, item, machine.find(item).err())) {
                 selection.add_hardirq(item, &machine)?;
+            } else {
+                selection.hardirq.extend(device::awaited(item, interrupts.root()));
             }
         }
         for item in &napi {
@@ -167,6 +171,8 @@ struct Found {
     rule: Rule,
     handlers: Vec<ContextId>,
     vectors: Vec<ContextId>,
+    /// For the handlers that are selected by their device's name.
+    device_rules: Vec<Rule>,
 }
 
 impl Found {
@@ -176,7 +182,7 @@ impl Found {
         }
         let long =
             self.handlers.iter().filter_map(|handler| self.rule.for_long_name(&handler.name));
-        long.chain([self.rule.clone()]).collect()
+        long.chain([self.rule.clone()]).chain(self.device_rules.iter().cloned()).collect()
     }
 }
 
@@ -198,6 +204,7 @@ struct Machine<'a> {
     untimed: HashSet<&'a str>,
     /// By line and action. It takes a scan of all processes, which the default selection skips.
     threads: OnceCell<Option<HashMap<(u32, u32), Threading>>>,
+    devices: OnceCell<Vec<IrqDevice>>,
 }
 
 impl<'a> Machine<'a> {
@@ -226,21 +233,40 @@ impl<'a> Machine<'a> {
                 .map(|label| ContextId::new(Context::Vector, label))
                 .collect(),
             threads: OnceCell::new(),
+            devices: OnceCell::new(),
         }
     }
 
-    /// Takes the first reading of `item` that matches anything.
+    /// Takes the first reading of `item` that matches anything, and adds the devices that it names.
+    /// Many NICs have a handler `eth0` for the link alone, so that match can't be the whole answer.
     fn find(&self, item: &str) -> Result<Found, Error> {
-        let mut found = Rule::readings(item).map(|rule| {
+        let mut readings = Rule::readings(item).map(|rule| {
             let hits = |contexts: &[ContextId]| {
                 let hits = contexts.iter().filter(|c| rule.matches(c.irq, c.action, &c.name));
                 hits.cloned().collect()
             };
-            Found { handlers: hits(&self.handlers), vectors: hits(&self.vectors), rule }
+            let (handlers, vectors) = (hits(&self.handlers), hits(&self.vectors));
+            Found { handlers, vectors, rule, device_rules: Vec::new() }
         });
-        found
-            .find(|found| !found.handlers.is_empty() || !found.vectors.is_empty())
-            .ok_or_else(|| Error::usage(near::explain_miss(item.trim(), self.interrupts)))
+        let mut found = readings.find(|it| !it.handlers.is_empty() || !it.vectors.is_empty());
+        let is_settled = |it: &Found| it.rule.lines.is_some() || it.handlers.is_empty();
+        if !found.as_ref().is_some_and(is_settled)
+            && let Some((rule, devices)) = device::find(item, self.devices())
+        {
+            let [handlers, vectors] = Default::default();
+            let found = found.get_or_insert(Found { rule, handlers, vectors, device_rules: Vec::new() });
+            for device in devices {
+                found.handlers.extend(device.handlers.iter().cloned());
+                found.device_rules.extend(device::rules(device, &self.handlers));
+            }
+            found.handlers.sort();
+            found.handlers.dedup();
+        }
+        found.ok_or_else(|| Error::usage(near::explain_miss(item.trim(), self.interrupts)))
+    }
+
+    fn devices(&self) -> &[IrqDevice] {
+        self.devices.get_or_init(|| self.interrupts.devices())
     }
 
     fn threading(&self, handler: &ContextId) -> Threading {

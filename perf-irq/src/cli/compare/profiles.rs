@@ -133,7 +133,7 @@ impl Document {
     fn write_text(&self, out: &mut Output) -> io::Result<()> {
         let [a, b] = [0, 1].map(|side| escape::terminal(&self.describe(side)).into_owned());
         writeln!(out, " A: {a}\n B: {b}\n")?;
-        let columns = out.columns();
+        let columns = out.table_columns();
         self.table().write(out, columns)?;
         writeln!(out, "\n {NOTE}")
     }

@@ -166,7 +166,7 @@ impl<'a> Document<'a> {
             table.row(std::mem::take(&mut keys).into_iter().chain(cells(measure)));
         }
         writeln!(out)?;
-        let columns = out.columns();
+        let columns = out.table_columns();
         table.write(out, columns)?;
         writeln!(out, "\n {TESTED}")
     }

@@ -1,9 +1,10 @@
 //! `perf-irq list irqs`.
 
+use std::collections::HashMap;
 use std::io::Write;
 use std::path::Path;
 
-use perf_irq::namespace::{Affinity, InterruptRow, Interrupts, IrqThread, SoftirqRow, Softirqs};
+use perf_irq::namespace::{Affinity, InterruptRow, Interrupts, IrqDevice, IrqThread, SoftirqRow, Softirqs};
 use serde::Serialize;
 
 use super::pattern::Pattern;
@@ -35,7 +36,19 @@ struct Entry<'a> {
     affinity: Option<String>,
     effective_affinity: Option<String>,
     threads: Option<Vec<Thread<'a>>>,
+    /// One for each action.
+    devices: Vec<Device<'a>>,
 }
+
+#[derive(Serialize)]
+struct Device<'a> {
+    names: &'a [String],
+    aliases: &'a [String],
+    address: Option<&'a str>,
+}
+
+/// The device of each handler, by line and action.
+type Devices<'a> = HashMap<(Option<u32>, Option<u32>), &'a IrqDevice>;
 
 #[derive(Serialize)]
 struct Thread<'a> {
@@ -46,7 +59,7 @@ struct Thread<'a> {
 
 #[derive(Serialize)]
 struct Softirq<'a> {
-    vector: usize,
+    vector: Option<usize>,
     name: &'a str,
     counts: &'a [u64],
     total: u64,
@@ -54,24 +67,36 @@ struct Softirq<'a> {
 
 pub fn write(out: &mut impl Write, args: &ListingArgs, pattern: &Pattern) -> anyhow::Result<()> {
     let root = args.root.as_deref().unwrap_or(Path::new("/"));
-    let interrupts = Interrupts::read(root)?;
-    let threads = interrupts.threads();
-    let softirqs = root.join("proc/softirqs").exists().then(|| Softirqs::read(root));
-    let softirqs = softirqs.and_then(|read| read.map_err(exit::warn).ok()).unwrap_or_default();
+    let has_softirqs = root.join("proc/softirqs").exists();
+    let (interrupts, softirqs) = if has_softirqs && !root.join("proc/interrupts").exists() {
+        (Interrupts::default(), Softirqs::read(root)?)
+    } else {
+        let interrupts = Interrupts::read(root)?;
+        let softirqs = has_softirqs.then(|| Softirqs::read(root).map_err(exit::warn).ok());
+        (interrupts, softirqs.flatten().unwrap_or_default())
+    };
+    interrupts.notes.iter().chain(&softirqs.notes).for_each(|note| exit::say("note", note));
+    let (threads, devices) = (interrupts.threads(), interrupts.devices());
+    let mut by_handler = Devices::new();
+    for device in &devices {
+        by_handler.extend(device.handlers.iter().map(|it| ((it.irq, it.action), device)));
+    }
 
-    let rows = interrupts.rows.iter().filter(|row| is_wanted(row, pattern));
-    let irqs: Vec<_> = rows.map(|row| Entry::new(row, &interrupts, threads.as_deref())).collect();
+    let rows = interrupts.rows.iter().filter(|row| is_wanted(row, pattern, &by_handler));
+    let irqs: Vec<_> =
+        rows.map(|row| Entry::new(row, &interrupts, threads.as_deref(), &by_handler)).collect();
     let counted_once = irqs.iter().filter(|entry| entry.overlaps.is_none());
-    let vectors = softirqs.rows.iter().enumerate().filter(|(_, row)| pattern.matches(&row.name));
+    let vectors = softirqs.rows.iter().filter(|row| pattern.matches(&row.name));
     let listing = Listing {
         cpus: &interrupts.cpus,
         total: counted_once.filter_map(|entry| entry.total).fold(0, u64::saturating_add),
         irqs,
         softirq_cpus: &softirqs.cpus,
-        softirqs: vectors.map(|(vector, row)| Softirq::new(vector, row)).collect(),
+        softirqs: vectors.map(Softirq::new).collect(),
     };
     match args.format {
-        Format::Text => listing.write_text(out)?,
+        Format::Text if args.output.as_deref().is_some_and(|path| path != "-") => listing.write_text(out, usize::MAX)?,
+        Format::Text => listing.write_text(out, Output::stdout().table_columns())?,
         Format::Json => escape::json_line(out, &listing)?,
         Format::Csv => listing.write_csv(out)?,
     }
@@ -79,18 +104,25 @@ pub fn write(out: &mut impl Write, args: &ListingArgs, pattern: &Pattern) -> any
 }
 
 /// A number asks for that line, and not for every name that holds the digits.
-fn is_wanted(row: &InterruptRow, pattern: &Pattern) -> bool {
+fn is_wanted(row: &InterruptRow, pattern: &Pattern, devices: &Devices) -> bool {
     match pattern.text.parse::<u32>() {
         Ok(irq) => row.irq == Some(irq),
         Err(_) => {
             let mut names = row.actions.iter().chain([&row.label, &row.description]);
             names.any(|name| pattern.matches(name))
+                || devices_of(row, devices).any(|device| {
+                    device.all_names().chain(device.address.as_deref()).any(|it| pattern.matches(it))
+                })
         }
     }
 }
 
+fn devices_of<'a>(row: &InterruptRow, devices: &Devices<'a>) -> impl Iterator<Item = &'a IrqDevice> {
+    (0..).zip(&row.actions).filter_map(|(action, _)| devices.get(&(row.irq, Some(action))).copied())
+}
+
 impl<'a> Entry<'a> {
-    fn new(row: &'a InterruptRow, all: &Interrupts, threads: Option<&'a [IrqThread]>) -> Self {
+    fn new(row: &'a InterruptRow, all: &Interrupts, threads: Option<&'a [IrqThread]>, devices: &Devices<'a>) -> Self {
         let affinity = row.irq.map_or_else(Affinity::default, |irq| all.affinity(irq));
         let own_threads = |threads: &'a [IrqThread]| {
             let own = threads.iter().filter(|thread| Some(thread.irq) == row.irq);
@@ -109,6 +141,7 @@ impl<'a> Entry<'a> {
             affinity: affinity.allowed,
             effective_affinity: affinity.effective,
             threads: threads.map(own_threads),
+            devices: devices_of(row, devices).map(|it| Device { names: &it.names, aliases: &it.aliases, address: it.address.as_deref() }).collect(),
         }
     }
 
@@ -128,23 +161,24 @@ impl<'a> Entry<'a> {
         pids.collect::<Vec<_>>().join(" ")
     }
 
-    fn affinity_text(&self) -> String {
-        match (&self.affinity, &self.effective_affinity) {
-            (Some(allowed), Some(used)) if allowed != used => format!("{used} of {allowed}"),
-            (allowed, used) => allowed.clone().or(used.clone()).unwrap_or_default(),
+    /// Its interfaces and disks, or else its address.
+    fn device(&self, action: Option<u32>) -> String {
+        match action.and_then(|action| self.devices.get(action as usize)) {
+            Some(Device { names: [], address, .. }) => address.unwrap_or_default().into(),
+            Some(device) => device.names.join(" "),
+            None => String::new(),
         }
     }
 }
 
 impl<'a> Softirq<'a> {
-    fn new(vector: usize, row: &'a SoftirqRow) -> Self {
-        Self { vector, name: &row.name, counts: &row.counts, total: row.total() }
+    fn new(row: &'a SoftirqRow) -> Self {
+        Self { vector: row.vector(), name: &row.name, counts: &row.counts, total: row.total() }
     }
 }
 
 impl Listing<'_> {
-    fn write_text(&self, out: &mut impl Write) -> std::io::Result<()> {
-        let columns = Output::stdout().columns();
+    fn write_text(&self, out: &mut impl Write, columns: usize) -> std::io::Result<()> {
         if !self.irqs.is_empty() {
             self.irq_table().write(out, columns)?;
         }
@@ -155,7 +189,8 @@ impl Listing<'_> {
                 ("count", Align::Right),
             ]);
             for row in &self.softirqs {
-                table.row([&row.vector.to_string(), row.name, &number::count(row.total)]);
+                let vector = number::or_missing(row.vector, |vector| vector.to_string());
+                table.row([&vector, row.name, &number::count(row.total)]);
             }
             out.write_all(if self.irqs.is_empty() { b"" } else { b"\n" })?;
             table.write(out, columns)?;
@@ -167,7 +202,9 @@ impl Listing<'_> {
         let mut table = Table::new([
             ("irq", Align::Left),
             ("name", Align::Elastic),
+            ("device", Align::Elastic),
             ("count", Align::Right),
+            ("on cpu", Align::Elastic),
             ("affinity", Align::Elastic),
             ("thread", Align::Left),
             ("measurable", Align::Left),
@@ -179,22 +216,24 @@ impl Listing<'_> {
                 table.row([
                     action.map_or(entry.label.into(), |index| format!("{}:{index}", entry.label)),
                     name.into(),
+                    entry.device(action),
                     of_line(number::or_missing(entry.total, number::count)),
-                    of_line(entry.affinity_text()),
+                    of_line(entry.effective_affinity.clone().unwrap_or_default()),
+                    of_line(entry.affinity.clone().unwrap_or_default()),
                     entry.thread_pids(action),
                     entry.reason.map_or("yes".into(), |reason| format!("no: {reason}")),
                 ]);
             }
         }
         table.rule();
-        table.row(["total", "", &number::count(self.total)]);
+        table.row(["total", "", "", &number::count(self.total)]);
         table
     }
 
     fn write_csv(&self, out: &mut impl Write) -> csv::Result<()> {
         let mut csv = csv::Writer::from_writer(out);
         let header =
-            "label,irq,action,name,count,affinity,effective_affinity,threads,measurable,reason";
+            "label,irq,action,name,count,affinity,effective_affinity,threads,measurable,reason,device";
         csv.write_record(header.split(','))?;
         for entry in &self.irqs {
             for (action, name) in entry.lines() {
@@ -209,6 +248,7 @@ impl Listing<'_> {
                     entry.thread_pids(action),
                     entry.measurable,
                     entry.reason.map(escape::csv),
+                    escape::csv(&entry.device(action)),
                 ))?;
             }
         }

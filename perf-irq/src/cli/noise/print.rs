@@ -109,7 +109,8 @@ pub fn text(out: &mut Output, report: &Report, hist: bool, wall_clock: bool) -> 
         .map(|at| format!(" from {}", number::wall_time(at)));
     writeln!(out, "\n {}{}:\n", title(report), since.unwrap_or_default())?;
     let columns = out.columns();
-    table(report).write(out, columns)?;
+    let table_columns = out.table_columns();
+    table(report).write(out, table_columns)?;
     writeln!(out)?;
     let warnings = report.warnings.iter().map(caveat::line);
     notes(report)

@@ -57,15 +57,24 @@ pub fn width(text: &str) -> usize {
 }
 
 /// As [`terminal`], in at most `columns`. The middle goes, since queues differ at the end.
+/// A number stays or goes whole, since a part of it would read as another.
 pub fn fit(text: &str, columns: usize) -> String {
     let text = terminal(text);
     if width(&text) <= columns {
         return text.into_owned();
     }
     let Some(room) = columns.checked_sub(1) else { return String::new() };
-    let tail = take_columns(text.chars().rev(), room / 2);
-    let head = take_columns(text.chars(), room - room / 2);
+    let mut tail = take_columns(text.chars().rev(), room / 2);
+    let mut head = take_columns(text.chars(), room - room / 2);
+    drop_cut_number(&mut tail, text.chars().rev());
+    drop_cut_number(&mut head, text.chars());
     head.into_iter().chain(['…']).chain(tail.into_iter().rev()).collect()
+}
+
+fn drop_cut_number(kept: &mut Vec<char>, mut whole: impl Iterator<Item = char>) {
+    if whole.nth(kept.len()).is_some_and(|next| next.is_ascii_digit()) {
+        while kept.pop_if(|last| last.is_ascii_digit()).is_some() {}
+    }
 }
 
 fn take_columns(characters: impl Iterator<Item = char>, columns: usize) -> Vec<char> {
@@ -114,6 +123,7 @@ mod tests {
     fn long_names_keep_both_ends() {
         assert_eq!(fit("mlx5_comp12@pci:0000:3b:00.1", 12), "mlx5_c…:00.1");
         assert_eq!(fit("割り込みハンドラ", 7), "割…ラ");
+        assert_eq!(fit("eth0 netns:4026532235", 16), "eth0 net…");
         assert_eq!(fit("ab", 0), "");
     }
 }

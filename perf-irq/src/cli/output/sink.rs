@@ -37,6 +37,11 @@ impl Output {
         self.terminal_columns.unwrap_or(0).max(100)
     }
 
+    /// The width past which a table's names are cut. In a pipe or a file they never are.
+    pub fn table_columns(&self) -> usize {
+        if self.terminal_columns.is_some() { self.columns() } else { usize::MAX }
+    }
+
     fn open(
         path: Option<&Path>,
         open: fn(&Path) -> Result<File, perf_core::Error>,

@@ -1,3 +1,4 @@
+use std::collections::HashSet;
 use std::io::{self, Write};
 
 use super::escape::{self, width};
@@ -56,26 +57,57 @@ impl Table {
     }
 
     fn widths(&self, columns: usize) -> Vec<usize> {
-        /// Names are not cut below this, even if the line gets too long: they could not be told apart.
-        const NARROWEST: usize = 18;
         let mut widths = vec![0; self.aligns.len()];
         for cells in &self.lines {
             for (widest, cell) in widths.iter_mut().zip(cells) {
                 *widest = width(cell).max(*widest);
             }
         }
+        if span(&widths) <= columns {
+            return widths;
+        }
+        let narrowest: Vec<usize> = (0..widths.len()).map(|at| self.narrowest(at, widths[at])).collect();
         for _ in columns..span(&widths) {
-            let elastic =
-                widths.iter_mut().zip(&self.aligns).filter(|(_, a)| **a == Align::Elastic);
-            match elastic.map(|(width, _)| width).max() {
-                Some(widest) if *widest > NARROWEST => *widest -= 1,
-                _ => break,
-            }
+            let can_shrink = widths.iter_mut().zip(&narrowest).filter(|(width, least)| **width > **least);
+            let Some(widest) = can_shrink.map(|(width, _)| width).max() else { break };
+            *widest -= 1;
         }
         widths
+    }
+
+    /// The least width at which no two names of a column look alike, even if the line gets too long.
+    fn narrowest(&self, column: usize, whole: usize) -> usize {
+        /// Less than this of a name does not say what it is.
+        const READABLE: usize = 18;
+        if self.aligns[column] != Align::Elastic {
+            return whole;
+        }
+        let names: HashSet<&String> = self.lines.iter().filter_map(|cells| cells.get(column)).collect();
+        let tells_apart = |room: &usize| {
+            let mut shown = HashSet::new();
+            names.iter().all(|name| shown.insert(escape::fit(name, *room)))
+        };
+        (READABLE..whole).find(tells_apart).unwrap_or(whole)
     }
 }
 
 fn span(widths: &[usize]) -> usize {
     1 + widths.iter().sum::<usize>() + GAP * widths.len().saturating_sub(1)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_that_differ_never_look_alike() {
+        let names = (8..13).map(|queue| format!("mlx5_completion{queue}@pci:0000:3b:00.0"));
+        let mut table = Table::new([("name", Align::Elastic)]);
+        names.for_each(|name| table.row([name]));
+        let mut text = Vec::new();
+        table.write(&mut text, 10).unwrap();
+        let text = String::from_utf8(text).unwrap();
+        assert!(text.contains('…'), "{text}");
+        assert!((8..13).all(|queue| text.contains(&format!("completion{queue}"))), "{text}");
+    }
 }

@@ -70,7 +70,7 @@ impl<'a> Printer<'a> {
     /// `runs` are what the report was made from.
     pub fn print(&mut self, report: &Report, runs: &[Measurement]) -> anyhow::Result<()> {
         let (view, is_first) = (self.view, std::mem::take(&mut self.is_first));
-        let columns = self.out.columns();
+        let (columns, table_columns) = (self.out.columns(), self.out.table_columns());
         let out = &mut self.out;
         let is_table =
             view.format == Format::Text && view.field_separator.is_none() && !view.json_output;
@@ -94,6 +94,7 @@ impl<'a> Printer<'a> {
             _ => {
                 let style = render::style::Style {
                     columns,
+                    table_columns,
                     is_first,
                     fold: !view.no_fold,
                     big_numbers: !view.no_big_num,

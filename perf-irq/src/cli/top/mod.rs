@@ -76,7 +76,7 @@ fn print_tables(
         let is_too_short = is_last && u128::from(interval.elapsed_ns) < args.delay.as_nanos() / 10;
         if !is_too_short || stats.total_ns == 0 {
             stats.add(interval);
-            let width = out.columns();
+            let width = out.table_columns();
             let written = batch::write(&mut out, &View::new(&stats, &choice), width);
             // A workload keeps running when the reader of the output has gone.
             if exit::unless_closed_pipe(written.map_err(Into::into))?.is_none()

@@ -2,6 +2,8 @@
 
 pub struct Style {
     pub columns: usize,
+    /// The width past which names are cut.
+    pub table_columns: usize,
     /// No report has been printed before this one.
     pub is_first: bool,
     pub fold: bool,

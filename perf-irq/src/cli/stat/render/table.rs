@@ -141,7 +141,7 @@ fn by_work<'a>(entries: &[Entry<'a>]) -> impl Iterator<Item = (WorkUnit, Vec<Ent
 fn write_blocks(out: &mut impl Write, blocks: &[Table], style: &Style) -> io::Result<()> {
     blocks.iter().enumerate().try_for_each(|(index, table)| {
         out.write_all(if index > 0 { b"\n" } else { b"" })?;
-        table.write(out, style.columns)
+        table.write(out, style.table_columns)
     })
 }
 

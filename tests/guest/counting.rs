@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use perf_irq_tests::{Cmd, Context, Interrupts, Result, Rows, Test, ensure, load, perf_irq, readme};
+use perf_irq_tests::{
+    Cmd, Context, Interrupts, Result, Rows, Test, ensure, load, perf_irq, readme,
+};
 
 use crate::machine::{Guest, beside, on_cpu, together};
 use crate::measure::{Report, Row, noted, stat};
@@ -50,7 +52,8 @@ fn the_readmes_commands_for_a_clock_and_for_functions_answer() -> Result {
     let clock = noted(readme::typed(&readme::command_with("--hardirq=8")?).run()?).ok()?;
     let fired = Interrupts::read()?.since(&before, "8")?;
     let row = format!("8 rtc0 {fired} ");
-    let has_row = |line: &str| line.split_whitespace().collect::<Vec<_>>().join(" ").starts_with(&row);
+    let has_row =
+        |line: &str| line.split_whitespace().collect::<Vec<_>>().join(" ").starts_with(&row);
     ensure!(fired > 0 && clock.stderr.lines().any(has_row), "line 8 fired {fired} times: {clock}");
 
     let inside = readme::command_with("--inside")?;

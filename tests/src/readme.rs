@@ -27,7 +27,8 @@ pub fn command_with(text: &str) -> Result<String> {
 /// A command line as a shell runs it, with its seconds shortened.
 pub fn typed(command: &str) -> Cmd {
     let short = [("sleep 5", "sleep 0.3"), (" 5s", " 300ms"), (" 10s", " 300ms")];
-    let command = short.iter().fold(command.to_owned(), |it, (long, short)| it.replace(long, short));
+    let command =
+        short.iter().fold(command.to_owned(), |it, (long, short)| it.replace(long, short));
     let script = command.replacen("perf-irq", "exec \"$0\"", 1);
     Cmd::new("sh").arg("-c").arg(script).arg(binary())
 }

@@ -4,7 +4,8 @@ use std::fs;
 use std::path::PathBuf;
 
 use perf_irq_tests::{
-    Cmd, Context, Result, Rows, Run, Test, binary, checkout, ensure, load, need, perf_irq, scratch_dir, skip, tests,
+    Cmd, Context, Result, Rows, Run, Test, binary, checkout, ensure, load, need, perf_irq,
+    scratch_dir, skip, tests,
 };
 use serde_json::{Value, json};
 
@@ -47,7 +48,9 @@ fn pastes_read_like_the_file() -> Result {
 fn a_pipe_gets_whole_names() -> Result {
     let run = list("queue-number-cut", "")?;
     ensure!(!run.stdout.contains('…') && !run.stdout.contains("21 of"), "{run}");
-    (10..13).try_fold(run, |run, n| run.stdout_has(&format!("mlx5_comp{n}@pci:0000:3b:00.0"))).map(drop)
+    (10..13)
+        .try_fold(run, |run, n| run.stdout_has(&format!("mlx5_comp{n}@pci:0000:3b:00.0")))
+        .map(drop)
 }
 
 /// In a mount namespace of its own, `stat` sees a file that its workload rewrites.
@@ -68,7 +71,8 @@ fn queues_on_one_cpu_are_found_whatever_their_names() -> Result {
 fn a_disk_is_selected_and_listed_by_its_name() -> Result {
     need::bpf()?;
     let disk = load::Disk::find()?;
-    let source = Cmd::new(need::tool("findmnt")?).words("-nvo SOURCE -T").arg(binary()).run()?.ok()?;
+    let source =
+        Cmd::new(need::tool("findmnt")?).words("-nvo SOURCE -T").arg(binary()).run()?.ok()?;
     let Ok(node) = fs::canonicalize(source.stdout.trim()) else {
         return skip("needs a file system on a block device");
     };

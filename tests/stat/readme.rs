@@ -5,7 +5,10 @@ use std::time::Duration;
 use perf_irq_tests::{Interrupts, Result, Test, ensure, need, readme, scratch_dir, tests};
 
 pub fn tests() -> Vec<Test> {
-    tests![each_command_ends_by_itself_with_an_answer, without_line_8_the_example_says_where_to_look]
+    tests![
+        each_command_ends_by_itself_with_an_answer,
+        without_line_8_the_example_says_where_to_look
+    ]
 }
 
 fn each_command_ends_by_itself_with_an_answer() -> Result {
@@ -14,10 +17,12 @@ fn each_command_ends_by_itself_with_an_answer() -> Result {
     let commands = readme::commands();
     ensure!(commands.len() > 15, "{commands:#?}");
     // A guest runs these two, since not every machine has an RTC and lets functions be probed.
-    for command in commands.iter().filter(|it| !it.contains("hwclock") && !it.contains("--inside")) {
+    for command in commands.iter().filter(|it| !it.contains("hwclock") && !it.contains("--inside"))
+    {
         // A real exporter may have the default port.
         let command = command.replace(" serve ", " serve --listen 127.0.0.1:0 ");
-        let run = readme::typed(&command).dir(directory.path()).timeout(Duration::from_secs(60)).run()?;
+        let run =
+            readme::typed(&command).dir(directory.path()).timeout(Duration::from_secs(60)).run()?;
         let is_verdict = command.contains("--budget") && run.code == Some(3);
         ensure!(run.code == Some(0) || is_verdict, "{run}");
         ensure!(!run.stdout.is_empty() || !run.stderr.is_empty(), "{run}");

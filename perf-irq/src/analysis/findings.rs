@@ -137,7 +137,8 @@ impl Evidence<'_> {
     }
 
     fn one_cpu(&self) -> Option<String> {
-        let lines: BTreeMap<_, _> = self.moved.rows.iter().filter_map(|row| Some((row.irq?, row))).collect();
+        let lines: BTreeMap<_, _> =
+            self.moved.rows.iter().filter_map(|row| Some((row.irq?, row))).collect();
         // A quiet machine is spared the walk through sysfs.
         if !self.is_busy(lines.values().map(|line| line.total()).fold(0, u64::saturating_add)) {
             return None;

@@ -110,7 +110,9 @@ fn chip_length(text: &str, aligned: bool) -> usize {
     let second = first_word(&text[first.len()..]);
     match field {
         Some(end) => end,
-        None if matches!(second.0, "PCI" | "MSI" | "GIC" | "PLIC" | "INTC") => text.len() - second.1.len(),
+        None if matches!(second.0, "PCI" | "MSI" | "GIC" | "PLIC" | "INTC") => {
+            text.len() - second.1.len()
+        }
         None if aligned && !is_known_chip(first) => text.len(),
         None => first.len(),
     }
@@ -128,12 +130,16 @@ pub(super) fn is_known_chip(word: &str) -> bool {
 /// Some boards' kernels print no chip, so what was taken for one in the `unsplit` rows may be the
 /// handlers. It is, if it is like no chip and the line fires, or if no row has a chip.
 pub(super) fn name_chipless(rows: &mut [InterruptRow], unsplit: &[usize]) {
-    let with_names = rows.iter().filter(|row| !row.actions.is_empty() && !row.description.is_empty());
-    let chips: HashSet<String> = with_names.map(|row| first_word(&row.description).0.into()).collect();
+    let with_names =
+        rows.iter().filter(|row| !row.actions.is_empty() && !row.description.is_empty());
+    let chips: HashSet<String> =
+        with_names.map(|row| first_word(&row.description).0.into()).collect();
     let is_chip = |row: &InterruptRow| {
         let (first, rest) = first_word(&row.description);
         let mut columns = rest.split_whitespace();
-        is_known_chip(first) || chips.contains(first) || columns.any(|it| is_hwirq(it) || is_trigger_or_flow(it))
+        is_known_chip(first)
+            || chips.contains(first)
+            || columns.any(|it| is_hwirq(it) || is_trigger_or_flow(it))
     };
     let has_chips = !chips.is_empty() || unsplit.iter().any(|at| is_chip(&rows[*at]));
     for row in unsplit {

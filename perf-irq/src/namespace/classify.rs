@@ -41,7 +41,8 @@ fn counts_tlb_apart(rows: &[InterruptRow]) -> bool {
 
 /// Only a copy can be of a kernel that is older than those which we run on.
 pub(super) fn classify(rows: &mut [InterruptRow], cpus: usize, is_copy: bool) {
-    let machine = Machine { tlb_apart: is_copy && counts_tlb_apart(rows), ..Machine::of(rows, cpus) };
+    let machine =
+        Machine { tlb_apart: is_copy && counts_tlb_apart(rows), ..Machine::of(rows, cpus) };
     for row in rows {
         row.overlaps = machine.overlap(row);
         row.unmeasurable = machine.obstacle(row);

@@ -26,7 +26,11 @@ pub(super) struct Rows {
 
 impl Rows {
     /// `newlines_in` tells how many newlines the handlers' names of a row hold.
-    pub fn open(root: &Path, kind: Kind, newlines_in: impl Fn(&str) -> usize) -> Result<Self, Error> {
+    pub fn open(
+        root: &Path,
+        kind: Kind,
+        newlines_in: impl Fn(&str) -> usize,
+    ) -> Result<Self, Error> {
         let file = if kind == Kind::Softirqs { "proc/softirqs" } else { "proc/interrupts" };
         let mut lines = Lines::open(root, file)?;
         if lines.is_live {

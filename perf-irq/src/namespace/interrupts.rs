@@ -81,11 +81,13 @@ impl Interrupts {
         let sysfs = Some(root.join("sys/kernel/irq")).filter(|directory| directory.is_dir());
         let names_of = |label: &str| read(&sysfs.as_ref()?.join(label).join("actions"));
         let newlines = |names: Option<&str>| names.map_or(0, |names| names.matches('\n').count());
-        let mut file = Rows::open(root, Kind::Interrupts, |label| newlines(names_of(label).as_deref()))?;
+        let mut file =
+            Rows::open(root, Kind::Interrupts, |label| newlines(names_of(label).as_deref()))?;
         let mut rows = Vec::new();
         let mut unsplit = Vec::new();
         while let Some((label, rest)) = file.next()? {
-            let mut row = InterruptRow { irq: label.parse().ok(), label, ..InterruptRow::default() };
+            let mut row =
+                InterruptRow { irq: label.parse().ok(), label, ..InterruptRow::default() };
             let limit = if row.irq.is_some() { file.cpus.len() } else { usize::MAX };
             let text;
             (row.counts, text) = split_counts(&rest, limit);

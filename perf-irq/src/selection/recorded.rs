@@ -1,8 +1,8 @@
 //! Applies selectors to the contexts of a file, whose machine is no longer there to ask.
 
-use super::{Selector, device};
 use super::pattern::{Pattern, nothing_matches};
 use super::rule::{self, Rule};
+use super::{Selector, device};
 use crate::Context::{self, Hardirq, Napi, Nmi, Softirq, Thread, Vector, Work};
 use crate::{ContextId, Error};
 

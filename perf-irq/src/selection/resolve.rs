@@ -254,7 +254,8 @@ impl<'a> Machine<'a> {
             && let Some((rule, devices)) = device::find(item, self.devices())
         {
             let [handlers, vectors] = Default::default();
-            let found = found.get_or_insert(Found { rule, handlers, vectors, device_rules: Vec::new() });
+            let found =
+                found.get_or_insert(Found { rule, handlers, vectors, device_rules: Vec::new() });
             for device in devices {
                 found.handlers.extend(device.handlers.iter().cloned());
                 found.device_rules.extend(device::rules(device, &self.handlers));

@@ -4,7 +4,9 @@ use std::collections::HashMap;
 use std::io::Write;
 use std::path::Path;
 
-use perf_irq::namespace::{Affinity, InterruptRow, Interrupts, IrqDevice, IrqThread, SoftirqRow, Softirqs};
+use perf_irq::namespace::{
+    Affinity, InterruptRow, Interrupts, IrqDevice, IrqThread, SoftirqRow, Softirqs,
+};
 use serde::Serialize;
 
 use super::pattern::Pattern;
@@ -95,7 +97,9 @@ pub fn write(out: &mut impl Write, args: &ListingArgs, pattern: &Pattern) -> any
         softirqs: vectors.map(Softirq::new).collect(),
     };
     match args.format {
-        Format::Text if args.output.as_deref().is_some_and(|path| path != "-") => listing.write_text(out, usize::MAX)?,
+        Format::Text if args.output.as_deref().is_some_and(|path| path != "-") => {
+            listing.write_text(out, usize::MAX)?
+        }
         Format::Text => listing.write_text(out, Output::stdout().table_columns())?,
         Format::Json => escape::json_line(out, &listing)?,
         Format::Csv => listing.write_csv(out)?,
@@ -111,18 +115,29 @@ fn is_wanted(row: &InterruptRow, pattern: &Pattern, devices: &Devices) -> bool {
             let mut names = row.actions.iter().chain([&row.label, &row.description]);
             names.any(|name| pattern.matches(name))
                 || devices_of(row, devices).any(|device| {
-                    device.all_names().chain(device.address.as_deref()).any(|it| pattern.matches(it))
+                    device
+                        .all_names()
+                        .chain(device.address.as_deref())
+                        .any(|it| pattern.matches(it))
                 })
         }
     }
 }
 
-fn devices_of<'a>(row: &InterruptRow, devices: &Devices<'a>) -> impl Iterator<Item = &'a IrqDevice> {
+fn devices_of<'a>(
+    row: &InterruptRow,
+    devices: &Devices<'a>,
+) -> impl Iterator<Item = &'a IrqDevice> {
     (0..).zip(&row.actions).filter_map(|(action, _)| devices.get(&(row.irq, Some(action))).copied())
 }
 
 impl<'a> Entry<'a> {
-    fn new(row: &'a InterruptRow, all: &Interrupts, threads: Option<&'a [IrqThread]>, devices: &Devices<'a>) -> Self {
+    fn new(
+        row: &'a InterruptRow,
+        all: &Interrupts,
+        threads: Option<&'a [IrqThread]>,
+        devices: &Devices<'a>,
+    ) -> Self {
         let affinity = row.irq.map_or_else(Affinity::default, |irq| all.affinity(irq));
         let own_threads = |threads: &'a [IrqThread]| {
             let own = threads.iter().filter(|thread| Some(thread.irq) == row.irq);
@@ -141,7 +156,13 @@ impl<'a> Entry<'a> {
             affinity: affinity.allowed,
             effective_affinity: affinity.effective,
             threads: threads.map(own_threads),
-            devices: devices_of(row, devices).map(|it| Device { names: &it.names, aliases: &it.aliases, address: it.address.as_deref() }).collect(),
+            devices: devices_of(row, devices)
+                .map(|it| Device {
+                    names: &it.names,
+                    aliases: &it.aliases,
+                    address: it.address.as_deref(),
+                })
+                .collect(),
         }
     }
 
@@ -232,8 +253,7 @@ impl Listing<'_> {
 
     fn write_csv(&self, out: &mut impl Write) -> csv::Result<()> {
         let mut csv = csv::Writer::from_writer(out);
-        let header =
-            "label,irq,action,name,count,affinity,effective_affinity,threads,measurable,reason,device";
+        let header = "label,irq,action,name,count,affinity,effective_affinity,threads,measurable,reason,device";
         csv.write_record(header.split(','))?;
         for entry in &self.irqs {
             for (action, name) in entry.lines() {

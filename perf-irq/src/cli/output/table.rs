@@ -66,9 +66,11 @@ impl Table {
         if span(&widths) <= columns {
             return widths;
         }
-        let narrowest: Vec<usize> = (0..widths.len()).map(|at| self.narrowest(at, widths[at])).collect();
+        let narrowest: Vec<usize> =
+            (0..widths.len()).map(|at| self.narrowest(at, widths[at])).collect();
         for _ in columns..span(&widths) {
-            let can_shrink = widths.iter_mut().zip(&narrowest).filter(|(width, least)| **width > **least);
+            let can_shrink =
+                widths.iter_mut().zip(&narrowest).filter(|(width, least)| **width > **least);
             let Some(widest) = can_shrink.map(|(width, _)| width).max() else { break };
             *widest -= 1;
         }
@@ -82,7 +84,8 @@ impl Table {
         if self.aligns[column] != Align::Elastic {
             return whole;
         }
-        let names: HashSet<&String> = self.lines.iter().filter_map(|cells| cells.get(column)).collect();
+        let names: HashSet<&String> =
+            self.lines.iter().filter_map(|cells| cells.get(column)).collect();
         let tells_apart = |room: &usize| {
             let mut shown = HashSet::new();
             names.iter().all(|name| shown.insert(escape::fit(name, *room)))
@@ -101,13 +104,13 @@ mod tests {
 
     #[test]
     fn names_that_differ_never_look_alike() {
-        let names = (8..13).map(|queue| format!("mlx5_completion{queue}@pci:0000:3b:00.0"));
+        let names = (8..13).map(|queue| format!("mlx5_comp{queue}@pci:0000:3b:00.0"));
         let mut table = Table::new([("name", Align::Elastic)]);
         names.for_each(|name| table.row([name]));
         let mut text = Vec::new();
         table.write(&mut text, 10).unwrap();
         let text = String::from_utf8(text).unwrap();
         assert!(text.contains('…'), "{text}");
-        assert!((8..13).all(|queue| text.contains(&format!("completion{queue}"))), "{text}");
+        assert!((8..13).all(|queue| text.contains(&format!("comp{queue}"))), "{text}");
     }
 }

@@ -25,7 +25,9 @@ pub(super) fn check_line(raw: &str, text: &str, line: &Line) -> Result<(), &'sta
         return Err("the copy is UTF-16 without a byte order mark; save it as UTF-8");
     }
     if text.contains("=C2=A0") || text.trim_end().ends_with("=20") {
-        return Err("the copy is a mail's quoted-printable source; copy the text that the mailer shows");
+        return Err(
+            "the copy is a mail's quoted-printable source; copy the text that the mailer shows",
+        );
     }
     let is_row = matches!(line, Line::Row { .. });
     let mut columns = text.split_whitespace().skip_while(|word| line::cpu(word).is_none());
@@ -37,7 +39,9 @@ pub(super) fn check_line(raw: &str, text: &str, line: &Line) -> Result<(), &'sta
         } else if is_ellipsis(other) {
             return Err(ELIDED);
         } else if "CPU".starts_with(other) {
-            return Err("the header is cut off or wrapped; copy the file itself and not the screen");
+            return Err(
+                "the header is cut off or wrapped; copy the file itself and not the screen",
+            );
         }
     }
     match line {
@@ -89,7 +93,9 @@ fn check_row(row: &Row, cpus: usize, has_header: bool, kind: Kind) -> Result<(),
         return Err(ELIDED.into());
     }
     if line::is_count(next) && (counts.len() < cpus || !has_header) {
-        return Err(format!("the count {next} of {name} is not plain digits; remove the separators"));
+        return Err(format!(
+            "the count {next} of {name} is not plain digits; remove the separators"
+        ));
     }
     if NOT_PER_CPU.contains(&label.as_str()) {
         return Ok(());
@@ -104,7 +110,9 @@ fn check_row(row: &Row, cpus: usize, has_header: bool, kind: Kind) -> Result<(),
         return Ok(());
     }
     if !has_header && row.is_numbered() && is_trigger_or_flow(next) {
-        return Err(format!("the counts of {name} can't be told from its chip; add the `CPU0 …` header"));
+        return Err(format!(
+            "the counts of {name} can't be told from its chip; add the `CPU0 …` header"
+        ));
     }
     let is_start_of = |(known, whole): &(&str, &str)| {
         known == label && !text.is_empty() && whole.starts_with(text) && *whole != text
@@ -121,7 +129,10 @@ fn names_may_be_cut(rows: &[Row], widest: usize) -> Option<String> {
     const SCREENS: [usize; 4] = [80, 100, 120, 132];
     let is_marked = |row: &&Row| ["…", "...", ">", "$"].iter().any(|it| row.rest.ends_with(it));
     if let Some(row) = rows.iter().find(is_marked) {
-        return Some(format!("line {} is marked as cut off, so its names are not whole", row.number));
+        return Some(format!(
+            "line {} is marked as cut off, so its names are not whole",
+            row.number
+        ));
     }
     let is_at_edge = |row: &Row| row.is_numbered() && row.padded_width == widest;
     (SCREENS.contains(&widest) && rows.iter().any(is_at_edge)).then(|| {
@@ -138,7 +149,10 @@ fn ends_within_a_column(row: &Row) -> bool {
         let (bytes, end) = (rest.as_bytes(), column * COLUMN);
         bytes[end - 1].is_ascii_digit() && bytes.get(end) == Some(&b' ')
     };
-    rest.contains("  ") && whole > 0 && !rest.len().is_multiple_of(COLUMN) && (1..=whole).all(ends_a_count)
+    rest.contains("  ")
+        && whole > 0
+        && !rest.len().is_multiple_of(COLUMN)
+        && (1..=whole).all(ends_a_count)
 }
 
 fn is_ellipsis(word: &str) -> bool {

@@ -55,7 +55,8 @@ pub(super) fn classify(text: &str, is_numbered: bool) -> Line<'_> {
     let body = text.trim_start_matches(is_prefix).trim_end();
     if ELISION.is_match(body) {
         Line::Elision
-    } else if !body.contains(char::is_alphanumeric) || PROMPT.is_match(body) || TIME.is_match(text) {
+    } else if !body.contains(char::is_alphanumeric) || PROMPT.is_match(body) || TIME.is_match(text)
+    {
         Line::Decoration
     } else {
         Line::Text

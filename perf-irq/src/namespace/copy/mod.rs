@@ -145,7 +145,8 @@ impl Snapshots {
         if self.count > 1 {
             let which = if self.ends_in_a_part { "last whole one" } else { "last" };
             let (count, from) = (self.count, last.rows[0].number);
-            last.notes.push(format!("it holds {count} snapshots; the {which} is read, from line {from}"));
+            last.notes
+                .push(format!("it holds {count} snapshots; the {which} is read, from line {from}"));
         }
         Some(last)
     }
@@ -189,7 +190,14 @@ pub(super) fn read(
                     rest = format!("{rest}\n{more}");
                 }
                 let [width, padded_width] = [text.trim_end(), &text].map(|it| it.chars().count());
-                snapshots.add(Row { number, label: label.into(), rest, width, padded_width, text_below: None });
+                snapshots.add(Row {
+                    number,
+                    label: label.into(),
+                    rest,
+                    width,
+                    padded_width,
+                    text_below: None,
+                });
                 follows_row = true;
             }
             Line::Row { label, .. } if is_kernels(label, kind) => {
@@ -201,7 +209,8 @@ pub(super) fn read(
                 snapshots.current.notes.push(note);
             }
             Line::Text if below_row => {
-                let word = text.split_whitespace().find(|word| word.contains(char::is_alphanumeric));
+                let word =
+                    text.split_whitespace().find(|word| word.contains(char::is_alphanumeric));
                 if let Some(row) = snapshots.current.rows.last_mut() {
                     row.text_below = word.map(String::from);
                 }

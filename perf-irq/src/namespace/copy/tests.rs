@@ -27,7 +27,8 @@ const LINES: [(&str, &[&str]); 18] = [
 
 /// A file as the kernel prints it. Each count is `base` or more.
 fn interrupts(cpus: u64, lines: &[usize], base: u64) -> String {
-    let counts = |row: u64| (0..cpus).map(|cpu| format!(" {:10}", base + row * cpu)).collect::<String>();
+    let counts =
+        |row: u64| (0..cpus).map(|cpu| format!(" {:10}", base + row * cpu)).collect::<String>();
     let mut text = header(cpus);
     for (irq, line) in (98..).zip(lines) {
         let (chip, names) = LINES[*line];
@@ -38,7 +39,8 @@ fn interrupts(cpus: u64, lines: &[usize], base: u64) -> String {
 
 fn softirqs(cpus: u64, base: u64) -> String {
     let counts: String = (0..cpus).map(|cpu| format!(" {:10}", base + cpu)).collect();
-    header(cpus) + &["HI", "TIMER", "NET_RX", "RCU"].map(|it| format!("{it:>12}:{counts}\n")).concat()
+    header(cpus)
+        + &["HI", "TIMER", "NET_RX", "RCU"].map(|it| format!("{it:>12}:{counts}\n")).concat()
 }
 
 fn header(cpus: u64) -> String {
@@ -64,9 +66,17 @@ const STAGES: [&[fn(&str) -> String]; 5] = [
     ],
     &[
         |it| format!("demo@box:~$ cat /proc/interrupts\n{it}demo@box:~$ \n"),
-        |it| format!("[root@db1 ~]# grep . /proc/interrupts\n{it}[root@db1 ~]# uptime\n 12:00:01 up 3 days\n"),
+        |it| {
+            format!(
+                "[root@db1 ~]# grep . /proc/interrupts\n{it}[root@db1 ~]# uptime\n 12:00:01 up 3 days\n"
+            )
+        },
         |it| format!("Every 2.0s: cat interrupts     box: Thu Dec 31 12:10:20 2026\n\n{it}"),
-        |it| format!("Hi,\nCores: 4\nPS: 2 things: it is all on CPU0\n```text\n{it}```\nEDIT: 3 days on\n"),
+        |it| {
+            format!(
+                "Hi,\nCores: 4\nPS: 2 things: it is all on CPU0\n```text\n{it}```\nEDIT: 3 days on\n"
+            )
+        },
         |it| format!("[code]{}[/code]\n", it.trim_end()),
         |it| it.replace('\n', "\n\n"),
     ],
@@ -77,7 +87,10 @@ const STAGES: [&[fn(&str) -> String]; 5] = [
         |it| each_line(it, |number, line| format!("db1/proc/interrupts-{number}-{line}")),
         |it| each_line(it, |_, line| format!("Dec 31 12:10:20 box check[71]: {line}")),
     ],
-    &[|it| each_line(it, |_, line| format!("> {line}")), |it| each_line(it, |_, line| format!(">>{line}"))],
+    &[
+        |it| each_line(it, |_, line| format!("> {line}")),
+        |it| each_line(it, |_, line| format!(">>{line}")),
+    ],
     &[|it| it.replace('\n', "\r\n"), |it| it.replace('\n', "\r"), |it| it.trim_end().into()],
 ];
 
@@ -227,15 +240,20 @@ fn what_is_left_out_or_assumed_is_noted() {
         let notes = copy.notes.concat();
         assert!(notes.contains(note) && notes.is_empty() == note.is_empty(), "{text}: {notes}");
         assert_eq!(copy.total(), total, "{text}");
-        assert!(copy.rows.iter().flat_map(|row| &row.actions).all(|name| name.len() == 1), "{text}");
+        assert!(
+            copy.rows.iter().flat_map(|row| &row.actions).all(|name| name.len() == 1),
+            "{text}"
+        );
     }
 }
 
 #[test]
 fn a_kernel_may_print_no_chip() {
-    let rows = read("  CPU0\n 3:  4   serial\n 4:  0   mmc0 cd\n 5:  1   usb1, usb2\n").unwrap().rows;
+    let rows =
+        read("  CPU0\n 3:  4   serial\n 4:  0   mmc0 cd\n 5:  1   usb1, usb2\n").unwrap().rows;
     let names: Vec<_> = rows.iter().map(|row| row.actions.join("+")).collect();
     assert_eq!(names, ["serial", "mmc0 cd", "usb1+usb2"]);
-    let idle = read("  CPU0\n 7:  36   IO-APIC-edge\n 8:  1   cpuic\n 9:  1   cpuic  a\n").unwrap().rows;
+    let idle =
+        read("  CPU0\n 7:  36   IO-APIC-edge\n 8:  1   cpuic\n 9:  1   cpuic  a\n").unwrap().rows;
     assert!(idle[0].actions.is_empty() && idle[1].actions.is_empty());
 }

@@ -8,7 +8,9 @@ pub(super) fn join(copy: Vec<(usize, String)>) -> Vec<(usize, String)> {
     let lines: Vec<String> = copy.iter().map(|(_, raw)| line::plain(raw)).collect();
     let kinds: Vec<Line> = lines.iter().map(|text| line::classify(text, false)).collect();
     let is_table = |kind: &Line| matches!(kind, Line::Row { .. } | Line::Header { .. });
-    let (Some(first), Some(last)) = (kinds.iter().position(is_table), kinds.iter().rposition(is_table)) else {
+    let (Some(first), Some(last)) =
+        (kinds.iter().position(is_table), kinds.iter().rposition(is_table))
+    else {
         return copy;
     };
     let length = |at: usize| lines[at].chars().count();
@@ -31,8 +33,10 @@ pub(super) fn join(copy: Vec<(usize, String)>) -> Vec<(usize, String)> {
     };
     let tails: Vec<usize> = (first + 1..=end).filter(|at| is_tail(*at)).collect();
     // Equal rows that a mailer wrapped may all be as long. But it breaks at spaces, and drops them.
-    let has_space_at_break = |at: &usize| lines[at - 1].ends_with(' ') || lines[*at].starts_with(' ');
-    let is_terminals = tails.iter().all(|at| goes_on(at - 1)) && tails.iter().any(has_space_at_break);
+    let has_space_at_break =
+        |at: &usize| lines[at - 1].ends_with(' ') || lines[*at].starts_with(' ');
+    let is_terminals =
+        tails.iter().all(|at| goes_on(at - 1)) && tails.iter().any(has_space_at_break);
     if !is_terminals {
         return copy;
     }

@@ -33,7 +33,8 @@ pub struct IrqDevice {
 impl IrqDevice {
     /// The handlers that carry its traffic, without those for its link and its commands.
     pub fn queues(&self) -> Vec<&ContextId> {
-        let mut queues: Vec<_> = self.handlers.iter().filter(|it| !is_for_control(&it.name)).collect();
+        let mut queues: Vec<_> =
+            self.handlers.iter().filter(|it| !is_for_control(&it.name)).collect();
         if queues.iter().any(|it| QueueName::of(&it.name).is_some()) {
             queues.retain(|it| QueueName::of(&it.name).is_some());
         }
@@ -58,11 +59,17 @@ impl IrqDevice {
         if let Some(name) = self.names.first() {
             return name.clone();
         }
-        let pattern = |it: &&ContextId| QueueName::of(&it.name).map_or(it.name.clone(), |it| it.pattern());
+        let pattern =
+            |it: &&ContextId| QueueName::of(&it.name).map_or(it.name.clone(), |it| it.pattern());
         let patterns: BTreeSet<String> = self.queues().iter().map(pattern).collect();
         let shared = patterns.first().filter(|_| patterns.len() == 1);
         let first = self.handlers.first().map(|handler| &handler.name);
-        shared.or(self.aliases.first()).or(self.address.as_ref()).or(first).cloned().unwrap_or_default()
+        shared
+            .or(self.aliases.first())
+            .or(self.address.as_ref())
+            .or(first)
+            .cloned()
+            .unwrap_or_default()
     }
 
     /// Its names, then its aliases.

@@ -2,8 +2,28 @@
 
 /// What drivers put before a queue's number, in lower case.
 const QUEUE_WORDS: [&str; 22] = [
-    "ntfy-block", "ntfy-blk", "txrx", "rxtx", "tx-rx", "rx", "tx", "rxq", "txq", "comp", "queue",
-    "qpair", "msix", "input", "output", "req", "ring", "fp", "eq", "cq", "vec", "q",
+    "ntfy-block",
+    "ntfy-blk",
+    "txrx",
+    "rxtx",
+    "tx-rx",
+    "rx",
+    "tx",
+    "rxq",
+    "txq",
+    "comp",
+    "queue",
+    "qpair",
+    "msix",
+    "input",
+    "output",
+    "req",
+    "ring",
+    "fp",
+    "eq",
+    "cq",
+    "vec",
+    "q",
 ];
 const SEPARATORS: [char; 6] = ['-', '.', '_', ':', ' ', '('];
 /// Drivers that put their own name before the interface's.
@@ -43,7 +63,8 @@ impl<'a> QueueName<'a> {
         let stem = self.before.trim_end_matches(SEPARATORS);
         let lower = stem.to_ascii_lowercase();
         let starts_a_word = |rest: &&str| !rest.ends_with(char::is_alphabetic);
-        let rest = QUEUE_WORDS.iter().find_map(|word| lower.strip_suffix(word).filter(starts_a_word))?;
+        let rest =
+            QUEUE_WORDS.iter().find_map(|word| lower.strip_suffix(word).filter(starts_a_word))?;
         Some(stem[..rest.len()].trim_end_matches(SEPARATORS))
     }
 }

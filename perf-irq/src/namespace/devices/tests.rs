@@ -31,9 +31,11 @@ fn the_queues_of_common_drivers_are_known_by_name() {
         ("lpfc:#", "lpfc:*"),
         ("megasas", "megasas"),
     ] {
-        let row = |n: u32| format!(" {n}:  1  PCI-MSI-edge  {}\n", name.replace('#', &n.to_string()));
+        let row =
+            |n: u32| format!(" {n}:  1  PCI-MSI-edge  {}\n", name.replace('#', &n.to_string()));
         let text = format!(" CPU0\n{}", (9..12).map(row).collect::<String>());
-        let devices = Interrupts::read(root(&[("proc/interrupts", &text)]).path()).unwrap().devices();
+        let devices =
+            Interrupts::read(root(&[("proc/interrupts", &text)]).path()).unwrap().devices();
         let found: Vec<_> = devices.iter().map(|it| (it.label(), it.queue_count())).collect();
         assert_eq!(found, [(label.to_owned(), 3)]);
     }
@@ -53,9 +55,19 @@ fn what_only_looks_like_queues_is_not() {
 /// Lines from 1 up, and the directories and links that sysfs has for their devices.
 fn server() -> TempDir {
     let handlers = [
-        "mlx5_async0@pci:0000:3b:00.0", "mlx5_comp0@pci:0000:3b:00.0", "mlx5_comp1@pci:0000:3b:00.0",
-        "i40e-0000:5e:00.0:misc", "i40e-eth1-TxRx-0", "eth2", "eth2-TxRx-0", "nvme0q0", "nvme0q1",
-        "virtio1-req.0", "uhci_hcd:usb1, virtio2", "ahci[0000:00:17.0]", "10100000.ethernet",
+        "mlx5_async0@pci:0000:3b:00.0",
+        "mlx5_comp0@pci:0000:3b:00.0",
+        "mlx5_comp1@pci:0000:3b:00.0",
+        "i40e-0000:5e:00.0:misc",
+        "i40e-eth1-TxRx-0",
+        "eth2",
+        "eth2-TxRx-0",
+        "nvme0q0",
+        "nvme0q1",
+        "virtio1-req.0",
+        "uhci_hcd:usb1, virtio2",
+        "ahci[0000:00:17.0]",
+        "10100000.ethernet",
     ];
     let rows = (1..).zip(handlers).map(|(irq, name)| format!(" {irq}:  0  chip  {name}\n"));
     let root = root(&[("proc/interrupts", &format!(" CPU0\n{}", rows.collect::<String>()))]);
@@ -117,7 +129,8 @@ fn a_device_is_selected_by_its_name() {
         ("*q0", &[8]),
     ] {
         let selection = resolve(item).unwrap();
-        let mut lines: Vec<u32> = all.iter().filter(|it| selection.contains(it)).flat_map(|it| it.irq).collect();
+        let mut lines: Vec<u32> =
+            all.iter().filter(|it| selection.contains(it)).flat_map(|it| it.irq).collect();
         lines.sort_unstable();
         assert_eq!(lines, expected, "{item}");
     }
@@ -128,7 +141,8 @@ fn a_device_is_selected_by_its_name() {
 
 #[test]
 fn a_recording_is_selected_from_by_the_device_in_its_handlers_names() {
-    let known = ["hardirq:5:ice-lan7-TxRx-0", "hardirq:6:ice-lan71-TxRx-0"].map(|it| it.parse().unwrap());
+    let known =
+        ["hardirq:5:ice-lan7-TxRx-0", "hardirq:6:ice-lan71-TxRx-0"].map(|it| it.parse().unwrap());
     assert_eq!(Selector::new().irq("lan7").select(&known).unwrap(), [true, false]);
 }
 

@@ -46,8 +46,14 @@ fn setup_by(aggregation: Aggregation) -> Setup {
 
 fn render(setup: &Setup, runs: &[Measurement], format: &str) -> String {
     let report = Report::new(setup, runs, &[]).unwrap();
-    let style =
-        Style { columns: 100, table_columns: 100, is_first: true, fold: true, big_numbers: true, wall_clock: false };
+    let style = Style {
+        columns: 100,
+        table_columns: 100,
+        is_first: true,
+        fold: true,
+        big_numbers: true,
+        wall_clock: false,
+    };
     let mut out = Vec::new();
     match format {
         "text" => text::write(&mut out, &report, &style).unwrap(),

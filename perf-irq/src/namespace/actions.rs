@@ -45,10 +45,12 @@ fn align<'a>(mut text: &'a str, sysfs: &str) -> Option<(&'a str, Vec<String>)> {
 fn guess(text: &str, aligned: bool) -> (&str, Vec<String>) {
     let text = text.trim();
     let (chip, mut rest) = text.split_at(chip_length(text, aligned));
-    let has_flow = FLOWS.iter().any(|flow| chip.ends_with(flow));
-    let mut has_hwirq = has_flow || chip.split(' ').skip(1).any(is_hwirq);
-    let mut has_trigger = has_flow;
-    while !has_flow {
+    if FLOWS.iter().any(|flow| chip.ends_with(flow)) {
+        return (chip, names(rest));
+    }
+    let mut has_hwirq = chip.split(' ').skip(1).any(is_hwirq);
+    let mut has_trigger = false;
+    loop {
         let (word, after) = first_word(rest);
         // Where the columns are intact, a number that runs into a word starts a name.
         let starts_name = text.contains("  ")

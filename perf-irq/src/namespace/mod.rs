@@ -27,11 +27,11 @@ mod threads;
 
 pub(crate) use classify::HIDDEN_X86_VECTORS;
 pub use devices::IrqDevice;
+pub(crate) use devices::{QueueName, bus_names, has_device, owner};
 pub use functions::KernelFunction;
 pub use interrupts::{Affinity, InterruptRow, Interrupts};
 pub(crate) use napi::BACKLOG;
 pub use napi::NapiDevice;
-pub(crate) use devices::{QueueName, bus_names, has_device, owner};
 pub use softirqs::{SOFTIRQ_NAMES, SoftirqRow, Softirqs};
 pub(crate) use steal::Steal;
 pub use threads::IrqThread;

@@ -55,8 +55,10 @@ fn squeeze(text: &str, space: &str) -> String {
     each_line(text, |_, line| line.split_whitespace().collect::<Vec<_>>().join(space))
 }
 
+type Change = fn(&str) -> String;
+
 /// Changes that lose nothing, in the stages in which they happen to a paste.
-const STAGES: [&[fn(&str) -> String]; 5] = [
+const STAGES: [&[Change]; 5] = [
     &[
         |it| squeeze(it, " "),
         |it| squeeze(it, "\t"),

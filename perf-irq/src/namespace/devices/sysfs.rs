@@ -65,7 +65,9 @@ pub(super) fn hardware(root: &Path) -> Vec<Hardware> {
 
 /// The addresses and virtio names of the hardware under the interface or disk `name`.
 pub(crate) fn bus_names(root: &Path, name: &str) -> Vec<String> {
-    let named = hardware(root).into_iter().filter(|it| it.names.contains(name) || it.aliases.contains(name));
+    let named = hardware(root)
+        .into_iter()
+        .filter(|it| it.names.contains(name) || it.aliases.contains(name));
     named.flat_map(|it| it.parts.into_iter().chain([it.address])).collect()
 }
 

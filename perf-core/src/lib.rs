@@ -57,6 +57,7 @@ pub mod internal {
     pub use crate::system::create::{append_file, create_data_file, create_file};
     pub use crate::system::limits::reserve_descriptors;
     pub use crate::system::memory::check_memory;
+    pub use crate::system::mounts::check_not_v1;
     pub use crate::system::root::process_of;
     pub use crate::text::decode_text;
     pub use crate::workload::{reaped_children_times, remember_signals};

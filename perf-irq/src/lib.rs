@@ -45,8 +45,8 @@ pub use incident_dir::IncidentDir;
 pub use model::{
     Backend, Bucket, Callback, Cause, Combine, Context, ContextId, Count, CountState, Device,
     Dropped, EventInfo, Figure, Histogram, Incident, Invocation, LongestPart, Part, Paused,
-    ProbeCost, Provenance, Row, Sender, Setting, Snapshot, Spelling, Split, SplitColumn, Switch,
-    Task, Unit, Untimed, Victim, Warning, WarningKind, Work, WorkUnit,
+    ProbeCost, Provenance, Row, Sender, Setting, Shortfall, Snapshot, Spelling, Split, SplitColumn,
+    Switch, Task, Unit, Untimed, Victim, Warning, WarningKind, Work, WorkUnit,
 };
 pub use perf_core::{CpuSet, Error, ErrorKind, EventList};
 pub use selection::Selector;

@@ -28,6 +28,9 @@ fn root_can_measure_and_each_limit_has_a_fix() -> Result {
     for check in report["checks"].as_array().context("checks")? {
         ensure!(check["status"] != "limited" || check["fix"].is_string(), "{check}");
     }
+    let functions = check(&report, "functions")?;
+    let finding = functions["finding"].as_str().context("finding")?;
+    ensure!(!functions.to_string().contains("sudo") && !finding.contains(';'), "{functions}");
     ensure!((check(&report, "pmu")?["status"] == "ok") == need::pmu().is_ok(), "{report}");
     Ok(())
 }

@@ -18,6 +18,8 @@ pub fn tests(guest: Guest) -> Vec<Test> {
             a_group_too_large_is_refused_unless_it_is_weak,
             pinned_events_that_do_not_fit_are_not_counted,
         ],
+        guest.arm64 => [a_group_that_needs_a_held_counter_falls_apart_or_says_so],
+        guest.arm64 && guest.old => [many_rotated_events_are_all_corrected],
         // It spins for two billion instructions, so one guest is enough.
         guest.arm64 && guest.old => [the_default_counters_raise_no_interrupts],
         true => [sixteen_events_count_at_once],
@@ -86,6 +88,41 @@ fn an_occupied_pmu_is_not_read_as_zero() -> Result {
         Ok(())
     })
     .map(drop)
+}
+
+fn has_warning(report: &serde_json::Value, code: &str) -> bool {
+    report["warning_details"].as_array().into_iter().flatten().any(|it| it["code"] == code)
+}
+
+/// A pinned counter stands in for the NMI watchdog's.
+fn a_group_that_needs_a_held_counter_falls_apart_or_says_so() -> Result {
+    let lab = Lab::load()?;
+    let action = lab.add("pci0 work=2000")?;
+    let members = (0..GENERAL_COUNTERS).map(|n| format!("instructions/name=e{n}/"));
+    let options = format!("--hardirq=lab0 -e {{{}}}:k", members.collect::<Vec<_>>().join(","));
+    stat(format!("--unbound -a{}", named("instructions", 1, "D")), || {
+        let weak = stat(format!("{options}W"), || action.fire(3000))?;
+        ensure!(has_warning(&weak, "group_split"));
+        close("e0", weak.of("hardirq", &action)?.per_call("e0")?, 2003.0, 0.1)?;
+        let strong = stat(&options, || action.fire(100))?;
+        ensure!(strong.of("hardirq", &action)?["events"]["e0"]["value"].is_null());
+        ensure!(has_warning(&strong, "event_not_counted"));
+        Ok(())
+    })
+    .map(drop)
+}
+
+fn many_rotated_events_are_all_corrected() -> Result {
+    const EVENTS: usize = 30;
+    let lab = Lab::load()?;
+    let action = lab.add("pci0 work=2000")?;
+    let options = format!("--hardirq=lab0{}", named("instructions", EVENTS, "k"));
+    let report = stat(options, || action.fire(500))?;
+    ensure!((0..EVENTS).all(|n| report["probe"]["events"][format!("e{n}")].as_u64() > Some(0)));
+    ensure!(
+        has_warning(&report, "counters_rotated") && !has_warning(&report, "probe_cost_unknown")
+    );
+    Ok(())
 }
 
 fn a_group_too_large_is_refused_unless_it_is_weak() -> Result {

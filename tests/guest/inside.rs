@@ -19,6 +19,7 @@ pub fn tests(guest: Guest) -> Vec<Test> {
         guest.arm64 && !guest.nmi => [
             a_longer_function_reads_exactly_that_much_longer,
             calls_that_are_too_deep_are_counted_as_missed,
+            a_call_beside_a_slow_one_loses_its_functions_probes,
         ],
         guest.arm64 && !guest.old => [too_many_functions_are_refused],
     ]
@@ -109,9 +110,34 @@ fn calls_that_are_too_deep_are_counted_as_missed() -> Result {
     Ok(())
 }
 
+fn a_call_beside_a_slow_one_loses_its_functions_probes() -> Result {
+    let lab = Lab::load()?;
+    let action = lab.add("soft0 work=2000 functions=1 slow_at=10 slow_us=2000")?;
+    let median_of = |options: &str, times: fn(&Value) -> Vec<&Value>| -> Result<f64> {
+        let trace = perf_irq("trace -n --format json --hardirq=lab0 --inside lab_outer,lab_inner");
+        let lines = noted(trace.words(options).around(|| {
+            action.fire(20)?;
+            std::thread::sleep(std::time::Duration::from_millis(100));
+            Ok(())
+        })?)
+        .ok()?
+        .json_lines()?;
+        let calls = lines.iter().flat_map(times).filter(|call| call["name"] == "lab0");
+        let mut times: Vec<_> = calls.filter_map(|call| call["time_ns"].as_u64()).collect();
+        times.sort_unstable();
+        ensure!(times.len() >= 10, "{times:?}");
+        Ok(times[times.len() / 2] as f64)
+    };
+    let beside = median_of("--slower-than 1ms --around 20ms", |incident| {
+        incident["calls"].as_array().into_iter().flatten().collect()
+    })?;
+    let listed = median_of("", |call| vec![call])?;
+    near("a call in the window", beside, listed, 50.0)
+}
+
 fn too_many_functions_are_refused() -> Result {
-    let run = noted(perf_irq("stat -n --inside tcp_* -- touch /tmp/started").run()?);
-    run.exits(2)?.stderr_has("at most 256")?;
+    let run = noted(perf_irq("stat -n --inside * -- touch /tmp/started").run()?);
+    run.exits(2)?.stderr_has("at most 8192")?;
     ensure!(!fs::exists("/tmp/started")?);
     Ok(())
 }

@@ -28,6 +28,11 @@ fn a_hundred_piw_and_an_nmi_handler_are_timed() -> Result {
     // The kernel times it by another clock than the one that it spins by.
     ensure!(handler.number(&["max_ns"])? >= SLOW_US * 900);
     ensure!(report["untimed"] == json!([]) && report.dropped()? == 0);
+
+    // Having fired is no reason to time them.
+    let unasked = stat("-n -C 2", || on_cpu(0, || run("lab_nmi", 5)))?;
+    ensure!(unasked.rows()?.iter().all(|row| row["context"] != "nmi"));
+    ensure!(unasked["untimed"] == json!([{"name": "NMI", "cpu": null, "calls": 5}]));
     Ok(())
 }
 

@@ -13,6 +13,7 @@ pub fn tests() -> Vec<Test> {
     tests![
         bad_usage_starts_and_overwrites_nothing,
         no_rights_exits_1_with_the_fix,
+        a_cgroup_of_v1_is_called_that,
         an_unsupported_event_leaves_the_rest_counting,
         the_workloads_status_comes_through,
         a_signal_prints_the_results,
@@ -46,6 +47,23 @@ fn bad_usage_starts_and_overwrites_nothing() -> Result {
             assert_eq!(fs::read_dir(&dir)?.count(), 1, "{options}");
             assert_eq!(fs::read_to_string(dir.path().join("out"))?, "precious", "{options}");
         }
+    }
+    Ok(())
+}
+
+fn a_cgroup_of_v1_is_called_that() -> Result {
+    need::bpf()?;
+    need::root()?;
+    // A hierarchy with a name and no controller changes nothing, and ends with its namespace.
+    let dir = scratch_dir()?;
+    let script = r#"mount -t cgroup -o none,name=perf-irq-test none "$0" || exit 77; exec "$@" -G "$0" true"#;
+    for options in ["stat -n", "stat --unbound -e cs"] {
+        let command = Cmd::new(need::tool("unshare")?).args(["-m", "sh", "-c", script]);
+        let run = command.arg(dir.path()).arg(binary()).words(options).run()?;
+        if run.code == Some(77) {
+            return skip("cgroup v1 can't be mounted here");
+        }
+        run.exits(2)?.stderr_has("is in the cgroup v1 hierarchy")?;
     }
     Ok(())
 }

@@ -4,7 +4,7 @@ mod cpu_set;
 pub(crate) mod create;
 pub(crate) mod limits;
 pub(crate) mod memory;
-mod mounts;
+pub(crate) mod mounts;
 pub(crate) mod root;
 mod target;
 

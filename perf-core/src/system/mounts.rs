@@ -79,6 +79,7 @@ pub fn cgroup_dir(name: &str) -> Result<PathBuf, Error> {
     if dir.join("cgroup.procs").exists() {
         return Ok(dir);
     }
+    check_not_v1(name, tree)?;
     let parent = dir.parent().unwrap_or(tree);
     let siblings = super::file_names(parent).into_iter().filter(|name| parent.join(name).is_dir());
     let last = dir.file_name().unwrap_or_default().to_string_lossy();
@@ -89,6 +90,23 @@ pub fn cgroup_dir(name: &str) -> Result<PathBuf, Error> {
         tree.display(),
         hint.map(|hint| format!("; {hint}")).unwrap_or_default()
     )))
+}
+
+/// For a cgroup that is not in `tree`: says so if it is in a hierarchy of cgroup v1.
+pub fn check_not_v1(name: &str, tree: &Path) -> Result<(), Error> {
+    for other in mount_points(|kind, _| kind == "cgroup") {
+        let relative =
+            Path::new(name).strip_prefix(&other).unwrap_or(name.trim_start_matches('/').as_ref());
+        if other.join(relative).join("cgroup.procs").exists() {
+            return Err(Error::usage(format_args!(
+                "'{}' is in the cgroup v1 hierarchy {}, which can't be watched; name a cgroup under {}, or name its processes",
+                name.escape_debug(),
+                other.display(),
+                tree.display()
+            )));
+        }
+    }
+    Ok(())
 }
 
 /// The mount points whose file system type and options pass `wanted`.

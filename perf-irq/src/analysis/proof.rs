@@ -76,6 +76,7 @@ fn doubt(warning: &Warning) -> Doubt {
         // The raw figures are right, or too high.
         Kind::CheckedLate
         | Kind::OtherTracer
+        | Kind::CountersRotated
         | Kind::ProbeCostUnknown
         | Kind::ProbeCostDiffers
         | Kind::FunctionProbeCost => Doubt::Nothing,

@@ -2,10 +2,11 @@
 
 use std::cmp::Reverse;
 
-use super::{Snapshot, Untimed, Warning, WarningKind};
+use super::{Shortfall, Snapshot, Untimed, Warning, WarningKind};
 
 /// How many CPUs a sentence lists.
 const MAX_CPUS: usize = 8;
+const MAX_CONTEXTS: usize = 8;
 
 impl Snapshot {
     /// All that is missing from the rows or may be wrong in them: the warnings, then one entry for
@@ -15,7 +16,8 @@ impl Snapshot {
         let ran = self.untimed.iter().flatten().filter(|entry| entry.calls > 0);
         let ran = Untimed::totals(ran.cloned(), true);
         let untimed = ran.chunk_by(|a, b| (a.irq, &a.name) == (b.irq, &b.name)).map(untimed);
-        let dropped = self.dropped.iter().filter(|(_, count)| *count > 0).map(dropped);
+        let dropped = self.dropped.iter().filter(|(_, count)| *count > 0);
+        let dropped = dropped.map(|counter| self::dropped(counter, &self.shortfalls));
         self.warning_details().into_iter().chain(untimed).chain(dropped).collect()
     }
 }
@@ -23,10 +25,7 @@ impl Snapshot {
 /// `entries` are those of one interrupt.
 fn untimed(entries: &[Untimed]) -> Warning {
     let Untimed { name, irq, .. } = &entries[0];
-    let subject = match irq {
-        Some(irq) => format!("line {irq} {name:?}"),
-        None => name.escape_debug().to_string(),
-    };
+    let subject = label(*irq, name);
     let calls = grouped(entries.iter().fold(0, |sum, entry| entry.calls.saturating_add(sum)));
     let mut cpus: Vec<_> = entries.iter().filter_map(|it| Some((it.cpu?, it.calls))).collect();
     cpus.sort_by_key(|(_, calls)| Reverse(*calls));
@@ -41,7 +40,30 @@ fn untimed(entries: &[Untimed]) -> Warning {
     Warning::new(WarningKind::Untimed, message).about(subject)
 }
 
-fn dropped((reason, count): (&str, u64)) -> Warning {
+fn label(irq: Option<u32>, name: &str) -> String {
+    match irq {
+        Some(irq) => format!("line {irq} {name:?}"),
+        None => name.escape_debug().to_string(),
+    }
+}
+
+/// The contexts that lack the largest share of their calls come first.
+fn missing_from(shortfalls: &[Shortfall]) -> String {
+    let mut worst: Vec<_> = shortfalls.iter().collect();
+    let share = |it: &Shortfall| it.of.map_or(0.0, |of| it.missing as f64 / of.max(1) as f64);
+    worst.sort_by(|a, b| share(b).total_cmp(&share(a)).then(b.missing.cmp(&a.missing)));
+    let describe = |it: &&Shortfall| {
+        let of = it.of.map(|of| format!(" of {}", grouped(of))).unwrap_or_default();
+        format!("{} lacks {}{of}", label(it.irq, &it.name), grouped(it.missing))
+    };
+    let mut parts: Vec<_> = worst.iter().take(MAX_CONTEXTS).map(describe).collect();
+    if worst.len() > MAX_CONTEXTS {
+        parts.push(format!("{} more lack some", worst.len() - MAX_CONTEXTS));
+    }
+    if parts.is_empty() { String::new() } else { format!(": {}", parts.join(", ")) }
+}
+
+fn dropped((reason, count): (&str, u64), shortfalls: &[Shortfall]) -> Warning {
     let count = grouped(count);
     let low =
         |why: &str| format!("calls were dropped, so the figures are low: {count} {reason} ({why})");
@@ -51,7 +73,9 @@ fn dropped((reason, count): (&str, u64)) -> Warning {
         "failed_reads" => low("a counter could not be read"),
         "table_full" => low("a table had no room; select fewer contexts"),
         "interrupted" => low("hardirqs interrupted every attempt to read the counters"),
-        "unseen" => low("/proc counted them, and the kernel ran no probe"),
+        "unseen" => {
+            low("/proc counted them, and the kernel ran no probe") + &missing_from(shortfalls)
+        }
         "missed_parts" => format!(
             "{count} callbacks, polls or functions were missed, and their time is in the row of what called them"
         ),
@@ -90,6 +114,22 @@ mod tests {
             sentences.push(caveat.message.clone());
         }
         assert_eq!(sentences.len(), json!(Dropped::default()).as_object().unwrap().len());
+    }
+
+    #[test]
+    fn unseen_calls_name_their_contexts_with_the_worst_hit_first() {
+        let shortfalls = json!([
+            {"name": "LOC", "missing": 138, "of": 500_000},
+            {"name": "quiet", "irq": 9, "missing": 15, "of": 78},
+        ]);
+        let fields = json!({"elapsed_ns": 1, "dropped": {"unseen": 153}, "shortfalls": shortfalls});
+        let mut snapshot: Snapshot = serde_json::from_value(fields).unwrap();
+        let ends = |snapshot: &Snapshot, end| assert!(snapshot.caveats()[0].message.ends_with(end));
+        ends(&snapshot, r#": line 9 "quiet" lacks 15 of 78, LOC lacks 138 of 500,000"#);
+        snapshot.append(&snapshot.clone());
+        ends(&snapshot, r#"lacks 30 of 156, LOC lacks 276 of 1,000,000"#);
+        snapshot.append(&Snapshot::default());
+        ends(&snapshot, r#": LOC lacks 276, line 9 "quiet" lacks 30"#);
     }
 
     #[test]

@@ -3,7 +3,7 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Row, Untimed, Warning, WarningKind};
+use super::{Row, Shortfall, Untimed, Warning, WarningKind};
 
 /// How the counting was done.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -156,6 +156,9 @@ pub struct Snapshot {
     pub slow_calls: Option<u64>,
     /// What was lost.
     pub dropped: Dropped,
+    /// The contexts that [`Dropped::unseen`] calls are missing from.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub shortfalls: Vec<Shortfall>,
     /// The probe's own cost, where it was measured.
     pub probe: Option<ProbeCost>,
     /// What a reader must know before trusting the rows: the messages of
@@ -205,6 +208,10 @@ impl Snapshot {
             }
             return;
         }
+        self.shortfalls = match self.elapsed_ns {
+            0 => later.shortfalls.clone(),
+            _ => Shortfall::join(&self.shortfalls, &later.shortfalls),
+        };
         self.elapsed_ns = self.elapsed_ns.saturating_add(later.elapsed_ns);
         self.append_rows(later);
         self.dropped = self.dropped.combine(later.dropped, u64::saturating_add);

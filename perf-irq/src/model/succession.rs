@@ -20,6 +20,7 @@ impl Snapshot {
         new.started_at =
             self.started_at.and_then(|at| at.checked_add(Duration::from_nanos(earlier.elapsed_ns)));
         new.dropped = self.dropped.combine(earlier.dropped, u64::saturating_sub);
+        new.shortfalls = super::Shortfall::since(&self.shortfalls, &earlier.shortfalls);
         take_off(&mut new.time_squeeze, earlier.time_squeeze);
         take_off(&mut new.steal_ns, earlier.steal_ns);
         if let Some((probe, before)) = new.probe.as_mut().zip(earlier.probe.as_ref()) {

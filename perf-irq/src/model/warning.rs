@@ -28,7 +28,8 @@ pub enum WarningKind {
     Paused,
     /// Another tool traces the same interrupts, and adds to their cost. The subject is its name.
     OtherTracer,
-    /// The probe's own cost could not be measured, and is still in the figures.
+    /// The probe's own cost could not be measured, and is still in the figures. The subject is the
+    /// event or the mechanism, if it is only that one's.
     ProbeCostUnknown,
     /// Only one of two compared runs has the probe's cost taken off.
     ProbeCostDiffers,
@@ -49,6 +50,8 @@ pub enum WarningKind {
     EventScope,
     /// A group did not fit the PMU, and its events count singly.
     GroupSplit,
+    /// The kernel rotates the events, with a timer whose interrupts are in the rows.
+    CountersRotated,
     /// The PMU miscounts a loop of known length.
     PmuInexact,
     /// The back end can't do all that was asked. The subject is what it leaves out.

@@ -1,15 +1,22 @@
 //! The events that a machine can't count, and why.
 
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use perf_core::{Event, EventClass, EventList, OpenErrorKind, OpenOptions};
 
 use super::CONTEXT_EVENTS;
-use crate::{CountState, Error, Snapshot, Warning, WarningKind};
+use crate::{CountState, Error, Setting, Snapshot, Warning, WarningKind};
 
 const NO_PMU: &str = "this machine has no PMU; in a virtual machine, have the hypervisor expose it";
 const NO_SUCH_EVENT: &str = "the kernel or the measured CPUs have no such event";
 const NO_COUNTER: &str = "it is not a counter that can be read here";
+
+/// A real counter takes some tens of nanoseconds to read, and an exit to a hypervisor about a
+/// thousand or more.
+const DEAR_READ: Duration = Duration::from_nanos(500);
+/// Both default events are read when a call begins and when it ends.
+const READS_A_CALL: u32 = 4;
 
 /// What a session has to say about the events that it lacks.
 #[derive(Default)]
@@ -20,7 +27,7 @@ pub(super) struct Absent {
 }
 
 impl Absent {
-    /// The default events, or none if they can't be opened: calls and times are still useful.
+    /// The default events, or none if they can't be opened or are dear to read: calls and times are still useful.
     pub fn default_events(&mut self) -> Result<EventList, Error> {
         let trial: EventList = "cycles:u".parse()?;
         let opened =
@@ -33,8 +40,24 @@ impl Absent {
                 self.left_out = trial.events().any(has_pmu).then(|| warning.about(CONTEXT_EVENTS));
                 Ok(EventList::default())
             }
-            _ => Ok(CONTEXT_EVENTS.parse()?),
+            _ => self.unless_dear(read_cost("cycles:u").zip(read_cost("dummy:u"))),
         }
+    }
+
+    /// `costs` are those of reading a hardware counter, and of the system call alone.
+    fn unless_dear(&mut self, costs: Option<(Duration, Duration)>) -> Result<EventList, Error> {
+        let cost = costs.map(|(hardware, plain)| hardware.saturating_sub(plain));
+        let Some(cost) = cost.filter(|cost| *cost > DEAR_READ) else {
+            return CONTEXT_EVENTS.parse();
+        };
+        let message = format!(
+            "the default events are left out: reading them would add {} ns to each interrupt, as where a hypervisor traps the PMU; {} counts them all the same",
+            (cost * READS_A_CALL).as_nanos(),
+            Setting::Events.with(CONTEXT_EVENTS)
+        );
+        self.left_out =
+            Some(Warning::new(WarningKind::EventNotCounted, message).about(CONTEXT_EVENTS));
+        Ok(EventList::default())
     }
 
     pub fn prepare(&mut self, events: &EventList) {
@@ -64,6 +87,20 @@ impl Absent {
     }
 }
 
+/// The time of one undisturbed read of a running counter.
+fn read_cost(event: &str) -> Option<Duration> {
+    const READS: u32 = 8;
+    let list: EventList = event.parse().ok()?;
+    let counter = OpenOptions::this_thread().open(list.events().next()?).ok()?;
+    counter.enable().ok()?;
+    let batch = |_| {
+        let started = Instant::now();
+        (0..READS).try_for_each(|_| counter.read().map(drop)).ok()?;
+        Some(started.elapsed() / READS)
+    };
+    (0..16).filter_map(batch).min()
+}
+
 fn is_unsupported(snapshot: &Snapshot, place: usize) -> bool {
     let mut states = snapshot.rows.iter().map(|row| Some(row.events.get(place)?.state));
     !snapshot.rows.is_empty() && states.all(|state| state == Some(CountState::NotSupported))
@@ -73,4 +110,21 @@ fn is_unsupported(snapshot: &Snapshot, place: usize) -> bool {
 fn has_pmu(event: &Event) -> bool {
     let pmus = Path::new("/sys/bus/event_source/devices");
     event.instances().iter().any(|instance| pmus.join(instance.pmu()).exists())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn default_events_are_left_out_where_a_read_traps() {
+        let with_read_of = |ns: u64| {
+            let (mut absent, plain) = (Absent::default(), Duration::from_nanos(900));
+            let events = absent.unless_dear(Some((plain + Duration::from_nanos(ns), plain)));
+            (events.unwrap().len(), absent.explain(Snapshot::default()).warnings)
+        };
+        assert_eq!(with_read_of(40), (2, Vec::new()));
+        let (events, warnings) = with_read_of(1500);
+        assert!(events == 0 && warnings[0].contains("add 6000 ns to each"), "{warnings:?}");
+    }
 }

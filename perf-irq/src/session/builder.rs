@@ -152,7 +152,7 @@ impl Builder {
     }
 
     /// Gives each of these kernel functions a row within each context: a comma list of names,
-    /// globs and `[module]`s. It takes a kernel with kprobes or fentry, and at most 256 functions.
+    /// globs and `[module]`s. It takes a kernel with kprobes or fentry, and at most 8192 functions.
     pub fn inside(mut self, functions: impl Into<String>) -> Self {
         self.request.inside.push(functions.into());
         self.split(Split::Inside)

@@ -236,7 +236,7 @@ impl Calibration {
                 }
                 Err(error) => {
                     log::info!("{mechanism:?} can't be used: {error}");
-                    self.refusals.push(format!("{}: {error}", function_probe::name(mechanism)));
+                    self.refusals.push(function_probe::refusal(mechanism, &error));
                 }
             }
         }

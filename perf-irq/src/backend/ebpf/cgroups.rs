@@ -31,12 +31,11 @@ pub(super) fn dir(name: &str) -> Result<PathBuf, Error> {
         Error::machine("watching a cgroup takes cgroup2: `mount -t cgroup2 none DIR`")
     })?;
     let dir = mount.join(name.trim_start_matches('/'));
-    match is_unified(&dir) && dir.is_dir() {
-        true => Ok(dir),
-        false => {
-            Err(Error::usage(format!("there is no cgroup '{name}' under {}", mount.display())))
-        }
+    if is_unified(&dir) && dir.is_dir() {
+        return Ok(dir);
     }
+    perf_core::internal::check_not_v1(name, &mount)?;
+    Err(Error::usage(format!("there is no cgroup '{name}' under {}", mount.display())))
 }
 
 /// The names of cgroups that are gone are forgotten once there are this many.

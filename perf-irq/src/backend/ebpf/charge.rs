@@ -16,6 +16,17 @@ pub(super) enum Probes {
     By(Mechanism),
 }
 
+/// The probes that ran in one call.
+#[derive(Clone, Copy)]
+pub(super) struct CallProbes {
+    pub own: Probes,
+    pub pairs: u64,
+    pub nested_pairs: u64,
+    /// A record does not count parts by mechanism, so all are taken to be like the longest.
+    pub of_parts: Probes,
+    pub parts: u64,
+}
+
 /// What one entry and exit pair costs, in time or in one event.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) struct PairCost {
@@ -83,6 +94,13 @@ impl Charge {
             noise: cost.noise.saturating_mul(pairs),
             max: 0,
         }
+    }
+
+    /// The probe's cost in one whole call, which holds all of the probes of its parts.
+    pub fn of_call(cost: Option<Cost>, call: CallProbes) -> Self {
+        let own = Self::new(cost, call.own, call.pairs, call.nested_pairs);
+        let parts = Self::new(cost, call.of_parts, call.parts, 0);
+        Self { nested: own.nested.saturating_add(parts.inside).saturating_add(parts.around), ..own }
     }
 
     /// Adds what the probes of parts, counted by their mechanisms, left in this row.

@@ -139,6 +139,9 @@ impl Checks {
         }
         snapshot.untimed = Some(Untimed::totals(ran.chain(check.named_untimed()), by_cpu));
         snapshot.dropped.unseen = check.missed.unseen - before.unseen;
+        if snapshot.dropped.unseen != 0 {
+            snapshot.shortfalls = check.missed.shortfalls_since(&before);
+        }
     }
 
     pub fn hides(&self, source: &ContextId) -> bool {

@@ -1,9 +1,9 @@
 //! The counters that the programs read: opened on each CPU, and again when one comes back online.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::os::fd::AsFd;
 
-use perf_core::internal::{check_group, spin_check};
+use perf_core::internal::{check_group, spin_check, watchdog_note};
 use perf_core::{Counter, CpuSet, Event, EventClass, EventList, OpenErrorKind, OpenOptions, Root};
 use perf_ebpf::layout::MAX_EVENTS;
 use perf_ebpf::settings::Settings;
@@ -29,6 +29,8 @@ pub(super) struct Counters {
     timed: usize,
     /// Each CPU's counters, in the order of `events`.
     open: BTreeMap<u32, Vec<Opened>>,
+    /// The leaders of the weak groups that count event by event on some CPU.
+    split_groups: BTreeSet<String>,
     /// Testing the PMU opens counters for a task. A second after the last such counter closes,
     /// `perf_sched_delayed` patches kernel code, with an IPI to every CPU. So one stays open.
     _task_counter: Option<Counter>,
@@ -68,12 +70,7 @@ impl Counters {
             events.events().filter(|event| event.class() == EventClass::Hardware).count();
         if running_times && (1..=MOST_PINNED).contains(&hardware) {
             let pinned = Self::open_all(events, cpus, true)?;
-            if !pinned
-                .open
-                .values()
-                .flatten()
-                .any(|opened| matches!(opened, Err(CountState::NotCounted)))
-            {
+            if !pinned.open.values().flatten().any(is_crowded_out) {
                 return Ok(pinned);
             }
         }
@@ -87,6 +84,7 @@ impl Counters {
             order: Vec::new(),
             timed: 0,
             open: BTreeMap::new(),
+            split_groups: BTreeSet::new(),
             _task_counter: has_hardware(events.events()).then(idle_task_counter).flatten(),
             warnings: Vec::new(),
         };
@@ -123,18 +121,26 @@ impl Counters {
         let wide = self.events.events().map(Event::name).eq(["cycles", "instructions"]);
         let mut all = Vec::new();
         for group in self.events.groups() {
-            // A weak group that does not open whole is counted event by event.
             let (events, pinned) = (group.events(), self.pins(group.events()));
-            let open = |size| -> Result<Option<Vec<_>>, Error> {
-                events.chunks(size).map(|part| Self::open_group(cpu, part, pinned, wide)).collect()
-            };
-            let parts = open(events.len())
-                .or_else(|error| if group.is_weak() { open(1) } else { Err(error) });
+            let mut size = events.len();
+            if size > 1 && group.is_weak() && !Self::fits(cpu, events) {
+                self.split_groups.insert(events[0].name().into());
+                size = 1;
+            }
+            let parts: Result<Option<Vec<_>>, Error> =
+                events.chunks(size).map(|part| Self::open_group(cpu, part, pinned, wide)).collect();
             let Some(parts) = parts? else { return Ok(false) };
             all.extend(parts.into_iter().flatten());
         }
         self.open.insert(cpu, all);
         Ok(true)
+    }
+
+    /// The kernel accepts any group that would fit an empty PMU. Only a pinned one shows at once
+    /// whether it has room beside the counters that stay, such as the NMI watchdog's.
+    fn fits(cpu: u32, group: &[Event]) -> bool {
+        let trial = Self::open_group(cpu, group, has_hardware(group), false);
+        trial.is_ok_and(|opened| !opened.iter().flatten().any(is_crowded_out))
     }
 
     fn open_group(
@@ -173,7 +179,14 @@ impl Counters {
     }
 
     fn gaps(&self) -> Vec<Warning> {
-        let mut warnings = Vec::new();
+        let split = |leader| {
+            let message = format!(
+                "the group of {leader} does not fit the PMU, so its events count singly{}",
+                watchdog()
+            );
+            Warning::new(WarningKind::GroupSplit, message)
+        };
+        let mut warnings: Vec<_> = self.split_groups.iter().map(split).collect();
         for (place, event) in self.events.events().enumerate() {
             let cpus_with = |state| -> CpuSet {
                 self.open
@@ -206,7 +219,8 @@ impl Counters {
                 warn(
                     WarningKind::EventNotCounted,
                     format!(
-                        "'{name}' is not counted on CPU {crowded}: {why}, and the PMU is full; count fewer events"
+                        "'{name}' is not counted on CPU {crowded}: {why}, and the PMU is full; count fewer events{}",
+                        watchdog()
                     ),
                 );
             }
@@ -338,6 +352,15 @@ impl Drop for Counters {
             self.close(cpu);
         }
     }
+}
+
+fn is_crowded_out(opened: &Opened) -> bool {
+    matches!(opened, Err(CountState::NotCounted))
+}
+
+/// The end of a sentence on a PMU that is full.
+pub(super) fn watchdog() -> String {
+    watchdog_note().map(|note| format!(". Also, {note}")).unwrap_or_default()
 }
 
 fn has_hardware<'a>(events: impl IntoIterator<Item = &'a Event>) -> bool {

@@ -18,8 +18,9 @@ use crate::thread::signal::{self, SelfSignal};
 const FIRINGS: u64 = 128;
 /// An event that is multiplexed needs only this many firings.
 const ENOUGH: usize = 16;
-/// How long to wait for multiplexed events to get their turn on the PMU.
-const PATIENCE: Duration = Duration::from_millis(60);
+/// How long to wait for one more multiplexed event to get its turn on the PMU: at least the first,
+/// and the second for each event. The kernel moves them on by one place at each tick.
+const PATIENCE: (Duration, Duration) = (Duration::from_millis(60), Duration::from_millis(5));
 
 /// Which of the attached programs do their work.
 #[derive(Clone, Copy)]
@@ -111,7 +112,9 @@ pub(super) fn fire(
         Pair::Softirq => u64::from(cpu) + 1 + CALIBRATING_SOFTIRQS,
         Pair::Part(by) => u64::from(cpu) + 1 + CALIBRATING_PARTS * (1 + by as u64),
     });
-    let (mut samples, started) = (vec![Samples::default(); 1 + events.len()], Instant::now());
+    let mut samples = vec![Samples::default(); 1 + events.len()];
+    let patience = PATIENCE.0.max(PATIENCE.1 * probe.plan.settings.timed_events as u32);
+    let (mut waiting, mut last_progress) = (usize::MAX, Instant::now());
     let (mut firings, signal) = (FIRINGS, SelfSignal::block());
     let pass = || match trigger {
         Trigger::Signal => signal.send(),
@@ -122,9 +125,12 @@ pub(super) fn fire(
             clock::vary_phase(round);
             fire_once(probe, pass, &live, &mut samples);
         }
-        let mut counted = samples[1..].iter().zip(&live).filter(|(_, counter)| counter.is_some());
-        if counted.all(|(samples, _)| samples.whole.len() >= ENOUGH) || started.elapsed() > PATIENCE
-        {
+        let counted = samples[1..].iter().zip(&live).filter(|(_, counter)| counter.is_some());
+        let still_waiting = counted.filter(|(samples, _)| samples.whole.len() < ENOUGH).count();
+        if still_waiting < waiting {
+            (waiting, last_progress) = (still_waiting, Instant::now());
+        }
+        if waiting == 0 || last_progress.elapsed() > patience {
             break;
         }
         thread::sleep(Duration::from_millis(2));

@@ -31,14 +31,23 @@ pub(super) fn name(mechanism: Mechanism) -> &'static str {
     }
 }
 
+/// Other programs have loaded by now, so advice on rights would be wrong.
+pub(super) fn refusal(mechanism: Mechanism, error: &Error) -> String {
+    let why = match errno(error) {
+        Some(errno) => std::io::Error::from_raw_os_error(errno).to_string(),
+        None => error.to_string(),
+    };
+    format!("it refuses {} with \"{why}\"", name(mechanism))
+}
+
 /// `refusals` says why each mechanism that the kernel has does not work.
 pub(super) fn cannot_trace_functions(refusals: &[String]) -> Error {
     let why = match refusals {
         [] => "it has neither fentry nor kprobes".into(),
-        _ => refusals.join("; "),
+        _ => refusals.join(", and "),
     };
     Error::machine(format!(
-        "this kernel can't probe functions: {why}; boot one built with CONFIG_KPROBE_EVENTS=y or CONFIG_FUNCTION_TRACER=y"
+        "this kernel can't probe functions: {why}; boot one that allows it, built with CONFIG_KPROBE_EVENTS=y or CONFIG_FUNCTION_TRACER=y"
     ))
 }
 

@@ -9,6 +9,8 @@ use super::symbols::Symbol;
 use super::vectors;
 use crate::{Context, Error, Warning, WarningKind};
 
+/// More functions than this take long enough to attach that the user is told first.
+const MANY_FUNCTIONS: usize = 256;
 const TASKLET_SOFTIRQS: u64 = 1 << softirq::HI | 1 << softirq::TASKLET;
 
 /// What a split can tell apart, and the tracepoint that this takes.
@@ -199,6 +201,12 @@ pub(super) fn attach_functions(
     if mechanisms.is_empty() {
         return Err(function_probe::cannot_trace_functions(refusals));
     }
+    if functions.len() > MANY_FUNCTIONS {
+        log::warn!(
+            "probing {} functions: the kernel attaches and removes them one by one, which can take minutes before and after the run; a glob chooses fewer",
+            functions.len()
+        );
+    }
     for function in functions.values() {
         match attacher.attach_by_any(&mut probe.object, "part", function, mechanisms) {
             Ok(attached) => used.push(probe.keep("part", attached)),
@@ -208,7 +216,7 @@ pub(super) fn attach_functions(
     if used.is_empty() {
         return Err(probe.plan.inside.nothing_to_probe());
     }
-    probe.warnings.append(&mut probe.plan.inside.warnings);
+    probe.warnings.extend(probe.plan.inside.warnings());
     Ok(used)
 }
 

@@ -10,7 +10,10 @@ use super::symbols::{self, Symbol};
 use crate::selection::pattern::Pattern;
 use crate::{Error, ErrorKind, Warning, WarningKind};
 
-const MAX_FUNCTIONS: usize = 256;
+/// The largest network driver, mlx5, has some 3000.
+const MAX_FUNCTIONS: usize = 8192;
+/// Functions that are left out for one reason get a warning each, up to this many.
+const LISTED: usize = 8;
 /// A probe sits this far into its function at most, behind the instructions that mark its entry.
 const ENTRY_BYTES: u64 = 16;
 
@@ -46,7 +49,8 @@ pub(super) struct Inside {
     pub functions: BTreeMap<u64, Symbol>,
     /// The inode that each of their modules had in sysfs. A probe ends with its module.
     modules: BTreeMap<String, Option<u64>>,
-    pub warnings: Vec<Warning>,
+    /// The names of those that are not probed, each with the reason.
+    left_out: Vec<(String, String)>,
 }
 
 impl Inside {
@@ -120,12 +124,33 @@ impl Inside {
     }
 
     pub fn leave_out(&mut self, name: &str, why: &str) {
-        let message = format!("{name:?} is not probed, and its time is in what calls it: {why}");
-        self.warnings.push(Warning::new(WarningKind::FunctionNotProbed, message).about(name));
+        log::info!("{name:?} is not probed: {why}");
+        self.left_out.push((name.into(), why.into()));
+    }
+
+    pub fn warnings(&self) -> Vec<Warning> {
+        let (mut warnings, mut seen) = (Vec::new(), HashMap::<&str, usize>::new());
+        for (name, why) in &self.left_out {
+            let count = seen.entry(why).or_default();
+            *count += 1;
+            let message = match *count {
+                ..=LISTED => {
+                    format!("{name:?} is not probed, and its time is in what calls it: {why}")
+                }
+                count if count == LISTED + 1 => {
+                    let more =
+                        self.left_out.iter().filter(|(_, other)| other == why).count() - LISTED;
+                    format!("{more} more functions, from {name:?} on, are not probed either: {why}")
+                }
+                _ => continue,
+            };
+            warnings.push(Warning::new(WarningKind::FunctionNotProbed, message).about(name));
+        }
+        warnings
     }
 
     pub fn nothing_to_probe(&self) -> Error {
-        let reasons = self.warnings.iter().take(5).map(ToString::to_string).collect::<Vec<_>>();
+        let reasons = self.warnings().iter().take(5).map(ToString::to_string).collect::<Vec<_>>();
         Error::usage(format!("there is no function to probe: {}", reasons.join("; ")))
     }
 
@@ -171,7 +196,7 @@ ffff1000 t drv_irq\t[my_drv]\nffff1100 t show\t[my_drv]\nffff1100 t $x\t[my_drv]
     fn choose(list: &str) -> Result<(Vec<String>, Vec<String>), Error> {
         let all: Vec<_> = KALLSYMS.lines().filter_map(symbols::function).collect();
         let inside = Inside::choose_among(&[list.into()], &all)?;
-        let left_out = inside.warnings.into_iter().filter_map(|warning| warning.subject);
+        let left_out = inside.warnings().into_iter().filter_map(|warning| warning.subject);
         Ok((inside.functions.into_values().map(|it| it.name).collect(), left_out.collect()))
     }
 
@@ -192,12 +217,21 @@ ffff1000 t drv_irq\t[my_drv]\nffff1100 t show\t[my_drv]\nffff1100 t $x\t[my_drv]
     }
 
     #[test]
-    fn too_many_functions_are_refused() {
+    fn a_large_driver_fits_and_more_is_refused() {
         let function =
             |number: u64| (16 * number, Symbol { name: format!("f{number}"), module: None });
-        let all: Vec<_> = (1..=257).map(function).collect();
-        assert!(Inside::choose_among(&["f*".into()], &all[..256]).is_ok());
+        let all: Vec<_> = (1..=8193).map(function).collect();
+        assert!(Inside::choose_among(&["f*".into()], &all[..3048]).is_ok());
         let error = Inside::choose_among(&["f*".into()], &all).err().unwrap();
-        assert!(error.to_string().contains("257 functions were chosen, and at most 256"));
+        assert!(error.to_string().contains("8193 functions were chosen, and at most 8192"));
+    }
+
+    #[test]
+    fn many_functions_that_are_left_out_share_a_warning() {
+        let mut inside = Inside::default();
+        (0..100).for_each(|number| inside.leave_out(&format!("f{number}"), "why"));
+        let warnings = inside.warnings();
+        assert_eq!(warnings.len(), LISTED + 1);
+        assert!(warnings[LISTED].message.starts_with("92 more functions"));
     }
 }

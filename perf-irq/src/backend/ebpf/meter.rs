@@ -21,7 +21,7 @@ use super::probe::Probe;
 use super::reuse::Reuse;
 use super::trace::Trace;
 use super::window::{Decoder, Windows};
-use super::{hooks, isolation, sys, untraced};
+use super::{hooks, isolation, rotation, sys, untraced};
 use crate::backend::{Request, Span};
 use crate::{
     Backend, Context, ContextId, Count, CountState, Error, EventInfo, Incident, Invocation, Row,
@@ -287,6 +287,14 @@ impl Meter {
             ..Snapshot::default()
         };
         warnings.extend(pauses::warnings(&snapshot.rows));
+        let (plan, period) = (&self.probe.plan, self.deltas.period(span));
+        warnings.extend(rotation::warnings(
+            plan,
+            &self.counters,
+            &self.calibration,
+            period,
+            &snapshot.rows,
+        ));
         snapshot.warn_all(warnings);
         if let Some(incidents) = &self.incidents {
             snapshot.slow_calls = Some(incidents.slow_calls);

@@ -41,6 +41,7 @@ mod plan;
 mod probe;
 mod refusal;
 mod reuse;
+mod rotation;
 mod served;
 mod sizes;
 mod squeezes;

@@ -12,6 +12,7 @@ use perf_ebpf::layout::{
     watched,
 };
 
+use super::charge::Probes;
 use super::function_probe::FunctionProbe;
 use super::object::Loaded;
 use super::plan::Plan;
@@ -254,6 +255,16 @@ impl Probe {
         let link = self.object.attach(program, tracepoint)?;
         self.attached.insert(program);
         Ok(link.map(|link| self.links.push(link)).is_some())
+    }
+
+    /// How most parts are probed.
+    pub fn usual_part(&self) -> Probes {
+        let chosen = self.functions.iter().filter(|(_, is_part)| *is_part);
+        let count = |by: &Mechanism| chosen.clone().filter(|(it, _)| it.mechanism == *by).count();
+        let most = [Mechanism::Kprobe, Mechanism::Fentry, Mechanism::Tracepoint]
+            .into_iter()
+            .max_by_key(count);
+        Probes::By(most.unwrap_or(Mechanism::Tracepoint))
     }
 
     /// Keeps a function probed for as long as the probe lives. `stem` names its programs.

@@ -20,7 +20,11 @@ pub(super) fn refused(action: &str, error: impl StdError + Send + Sync + 'static
         Some(libc::EINVAL) if let Some(missing) = features::missing() => return missing,
         Some(libc::EPERM) if may_lack_locked_memory() => (
             ErrorKind::Permission,
-            "we have CAP_BPF and CAP_PERFMON, so a container or a security policy forbids BPF, or before Linux 5.11 locked memory is short: run it with sudo on the host, or after `ulimit -l unlimited`",
+            "we have CAP_BPF and CAP_PERFMON, so a container or a security policy forbids BPF, or before Linux 5.11 locked memory is short: run it on the host, or after `ulimit -l unlimited`",
+        ),
+        Some(libc::EPERM | libc::EACCES) if rustix::process::geteuid().is_root() => (
+            ErrorKind::Permission,
+            "even root needs CAP_BPF and CAP_PERFMON, and a container or a security policy can forbid BPF: see `perf-irq doctor`",
         ),
         Some(libc::EPERM | libc::EACCES) => (
             ErrorKind::Permission,

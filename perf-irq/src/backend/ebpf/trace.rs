@@ -3,10 +3,10 @@
 use std::time::{Duration, Instant};
 
 use perf_ebpf::Word;
-use perf_ebpf::layout::{CallRecord, Mechanism};
+use perf_ebpf::layout::CallRecord;
 
 use super::calibration::Calibration;
-use super::charge::{Charge, Cost, Probes};
+use super::charge::{CallProbes, Charge, Cost, Probes};
 use super::correction::Correction;
 use super::identity::{self, Known, Namer};
 use super::probe::Probe;
@@ -63,7 +63,7 @@ impl Trace {
         calibration: &Calibration,
     ) -> Vec<Invocation> {
         let (mut calls, started) = (Vec::<Invocation>::new(), Instant::now());
-        let settings = &probe.plan.settings;
+        let (settings, usual_part) = (&probe.plan.settings, probe.usual_part());
         for (number, cpu) in probe.cpus() {
             for ring in &cpu.rings {
                 let table = |index| self.records.get(index);
@@ -83,7 +83,8 @@ impl Trace {
                     });
                     let known = namer.get(row).filter(|known| known.selected);
                     let costs = calibration.costs(number);
-                    let call = known.map(|it| decode(record, number, it, parts, correction, costs));
+                    let call = known
+                        .map(|it| decode(record, number, it, parts, usual_part, correction, costs));
                     calls.extend(call.filter(|call| {
                         call.end_ns >= self.since_ns && call.time_ns >= self.threshold_ns
                     }));
@@ -111,6 +112,7 @@ fn decode(
     cpu: u32,
     known: &Known,
     parts: Option<Parts<'_>>,
+    usual_part: Probes,
     correction: &Correction,
     costs: &[Option<Cost>],
 ) -> Invocation {
@@ -118,13 +120,15 @@ fn decode(
     let source = &known.identity.source;
     let cost = |place: usize| costs.get(place).copied().flatten();
     let part_probes = parts.and_then(|parts| Some(parts.longest?.probes));
-    let part_probes = part_probes.unwrap_or(Probes::By(Mechanism::Tracepoint));
-    let corrected = |raw, place: usize| {
-        let own = Charge::new(cost(place), known.probes, record.windows.get(), own.nested.get());
-        // The whole of each part's probe is within the call.
-        let parts = Charge::new(cost(place), part_probes, parts.map_or(0, |it| it.ended), 0);
-        correction.apply(raw, Charge { nested: own.nested + parts.inside + parts.around, ..own })
+    let part_probes = part_probes.unwrap_or(usual_part);
+    let probes = CallProbes {
+        own: known.probes,
+        pairs: record.windows.get(),
+        nested_pairs: own.nested.get(),
+        of_parts: part_probes,
+        parts: parts.map_or(0, |it| it.ended),
     };
+    let corrected = |raw, place: usize| correction.apply(raw, Charge::of_call(cost(place), probes));
     let time_ns = corrected(own.time.get(), 0);
     let longest_part = parts.and_then(|parts| {
         let longest_ns =

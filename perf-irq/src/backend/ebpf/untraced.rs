@@ -45,7 +45,8 @@ impl Untraced {
                 || row.is_on_slow_bus() && row.total() > 0 && row.actions.iter().any(has_thread)
         };
         Self {
-            nmi: interrupts.is_x86() && (is_named(NMI) || is_selected(NMI) && fired(NMI) > 0),
+            // An NMI's time stays in what it interrupts, so its row would be in a total twice.
+            nmi: interrupts.is_x86() && is_named(NMI),
             vectors: vectors.map(|vector| (vector, Mechanism::default())).collect(),
             nested_threads: interrupts.rows.iter().any(runs_nested),
         }

@@ -6,15 +6,14 @@ use std::ops::Range;
 use perf_ebpf::Word;
 use perf_ebpf::Words;
 use perf_ebpf::layout::{
-    Cpu, FOREIGN_IDS, LateWakeup, Loss, MOVES, Mechanism, Moment, SWITCH_RING, TimerInterrupt,
-    Window, mode,
+    Cpu, FOREIGN_IDS, LateWakeup, Loss, MOVES, Moment, SWITCH_RING, TimerInterrupt, Window, mode,
 };
 use perf_ebpf::ring::{Record, Ring};
 
 use super::calibration::Calibration;
-use super::charge::{Charge, Probes};
+use super::charge::{CallProbes, Charge, Probes};
 use super::correction::Correction;
-use super::identity::Namer;
+use super::identity::{Known, Namer};
 use super::names;
 use super::probe::Probe;
 use super::sizes::{LATE_WAKEUPS, TIMER_INTERRUPTS};
@@ -115,21 +114,24 @@ impl Windows {
         };
         activity.doubts.extend(doubts.iter().filter(|it| it.end > span.start).cloned());
         activity.doubts.extend(open_since(cpu).map(|start_ns| start_ns..u64::MAX));
+        let mut moments = Vec::new();
         for ring in &window.moments[..SWITCH_RING] {
             let mut oldest_ns = u64::MAX;
             let is_whole = walk_back(ring, &self.moments, |moment| {
                 let (start, end) = (moment.start.get(), moment.end.get());
                 oldest_ns = end;
-                if start < span.end && end >= span.start {
-                    match decoder.call(number, &moment) {
-                        Some(call) => activity.calls.extend(call),
-                        None => activity.doubts.push(start..end),
-                    }
+                if decoder.namer.get(moment.what.get()).is_none() && end >= span.start {
+                    decoder.namer.update(decoder.probe);
                 }
-                end >= span.start || decoder.may_be_recorded_late(&moment)
+                let goes_on = end >= span.start || decoder.may_be_recorded_late(&moment);
+                if start < span.end && end >= span.start {
+                    moments.push(moment);
+                }
+                goes_on
             });
             activity.doubts.extend((!is_whole).then_some(0..oldest_ns));
         }
+        decoder.add_calls(number, &moments, &mut activity);
         self.read_switches(decoder.probe, number, window, span, &mut activity);
         walk_back(&window.timer_interrupts, &self.timer_interrupts, |record| {
             activity.timer_interrupts.push(timer_interrupt(&record));
@@ -245,25 +247,41 @@ fn open_since(cpu: &Cpu) -> Option<u64> {
 }
 
 impl Decoder<'_> {
-    /// `None` if its row can't be named, and `Some(None)` if that is not selected.
-    fn call(&mut self, cpu: u32, moment: &Moment) -> Option<Option<Call>> {
-        if self.namer.get(moment.what.get()).is_none() {
-            self.namer.update(self.probe);
+    fn add_calls(&self, cpu: u32, moments: &[Moment], activity: &mut Activity) {
+        let named = moments.iter().filter_map(|it| Some((it, self.namer.get(it.what.get())?)));
+        let mut parts: Vec<_> = named.filter(|(_, known)| known.identity.part.is_some()).collect();
+        parts.sort_by_key(|(part, _)| part.start.get());
+        let usual_part = self.probe.usual_part();
+        for moment in moments {
+            let (start, end) = (moment.start.get(), moment.end.get());
+            let Some(known) = self.namer.get(moment.what.get()) else {
+                activity.doubts.push(start..end);
+                continue;
+            };
+            if known.selected {
+                let later = &parts[parts.partition_point(|(part, _)| part.start.get() < start)..];
+                let within = later.iter().take_while(|(part, _)| part.start.get() < end);
+                let own = within.filter(|(_, part)| part.identity.source == known.identity.source);
+                let longest = own.max_by_key(|(part, _)| part.details[0].get());
+                let of_parts = longest.map_or(usual_part, |(_, part)| part.probes);
+                activity.calls.push(self.call(cpu, moment, known, of_parts));
+            }
         }
-        let known = self.namer.get(moment.what.get())?;
-        let [raw_time_ns, nested, slices, parts] = moment.details.each_ref().map(Word::get);
+    }
+
+    fn call(&self, cpu: u32, moment: &Moment, known: &Known, of_parts: Probes) -> Call {
+        let [raw_time_ns, nested_pairs, pairs, parts] = moment.details.each_ref().map(Word::get);
         let cost = self.calibration.costs(cpu).first().copied().flatten();
-        let own = Charge::new(cost, known.probes, slices, nested);
-        let parts = Charge::new(cost, Probes::By(Mechanism::Tracepoint), parts, 0);
-        let charge = Charge { nested: own.nested + parts.inside + parts.around, ..own };
-        Some(known.selected.then(|| Call {
+        let probes = CallProbes { own: known.probes, pairs, nested_pairs, of_parts, parts };
+        let charge = Charge::of_call(cost, probes);
+        Call {
             context: known.identity.source.clone(),
             part: known.identity.part.as_ref().and_then(|_| known.identity.to_row().part()),
             span: moment.start.get()..moment.end.get(),
             time_ns: self.correction.apply(raw_time_ns, charge),
             raw_time_ns,
-            probe_ns: own.inside + own.around,
-        }))
+            probe_ns: charge.inside + charge.around,
+        }
     }
 
     /// A thread's call may be found to have ended only when its next one begins.

@@ -13,6 +13,15 @@ fn may(capability: CapabilitySet) -> bool {
     held.is_ok_and(|held| held.effective.intersects(capability | CapabilitySet::SYS_ADMIN))
 }
 
+/// How to get a capability. sudo is no help to root.
+fn gain(capability: &str) -> String {
+    if rustix::process::geteuid().is_root() {
+        format!("grant {capability}")
+    } else {
+        "use sudo".into()
+    }
+}
+
 pub fn capabilities() -> Finding {
     let needed = [(CapabilitySet::BPF, "CAP_BPF"), (CapabilitySet::PERFMON, "CAP_PERFMON")];
     let missing: Vec<&str> =
@@ -62,7 +71,10 @@ pub fn paranoid() -> Finding {
         }
         Some(allowed) => Finding::limited(
             format_args!("kernel.perf_event_paranoid is {level}: {allowed}"),
-            format_args!("use sudo, or run `sudo sysctl kernel.perf_event_paranoid={enough}`"),
+            format_args!(
+                "{}, or set the sysctl kernel.perf_event_paranoid={enough}",
+                gain("CAP_SYS_ADMIN")
+            ),
         ),
     }
 }
@@ -100,7 +112,7 @@ pub fn tracefs() -> Finding {
         }
         None => Finding::limited(
             "it can't be read, so tracepoints can't be counted as events",
-            "use sudo, or mount /sys/kernel/tracing with mode=755",
+            format_args!("{}, or mount /sys/kernel/tracing with mode=755", gain("CAP_SYS_ADMIN")),
         ),
     }
 }
@@ -118,7 +130,7 @@ pub fn symbols() -> Finding {
         Some(true) => Finding::ok("/proc/kallsyms shows the addresses of functions"),
         Some(false) => Finding::limited(
             "/proc/kallsyms hides its addresses, so kernel functions have no names",
-            "use sudo or grant CAP_SYSLOG, and keep kernel.kptr_restrict below 2",
+            "run it with CAP_SYSLOG, which root has, and keep kernel.kptr_restrict below 2",
         ),
         None => Finding::new(Status::Unknown, "/proc/kallsyms lists no function"),
     }

@@ -16,10 +16,15 @@ use perf_core::CpuSet;
 
 use crate::backend::proc::reading::{Growth, Reading, Source};
 use crate::selection::Selection;
-use crate::{Context, ContextId, Dropped, Error, Setting, Untimed, Warning, WarningKind};
+use crate::{
+    Context, ContextId, Dropped, Error, Setting, Shortfall, Untimed, Warning, WarningKind,
+};
 
 /// On PREEMPT_RT, several tasks can be preempted inside one softirq on one CPU.
 const PREEMPTED_SOFTIRQS: u64 = 8;
+
+/// The kernel now and then runs no probe, so this many calls without one prove no blind spot.
+const CHANCE_MISSES: u64 = 3;
 
 /// What the probes were asked to measure.
 #[derive(Default)]
@@ -52,9 +57,29 @@ pub(super) struct Missed {
     /// By line, name and CPU.
     untimed: BTreeMap<(Option<u32>, String, Option<u32>), u64>,
     pub unseen: u64,
+    /// By line and name.
+    compared: BTreeMap<(Option<u32>, String), Tally>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Tally {
+    missing: u64,
+    /// The calls that there were by /proc.
+    expected: u64,
 }
 
 impl Missed {
+    pub fn shortfalls_since(&self, earlier: &Self) -> Vec<Shortfall> {
+        let gains = self.compared.iter().filter_map(|(key @ (irq, name), now)| {
+            let before = earlier.compared.get(key).copied().unwrap_or_default();
+            let missing = now.missing.checked_sub(before.missing).filter(|missing| *missing > 0)?;
+            // A shortfall that was let off in one interval can be reported in the next.
+            let of = Some(now.expected.saturating_sub(before.expected).max(missing));
+            Some(Shortfall { name: name.clone(), irq: *irq, missing, of })
+        });
+        gains.collect()
+    }
+
     pub fn untimed_since<'a>(&'a self, earlier: &'a Self) -> impl Iterator<Item = Untimed> + 'a {
         let gains = self.untimed.iter().map(|(key @ (irq, name, cpu), calls)| {
             let calls = calls - earlier.untimed.get(key).unwrap_or(&0);
@@ -85,7 +110,11 @@ struct Comparison {
     lacks_a_cpu: bool,
     /// It has fired, and no call was ever seen.
     is_blind: bool,
+    /// How often it has fired without a call being seen.
+    blind_calls: u64,
     shortfall: u64,
+    /// What [`Missed`] has of this comparison.
+    tallied: Tally,
 }
 
 pub(super) struct CrossCheck {
@@ -125,11 +154,19 @@ impl CrossCheck {
         let mut shortfall = self.past_shortfall;
         for (source, comparison) in &mut self.comparisons {
             comparison.update(source, seen, &self.coverage, &mut self.missed);
+            comparison.tally(source, &mut self.missed);
             shortfall += comparison.shortfall;
             if std::mem::take(&mut comparison.lacks_a_cpu) {
                 comparison.calls_before = None;
             }
         }
+        // Lines come and go, so only those that lack calls are remembered.
+        let is_live = |(irq, name): &(Option<u32>, String)| {
+            irq.is_none_or(|irq| {
+                self.comparisons.get(&Source::Line(irq)).is_some_and(|it| it.name == *name)
+            })
+        };
+        self.missed.compared.retain(|key, tally| tally.missing > 0 || is_live(key));
         let unannounced = shortfall.saturating_sub(seen.dropped.calls());
         self.missed.unseen = self.missed.unseen.max(unannounced);
         if self.comparisons.values().any(|comparison| comparison.calls_before.is_none()) {
@@ -205,6 +242,7 @@ impl CrossCheck {
             if comparison.calls_before.is_none() {
                 comparison.calls_before = Some(seen.calls.get(source).copied().unwrap_or(0));
                 comparison.fired.clear();
+                comparison.tallied = Tally::default();
                 self.past_shortfall += std::mem::take(&mut comparison.shortfall);
             }
         }
@@ -253,6 +291,11 @@ impl CrossCheck {
     pub fn blind_spots(&self) -> impl Iterator<Item = Warning> {
         self.comparisons.iter().filter(|(_, it)| it.is_blind).map(|(source, comparison)| {
             let (subject, what, why) = match source {
+                Source::Line(irq) if comparison.blind_calls <= CHANCE_MISSES => (
+                    irq.to_string(),
+                    format!("line {irq}"),
+                    format!("the kernel now and then runs no probe, and /proc counted only {}; measure for longer", comparison.blind_calls),
+                ),
                 Source::Line(irq) => (
                     irq.to_string(),
                     format!("line {irq}"),
@@ -269,6 +312,15 @@ impl CrossCheck {
 }
 
 impl Comparison {
+    fn tally(&mut self, source: &Source, missed: &mut Missed) {
+        let expected = self.fired.values().sum::<u64>() * self.contexts;
+        let now = Tally { missing: self.shortfall, expected };
+        let before = std::mem::replace(&mut self.tallied, now);
+        let sum = missed.compared.entry((source.irq(), self.name.clone())).or_default();
+        sum.missing += now.missing.saturating_sub(before.missing);
+        sum.expected += now.expected.saturating_sub(before.expected);
+    }
+
     fn update(&mut self, source: &Source, seen: &Seen, coverage: &Coverage, missed: &mut Missed) {
         let Some(before) = self.calls_before else { return };
         let calls = seen.calls.get(source).map_or(0, |calls| calls.saturating_sub(before));
@@ -280,6 +332,7 @@ impl Comparison {
             for (cpu, fired) in &mut self.fired {
                 let running = u64::from(busy.contains(*cpu) && !self.is_blind);
                 if *fired > running {
+                    self.blind_calls += *fired;
                     missed.add_untimed(source, &self.name, Some(*cpu), std::mem::take(fired));
                     self.is_blind = true;
                 }

@@ -61,6 +61,15 @@ fn lines_that_pass_no_tracepoint_are_untimed_and_each_warned_of() {
     let subjects: Vec<_> = cross.blind_spots().filter_map(|warning| warning.subject).collect();
     assert_eq!(subjects, ["9", "24"]);
     assert!(cross.coverage.selection.named().iter().all(|named| cross.hides(named)));
+
+    let blames_nmis = |cross: &CrossCheck| cross.blind_spots().all(|it| it.message.contains("NMI"));
+    assert!(
+        cross.blind_spots().all(|it| it.message.contains("counted only 1;"))
+            && !blames_nmis(&cross)
+    );
+    machine.set(&table(50));
+    check(&mut cross, &Seen::default());
+    assert!(blames_nmis(&cross));
 }
 
 #[test]
@@ -73,6 +82,17 @@ fn a_shortfall_is_unseen_unless_another_counter_announces_it() {
     seen.calls.insert(Source::Softirq("NET_RX".into()), 45);
     seen.dropped.table_full = 4;
     assert_eq!(check(&mut cross, &seen), (20 + 5 - 4, String::new()));
+    let short = |cross: &CrossCheck, before: &Missed| -> Vec<_> {
+        let all = cross.missed.shortfalls_since(before).into_iter();
+        all.map(|it| format!("{}: {} of {}", it.name, it.missing, it.of.unwrap())).collect()
+    };
+    assert_eq!(short(&cross, &Missed::default()), ["NET_RX: 5 of 50", "a, b: 20 of 200"]);
+
+    let before = cross.missed.clone();
+    machine.set(&line([139, 0], "a, b"));
+    seen.calls.insert(Source::Line(9), 180 + 63);
+    check(&mut cross, &seen);
+    assert_eq!(short(&cross, &before), ["a, b: 15 of 78"]);
 }
 
 #[test]

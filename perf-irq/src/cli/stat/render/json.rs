@@ -6,8 +6,8 @@ use std::time::SystemTime;
 
 use perf_irq::runs::{Aggregation, HistogramOf, Line, Measure, Report};
 use perf_irq::{
-    Backend, Bucket, Context, CountState, Dropped, Figure, Provenance, Split, Untimed, Warning,
-    Work,
+    Backend, Bucket, Context, CountState, Dropped, Figure, Provenance, Shortfall, Split, Untimed,
+    Warning, Work,
 };
 use serde::{Serialize, Serializer};
 
@@ -45,6 +45,8 @@ struct Document<'a, R> {
     total: Option<Figures<'a>>,
     probe: Option<Probe<'a>>,
     dropped: Dropped,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    shortfalls: &'a [Shortfall],
     findings: &'a [String],
     warnings: &'a [String],
     warning_details: Vec<Warning>,
@@ -156,6 +158,7 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
         total: total.as_ref().map(|total| figures(report, total)),
         probe,
         dropped: snapshot.dropped,
+        shortfalls: &snapshot.shortfalls,
         findings: report.findings(),
         warnings: &snapshot.warnings,
         warning_details: snapshot.warning_details(),

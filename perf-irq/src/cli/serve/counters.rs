@@ -46,6 +46,11 @@ impl Counters {
             add(total, figure.metric.and_then(|_| figure.of(row)));
         }
         self.add_events(row);
+        for (event, (total, count)) in self.events.iter_mut().zip(&row.events).enumerate() {
+            if count.state != CountState::NotSupported {
+                add(&mut total.calls, row.where_counted(&[event]).calls);
+            }
+        }
     }
 
     /// A part's time and events are its context's too, and its calls are not.
@@ -73,6 +78,8 @@ impl Counters {
 pub struct EventTotal {
     /// An estimate can fall, which Prometheus would take for a restart. This is the highest so far.
     pub value: Option<u64>,
+    /// The calls on the CPUs that have the event.
+    pub calls: Option<u64>,
     sum: u64,
     /// The context's time in the intervals that had a value, in those that had none, and while the
     /// event was counting.
@@ -123,5 +130,24 @@ impl Distribution {
             *count += below.map(|bucket| bucket.count).sum::<u64>();
         }
         add(&mut self.sum_ns, Some(histogram.sum));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn an_event_has_only_the_calls_of_the_cpus_that_have_it() {
+        let row = |calls: u64, state: &str| -> Row {
+            serde_json::from_value(json!({"calls": calls, "events": [{"state": state}]})).unwrap()
+        };
+        let (big, small) = (row(10, "counted"), row(90, "not-supported"));
+        let mut counters = Counters::default();
+        counters.add(&Row::total([&big, &small]).unwrap());
+        counters.add(&small);
+        assert_eq!((counters.get(&Figure::CALLS), counters.events[0].calls), (Some(190), Some(10)));
     }
 }

@@ -26,6 +26,7 @@ pub fn render(series: &Series, snapshot: &Snapshot, format: Format) -> String {
     contexts(&mut page, series);
     let totals = ("perf_irq_events_total", "Perf events counted in the context.");
     events(&mut page, &series.contexts, snapshot, totals);
+    event_calls(&mut page, series, snapshot);
     coverage(&mut page, series, snapshot);
     parts(&mut page, series, snapshot);
     spikes(&mut page, series, snapshot);
@@ -112,6 +113,19 @@ fn events(
         for (total, (event, info)) in counters.events.iter().zip(&events) {
             let scale = info.scale.unwrap_or(1.0);
             total.value.inspect(|&total| page.sample(&[&labels, event], total as f64 * scale));
+        }
+    }
+}
+
+fn event_calls(page: &mut Page, series: &Series, snapshot: &Snapshot) {
+    let help = "Calls on the CPUs that have an event, where others lack it.";
+    page.family("perf_irq_event_calls_total", Counter, help);
+    let events = event_labels(snapshot).into_iter().enumerate();
+    for (index, event) in events.filter(|(index, _)| snapshot.is_on_some_cpus(*index)) {
+        for (labels, counters) in rows(&series.contexts) {
+            if let Some(calls) = counters.events.get(index).and_then(|total| total.calls) {
+                page.sample(&[&labels, &event], calls);
+            }
         }
     }
 }

@@ -36,7 +36,7 @@ enum Task {
     Bench(bench::Args),
     /// Run the long tests: faults at full size, the exporter's memory, fuzzers and more guests
     Soak(soak::Args),
-    /// Check that the libraries' public API has not changed
+    /// Check that what the manual shows of the libraries is still there, and list other changes
     Api(api::Args),
     /// Make a tarball and a .deb
     Dist(dist::Args),

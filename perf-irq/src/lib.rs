@@ -21,10 +21,8 @@
 
 pub mod analysis;
 mod backend;
-mod clock;
 mod comparable;
 mod delay;
-mod incident_dir;
 mod model;
 pub mod namespace;
 pub mod profile;
@@ -35,13 +33,11 @@ mod session;
 #[doc(hidden)]
 pub mod testing;
 mod thread;
-mod worst;
 
 pub use backend::ebpf::KernelFacts;
 pub use backend::native::NativeAbi;
 pub use comparable::Significance;
 pub use delay::{Share, Source, SourceKind, late, noise};
-pub use incident_dir::IncidentDir;
 pub use model::{
     Backend, Bucket, Callback, Cause, Combine, Context, ContextId, Count, CountState, Device,
     Dropped, EventInfo, Figure, Histogram, Incident, Invocation, LongestPart, Part, Paused,
@@ -49,14 +45,15 @@ pub use model::{
     Switch, Task, Unit, Untimed, Victim, Warning, WarningKind, Work, WorkUnit,
 };
 pub use perf_core::{CpuSet, Error, ErrorKind, EventList};
+pub use runs::incident_dir::IncidentDir;
 pub use selection::Selector;
 pub use session::{Builder, CONTEXT_EVENTS, PLAIN_EVENTS, Session};
 
 /// What only this project's own crates need. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::analysis::worst::Worst;
     pub use crate::profile::collect::origin_of;
     pub use crate::profile::losses::{file_warnings, stack_warning};
     pub use crate::runs::measurement::measurement_in;
-    pub use crate::worst::Worst;
 }

@@ -142,7 +142,7 @@ fn no_command_imports_another() {
 
 #[test]
 fn back_ends_import_nothing_above_them() {
-    let allowed = ["backend", "clock", "model", "namespace", "selection", "thread"];
+    let allowed = ["backend", "model", "namespace", "selection", "thread"];
     let is_wrong = |(from, to): &&(Name, Name)| {
         is_under(from, "lib::backend") && to.get(1).is_some_and(|it| !allowed.contains(&&**it))
     };

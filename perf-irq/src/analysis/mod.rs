@@ -17,6 +17,7 @@ mod findings;
 pub(crate) mod proof;
 #[cfg(test)]
 mod tests;
+pub(crate) mod worst;
 
 use std::collections::BTreeMap;
 

@@ -1,5 +1,6 @@
 //! The ways of counting, behind one trait.
 
+pub(crate) mod clock;
 pub(crate) mod ebpf;
 mod engine;
 pub(crate) mod native;

@@ -24,6 +24,7 @@
 
 mod compare;
 mod foreign;
+pub(crate) mod incident_dir;
 mod increments;
 mod line;
 pub(crate) mod measurement;

@@ -7,11 +7,11 @@ use perf_ebpf::histogram;
 use perf_ebpf::layout::{Key, Kind, Row, SOFTIRQS};
 use perf_ebpf::settings::Settings;
 
-use super::calibration::Calibration;
-use super::counters::Counters;
+use super::cost::calibration::Calibration;
+use super::load::counters::Counters;
+use super::load::plan::Plan;
+use super::load::probe::Probe;
 use super::meter::{Meter, Purpose};
-use super::plan::Plan;
-use super::probe::Probe;
 use crate::backend::{Request, Span};
 use crate::namespace::{InterruptRow, Interrupts};
 use crate::{Error, Snapshot, Split};

@@ -6,26 +6,31 @@ use std::time::Duration;
 use aya_log::EbpfLogger;
 use perf_core::{CpuSet, Root};
 
-use super::calibration::Calibration;
+use super::calls::incidents::Incidents;
+use super::calls::trace::Trace;
+use super::calls::window::{Decoder, Windows};
 use super::checks::Checks;
-use super::correction::{Correction, Treatment};
-use super::counters::{self, Counters};
-use super::deltas::Deltas;
-use super::function_probe::Attacher;
-use super::identity::{Identity, Namer};
-use super::incidents::Incidents;
-use super::pauses::{self, Pauses};
-use super::period::Entry;
-use super::plan::Plan;
-use super::probe::Probe;
-use super::reuse::Reuse;
-use super::trace::Trace;
-use super::window::{Decoder, Windows};
-use super::{hooks, isolation, rotation, sys, untraced};
+use super::checks::isolation;
+use super::checks::pauses::{self, Pauses};
+use super::checks::rotation;
+use super::cost::calibration::Calibration;
+use super::cost::correction::{Correction, Treatment};
+use super::load::counters::{self, Counters};
+use super::load::function_probe::Attacher;
+use super::load::hooks;
+use super::load::plan::Plan;
+use super::load::probe::Probe;
+use super::load::sys;
+use super::load::untraced;
+use super::rows::deltas::Deltas;
+use super::rows::identity::{Identity, Namer};
+use super::rows::period::Entry;
+use super::rows::reuse::Reuse;
+use crate::backend::clock;
 use crate::backend::{Request, Span};
 use crate::{
     Backend, Context, ContextId, Count, CountState, Error, EventInfo, Incident, Invocation, Row,
-    Snapshot, Split, Warning, WarningKind, clock,
+    Snapshot, Split, Warning, WarningKind,
 };
 
 /// For each layer of each CPU.
@@ -342,7 +347,7 @@ impl Meter {
             let idle_cpus = cpus.iter().filter(|cpu| !ran.contains(&(source, **cpu)));
             rows.extend(idle_cpus.map(|cpu| self.idle_row(source, *cpu, is_known)));
         }
-        super::served::mark_handlers(&mut rows);
+        super::rows::served::mark_handlers(&mut rows);
         rows.sort_by_key(|row| std::cmp::Reverse((row.time_ns, row.calls)));
         rows
     }

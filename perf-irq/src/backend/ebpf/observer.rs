@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
+use super::host::symbols;
 use super::meter::{Meter, Purpose};
-use super::symbols;
 use crate::backend::{Request, Span};
 use crate::model::activity::{Activity, Wait};
 use crate::{Error, Histogram, Snapshot};

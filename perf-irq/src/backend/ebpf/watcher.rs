@@ -14,7 +14,7 @@ use rustix::net::{AddressFamily, RecvFlags, SocketFlags, SocketType, netlink};
 use rustix::thread::CapabilitySet;
 
 use crate::Error;
-use crate::clock::{self, Steps};
+use crate::backend::clock::{self, Steps};
 use crate::thread::{affinity, privileges};
 
 /// The thread rests at least this many times as long as it worked.
@@ -98,7 +98,7 @@ fn run(
     needs: CapabilitySet,
     mut task: impl FnMut() -> Duration,
 ) {
-    let mut rest = super::reuse::BUSY_PERIOD;
+    let mut rest = super::rows::reuse::BUSY_PERIOD;
     let mut step = clock::next_step();
     Steps::update();
     loop {

@@ -33,15 +33,15 @@ use stack::Functions;
 
 use super::crew::{self, Crew};
 use super::timeline::Timeline;
+use crate::analysis::worst::Worst;
+use crate::backend::clock::{self, Steps};
 use crate::backend::ebpf::{Observer, WINDOW_PERIOD, Watcher, kernel_functions};
 use crate::backend::lock;
-use crate::clock::{self, Steps};
 use crate::model::activity::Wait;
 use crate::model::grouped;
 use crate::namespace::Steal;
 use crate::session::Origin;
 use crate::thread::affinity::KeptOff;
-use crate::worst::Worst;
 use crate::{Builder, CpuSet, Error, Setting, Source, Spelling, Split, Warning, WarningKind};
 
 /// A wake-up is explained only after this long, by when a tick has accounted for any steal time.

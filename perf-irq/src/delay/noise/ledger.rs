@@ -7,10 +7,10 @@ use perf_ebpf::histogram::{self, BUCKETS};
 
 use super::report::{CpuGaps, Gap, Row};
 use crate::Histogram;
-use crate::clock::Steps;
+use crate::analysis::worst::Worst;
+use crate::backend::clock::Steps;
 use crate::delay::timeline::Timeline;
 use crate::delay::{Share, Source, SourceKind};
-use crate::worst::Worst;
 
 /// A source's usual remainder is the median of this many, and takes at least `FEW`.
 const RECENT: usize = 255;

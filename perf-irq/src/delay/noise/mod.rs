@@ -31,9 +31,9 @@ use spinner::{Absence, Spinner};
 
 use super::crew::{self, Crew};
 use super::timeline::Timeline;
+use crate::backend::clock::now_ns;
 use crate::backend::ebpf::{Observer, WINDOW_PERIOD, Watcher};
 use crate::backend::lock;
-use crate::clock::now_ns;
 use crate::model::grouped;
 use crate::namespace::Interrupts;
 use crate::session::Origin;

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
 
-use crate::clock::now_ns;
+use crate::backend::clock::now_ns;
 
 /// Twenty readings of the window fit in it, at 150,000 gaps a second.
 const CAPACITY: u64 = 1 << 16;

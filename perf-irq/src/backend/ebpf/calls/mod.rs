@@ -1,0 +1,5 @@
+//! From the rings to single calls, task switches and incidents.
+
+pub(super) mod incidents;
+pub(super) mod trace;
+pub(super) mod window;

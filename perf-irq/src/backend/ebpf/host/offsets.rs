@@ -1,0 +1,163 @@
+//! Where the running kernel keeps the members of structs that the programs read.
+
+use perf_ebpf::settings::Settings;
+
+use super::btf::{Btf, PATH as BTF_PATH};
+use super::kernel::lift_locked_memory_limit;
+use crate::Error;
+use crate::backend::ebpf::load::sys;
+
+/// The room that a CPU's state has for a copy of `struct irqaction`.
+const ACTION_ROOM: u64 = 192;
+/// The second element of `net_device.xdp_state`, each of which is two pointers.
+const XDP_IN_DRIVER: u64 = 16;
+const NETDEV_ALIGN: u64 = 32;
+
+fn lacks(what: &str) -> Error {
+    Error::machine(format!(
+        "the kernel's BTF at {BTF_PATH} lacks {what}; boot a kernel with whole BTF, or update perf-irq"
+    ))
+}
+
+/// Each member is the first of its names that this kernel has.
+fn members_of<'a>(btf: &'a Btf<'_>, name: &'a str) -> impl Fn(&[&str]) -> Result<u64, Error> + 'a {
+    let id = btf.find(name);
+    move |paths| {
+        let offset = paths.iter().find_map(|path| btf.offset(id?, path));
+        offset.ok_or_else(|| lacks(&format!("{name}.{}", paths[0])))
+    }
+}
+
+/// It returns a BTF with only the one BTF tracepoint that we use. aya needs only that type's id,
+/// and would take far longer to parse all the rest too.
+pub(crate) fn read(settings: &mut Settings) -> Result<Vec<u8>, Error> {
+    let bytes = sys::kernel_btf().map_err(|error| {
+        let fix = match error.raw_os_error() {
+            Some(libc::EMFILE) => "raise the limit on open files (`ulimit -n`)",
+            _ => "boot a kernel built with CONFIG_DEBUG_INFO_BTF=y, and in a container mount /sys",
+        };
+        Error::machine(format!("can't read the kernel's BTF at {BTF_PATH}: {error}; {fix}"))
+            .with_source(error)
+    })?;
+    let btf = &Btf::parse(&bytes).ok_or_else(|| lacks("a valid header"))?;
+    // Kernels that have this struct charge maps and programs to the limit on locked memory.
+    if btf.find("bpf_map_memory").is_some() {
+        lift_locked_memory_limit();
+    }
+    let members_of = |name| members_of(btf, name);
+    let action = members_of("irqaction");
+    for (setting, member) in [
+        (&mut settings.action_handler, "handler"),
+        (&mut settings.action_dev_id, "dev_id"),
+        (&mut settings.action_next, "next"),
+        (&mut settings.action_thread_fn, "thread_fn"),
+        (&mut settings.action_thread, "thread"),
+        (&mut settings.action_secondary, "secondary"),
+        (&mut settings.action_irq, "irq"),
+        (&mut settings.action_thread_flags, "thread_flags"),
+        (&mut settings.action_name, "name"),
+    ] {
+        *setting = action(&[member])?;
+        settings.action_size = settings.action_size.max(*setting / 8 * 8 + 8);
+    }
+    if settings.action_size > ACTION_ROOM {
+        return Err(lacks("a struct irqaction of the expected size"));
+    }
+    settings.kthread_data = members_of("kthread")(&["data"])?;
+    let task = members_of("task_struct");
+    settings.task_comm = task(&["comm"])?;
+    settings.task_state = task(&["__state", "state"])?;
+    settings.task_flags = task(&["flags"])?;
+    settings.task_perf_context = task(&["perf_event_ctxp"])?;
+    settings.task_pid = task(&["pid"])?;
+    settings.task_tgid = task(&["tgid"])?;
+    settings.task_group_leader = task(&["group_leader"])?;
+    settings.task_kthread = task(&["worker_private", "set_child_tid"])?;
+    settings.task_works = task(&["task_works"])?;
+    settings.task_stack_pointer =
+        task(&["thread.sp", "thread.cpu_context.sp", "thread.ksp"]).unwrap_or(0);
+    read_details(btf, settings)?;
+    btf.only_tracepoint("irq_handler_entry")
+        .ok_or_else(|| lacks("the tracepoint irq_handler_entry"))
+}
+
+/// Those of `wanted` whose tracepoint, the second of each pair, this kernel lacks.
+pub(crate) fn without_tracepoint(wanted: &[(&'static str, &str)]) -> Option<Vec<&'static str>> {
+    let bytes = sys::kernel_btf().ok()?;
+    let btf = Btf::parse(&bytes)?;
+    let missing = wanted.iter().filter(|(_, tracepoint)| btf.tracepoint(tracepoint).is_none());
+    Some(missing.map(|(what, _)| *what).collect())
+}
+
+/// Only the structs of what the run looks at are needed, and a kernel may be built without the rest.
+fn read_details(btf: &Btf<'_>, settings: &mut Settings) -> Result<(), Error> {
+    let members_of = |name| members_of(btf, name);
+    if settings.work_items | settings.by_callback != 0 {
+        settings.work_func = members_of("work_struct")(&["func"])?;
+    }
+    if settings.by_callback != 0 {
+        let hrtimer = members_of("hrtimer");
+        settings.hrtimer_function = hrtimer(&["function"])?;
+        settings.hrtimer_is_soft = hrtimer(&["is_soft"])?;
+        settings.timer_function = members_of("timer_list")(&["function"])?;
+    }
+    if settings.window != 0 {
+        settings.task_priority = members_of("task_struct")(&["prio"])?;
+    }
+    if settings.lateness != 0 {
+        let hrtimer = members_of("hrtimer");
+        settings.hrtimer_due = hrtimer(&["_softexpires"])?;
+        settings.hrtimer_expiry = hrtimer(&["node.expires"])?;
+        settings.hrtimer_base = hrtimer(&["base"])?;
+        settings.hrtimer_is_soft = hrtimer(&["is_soft"])?;
+        settings.clock_base_offset = members_of("hrtimer_clock_base")(&["offset"])?;
+        // A kernel for one CPU has none, and migrates nothing.
+        settings.task_cpu = members_of("task_struct")(&["cpu", "thread_info.cpu"]).unwrap_or(0);
+    }
+    if settings.napi | settings.by_callback | settings.by_device != 0 {
+        let (napi, device) = (members_of("napi_struct"), members_of("net_device"));
+        // There are no NAPI threads before Linux 5.12.
+        settings.napi_thread = napi(&["thread"]).unwrap_or(0);
+        settings.napi &= u64::from(settings.napi_thread != 0);
+        if settings.napi | settings.by_callback | settings.by_device != 0 {
+            (settings.napi_dev, settings.napi_poll) = (napi(&["dev"])?, napi(&["poll"])?);
+            settings.net_device_name = device(&["name"])?;
+        }
+    }
+    if settings.by_device != 0 {
+        let (device, packet) = (members_of("net_device"), members_of("sk_buff"));
+        settings.net_device_net = device(&["nd_net.net"]).unwrap_or(0);
+        settings.net_device_rx_queues = device(&["real_num_rx_queues"])?;
+        settings.net_device_link_ops = device(&["rtnl_link_ops"])?;
+        settings.net_device_flags = device(&["flags"])?;
+        settings.net_device_index = device(&["ifindex"])?;
+        settings.net_device_polls = device(&["napi_list"])?;
+        settings.net_device_xdp = device(&["xdp_state"])? + XDP_IN_DRIVER;
+        let after_device = btf.size("net_device").map(|size| size.next_multiple_of(NETDEV_ALIGN));
+        settings.net_device_private = device(&["priv"]).ok().or(after_device).unwrap_or(0);
+        (settings.skb_head, settings.skb_end) = (packet(&["head"])?, packet(&["end"])?);
+        settings.skb_input_index = packet(&["skb_iif"])?;
+        settings.shared_info_segments = members_of("skb_shared_info")(&["gso_segs"])?;
+        settings.net_inode = members_of("net")(&["ns.inum"])?;
+        settings.skb_dev = packet(&["dev"])?;
+        settings.skb_queue_mapping = packet(&["queue_mapping"])?;
+        let request = members_of("request");
+        settings.request_queue = request(&["q"])?;
+        settings.request_flags = request(&["cmd_flags"])?;
+        settings.request_length = request(&["__data_len"])?;
+        match request(&["rq_disk"]) {
+            Ok(disk) => settings.request_disk = disk,
+            Err(_) => settings.queue_disk = members_of("request_queue")(&["disk"])?,
+        }
+        settings.disk_name = members_of("gendisk")(&["disk_name"])?;
+    }
+    if settings.scopes != 0 {
+        // x86, arm64 and RISC-V. Elsewhere these stay 0, and kprobes are not used.
+        let registers = members_of("pt_regs");
+        settings.regs_instruction = registers(&["ip", "pc", "epc"]).unwrap_or(0);
+        settings.regs_stack = registers(&["sp"]).unwrap_or(0);
+        settings.regs_argument = registers(&["di", "regs", "a0"]).unwrap_or(0);
+        settings.return_pop = if cfg!(target_arch = "x86_64") { 8 } else { 0 };
+    }
+    Ok(())
+}

@@ -1,0 +1,259 @@
+//! Which programs a run attaches, and to what.
+
+use perf_ebpf::layout::{Mechanism, softirq};
+
+use super::function_probe::{self, Attacher};
+use super::probe::Probe;
+use crate::backend::ebpf::cost::calibration::Calibration;
+use crate::backend::ebpf::host::symbols::Symbol;
+use crate::backend::ebpf::host::vectors;
+use crate::{Context, Error, Warning, WarningKind};
+
+/// More functions than this take long enough to attach that the user is told first.
+const MANY_FUNCTIONS: usize = 256;
+const TASKLET_SOFTIRQS: u64 = 1 << softirq::HI | 1 << softirq::TASKLET;
+
+/// What a split can tell apart, and the tracepoint that this takes.
+pub(crate) const PARTS: [(&str, &str); 7] = [
+    ("hrtimers", "hrtimer_expire_entry"),
+    ("timers", "timer_expire_entry"),
+    ("remote calls", "csd_function_entry"),
+    ("tasklets", "tasklet_entry"),
+    ("work items", "workqueue_execute_start"),
+    ("network devices", "napi_poll"),
+    ("disks", "block_rq_complete"),
+];
+
+/// Attaches exits before entries, and inner layers before outer ones, so that no frame is
+/// opened without a program to close it.
+pub(crate) fn attach(probe: &mut Probe) -> Result<(), Error> {
+    let settings = probe.plan.settings;
+    let (softirqs, is_x86) = (settings.tracked_softirqs != 0, probe.plan.interrupts.is_x86());
+    if probe.plan.watches_from_exec {
+        require(probe, &[("task_rename", "task_rename")])?;
+    }
+    if settings.watch_processes | settings.watch_threads != 0 {
+        require(probe, &[("task_fork", "sched_process_fork")])?;
+    }
+    // A handler can run inside any other context, a vector included.
+    require(
+        probe,
+        &[("handler_exit", "irq_handler_exit"), ("handler_entry", "irq_handler_entry")],
+    )?;
+    for (vector, label, stem) in vectors::X86.into_iter().filter(|_| is_x86) {
+        if (softirqs || settings.vectors >> (vector % 64) & 1 != 0)
+            && !(probe.plan.is_worth_attaching(label)
+                && hook_pair(probe, ["vector_entry", "vector_exit"], stem)?)
+        {
+            probe.blind_vectors.push(label);
+        }
+    }
+    if settings.threads | settings.preemptible_softirqs != 0 {
+        require(probe, &[("task_switch", "sched_switch")])?;
+    }
+    if softirqs {
+        require(probe, &[("softirq_exit", "softirq_exit"), ("softirq_entry", "softirq_entry")])?;
+    }
+    if softirqs && settings.by_cause | settings.latency != 0 {
+        require(probe, &[("softirq_raise", "softirq_raise")])?;
+    }
+    if settings.threads & settings.latency | settings.napi & settings.by_cause != 0 {
+        require(probe, &[("task_waking", "sched_waking")])?;
+    }
+    if settings.work_items & (settings.latency | settings.by_cause) != 0 {
+        require(probe, &[("work_queued", "workqueue_queue_work")])?;
+    }
+    if settings.work_items != 0 {
+        if probe.plan.selection.picks_work_items() {
+            crate::backend::ebpf::host::symbols::require_addresses()?;
+        }
+        let (end, start) = ("workqueue_execute_end", "workqueue_execute_start");
+        require(probe, &[("work_end", end), ("work_start", start)])?;
+    }
+    attach_details(probe)?;
+    attach_parts(probe)?;
+    attach_scheduling(probe)
+}
+
+fn attach_scheduling(probe: &mut Probe) -> Result<(), Error> {
+    if probe.plan.settings.window != 0 {
+        require(probe, &[("window_switch", "sched_switch")])?;
+    }
+    if probe.plan.settings.lateness != 0 {
+        probe.hook("late_idle", "cpu_idle")?;
+        probe.hook("late_migration", "sched_migrate_task")?;
+        let hooks = [
+            ("late_timer_raise", "softirq_raise"),
+            ("late_timer_exit", "hrtimer_expire_exit"),
+            ("late_timer_entry", "hrtimer_expire_entry"),
+            ("late_waking", "sched_waking"),
+        ];
+        require(probe, &hooks)?;
+    }
+    Ok(())
+}
+
+/// The hooks that older kernels lack.
+fn attach_details(probe: &mut Probe) -> Result<(), Error> {
+    let settings = probe.plan.settings;
+    // Parts have their own programs for tasklets.
+    if settings.by_function != 0
+        && settings.parts == 0
+        && settings.softirqs & TASKLET_SOFTIRQS != 0
+        && !hook_pair(probe, ["tasklet_entry", "tasklet_exit"], "tasklet")?
+    {
+        lacks(probe, "tasklets", "tasklet_entry");
+    }
+    if settings.nmi_handlers != 0 {
+        probe.plan.untraced.nmi = probe.hook("nmi_handler", "nmi_handler")?;
+    }
+    // Without these, a remote call that sends no IPI has the idle task for its cause.
+    if settings.by_cause != 0
+        && settings.softirqs != 0
+        && probe.hook("remote_call_exit", "csd_function_exit")?
+    {
+        probe.hook("remote_call_entry", "csd_function_entry")?;
+    }
+    if settings.by_cause != 0
+        && probe.plan.selection.wants(Context::Vector)
+        && !(probe.hook("ipi_send", "ipi_send_cpu")? && probe.hook("ipi_queue", "csd_queue_cpu")?)
+    {
+        let message = "the senders of IPIs are not known: that takes the tracepoints of Linux 6.5";
+        probe.warnings.push(Warning::new(WarningKind::NoTracepoint, message).about("senders"));
+    }
+    Ok(())
+}
+
+fn require(probe: &mut Probe, hooks: &[(&'static str, &str)]) -> Result<(), Error> {
+    for (program, tracepoint) in hooks {
+        if !probe.hook(program, tracepoint)? {
+            return Err(Error::machine(format!(
+                "the kernel has no {tracepoint} tracepoint; boot one built with CONFIG_BPF_EVENTS=y"
+            )));
+        }
+    }
+    Ok(())
+}
+
+/// Attaches an entry and an exit program to `{stem}_entry` and `{stem}_exit`.
+fn hook_pair(probe: &mut Probe, programs: [&'static str; 2], stem: &str) -> Result<bool, Error> {
+    Ok(probe.hook(programs[1], &format!("{stem}_exit"))?
+        && probe.hook(programs[0], &format!("{stem}_entry"))?)
+}
+
+fn lacks(probe: &mut Probe, what: &str, tracepoint: &str) {
+    let message =
+        format!("{what} are not told apart: this kernel lacks the {tracepoint} tracepoint");
+    probe.warnings.push(Warning::new(WarningKind::NoTracepoint, message).about(what));
+}
+
+/// Only the kinds of part that can run in a selected context are attached.
+fn attach_parts(probe: &mut Probe) -> Result<(), Error> {
+    let (settings, selection) = (probe.plan.settings, &probe.plan.selection);
+    let in_hardirqs = selection.wants(Context::Hardirq) || selection.wants(Context::Vector);
+    let runs = |softirq: u64| settings.softirqs >> softirq & 1 != 0;
+    let polls = runs(softirq::NET_RX) || settings.napi != 0;
+    if settings.by_callback != 0 {
+        let is_cause = settings.by_cause != 0;
+        if in_hardirqs || runs(softirq::HRTIMER) || is_cause {
+            hook_pair(probe, ["part_hrtimer_entry", "part_hrtimer_exit"], "hrtimer_expire")?;
+        }
+        if runs(softirq::TIMER) || is_cause {
+            hook_pair(probe, ["part_timer_entry", "part_timer_exit"], "timer_expire")?;
+        }
+        let call_label = vectors::call_label(&probe.plan.interrupts);
+        if probe.plan.selection.matches(Context::Vector, None, None, &call_label)
+            && !hook_pair(probe, ["part_call_entry", "part_call_exit"], "csd_function")?
+        {
+            lacks(probe, "remote calls", "csd_function_entry");
+        }
+        if settings.softirqs & TASKLET_SOFTIRQS != 0 {
+            if !hook_pair(probe, ["part_tasklet_entry", "part_tasklet_exit"], "tasklet")? {
+                lacks(probe, "tasklets", "tasklet_entry");
+            }
+            let (end, start) = ("workqueue_execute_end", "workqueue_execute_start");
+            require(probe, &[("part_work_exit", end), ("part_work_entry", start)])?;
+        }
+    }
+    if polls && settings.by_callback | settings.by_device != 0 {
+        require(probe, &[("part_poll", "napi_poll")])?;
+    }
+    if polls && settings.by_device != 0 {
+        require(probe, &[("part_packet", "netif_receive_skb")])?;
+    }
+    if settings.by_device != 0 && !probe.hook("part_completion", "block_rq_complete")? {
+        lacks(probe, "disks", "block_rq_complete");
+    }
+    Ok(())
+}
+
+/// Attaches to functions, by the mechanisms that calibration has found to work.
+pub(crate) fn attach_functions(
+    probe: &mut Probe,
+    attacher: &mut Attacher,
+    Calibration { mechanisms, refusals, .. }: &Calibration,
+) -> Result<Vec<Mechanism>, Error> {
+    attach_untraced(probe, attacher, mechanisms, refusals);
+    let (functions, mut used) = (probe.plan.inside.functions.clone(), Vec::new());
+    if functions.is_empty() {
+        return Ok(used);
+    }
+    if mechanisms.is_empty() {
+        return Err(function_probe::cannot_trace_functions(refusals));
+    }
+    if functions.len() > MANY_FUNCTIONS {
+        log::warn!(
+            "probing {} functions: the kernel attaches and removes them one by one, which can take minutes before and after the run; a glob chooses fewer",
+            functions.len()
+        );
+    }
+    for function in functions.values() {
+        match attacher.attach_by_any(&mut probe.object, "part", function, mechanisms) {
+            Ok(attached) => used.push(probe.keep("part", attached)),
+            Err(error) => probe.plan.inside.leave_out(&function.name, &error.to_string()),
+        }
+    }
+    if used.is_empty() {
+        return Err(probe.plan.inside.nothing_to_probe());
+    }
+    probe.warnings.extend(probe.plan.inside.warnings());
+    Ok(used)
+}
+
+/// Attaches to the functions of interrupts that have no tracepoints. What can't be had stays untimed, and a warning says why.
+fn attach_untraced(
+    probe: &mut Probe,
+    attacher: &mut Attacher,
+    mechanisms: &[Mechanism],
+    refusals: &[String],
+) {
+    let mut attach = |probe: &mut Probe, what: &str, stem: &str, names: &[&str]| {
+        let (mut mechanism, mut reason) = (None, String::new());
+        for name in names {
+            let function = Symbol { name: (*name).into(), module: None };
+            match attacher.attach_by_any(&mut probe.object, stem, &function, mechanisms) {
+                Ok(attached) => mechanism = Some(probe.keep(stem, attached)),
+                Err(error) => reason = format!("{name} can't be probed: {error}"),
+            }
+        }
+        if mechanisms.is_empty() {
+            reason = function_probe::cannot_trace_functions(refusals).to_string();
+        }
+        if mechanism.is_none() {
+            let message = format!("{what} can only be counted, as {reason}");
+            probe.warnings.push(Warning::new(WarningKind::StaysUntimed, message).about(what));
+        }
+        mechanism
+    };
+    for (vector, _) in std::mem::take(&mut probe.plan.untraced.vectors) {
+        let mechanism = attach(probe, vector.label, &vector.label.to_lowercase(), vector.functions);
+        probe.plan.untraced.vectors.extend(mechanism.map(|mechanism| (vector, mechanism)));
+    }
+    if probe.plan.untraced.nested_threads {
+        let what = "a handler that runs in another line's thread";
+        probe.plan.untraced.nested_threads =
+            attach(probe, what, "nested", &["handle_nested_irq"]).is_some();
+    }
+    let labels: Vec<_> = probe.plan.untraced.labels().collect();
+    probe.plan.selection.note_timed(&labels);
+}

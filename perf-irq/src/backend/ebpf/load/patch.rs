@@ -1,0 +1,50 @@
+//! Writes a run's settings, and the sizes of map values, into the object before aya loads it.
+
+use std::mem::offset_of;
+
+use aya::bpf_map_def;
+use aya_obj::generated::{BPF_DW, BPF_LD, BPF_PSEUDO_MAP_FD};
+use object::{Object, ObjectSection, ObjectSymbol, SectionKind};
+use perf_ebpf::settings::{MARKER, Settings};
+
+use super::sizes::MapSize;
+
+/// `None` if the committed object is damaged.
+pub(crate) fn patched(settings: &Settings, sizes: &[MapSize]) -> Option<Vec<u8>> {
+    // A copy is aligned as the ELF reader needs it.
+    let original = perf_ebpf::OBJECT.to_vec();
+    let (elf, mut bytes) = (object::File::parse(&*original).ok()?, original.clone());
+    for section in elf.sections().filter(|section| section.kind() == SectionKind::Text) {
+        let (start, length) = section.file_range()?;
+        write_settings(
+            settings,
+            bytes.get_mut(start as usize..(start + length) as usize)?.as_chunks_mut().0,
+        );
+    }
+    for (name, value_size) in sizes.iter().filter_map(|size| Some((size.name, size.value?))) {
+        let symbol = elf.symbol_by_name(name)?;
+        let (section, _) = elf.section_by_index(symbol.section_index()?).ok()?.file_range()?;
+        let at = (section + symbol.address()) as usize + offset_of!(bpf_map_def, value_size);
+        *bytes.get_mut(at..)?.first_chunk_mut()? = value_size.to_le_bytes();
+    }
+    Some(bytes)
+}
+
+/// An instruction is its opcode, its registers, an offset and an immediate. A 64-bit immediate has
+/// its upper half in the instruction that follows.
+fn write_settings(settings: &Settings, code: &mut [[u8; 8]]) {
+    let immediate = |instruction: [u8; 8]| (u64::from_le_bytes(instruction) >> 32) as u32;
+    for at in 1..code.len() {
+        let number = immediate(code[at - 1]);
+        if u32::from(code[at - 1][0]) == BPF_LD | BPF_DW
+            && immediate(code[at]) == MARKER
+            && let Some(value) = settings.value(number)
+        {
+            code[at - 1][4..].copy_from_slice(&value.to_le_bytes()[..4]);
+            code[at][4..].copy_from_slice(&value.to_le_bytes()[4..]);
+            if number == Settings::COUNTER_MAP {
+                code[at - 1][1] |= (BPF_PSEUDO_MAP_FD as u8) << 4;
+            }
+        }
+    }
+}

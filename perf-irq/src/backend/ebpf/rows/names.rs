@@ -1,0 +1,16 @@
+//! Names that the programs copy into words.
+
+use perf_ebpf::Word;
+use perf_ebpf::layout::Key;
+
+/// Some drivers poll for a stand-in device that has no name.
+pub(crate) fn device_name(key: &Key) -> String {
+    let name = text(key.name[..4].iter().map(Word::get));
+    if name.is_empty() { "[unnamed]".into() } else { name }
+}
+
+pub(crate) fn text(words: impl IntoIterator<Item = u64>) -> String {
+    let bytes: Vec<u8> =
+        words.into_iter().flat_map(u64::to_ne_bytes).take_while(|byte| *byte != 0).collect();
+    String::from_utf8_lossy(&bytes).into_owned()
+}

@@ -247,17 +247,23 @@ pub(super) fn end_piece<M: Machine>(m: M, cpu: &Cpu, place: u64) {
 #[inline(never)]
 fn cut<M: Machine>(m: M, cpu: &Cpu, place: u64, part: Part) {
     cut_with(m, cpu, place, part, || {
-        let Some(Scope { poll, rest, .. }) = scope::at(m, cpu, place) else { return true };
-        // Only a poll's end tells its function.
-        rest.function.set(0);
-        if part == Part::NapiPoll {
-            describe_packets(m, &rest.served);
-            if poll.follows_exhausted(&rest.served) {
-                rest.served.queue.set(poll.exhausted_queue.get());
-            }
-        }
+        describe_piece(m, cpu, place);
         true
     });
+}
+
+/// It has a frame of its own, as the calls below `cut` leave none of BPF's 512 bytes of stack.
+#[inline(never)]
+fn describe_piece<M: Machine>(m: M, cpu: &Cpu, place: u64) {
+    let Some(Scope { poll, rest, .. }) = scope::at(m, cpu, place) else { return };
+    // Only a poll's end tells its function.
+    rest.function.set(0);
+    if rest.part.get() == Part::NapiPoll as u64 {
+        describe_packets(m, &rest.served);
+        if poll.follows_exhausted(&rest.served) {
+            rest.served.queue.set(poll.exhausted_queue.get());
+        }
+    }
 }
 
 /// Ends a piece of the level that is running, and starts the next. `part` says what the piece is if

@@ -31,6 +31,7 @@ mod symbols;
 pub mod system;
 mod text;
 pub mod tracepoint;
+mod warning;
 mod workload;
 
 pub use attr::Attr;
@@ -40,6 +41,7 @@ pub use event::catalogue::CatalogueEntry;
 pub use event::{Event, EventClass, EventList, EventParser, Group, Instance, Metric, Tool};
 pub use region::{Region, RegionCounts};
 pub use system::{CpuSet, Root};
+pub use warning::{Warning, WarningKind};
 pub use workload::{Exit, StartError, Workload};
 
 /// A stand-in for the kernel, for this project's tests. It may change in any release.

@@ -108,7 +108,7 @@ impl Recording {
     }
 
     /// The damage that was skipped so far, and why symbols were missing.
-    pub fn warnings(&self) -> Vec<String> {
+    pub fn warnings(&self) -> Vec<crate::Warning> {
         [&self.reader.warnings(), self.machine.warnings()].concat()
     }
 }

@@ -53,6 +53,7 @@ pub use session::{Builder, CONTEXT_EVENTS, PLAIN_EVENTS, Session};
 #[doc(hidden)]
 pub mod internal {
     pub use crate::analysis::worst::Worst;
+    pub use crate::model::warnings_json;
     pub use crate::profile::collect::origin_of;
     pub use crate::profile::losses::{file_warnings, stack_warning};
     pub use crate::runs::measurement::measurement_in;

@@ -96,7 +96,8 @@ impl Recording {
     /// What was wrong with the file, and why symbols were missing.
     fn warnings(&self, py: Python<'_>) -> PyResult<Vec<String>> {
         let damage = self.reading.with(py, |reading| Ok(reading.reader.warnings()))?;
-        self.machine.with(py, |machine| Ok([&damage, machine.warnings()].concat()))
+        let all = self.machine.with(py, |machine| Ok([&damage, machine.warnings()].concat()))?;
+        Ok(all.into_iter().map(|warning| warning.message).collect())
     }
 
     fn close(&self, py: Python<'_>) {

@@ -39,7 +39,7 @@ impl Run {
     }
 
     fn warnings(&self) -> Vec<String> {
-        self.0.warnings().to_vec()
+        self.0.warnings().iter().map(ToString::to_string).collect()
     }
 
     /// One flat row for each value of each context and part, and the warnings.

@@ -143,7 +143,13 @@ fn traced_calls_are_those_of_the_row() -> Result {
 
 fn a_second_tracer_is_warned_of() -> Result {
     let (mut first, _second) = (start(net_rx())?, start(net_rx())?);
-    assert!(first.snapshot()?.warnings.iter().any(|warning| warning.contains("another BPF tool")));
+    assert!(
+        first
+            .snapshot()?
+            .warnings
+            .iter()
+            .any(|warning| warning.message.contains("another BPF tool"))
+    );
     Ok(())
 }
 

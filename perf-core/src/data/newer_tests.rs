@@ -40,7 +40,7 @@ fn halves_are_joined_and_what_is_unknown_is_counted_and_not_misread() {
         }
     }
     assert_eq!(stacks, [vec![0xc], vec![0xa, 0x1, 0x2], vec![0xb]]);
-    let warnings = reader.warnings().join("\n");
+    let warnings = reader.warnings().iter().map(|it| format!("{it}\n")).collect::<String>();
     for expected in ["1 records were skipped: they are of type 40", "marker -700", "1 stacks lack"]
     {
         assert!(warnings.contains(expected), "{warnings}");

@@ -13,6 +13,7 @@ use super::unread::Unread;
 use super::{Error, Event, Header};
 use crate::sampling::abi::kind;
 use crate::sampling::{Cursor, EventUpdate, Layout, Malformed, RawRecord, Record, SampleId};
+use crate::{Warning, WarningKind};
 
 /// Reads perf.data in time order, in memory that does not grow with the file.
 ///
@@ -129,14 +130,14 @@ impl Reader {
     }
 
     /// What was wrong with the file so far. Ask after the last record, and show the user.
-    pub fn warnings(&self) -> Vec<String> {
+    pub fn warnings(&self) -> Vec<Warning> {
         let mut warnings = self.header.warnings.clone();
         warnings.extend(self.stream.damage.clone());
         if self.skipped > 0 {
             warnings.push(format!("{} damaged records were skipped", self.skipped));
         }
         warnings.extend(self.unread.warnings());
-        warnings
+        warnings.into_iter().map(|message| Warning::new(WarningKind::BadInput, message)).collect()
     }
 
     /// How many records were stored too late to be put in time order.

@@ -32,7 +32,7 @@ fn read(path: &Path) -> Result<Contents, Error> {
             samples.push((label.unwrap_or(0), sample.time.unwrap_or(0)));
         }
     }
-    Ok((samples, reader.warnings()))
+    Ok((samples, reader.warnings().into_iter().map(|it| it.message).collect()))
 }
 
 #[test]

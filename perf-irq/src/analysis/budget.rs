@@ -150,7 +150,7 @@ impl Budget {
         }
         let most_calls = rows.iter().filter_map(|row| row.calls).max().unwrap_or(0);
         let unseen_calls = proof::unseen_calls(snapshot.dropped, most_calls, limits);
-        let mut warnings = snapshot.warning_details();
+        let mut warnings = snapshot.warnings.clone();
         warnings.extend(divided.iter().map(no_whole_calls));
         if snapshot.elapsed_ns == 0 {
             warnings.push(Warning::new(WarningKind::NothingMeasured, "no time was measured"));

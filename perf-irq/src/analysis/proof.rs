@@ -1,7 +1,7 @@
 //! The one rule for a pass: all that a budget covers was measured, for all of the time asked.
 //!
-//! Every warning and every loss is decided here. Nothing has a wildcard, so a new one does not
-//! compile until it is decided too. docs/stat.md has the same table.
+//! Every warning and every loss is decided here. A new kind of warning blocks every pass until
+//! it is decided too, and clippy points at it. docs/stat.md has the same table.
 
 use super::Limit;
 use crate::{Dropped, Warning, WarningKind};
@@ -97,6 +97,7 @@ fn doubt(warning: &Warning) -> Doubt {
         Kind::CoverageDiffers | Kind::CoverageUnknown => Doubt::Nothing,
         // They affect no figure.
         Kind::IsolatedCpuInterrupted | Kind::KernelLogOff | Kind::Hint => Doubt::Nothing,
+        _ => Doubt::Everything,
     }
 }
 

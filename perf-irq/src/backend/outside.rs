@@ -56,7 +56,7 @@ impl Engine for Outside {
             snapshot.rows.extend(last_boundary.into_iter().chain(before.rows));
             snapshot.dropped = snapshot.dropped.combine(before.dropped, u64::saturating_add);
         }
-        snapshot.warn_all(everything.warning_details());
+        snapshot.warn_all(everything.warnings.clone());
         let mut rows = everything.rows;
         let mut by_cpu = BTreeMap::<_, Vec<_>>::new();
         snapshot.rows.iter().for_each(|row| by_cpu.entry(row.cpu).or_default().push(row));

@@ -52,12 +52,3 @@ fn check_worst(worst: usize) -> Result<(), Error> {
         false => Err(Error::usage(format!("at most {MAX_WORST} of the worst can be kept"))),
     }
 }
-
-/// Writes warnings as a snapshot does: as `warnings` and as `warning_details`.
-fn both_spellings<S: serde::Serializer>(all: &[Warning], serializer: S) -> Result<S::Ok, S::Error> {
-    use serde::ser::SerializeMap;
-    let mut map = serializer.serialize_map(Some(2))?;
-    map.serialize_entry("warnings", &Vec::from_iter(all.iter().map(|it| &it.message)))?;
-    map.serialize_entry("warning_details", all)?;
-    map.end()
-}

@@ -18,7 +18,7 @@ impl Snapshot {
         let untimed = ran.chunk_by(|a, b| (a.irq, &a.name) == (b.irq, &b.name)).map(untimed);
         let dropped = self.dropped.iter().filter(|(_, count)| *count > 0);
         let dropped = dropped.map(|counter| self::dropped(counter, &self.shortfalls));
-        self.warning_details().into_iter().chain(untimed).chain(dropped).collect()
+        self.warnings.iter().cloned().chain(untimed).chain(dropped).collect()
     }
 }
 

@@ -161,10 +161,9 @@ pub struct Snapshot {
     pub shortfalls: Vec<Shortfall>,
     /// The probe's own cost, where it was measured.
     pub probe: Option<ProbeCost>,
-    /// What a reader must know before trusting the rows: the messages of
-    /// [`warning_details`](Self::warning_details).
-    pub warnings: Vec<String>,
-    pub(crate) warning_details: Vec<Warning>,
+    /// What a reader must know before trusting the rows. [`caveats`](Self::caveats) adds the losses.
+    #[serde(flatten, with = "super::warnings_json")]
+    pub warnings: Vec<Warning>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) coverage: Option<super::Coverage>,
     /// The same in all snapshots that count from one moment of one session.
@@ -174,27 +173,16 @@ pub struct Snapshot {
 
 impl Snapshot {
     pub(crate) fn respell(&mut self, spelling: super::Spelling) {
-        let details = self.warning_details.iter_mut().map(|warning| &mut warning.message);
-        for message in self.warnings.iter_mut().chain(details) {
-            *message = super::Setting::respell(message, spelling);
+        for warning in &mut self.warnings {
+            warning.message = super::Setting::respell(&warning.message, spelling);
         }
     }
 
     /// Adds a warning, unless it is there already.
     pub fn warn(&mut self, warning: Warning) {
-        if !self.warnings.contains(&warning.message) {
-            self.warnings.push(warning.message.clone());
-            self.warning_details.push(warning);
+        if self.warnings.iter().all(|known| known.message != warning.message) {
+            self.warnings.push(warning);
         }
-    }
-
-    /// Each of [`warnings`](Self::warnings) with its kind and subject.
-    pub fn warning_details(&self) -> Vec<Warning> {
-        let with_details = |message: &String| {
-            let known = self.warning_details.iter().find(|known| known.message == *message);
-            known.cloned().unwrap_or_else(|| Warning::new(WarningKind::Other, message))
-        };
-        self.warnings.iter().map(with_details).collect()
     }
 
     /// Adds a later interval or run, with all its losses. Its rows go after these, and are not
@@ -222,21 +210,14 @@ impl Snapshot {
             let all = self.untimed.take().into_iter().flatten().chain(more.iter().cloned());
             self.untimed = Some(Untimed::totals(all, true));
         }
-        if self.warning_details.len() != self.warnings.len() {
-            self.warning_details = self.warning_details();
-        }
         // A check covers the intervals that went without one.
         let is_checked = later.untimed.is_some();
-        let details = &mut self.warning_details;
-        details.retain(|warning| !(is_checked && warning.kind == WarningKind::NotChecked));
-        for warning in later.warning_details() {
-            let key = warning.key();
-            if warning.kind != WarningKind::CheckedLate && details.iter().all(|it| it.key() != key)
-            {
-                details.push(warning);
+        self.warnings.retain(|warning| !(is_checked && warning.kind == WarningKind::NotChecked));
+        for warning in later.warnings.iter().filter(|it| it.kind != WarningKind::CheckedLate) {
+            if self.warnings.iter().all(|known| known.key() != warning.key()) {
+                self.warnings.push(warning.clone());
             }
         }
-        self.warnings = details.iter().map(ToString::to_string).collect();
     }
 
     /// The events' names, with `#2` after one that comes a second time, as under another filter.
@@ -262,7 +243,7 @@ impl Snapshot {
     /// Whether only some of the measured CPUs have this event; see [`Row::where_counted`].
     pub fn is_on_some_cpus(&self, event: usize) -> bool {
         let name = self.events.get(event).map(|event| &event.name);
-        let mut warnings = self.warning_details.iter();
+        let mut warnings = self.warnings.iter();
         warnings.any(|it| it.kind == WarningKind::EventMissing && it.subject.as_ref() == name)
     }
 

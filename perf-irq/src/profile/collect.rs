@@ -290,8 +290,7 @@ impl Collector {
             let span_ns = self.span_ns.filter(|_| kept >= SAMPLES_FOR_A_SPAN);
             profile.elapsed_ns = span_ns.map(|[first, last]| last.saturating_sub(first));
         }
-        let symbols = machine.warnings().iter();
-        profile.warnings.extend(symbols.map(|text| Warning::new(WarningKind::NoSymbols, text)));
+        profile.warnings.extend_from_slice(machine.warnings());
         let mut warn = |text| profile.warnings.push(Warning::new(WarningKind::SamplingLimit, text));
         if self.callers && !profile.has_stacks {
             warn("the recording has no stacks; record with `sample::Options::stacks`");

@@ -3,19 +3,17 @@
 use perf_core::internal::data::{Header, Losses, Reader};
 use perf_core::internal::sampling::abi::field;
 
-use crate::model::grouped;
-use crate::sample::RECORDED_WARNINGS;
+use crate::model::{grouped, warnings_json};
 use crate::{Warning, WarningKind};
 
 /// The file's damage, what its recorder warned of, and the losses among the records so far.
 pub fn file_warnings(losses: &Losses, reader: &Reader) -> Vec<Warning> {
-    let damage = reader.warnings().into_iter();
-    let damage = damage.map(|message| Warning::new(WarningKind::BadInput, message));
-    let recorded = reader.header().extra.get(RECORDED_WARNINGS).and_then(|all| all.as_array());
-    let recorded = recorded.into_iter().flatten().filter_map(|warning| warning.as_str());
-    let recorded =
-        recorded.map(|text| Warning::new(WarningKind::Other, format!("when recorded: {text}")));
-    damage.chain(recorded).chain(loss_warnings(losses)).collect()
+    let extra = serde_json::json!(reader.header().extra);
+    let mut recorded = warnings_json::deserialize(extra).unwrap_or_default();
+    for warning in &mut recorded {
+        warning.message = format!("when recorded: {warning}");
+    }
+    reader.warnings().into_iter().chain(recorded).chain(loss_warnings(losses)).collect()
 }
 
 /// What a reader of the file's stacks must know.

@@ -73,8 +73,11 @@ impl Reader {
     }
 
     /// The damage that was found in the file so far, such as a missing end.
-    pub fn warnings(&self) -> Vec<String> {
-        let named = |warning| format!("{}: {warning}", self.path.display());
+    pub fn warnings(&self) -> Vec<crate::Warning> {
+        let named = |mut warning: crate::Warning| {
+            warning.message = format!("{}: {warning}", self.path.display());
+            warning
+        };
         self.records.warnings().into_iter().map(named).collect()
     }
 

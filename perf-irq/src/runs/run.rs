@@ -30,7 +30,7 @@ pub struct Run {
     pub(super) setup: Setup,
     /// The file that it was loaded from.
     pub(super) file: Option<String>,
-    warnings: Vec<String>,
+    warnings: Vec<Warning>,
     repeats: Vec<Measurement>,
     /// The sum so far, then the intervals since.
     intervals: Vec<Measurement>,
@@ -117,7 +117,7 @@ impl Run {
     }
 
     /// The damage that was found in the file that it was loaded from.
-    pub fn warnings(&self) -> &[String] {
+    pub fn warnings(&self) -> &[Warning] {
         &self.warnings
     }
 
@@ -196,7 +196,8 @@ mod tests {
             let row = Row { cpu, calls: Some(3), max_ns, ..Row::default() };
             let mut interval = Measurement { end_ns: Some(second), ..Measurement::default() };
             (interval.snapshot.elapsed_ns, interval.snapshot.rows) = (1, vec![row]);
-            (interval.snapshot.dropped.skipped, interval.snapshot.warnings) = (2, vec!["w".into()]);
+            (interval.snapshot.dropped.skipped, interval.snapshot.warnings) =
+                (2, vec![Warning::new(crate::WarningKind::Other, "w")]);
             whole.add(interval);
             assert!(whole.intervals.len() <= 1 + BATCH_ROWS);
         }

@@ -31,8 +31,6 @@ pub use live::Sampler;
 pub use options::Options;
 pub use recorder::{Recorded, Recorder};
 
-/// The key under which a file's header has the warnings of its run.
-pub(crate) const RECORDED_WARNINGS: &str = "warnings";
 pub(crate) use file::entered_through;
 /// The same for the wall-clock time of its start.
 pub(crate) const STARTED_AT: &str = "started_at";

@@ -15,8 +15,8 @@ use perf_core::tracepoint::Format;
 
 use super::file::{Converter, Window, describe_tasks};
 use super::stream::{Stream, failed};
-use super::{COVERAGE, ELAPSED_NS, Options, RECORDED_WARNINGS, Recorded, STARTED_AT};
-use crate::model::Coverage;
+use super::{COVERAGE, ELAPSED_NS, Options, Recorded, STARTED_AT};
+use crate::model::{Coverage, warnings_json};
 use crate::{Error, Setting, Warning, WarningKind};
 
 /// A round of large rings is written in parts, so as not to be in memory twice.
@@ -41,7 +41,7 @@ struct Description {
     coverage: Coverage,
     converter: Converter,
     tracepoints: Option<(PathBuf, Vec<Format>)>,
-    warnings: Vec<String>,
+    warnings: Vec<Warning>,
 }
 
 /// A writer, and how much of the description it has been given.
@@ -49,7 +49,7 @@ struct OpenFile {
     writer: Writer,
     symbols: usize,
     kernel_maps: usize,
-    warnings: Vec<String>,
+    warnings: Vec<Warning>,
 }
 
 impl OpenFile {
@@ -78,7 +78,10 @@ impl OpenFile {
         let Description { converter: Converter { events, kernel, .. }, warnings, .. } = description;
         if self.warnings != *warnings {
             self.warnings.clone_from(warnings);
-            self.writer.set_extra(RECORDED_WARNINGS, warnings.clone().into());
+            let keys = warnings_json::serialize(warnings, serde_json::value::Serializer)?;
+            for (key, value) in keys.as_object().into_iter().flatten() {
+                self.writer.set_extra(key, value.clone());
+            }
         }
         for event in &events.all[self.writer.events().len()..] {
             self.writer.add_event(event.clone());
@@ -144,7 +147,7 @@ impl Output {
             warnings: Vec::new(),
         };
         stream.warnings.append(&mut description.converter.kernel.warnings);
-        description.warnings = stream.warnings.iter().map(ToString::to_string).collect();
+        description.warnings.clone_from(&stream.warnings);
         let mut output = Self {
             path: path.into(),
             file: OpenFile::create(path, &description)?,
@@ -227,10 +230,11 @@ impl Output {
         });
         written.map_err(cut_short)?;
         // The warnings are written with each round, so that a killed recording has them too.
-        let warnings = stream.warnings.iter().cloned().chain(stream.hidden_losses());
-        let full = || format!("the file reached {}, which ended the run", Setting::MaxSize);
-        self.description.warnings =
-            warnings.map(|warning| warning.message).chain(self.full.then(full)).collect();
+        self.description.warnings = [stream.warnings.clone(), stream.hidden_losses()].concat();
+        if self.full {
+            let message = format!("the file reached {}, which ended the run", Setting::MaxSize);
+            self.description.warnings.push(Warning::new(WarningKind::SamplingLimit, message));
+        }
         if record.capacity() > 0 {
             self.description.converter.kernel.follow_modules();
             self.store(&encode::finished_round());

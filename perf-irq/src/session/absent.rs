@@ -125,6 +125,6 @@ mod tests {
         };
         assert_eq!(with_read_of(40), (2, Vec::new()));
         let (events, warnings) = with_read_of(1500);
-        assert!(events == 0 && warnings[0].contains("add 6000 ns to each"), "{warnings:?}");
+        assert!(events == 0 && warnings[0].message.contains("add 6000 ns to each"), "{warnings:?}");
     }
 }

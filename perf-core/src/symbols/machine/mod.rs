@@ -17,6 +17,7 @@ use super::tasks::Tasks;
 use super::{Binding, KERNEL, KERNEL_SYMBOLS_NOTE, SearchPaths, Symbol, demangle};
 use crate::data::{Header, Item};
 use crate::sampling::{CpuMode, Ksymbol, Mmap, Record};
+use crate::{Warning, WarningKind};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct DsoId(pub u32);
@@ -79,7 +80,7 @@ pub struct Machine {
     carried: BTreeMap<u64, FunctionId>,
     vmlinux: Option<Option<(PathBuf, u64)>>,
     cache: Box<[resolve::Cached]>,
-    warnings: Vec<String>,
+    warnings: Vec<Warning>,
 }
 
 impl Machine {
@@ -152,11 +153,12 @@ impl Machine {
     }
 
     /// Why symbols were missing, once for each binary that was asked about.
-    pub fn warnings(&self) -> &[String] {
+    pub fn warnings(&self) -> &[Warning] {
         &self.warnings
     }
 
-    fn warn(&mut self, warning: String) {
+    fn warn(&mut self, message: String) {
+        let warning = Warning::new(WarningKind::NoSymbols, message);
         if !self.warnings.contains(&warning) {
             self.warnings.push(warning);
         }

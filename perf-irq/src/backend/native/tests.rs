@@ -104,11 +104,11 @@ fn what_it_cannot_give_is_null() {
     assert_eq!((row.irq, row.action, row.name.as_deref()), (Some(11), Some(1), Some("eth0")));
     assert_eq!((row.cpu, row.events[0].value), (Some(1), Some(100)));
     assert_eq!([row.calls, row.handled, row.time_ns, row.max_ns, row.p99_ns], [None; 5]);
-    assert_eq!(snapshot.warnings, [""; 0]);
+    assert_eq!(snapshot.warnings, []);
 
     let changed = INTERRUPTS.replace("usb, eth0", "eth0");
     fs::write(machine.dir.path().join("proc/interrupts"), changed).unwrap();
-    assert!(native.read(Span::Total).unwrap().warnings[0].contains("line 11 have changed"));
+    assert!(native.read(Span::Total).unwrap().warnings[0].message.contains("line 11 have changed"));
 }
 
 #[test]

@@ -132,7 +132,7 @@ fn each_cpu_and_interval_is_scaled_by_its_own_running_time() {
     assert_eq!((state, value, raw), (CountState::Scaled, Some(4030), Some(1030)));
     assert_eq!(coverage, Some(3.25 / 4.0));
     assert_eq!(second.rows[0].events[0].state, CountState::NotCounted);
-    assert!(second.warnings[0].contains("never had a place"));
+    assert!(second.warnings[0].message.contains("never had a place"));
 }
 
 #[test]
@@ -159,5 +159,8 @@ fn a_cpu_whose_clock_has_stopped_is_reported() {
         }
         Some(if cpu == 2 { [1; 3] } else { [1, HOUR_NS, HOUR_NS] })
     });
-    assert_eq!(second.warnings, ["CPU 2 went offline, and has not been counted since"]);
+    assert_eq!(
+        Vec::from_iter(second.warnings.iter().map(|it| &it.message)),
+        ["CPU 2 went offline, and has not been counted since"]
+    );
 }

@@ -29,7 +29,7 @@ pub fn compare(files: [&Path; 2], format: Format) -> anyhow::Result<Writer> {
         started_at: comparison.started_at()[side],
         origin: runs[side].setup().origin.clone(),
     });
-    let damage = runs.iter().flat_map(Run::warnings).cloned();
+    let damage = runs.iter().flat_map(Run::warnings).map(ToString::to_string);
     let warnings: Vec<_> =
         damage.chain(comparison.warnings().iter().map(crate::flags::in_message)).collect();
     Ok(Box::new(move |out| {

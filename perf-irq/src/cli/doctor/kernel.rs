@@ -73,8 +73,7 @@ pub fn functions(facts: &KernelFacts, can_measure: bool) -> Finding {
         Ok(snapshot) => snapshot,
         Err(error) => return Finding::from_error(Status::Limited, error),
     };
-    let has_fentry =
-        snapshot.warning_details().iter().any(|it| it.subject.as_deref() == Some("fentry"));
+    let has_fentry = snapshot.warnings.iter().any(|it| it.subject.as_deref() == Some("fentry"));
     match (has_fentry, facts.kprobes) {
         (true, true) => Finding::ok("--inside uses fentry, and kprobes for modules"),
         (true, false) => Finding::limited("--inside uses fentry, and can't probe modules", FIX),

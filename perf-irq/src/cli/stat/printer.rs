@@ -59,7 +59,7 @@ impl<'a> Printer<'a> {
         mut self,
         setup: &Setup,
         plans: &[Plan],
-        damage: &[String],
+        damage: &[perf_irq::Warning],
     ) -> anyhow::Result<()> {
         if self.view.format == Format::Html {
             self.page.page(setup, plans, damage)?.write(&mut self.out)?;

@@ -70,7 +70,7 @@ fn laptop() -> State {
             row("softirq", None, "RCU", 1, 100, 700),
         ],
     );
-    interval.warnings.push(HOSTILE.into());
+    interval.warnings.push(perf_irq::Warning::new(perf_irq::WarningKind::Other, HOSTILE));
     state.stats.add(interval);
     state
 }

@@ -209,8 +209,8 @@ enum Record<'a> {
         calls: u64,
         untimed: &'a Option<Vec<Untimed>>,
         dropped: Dropped,
-        warnings: &'a [String],
-        warning_details: Vec<Warning>,
+        #[serde(flatten, with = "perf_irq::internal::warnings_json")]
+        warnings: &'a [Warning],
     },
 }
 
@@ -256,7 +256,6 @@ impl<W: Write> Listing for Json<W> {
             untimed: &snapshot.untimed,
             dropped: snapshot.dropped,
             warnings: &snapshot.warnings,
-            warning_details: snapshot.warning_details(),
         };
         escape::json_line(&mut self.out, &summary)?;
         Ok(self.out.flush()?)

@@ -61,6 +61,6 @@ pub struct Summary {
     /// How late they were.
     pub histogram: Histogram,
     /// What a reader must know before trusting the results.
-    #[serde(flatten, serialize_with = "crate::delay::both_spellings")]
+    #[serde(flatten, with = "crate::model::warnings_json")]
     pub warnings: Vec<Warning>,
 }

@@ -106,7 +106,7 @@ pub struct Report {
     /// The lengths of the gaps.
     pub histogram: Histogram,
     /// What a reader must know before trusting the rows.
-    #[serde(flatten, serialize_with = "crate::delay::both_spellings")]
+    #[serde(flatten, with = "crate::model::warnings_json")]
     pub warnings: Vec<Warning>,
     /// Those of the warnings that concern only how the gaps are explained.
     #[serde(skip)]

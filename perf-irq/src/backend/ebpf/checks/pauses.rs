@@ -231,10 +231,7 @@ mod tests {
     #[test]
     fn a_pause_neither_blames_its_handler_nor_passes() {
         let paused = second(30, &[31]);
-        assert_eq!(
-            paused.warning_details()[0].key(),
-            (WarningKind::Paused, Some("vector:LOC".into()))
-        );
+        assert_eq!(paused.warnings[0].key(), (WarningKind::Paused, Some("vector:LOC".into())));
         assert_eq!(judge(&paused, max(100)), (false, 0));
         assert_eq!(judge(&paused, Limit::CpuShare(0.01)), (false, 0));
         assert_eq!(judge(&paused, max(50_000)), (true, 0));

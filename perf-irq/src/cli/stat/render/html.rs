@@ -33,7 +33,12 @@ impl Results {
         }
     }
 
-    pub fn page(&self, setup: &Setup, plans: &[Plan], damage: &[String]) -> anyhow::Result<Page> {
+    pub fn page(
+        &self,
+        setup: &Setup,
+        plans: &[Plan],
+        damage: &[perf_irq::Warning],
+    ) -> anyhow::Result<Page> {
         let (runs, mut shown) = (self.whole.repeats(), setup.clone());
         // A sum of intervals has no victims or causes.
         shown.by.retain(|split| self.has_summary || split.makes_parts());

@@ -48,8 +48,8 @@ struct Document<'a, R> {
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     shortfalls: &'a [Shortfall],
     findings: &'a [String],
-    warnings: &'a [String],
-    warning_details: Vec<Warning>,
+    #[serde(flatten, with = "perf_irq::internal::warnings_json")]
+    warnings: &'a [Warning],
 }
 
 #[derive(Serialize)]
@@ -161,7 +161,6 @@ pub fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
         shortfalls: &snapshot.shortfalls,
         findings: report.findings(),
         warnings: &snapshot.warnings,
-        warning_details: snapshot.warning_details(),
     };
     escape::json_line(out, &document)
 }

@@ -1,3 +1,5 @@
+//! The warnings of this crate and of `perf-irq`, which share one list of codes.
+
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -62,9 +64,9 @@ pub enum WarningKind {
     NothingMeasured,
     /// A note: the run ended before the time that was asked, so it can't prove a budget.
     CutShort,
-    /// Only in [`caveats`](crate::Snapshot::caveats): a counter of lost calls. The subject is its name.
+    /// Only in a snapshot's `caveats`: a counter of lost calls. The subject is its name.
     Dropped,
-    /// Only in [`caveats`](crate::Snapshot::caveats): an untimed interrupt. The subject names it.
+    /// Only in a snapshot's `caveats`: an untimed interrupt. The subject names it.
     Untimed,
     /// A note: attaching and detaching send IPIs to isolated CPUs. The subject is their list.
     IsolatedCpuInterrupted,
@@ -90,7 +92,7 @@ pub enum WarningKind {
     FunctionProbeCost,
     /// A note: another option would tell more. The subject is the option.
     Hint,
-    /// Only in a [`Verdict`](crate::analysis::Verdict): a context's calls are divided into parts,
+    /// Only in a budget's verdict: a context's calls are divided into parts,
     /// so no row has the time of a whole one. The subject is the context.
     SplitIntoParts,
     /// Some gaps or wake-ups are not explained, or not listed, because records of them were lost.
@@ -136,7 +138,7 @@ impl fmt::Display for WarningKind {
     }
 }
 
-/// Something that a reader must know before trusting the rows.
+/// Something that a reader must know before trusting a result.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
@@ -174,39 +176,5 @@ impl Warning {
 impl fmt::Display for Warning {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&self.message)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-    use crate::Snapshot;
-
-    #[test]
-    fn warnings_keep_their_codes_through_json() {
-        let warning = Warning::new(WarningKind::BlindSpot, "line 9 fired").about(9);
-        let mut snapshot = Snapshot::default();
-        snapshot.warn(warning.clone());
-        let stored = serde_json::to_value(&snapshot).unwrap();
-        assert_eq!(stored["warnings"], json!(["line 9 fired"]));
-        assert_eq!(
-            stored["warning_details"],
-            json!([{"code": "blind_spot", "subject": "9", "message": "line 9 fired"}])
-        );
-        let loaded: Snapshot = serde_json::from_value(stored).unwrap();
-        assert_eq!(loaded.warning_details(), [warning]);
-    }
-
-    #[test]
-    fn warnings_of_other_releases_load_as_other() {
-        let stored = json!({
-            "warnings": ["older", "newer"],
-            "warning_details": [{"code": "not_yet_invented", "message": "newer"}],
-        });
-        let loaded = serde_json::from_value::<Snapshot>(stored).unwrap().warning_details();
-        assert_eq!(loaded, ["older", "newer"].map(|text| Warning::new(WarningKind::Other, text)));
-        assert_ne!(loaded[0].key(), loaded[1].key());
     }
 }

@@ -32,9 +32,10 @@ pub fn did_you_mean<S: AsRef<str>>(
     let mut quoted: Vec<String> =
         near_matches(typed, known).iter().map(|n| format!("'{}'", n.escape_debug())).collect();
     let last = quoted.pop()?;
-    Some(match quoted.is_empty() {
-        true => format!("did you mean {last}?"),
-        false => format!("did you mean {} or {last}?", quoted.join(", ")),
+    Some(if quoted.is_empty() {
+        format!("did you mean {last}?")
+    } else {
+        format!("did you mean {} or {last}?", quoted.join(", "))
     })
 }
 

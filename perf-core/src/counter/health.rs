@@ -10,7 +10,7 @@ use crate::Attr;
 const CYCLES: u64 = abi::PERF_COUNT_HW_CPU_CYCLES as u64;
 const INSTRUCTIONS: u64 = abi::PERF_COUNT_HW_INSTRUCTIONS as u64;
 
-/// Each turn takes at least one instruction; all of them take about a tenth of a millisecond.
+/// The iterations of the test loop: at least one instruction each, and about 0.1 ms in all.
 const TURNS: u64 = 100_000;
 
 /// The generic events that are tried, each with a count that no real CPU stays under.

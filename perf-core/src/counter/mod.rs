@@ -35,7 +35,7 @@ pub struct Reading {
     pub value: u64,
     /// For how long the counter was enabled.
     pub enabled_ns: u64,
-    /// For how much of that time it had a place on the PMU.
+    /// For how much of that time it was running on the PMU.
     pub running_ns: u64,
 }
 

@@ -148,10 +148,8 @@ impl<'a> OpenOptions<'a> {
             return Err(OpenError::new(OpenErrorKind::NotSupported, message));
         }
         let mut attr = self.applied_to(attr);
-        let precisions = match event.wants_highest_precision() {
-            true => 0..=3,
-            false => attr.precise_ip..=attr.precise_ip,
-        };
+        let precisions =
+            if event.wants_highest_precision() { 0..=3 } else { attr.precise_ip..=attr.precise_ip };
         let mut opened = Err(io::ErrorKind::InvalidInput.into());
         for precise_ip in precisions.rev() {
             attr.precise_ip = precise_ip;

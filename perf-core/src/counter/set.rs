@@ -4,7 +4,7 @@ use super::diagnose::mixed_pmus;
 use super::{Counter, OpenError, OpenErrorKind, OpenOptions, Reading};
 use crate::{Error, Event, EventClass, Group, Instance};
 
-/// The counters of a list of groups in one place. Events that the place lacks are left out.
+/// The counters of a list of groups on one CPU, task or cgroup, less the unsupported events.
 #[derive(Debug, Default)]
 pub struct CounterSet {
     /// The events' names, by index.
@@ -197,8 +197,8 @@ fn by_pmu<'a>(wanted: &[Wanted<'a>]) -> Vec<Vec<Wanted<'a>>> {
         event.instances().len() > 1
             || (event.class() == EventClass::Hardware && instance.cpus().is_some())
     };
-    match hardware_parts > 1 && wanted.iter().any(is_on_several) {
-        true => parts,
-        false => vec![wanted.to_vec()],
+    if hardware_parts > 1 && wanted.iter().any(is_on_several) {
+        return parts;
     }
+    vec![wanted.to_vec()]
 }

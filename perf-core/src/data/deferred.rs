@@ -11,7 +11,7 @@ use crate::sampling::abi::kind;
 use crate::sampling::encode::{self, MAX_RECORD, Put};
 use crate::sampling::{Cursor, Layout, RawRecord, Record, Words};
 
-/// Past this, samples are given up on without their user half.
+/// Past this size, waiting samples are released without their user half.
 const MAX_WAITING_BYTES: usize = 64 << 20;
 
 struct Waiting {
@@ -56,7 +56,7 @@ impl Deferred {
         true
     }
 
-    /// Lets all samples go as they are. Returns whether there were any.
+    /// Releases all waiting samples as they are. Returns whether there were any.
     pub fn give_up(&mut self) -> bool {
         while let Some(&cookie) = self.waiting.keys().next() {
             self.release(cookie, None);

@@ -11,7 +11,7 @@ pub struct Losses {
 }
 
 impl Losses {
-    /// Give it every record that is no sample.
+    /// Counts the losses in a record. Call it for every record that is not a sample.
     pub fn add(&mut self, item: &Item<'_>) {
         match item.record {
             Record::Lost { lost, .. } => self.lost_records = self.lost_records.saturating_add(lost),

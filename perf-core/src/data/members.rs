@@ -35,9 +35,10 @@ impl Members {
             let period = value.saturating_sub(self.values.insert(id, value).unwrap_or(0));
             let Some(member) = header.event_index(id).filter(|_| period > 0) else { continue };
             // The data is the leader's, and would be nonsense as another tracepoint's fields.
-            let raw = match format(member).is_some() && format(member) != format(index) {
-                true => sample.raw.get(..COMMON_FIELDS_LEN).unwrap_or_default(),
-                false => sample.raw,
+            let raw = if format(member).is_some() && format(member) != format(index) {
+                sample.raw.get(..COMMON_FIELDS_LEN).unwrap_or_default()
+            } else {
+                sample.raw
             };
             each(member, &Sample { period, id: Some(id), raw, ..*sample })?;
         }

@@ -28,7 +28,7 @@ impl Block {
         for event in events {
             put_attr(&mut attrs, event).u64(start + body.len() as u64);
             attrs.u64(8 * event.ids.len() as u64);
-            event.ids.iter().fold(&mut body, |body, &id| body.u64(id));
+            body.words(&event.ids);
         }
         let attr_section = (start + body.len() as u64, attrs.len() as u64);
         body.put(&attrs);
@@ -39,8 +39,7 @@ impl Block {
             body.put(section);
         }
         let mut bytes = Vec::new();
-        feature_map.iter().fold(bytes.u64(OWN_MAGIC), |out, &word| out.u64(word));
-        bytes.put(&table).put(&body);
+        bytes.u64(OWN_MAGIC).words(&feature_map).put(&table).put(&body);
         Self { offset, bytes, attrs: attr_section, feature_map, table }
     }
 
@@ -63,7 +62,9 @@ fn put_string<'a>(out: &'a mut Vec<u8>, text: &str) -> &'a mut Vec<u8> {
 fn strings<S: AsRef<str>>(texts: impl ExactSizeIterator<Item = S>) -> Vec<u8> {
     let mut out = Vec::new();
     out.u32(texts.len() as u32);
-    texts.fold(&mut out, |out, text| put_string(out, text.as_ref()));
+    for text in texts {
+        put_string(&mut out, text.as_ref());
+    }
     out
 }
 
@@ -117,7 +118,7 @@ pub(super) fn update_features(features: &mut Features, header: &Header, finished
     names.u32(events.len() as u32).u32(ATTR_LEN as u32);
     for (index, event) in events.iter().enumerate() {
         put_string(put_attr(&mut names, event).u32(event.ids.len() as u32), &event.name);
-        event.ids.iter().fold(&mut names, |out, &id| out.u64(id));
+        names.words(&event.ids);
         if event.group_size > 1 {
             put_string(&mut groups, "{anon_group}").u32(index as u32).u32(event.group_size);
             group_count += 1u32;

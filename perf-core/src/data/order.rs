@@ -23,9 +23,6 @@ pub struct Sorter {
     released: usize,
     newest: u64,
     newest_of_last_round: u64,
-    last_handed_out: u64,
-    /// Records that came after newer ones had been handed out.
-    pub late: u64,
 }
 
 impl Sorter {
@@ -35,7 +32,6 @@ impl Sorter {
         if self.released > 0 {
             self.compact();
         }
-        self.late += u64::from(time < self.last_handed_out);
         self.newest = self.newest.max(time);
         self.entries.push(Entry {
             time,
@@ -67,7 +63,6 @@ impl Sorter {
     pub fn pop(&mut self) -> bool {
         let any = self.next < self.released;
         if any {
-            self.last_handed_out = self.entries[self.next].time;
             self.next += 1;
         }
         any

@@ -140,11 +140,6 @@ impl Reader {
         warnings.into_iter().map(|message| Warning::new(WarningKind::BadInput, message)).collect()
     }
 
-    /// How many records were stored too late to be put in time order.
-    pub fn out_of_order(&self) -> u64 {
-        self.sorter.late
-    }
-
     /// The next record. Those with a timestamp come in time order, the others as they are met.
     /// A damaged one comes as [`Record::Other`], and a sample whose stack was deferred once that is whole.
     #[inline]
@@ -193,10 +188,10 @@ impl Reader {
                 return Ok(Some(Place::Sorter));
             }
             if self.ended {
-                match self.deferred.give_up() {
-                    true => continue,
-                    false => return Ok(None),
+                if self.deferred.give_up() {
+                    continue;
                 }
+                return Ok(None);
             }
             if !(std::mem::take(&mut self.held) || self.stream.advance()?) {
                 self.ended = true;

@@ -8,7 +8,7 @@ use crate::sampling::abi::kind;
 use crate::sampling::{Cursor, RawRecord};
 
 const BUFFER_LEN: usize = 256 << 10;
-/// No perf has come near this type. Past it, the bytes are not a record.
+/// No perf has a record type near this. A higher type means that the bytes are not a record.
 const LAST_PLAUSIBLE_KIND: u32 = 255;
 
 pub(super) struct Stream {
@@ -83,7 +83,9 @@ impl Stream {
                 Some(_) => return Ok(true),
                 None => {
                     self.ended = true;
-                    self.decompressor.iter_mut().for_each(|d| d.end_input());
+                    if let Some(decompressor) = &mut self.decompressor {
+                        decompressor.end_input();
+                    }
                 }
             }
         }

@@ -150,10 +150,10 @@ impl Writer {
         self.finished = true;
         self.store_metadata(0)?;
         let table_end = self.data_end() + self.block.table.len() as u64;
-        match self.file.metadata()?.is_file() {
-            true => self.file.set_len(table_end.max(self.block.end())),
-            false => Ok(()),
+        if self.file.metadata()?.is_file() {
+            return self.file.set_len(table_end.max(self.block.end()));
         }
+        Ok(())
     }
 
     fn data_start(&self) -> u64 {
@@ -201,8 +201,7 @@ impl Writer {
         out.u64(MAGIC).u64(HEADER_LEN).u64(ATTR_LEN as u64 + 16);
         out.u64(self.block.attrs.0).u64(self.block.attrs.1).u64(self.data_start()).u64(self.stored);
         // perf does not read the section of event types. An empty one points to our spare table.
-        out.u64(self.block.offset).u64(0);
-        feature_map.iter().fold(&mut out, |out, &word| out.u64(word));
+        out.u64(self.block.offset).u64(0).words(&feature_map[..]);
         self.file.write_all_at(&out, 0)
     }
 }

@@ -64,7 +64,7 @@ pub fn named_events(parser: &EventParser) -> Result<Vec<CatalogueEntry>, Error> 
     for entry in &mut entries {
         entry.supported = opens(parser, &entry.name);
     }
-    let tools = names::TOOLS.map(|(name, _)| name).into_iter().chain(names::CONSTANTS);
+    let tools = names::TOOLS.map(|(name, _)| name).into_iter().chain(names::constants());
     entries.extend(tools.map(|name| CatalogueEntry::new(name, "tool")));
 
     let mut seen = HashSet::new();

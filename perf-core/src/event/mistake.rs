@@ -22,7 +22,7 @@ impl<'a> Mistake<'a> {
         Self { span, message: message.to_string(), cause: None }
     }
 
-    /// Looking `span` up failed for a reason of the machine's.
+    /// An error of the machine, not of the user, while looking up `span`.
     pub fn caused_by(span: &'a str, error: &Error) -> Self {
         Self { cause: Some(Box::new(error.clone())), ..Self::at(span, error) }
     }

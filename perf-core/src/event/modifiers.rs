@@ -68,7 +68,7 @@ impl Modifiers {
     }
 
     pub fn apply(self, attr: &mut Attr) {
-        // Naming one of a set of places excludes the others.
+        // Naming one of `u`, `k` and `h` excludes the others.
         let excludes = |letter, set: &str| !self.has(letter) && set.chars().any(|l| self.has(l));
         attr.exclude_user = excludes('u', "ukh");
         attr.exclude_kernel = excludes('k', "ukh");

@@ -38,17 +38,10 @@ pub(super) const TOOLS: [(&str, Tool); 3] =
     [("duration_time", Tool::Duration), ("user_time", Tool::User), ("system_time", Tool::System)];
 
 /// Facts about the machine that perf offers as events, since its metrics use them.
-pub(super) const CONSTANTS: [&str; 9] = [
-    "core_wide",
-    "has_pmem",
-    "num_cores",
-    "num_cpus",
-    "num_cpus_online",
-    "num_dies",
-    "num_packages",
-    "smt_on",
-    "system_tsc_freq",
-];
+pub(super) fn constants() -> impl Iterator<Item = &'static str> {
+    // `slots` is a real event.
+    crate::formula::literals::NAMES.into_iter().filter(|name| *name != "slots")
+}
 
 const CACHES: [Spellings; 7] = [
     &["L1-dcache", "l1-d", "l1d", "L1-data"],
@@ -105,12 +98,11 @@ fn cache_event(name: &str) -> Option<Result<Attr, String>> {
         rest = after;
     }
     let (operation, result) = (operation.unwrap_or(0), result.unwrap_or(0));
-    Some(match cache_can(cache, operation) {
-        true => Ok(Attr::new(Attr::TYPE_HW_CACHE, cache | operation << 8 | result << 16)),
-        false => {
-            let (cache, operation) = (CACHES[cache as usize][0], OPERATIONS[operation as usize][1]);
-            Err(format!("{cache} has no {operation}; try {cache}-loads or {cache}-load-misses"))
-        }
+    Some(if cache_can(cache, operation) {
+        Ok(Attr::new(Attr::TYPE_HW_CACHE, cache | operation << 8 | result << 16))
+    } else {
+        let (cache, operation) = (CACHES[cache as usize][0], OPERATIONS[operation as usize][1]);
+        Err(format!("{cache} has no {operation}; try {cache}-loads or {cache}-load-misses"))
     })
 }
 
@@ -139,7 +131,7 @@ pub(super) fn all() -> impl Iterator<Item = String> {
     let plain = HARDWARE.into_iter().chain(SOFTWARE).flatten().copied();
     plain
         .chain(TOOLS.map(|(name, _)| name))
-        .chain(CONSTANTS)
+        .chain(constants())
         .map(str::to_owned)
         .chain(cache_names())
 }

@@ -91,10 +91,7 @@ impl EventParser {
                     return Err(Error::usage(why));
                 }
                 let hint = did_you_mean(name, all.iter().flat_map(labels));
-                let hint = hint.as_deref().unwrap_or(match all.is_empty() {
-                    true => "metrics come from a vendor's tables, so name those with `EventParser::event_dir`",
-                    false => "`perf-irq list metrics` shows what there is",
-                });
+                let hint = hint.as_deref().unwrap_or(if all.is_empty() { "metrics come from a vendor's tables, so name those with `EventParser::event_dir`" } else { "`perf-irq list metrics` shows what there is" });
                 return Err(Error::usage(format_args!("unknown metric {}; {hint}", quoted(name))));
             }
             for metric in all.iter().filter(called) {
@@ -111,9 +108,10 @@ impl EventParser {
         let mut room = MOST_EVENTS;
         for item in syntax::items(text)? {
             let group = self.group(&item, &mut room)?;
-            match item.braced {
-                true => groups.push(group),
-                false => groups.extend(group.split()),
+            if item.braced {
+                groups.push(group);
+            } else {
+                groups.extend(group.split());
             }
         }
         let slots = || self.list("slots").ok()?.events().next().cloned();
@@ -193,10 +191,10 @@ impl EventParser {
             Some(Processor { cpuid, pmu: Some(core.name.clone()) })
         };
         let each: Vec<Processor> = self.cores().filter_map(of_core).collect();
-        match each.iter().any(|processor| processor.cpuid != each[0].cpuid) {
-            true => each,
-            false => vec![Processor { cpuid: id(0), pmu: None }],
+        if each.iter().any(|processor| processor.cpuid != each[0].cpuid) {
+            return each;
         }
+        vec![Processor { cpuid: id(0), pmu: None }]
     }
 }
 

@@ -163,7 +163,7 @@ impl Format {
         u64::MAX >> (64 - self.mask.count_ones())
     }
 
-    /// Deals the value's bits out over the mask, lowest first.
+    /// Deposits the value's bits into the mask's, lowest first.
     pub fn spread(self, value: u64) -> u64 {
         let places = (0..64).filter(|place| self.mask >> place & 1 == 1);
         places.enumerate().fold(0, |bits, (index, place)| bits | (value >> index & 1) << place)

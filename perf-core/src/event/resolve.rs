@@ -27,10 +27,10 @@ impl EventParser {
         let modifiers = Modifiers::parse(written.modifiers)?;
         let several = events.len() > 1;
         for event in &mut events {
-            match event.name.is_empty() {
-                true => event.name = written.text.to_owned(),
-                false if written.modifiers.is_empty() => {}
-                false => event.name = event.name_with(written.modifiers),
+            if event.name.is_empty() {
+                event.name = written.text.to_owned();
+            } else if !written.modifiers.is_empty() {
+                event.name = event.name_with(written.modifiers);
             }
             terms::apply_general(event, terms)?;
             self.limit_to_cpus(event, terms)?;
@@ -71,7 +71,7 @@ impl EventParser {
         if let Some((_, tool)) = names::TOOLS.iter().find(|(tool, _)| *tool == name) {
             return Some(Event { tool: Some(*tool), unit: Some("ns".into()), ..event });
         }
-        names::CONSTANTS.contains(&&*name).then(|| {
+        names::constants().any(|it| it == name).then(|| {
             let constant = literals::read(&self.root().path(""), &name).map(|value| value as u64);
             Event { tool: Some(Tool::Constant), constant, ..event }
         })
@@ -211,10 +211,10 @@ impl EventParser {
             let terms = terms.iter().map(term).collect::<Vec<_>>().join(",");
             families.iter_mut().for_each(|(family, e)| e.name = format!("{family}/{terms}/"));
         }
-        match families.is_empty() {
-            true => Err(first_mistake.unwrap_or_else(|| self.unknown(name, true))),
-            false => Ok(families.into_iter().map(|(_, event)| event).collect()),
+        if families.is_empty() {
+            return Err(first_mistake.unwrap_or_else(|| self.unknown(name, true)));
         }
+        Ok(families.into_iter().map(|(_, event)| event).collect())
     }
 
     fn encode_for<'a>(&self, pmu: &Pmu, terms: &[Term<'a>]) -> Resolved<'a, Event> {
@@ -284,9 +284,10 @@ impl EventParser {
         if has_slashes {
             known.extend(pmus.flat_map(|pmu| [&pmu.name, pmu.family()]).map(str::to_owned));
         }
-        let otherwise = match vendors.is_empty() && name.contains('.') {
-            true => "a vendor's names need its tables, so name those with `EventParser::event_dir`",
-            false => SEE_THE_LIST,
+        let otherwise = if vendors.is_empty() && name.contains('.') {
+            "a vendor's names need its tables, so name those with `EventParser::event_dir`"
+        } else {
+            SEE_THE_LIST
         };
         let what = if has_slashes { "PMU or event" } else { "event" };
         let lacking: String =

@@ -54,10 +54,10 @@ pub(super) struct Term<'a> {
 pub(super) fn items(text: &str) -> Parsed<'_, Vec<Item<'_>>> {
     let mut cursor = Cursor { rest: text };
     let items = cursor.separated(Cursor::item)?;
-    match cursor.rest.trim_start().is_empty() {
-        true => Ok(items),
-        false => Err(cursor.expected("a comma")),
+    if cursor.rest.trim_start().is_empty() {
+        return Ok(items);
     }
+    Err(cursor.expected("a comma"))
 }
 
 /// The terms of an alias, as sysfs has them.
@@ -154,10 +154,10 @@ impl<'a> Cursor<'a> {
             return Ok(Vec::new());
         }
         let terms = self.separated(Self::term)?;
-        match self.eat('/') {
-            true => Ok(terms),
-            false => Err(self.expected("a comma or the closing /")),
+        if self.eat('/') {
+            return Ok(terms);
         }
+        Err(self.expected("a comma or the closing /"))
     }
 
     fn term(&mut self) -> Parsed<'a, Term<'a>> {
@@ -165,20 +165,17 @@ impl<'a> Cursor<'a> {
         if !self.eat('=') {
             return Ok(Term { name, value: None });
         }
-        let value = match self.eat('\'') {
-            true => {
-                let value = self.take_while(|c| c != '\'' && !c.is_control());
-                self.eat('\'').then_some(value).ok_or_else(|| self.expected("the closing '"))?
-            }
-            false => {
-                self.rest = self.rest.trim_start();
-                self.take_while(|c| is_word(c) || ":$@+".contains(c))
-            }
+        let value = if self.eat('\'') {
+            let value = self.take_while(|c| c != '\'' && !c.is_control());
+            self.eat('\'').then_some(value).ok_or_else(|| self.expected("the closing '"))?
+        } else {
+            self.rest = self.rest.trim_start();
+            self.take_while(|c| is_word(c) || ":$@+".contains(c))
         };
-        match value.is_empty() {
-            true => Err(self.expected(&format!("a value for {}", quoted(name)))),
-            false => Ok(Term { name, value: Some(value) }),
+        if value.is_empty() {
+            return Err(self.expected(&format!("a value for {}", quoted(name))));
         }
+        Ok(Term { name, value: Some(value) })
     }
 
     /// Moves on only if `parse` succeeds.

@@ -263,8 +263,8 @@ pub(super) fn parse_to_end(
 ) -> Result<Expression, Error> {
     let mut cursor = source.cursor(start);
     let value = expression::parse(&mut cursor, is_defined)?;
-    match cursor.peek()?.is_empty() {
-        true => Ok(value),
-        false => Err(cursor.expected("an operator")),
+    if cursor.peek()?.is_empty() {
+        return Ok(value);
     }
+    Err(cursor.expected("an operator"))
 }

@@ -35,10 +35,10 @@ impl Environment for EventParser {
         // The formula's own error shows the place, so only the cause is kept.
         let cause = |error: crate::Error| error.to_string().lines().take(1).collect::<String>();
         let list = self.parse(event).map_err(cause)?;
-        match list.len() == 1 || list.events().any(|it| it.name() == event_text::name(event)) {
-            true => Ok(()),
-            false => Err(format!("it stands for {} events; name one of them", list.len())),
+        if list.len() == 1 || list.events().any(|it| it.name() == event_text::name(event)) {
+            return Ok(());
         }
+        Err(format!("it stands for {} events; name one of them", list.len()))
     }
 
     fn vendor_metric(&self, name: &str) -> Option<VendorMetric> {
@@ -121,10 +121,10 @@ impl Environment for StoredRun {
         let name = event_text::name(event);
         let user_only = event_text::user_only(name);
         let matches = |it: &String| event_text::same(it, name) || event_text::same(it, &user_only);
-        match self.events.iter().any(matches) {
-            true => Ok(()),
-            false => Err(not_counted(&self.events)),
+        if self.events.iter().any(matches) {
+            return Ok(());
         }
+        Err(not_counted(&self.events))
     }
 
     fn vendor_metric(&self, name: &str) -> Option<VendorMetric> {
@@ -139,8 +139,8 @@ impl Environment for StoredRun {
 
 pub(super) fn not_counted(counted: &[impl AsRef<str>]) -> String {
     let names: Vec<&str> = counted.iter().map(AsRef::as_ref).collect();
-    match names.is_empty() {
-        true => "the run counted no events".to_owned(),
-        false => format!("the run counted only {}", names.join(", ")),
+    if names.is_empty() {
+        return "the run counted no events".to_owned();
     }
+    format!("the run counted only {}", names.join(", "))
 }

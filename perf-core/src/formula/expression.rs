@@ -146,10 +146,10 @@ impl Parser<'_, '_> {
             }
         }
         let name = self.name(self.is_defined)?;
-        match self.cursor.eat("(")? {
-            true => self.call(&name),
-            false => Ok(Expression::Name(name)),
+        if self.cursor.eat("(")? {
+            return self.call(&name);
         }
+        Ok(Expression::Name(name))
     }
 
     fn call(&mut self, function: &Name) -> Result<Expression, Error> {

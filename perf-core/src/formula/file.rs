@@ -104,7 +104,9 @@ fn event(cursor: &mut Cursor) -> Result<Name, Error> {
         }
         in_terms ^= c == '/';
         cursor.offset += c.len_utf8();
-        text.extend((!continues).then_some(c));
+        if !continues {
+            text.push(c);
+        }
     }
     text.truncate(text.trim_end_matches(',').len());
     if text.is_empty() || event_text::split(&text).len() > 1 {

@@ -216,9 +216,12 @@ impl Formulas {
             );
             let metric =
                 environment.vendor_metric(text).filter(|_| !self.inline_names.contains(text));
-            let metric = metric.ok_or_else(|| match self.inline_names.contains(text) {
-                true => Error::new(format!("the metric {} is defined twice", quoted(text))),
-                false => Error::new(format!("no vendor metric is called {}", quoted(text))),
+            let metric = metric.ok_or_else(|| {
+                if self.inline_names.contains(text) {
+                    Error::new(format!("the metric {} is defined twice", quoted(text)))
+                } else {
+                    Error::new(format!("no vendor metric is called {}", quoted(text)))
+                }
             })?;
             let value = compiler.vendor_metric(&source, &name, &metric.expression)?;
             let scale = compiler.push(Step::Constant(Some(metric.scale)));

@@ -171,9 +171,10 @@ fn find_columns(
             .map(|name| fell_back(name).or_else(|| stays(name)))
             .collect::<Option<Vec<_>>>()
     };
-    let wanted = match as_asked.iter().all(|name| position(name).is_some()) {
-        true => as_asked.clone(),
-        false => all_user_only().unwrap_or_else(|| as_asked.clone()),
+    let wanted = if as_asked.iter().all(|name| position(name).is_some()) {
+        as_asked.clone()
+    } else {
+        all_user_only().unwrap_or_else(|| as_asked.clone())
     };
     // Under multiplexing only the members of one group cover the same time, so an event that was
     // opened twice is taken from the place where the whole set stands together.
@@ -184,7 +185,9 @@ fn find_columns(
     let mut starts = (0..names.len()).filter(stands_at);
     let first = starts.clone().next();
     if let Some(start) = starts.find(|start| !groups_taken.contains(start)).or(first) {
-        groups_taken.extend((!wanted.is_empty()).then_some(start));
+        if !wanted.is_empty() {
+            groups_taken.insert(start);
+        }
         return Ok((start..start + wanted.len()).collect());
     }
     let columns = wanted.iter().zip(events);

@@ -40,10 +40,10 @@ impl Source {
 }
 
 fn check_size(origin: &str, bytes: usize) -> Result<(), Error> {
-    match bytes > MAX_BYTES {
-        true => Err(Error::new(format!("{origin} is over the limit of 1 MiB; split it up"))),
-        false => Ok(()),
+    if bytes > MAX_BYTES {
+        return Err(Error::new(format!("{origin} is over the limit of 1 MiB; split it up")));
     }
+    Ok(())
 }
 
 pub(super) fn is_word_char(c: char) -> bool {
@@ -96,10 +96,10 @@ impl<'a> Cursor<'a> {
     }
 
     pub fn expect(&mut self, token: &str) -> Result<(), Error> {
-        match self.eat(token)? {
-            true => Ok(()),
-            false => Err(self.expected(format_args!("`{token}`"))),
+        if self.eat(token)? {
+            return Ok(());
         }
+        Err(self.expected(format_args!("`{token}`")))
     }
 
     /// Reads the name of a set or a value, which may hold hyphens.

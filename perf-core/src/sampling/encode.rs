@@ -24,6 +24,10 @@ pub trait Put {
         self.put(&value.to_ne_bytes())
     }
 
+    fn words(&mut self, values: &[u64]) -> &mut Self {
+        self.put(zerocopy::IntoBytes::as_bytes(values))
+    }
+
     /// `bytes`, cut or padded with NULs to `len`.
     fn fixed(&mut self, bytes: &[u8], len: usize) -> &mut Self {
         let kept = bytes.len().min(len);

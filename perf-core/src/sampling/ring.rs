@@ -1,4 +1,5 @@
-//! The memory-mapped ring that the kernel writes an event's records into.
+//! The memory-mapped ring that the kernel writes an event's records into. Its protocol and
+//! barriers are in <https://docs.kernel.org/userspace-api/perf_ring_buffer.html>.
 
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
@@ -14,7 +15,7 @@ const DATA_HEAD: usize =
 const DATA_TAIL: usize =
     std::mem::offset_of!(perf_event_open_sys::bindings::perf_event_mmap_page, data_tail);
 const LARGEST_RECORD: usize = u16::MAX as usize;
-/// No default is larger.
+/// No ring has more than this by default.
 const SMALL: usize = 4 << 20;
 
 /// One event's ring. Poll it through [`AsFd`].
@@ -24,7 +25,6 @@ pub struct Ring {
     base: NonNull<u8>,
     page_size: usize,
     size: usize,
-    writable: bool,
     /// Where the next unread record starts.
     position: u64,
     /// The kernel's head when it was last looked at.
@@ -43,36 +43,25 @@ impl Ring {
     /// Maps `pages` data pages, a power of two. When they are full, the kernel drops new records
     /// and later says how many.
     pub fn new(event: BorrowedFd<'_>, pages: usize) -> io::Result<Self> {
-        Self::map(event, pages, true)
-    }
-
-    /// Maps a ring in which the kernel overwrites what is oldest. The reader can't hold the
-    /// kernel back, so every record is copied, and those overtaken meanwhile are skipped.
-    pub fn overwriting(event: BorrowedFd<'_>, pages: usize) -> io::Result<Self> {
-        Self::map(event, pages, false)
-    }
-
-    fn map(event: BorrowedFd<'_>, pages: usize, writable: bool) -> io::Result<Self> {
         let page_size = rustix::param::page_size();
         let size = pages.checked_mul(page_size).filter(|size| size.is_power_of_two());
         let size = size.ok_or_else(|| {
             io::Error::new(io::ErrorKind::InvalidInput, "a ring's pages must be a power of two")
         })?;
         if size > SMALL {
-            // The kernel takes the pages one by one, and kills processes to get them.
+            // The kernel allocates the pages one by one, and can call the OOM killer to get them.
             crate::internal::check_memory(size as u64, "its pages", "ask for fewer")
                 .map_err(|error| io::Error::new(io::ErrorKind::OutOfMemory, error))?;
         }
         let fd = event.try_clone_to_owned()?;
-        let protection =
-            ProtFlags::READ | if writable { ProtFlags::WRITE } else { ProtFlags::empty() };
+        let protection = ProtFlags::READ | ProtFlags::WRITE;
         // SAFETY: the kernel picks the address, so no existing memory is affected.
         let base = unsafe {
             mmap(std::ptr::null_mut(), page_size + size, protection, MapFlags::SHARED, &fd, 0)?
         };
         let base = NonNull::new(base.cast()).ok_or(io::ErrorKind::OutOfMemory)?;
         let (position, head, joined, was_full) = Default::default();
-        Ok(Self { fd, base, page_size, size, writable, position, head, joined, was_full })
+        Ok(Self { fd, base, page_size, size, position, head, joined, was_full })
     }
 
     /// Makes another event of the same CPU (or task) write into this ring.
@@ -115,20 +104,16 @@ impl Ring {
 
     fn control(&self, offset: usize) -> &AtomicU64 {
         // SAFETY: the offset is an aligned word of the control page, which is mapped as long as
-        // `self` lives. A read-only page only ever gets relaxed loads.
+        // `self` lives.
         unsafe { AtomicU64::from_ptr(self.base.add(offset).cast().as_ptr()) }
     }
 
     fn kernel_head(&self) -> u64 {
-        let head = self.control(DATA_HEAD).load(Ordering::Relaxed);
-        std::sync::atomic::fence(Ordering::Acquire);
-        head
+        self.control(DATA_HEAD).load(Ordering::Acquire)
     }
 
     fn release(&mut self) {
-        if self.writable {
-            self.control(DATA_TAIL).store(self.position, Ordering::Release);
-        }
+        self.control(DATA_TAIL).store(self.position, Ordering::Release);
     }
 
     fn refresh(&mut self) {
@@ -150,12 +135,11 @@ impl Ring {
             self.position = self.head;
             return None;
         }
-        let position = self.position;
-        self.position = position.wrapping_add(len as u64);
+        self.position = self.position.wrapping_add(len as u64);
         let before_end = len.min(self.size - start);
         // SAFETY: the data pages follow the control page.
         let data = unsafe { self.base.add(self.page_size).as_ptr() };
-        if self.writable && before_end == len {
+        if before_end == len {
             // SAFETY: the range is inside the data pages, and the kernel leaves it alone until
             // `release`, which needs `self` and so ends this borrow.
             let bytes = unsafe { std::slice::from_raw_parts(data.add(start), len) };
@@ -167,11 +151,6 @@ impl Ring {
         unsafe {
             data.add(start).copy_to_nonoverlapping(first.as_mut_ptr(), first.len());
             data.copy_to_nonoverlapping(second.as_mut_ptr(), second.len());
-        }
-        std::sync::atomic::fence(Ordering::Acquire);
-        if self.kernel_head().wrapping_sub(position) > self.size as u64 {
-            self.position = self.head;
-            return None;
         }
         RawRecord::first_in(&self.joined).ok()
     }
@@ -185,7 +164,7 @@ impl AsFd for Ring {
 
 impl Drop for Ring {
     fn drop(&mut self) {
-        // SAFETY: this is the range that `map` mapped, and nothing borrows from it any more.
+        // SAFETY: this is the range that `new` mapped, and nothing borrows from it any more.
         let _ = unsafe { munmap(self.base.as_ptr().cast(), self.page_size + self.size) };
     }
 }

@@ -116,10 +116,6 @@ impl<'a> ReadValues<'a> {
         Ok(Self { time_enabled, time_running, format, single, words })
     }
 
-    pub fn is_group(&self) -> bool {
-        self.single.is_none()
-    }
-
     pub fn iter(&self) -> impl Iterator<Item = ReadValue> + use<'a> {
         let format = self.format;
         let mut words = self.single.into_iter().chain(self.words.iter());

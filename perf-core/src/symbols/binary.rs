@@ -19,7 +19,7 @@ pub(super) struct Binary {
 /// What a recording says of a binary's file, beside its build id.
 #[derive(Debug, Default)]
 pub(super) struct Mapped {
-    /// As its process saw it. It need not be UTF-8.
+    /// The path as its process saw it. It need not be UTF-8.
     pub path: PathBuf,
     pub inode: Option<u64>,
     /// The process in which it is being looked up.

@@ -40,10 +40,10 @@ pub fn file_build_id(path: &Path) -> Option<Vec<u8>> {
 
 /// A recording can name any path, and opening a pipe or a device may block or act.
 pub(super) fn open_regular(path: &Path) -> io::Result<File> {
-    match path.metadata()?.is_file() {
-        true => File::open(path),
-        false => Err(io::Error::other("it is not a regular file")),
+    if path.metadata()?.is_file() {
+        return File::open(path);
     }
+    Err(io::Error::other("it is not a regular file"))
 }
 
 impl Elf {

@@ -5,27 +5,52 @@ use super::{Binding, Symbol, SymbolTable};
 /// The tag of notes that hold the kernel symbols that a recording needs, one a line.
 pub const KERNEL_SYMBOLS_NOTE: u32 = 100;
 
+/// One line of /proc/kallsyms.
+#[derive(Clone, Copy, Debug)]
+pub struct KallsymsLine<'a> {
+    /// It is 0 if the reader may not see addresses.
+    pub address: u64,
+    pub name: &'a str,
+    pub module: Option<&'a str>,
+    /// `None` for a symbol that is not code.
+    binding: Option<Binding>,
+}
+
+impl<'a> KallsymsLine<'a> {
+    pub fn parse(line: &'a str) -> Option<Self> {
+        let mut words = line.split_ascii_whitespace();
+        let address = u64::from_str_radix(words.next()?, 16).ok()?;
+        let binding = match words.next()? {
+            "T" => Some(Binding::Global),
+            "t" => Some(Binding::Local),
+            "W" | "w" => Some(Binding::Weak),
+            _ => None,
+        };
+        let name = words.next()?;
+        let module = words.next().map(|module| module.trim_matches(['[', ']']));
+        Some(Self { address, name, module, binding })
+    }
+
+    /// Whether this is a function's entry, and not data, a label, padding or a cold block.
+    pub fn is_function(&self) -> bool {
+        let is_label = ["$", ".", "__pfx_", "__cfi_"].iter().any(|it| self.name.starts_with(it));
+        self.binding.is_some() && !is_label && !self.name.contains(".cold")
+    }
+}
+
 /// Parses /proc/kallsyms. The table is empty if the addresses are hidden.
 pub fn parse_kallsyms(text: &str) -> SymbolTable {
     /// A gap this wide is the end of a section and not one function.
     const LONGEST_FUNCTION: u64 = 1 << 20;
     let mut table = SymbolTable::default();
-    for line in text.lines() {
-        let mut words = line.split_ascii_whitespace();
-        let start = words.next().and_then(|word| u64::from_str_radix(word, 16).ok());
-        let (Some(start @ 1..), Some(kind), Some(name)) = (start, words.next(), words.next())
-        else {
+    for line in text.lines().filter_map(KallsymsLine::parse) {
+        // Arm's mapping symbols and local labels lie inside functions.
+        if line.address == 0 || line.name.starts_with('$') || line.name.starts_with(".L") {
             continue;
-        };
-        let module = words.next().unwrap_or_default().trim_matches(['[', ']']);
-        let (name, binding) = match kind {
-            // Arm's mapping symbols and local labels lie inside functions.
-            _ if name.starts_with('$') || name.starts_with(".L") => continue,
-            "T" => (name, Binding::Global),
-            "t" => (name, Binding::Local),
-            "W" | "w" => (name, Binding::Weak),
-            _ => ("", Binding::Local),
-        };
+        }
+        // Data gets no name: it only marks the end of the function before it.
+        let (name, binding) = line.binding.map_or(("", Binding::Local), |it| (line.name, it));
+        let (start, module) = (line.address, line.module.unwrap_or_default());
         table.push(Symbol { start, end: start, name, binding, module });
     }
     table.sort(|symbol| !symbol.name.is_empty());
@@ -39,8 +64,8 @@ pub fn parse_kallsyms(text: &str) -> SymbolTable {
 
 /// The address of `name`, which need not be a function or the first name of its address.
 pub fn address_in_kallsyms(text: &str, name: &str) -> Option<u64> {
-    let line = text.lines().find(|line| line.trim_end().rsplit(' ').next() == Some(name))?;
-    u64::from_str_radix(line.split(' ').next()?, 16).ok()
+    let mut lines = text.lines().filter_map(KallsymsLine::parse);
+    Some(lines.find(|line| line.name == name && line.module.is_none())?.address)
 }
 
 impl<'a> Symbol<'a> {

@@ -27,14 +27,14 @@ pub(super) struct RecordedKernel {
 #[derive(Debug, Default)]
 pub(super) struct KernelSymbols {
     table: SymbolTable,
-    /// What to take from a recorded address to get one in `table`.
+    /// What to subtract from a recorded address to get one in `table`.
     shift: u64,
     /// Where the modules in `table` lie, if it is the running kernel's.
     live_modules: Option<Vec<LoadedModule>>,
     /// The recorded image ends where that of `table` does.
     has_same_size: bool,
-    /// Why `table` may be another kernel's.
-    pub doubt: Option<String>,
+    /// A warning, if `table` may be another kernel's.
+    pub warning: Option<String>,
 }
 
 impl RecordedKernel {
@@ -51,7 +51,7 @@ impl RecordedKernel {
         self.anchor.as_ref().and_then(shift).unwrap_or(0)
     }
 
-    /// The kernel's image, its path, and what to take from recorded addresses to get its own.
+    /// The kernel's image, its path, and the KASLR offset to subtract from recorded addresses.
     pub fn vmlinux(&self, search: &SearchPaths) -> Result<Option<(Elf, PathBuf, u64)>, String> {
         let fits = |elf: &Elf| build_id::same(&elf.build_id, &self.build_id);
         let found = if let Some(path) = &search.vmlinux {
@@ -111,7 +111,7 @@ impl RecordedKernel {
             return Err(format!("it was recorded on another kernel, of another size; {NAME_IT}"));
         }
         if has_moved || !symbols.has_same_size {
-            symbols.doubt = Some(format!(
+            symbols.warning = Some(format!(
                 "the file has no build id to show that it was recorded on the running kernel, whose \
                  functions are given; if it was not, {NAME_IT}"
             ));

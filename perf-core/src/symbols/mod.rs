@@ -17,7 +17,8 @@ use std::path::PathBuf;
 pub use build_id::{hex, kernel_build_id, module_build_id};
 pub use elf::{Elf, file_build_id};
 pub use kallsyms::{
-    KERNEL_SYMBOLS_NOTE, LoadedModule, address_in_kallsyms, loaded_modules, parse_kallsyms,
+    KERNEL_SYMBOLS_NOTE, KallsymsLine, LoadedModule, address_in_kallsyms, loaded_modules,
+    parse_kallsyms,
 };
 pub use machine::{Dso, DsoId, Function, FunctionId, Location, Machine};
 pub use maps::{AddressSpace, Map};

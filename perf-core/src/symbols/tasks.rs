@@ -52,7 +52,7 @@ impl Exited {
     }
 }
 
-/// Give it the records in time order. `T` describes a mapping.
+/// The names and mappings of all tasks, from records in time order. `T` describes a mapping.
 #[derive(Clone, Debug)]
 pub struct Tasks<T> {
     names: FxHashMap<u32, Arc<str>>,

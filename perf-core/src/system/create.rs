@@ -1,4 +1,4 @@
-//! Creates files as root without being led astray by another user's symbolic link.
+//! Creates files as root without following another user's symbolic link.
 //!
 //! These functions replace what is there, so call them once the usage is known to be good: after
 //! the session has started and before the workload does.
@@ -21,7 +21,7 @@ use crate::Error;
 const SHARED: Mode = Mode::from_raw_mode(0o666);
 const PRIVATE: Mode = Mode::from_raw_mode(0o600);
 const SEARCH: OFlags = OFlags::PATH.union(OFlags::DIRECTORY);
-/// As in the kernel.
+/// The kernel's limit on the symbolic links in one path, `MAXSYMLINKS`.
 const MAX_LINKS: u32 = 40;
 
 /// Creates or empties a file for a report.
@@ -145,7 +145,7 @@ impl Place {
         Ok((kind(&stat) == FileType::Symlink).then_some((entry, stat.st_uid)))
     }
 
-    /// There a link stands for an open file, such as a pipe, and its text is no path.
+    /// In /proc a link stands for an open file, such as a pipe, and its text is not a path.
     fn is_in_proc(&self) -> bool {
         fstatfs(&self.directory).is_ok_and(|system| system.f_type == PROC_SUPER_MAGIC)
     }

@@ -22,14 +22,14 @@ pub fn reserve_descriptors(count: usize) -> Result<(), Error> {
     let open = std::fs::read_dir("/proc/self/fd").map_or(0, Iterator::count);
     let needed = (open as u64).saturating_add(count as u64);
     let limit = raise_to(needed.saturating_add(HEADROOM));
-    match limit >= needed {
-        true => Ok(()),
-        false => Err(Error::machine(format_args!(
-            "this needs {needed} open files and the limit is {limit}; raise it with \
-             `ulimit -n {}`, or choose fewer events or CPUs",
-            needed.saturating_add(HEADROOM)
-        ))),
+    if limit >= needed {
+        return Ok(());
     }
+    Err(Error::machine(format_args!(
+        "this needs {needed} open files and the limit is {limit}; raise it with \
+             `ulimit -n {}`, or choose fewer events or CPUs",
+        needed.saturating_add(HEADROOM)
+    )))
 }
 
 /// Doubles the limit, or goes as far as it may. Returns whether it rose.

@@ -72,9 +72,10 @@ pub fn cgroup_dir(name: &str) -> Result<PathBuf, Error> {
     let tree = trees.first().ok_or_else(|| {
         Error::machine("no cgroup tree is mounted; run `mount -t cgroup2 none /sys/fs/cgroup`")
     })?;
-    let dir = match Path::new(name).starts_with(tree) {
-        true => PathBuf::from(name),
-        false => tree.join(name.trim_start_matches('/')),
+    let dir = if Path::new(name).starts_with(tree) {
+        PathBuf::from(name)
+    } else {
+        tree.join(name.trim_start_matches('/'))
     };
     if dir.join("cgroup.procs").exists() {
         return Ok(dir);

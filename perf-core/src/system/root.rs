@@ -81,8 +81,8 @@ pub fn threads_of(pid: u32) -> Result<Vec<u32>, Error> {
     let names = file_names(Path::new(&format!("/proc/{pid}/task")));
     let mut threads: Vec<u32> = names.iter().filter_map(|name| name.parse().ok()).collect();
     threads.sort_unstable();
-    match threads.is_empty() {
-        true => Err(Error::usage(format_args!("there is no process {pid}"))),
-        false => Ok(threads),
+    if threads.is_empty() {
+        return Err(Error::usage(format_args!("there is no process {pid}")));
     }
+    Ok(threads)
 }

@@ -129,10 +129,10 @@ impl Workload {
     /// Sends a signal to the command, unless it has been waited for.
     pub fn signal(&self, signal: i32) -> Result<(), Error> {
         // SAFETY: kill takes no pointer, and until it is reaped the pid is our child's.
-        match self.exit.is_none() && unsafe { libc::kill(self.pid.as_raw_pid(), signal) } == -1 {
-            true => Err(Error::io("signal the workload", io::Error::last_os_error())),
-            false => Ok(()),
+        if self.exit.is_none() && unsafe { libc::kill(self.pid.as_raw_pid(), signal) } == -1 {
+            return Err(Error::io("signal the workload", io::Error::last_os_error()));
         }
+        Ok(())
     }
 
     fn reap(&mut self, flags: i32) -> Result<Option<Exit>, Error> {

@@ -26,7 +26,7 @@ pub(super) const X86_DESCRIPTIONS: [(&str, &str); 8] = [
     ("PIN", "Posted-interrupt notification event"),
 ];
 
-/// Any of its rows will do, since a copy may hold only a few.
+/// Any row of x86 identifies the architecture, since a copy may hold only a few.
 pub(super) fn is_x86(rows: &[InterruptRow]) -> bool {
     rows.iter().any(|row| X86_DESCRIPTIONS.contains(&(&row.label, &row.description)))
 }
@@ -39,7 +39,7 @@ fn counts_tlb_apart(rows: &[InterruptRow]) -> bool {
     tlb.total() > cal.total()
 }
 
-/// Only a copy can be of a kernel that is older than those which we run on.
+/// Only a pasted copy can come from a kernel older than those that perf-irq runs on.
 pub(super) fn classify(rows: &mut [InterruptRow], cpus: usize, is_copy: bool) {
     let machine =
         Machine { tlb_apart: is_copy && counts_tlb_apart(rows), ..Machine::of(rows, cpus) };

@@ -190,9 +190,8 @@ impl Difference {
         let Some(earlier) = earlier else { return counts.to_vec() };
         let per_cpu =
             counts.len() == self.earlier_columns.len() && earlier.len() == self.earlier_width;
-        let before = |column: usize| match per_cpu {
-            true => earlier.get(self.earlier_columns[column]?),
-            false => earlier.get(column),
+        let before = |column: usize| {
+            if per_cpu { earlier.get(self.earlier_columns[column]?) } else { earlier.get(column) }
         };
         let growth = |(column, &now)| before(column).map_or(0, |&before| growth(before, now));
         counts.iter().enumerate().map(growth).collect()

@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use perf_core::internal::symbols::KallsymsLine;
+
 use super::interrupts::read;
 
 /// A function that [`Builder::inside`](crate::Builder::inside) or
@@ -23,13 +25,7 @@ impl KernelFunction {
     }
 
     fn parse(line: &str) -> Option<Self> {
-        let mut words = line.split_ascii_whitespace().skip(1);
-        let (kind, name) = (words.next()?, words.next()?);
-        // Padding, Arm's mapping symbols and a function's cold blocks are never called.
-        let is_label =
-            name.starts_with("__pfx_") || name.starts_with('$') || name.contains(".cold");
-        let module = words.next().map(|module| module.trim_matches(['[', ']']).into());
-        (matches!(kind, "t" | "T" | "w" | "W") && !is_label)
-            .then(|| Self { module, name: name.into() })
+        let line = KallsymsLine::parse(line).filter(KallsymsLine::is_function)?;
+        Some(Self { module: line.module.map(Into::into), name: line.name.into() })
     }
 }

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 pub(crate) struct Steal(BTreeMap<u32, u64>);
 
 impl Steal {
-    /// `None` if none has been taken since boot: the kernel may simply not be told.
+    /// Reads the steal time. It is `None` if all is 0, since the hypervisor may not report it.
     pub fn read() -> Option<Self> {
         let tick_ns = 1_000_000_000 / rustix::param::clock_ticks_per_second();
         Self::parse(&std::fs::read_to_string("/proc/stat").ok()?, tick_ns)

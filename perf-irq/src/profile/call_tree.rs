@@ -24,13 +24,13 @@ pub struct Call {
     pub depth: usize,
     /// The function.
     pub function: Function,
-    /// The samples whose stacks take this way.
+    /// The samples whose stacks take this path.
     pub weight: Weight,
 }
 
 impl Profile {
-    /// A tree for each of these rows of a histogram by `keys`, the heavier way first. It has the
-    /// samples of [`Row::inclusive`], and leaves out ways with a period below `least`. It takes a
+    /// A tree for each of these rows of a histogram by `keys`, the heavier path first. It has the
+    /// samples of [`Row::inclusive`], and leaves out paths with a period below `least`. It takes a
     /// profile with [`Options::callers`](super::Options::callers).
     pub fn call_trees(
         &self,

@@ -56,7 +56,7 @@ impl Profile {
         Self::read_with_progress(path, options, |_, _| {})
     }
 
-    /// The same, calling `progress` now and then with the bytes read, and their total if known.
+    /// Like [`read`](Self::read), calling `progress` with the bytes read, and their total if known.
     pub fn read_with_progress(
         path: impl AsRef<Path>,
         options: &Options,
@@ -100,7 +100,7 @@ pub fn origin_of(header: &Header) -> (Provenance, Option<SystemTime>) {
     (Provenance::of_file(header), ours.or(header.started_at))
 }
 
-/// The place of `text` in `list`, to which it is added if it is new.
+/// The index of `text` in `list`, to which it is added if it is new.
 fn intern(text: &str, places: &mut FxHashMap<String, u32>, list: &mut Vec<String>) -> u32 {
     places.get(text).copied().unwrap_or_else(|| {
         places.insert(text.into(), list.len() as u32);
@@ -184,7 +184,9 @@ impl Collector {
             if let Some(context) = &context {
                 let known = contexts.iter().position(|known| known == context);
                 origin.context = known.unwrap_or(contexts.len()) as u32;
-                contexts.extend(known.is_none().then(|| context.clone()));
+                if known.is_none() {
+                    contexts.push(context.clone());
+                }
             }
             self.sources.push(origin);
         }
@@ -265,11 +267,9 @@ impl Collector {
             self.stacks.into_iter().map(|(words, weight)| PackedStack { words, weight }).collect();
 
         let mut in_use = vec![false; machine.functions().len()];
-        profile
-            .stacks
-            .iter()
-            .flat_map(PackedStack::frames)
-            .for_each(|&id| in_use[id as usize] = true);
+        for &id in profile.stacks.iter().flat_map(PackedStack::frames) {
+            in_use[id as usize] = true;
+        }
         let mut files = profile.keys.contains(&Key::File).then(SourceFiles::default);
         for (id, in_use) in (0..).map(FunctionId).zip(in_use) {
             let files = files.as_mut().filter(|_| in_use);

@@ -9,7 +9,7 @@ use super::{Event, Function, Histogram, Key, Origin, Profile, Weight};
 use crate::comparable::{Mismatch, Side};
 use crate::{Error, Significance, Warning};
 
-/// With fewer samples than this on both sides together, the margin is too narrow.
+/// With fewer samples than this in both profiles together, a change is not tested.
 const FEWEST_SAMPLES: u64 = 10;
 
 /// Profile B against profile A, for one event. It compares periods and not shares, since one
@@ -47,7 +47,7 @@ pub struct Difference {
     pub function: Function,
     /// Its own samples in A and in B.
     pub weights: [Weight; 2],
-    /// A and B cover the same, as far as this row goes.
+    /// Whether A and B cover the same CPUs, tasks and contexts, as far as this row goes.
     is_comparable: bool,
 }
 
@@ -75,11 +75,9 @@ impl Comparison {
                     (Origin { context, ..row.origin.clone() }, row.function.clone());
                 function.name = function.name.map(|name| Self::paired_name(&name).into_owned());
                 let place = *places.entry((origin.clone(), function.clone())).or_insert(rows.len());
-                rows.extend((place == rows.len()).then(|| Difference {
-                    origin,
-                    function,
-                    ..<_>::default()
-                }));
+                if place == rows.len() {
+                    rows.push(Difference { origin, function, ..Default::default() });
+                }
                 rows[place].weights[side] += row.own;
             }
         }
@@ -138,12 +136,12 @@ impl Difference {
         i128::from(self.weights[1].period) - i128::from(self.weights[0].period)
     }
 
-    /// How far sampling alone moves [`change`](Self::change), nineteen times in twenty.
+    /// The sampling error of [`change`](Self::change), at 95% confidence.
     pub fn margin(&self) -> f64 {
         self.weights[0].margin(self.weights[1])
     }
 
-    /// Whether the change was tested, and is beyond that.
+    /// Whether the change was tested, and exceeds the [`margin`](Self::margin).
     pub fn is_significant(&self) -> bool {
         self.significance() == Significance::BeyondSpread
     }

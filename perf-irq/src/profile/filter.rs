@@ -139,9 +139,12 @@ impl Filter {
     fn events(&self, profile: &Profile) -> Result<Vec<bool>, Error> {
         let names = || profile.events.iter().map(|event| event.name.as_str());
         // An event's own name may hold commas.
-        let patterns = self.event.iter().flat_map(|text| match names().any(|name| name == text) {
-            true => vec![Pattern::new(text)],
-            false => Pattern::list(std::slice::from_ref(text)),
+        let patterns = self.event.iter().flat_map(|text| {
+            if names().any(|name| name == text) {
+                vec![Pattern::new(text)]
+            } else {
+                Pattern::list(std::slice::from_ref(text))
+            }
         });
         let patterns: Vec<_> = patterns.collect();
         if let Some(unknown) = patterns.iter().find(|p| !names().any(|name| p.matches(name))) {

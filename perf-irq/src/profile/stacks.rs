@@ -9,7 +9,7 @@ pub(super) const UNKNOWN: &str = "UNKNOWN";
 /// In [`OriginIds`]: not recorded, or not kept.
 pub(super) const ABSENT: u32 = u32::MAX;
 
-/// Something that tells samples apart.
+/// A sort key, by which samples are grouped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Key {
@@ -276,7 +276,7 @@ impl Profile {
         self.throttled
     }
 
-    /// What a reader must know before trusting the shares.
+    /// The warnings to show with the shares.
     pub fn warnings(&self) -> &[Warning] {
         &self.warnings
     }

@@ -35,9 +35,10 @@ impl Selection {
 
     /// Nothing marks a function as a work item's, so any function of the kernel is accepted.
     pub(super) fn add_work(&mut self, items: &[String], root: &Path) -> Result<(), Error> {
-        let functions = match items.iter().all(|item| item == "all") {
-            true => Vec::new(),
-            false => KernelFunction::all(root).unwrap_or_default(),
+        let functions = if items.iter().all(|item| item == "all") {
+            Vec::new()
+        } else {
+            KernelFunction::all(root).unwrap_or_default()
         };
         for item in items {
             if item == "all" {

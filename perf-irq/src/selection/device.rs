@@ -6,7 +6,7 @@ use super::rule::{self, Actions, Rule};
 use crate::ContextId;
 use crate::namespace::{Interrupts, IrqDevice, QueueName, bus_names, owner};
 
-/// The devices that `item` names, and the reading of it that does.
+/// The devices that `item` names, and the interpretation of `item` that matched them.
 pub(super) fn find<'a>(item: &str, devices: &'a [IrqDevice]) -> Option<(Rule, Vec<&'a IrqDevice>)> {
     readings(item).find_map(|rule| {
         let is_named = |device: &&IrqDevice| {
@@ -63,7 +63,7 @@ pub(super) fn pick_by_handler(item: &str, known: &[ContextId]) -> Vec<bool> {
     known.iter().map(|id| id.irq.is_some() && is_named(id)).collect()
 }
 
-/// Which of them this machine's device `item` has, on the same line and under the same name.
+/// Which of a file's contexts this machine's device `item` has, by line and name.
 pub(super) fn pick_as_here(item: &str, known: &[ContextId]) -> Vec<bool> {
     let devices = Interrupts::read("/".as_ref()).map(|it| it.devices()).unwrap_or_default();
     let named = find(item, &devices).map(|(_, named)| named).unwrap_or_default();

@@ -211,7 +211,7 @@ impl Selection {
         self.hardirq.iter().any(|rule| rule.may_match_line(irq) && rule.takes_all_actions())
     }
 
-    /// For sampling, which has no way to account for what passes no tracepoint.
+    /// Refuses contexts without tracepoints, which sampling can't attribute samples to.
     pub fn refuse_untimed(&self) -> Result<(), Error> {
         self.only_untimed.first().map_or(Ok(()), |item| {
             Err(Error::usage(format!(

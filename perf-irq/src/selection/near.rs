@@ -92,8 +92,8 @@ fn nearest<'a>(item: &str, names: impl Iterator<Item = &'a str>) -> Vec<String> 
 }
 
 fn suggest(matches: Vec<String>) -> String {
-    match matches.is_empty() {
-        true => String::new(),
-        false => format!("did you mean {}? ", matches.join(", ")),
+    if matches.is_empty() {
+        return String::new();
     }
+    format!("did you mean {}? ", matches.join(", "))
 }

@@ -12,9 +12,10 @@ impl Selector {
     /// Fails, with near matches, on a selector that matches nothing.
     pub(crate) fn resolve(&self, interrupts: &Interrupts) -> Result<Selection, Error> {
         let lists = [&self.hardirq, &self.thread, &self.softirq, &self.napi];
-        let [hardirq, thread, softirq, napi] = match self.is_empty() {
-            true => lists.map(|_| vec!["all".to_owned()]),
-            false => lists.map(|list| rule::items(list)),
+        let [hardirq, thread, softirq, napi] = if self.is_empty() {
+            lists.map(|_| vec!["all".to_owned()])
+        } else {
+            lists.map(|list| rule::items(list))
         };
         let machine = Machine::new(interrupts);
         let mut selection = Selection { vectors: Some(Vec::new()), ..Selection::default() };
@@ -61,7 +62,7 @@ impl Selector {
 }
 
 impl Selection {
-    /// If `item` has missed, selects all that it could come to mean, and returns true.
+    /// If `item` matched nothing, selects all that it could match later, and returns true.
     fn awaits(&mut self, context: Context, item: &str, miss: Option<Error>) -> bool {
         let Some(miss) = miss.filter(|_| item != "all" && !item.trim().is_empty()) else {
             return false;

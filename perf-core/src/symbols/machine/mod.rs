@@ -60,7 +60,7 @@ pub struct Location {
     pub map: Option<Map>,
 }
 
-/// Give it every record in order, and it names the threads and addresses of the latest one.
+/// Names the threads and addresses of a recording. It must be given every record, in order.
 pub struct Machine {
     search: SearchPaths,
     tasks: Tasks<Map>,
@@ -245,7 +245,7 @@ impl Machine {
     }
 }
 
-/// Apart from the machine, so that `symbol` may borrow from another of its fields.
+/// Separate from `Machine`, so that `symbol` may borrow from another of its fields.
 fn intern(
     functions: &mut Vec<Function>,
     ids: &mut FxHashMap<(DsoId, Option<u64>), FunctionId>,

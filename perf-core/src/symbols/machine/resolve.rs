@@ -87,8 +87,8 @@ impl Machine {
         if self.kernel_symbols.is_none() {
             let loaded = self.recorded_kernel.symbols(&self.search);
             let mut symbols = loaded.map_err(|why| self.warn(why)).unwrap_or_default();
-            if let Some(doubt) = symbols.doubt.take() {
-                self.warn(doubt);
+            if let Some(warning) = symbols.warning.take() {
+                self.warn(warning);
             }
             self.kernel_symbols = Some(symbols);
         }

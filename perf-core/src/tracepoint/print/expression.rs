@@ -66,10 +66,10 @@ impl IntegerType {
     /// Converts as C does: keeps the low bytes and extends their sign.
     pub fn fit(self, value: i128) -> i128 {
         let spare = 128 - 8 * u32::from(self.bytes);
-        match self.signed {
-            true => (value << spare) >> spare,
-            false => ((value as u128) << spare >> spare) as i128,
+        if self.signed {
+            return (value << spare) >> spare;
         }
+        ((value as u128) << spare >> spare) as i128
     }
 }
 
@@ -191,7 +191,9 @@ impl Table {
                 value &= !mask;
             }
         }
-        parts.extend((value != 0).then(|| format!("{value:#x}")));
+        if value != 0 {
+            parts.push(format!("{value:#x}"));
+        }
         Value::Text(Cow::Owned(parts.join(delimiter)))
     }
 }

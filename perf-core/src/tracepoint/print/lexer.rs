@@ -31,9 +31,10 @@ pub fn tokens(mut rest: &str) -> Option<Vec<Token<'_>>> {
         } else if is_word(first) {
             let word;
             (word, rest) = rest.split_at(rest.find(|c| !is_word(c)).unwrap_or(rest.len()));
-            tokens.push(match first.is_ascii_digit() {
-                true => Token::Number(number(word)?.into()),
-                false => Token::Name(word),
+            tokens.push(if first.is_ascii_digit() {
+                Token::Number(number(word)?.into())
+            } else {
+                Token::Name(word)
             });
         } else {
             let mark = MARKS.into_iter().find(|mark| rest.starts_with(mark))?;

@@ -138,9 +138,10 @@ impl<'a> Value<'a> {
         };
         bytes.chunks_exact(element.bytes.into()).map(move |bytes| {
             let push = |value: i128, byte: &u8| value << 8 | i128::from(*byte);
-            element.fit(match cfg!(target_endian = "big") {
-                true => bytes.iter().fold(0, push),
-                false => bytes.iter().rfold(0, push),
+            element.fit(if cfg!(target_endian = "big") {
+                bytes.iter().fold(0, push)
+            } else {
+                bytes.iter().rfold(0, push)
             })
         })
     }

@@ -50,10 +50,7 @@ pub(super) fn write<'a>(
             _ => conversion.integer(letter, value.number()?)?,
         };
         let padding = " ".repeat(conversion.width.saturating_sub(text.chars().count()));
-        out.extend(match conversion.flags.contains('-') {
-            true => [text, padding],
-            false => [padding, text],
-        });
+        out.extend(if conversion.flags.contains('-') { [text, padding] } else { [padding, text] });
     }
     out.push_str(format);
     Some(())
@@ -145,8 +142,9 @@ fn socket_address(bytes: &[u8], with_port: bool) -> Option<String> {
         libc::AF_INET6 => (*bytes.get(8..)?.first_chunk::<16>()?).into(),
         _ => return None,
     };
-    Some(match with_port {
-        true => std::net::SocketAddr::new(address, port).to_string(),
-        false => address.to_string(),
+    Some(if with_port {
+        std::net::SocketAddr::new(address, port).to_string()
+    } else {
+        address.to_string()
     })
 }

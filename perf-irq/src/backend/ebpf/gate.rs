@@ -1,7 +1,7 @@
-//! Lets through only the samples that hit a selected context, and says which one each hit.
+//! Filters samples by interrupt context, and labels each with the context that it hit.
 //!
-//! The programs write a mark into the sample's own ring: before it from a filter, and after it
-//! from a tracepoint.
+//! A mark is a record with that context. The BPF programs write it into the sample's own ring:
+//! before the sample from a filter, and after it from a tracepoint.
 
 use std::os::fd::{AsFd, BorrowedFd};
 use std::time::Instant;
@@ -43,7 +43,7 @@ pub(crate) struct Gate {
     namer: Namer,
     reuse: Reuse,
     next_offer: Instant,
-    /// What was lost while attaching.
+    /// The losses during attachment, which are not the recording's.
     lost_before: Dropped,
     _kept_off: Option<KeptOff>,
 }
@@ -70,9 +70,9 @@ impl Gate {
         plan.selection.refuse_untimed()?;
         plan.settings.sample_outside = (request.scope == Scope::Outside).into();
         let mut probe = Probe::new(plan, &request)?;
-        probe.cpus().for_each(|(number, cpu)| {
-            cpu.first_counter.set(u64::from(number) * MAX_MEMBERS as u64)
-        });
+        for (number, cpu) in probe.cpus() {
+            cpu.first_counter.set(u64::from(number) * MAX_MEMBERS as u64);
+        }
         // An exit tracepoint belongs to the call that is ending, so mark it before our own exit
         // program closes the frame.
         let (exits, others): (Vec<_>, Vec<_>) =
@@ -112,7 +112,7 @@ impl Gate {
         self.wants(context) && self.probe.plan.selection.matches(context, irq, action, name)
     }
 
-    /// What a reader must know of the selection.
+    /// The warnings about the selection.
     pub fn warnings(&self) -> Vec<crate::Warning> {
         self.probe.warnings.clone()
     }
@@ -134,7 +134,7 @@ impl Gate {
     }
 
     /// Filters the leader of the one sampled group on `cpu`, whose marks then carry its members.
-    /// `from_timer`: it fires from an interrupt that is no NMI.
+    /// `from_timer` says that the leader fires from an ordinary interrupt and not an NMI.
     pub fn filter_leader(
         &mut self,
         event: &Counter,

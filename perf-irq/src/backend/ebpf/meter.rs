@@ -376,7 +376,7 @@ impl Meter {
         let mut row = filled(&entry.totals, if entry.cores.is_empty() { entry.lacks } else { 0 });
         let cores = entry.cores.iter().map(|(lacks, totals)| filled(totals, *lacks).into_share());
         row.cores = cores.collect();
-        row.paused = pauses::longest(&entry.totals.durations, &entry.excused);
+        row.paused = pauses::longest(&entry.totals.durations, &entry.paused_calls);
         let is_real_handler =
             row.context == Context::Hardirq && self.namer.stub != Some(entry.handler);
         if (is_real_handler || row.context == Context::Nmi) && !row.is_part() {

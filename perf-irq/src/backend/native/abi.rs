@@ -20,11 +20,11 @@ pub(super) struct Binding {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum NativeAbi {
-    /// It answered three invalid requests as only a kernel with the ABI does.
+    /// The kernel answered three invalid requests as only one with the ABI does.
     Present,
-    /// It does not know the ioctl.
+    /// The kernel does not know the ioctl.
     Absent,
-    /// It could not be asked, or something else answered; with the reason.
+    /// The probe failed, or a filter such as seccomp answered. The text gives the reason.
     Unknown(String),
 }
 

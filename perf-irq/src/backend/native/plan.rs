@@ -10,7 +10,7 @@ use crate::{Context, Error, Row, Split, Warning, WarningKind};
 
 pub(super) struct Plan {
     pub bindings: Vec<Binding>,
-    /// One for each selected action, without counts.
+    /// A row for each selected action, without counts.
     pub handlers: Vec<Row>,
     pub warnings: Vec<Warning>,
     /// Whether contexts that were asked for go unmeasured.

@@ -19,7 +19,7 @@ use super::{Engine, Request, Scope, Span};
 use crate::selection::Selection;
 use crate::{Backend, Context, ContextId, Error, Row, Snapshot, Split, Warning, WarningKind};
 
-/// The kernel's counters have 32 bits. None gains half of that in this time.
+/// /proc is read this often, so that no 32-bit counter can gain 2^31 between two readings.
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
 struct Proc {
@@ -88,7 +88,7 @@ struct Counter {
     interval: Counts,
 }
 
-/// All that happened since some moment.
+/// The counts since the start of the run, or of an interval.
 struct Counts {
     since: Instant,
     cpus: BTreeSet<u32>,
@@ -139,10 +139,12 @@ impl Counter {
                     *counts.calls.entry(key).or_default() += calls;
                 }
                 if self.selection.names(&context) {
-                    let cpus = online.iter().map(|cpu| self.by_cpu.then_some(cpu));
-                    cpus.for_each(|cpu| {
-                        _ = counts.calls.entry((context.clone(), cpu)).or_default()
-                    });
+                    for cpu in online.iter() {
+                        counts
+                            .calls
+                            .entry((context.clone(), self.by_cpu.then_some(cpu)))
+                            .or_default();
+                    }
                 }
             }
             counts.cpus.extend(online.iter());
@@ -152,7 +154,7 @@ impl Counter {
         Ok(())
     }
 
-    /// What /proc can't tell about the time from the last reading until `now`.
+    /// Warnings about what /proc can't tell between the last reading and `now`.
     fn warnings(&self, now: &Reading, growths: &[Growth]) -> Vec<Warning> {
         let mut warnings = Vec::new();
         let [before, after] = [&self.last, now].map(|it| it.online(self.cpus.as_ref()));

@@ -10,7 +10,7 @@ use crate::namespace::{Interrupts, Softirqs};
 use crate::selection::Selection;
 use crate::{Context, Error};
 
-/// No CPU takes more interrupts than this.
+/// No CPU takes more interrupts in a second than this.
 const MOST_PER_SECOND: u64 = 5_000_000;
 
 /// /proc/interrupts and /proc/softirqs at one moment.
@@ -34,7 +34,7 @@ pub(crate) struct Growth {
     /// A line's handlers now.
     pub actions: Vec<String>,
     /// Whether the line had other handlers, or none, at the earlier reading.
-    pub changed_hands: bool,
+    pub handlers_changed: bool,
     /// A line's counter fell far. Over a long time, /proc can't tell a wrap from a freed line.
     pub may_be_freed: bool,
     /// Whether the kernel has tracepoints for this kind of interrupt.
@@ -59,14 +59,11 @@ impl Reading {
     pub fn since(&self, earlier: &Self, cpus: Option<&CpuSet>) -> Vec<Growth> {
         let cpus = self.online(cpus).intersection(&earlier.online(cpus));
         let calls = |columns: &[u32], counts: &[u64]| -> Vec<_> {
-            let mut calls: Vec<_> = match columns.len() == counts.len() {
-                true => (columns.iter().zip(counts))
-                    .filter(|(cpu, count)| **count > 0 && cpus.contains(**cpu))
-                    .map(|(cpu, count)| (Some(*cpu), *count))
-                    .collect(),
-                false => vec![(None, counts.iter().sum())],
-            };
-            calls.retain(|(_, count)| *count > 0);
+            let mut calls = vec![(None, counts.iter().sum())];
+            if columns.len() == counts.len() {
+                calls = columns.iter().copied().map(Some).zip(counts.iter().copied()).collect();
+            }
+            calls.retain(|(cpu, count)| *count > 0 && cpu.is_none_or(|cpu| cpus.contains(cpu)));
             calls
         };
         let before: HashMap<_, _> =
@@ -76,25 +73,20 @@ impl Reading {
         let most_possible = MOST_PER_SECOND * (1 + self.at.duration_since(earlier.at).as_secs());
         let interrupts = self.interrupts.since(&earlier.interrupts).rows.into_iter();
         let interrupts = interrupts.filter(|row| row.has_own_interrupts()).map(|row| {
-            let (before, now) = (before.get(&row.irq), now[&row.irq]);
-            let has_fallen = row.irq.is_some()
-                && same_cpus
-                && before.is_some_and(|before| {
-                    now.counts.iter().zip(&before.counts).any(|(now, before)| now < before)
-                });
-            // A line that was freed counts from 0 again, which from a high count looks like a wrap.
-            let wrapped_by = row.counts.iter().max().filter(|_| has_fallen).copied().unwrap_or(0);
-            let was_freed = wrapped_by > most_possible;
+            let (before, now) = (row.irq.and(before.get(&row.irq)), now[&row.irq]);
+            // A line that is freed and allocated again counts from 0, which looks like a 32-bit
+            // wrap. It was no wrap if that would take more interrupts than a CPU can serve.
+            let has_fallen = same_cpus
+                && before.is_some_and(|it| it.counts.iter().zip(&now.counts).any(|(a, b)| b < a));
+            let if_wrapped = row.counts.iter().max().filter(|_| has_fallen).copied().unwrap_or(0);
+            // A restarted line is a new one: it has no earlier reading.
+            let before = before.filter(|_| if_wrapped <= most_possible);
+            let is_new = row.irq.is_some() && before.is_none();
             Growth {
-                changed_hands: was_freed
-                    || row.irq.is_some()
-                        && before.map(|before| &before.actions) != Some(&row.actions),
-                may_be_freed: wrapped_by > MOST_PER_SECOND,
+                handlers_changed: is_new || before.is_some_and(|it| it.actions != row.actions),
+                may_be_freed: if_wrapped > MOST_PER_SECOND,
                 measurable: row.measurable(),
-                calls: calls(
-                    &self.interrupts.cpus,
-                    if was_freed { &now.counts } else { &row.counts },
-                ),
+                calls: calls(&self.interrupts.cpus, if is_new { &now.counts } else { &row.counts }),
                 source: row.irq.map_or(Source::Vector(row.label), Source::Line),
                 actions: row.actions,
             }
@@ -103,14 +95,14 @@ impl Reading {
             calls: calls(&self.softirqs.cpus, &row.counts),
             source: Source::Softirq(row.name),
             actions: Vec::new(),
-            changed_hands: false,
+            handlers_changed: false,
             may_be_freed: false,
             measurable: true,
         });
         interrupts.chain(softirqs).collect()
     }
 
-    /// Roughly what reading costs.
+    /// The number of counters in /proc/interrupts, a measure of what reading it costs.
     pub fn counters(&self) -> usize {
         self.interrupts.rows.len() * self.interrupts.cpus.len()
     }

@@ -1,4 +1,4 @@
-//! Counters in many places, read into rows. The native back end counts this way too.
+//! Reads the counters of many CPUs, tasks or cgroups into rows. The native back end uses it too.
 
 use std::time::{Duration, Instant};
 
@@ -57,7 +57,7 @@ impl Place {
     }
 }
 
-/// Everything as it stood at one moment.
+/// All counters' readings at one moment.
 #[derive(Clone)]
 struct Checkpoint {
     at: Instant,
@@ -74,7 +74,7 @@ pub(crate) struct Counting {
     /// Where to look for CPUs that came online, if all were asked for.
     watch_for_cpus: Option<Root>,
     by_cpu: bool,
-    /// Each with the index of its row.
+    /// Each set of counters, with the index of its row.
     places: Vec<(usize, Place)>,
     cpu_time: Option<CpuTime>,
     all_enabled_at: Instant,

@@ -12,7 +12,7 @@ pub(super) enum CpuTime {
     Cpus(CpuSet),
     /// Each task's stat file, with its last times, since the file goes when the task exits.
     Tasks(Vec<(String, Times)>),
-    /// With the times of the children that we had reaped before it.
+    /// A workload, with the times of the children that we had reaped before it.
     Workload(u32, Times),
 }
 
@@ -31,7 +31,7 @@ impl CpuTime {
         Self::Workload(pid, reaped())
     }
 
-    /// Only differences between two of these mean anything.
+    /// Cumulative times, of which only differences are meaningful.
     pub fn now(&mut self) -> Times {
         match self {
             Self::Cpus(cpus) => {

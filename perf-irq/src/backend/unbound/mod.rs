@@ -164,10 +164,10 @@ fn follow(
         let place = Place::new(cpu, CounterSet::open(groups, task, keep)?);
         Ok(if needs_a_clock(request) { place.timed_by(task.open_attr(&dummy)?) } else { place })
     };
-    match is_about_cpus(request) {
-        true => cpus.iter().map(Some).map(place).collect(),
-        false => Ok(vec![place(None)?]),
+    if is_about_cpus(request) {
+        return cpus.iter().map(Some).map(place).collect();
     }
+    Ok(vec![place(None)?])
 }
 
 fn is_about_cpus(request: &Request) -> bool {

@@ -1,4 +1,4 @@
-//! One event's readings from many places, as one count.
+//! Adds one event's readings from many CPUs or tasks into one count.
 
 use perf_core::Reading;
 

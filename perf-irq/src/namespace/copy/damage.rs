@@ -1,4 +1,4 @@
-//! Finds what a copy has lost on its way, so that no count or name is misread in silence.
+//! Detects damage in a pasted copy of /proc/interrupts, so that no count or name is misread.
 
 use super::line::{self, Line};
 use super::wrapped::NARROWEST;
@@ -19,7 +19,7 @@ const GAP: usize = 11;
 /// The rows that have one count for the machine, or none.
 const NOT_PER_CPU: [&str; 5] = ["ERR", "Err", "MIS", "BAD", "FIQ"];
 
-/// What makes a copy unreadable, wherever in it the line is.
+/// Damage that makes a copy unreadable, whichever line has it.
 pub(super) fn check_line(raw: &str, text: &str, line: &Line) -> Result<(), &'static str> {
     if raw.contains("C\0P\0U\0") || raw.contains(":\0 \0") {
         return Err("the copy is UTF-16 without a byte order mark; save it as UTF-8");

@@ -99,7 +99,7 @@ pub(super) fn holds_a_row(text: &str) -> bool {
     matches!(row(text), Some(Line::Row { prefix, .. }) if prefix.ends_with(' '))
 }
 
-/// It may have separators, which the caller refuses by name.
+/// Whether a word is a count. It may have thousands separators, which the caller refuses.
 pub(super) fn is_count(word: &str) -> bool {
     word.starts_with(|c: char| c.is_ascii_digit())
         && word.chars().all(|c| c.is_ascii_digit() || ",.'".contains(c))

@@ -35,7 +35,7 @@ pub(super) struct Row {
     pub rest: String,
     /// The length of the line, with its prefix.
     width: usize,
-    /// The same with the spaces at its end.
+    /// The length of the line, with its prefix and trailing spaces.
     padded_width: usize,
     /// The first word of the next line, if that is prose or the wrapped end of this one.
     text_below: Option<String>,
@@ -70,7 +70,7 @@ impl Row {
     }
 }
 
-/// The rows of one moment.
+/// One snapshot of the table. A paste from `watch` may hold several.
 #[derive(Default)]
 struct Snapshot {
     cpus: Option<Vec<u32>>,

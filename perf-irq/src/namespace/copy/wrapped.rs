@@ -2,7 +2,7 @@
 
 use super::line::{self, Line};
 
-/// Joins the lines of `copy` if they are wrapped at one width, and the way of it is plain. Whatever
+/// Joins the lines of `copy` if they are wrapped at one width, and the breaks are clear. Whatever
 /// stays wrapped is refused later.
 pub(super) fn join(copy: Vec<(usize, String)>) -> Vec<(usize, String)> {
     let lines: Vec<String> = copy.iter().map(|(_, raw)| line::plain(raw)).collect();

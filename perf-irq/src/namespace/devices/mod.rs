@@ -78,7 +78,7 @@ impl IrqDevice {
     }
 }
 
-/// What a device's handlers have in common, surest first.
+/// The key by which handlers are grouped into a device, the most reliable kind first.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Key<'a> {
     /// An index into what sysfs has.

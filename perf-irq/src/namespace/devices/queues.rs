@@ -36,7 +36,7 @@ pub(crate) struct QueueName<'a> {
 }
 
 impl<'a> QueueName<'a> {
-    /// It is `None` where the number is the device's own, as in `eth1`.
+    /// Splits a name; `None` where its number is the device's own, as in `eth1`.
     pub fn of(handler: &'a str) -> Option<Self> {
         let name = handler.split('@').next()?;
         let ends = ["-rx", "-tx", ")"];

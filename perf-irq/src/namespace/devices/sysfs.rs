@@ -95,9 +95,11 @@ fn devices_under(entry: &Path, depth: usize) -> Vec<PathBuf> {
         } else {
             devices.push(device);
         }
-    } else if let Ok(path) = entry.canonicalize() {
+    } else if let Ok(path) = entry.canonicalize()
+        && path.ancestors().any(is_pci_function)
+    {
         // A capture may have the directories without their `device` links.
-        devices.extend(path.ancestors().any(is_pci_function).then_some(path));
+        devices.push(path);
     }
     if depth < DEEPEST {
         devices.extend(below.iter().flat_map(|entry| devices_under(entry, depth + 1)));

@@ -100,7 +100,7 @@ fn address_column(row: &Row) -> Option<usize> {
     row.column(&["ProgramAddress"])
 }
 
-/// Cycles that a spreadsheet has rounded will do only while they still tell periods apart.
+/// Cycles that a spreadsheet has rounded are accepted only if they still resolve a period.
 fn cycles(row: &Row, column: usize, delta: u64) -> io::Result<Option<u64>> {
     let cell = row.cell(column);
     match sheet::rounded_number(cell) {

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use perf_core::internal::decode_text;
 
-/// How much of the start decides the separator.
+/// How many bytes at the start of the file decide the separator.
 const PREVIEW: u64 = 64 << 10;
 const LONGEST_ROW: usize = 1 << 20;
 
@@ -64,7 +64,7 @@ impl Sheet {
             let mut sheet = Self::new(Box::new(io::Cursor::new(preview.clone())), separator);
             std::iter::from_fn(|| sheet.next_row().ok()?.map(&score)).sum::<usize>()
         };
-        // The last of equals wins.
+        // Of separators with equal scores, the last wins.
         let separator = b"|\t;,".iter().copied().max_by_key(total).unwrap_or(b',');
         Ok(Self::new(Box::new(io::Cursor::new(preview).chain(text)), separator))
     }

@@ -1,7 +1,8 @@
 //! Tells the user what attaching did to CPUs that are meant to be left alone.
 //!
 //! The kernel switches a tracepoint on and off by patching its own code, and each step of that
-//! sends every CPU an IPI. No tracer can avoid it.
+//! sends every CPU an IPI. No tracer can avoid it. For x86, see
+//! <https://elixir.bootlin.com/linux/v6.12/A/ident/text_poke_bp_batch>.
 
 use std::fs;
 use std::path::Path;
@@ -22,7 +23,7 @@ pub(crate) fn isolated_cpus() -> CpuSet {
     lists.into_iter().filter_map(read).flat_map(|cpus| cpus.iter().collect::<Vec<_>>()).collect()
 }
 
-/// Call it once everything is attached, with the interrupts as they were before.
+/// A note on the IPIs that attaching sent, given /proc/interrupts from before attaching.
 pub(crate) fn note(isolated: &CpuSet, before: &Interrupts) -> Option<Warning> {
     let cpus = Some(isolated).filter(|cpus| !cpus.is_empty())?;
     let (now, label) = (Interrupts::read(Path::new("/")).ok()?, vectors::call_label(before));

@@ -48,7 +48,7 @@ pub(crate) struct Checks {
 }
 
 impl Checks {
-    /// Call it after the rows were reset. Without `checks_proc` they are not compared with /proc.
+    /// Starts after the rows were reset. Without `checks_proc` they are not compared with /proc.
     pub fn new(probe: &Probe, checks_proc: bool) -> Result<Self, Error> {
         let cross_check =
             checks_proc.then(|| CrossCheck::start(Path::new("/"), coverage(probe))).transpose()?;
@@ -57,7 +57,7 @@ impl Checks {
         Ok(Self { cross_check, squeezes, other_tracers: probe.other_tracers(), ..Self::default() })
     }
 
-    /// The first half of a check, if one is due. It must come before the rows are collected.
+    /// Reads /proc if a check is due. This must come before the rows are collected.
     pub fn begin_check(&mut self, probe: &Probe, span: Span) -> Result<Option<Seen>, Error> {
         let is_due = |next: Option<Instant>| span == Span::Total || next < Some(Instant::now());
         if is_due(self.next_tracer_check) {
@@ -86,7 +86,7 @@ impl Checks {
         }))
     }
 
-    /// The second half, after the rows were collected.
+    /// Compares the rows with /proc, after they were collected.
     pub fn finish_check(&mut self, seen: Seen, deltas: &Deltas) -> Result<(), Error> {
         let Some(check) = &mut self.cross_check else { return Ok(()) };
         let mut calls = BTreeMap::<Source, u64>::new();

@@ -1,8 +1,8 @@
-//! Tells which long calls may be a virtual CPU that was paused, and no work of their context.
+//! Finds the long calls that may be a pause of the virtual CPU rather than real work.
 //!
 //! The programs do nothing for this. The steal time of each CPU is read a few times a second, and a
 //! call is suspect if its CPU lost about as much around it. /proc gives that time in steps of 10 ms
-//! and does not say when it was lost, so this can raise a doubt and never settle one.
+//! and does not say when it was lost, so a pause can be suspected but never proven.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
@@ -16,17 +16,17 @@ use crate::backend::ebpf::rows::totals::RawHistogram;
 use crate::namespace::Steal;
 use crate::{Invocation, Paused, Row, Warning, WarningKind};
 
-/// Only a call of this length can be told to have been the hypervisor's.
+/// Shorter calls are never attributed to the hypervisor.
 const LONG_NS: u64 = 1_000_000;
 /// The step of /proc's steal time. A tick has also accounted for a pause by this long after it.
 const STEP_NS: u64 = 10_000_000;
-/// How often the rows are collected, so that each long call has a short time to be compared with.
+/// How often the rows are collected, so that a long call's time is known to within this.
 const PERIOD_NS: u64 = 200_000_000;
 /// About a minute of readings, for calls that are fetched late.
 const READINGS: usize = 256;
 
 /// How many calls of each of the programs' buckets may be pauses.
-pub(crate) type Excused = BTreeMap<u8, u64>;
+pub(crate) type PausedCalls = BTreeMap<u8, u64>;
 
 /// The calls that one row gained between two collections, of which some are long.
 struct Suspect {
@@ -38,7 +38,7 @@ struct Suspect {
 
 #[derive(Default)]
 pub(crate) struct Pauses {
-    /// Oldest first.
+    /// The readings of the steal time, oldest first.
     readings: VecDeque<(u64, Steal)>,
     /// From the collection before the last one until the last.
     collected: Range<u64>,
@@ -56,7 +56,7 @@ impl Pauses {
         now_ns() >= self.collected.end + PERIOD_NS
     }
 
-    /// Call it before the rows are collected.
+    /// Reads the steal time. This must come before the rows are collected.
     pub fn begin_collection(&mut self) {
         self.read();
         self.collected = self.collected.end..now_ns();
@@ -77,13 +77,14 @@ impl Pauses {
         }
     }
 
-    /// The suspects that a reading has come after; with `all`, the others too.
-    pub fn settle(&mut self, all: bool) -> Vec<(Identity, Excused)> {
+    /// Judges the suspects that a later reading of the steal time covers, or `all` of them.
+    pub fn settle(&mut self, all: bool) -> Vec<(Identity, PausedCalls)> {
         let read_ns = self.readings.back().map_or(0, |(at_ns, _)| *at_ns);
         let ready: Vec<_> =
             self.suspects.extract_if(.., |it| all || it.span.end + STEP_NS <= read_ns).collect();
-        let settle =
-            |it: Suspect| (it.identity, excuse(&it.durations, self.stolen_ns(it.cpu, &it.span)));
+        let settle = |it: Suspect| {
+            (it.identity, attribute_to_steal(&it.durations, self.stolen_ns(it.cpu, &it.span)))
+        };
         ready.into_iter().map(settle).collect()
     }
 
@@ -114,7 +115,7 @@ impl Pauses {
         self.readings.drain(..self.readings.len().saturating_sub(READINGS));
     }
 
-    /// Between the readings on each side of `span`.
+    /// The steal time between the readings on each side of `span`.
     fn stolen_ns(&self, cpu: u32, span: &Range<u64>) -> u64 {
         let before = self.readings.iter().rfind(|(at_ns, _)| *at_ns <= span.start);
         let after = self.readings.iter().find(|(at_ns, _)| *at_ns >= span.end + STEP_NS);
@@ -128,29 +129,29 @@ fn allowance(stolen_ns: u64) -> u64 {
     if stolen_ns == 0 { 0 } else { stolen_ns + STEP_NS }
 }
 
-/// The longest calls, for as long as the steal time can account for them.
-fn excuse(durations: &RawHistogram, stolen_ns: u64) -> Excused {
-    let (mut left_ns, mut excused) = (allowance(stolen_ns), Excused::new());
+/// Picks the longest calls, until their sum exceeds what the steal time can account for.
+fn attribute_to_steal(durations: &RawHistogram, stolen_ns: u64) -> PausedCalls {
+    let (mut left_ns, mut paused_calls) = (allowance(stolen_ns), PausedCalls::new());
     for (&bucket, &count) in durations.buckets.iter().rev() {
         let (low, high) = histogram::range(bucket.into());
         let calls = if high < LONG_NS { 0 } else { count.min(left_ns / low) };
         if calls > 0 {
-            excused.insert(bucket, calls);
+            paused_calls.insert(bucket, calls);
         }
         if calls < count {
             break;
         }
         left_ns -= calls * low;
     }
-    excused
+    paused_calls
 }
 
 /// The calls that are longer than all those that can't be pauses, if there are any.
-pub(crate) fn longest(durations: &RawHistogram, excused: &Excused) -> Option<Paused> {
+pub(crate) fn longest(durations: &RawHistogram, paused_calls: &PausedCalls) -> Option<Paused> {
     let mut paused = Paused::default();
     for (&bucket, &count) in durations.buckets.iter().rev() {
         let (low, high) = histogram::range(bucket.into());
-        if excused.get(&bucket) < Some(&count) {
+        if paused_calls.get(&bucket) < Some(&count) {
             paused.own_max_ns = low;
             break;
         }
@@ -160,7 +161,7 @@ pub(crate) fn longest(durations: &RawHistogram, excused: &Excused) -> Option<Pau
     (paused.calls > 0).then_some(paused)
 }
 
-/// One for each context that has such calls.
+/// A warning for each context whose longest calls may be pauses.
 pub(crate) fn warnings(rows: &[Row]) -> Vec<Warning> {
     let mut longest = BTreeMap::new();
     for row in rows.iter().filter(|row| row.paused.is_some()) {

@@ -1,4 +1,4 @@
-//! What a reader must know when there are more hardware events than counters.
+//! Warnings about multiplexing, when there are more hardware events than counters.
 
 use perf_core::EventClass;
 

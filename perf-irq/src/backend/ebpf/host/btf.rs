@@ -1,4 +1,5 @@
 //! Finds the offsets of struct members in the kernel's BTF, and the types of tracepoints.
+//! The format is that of <https://docs.kernel.org/bpf/btf.html>.
 
 pub(crate) const PATH: &str = "/sys/kernel/btf/vmlinux";
 const MAGIC: u16 = 0xeb9f;

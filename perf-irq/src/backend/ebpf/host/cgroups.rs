@@ -44,7 +44,7 @@ const MOST_NAMES: usize = 10_000;
 /// The names of the cgroups that rows have been seen for.
 #[derive(Default)]
 pub(crate) struct CgroupNames {
-    /// The cgroups that existed when we last looked.
+    /// The cgroups that existed at the last scan.
     listed: HashMap<u64, String>,
     /// A name stays as it was first given, so that a cgroup never has two rows.
     given: HashMap<u64, String>,

@@ -25,7 +25,7 @@ pub struct KernelFacts {
     pub clock: Option<crate::Warning>,
     /// Whether this is `PREEMPT_RT`.
     pub realtime: bool,
-    /// What a split by callback or device can't tell apart here, in words; `None` without BTF.
+    /// The callbacks and devices that `--by` can't tell apart on this kernel; `None` without BTF.
     pub missing_parts: Option<Vec<&'static str>>,
     /// Whether it has kprobes, which the functions of modules need.
     pub kprobes: bool,

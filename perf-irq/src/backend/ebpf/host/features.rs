@@ -8,7 +8,7 @@ use aya_obj::generated::BPF_F_MMAPABLE;
 use crate::Error;
 use crate::backend::ebpf::load::sys::errno;
 
-/// Something that every run needs, the first mainline release with it, and how to try it. The answer
+/// A feature that every run needs, its first mainline release, and a probe for it. The answer
 /// is `None` if the kernel won't tell us.
 type Feature = (&'static str, &'static str, fn() -> Option<bool>);
 
@@ -34,13 +34,10 @@ pub(crate) fn missing() -> Option<Error> {
 fn describe<'a>(missing: impl Iterator<Item = &'a Feature>) -> Option<Error> {
     let missing: Vec<_> =
         missing.map(|(what, since, _)| format!("{what} (Linux {since})")).collect();
-    let fix = match is_locked_down() {
-        true => {
-            "lockdown=confidentiality forbids reading kernel memory: boot with lockdown=integrity"
-        }
-        false => {
-            "boot Linux 5.10 or later, or a kernel with these backported; `Backend::Proc` counts calls on any kernel"
-        }
+    let fix = if is_locked_down() {
+        "lockdown=confidentiality forbids reading kernel memory: boot with lockdown=integrity"
+    } else {
+        "boot Linux 5.10 or later, or a kernel with these backported; `Backend::Proc` counts calls on any kernel"
     };
     (!missing.is_empty())
         .then(|| Error::machine(format!("this kernel's BPF lacks {}; {fix}", missing.join(", "))))

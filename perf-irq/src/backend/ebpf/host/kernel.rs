@@ -28,7 +28,7 @@ pub(crate) fn is_realtime() -> bool {
         || Path::new("/sys/kernel/realtime").exists()
 }
 
-/// Raises the limit as far as it may. If that is too little, the call that fails says so.
+/// Raises RLIMIT_MEMLOCK as far as allowed. If that is too little, loading reports it.
 pub(crate) fn lift_locked_memory_limit() {
     if setrlimit(Resource::Memlock, Rlimit { current: None, maximum: None }).is_err() {
         let maximum = getrlimit(Resource::Memlock).maximum;

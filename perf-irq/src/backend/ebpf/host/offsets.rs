@@ -19,7 +19,7 @@ fn lacks(what: &str) -> Error {
     ))
 }
 
-/// Each member is the first of its names that this kernel has.
+/// Each member is looked up under the first of its names that this kernel has.
 fn members_of<'a>(btf: &'a Btf<'_>, name: &'a str) -> impl Fn(&[&str]) -> Result<u64, Error> + 'a {
     let id = btf.find(name);
     move |paths| {
@@ -28,7 +28,7 @@ fn members_of<'a>(btf: &'a Btf<'_>, name: &'a str) -> impl Fn(&[&str]) -> Result
     }
 }
 
-/// It returns a BTF with only the one BTF tracepoint that we use. aya needs only that type's id,
+/// Also returns a BTF with only the one BTF tracepoint that we use. aya needs only that type's id,
 /// and would take far longer to parse all the rest too.
 pub(crate) fn read(settings: &mut Settings) -> Result<Vec<u8>, Error> {
     let bytes = sys::kernel_btf().map_err(|error| {
@@ -40,7 +40,7 @@ pub(crate) fn read(settings: &mut Settings) -> Result<Vec<u8>, Error> {
             .with_source(error)
     })?;
     let btf = &Btf::parse(&bytes).ok_or_else(|| lacks("a valid header"))?;
-    // Kernels that have this struct charge maps and programs to the limit on locked memory.
+    // Before 5.11 (`struct bpf_map_memory`), BPF memory counts against RLIMIT_MEMLOCK.
     if btf.find("bpf_map_memory").is_some() {
         lift_locked_memory_limit();
     }
@@ -111,7 +111,7 @@ fn read_details(btf: &Btf<'_>, settings: &mut Settings) -> Result<(), Error> {
         settings.hrtimer_base = hrtimer(&["base"])?;
         settings.hrtimer_is_soft = hrtimer(&["is_soft"])?;
         settings.clock_base_offset = members_of("hrtimer_clock_base")(&["offset"])?;
-        // A kernel for one CPU has none, and migrates nothing.
+        // A uniprocessor kernel lacks this member, and never migrates a task.
         settings.task_cpu = members_of("task_struct")(&["cpu", "thread_info.cpu"]).unwrap_or(0);
     }
     if settings.napi | settings.by_callback | settings.by_device != 0 {

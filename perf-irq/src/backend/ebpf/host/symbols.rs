@@ -4,6 +4,8 @@ use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::io::{BufRead, BufReader, Seek};
 
+use perf_core::internal::symbols::KallsymsLine;
+
 use crate::{Error, ErrorKind, Warning, WarningKind};
 
 const KALLSYMS: &str = "/proc/kallsyms";
@@ -21,7 +23,7 @@ impl Symbol {
     }
 }
 
-/// The names of the addresses that rows have had.
+/// A cache of the function names at the addresses that rows refer to.
 #[derive(Default)]
 pub(crate) struct Symbols {
     known: HashMap<u64, Symbol>,
@@ -38,6 +40,7 @@ impl Symbols {
 
     /// The kernel shows addresses by the rights of whoever opened the file. So these descriptors
     /// still show them after the rights are given up, even for modules that are loaded later.
+    /// <https://elixir.bootlin.com/linux/v6.12/A/ident/kallsyms_open>
     pub fn keep_readable(&mut self) {
         for (kept, path) in [(&mut self.kallsyms, KALLSYMS), (&mut self.modules, MODULES)] {
             *kept = kept.take().or_else(|| File::open(path).ok());
@@ -58,7 +61,7 @@ impl Symbols {
         self.known.extend(addresses.into_iter().map(|address| (address, table.get(address))));
     }
 
-    /// Says so if names were looked for and /proc/kallsyms gave no addresses.
+    /// A warning, if names were looked up and /proc/kallsyms gave no addresses.
     pub fn warning(&self) -> Option<Warning> {
         let (table, _) = self.table.as_ref()?;
         table.starts.last().is_none_or(|(address, _)| *address == 0).then(|| {
@@ -133,15 +136,6 @@ fn placement(line: &str) -> String {
 
 /// `None` for data, and for the labels that compilers put before, inside and beside functions.
 pub(crate) fn function(line: &str) -> Option<(u64, Symbol)> {
-    let mut fields = line.split_ascii_whitespace();
-    let (address, kind, name) = (fields.next()?, fields.next()?, fields.next()?);
-    let is_label = name.starts_with(['$', '.'])
-        || name.starts_with("__pfx_")
-        || name.starts_with("__cfi_")
-        || name.contains(".cold");
-    if is_label || !matches!(kind, "t" | "T" | "w" | "W") {
-        return None;
-    }
-    let module = fields.next().map(|module| module.trim_matches(['[', ']']).into());
-    Some((u64::from_str_radix(address, 16).ok()?, Symbol { name: name.into(), module }))
+    let line = KallsymsLine::parse(line).filter(KallsymsLine::is_function)?;
+    Some((line.address, Symbol { name: line.name.into(), module: line.module.map(Into::into) }))
 }

@@ -8,7 +8,7 @@ use perf_ebpf::settings::Settings;
 
 use crate::namespace::Interrupts;
 
-/// The number, the label and the tracepoints' stem. The numbers have stood since Linux 4.17.
+/// Each x86 vector's number (stable since Linux 4.17), label, and tracepoint prefix.
 pub(crate) const X86: [(u32, &str, &str); 11] = [
     (0xec, "LOC", "local_timer"),
     (0xf4, "DFR", "deferred_error_apic"),
@@ -27,7 +27,7 @@ pub(crate) const X86: [(u32, &str, &str); 11] = [
 pub(crate) struct FunctionVector {
     number: u32,
     pub label: &'static str,
-    /// Each kind of hypervisor has its own.
+    /// The function's possible names: each kind of hypervisor has its own.
     pub functions: &'static [&'static str],
     /// Under some hypervisors, the tick or every device arrives by it.
     pub can_be_main_path: bool,
@@ -88,7 +88,7 @@ pub(crate) fn ipi_lines(interrupts: &Interrupts) -> BTreeMap<u32, String> {
         return BTreeMap::new();
     }
     let read = |irq, file| fs::read_to_string(format!("/sys/kernel/irq/{irq}/{file}")).ok();
-    // They are the first lines to be allocated.
+    // The IPIs are the first lines that the kernel allocates.
     let hidden = (0..64).filter(|irq| interrupts.line(*irq).is_none());
     let ipis =
         hidden.filter(|irq| read(*irq, "actions").is_some_and(|actions| actions.trim() == "IPI"));

@@ -208,6 +208,25 @@ ffff1000 t drv_irq\t[my_drv]\nffff1100 t show\t[my_drv]\nffff1100 t $x\t[my_drv]
     }
 
     #[test]
+    fn what_list_functions_lists_is_what_inside_takes() {
+        let kallsyms = "\
+ffff0008 t __cfi_eth_rx\nffff0010 T __pfx_eth_rx\nffff0020 T eth_rx\nffff0030 t .Lloop\n\
+ffff0100 t eth_tx.isra.0\nffff0200 t eth_tx.cold\nffff0300 W weak\nffff0600 D eth_table\n\
+ffff1000 t drv_irq\t[my_drv]\nffff1100 t $x\t[my_drv]\n";
+        let root = tempfile::tempdir().unwrap();
+        fs::create_dir(root.path().join("proc")).unwrap();
+        fs::write(root.path().join("proc/kallsyms"), kallsyms).unwrap();
+        let listed = crate::namespace::KernelFunction::all(root.path()).unwrap();
+        let listed: Vec<_> = listed.iter().map(|function| function.name.as_str()).collect();
+        assert_eq!(listed, ["eth_rx", "eth_tx.isra.0", "weak", "drv_irq"]);
+        let all: Vec<_> = kallsyms.lines().filter_map(symbols::function).collect();
+        for name in kallsyms.lines().filter_map(|line| line.split_whitespace().nth(2)) {
+            let is_taken = Inside::choose_among(&[name.into()], &all).is_ok();
+            assert_eq!(is_taken, listed.contains(&name), "{name}");
+        }
+    }
+
+    #[test]
     fn what_cannot_be_probed_is_listed() {
         let (chosen, left_out) = choose("eth_rx,eth_inlined,ktime_*,show").unwrap();
         assert_eq!(chosen, ["eth_rx", "show"]);

@@ -20,7 +20,7 @@ pub(crate) struct Handler {
 }
 
 pub(crate) struct Actions {
-    /// The names on each line when the selectors were read.
+    /// The handlers' names on each line when the selectors were resolved.
     listed: HashMap<u32, Vec<String>>,
     seen: HashMap<Handler, u32>,
 }
@@ -42,7 +42,7 @@ impl Actions {
         for (handler, place) in sightings {
             // `__setup_irq` appends to the list, so an action's position never rises. If it seems
             // to, the line was set up again and a `dev_id` was reused: forget the line's old
-            // handlers.
+            // handlers. https://elixir.bootlin.com/linux/v6.12/A/ident/__setup_irq
             if self.seen.get(handler).is_some_and(|known| place > known) {
                 self.seen.retain(|other, _| other.irq != handler.irq);
             }
@@ -71,6 +71,7 @@ impl Actions {
     }
 
     /// `handle_nested_irq` runs all of a line's handlers in one call, so they have one row.
+    /// <https://elixir.bootlin.com/linux/v6.12/A/ident/handle_nested_irq>
     pub fn nested_thread(&self, irq: u32) -> ContextId {
         let now = || Some(Interrupts::read("/".as_ref()).ok()?.line(irq)?.actions.clone());
         let names = now().or_else(|| self.listed.get(&irq).cloned()).unwrap_or_default();

@@ -28,9 +28,9 @@ pub(crate) struct Losses {
 #[derive(Default)]
 struct Taken {
     totals: Totals,
-    /// The row's version at the last read, if it was at rest.
+    /// The row's version at the last read, unless the kernel was writing it.
     seen: Option<u64>,
-    /// The row's version, if nothing is left in it.
+    /// The version up to which the row has been read in full.
     version: Option<u64>,
 }
 
@@ -92,7 +92,9 @@ impl Deltas {
     ) {
         let settings = &probe.plan.settings;
         let places: Vec<usize> = counters.read_events().map(|(place, _)| place).collect();
-        self.pauses.iter_mut().for_each(Pauses::begin_collection);
+        if let Some(pauses) = &mut self.pauses {
+            pauses.begin_collection();
+        }
         // Read the losses first, so that the rows include every call whose record is counted as
         // lost.
         self.read_losses(probe);
@@ -134,13 +136,14 @@ impl Deltas {
         }
     }
 
-    /// Notes the calls that may be pauses. Call it with `all` before a period is read or reopened.
+    /// Records which calls may be pauses. `all` is needed before a period is read or reopened.
     pub fn settle_pauses(&mut self, all: bool) {
-        for (identity, excused) in self.pauses.iter_mut().flat_map(|pauses| pauses.settle(all)) {
+        for (identity, paused_calls) in self.pauses.iter_mut().flat_map(|pauses| pauses.settle(all))
+        {
             for period in [&mut self.total, &mut self.interval] {
                 let Some(entry) = period.entries.get_mut(&identity) else { continue };
-                for (bucket, calls) in &excused {
-                    *entry.excused.entry(*bucket).or_default() += calls;
+                for (bucket, calls) in &paused_calls {
+                    *entry.paused_calls.entry(*bucket).or_default() += calls;
                 }
             }
         }
@@ -181,7 +184,7 @@ impl Deltas {
         self.taken.get(&place).is_some_and(|taken| taken.version == Some(version))
     }
 
-    /// Call it before reopening a period, to leave out what was lost while the rows were read.
+    /// Skips the losses since the last collection. Call it before reopening a period.
     pub fn read_losses(&mut self, probe: &Probe) {
         self.losses.unsplit = probe.lost(Loss::Split);
         let (skipped, before) = (probe.skipped(), self.losses.dropped);

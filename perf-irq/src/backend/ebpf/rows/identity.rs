@@ -19,7 +19,7 @@ use crate::namespace::SOFTIRQ_NAMES;
 use crate::{Cause, Context, ContextId, Row, Sender, Victim};
 
 const IRQTF_FORCED_THREAD: u64 = 1 << 3;
-/// The item that a task queues when it waits for another. It passes no tracepoint on its way in.
+/// The work item that `flush_work` queues. The kernel queues it without a tracepoint.
 const FLUSH_BARRIER: &str = "wq_barrier_func";
 /// How long the name of a reused row is kept, for the softirqs and samples that still refer to it.
 const NAME_LIFETIME: Duration = Duration::from_secs(10);
@@ -49,7 +49,9 @@ impl Identity {
             module: self.function.as_ref().and_then(|symbol| symbol.module.clone()),
             ..self.source.clone().into()
         };
-        self.part.iter().for_each(|part| part.describe(&mut row));
+        if let Some(part) = &self.part {
+            part.describe(&mut row);
+        }
         row
     }
 }
@@ -110,7 +112,7 @@ impl Namer {
             self.cgroups.learn(keys().filter(|key| key.split.is_set()).map(|key| key.cgroup.get()));
         }
         self.symbols.learn(keys().filter_map(|key| function(probe, key)).collect());
-        // A row can wait for that of its cause or its context, and that for another.
+        // Naming a row can depend on the row of its cause or context, which can depend on another.
         let mut waiting: Vec<_> = new.iter().collect();
         let mut before = usize::MAX;
         while waiting.len() < std::mem::replace(&mut before, waiting.len()) {

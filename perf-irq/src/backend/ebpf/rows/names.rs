@@ -1,9 +1,9 @@
-//! Names that the programs copy into words.
+//! Decodes the names that the BPF programs copy into `u64` words.
 
 use perf_ebpf::Word;
 use perf_ebpf::layout::Key;
 
-/// Some drivers poll for a stand-in device that has no name.
+/// Some drivers poll on a dummy `net_device`, which has no name.
 pub(crate) fn device_name(key: &Key) -> String {
     let name = text(key.name[..4].iter().map(Word::get));
     if name.is_empty() { "[unnamed]".into() } else { name }

@@ -34,9 +34,10 @@ impl PartId {
             _ => None,
         };
         let (address, is_chosen) = (key.function.get(), part == Part::Function);
-        let function = match is_chosen {
-            true => Some(plan.inside.at(address).cloned().unwrap_or_else(Symbol::unknown)),
-            false => symbols.get(address).cloned(),
+        let function = if is_chosen {
+            Some(plan.inside.at(address).cloned().unwrap_or_else(Symbol::unknown))
+        } else {
+            symbols.get(address).cloned()
         };
         let device = device(key);
         let source = device.as_ref().map(|(device, unit)| source(key, device, *unit));
@@ -48,7 +49,7 @@ impl PartId {
         self.function.as_ref().map(|function| function.name.clone())
     }
 
-    /// Leaves only whether its device is a disk or a network device.
+    /// Drops the device's identity, and keeps only whether it is a disk or a network device.
     pub fn forget_device(&mut self) {
         if let Some((device, _)) = &mut self.device {
             *device = Device { name: super::period::OTHER.into(), ..Device::default() };

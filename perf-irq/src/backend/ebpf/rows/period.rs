@@ -9,7 +9,7 @@ use std::time::Instant;
 use super::deltas::Losses;
 use super::identity::{Identity, Known};
 use super::totals::Totals;
-use crate::backend::ebpf::checks::pauses::Excused;
+use crate::backend::ebpf::checks::pauses::PausedCalls;
 use crate::backend::ebpf::cost::charge::Charge;
 use crate::{Context, ContextId, Victim};
 
@@ -20,12 +20,12 @@ pub(crate) const OTHER: &str = "(other)";
 pub(crate) struct Entry {
     pub totals: Totals,
     pub handler: u64,
-    /// It is a threaded handler that runs in another thread, and that /proc counts for its line.
+    /// Whether this is a nested threaded handler, which /proc counts for its own line.
     pub is_nested: bool,
-    pub excused: Excused,
+    pub paused_calls: PausedCalls,
     /// The events that its first CPU lacks, with a bit for each place in the request.
     pub lacks: u64,
-    /// `totals` by the events that the CPUs lack, once those have differed.
+    /// `totals` split by the events that the CPUs lack. It is filled only when CPUs differ in that.
     pub cores: BTreeMap<u64, Totals>,
     last_gain: Option<Instant>,
 }
@@ -46,7 +46,7 @@ impl Entry {
     }
 }
 
-/// All that happened since some moment.
+/// The totals since the start of the run, or of an interval.
 pub(crate) struct Period {
     pub entries: BTreeMap<Identity, Entry>,
     pub opened: Instant,
@@ -54,7 +54,7 @@ pub(crate) struct Period {
     /// Calls whose rows were folded, though the caller had set no limit.
     pub unsplit: u64,
     asked_limit: Option<usize>,
-    /// How many entries there were after the last look for some to fold.
+    /// How many entries there were after the last scan for rows to fold.
     settled: usize,
 }
 
@@ -84,7 +84,7 @@ impl Period {
         entry.last_gain = Some(now);
     }
 
-    /// Notes in a context's row the probe's cost in what one of its parts has gained.
+    /// Charges a context's row with the probe cost of one of its parts' new calls.
     pub fn charge_context(&mut self, part: &Identity, gain: &Totals, lacks: u64) {
         let Charge { inside, nested, .. } = gain.charge_of(0);
         let charges = vec![Charge { parts: inside.saturating_add(nested), ..Charge::default() }];
@@ -96,7 +96,7 @@ impl Period {
     /// Folds the rows that are beyond the limit. The `named` contexts keep their names.
     pub fn make_room(&mut self, named: &[ContextId]) {
         let limit = self.asked_limit.unwrap_or(MAX_PASSING_ROWS);
-        // A look takes a walk through all rows, so it waits until enough are new.
+        // A scan visits all rows, so it waits until enough are new.
         if self.entries.len() <= limit.max(self.settled + self.settled / 8) {
             return;
         }
@@ -113,15 +113,15 @@ impl Period {
                 entry.add(&old.totals, old.lacks);
             }
             old.cores.iter().for_each(|(lacks, totals)| entry.add(totals, *lacks));
-            for (bucket, calls) in old.excused {
-                *entry.excused.entry(bucket).or_default() += calls;
+            for (bucket, calls) in old.paused_calls {
+                *entry.paused_calls.entry(bucket).or_default() += calls;
             }
             (entry.handler, entry.is_nested) = (old.handler, old.is_nested);
         }
         self.settled = self.entries.len();
     }
 
-    /// Each row that names something which may go: its last gain, itself, and the row to add it to.
+    /// Each row of a short-lived thing: when it last grew, its identity, and the row to fold it into.
     fn passing(&self, named: &[ContextId]) -> Vec<(Option<Instant>, Identity, Identity)> {
         let place = |id: &ContextId| (id.context, id.irq, id.action);
         let mut latest = HashMap::new();

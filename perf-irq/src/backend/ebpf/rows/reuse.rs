@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use super::identity::Namer;
 use crate::backend::ebpf::load::probe::Probe;
 
-/// How often offers are renewed while rows are being claimed, and otherwise.
+/// How often idle rows are offered: while the programs are claiming rows, and otherwise.
 pub(crate) const BUSY_PERIOD: Duration = Duration::from_millis(25);
 const QUIET_PERIOD: Duration = Duration::from_millis(250);
 
@@ -23,7 +23,7 @@ pub(crate) struct Reuse {
     claims: u64,
 }
 
-/// Offers are made once half of a supply has been claimed.
+/// Idle rows are offered once half of the free ones have been claimed.
 fn is_low(supply: &Supply) -> bool {
     let (first, limit) = (supply.first_row.get(), supply.limit.get());
     supply.next_row.get() > first.midpoint(limit)
@@ -45,7 +45,7 @@ impl Reuse {
         }
     }
 
-    /// `is_read` says whether all that the row at a place held at a version has been taken from it.
+    /// `is_read` says whether the row at an index has been read in full, up to a version.
     pub fn offer(&mut self, probe: &Probe, namer: &Namer, is_read: impl Fn(u64, u64) -> bool) {
         self.round += 1;
         for supply in probe.supplies().filter(|supply| is_low(supply)) {

@@ -105,7 +105,7 @@ fn signed_change(now: u64, before: u64) -> u64 {
 
 impl Totals {
     /// Reads a row that the kernel may be writing. With the totals comes the version that they
-    /// have, if the row was at rest.
+    /// have, unless it changed during the read.
     pub fn read(source: KernelRow<'_>, settings: &Settings) -> (Self, Option<u64>) {
         let (row, mut totals) = (source.row, Self::default());
         for _ in 0..READ_ATTEMPTS {
@@ -256,7 +256,7 @@ impl Totals {
         if self.slices == 0 { self.calls } else { self.slices }
     }
 
-    /// Sets the charges of what one CPU has just gained.
+    /// Computes the probe cost to subtract from what one CPU has just gained.
     pub fn charge(&mut self, probes: Probes, costs: &[Option<Cost>]) {
         let charge = |cost: &Option<Cost>| {
             Charge::new(*cost, probes, self.pairs(), self.nested)

@@ -23,7 +23,7 @@ use crate::{
 /// On PREEMPT_RT, several tasks can be preempted inside one softirq on one CPU.
 const PREEMPTED_SOFTIRQS: u64 = 8;
 
-/// The kernel now and then runs no probe, so this many calls without one prove no blind spot.
+/// The kernel sometimes skips a probe, so this many unprobed calls do not prove a blind spot.
 const CHANCE_MISSES: u64 = 3;
 
 /// What the probes were asked to measure.
@@ -31,9 +31,9 @@ const CHANCE_MISSES: u64 = 3;
 pub(crate) struct Coverage {
     pub selection: Selection,
     pub cpus: CpuSet,
-    /// What could be measured elsewhere, but not on this kernel.
+    /// Sources that have tracepoints on other kernels, but not on this one.
     pub untraced: BTreeSet<Source>,
-    /// What has no tracepoints around it, and is measured all the same.
+    /// Sources that have no tracepoints, and are timed in another way.
     pub timed: BTreeSet<Source>,
     pub preemptible_softirqs: bool,
     /// Only the calls that hit some tasks are measured, so the rows are meant to be below /proc.
@@ -47,7 +47,7 @@ pub(crate) struct Seen {
     pub dropped: Dropped,
     /// The CPUs that were in a handler or vector after /proc was read, and before the rows were.
     pub in_hardirq: CpuSet,
-    /// The same for softirqs.
+    /// The CPUs that were in a softirq during that same time.
     pub in_softirq: CpuSet,
 }
 
@@ -64,7 +64,7 @@ pub(crate) struct Missed {
 #[derive(Clone, Copy, Default)]
 struct Tally {
     missing: u64,
-    /// The calls that there were by /proc.
+    /// The calls that /proc counted.
     expected: u64,
 }
 
@@ -73,7 +73,7 @@ impl Missed {
         let gains = self.compared.iter().filter_map(|(key @ (irq, name), now)| {
             let before = earlier.compared.get(key).copied().unwrap_or_default();
             let missing = now.missing.checked_sub(before.missing).filter(|missing| *missing > 0)?;
-            // A shortfall that was let off in one interval can be reported in the next.
+            // A shortfall that was tolerated in one interval can be reported in the next.
             let of = Some(now.expected.saturating_sub(before.expected).max(missing));
             Some(Shortfall { name: name.clone(), irq: *irq, missing, of })
         });
@@ -108,12 +108,12 @@ struct Comparison {
     /// A CPU went offline or online. /proc lists only online CPUs, so our calls on that one could
     /// hide a shortfall.
     lacks_a_cpu: bool,
-    /// It has fired, and no call was ever seen.
+    /// The source has fired, and the probes have never seen a call of it.
     is_blind: bool,
-    /// How often it has fired without a call being seen.
+    /// How often the source has fired without the probes seeing a call.
     blind_calls: u64,
     shortfall: u64,
-    /// What [`Missed`] has of this comparison.
+    /// The part of this comparison's shortfall that is already in [`Missed`].
     tallied: Tally,
 }
 
@@ -128,7 +128,7 @@ pub(crate) struct CrossCheck {
 }
 
 impl CrossCheck {
-    /// Call it after the rows were reset.
+    /// Takes the first reading of /proc. The rows must have been reset before.
     pub fn start(root: &Path, coverage: Coverage) -> Result<Self, Error> {
         let last = Reading::take(root)?;
         let growths = last.since(&last, Some(&coverage.cpus));
@@ -140,7 +140,7 @@ impl CrossCheck {
         Ok(check)
     }
 
-    /// The first half of a check. It must come before the rows are collected.
+    /// Reads /proc for a check. This must come before the rows are collected.
     pub fn read_proc(&mut self) -> Result<(), Error> {
         let (now, cpus) = (Reading::take(&self.root)?, Some(&self.coverage.cpus));
         let had_hotplug = now.online(cpus) != self.last.online(cpus);
@@ -149,7 +149,7 @@ impl CrossCheck {
         Ok(())
     }
 
-    /// The second half.
+    /// Compares the collected rows with that reading of /proc.
     pub fn compare(&mut self, seen: &Seen) -> Result<(), Error> {
         let mut shortfall = self.past_shortfall;
         for (source, comparison) in &mut self.comparisons {
@@ -207,7 +207,7 @@ impl CrossCheck {
             let is_unsure = had_hotplug && matches!(source, Source::Softirq(_));
             comparison.lacks_a_cpu |= had_hotplug;
             if is_unsure
-                || growth.changed_hands
+                || growth.handlers_changed
                 || growth.may_be_freed
                 || comparison.requested != requested
             {
@@ -218,7 +218,7 @@ impl CrossCheck {
             for (cpu, calls) in growth.calls.iter().filter_map(|(cpu, n)| Some(((*cpu)?, n))) {
                 *comparison.fired.entry(cpu).or_default() += calls;
             }
-            comparison.is_blind &= !growth.changed_hands;
+            comparison.is_blind &= !growth.handlers_changed;
             let contexts = names.len() as u64;
             self.comparisons
                 .insert(source.clone(), Comparison { name, contexts, requested, ..comparison });
@@ -228,6 +228,7 @@ impl CrossCheck {
 
     /// `register_handler_proc` makes a new directory at each request. So this shows a handler that
     /// was freed and requested again between two readings, while its line went on firing.
+    /// <https://elixir.bootlin.com/linux/v6.12/A/ident/register_handler_proc>
     fn request_times(&self, source: &Source, names: &[&str]) -> Vec<Option<SystemTime>> {
         let Source::Line(irq) = source else { return Vec::new() };
         if names.len() == 1 && self.coverage.selection.takes_whole_line(*irq) {
@@ -342,6 +343,7 @@ impl Comparison {
         // The kernel counts an interrupt (`kstat_incr_irqs_this_cpu`) before the tracepoints fire,
         // so a shortfall of one call on each CPU proves nothing. Beyond that, all of it is
         // reported, except for the calls that are known to be running.
+        // https://elixir.bootlin.com/linux/v6.12/A/ident/kstat_incr_irqs_this_cpu
         let depth =
             if is_softirq && coverage.preemptible_softirqs { PREEMPTED_SOFTIRQS } else { 1 };
         let shortfall = (self.fired.values().sum::<u64>() * self.contexts).saturating_sub(calls);

@@ -1,13 +1,24 @@
-//! The commands that README.md shows.
+//! The commands that README.md and the tutorial show.
 
 use crate::{Cmd, Context, Result, binary};
 
 const TEXT: &str = include_str!("../../README.md");
+const TUTORIAL: &str = include_str!("../../docs/tutorial.md");
+
+/// The README's commands.
+pub fn commands() -> Vec<String> {
+    commands_in(TEXT)
+}
+
+/// The tutorial's commands.
+pub fn tutorial_commands() -> Vec<String> {
+    commands_in(TUTORIAL)
+}
 
 /// Each command line of perf-irq in the blocks and the tables, in order, without its `sudo`.
-pub fn commands() -> Vec<String> {
+fn commands_in(page: &str) -> Vec<String> {
     let mut commands = Vec::new();
-    for line in TEXT.lines() {
+    for line in page.lines() {
         if line.starts_with('|') {
             let code = line.split('`').skip(1).step_by(2);
             commands.extend(code.filter(|it| it.starts_with("perf-irq ")).map(String::from));

@@ -1,4 +1,4 @@
-//! The README's commands, typed as they stand.
+//! The commands of the README and the tutorial, typed as they stand.
 
 use std::time::Duration;
 
@@ -7,6 +7,7 @@ use perf_irq_tests::{Interrupts, Result, Test, ensure, need, readme, scratch_dir
 pub fn tests() -> Vec<Test> {
     tests![
         each_command_ends_by_itself_with_an_answer,
+        the_tutorial_can_be_followed,
         without_line_8_the_example_says_where_to_look
     ]
 }
@@ -26,6 +27,23 @@ fn each_command_ends_by_itself_with_an_answer() -> Result {
         let is_verdict = command.contains("--budget") && run.code == Some(3);
         ensure!(run.code == Some(0) || is_verdict, "{run}");
         ensure!(!run.stdout.is_empty() || !run.stderr.is_empty(), "{run}");
+    }
+    Ok(())
+}
+
+fn the_tutorial_can_be_followed() -> Result {
+    need::bpf()?;
+    let directory = scratch_dir()?;
+    let commands = readme::tutorial_commands();
+    // For each command, some text that the tutorial's output has on any machine.
+    let expected =
+        ["measurable", "p99", "cause", "BLOCK", "VICTIM", "3 runs", "3 runs", "spread", "budget"];
+    ensure!(commands.len() == expected.len(), "{commands:#?}");
+    for (command, text) in commands.iter().zip(expected) {
+        let command = command.replace("count=2000", "count=200").replace("=5us", "=1ns");
+        let run = readme::typed(&command).dir(directory.path()).run()?;
+        run.exits(if command.contains("--budget") { 3 } else { 0 })?;
+        ensure!(run.stdout.contains(text) || run.stderr.contains(text), "{run}");
     }
     Ok(())
 }

@@ -7,7 +7,7 @@ use perf_ebpf::layout::{Distribution, Loss};
 use rustc_hash::FxHashMap;
 
 use super::identity::{Identity, Known, Namer};
-use super::period::Period;
+use super::period::{Losses, Period};
 use super::totals::{KernelRow, Totals};
 use crate::backend::Span;
 use crate::backend::ebpf::checks::pauses::Pauses;
@@ -16,13 +16,6 @@ use crate::backend::ebpf::load::counters::Counters;
 use crate::backend::ebpf::load::probe::Probe;
 use crate::backend::ebpf::load::table::Table;
 use crate::{CountState, Dropped, Error};
-
-/// Counts that only ever grow.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Losses {
-    pub dropped: Dropped,
-    pub unsplit: u64,
-}
 
 /// What has been taken from a kernel row so far.
 #[derive(Default)]

@@ -14,3 +14,6 @@ pub(crate) fn text(words: impl IntoIterator<Item = u64>) -> String {
         words.into_iter().flat_map(u64::to_ne_bytes).take_while(|byte| *byte != 0).collect();
     String::from_utf8_lossy(&bytes).into_owned()
 }
+
+/// The name of a row that short-lived rows were folded into.
+pub(crate) const OTHER: &str = "(other)";

@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 
 use perf_ebpf::layout::{Key, Part, link, unit};
 
-use super::names::device_name;
+use super::names::{OTHER, device_name};
 use crate::backend::ebpf::host::symbols::{Symbol, Symbols};
 use crate::backend::ebpf::load::plan::Plan;
 use crate::model::Source;
@@ -52,7 +52,7 @@ impl PartId {
     /// Drops the device's identity, and keeps only whether it is a disk or a network device.
     pub fn forget_device(&mut self) {
         if let Some((device, _)) = &mut self.device {
-            *device = Device { name: super::period::OTHER.into(), ..Device::default() };
+            *device = Device { name: OTHER.into(), ..Device::default() };
         }
     }
 

@@ -6,15 +6,21 @@
 use std::collections::{BTreeMap, HashMap};
 use std::time::Instant;
 
-use super::deltas::Losses;
 use super::identity::{Identity, Known};
+use super::names::OTHER;
 use super::totals::Totals;
 use crate::backend::ebpf::checks::pauses::PausedCalls;
 use crate::backend::ebpf::cost::charge::Charge;
-use crate::{Context, ContextId, Victim};
+use crate::{Context, ContextId, Dropped, Victim};
 
 const MAX_PASSING_ROWS: usize = 100_000;
-pub(crate) const OTHER: &str = "(other)";
+
+/// Counts that only ever grow.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Losses {
+    pub dropped: Dropped,
+    pub unsplit: u64,
+}
 
 #[derive(Default)]
 pub(crate) struct Entry {

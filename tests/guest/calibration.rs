@@ -11,7 +11,7 @@ use crate::module::Lab;
 
 pub fn tests(guest: Guest) -> Vec<Test> {
     on![
-        guest.arm64 && !guest.nmi => [a_long_run_calibrates_again_and_stays_exact],
+        guest.arm64 && guest.debian => [a_long_run_calibrates_again_and_stays_exact],
         guest.x86 && !guest.forced && guest.old => [a_slow_clock_source_is_named],
     ]
 }

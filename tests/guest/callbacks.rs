@@ -14,10 +14,10 @@ const CALLS: u64 = 500;
 pub fn tests(guest: Guest) -> Vec<Test> {
     on![
         // There a timer's interrupt can land in the probe of a soft timer, and is reported as missed.
-        !(guest.rt && guest.newest) => [each_kind_is_named_and_counted],
+        !guest.preempts_programs() => [each_kind_is_named_and_counted],
         !guest.old => [a_softirq_names_the_timer_that_raised_it],
         guest.arm64 => [a_longer_hrtimer_callback_reads_exactly_that_much_longer],
-        guest.arm64 && !guest.nmi => [the_rows_of_each_split_add_up_to_the_unsplit_figure],
+        guest.arm64 && guest.debian => [the_rows_of_each_split_add_up_to_the_unsplit_figure],
     ]
 }
 
@@ -64,7 +64,13 @@ fn each_kind_is_named_and_counted() -> Result {
     // No mark is in two rows: only the handler, and a tasklet with no tracepoints, are left.
     let left = report.sum(&format!("/events/{MARK}/value"), |row| row["function"].is_null())?;
     ensure!(left == 7 * (40 + if guest.oldest { tasklets } else { 0 }), "{left} marks are left");
-    // A tick that lands in the probe of a soft timer is a missed part, so there may be some.
+    // The kernel does not enter one program twice, so a tick that lands in the probe of a soft timer
+    // is a missed part. Nothing else here may be one, and a probe is far shorter than a tick.
+    let is_soft_timer = |row: &Value| row["name"] == "HRTIMER" && !row["function"].is_null();
+    let soft_timers = report.sum("/calls", is_soft_timer)?;
+    let missed = report.number(&["dropped", "missed_parts"])?;
+    figure(format!("{missed} missed beside {soft_timers} soft timers"));
+    ensure!(missed <= soft_timers / 2);
     Ok(())
 }
 

@@ -59,7 +59,8 @@ fn so_do_a_tasklet_and_a_thread() -> Result {
         for context in 0..3 {
             let added = if context == grows { 2000.0 } else { 0.0 };
             let error = after[context] - before[context] - added;
-            // A thread's call has the scheduler's path in it, which depends on who else can run.
+            // A thread's call runs from one switch to the next, so it has the scheduler's path in it,
+            // which depends on who else can run: means of two runs have been 51 apart.
             let tolerance = if context == 2 { 100.0 } else { 20.0 };
             ensure!(error.abs() <= tolerance, "a longer {option} took {before:?} to {after:?}");
         }

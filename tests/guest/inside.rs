@@ -14,9 +14,8 @@ const CALLS: u64 = 100;
 
 pub fn tests(guest: Guest) -> Vec<Test> {
     on![
-        // The lab's own kernel can't probe functions.
-        !guest.nmi => [functions_are_counted_only_in_the_selected_context],
-        guest.arm64 && !guest.nmi => [
+        guest.debian => [functions_are_counted_only_in_the_selected_context],
+        guest.arm64 && guest.debian => [
             a_longer_function_reads_exactly_that_much_longer,
             calls_that_are_too_deep_are_counted_as_missed,
             a_call_beside_a_slow_one_loses_its_functions_probes,

@@ -24,6 +24,8 @@ pub struct Guest {
     pub forced: bool,
     /// The PMU interrupts with a pseudo-NMI.
     pub nmi: bool,
+    /// One of Debian's kernels. The lab's own is small: it has no kprobes or veth, for example.
+    pub debian: bool,
     /// Linux 7.3 or later, whose tracepoints can be preempted.
     pub newest: bool,
     /// It has a virtio disk and an NVMe drive.
@@ -92,6 +94,7 @@ impl Guest {
             rt: has("rt"),
             forced: has("rt") || has("threadirqs"),
             nmi: has("nmi"),
+            debian: !has("nmi") && !has("native"),
             newest: has("7.3"),
             disks: fs::exists("/lab/disks").unwrap_or(false),
             variant: variants.into_iter().find(|(word, _)| has(word)).map(|(_, variant)| variant),
@@ -100,6 +103,11 @@ impl Guest {
 
     pub fn this() -> Self {
         Self::detect().expect("tests run only in a guest")
+    }
+
+    /// Whether the kernel can preempt our programs, and then skips the next one on that CPU.
+    pub fn preempts_programs(self) -> bool {
+        self.rt && self.newest
     }
 
     /// The CPU to aim interrupts at: not CPU 0, where there is a choice.

@@ -117,7 +117,7 @@ fn tests_of(guest: Guest) -> Vec<Test> {
 
 fn run(guest: Guest) -> ExitCode {
     kernel_log::watch().expect("the kernel's log can be read");
-    if guest.rt && guest.newest && guest.variant.is_none() {
+    if guest.preempts_programs() && guest.variant.is_none() {
         raw::level_softirq_threads().expect("root can set priorities");
     }
     // The lab names those that passed before it had to boot the guest again.

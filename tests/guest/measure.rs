@@ -5,6 +5,7 @@ use std::sync::Mutex;
 use perf_irq_tests::{Cmd, Context, Result, Rows, Run, bail, ensure, perf_irq};
 use serde_json::Value;
 
+use crate::machine::Guest;
 use crate::module::Action;
 
 pub const INSTRUCTIONS: &str = "instructions:k";
@@ -69,6 +70,10 @@ pub trait Report {
 
     /// The sum of the `dropped` counters.
     fn dropped(&self) -> Result<u64>;
+
+    /// How many parts a count may lack: those that the run says it missed, on a kernel that
+    /// preempts our programs. On any other, none.
+    fn excused_misses(&self) -> Result<u64>;
 }
 
 impl Report for Value {
@@ -101,6 +106,11 @@ impl Report for Value {
     fn dropped(&self) -> Result<u64> {
         let Some(counters) = self["dropped"].as_object() else { bail!("no drop counters") };
         counters.keys().map(|name| self.number(&["dropped", name])).sum()
+    }
+
+    fn excused_misses(&self) -> Result<u64> {
+        let missed = self.number(&["dropped", "missed_parts"])?;
+        Ok(if Guest::this().preempts_programs() { missed } else { 0 })
     }
 }
 

@@ -86,7 +86,7 @@ fn a_flood_of_hardirqs_in_softirqs_adds_up() -> Result {
     ensure!((tasklets.saturating_sub(dropped)..=tasklets).contains(&tasklet.count(MARK)?));
     // Where programs can be preempted, the kernel skips some, and each skip leaves its pair unpaired.
     let skipped = report.number(&["dropped", "skipped"])?;
-    ensure!(dropped <= 5 + if guest.rt && guest.newest { 2 * skipped } else { 0 });
+    ensure!(dropped <= 5 + if guest.preempts_programs() { 2 * skipped } else { 0 });
 
     // A negative difference would wrap, and a doubled one would not fit in the time that passed.
     let times = report.rows()?.iter().map(|row| row.number(&["raw_time_ns"]).map(u128::from));

@@ -16,13 +16,12 @@ const MODES: [Mode; 3] = [Mode::Backlog, Mode::Gro, Mode::Threaded];
 
 pub fn tests(guest: Guest) -> Vec<Test> {
     on![
-        // The lab's own kernel has no veth.
-        !guest.nmi => [each_devices_packets_equal_its_own_counter],
+        guest.debian => [each_devices_packets_equal_its_own_counter],
         !guest.old => [a_poll_thread_is_tied_to_the_interrupt_that_woke_it],
         true => [what_a_poll_returns_is_not_taken_for_packets],
         guest.x86 => [xdp_and_the_ends_of_a_pair_are_recognised],
         guest.x86 && !guest.oldest => [a_packet_that_rps_hands_on_is_counted_once],
-        guest.arm64 && !guest.nmi => [
+        guest.arm64 && guest.debian => [
             a_thousand_rules_show_in_the_cost_of_their_device,
             packets_cost_the_same_split_or_not,
             a_poll_thread_and_what_it_runs_add_up_to_its_cpu_time,
@@ -52,9 +51,8 @@ fn each_devices_packets_equal_its_own_counter() -> Result {
             .try_for_each(|pair| pair.stream(1 << 20).and_then(|()| pair.datagrams(100)))?;
         counters().map(|counts| within = counts)
     })?;
-    // A kernel that preempts our programs skips one now and then, and that can be a whole poll's.
-    let announced = POLL_BUDGET * report.number(&["dropped", "missed_parts"])?;
-    ensure!(announced == 0 || guest.rt && guest.newest, "{}", report["dropped"]);
+    // A missed part can be a whole poll.
+    let announced = POLL_BUDGET * report.excused_misses()?;
     // TCP may send again once the run has ended.
     for (((_, device), within), after) in ends.clone().zip(within).zip(counters()?) {
         let packets = report.sum("/work/count", is_of(device))?;
@@ -97,8 +95,7 @@ fn what_a_poll_returns_is_not_taken_for_packets() -> Result {
         let sum = |figure| report.sum(figure, is_of("labnet"));
         let sums = [sum("/work/count")?, sum("/work/budget_exhausted")?];
         let truth = [20 * packets, 20 * ((100 + packets) / POLL_BUDGET)];
-        let announced = report.number(&["dropped", "missed_parts"])?;
-        ensure!(announced == 0 || Guest::this().rt && Guest::this().newest);
+        let announced = report.excused_misses()?;
         let fits =
             |at: usize| sums[at] <= truth[at] && sums[at] + announced * POLL_BUDGET >= truth[at];
         ensure!(fits(0) && fits(1), "{sums:?}, not {truth:?}");
@@ -114,8 +111,7 @@ fn a_packet_that_rps_hands_on_is_counted_once() -> Result {
         network.receivers.steer(&pair.rx, mask)?;
         let report = stat("-n --by device", || on_cpu(0, || pair.datagrams(DATAGRAMS)))?;
         let packets = report.sum("/work/count", is_of(&pair.rx))?;
-        let announced = POLL_BUDGET * report.number(&["dropped", "missed_parts"])?;
-        ensure!(announced == 0 || Guest::this().rt && Guest::this().newest);
+        let announced = POLL_BUDGET * report.excused_misses()?;
         ensure!(
             packets <= DATAGRAMS && packets + announced >= DATAGRAMS,
             "{packets} with rps_cpus {mask}"

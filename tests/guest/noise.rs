@@ -16,7 +16,7 @@ use crate::raw;
 
 pub fn tests(guest: Guest) -> Vec<Test> {
     on![
-        guest.arm64 && !guest.nmi => [a_gap_is_the_whole_path_of_its_interrupt],
+        guest.arm64 && guest.debian => [a_gap_is_the_whole_path_of_its_interrupt],
         guest.x86 => [each_interrupt_is_one_hit],
         guest.x86 && !guest.old && !guest.rt => [
             a_stall_that_begins_in_a_rest_is_a_gap,

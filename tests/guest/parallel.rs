@@ -6,9 +6,8 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use perf_irq_tests::{Cmd, Result, Rows, Run, Signal, Test, ensure, load, perf_irq};
-use serde_json::Value;
 
-use crate::machine::{Applies, Guest, Variant, on_cpu, together};
+use crate::machine::{Applies, Variant, on_cpu, together};
 use crate::measure::{self, Report, last_run, noted};
 use crate::module::{Lab, run, runs, tune};
 use crate::network::POLL_BUDGET;
@@ -125,7 +124,7 @@ fn every_split_agrees_with_the_module() -> Result {
 
     let all = "--hardirq=all --softirq=all --napi=all --workqueue=all";
     let report = measure::stat(format!("{all} --by callback,device,cause --latency -e cs"), load)?;
-    let (mut short, announced) = (0, announced_misses(&report)?);
+    let (mut short, announced) = (0, report.excused_misses()?);
     for routine in routines.into_iter().chain(["lab_poll", "lab_work_a"]) {
         let calls = report.sum("/calls", |row| row["function"] == routine)?;
         ensure!(calls <= runs(routine)?, "{routine}: {calls} calls of {}", runs(routine)?);
@@ -140,19 +139,13 @@ fn every_split_agrees_with_the_module() -> Result {
     }
 
     let report = measure::stat(format!("{all} -n --inside lab_outer,lab_inner"), load)?;
-    let truth = (2 * fired).saturating_sub(announced_misses(&report)?)..=2 * fired;
+    let truth = (2 * fired).saturating_sub(report.excused_misses()?)..=2 * fired;
     for function in ["lab_outer", "lab_inner"] {
         let calls = report.sum("/calls", |row| row["inside"] == function)?;
         // Each interrupt's handler and tasklet call it once.
         ensure!(truth.contains(&calls), "{function}: {calls} calls of {}", 2 * fired);
     }
     Ok(())
-}
-
-/// The parts that a run says it missed. Only a kernel that preempts our programs is let off them.
-fn announced_misses(report: &Value) -> Result<u64> {
-    let guest = Guest::this();
-    if guest.rt && guest.newest { report.number(&["dropped", "missed_parts"]) } else { Ok(0) }
 }
 
 pub fn scrape() -> Result<String> {

@@ -51,7 +51,7 @@ pub fn tests(guest: Guest) -> Vec<Test> {
             the_native_abi_is_found_absent,
             an_unsupported_event_comes_with_its_reason,
         ],
-        !guest.nmi => [debians_paranoid_level_still_allows_calls_and_time],
+        guest.debian => [debians_paranoid_level_still_allows_calls_and_time],
     ]
 }
 

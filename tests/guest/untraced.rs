@@ -10,7 +10,7 @@ use crate::module::{Lab, MARK, run, runs, tune};
 pub fn tests(guest: Guest) -> Vec<Test> {
     on![
         guest.x86 => [a_hundred_piw_and_an_nmi_handler_are_timed],
-        !guest.old && !guest.nmi => [a_nested_threaded_handler_is_timed],
+        !guest.old && guest.debian => [a_nested_threaded_handler_is_timed],
     ]
 }
 

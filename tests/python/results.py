@@ -86,13 +86,21 @@ def test_traced_calls_have_their_events_by_name():
         net_rx(1).invocations()
 
 
+def steal_by_cpu():
+    with open("/proc/stat") as stat:
+        return [line.split()[8] for line in stat if line.startswith("cpu")][1:]
+
+
 def test_a_budget_passes_only_what_keeps_to_it():
+    steal_before = steal_by_cpu()
     snapshot = net_rx(100).snapshot()
+    was_stolen = steal_by_cpu() != steal_before
     [row] = snapshot.rows
     assert not perf_irq.Budget(max_ns=row["raw_max_ns"], calls=10**9).judge(snapshot).breaches
     verdict = perf_irq.Budget(max_ns=row["raw_max_ns"] - 1).judge(snapshot)
-    # On a virtual machine the longest call may be a pause, which is no breach.
+    # The longest call may be a pause, which is no breach, but only if the hypervisor took time.
     is_pause = any(gap["code"] == "paused" for gap in verdict.gaps)
+    assert not is_pause or was_stolen and row["raw_max_ns"] >= 1_000_000, verdict.gaps
     breaches = [(breach["limit"], breach["measured"]) for breach in verdict.breaches]
     assert not verdict and breaches == ([] if is_pause else [("max_ns", row["raw_max_ns"])])
     for limits in ({}, {"max_ns": -1}, {"max_ns": 50e-6}, {"cpu_share": "2%"}, {"calls": True}):

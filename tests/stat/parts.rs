@@ -29,11 +29,16 @@ fn work_of(report: &Value, device: &str) -> Result<u64> {
     rows.map(|row| row.number(&["work", "count"])).sum()
 }
 
-/// All that the run says it has lost, and the one call on each CPU that `unseen` lets off.
+/// All that the run says it has lost.
 fn dropped(report: &Value) -> u64 {
-    let counters = report["dropped"].as_object().into_iter().flatten();
-    let let_off = report["cpus"].as_array().map_or(0, Vec::len) as u64;
-    counters.filter_map(|(_, it)| it.as_u64()).sum::<u64>() + let_off
+    report["dropped"].as_object().into_iter().flatten().filter_map(|(_, it)| it.as_u64()).sum()
+}
+
+/// The same, for work that ends in a hardirq. The kernel can pass over a hardirq's probe without
+/// counting a miss. Only `dropped.unseen` shows that, and it leaves out one call on each CPU: see
+/// "What no probe sees" in docs/accuracy.md.
+fn dropped_hardirqs(report: &Value) -> u64 {
+    dropped(report) + report["cpus"].as_array().map_or(0, Vec::len) as u64
 }
 
 fn loopback_packets_equal_the_devices_counter() -> Result {
@@ -74,7 +79,10 @@ fn direct_reads_are_requests_of_their_disk() -> Result {
     let report = perf_irq("stat -n --by device --format json").args(disk.workload(3000)).run()?;
     let (report, name) = (report.ok()?.json()?, dir.file_name().unwrap_or_default());
     let (requests, most) = (work_of(&report, &name.to_string_lossy())?, completed()? - before);
-    assert!(requests + dropped(&report) >= 3000 && requests <= most, "of {most}: {report}");
+    assert!(
+        requests + dropped_hardirqs(&report) >= 3000 && requests <= most,
+        "of {most}: {report}"
+    );
     Ok(())
 }
 
@@ -87,7 +95,7 @@ fn sleeps_end_in_the_wakeup_callback() -> Result {
     let report = perf_irq("stat -n --by callback --format json").around(sleeps)?.ok()?.json()?;
     let rows = report.rows()?.iter().filter(|row| row["function"] == "hrtimer_wakeup");
     let calls = rows.map(|row| row.number(&["calls"])).sum::<Result<u64>>()?;
-    assert!(calls + dropped(&report) >= 200, "{report}");
+    assert!(calls + dropped_hardirqs(&report) >= 200, "{report}");
     Ok(())
 }
 

@@ -103,14 +103,24 @@ fn the_kernel_drops_calls_below_the_threshold() -> Result {
 fn the_worst_call_is_the_one_that_the_budget_names() -> Result {
     need::bpf()?;
     let command = perf_irq("trace -n --raw --softirq=NET_RX --worst 5 --budget max=1ns");
+    let steal_before = steal_ticks()?;
     let run = command.around(|| load::loopback(2000))?.exits(3)?;
+    let was_stolen = steal_ticks()? > steal_before;
     let times: Vec<_> = run.stdout.lines().filter_map(|it| it.split_whitespace().nth(5)).collect();
     assert_eq!(run.stdout.matches("NET_RX").count(), 5, "{run}");
     let offence = format!("NET_RX: max {}, above 1ns", times[1]);
-    // On a virtual machine the worst may be a pause, which must not be named.
+    // The worst may be a pause, which must not be named, but only if the hypervisor took time.
     let is_pause = run.stderr.contains("may be a pause of the virtual CPU");
+    assert!(was_stolen || !is_pause, "/proc/stat shows no steal time: {run}");
     assert_eq!(run.stderr.contains(&offence), !is_pause, "{run}");
     Ok(())
+}
+
+/// Summed over the CPUs' own lines of /proc/stat, since the first line is rounded differently.
+fn steal_ticks() -> Result<u64> {
+    let stat = std::fs::read_to_string("/proc/stat")?;
+    let cpus = stat.lines().skip(1).filter(|line| line.starts_with("cpu"));
+    cpus.map(|line| Ok(line.split(' ').nth(8).context("no steal time")?.parse::<u64>()?)).sum()
 }
 
 fn calls_that_do_not_fit_are_counted_as_lost() -> Result {

@@ -15,6 +15,7 @@ mod soak;
 mod structure;
 mod tally;
 mod test;
+mod timing;
 
 use std::process::ExitCode;
 

@@ -1,16 +1,18 @@
 //! Runs every test: units, documentation, end-to-end areas and guests.
 
-use std::env;
 use std::ffi::{OsStr, OsString};
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::process::{Command, Stdio};
+use std::time::Instant;
+use std::{env, thread};
 
 use anyhow::{Context, Result};
 
 use crate::lab;
 use crate::shell::{self, Checked, Executable, cargo, checkout};
 use crate::tally::Tally;
+use crate::timing::{self, Stopwatch};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -27,10 +29,17 @@ pub struct Args {
     no_sudo: bool,
 }
 
+/// One of its tests needs an idle CPU, so nothing runs beside it.
+const QUIET_AREA: &str = "record";
+
 pub fn run(args: Args) -> Result<()> {
+    // The host's tests run one at a time and mostly sleep. The guests' builds take what is left.
+    let mut lab_builds = (!args.no_lab).then(|| thread::spawn(lab::prepare_when_idle));
     let filter = Vec::from_iter(args.filter);
+    let start = Instant::now();
     // One command for both, or the dependencies are built twice with different features.
     let programs = shell::build(cargo().args(["build", "--bins", "--tests"]))?;
+    println!("== the build took {} s", start.elapsed().as_secs());
     let binary = programs.iter().find(|program| program.name == "perf-irq" && !program.is_test);
     let binary = &binary.context("cargo built no perf-irq")?.path;
 
@@ -41,19 +50,29 @@ pub fn run(args: Args) -> Result<()> {
         Err(error) => eprintln!("warning: going on without the newest perf: {error:#}"),
     }
 
-    let mut tally = Tally::default();
-    for program in programs.iter().filter(|program| program.is_test && program.name != "guest") {
-        println!("\n== {}", program.name);
+    let mut doctests = cargo();
+    doctests.args(["test", "--doc", "--no-fail-fast", "--"]).args(&filter);
+    let mut tally = count("documentation", &mut doctests)?;
+
+    let mut tests = Vec::from_iter(programs.iter().filter(|it| it.is_test && it.name != "guest"));
+    tests.sort_by_key(|program| program.name == QUIET_AREA);
+    for program in tests {
+        if let Some(builds) = lab_builds.take_if(|_| program.name == QUIET_AREA) {
+            let start = Instant::now();
+            builds.join().expect("the lab's builds don't panic");
+            println!("\n== the guests' builds took {} s more", start.elapsed().as_secs());
+        }
         let is_end_to_end = program.package == checkout().join("tests");
         let sudo = is_end_to_end && !args.no_sudo && can_sudo();
-        tally += count(command(program, binary, &path, sudo)?.args(&filter))?;
+        tally += count(&program.name, command(program, binary, &path, sudo)?.args(&filter))?;
     }
-    println!("\n== documentation");
-    tally += count(cargo().args(["test", "--doc", "--no-fail-fast", "--"]).args(&filter))?;
     if !args.no_lab {
         println!("\n== guests");
+        let start = Instant::now();
         tally += lab::test(&filter, args.require_lab);
+        println!("== the guests took {} s", start.elapsed().as_secs());
     }
+    timing::print_slowest_tests();
     println!();
     tally.conclude()
 }
@@ -79,14 +98,19 @@ fn command(program: &Executable, binary: &Path, path: &OsStr, sudo: bool) -> Res
 }
 
 /// Runs a test program, showing its output as it comes.
-fn count(command: &mut Command) -> Result<Tally> {
+fn count(name: &str, command: &mut Command) -> Result<Tally> {
+    println!("\n== {name}");
+    let (start, mut stopwatch) = (Instant::now(), Stopwatch::new(name));
     let mut child = command.stdin(Stdio::null()).stdout(Stdio::piped()).spawn()?;
     let mut tally = Tally::default();
     for line in BufReader::new(child.stdout.take().context("no pipe")?).split(b'\n') {
         let line = String::from_utf8_lossy(&line?).into_owned();
         tally.read(&line);
+        stopwatch.read(&line);
         println!("{line}");
     }
+    let cpu_time = timing::cpu_time(&child)?;
+    println!("== {name} took {} s, and {} s of CPU", start.elapsed().as_secs(), cpu_time.as_secs());
     tally.ended(child.wait()?.success());
     Ok(tally)
 }

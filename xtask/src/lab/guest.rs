@@ -1,5 +1,6 @@
 //! The guests, and the machines that QEMU emulates for them.
 
+use std::fs;
 use std::process::Command;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -151,9 +152,11 @@ impl Guest {
         let (machine, parameters) = match self.arch {
             // Without an HPET, one RTC update is exactly one interrupt. Three CPUs of a possible
             // four leave gaps to get wrong. The timer checks fail when the host is busy.
+            // With ERMS the guest copies and clears memory by `rep movsb` and `rep stosb`, which
+            // QEMU runs a byte at a time.
             Arch::X86 => (
-                "-M pc,hpet=off -cpu max,la57=off -smp 3,maxcpus=4",
-                "console=ttyS0 no_timer_check tsc=reliable mitigations=off",
+                "-M pc,hpet=off -cpu max,la57=off,erms=off,fsrm=off -smp 3,maxcpus=4",
+                "console=ttyS0 no_timer_check tsc=reliable mitigations=off init_on_alloc=0",
             ),
             // With icount the PMU is exact, as long as there is one CPU to count.
             Arch::Arm64 => (
@@ -161,6 +164,11 @@ impl Guest {
                 "console=ttyAMA0",
             ),
         };
+        let mut parameters = parameters.to_owned();
+        // On a busy host, the kernel's own calibration can make its clock run several times too fast.
+        if let Some(khz) = host_tsc_khz().filter(|_| self.arch == Arch::X86) {
+            parameters += &format!(" tsc_early_khz={khz}");
+        }
         let mut qemu = Command::new(self.arch.qemu());
         // With a thread for each CPU, QEMU now and then runs a stale breakpoint in code that the
         // kernel has just patched, as it does for every tracepoint, and the guest dies.
@@ -168,9 +176,10 @@ impl Guest {
             .args(machine.split(' '))
             .args("-m 1G -nodefaults -nic none -display none -no-reboot".split(' '))
             .args("-serial stdio -device edu,addr=2 -device edu,addr=3".split(' '))
+            // With `norandmaps`, QEMU need not translate perf-irq's code again at each start.
             .arg("-append")
             .arg(format!(
-                "{parameters} {} quiet cryptomgr.notests oops=panic panic=-1 perf_irq_lab={}",
+                "{parameters} {} quiet norandmaps cryptomgr.notests oops=panic panic=-1 perf_irq_lab={}",
                 self.parameters, self.name
             ));
         let disks = ["nvme,addr=5,serial=lab", "virtio-blk-pci,addr=6"];
@@ -180,4 +189,11 @@ impl Guest {
         }
         qemu
     }
+}
+
+/// An emulated x86 CPU reads the host's TSC. Linux on x86 gives twice its MHz as BogoMIPS.
+fn host_tsc_khz() -> Option<u64> {
+    let cpus = fs::read_to_string("/proc/cpuinfo").ok()?;
+    let (_, bogomips) = cpus.lines().find(|line| line.starts_with("bogomips"))?.split_once(':')?;
+    Some((bogomips.trim().parse::<f64>().ok()? * 500.0) as u64)
 }

@@ -83,6 +83,21 @@ pub fn run(args: Args) -> Result<()> {
     Suite { guests: &guests, arguments: &arguments, no_skip }.run().conclude()
 }
 
+/// Builds and fetches what [`test`] needs, at the lowest priority, which the thread then keeps.
+///
+/// It drops errors, because `test` meets them again and reports them.
+pub fn prepare_when_idle() {
+    // On Linux this sets the priority of one thread, and of the programs that it starts.
+    let _ = rustix::process::nice(19);
+    for arch in [Arch::X86, Arch::Arm64] {
+        if need_host(arch).and_then(|()| programs::user_space(arch)).is_ok() {
+            for guest in guest::STOCK.iter().filter(|guest| guest.arch == arch) {
+                let _ = Kernel::get(guest).and_then(|kernel| kernel.test_module());
+            }
+        }
+    }
+}
+
 /// Runs the tests of the guests that CI boots.
 pub fn test(arguments: &[String], no_skip: bool) -> Tally {
     Suite { guests: &guest::STOCK, arguments, no_skip }.run()

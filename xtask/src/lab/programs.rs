@@ -56,7 +56,8 @@ pub fn user_space(arch: Arch) -> Result<Initramfs> {
     files.copy("bin/busybox", &kernel::busybox(arch)?)?;
 
     let _lock = cache::lock("lab-build")?;
-    for program in build(arch)? {
+    // Cargo also builds the helper programs of the host's tests, which would only slow the boot.
+    for program in build(arch)?.into_iter().filter(|it| it.is_test || it.name == "perf-irq") {
         let name = if program.is_test { "guest-tests" } else { &program.name };
         files.copy(&format!("usr/local/bin/{name}"), &program.path)?;
         if arch == Arch::X86 {

@@ -13,6 +13,7 @@ use super::kernel::Kernel;
 use super::progress::Progress;
 use super::{Unavailable, need_host, programs};
 use crate::tally::Tally;
+use crate::timing::Stopwatch;
 
 const TIMEOUT: Duration = Duration::from_secs(2400);
 
@@ -42,6 +43,8 @@ impl Suite<'_> {
             }
         }
 
+        ready.sort_by_key(|(guest, _)| self.guests.iter().position(|it| it == *guest));
+
         let workers = thread::available_parallelism().map_or(1, usize::from);
         let (queue, tally) = (Mutex::new(ready.into_iter()), Mutex::new(tally));
         let next = || queue.lock().expect("no worker panics").next();
@@ -70,9 +73,11 @@ impl Suite<'_> {
             let boot = Boot { guest, kernel, module, user_space, script, share: None, timeout };
             let mut tally = Tally { passed: passed.len() as u32, ..Tally::default() };
             let mut progress = Progress::default();
+            let mut stopwatch = Stopwatch::new(guest.name);
             let status = boot.run(|line| {
                 tally.read(line);
                 progress.read(line);
+                stopwatch.read(line);
                 if !line.is_empty() {
                     println!("[{}] {line}", guest.name);
                 }

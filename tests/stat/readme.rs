@@ -42,7 +42,7 @@ fn the_tutorial_can_be_followed() -> Result {
     for (command, text) in commands.iter().zip(expected) {
         let command = command.replace("count=2000", "count=200").replace("=5us", "=1ns");
         let run = readme::typed(&command).dir(directory.path()).run()?;
-        run.exits(if command.contains("--budget") { 3 } else { 0 })?;
+        let run = run.exits(if command.contains("--budget") { 3 } else { 0 })?;
         ensure!(run.stdout.contains(text) || run.stderr.contains(text), "{run}");
     }
     Ok(())

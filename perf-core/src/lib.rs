@@ -56,7 +56,9 @@ pub mod testing {
 pub mod internal {
     pub use crate::counter::{check_group, hardware_counters, spin_check, watchdog_note};
     pub use crate::suggest::did_you_mean;
-    pub use crate::system::create::{append_file, create_data_file, create_file};
+    pub use crate::system::create::{
+        append_file, cannot_write, create_data_file, create_file, write_error,
+    };
     pub use crate::system::limits::reserve_descriptors;
     pub use crate::system::memory::check_memory;
     pub use crate::system::mounts::check_not_v1;

@@ -23,6 +23,7 @@ pub mod analysis;
 mod backend;
 mod comparable;
 mod delay;
+mod format;
 mod model;
 pub mod namespace;
 pub mod profile;
@@ -39,11 +40,12 @@ pub use backend::native::NativeAbi;
 pub use comparable::Significance;
 pub use delay::{Share, Source, SourceKind, late, noise};
 pub use model::{
-    Backend, Bucket, Callback, Cause, Combine, Context, ContextId, Count, CountState, Device,
-    Dropped, EventInfo, Figure, Histogram, Incident, Invocation, LongestPart, Part, Paused,
-    ProbeCost, Provenance, Row, Sender, Setting, Shortfall, Snapshot, Spelling, Split, SplitColumn,
-    Switch, Task, Unit, Untimed, Victim, Warning, WarningKind, Work, WorkUnit,
+    Backend, Bucket, Callback, Cause, Context, ContextId, Count, CountState, Device, Dropped,
+    EventInfo, Histogram, Incident, Invocation, LongestPart, Part, Paused, ProbeCost, Provenance,
+    Row, Sender, Setting, Shortfall, Snapshot, Spelling, Split, Switch, Task, Untimed, Victim,
+    Warning, WarningKind, Work, WorkUnit,
 };
+pub(crate) use model::{Combine, Figure, Unit};
 pub use perf_core::{CpuSet, Error, ErrorKind, EventList};
 pub use runs::incident_dir::IncidentDir;
 pub use selection::Selector;
@@ -53,8 +55,12 @@ pub use session::{Builder, CONTEXT_EVENTS, PLAIN_EVENTS, Session};
 #[doc(hidden)]
 pub mod internal {
     pub use crate::analysis::worst::Worst;
-    pub use crate::model::warnings_json;
+    pub use crate::model::{Combine, Figure, Unit};
     pub use crate::profile::collect::origin_of;
     pub use crate::profile::losses::{file_warnings, stack_warning};
     pub use crate::runs::measurement::measurement_in;
+
+    pub mod format {
+        pub use crate::format::*;
+    }
 }

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use perf_irq::internal::format::noise::ROW_KEYS;
+use perf_irq::internal::format::verdict::limit_name;
 use perf_irq::{Builder, Warning, late, noise};
 use pyo3::prelude::*;
 use serde_json::{Value, json};
@@ -82,9 +84,13 @@ impl NoiseReport {
         with_warnings(json!(self.0), &self.0.warnings)
     }
 
+    fn columns(&self) -> Vec<&'static str> {
+        ROW_KEYS.into()
+    }
+
     fn breaches(&self, limits: Limits) -> PyResult<Vec<(&'static str, f64)>> {
         let breaches = self.0.breaches(&limits.budget()).map_err(error::raise)?;
-        Ok(breaches.into_iter().map(|(limit, measured)| (limits.name(limit), measured)).collect())
+        Ok(breaches.into_iter().map(|(limit, measured)| (limit_name(limit), measured)).collect())
     }
 }
 

@@ -1,37 +1,26 @@
 //! Results cross to Python, and back, as JSON.
 
-use perf_irq::{Figure, Snapshot, Warning};
+use perf_irq::internal::format::flat;
+use perf_irq::runs::Measurement;
+use perf_irq::{Snapshot, Split, Warning};
 use pyo3::prelude::*;
 use serde_json::{Value, json};
 
 use crate::error;
 
-/// The names of the figures that every row has, of those that need `latency`, and of devices'.
-#[pyfunction]
-pub fn figures() -> [Vec<&'static str>; 3] {
-    [Figure::ALL, Figure::LATENCY, Figure::WORK]
-        .map(|table| table.iter().map(|figure| figure.name).collect())
-}
-
-/// The snapshot, with every figure in its rows, and then its caveats.
-pub fn encode(snapshot: &Snapshot) -> String {
-    let mut model = json!(snapshot);
-    for (index, row) in snapshot.rows.iter().enumerate() {
-        for figure in Figure::ALL.iter().chain(Figure::LATENCY).chain(Figure::WORK) {
-            model["rows"][index][figure.name] = figure.of(row).into();
-        }
-        model["rows"][index]["is_part"] = row.is_part().into();
-        for event in (0..row.events.len()).filter(|event| snapshot.is_on_some_cpus(*event)) {
-            let calls = row.events[event].value.and(row.where_counted(&[event]).calls);
-            model["rows"][index]["events"][event]["calls"] = calls.into();
-        }
-    }
-    json!([model, warnings(&snapshot.caveats())]).to_string()
+/// The snapshot in its stored form, which [`decode`] reads, and what Python shows of it.
+pub fn encode(snapshot: &Snapshot, by: &[Split], latency: bool) -> String {
+    let (rows, event_columns) = flat::rows(snapshot, by, latency);
+    let mut model = json!(Measurement::from(snapshot.clone()));
+    model["rows"] = json!(rows);
+    model["event_columns"] = json!(event_columns);
+    model["event_keys"] = json!(snapshot.event_keys());
+    model["caveats"] = json!(warnings(&snapshot.caveats()));
+    model.to_string()
 }
 
 pub fn decode(text: &str) -> PyResult<Snapshot> {
-    let (snapshot, _caveats): (_, Value) = serde_json::from_str(text).map_err(error::usage)?;
-    Ok(snapshot)
+    Ok(serde_json::from_str::<Measurement>(text).map_err(error::usage)?.snapshot)
 }
 
 /// `key` tells a new warning from one that is repeated with other figures.

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use perf_irq::{Backend, Builder, Snapshot};
+use perf_irq::internal::format::calls::{self, CallColumns};
+use perf_irq::{Backend, Builder, Snapshot, Split};
 use pyo3::prelude::*;
 
 use crate::closable::Closable;
@@ -87,7 +88,11 @@ impl Request {
 }
 
 #[pyclass(frozen, module = "perf_irq._native")]
-pub struct Session(Closable<perf_irq::Session>);
+pub struct Session {
+    session: Closable<perf_irq::Session>,
+    by: Vec<Split>,
+    latency: bool,
+}
 
 impl Session {
     fn take(
@@ -95,8 +100,9 @@ impl Session {
         py: Python<'_>,
         read: fn(&mut perf_irq::Session) -> Result<Snapshot, perf_irq::Error>,
     ) -> PyResult<String> {
-        self.0.with(py, |session| {
-            py.detach(|| Ok(model::encode(&read(session).map_err(error::raise)?)))
+        self.session.with(py, |session| {
+            let encode = |snapshot| model::encode(&snapshot, &self.by, self.latency);
+            py.detach(|| read(session).map(encode).map_err(error::raise))
         })
     }
 }
@@ -106,7 +112,8 @@ impl Session {
     #[new]
     fn new(py: Python<'_>, request: Request) -> PyResult<Self> {
         let session = py.detach(|| request.builder()?.start().map_err(error::raise))?;
-        Ok(Self(Closable::new(session)))
+        let by = request.by.iter().filter_map(|name| name.parse().ok()).collect();
+        Ok(Self { session: Closable::new(session), by, latency: request.latency })
     }
 
     fn snapshot(&self, py: Python<'_>) -> PyResult<String> {
@@ -118,23 +125,24 @@ impl Session {
     }
 
     fn invocations(&self, py: Python<'_>) -> PyResult<String> {
-        self.0.with(py, |session| {
+        self.session.with(py, |session| {
             let calls = py.detach(|| session.invocations()).map_err(error::raise)?;
-            serde_json::to_string(&calls).map_err(error::machine)
+            serde_json::to_string(&calls::flat_rows(&calls, &CallColumns::of(session)))
+                .map_err(error::machine)
         })
     }
 
     fn incidents(&self, py: Python<'_>) -> PyResult<String> {
-        self.0.with(py, |session| {
+        self.session.with(py, |session| {
             serde_json::to_string(&py.detach(|| session.incidents())).map_err(error::machine)
         })
     }
 
     fn is_inherited(&self) -> bool {
-        self.0.is_inherited()
+        self.session.is_inherited()
     }
 
     fn close(&self, py: Python<'_>) {
-        self.0.close(py);
+        self.session.close(py);
     }
 }

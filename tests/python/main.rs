@@ -80,7 +80,7 @@ fn a_short_script_samples_stores_compares_traces_and_judges() -> Result {
 
 /// Python checks the names that it is given here against the command's JSON for the same run.
 fn every_figure_of_the_table_reaches_python() -> Result {
-    let figures = perf_irq::Figure::ALL.iter().chain(perf_irq::Figure::LATENCY);
+    let figures = perf_irq::internal::Figure::ALL.iter().chain(perf_irq::internal::Figure::LATENCY);
     let names: Vec<_> = figures.map(|figure| figure.name).collect();
     run_python(&format!("import results; results.check_figures({names:?})"))
 }

@@ -175,3 +175,13 @@ def test_totals_of_one_session_are_not_averaged():
             totals.append(session.snapshot())
     rounds = [repeat.rows[0]["calls"] for repeat in perf_irq.Run(totals).repeats]
     assert sum(rounds) == totals[2].rows[0]["calls"] and min(rounds) > 500, rounds
+
+
+def test_an_empty_result_has_its_columns():
+    need_btf()
+    with perf_irq.Session(hardirq="all", events="cs", by="victim", trace_ns=3600e9) as session:
+        calls = session.invocations()
+    assert calls == [] and {"name", "victim.pid", "cs"} <= set(calls.columns)
+    assert session.invocations().columns == calls.columns
+    assert {"calls", "victim.comm", "cs.state"} <= set(session.rows.columns)
+    assert all(list(row) == session.rows.columns for row in session.rows)

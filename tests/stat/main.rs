@@ -4,6 +4,7 @@ mod comparisons;
 mod counting;
 mod from_proc;
 mod hybrid;
+mod library;
 mod list;
 mod parts;
 mod pastes;
@@ -29,5 +30,6 @@ fn main() -> std::process::ExitCode {
         questions::tests(),
         parts::tests(),
         hybrid::tests(),
+        library::tests(),
     ])
 }

@@ -76,9 +76,19 @@ fn replace_data(path: &Path) -> io::Result<File> {
     place.open(OFlags::RDWR | OFlags::CREATE | OFlags::EXCL, PRIVATE)
 }
 
+/// The message for a file or stream that could not be opened or written.
+pub fn cannot_write(name: impl std::fmt::Display, error: &io::Error) -> String {
+    format!("cannot write to {name}: {error}")
+}
+
+/// The error for a write to an open file.
+pub fn write_error(path: &Path, error: io::Error) -> Error {
+    Error::machine(cannot_write(path.display(), &error)).with_source(error)
+}
+
 fn explain(path: &Path, open: impl FnOnce() -> io::Result<File>) -> Result<File, Error> {
     open().map_err(|error| {
-        let message = format!("cannot write to {}: {error}", path.display());
+        let message = cannot_write(path.display(), &error);
         match error.raw_os_error() {
             Some(libc::EMFILE | libc::ENFILE | libc::ENOSPC | libc::EDQUOT) => {
                 Error::machine(message)

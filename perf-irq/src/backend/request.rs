@@ -5,7 +5,8 @@ use std::time::Duration;
 use perf_core::system::{NamedTargets, Target, threads_of};
 use perf_core::{CpuSet, EventList};
 
-use crate::{Backend, Error, EventInfo, Selector, Split};
+use crate::model::CallColumns;
+use crate::{Backend, Error, EventInfo, Selector, Snapshot, Split};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Scope {
@@ -79,6 +80,14 @@ impl Request {
     }
 
     /// The value for [`Snapshot::events`](crate::Snapshot::events).
+    pub fn call_columns(&self) -> CallColumns {
+        CallColumns {
+            events: Snapshot { events: self.event_infos(), ..Snapshot::default() }.event_keys(),
+            latency: self.latency,
+            longest_part: !self.inside.is_empty() || self.splits.iter().any(|it| it.makes_parts()),
+        }
+    }
+
     pub fn event_infos(&self) -> Vec<EventInfo> {
         let info = |event: &perf_core::Event| EventInfo {
             name: event.name().into(),

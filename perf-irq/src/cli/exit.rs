@@ -57,13 +57,9 @@ pub fn unless_closed_pipe<T>(written: anyhow::Result<T>) -> anyhow::Result<Optio
 
 pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
     error.chain().any(|cause| {
-        let csv = || match cause.downcast_ref::<csv::Error>()?.kind() {
-            csv::ErrorKind::Io(error) => Some(error.kind()),
-            _ => None,
-        };
         let json = || cause.downcast_ref::<serde_json::Error>()?.io_error_kind();
         let kind = cause.downcast_ref::<io::Error>().map(io::Error::kind);
-        kind.or_else(json).or_else(csv) == Some(io::ErrorKind::BrokenPipe)
+        kind.or_else(json) == Some(io::ErrorKind::BrokenPipe)
     })
 }
 

@@ -1,10 +1,9 @@
 //! The table of figures. Every output takes a row's numbers from here.
 
-use super::{Histogram, Row, WorkUnit};
+use super::{Histogram, Row, Split, WorkUnit};
 
 /// What a [`Figure`] counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Unit {
     /// Calls, or other things that are counted.
     Count,
@@ -14,26 +13,17 @@ pub enum Unit {
 
 /// How the [`Figure`]s of several rows, intervals or runs make one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-#[non_exhaustive]
 pub enum Combine {
     /// They are added. Such a figure also has a rate, and a mean over repeated runs.
     Sum,
-    /// It is taken again from the sum of the histograms.
+    /// It is computed again from the sum of the histograms.
     Quantile,
     /// The greatest is kept.
     Max,
 }
 
 /// One number of a [`Row`], with all that an output needs to show it.
-///
-/// ```
-/// # let row = perf_irq::Row::default();
-/// for figure in perf_irq::Figure::ALL {
-///     println!("{}: {:?}", figure.name, figure.of(&row));
-/// }
-/// ```
 #[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
 pub struct Figure {
     /// Its name in JSON, CSV and Python.
     pub name: &'static str,
@@ -82,17 +72,19 @@ impl Figure {
 
     /// The figures of [`Row::latency`], which is measured only on request.
     pub const LATENCY: &[Self] = &[
-        Self::latency("latency_p50_ns", |row| wait(row, 0.5)).heading("wait p50"),
-        Self::latency("latency_p99_ns", |row| wait(row, 0.99)).heading("wait p99").live("P99 WAIT"),
-        Self::latency("latency_max_ns", |row| wait(row, 1.0)).heading("wait max"),
+        Self::latency("latency_p50_ns", |row| latency_quantile(row, 0.5)).heading("wait p50"),
+        Self::latency("latency_p99_ns", |row| latency_quantile(row, 0.99))
+            .heading("wait p99")
+            .live("P99 WAIT"),
+        Self::latency("latency_max_ns", |row| latency_quantile(row, 1.0)).heading("wait max"),
     ];
 
     /// The figures of [`Row::work`], which only rows that are split by device have.
     pub const WORK: &[Self] = &[
-        Self::work("packets", |row| done(row, WorkUnit::Packets))
+        Self::work("packets", |row| work_count(row, WorkUnit::Packets))
             .heading("packets")
             .metric("perf_irq_packets_total", "Packets that a network device received."),
-        Self::work("requests", |row| done(row, WorkUnit::Requests))
+        Self::work("requests", |row| work_count(row, WorkUnit::Requests))
             .heading("requests")
             .metric("perf_irq_requests_total", "Requests that a disk completed."),
         Self::work("budget_exhausted", |row| row.work?.budget_exhausted)
@@ -118,6 +110,15 @@ impl Figure {
     /// [`Row::max_ns`].
     pub const MAX: Self = field!(max_ns, Nanoseconds, Max).heading("max").live("MAX");
 
+    /// The figures that rows have only with these options, beyond [`ALL`](Self::ALL).
+    pub(crate) fn asked_for(
+        by: &[Split],
+        latency: bool,
+    ) -> impl Iterator<Item = &'static Self> + use<> {
+        let work = if by.contains(&Split::Device) { Self::WORK } else { &[] };
+        work.iter().chain(if latency { Self::LATENCY } else { &[] })
+    }
+
     /// Looks a figure up by its [`name`](Self::name).
     pub fn named(name: &str) -> Option<Self> {
         Self::ALL
@@ -133,7 +134,7 @@ impl Figure {
         (self.get)(row)
     }
 
-    /// Adds `row`'s value to `total`'s. Quantiles are left for the caller to take again.
+    /// Adds `row`'s value to `total`'s. Quantiles are left for the caller to compute again.
     pub(super) fn add(&self, total: &mut Row, row: &Row) {
         let Some(field) = self.field.map(|field| field(total)) else { return };
         match self.combine {
@@ -187,11 +188,11 @@ impl PartialEq for Figure {
 
 impl Eq for Figure {}
 
-fn done(row: &Row, unit: WorkUnit) -> Option<u64> {
+fn work_count(row: &Row, unit: WorkUnit) -> Option<u64> {
     row.work.filter(|work| work.unit == unit)?.whole_count()
 }
 
-fn wait(row: &Row, quantile: f64) -> Option<u64> {
+fn latency_quantile(row: &Row, quantile: f64) -> Option<u64> {
     Histogram::quantile(row.latency.as_ref()?, quantile)
 }
 

@@ -1,18 +1,12 @@
 use std::time::SystemTime;
 
-use serde::Serialize;
-
 use super::{Invocation, Provenance, Switch};
 
 /// A slow call, and all that was measured around it on any CPU.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
-#[serde(tag = "type", rename = "incident")]
+#[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Incident {
-    /// The version of its JSON: 1.
-    pub schema: u32,
     /// The wall-clock time at which the slow call began.
-    #[serde(with = "humantime_serde")]
     pub at: Option<SystemTime>,
     /// Where it was measured.
     pub origin: Provenance,

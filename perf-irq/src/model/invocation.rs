@@ -1,11 +1,13 @@
+use std::borrow::Cow;
+use std::sync::Arc;
 use std::time::SystemTime;
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use super::{Context, LongestPart, Victim};
 
 /// One call of one context.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Invocation {
@@ -40,6 +42,33 @@ pub struct Invocation {
     /// Each event's count; `None` for a counter that did not run throughout.
     pub events: Vec<Option<u64>>,
     /// What took the most of it, when rows are split by callback, by device or by chosen functions.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub longest_part: Option<LongestPart>,
+    /// Set by the session, so that the call can be printed without it.
+    #[serde(skip)]
+    pub(crate) columns: Option<Arc<CallColumns>>,
+}
+
+/// The optional columns that a session's calls have.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct CallColumns {
+    /// The [keys](super::Snapshot::event_keys) of the events.
+    pub events: Vec<String>,
+    /// Whether latency is measured.
+    pub latency: bool,
+    /// Whether calls are split into parts.
+    pub longest_part: bool,
+}
+
+impl Invocation {
+    /// A call that no session made has its events numbered from 0.
+    pub(crate) fn columns(&self) -> Cow<'_, CallColumns> {
+        match &self.columns {
+            Some(columns) => Cow::Borrowed(columns),
+            None => Cow::Owned(CallColumns {
+                events: (0..self.events.len()).map(|index| index.to_string()).collect(),
+                latency: self.latency_ns.is_some(),
+                longest_part: self.longest_part.is_some(),
+            }),
+        }
+    }
 }

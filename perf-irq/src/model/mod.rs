@@ -32,7 +32,7 @@ pub(crate) use coverage::{Coverage, CoveredTask};
 pub use figure::{Combine, Figure, Unit};
 pub use histogram::{Bucket, Histogram};
 pub use incident::Incident;
-pub use invocation::Invocation;
+pub use invocation::{CallColumns, Invocation};
 pub(crate) use part::Source;
 pub use part::{Callback, Device, LongestPart, Part, Work, WorkUnit};
 pub use paused::Paused;
@@ -42,6 +42,9 @@ pub use row::Row;
 pub use setting::{Setting, Spelling};
 pub use shortfall::Shortfall;
 pub use snapshot::{Backend, Dropped, EventInfo, ProbeCost, Snapshot};
-pub use split::{Split, SplitColumn};
+pub use split::Split;
 pub use task::{Switch, Task};
 pub use untimed::Untimed;
+
+/// The version of every JSON document that we print, under the key `schema`.
+pub const SCHEMA: u32 = 1;

@@ -123,8 +123,13 @@ pub struct ProbeCost {
 }
 
 /// The results of a session, or of one interval of it.
+///
+/// `Display` and `Serialize` give what `perf-irq stat` prints, which can't be read back. To store a
+/// snapshot, use a [`Run`](crate::runs::Run), or serialize a
+/// [`Measurement`](crate::runs::Measurement): `Deserialize` reads that stored form.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+// `remote` makes the derives write and read the stored form, for `#[serde(with = "Snapshot")]`.
+#[serde(default, remote = "Self")]
 #[non_exhaustive]
 pub struct Snapshot {
     /// How the counting was done.
@@ -169,6 +174,13 @@ pub struct Snapshot {
     /// The same in all snapshots that count from one moment of one session.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) start_id: Option<u64>,
+}
+
+impl<'de> Deserialize<'de> for Snapshot {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        // This is the derived function, and not the trait's.
+        Snapshot::deserialize(deserializer)
+    }
 }
 
 impl Snapshot {

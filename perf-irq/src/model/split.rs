@@ -34,8 +34,7 @@ pub enum Split {
 
 /// A column that says which part of a context a row is.
 #[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub struct SplitColumn {
+pub(crate) struct SplitColumn {
     /// Its heading.
     pub name: &'static str,
     get: fn(&Row) -> Option<String>,
@@ -67,11 +66,15 @@ struct Dimension {
     about: &'static str,
     /// A split that this one always brings with it.
     implies: Option<Split>,
-    /// As in JSON.
+    /// Whether it divides each call into parts. The others sort whole calls into rows.
+    makes_parts: bool,
+    /// The keys that it adds to a row in JSON.
     keys: &'static [KeyField],
-    /// As in CSV.
+    /// The columns that it adds in CSV.
     fields: &'static [SplitColumn],
-    /// As in tables.
+    /// The columns that it adds in Python, each named by its path in JSON.
+    paths: &'static [&'static str],
+    /// The columns that it adds to tables.
     labels: &'static [SplitColumn],
 }
 
@@ -86,8 +89,10 @@ const DIMENSIONS: &[Dimension] = &[
         name: "cpu",
         about: "The CPU that it ran on",
         implies: None,
+        makes_parts: false,
         keys: &[],
         fields: &[],
+        paths: &[],
         labels: &[],
     },
     Dimension {
@@ -95,11 +100,13 @@ const DIMENSIONS: &[Dimension] = &[
         name: "victim",
         about: "The process that it interrupted",
         implies: None,
+        makes_parts: false,
         keys: &[("victim", |row| Key::Victim(&row.victim))],
         fields: &[
             column("victim_pid", |row| text(row.victim.as_ref()?.pid)),
             column("victim_comm", |row| row.victim.as_ref()?.comm.clone()),
         ],
+        paths: &["victim.pid", "victim.comm"],
         labels: &[column("victim", |row| or_dash(text(row.victim.as_ref())))],
     },
     Dimension {
@@ -107,8 +114,10 @@ const DIMENSIONS: &[Dimension] = &[
         name: "cgroup",
         about: "That process's cgroup",
         implies: None,
+        makes_parts: false,
         keys: &[("victim", |row| Key::Victim(&row.victim))],
         fields: &[column("victim_cgroup", cgroup)],
+        paths: &["victim.pid", "victim.comm", "victim.cgroup"],
         labels: &[column("cgroup", |row| or_dash(cgroup(row)))],
     },
     Dimension {
@@ -116,6 +125,7 @@ const DIMENSIONS: &[Dimension] = &[
         name: "cause",
         about: "The interrupt that raised a softirq, or the sender of an IPI",
         implies: Some(Split::Function),
+        makes_parts: false,
         keys: &[("cause", |row| Key::Cause(&row.cause))],
         fields: &[
             column("cause_context", |row| Some(row.cause.as_ref()?.context.to_string())),
@@ -125,6 +135,15 @@ const DIMENSIONS: &[Dimension] = &[
             column("sender_cpu", |row| Some(sender(row)?.cpu.to_string())),
             column("sender_pid", |row| text(sender(row)?.pid)),
             column("sender_comm", |row| sender(row)?.comm.clone()),
+        ],
+        paths: &[
+            "cause.context",
+            "cause.irq",
+            "cause.action",
+            "cause.name",
+            "cause.sender.cpu",
+            "cause.sender.pid",
+            "cause.sender.comm",
         ],
         labels: &[
             column("cause", |row| or_dash(text(row.cause.as_ref()))),
@@ -136,8 +155,10 @@ const DIMENSIONS: &[Dimension] = &[
         name: "function",
         about: "The handler's, tasklet's or IPI's function, with its module",
         implies: None,
+        makes_parts: false,
         keys: &[FUNCTION_KEY, MODULE_KEY],
         fields: &[FUNCTION, MODULE],
+        paths: &["function", "module"],
         labels: &[FUNCTION_LABEL],
     },
     Dimension {
@@ -145,8 +166,10 @@ const DIMENSIONS: &[Dimension] = &[
         name: "callback",
         about: "The timer, remote call, tasklet, BH work item or NAPI poll function",
         implies: None,
+        makes_parts: true,
         keys: &[FUNCTION_KEY, MODULE_KEY, ("callback", |row| Key::Callback(&row.callback))],
         fields: &[FUNCTION, MODULE, column("callback", |row| text(row.callback))],
+        paths: &["function", "module", "callback"],
         labels: &[FUNCTION_LABEL],
     },
     Dimension {
@@ -154,12 +177,14 @@ const DIMENSIONS: &[Dimension] = &[
         name: "device",
         about: "The network device and queue, or the disk",
         implies: None,
+        makes_parts: true,
         keys: &[("device", |row| Key::Device(&row.device))],
         fields: &[
             column("device_name", |row| Some(row.device.as_ref()?.name.clone())),
             column("device_queue", |row| text(row.device.as_ref()?.queue)),
             column("device_netns", |row| text(row.device.as_ref()?.netns)),
         ],
+        paths: &["device.name", "device.queue", "device.netns", "work.unit", "work.count"],
         labels: &[column("device", |row| or_dash(text(row.device.as_ref())))],
     },
     Dimension {
@@ -167,8 +192,10 @@ const DIMENSIONS: &[Dimension] = &[
         name: "inside",
         about: "The functions that were chosen",
         implies: None,
+        makes_parts: true,
         keys: &[MODULE_KEY, ("inside", |row| Key::Text(&row.inside))],
         fields: &[MODULE, column("inside", |row| row.inside.clone())],
+        paths: &["inside", "module"],
         labels: &[column("inside", |row| or_dash(in_module(&row.inside, row)))],
     },
 ];
@@ -188,7 +215,7 @@ fn in_module(function: &Option<String>, row: &Row) -> Option<String> {
     }
 }
 
-/// Several dimensions can share a column.
+/// Keeps the first column of each name, since several dimensions can share one.
 fn once_each<T>(
     all: impl Iterator<Item = T>,
     name: fn(&T) -> &'static str,
@@ -211,6 +238,11 @@ fn cgroup(row: &Row) -> Option<String> {
 
 fn sender(row: &Row) -> Option<&Sender> {
     row.cause.as_ref()?.sender.as_ref()
+}
+
+/// Only with both of these splits does a cause name the callback that was running in it.
+fn has_cause_function(splits: &[Split]) -> bool {
+    splits.contains(&Split::Cause) && splits.contains(&Split::Callback)
 }
 
 /// The dimensions of `splits`, with those that they imply, in the table's order.
@@ -239,12 +271,12 @@ impl Split {
 
     /// Whether it divides each call into [parts](Row::is_part). The others sort whole calls.
     pub fn makes_parts(self) -> bool {
-        matches!(self, Self::Callback | Self::Device | Self::Inside)
+        self.dimension().makes_parts
     }
 
     /// The fields of `row` that `splits` fill, by their names in JSON. Rows of one context and CPU
     /// that have equal keys are the same row.
-    pub fn keys<'a>(
+    pub(crate) fn keys<'a>(
         splits: &[Self],
         row: &'a Row,
     ) -> Vec<(&'static str, impl Serialize + Ord + Clone + use<'a>)> {
@@ -253,14 +285,30 @@ impl Split {
     }
 
     /// The columns of `splits` for a program to read, with one value in each.
-    pub fn fields(splits: &[Self]) -> impl Iterator<Item = &'static SplitColumn> {
-        let has_both = [Self::Cause, Self::Callback].iter().all(|split| splits.contains(split));
+    pub(crate) fn fields(splits: &[Self]) -> impl Iterator<Item = &'static SplitColumn> {
         let fields = dimensions(splits).flat_map(|it| it.fields);
-        once_each(fields.chain(has_both.then_some(&CAUSE_FUNCTION)), |column| column.name)
+        once_each(fields.chain(has_cause_function(splits).then_some(&CAUSE_FUNCTION)), |column| {
+            column.name
+        })
+    }
+
+    /// The columns of `splits` in Python, each named by its path in JSON.
+    pub(crate) fn paths(splits: &[Self]) -> impl Iterator<Item = &'static str> {
+        let mut paths = Vec::new();
+        for dimension in dimensions(splits) {
+            if dimension.makes_parts {
+                paths.push("is_part");
+            }
+            paths.extend(dimension.paths);
+        }
+        if has_cause_function(splits) {
+            paths.push("cause.function");
+        }
+        once_each(paths.into_iter(), |path| path)
     }
 
     /// The columns of `splits` for a person to read.
-    pub fn labels(splits: &[Self]) -> impl Iterator<Item = &'static SplitColumn> {
+    pub(crate) fn labels(splits: &[Self]) -> impl Iterator<Item = &'static SplitColumn> {
         once_each(dimensions(splits).flat_map(|it| it.labels), |column| column.name)
     }
 

@@ -40,7 +40,7 @@ mod tests {
         let warning = Warning::new(WarningKind::BlindSpot, "line 9 fired").about(9);
         let mut snapshot = Snapshot::default();
         snapshot.warn(warning.clone());
-        let stored = serde_json::to_value(&snapshot).unwrap();
+        let stored = Snapshot::serialize(&snapshot, serde_json::value::Serializer).unwrap();
         assert_eq!(stored["warnings"], json!(["line 9 fired"]));
         assert_eq!(
             stored["warning_details"],

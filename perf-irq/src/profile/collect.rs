@@ -89,6 +89,7 @@ impl Profile {
             extra(COVERAGE).and_then(|it| serde_json::from_value(it.clone()).ok());
         collector.profile.elapsed_ns = extra(ELAPSED_NS).and_then(|it| it.as_u64());
         collector.profile.warnings = file_warnings(&collector.losses, &reader);
+        collector.profile.file = Some(shown.to_string());
         Ok(collector.finish(reader.header(), &mut machine))
     }
 }

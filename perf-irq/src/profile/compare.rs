@@ -35,6 +35,17 @@ pub struct Comparison {
     pub rows: Vec<Difference>,
     /// How the profiles differ in what they cover. Each has its own [`Profile::warnings`] too.
     pub warnings: Vec<Warning>,
+    pub(crate) keys: Vec<Key>,
+    pub(crate) sides: [ProfileInfo; 2],
+}
+
+/// What a printed comparison says about one of its profiles.
+#[derive(Clone, Debug)]
+pub(crate) struct ProfileInfo {
+    pub file: Option<String>,
+    pub started_at: Option<std::time::SystemTime>,
+    pub origin: crate::Provenance,
+    pub warnings: Vec<Warning>,
 }
 
 /// One row in both profiles of a [`Comparison`].
@@ -91,7 +102,14 @@ impl Comparison {
             row.is_comparable = is_comparable || (is_in_both && !mismatch.in_sums);
         }
         let total = Difference { weights: [a.total, b.total], is_comparable, ..<_>::default() };
-        Ok(Self { event: a.event.clone(), total, rows, warnings: mismatch.warnings })
+        let sides = profiles.map(|profile| ProfileInfo {
+            file: profile.file.clone(),
+            started_at: profile.started_at,
+            origin: profile.provenance.clone(),
+            warnings: profile.warnings.clone(),
+        });
+        let (event, warnings) = (a.event.clone(), mismatch.warnings);
+        Ok(Self { event, total, rows, warnings, keys: keys.to_vec(), sides })
     }
 
     /// The name by which a function is paired. A BPF program's is without its tag, which changes

@@ -48,6 +48,8 @@ pub struct Profile {
     pub(super) lost: u64,
     pub(super) throttled: u64,
     pub(super) warnings: Vec<Warning>,
+    /// The file that it was read from.
+    pub(super) file: Option<String>,
     pub(super) provenance: Provenance,
     pub(super) started_at: Option<SystemTime>,
     pub(super) coverage: Option<crate::model::Coverage>,

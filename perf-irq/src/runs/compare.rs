@@ -8,7 +8,8 @@ use super::line::standard_error;
 use super::served;
 use super::{Aggregation, Line, Measure, Report, Run, Setup};
 use crate::{
-    Combine, ContextId, Error, Figure, Part, Significance, Split, Unit, Warning, WarningKind,
+    Combine, ContextId, Error, Figure, Part, Provenance, Significance, Split, Unit, Warning,
+    WarningKind,
 };
 
 /// With fewer calls than this, repeats agree or differ by mere chance.
@@ -41,6 +42,11 @@ pub struct Comparison {
     warnings: Vec<Warning>,
     runs: [usize; 2],
     elapsed_ns: [u64; 2],
+    /// The file that each run was loaded from.
+    pub(crate) files: [Option<String>; 2],
+    pub(crate) origins: [Provenance; 2],
+    /// The [`Run::warnings`] of both.
+    pub(crate) damage: Vec<String>,
 }
 
 /// One context in both runs of a [`Comparison`].
@@ -111,6 +117,9 @@ impl Comparison {
         Ok(Self {
             contexts,
             total,
+            files: [a, b].map(|run| run.file.clone()),
+            origins: [a, b].map(|run| run.setup.origin.clone()),
+            damage: a.warnings().iter().chain(b.warnings()).map(ToString::to_string).collect(),
             started_at: reports.each_ref().map(|it| it.snapshot().started_at),
             warnings,
             runs: reports.each_ref().map(Report::runs),
@@ -195,7 +204,7 @@ impl Change {
     }
 
     /// What it counts; `None` for a formula.
-    pub fn unit(&self) -> Option<Unit> {
+    pub(crate) fn unit(&self) -> Option<Unit> {
         self.unit
     }
 
@@ -282,7 +291,7 @@ fn compare(
     mut pairs: Vec<Pair>,
     part: fn(&Line) -> Option<Part>,
 ) -> Vec<ComparedContext> {
-    let time = |report: &Report, line: Option<&Line>| report.value(&Figure::TIME, line?);
+    let time = |report: &Report, line: Option<&Line>| report.figure(&Figure::TIME, line?);
     pairs.sort_by_key(|&(in_a, in_b)| Reverse(time(a, in_a).max(time(b, in_b))));
     let contexts = pairs.into_iter().filter_map(|(in_a, in_b)| {
         Some(ComparedContext {

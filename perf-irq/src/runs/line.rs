@@ -43,16 +43,16 @@ pub struct Line {
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub enum Measure {
-    /// A figure of the table.
+    /// One of a row's own numbers, such as [`Measure::CALLS`].
     Figure(&'static Figure),
     /// The event at this index of [`Snapshot::events`](crate::Snapshot::events).
     Event(usize),
 }
 
 impl Measure {
-    /// [`Figure::CALLS`].
+    /// [`Row::calls`].
     pub const CALLS: Self = Self::Figure(&Figure::CALLS);
-    /// [`Figure::TIME`].
+    /// [`Row::time_ns`].
     pub const TIME: Self = Self::Figure(&Figure::TIME);
 
     pub(super) fn index(self) -> Option<usize> {

@@ -101,6 +101,7 @@ impl Setup {
 #[non_exhaustive]
 pub struct Measurement {
     /// The results.
+    #[serde(with = "Snapshot")]
     pub snapshot: Snapshot,
     /// When the interval ended, since counting began; `None` for a whole run.
     pub end_ns: Option<u64>,

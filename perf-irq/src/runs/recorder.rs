@@ -197,10 +197,7 @@ fn note(writer: &mut Writer, tag: u32, value: &impl serde::Serialize) -> io::Res
 }
 
 fn named(path: &Path, result: io::Result<()>) -> Result<(), Error> {
-    result.map_err(|error| {
-        Error::machine(format_args!("cannot write to {}: {error}", path.display()))
-            .with_source(error)
-    })
+    result.map_err(|error| perf_core::internal::write_error(path, error))
 }
 
 impl fmt::Debug for Recorder {

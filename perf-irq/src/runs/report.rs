@@ -119,8 +119,15 @@ impl<'a> Report<'a> {
         mean(sum, self.runs())
     }
 
-    /// A figure as it is shown: a sum becomes the mean of the runs.
-    pub fn value(&self, figure: &Figure, line: &Line) -> Option<u64> {
+    /// A value as it is shown: a sum becomes the mean of the runs.
+    pub fn value(&self, measure: Measure, line: &Line) -> Option<u64> {
+        match measure {
+            Measure::Figure(figure) => self.figure(figure, line),
+            Measure::Event(_) => Some(self.mean(line.total(measure)?)),
+        }
+    }
+
+    pub(crate) fn figure(&self, figure: &Figure, line: &Line) -> Option<u64> {
         let value = figure.of(&line.row)?;
         Some(if figure.combine == Combine::Sum { self.mean(value) } else { value })
     }

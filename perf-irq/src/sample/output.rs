@@ -10,6 +10,7 @@ use perf_core::internal::data::Writer;
 use perf_core::internal::sampling::abi::kind;
 use perf_core::internal::sampling::{RawRecord, encode};
 use perf_core::internal::symbols::KERNEL_SYMBOLS_NOTE;
+use perf_core::internal::write_error;
 use perf_core::system::tracefs;
 use perf_core::tracepoint::Format;
 
@@ -70,7 +71,7 @@ impl OpenFile {
             writer.set_tracepoints(tracefs, formats).map_err(failed)?;
         }
         let mut file = Self { writer, symbols: 0, kernel_maps: 0, warnings: Vec::new() };
-        file.catch_up(description).map_err(|error| unwritable(path, error))?;
+        file.catch_up(description).map_err(|error| write_error(path, error))?;
         Ok(file)
     }
 
@@ -114,10 +115,6 @@ impl OpenFile {
         let size = self.writer.size();
         self.writer.finish().map(|()| (samples, size))
     }
-}
-
-fn unwritable(path: &Path, error: io::Error) -> Error {
-    Error::machine(format!("cannot write to {}: {error}", path.display())).with_source(error)
 }
 
 /// A failure after the file's header has reached the disk.
@@ -172,7 +169,7 @@ impl Output {
         let path = paths.find(|path| path.symlink_metadata().is_err()).unwrap_or_default();
         let file = OpenFile::create(&path, description)?;
         let written = file.finish(description, window.as_mut(), *max_size);
-        let (samples, bytes) = written.map_err(|error| unwritable(&path, error))?;
+        let (samples, bytes) = written.map_err(|error| write_error(&path, error))?;
         let (samples_in_probes, warnings) = (description.converter.in_probes, stream.losses());
         Ok(Recorded { path, samples, bytes, is_full: false, samples_in_probes, warnings })
     }
@@ -183,7 +180,7 @@ impl Output {
             file.writer.set_extra(ELAPSED_NS, (elapsed.as_nanos() as u64).into());
         }
         let written = file.finish(&description, window.as_mut(), max_size);
-        let (dumped, bytes) = written.map_err(|error| cut_short(unwritable(&path, error)))?;
+        let (dumped, bytes) = written.map_err(|error| cut_short(write_error(&path, error)))?;
         let Converter { kernel, in_probes: samples_in_probes, .. } = description.converter;
         let (samples, mut warnings) = (samples + dumped, kernel.warnings);
         warnings.extend(stream.losses());
@@ -209,7 +206,7 @@ impl Output {
 
     fn flush(&mut self) -> Result<(), Error> {
         let flushed = self.file.catch_up(&self.description).and_then(|()| self.file.writer.flush());
-        flushed.map_err(|error| unwritable(&self.path, error))
+        flushed.map_err(|error| write_error(&self.path, error))
     }
 
     /// Moves what is in the rings to the disk, or into the window.

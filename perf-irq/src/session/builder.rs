@@ -267,6 +267,7 @@ impl Builder {
             coverage: request.coverage(),
             awaited: super::awaited::Awaited::new(&request.selectors),
             misses_callbacks: super::hint::misses_callbacks(&request),
+            call_columns: request.call_columns().into(),
             spelling,
             _kept_off: kept_off,
         })

@@ -9,6 +9,7 @@ mod origin;
 mod validate;
 
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
 pub use builder::Builder;
@@ -16,6 +17,7 @@ pub(crate) use origin::Origin;
 pub use validate::{CONTEXT_EVENTS, PLAIN_EVENTS};
 
 use crate::backend::{Engine, Span};
+use crate::model::CallColumns;
 use crate::thread::{affinity, privileges};
 use crate::{Error, Incident, Invocation, Snapshot, Spelling};
 
@@ -36,6 +38,7 @@ pub struct Session {
     coverage: crate::model::Coverage,
     awaited: awaited::Awaited,
     misses_callbacks: bool,
+    call_columns: Arc<CallColumns>,
     /// Of the total, and of the interval.
     origins: [Origin; 2],
     spelling: Option<Spelling>,
@@ -91,14 +94,26 @@ impl Session {
     /// order that they ended. Each CPU holds some 60,000 on a small machine and 8000 on a large one,
     /// and fewer with events; later ones are counted as lost.
     pub fn invocations(&mut self) -> Result<Vec<Invocation>, Error> {
-        self.engine.invocations()
+        let mut calls = self.engine.invocations()?;
+        self.name_columns(&mut calls);
+        Ok(calls)
     }
 
     /// The incidents that [`Builder::around`] asked for, since this was last called. An incident is
     /// ready once the time after its slow call has passed. Some 200,000 calls can wait to be
     /// fetched; the slow calls of further incidents are counted as lost.
     pub fn incidents(&mut self) -> Vec<Incident> {
-        self.engine.incidents()
+        let mut incidents = self.engine.incidents();
+        for incident in &mut incidents {
+            self.name_columns(incident.calls.iter_mut().chain([&mut incident.call]));
+        }
+        incidents
+    }
+
+    fn name_columns<'a>(&self, calls: impl IntoIterator<Item = &'a mut Invocation>) {
+        for call in calls {
+            call.columns = Some(self.call_columns.clone());
+        }
     }
 
     /// Changes the threshold of [`Builder::trace`]. To keep only the slowest calls, raise it as they
@@ -114,6 +129,13 @@ impl Session {
     pub fn drop_privileges(&mut self) -> Result<(), Error> {
         self.engine.drop_privileges()?;
         privileges::keep_only(rustix::thread::CapabilitySet::empty())
+    }
+}
+
+impl CallColumns {
+    /// Those of the calls that `session` traces.
+    pub fn of(session: &Session) -> Self {
+        Self::clone(&session.call_columns)
     }
 }
 

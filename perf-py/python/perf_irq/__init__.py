@@ -18,6 +18,7 @@ from ._irqs import Irq, list_irqs
 from ._native import __version__
 from ._profile import Profile
 from ._region import Region
+from ._rows import Rows
 from ._runs import Comparison, Run
 from ._sample import Recorder, Sampler
 from ._session import Session
@@ -35,6 +36,7 @@ __all__ = [
     "Profile",
     "Recorder",
     "Region",
+    "Rows",
     "Run",
     "Sampler",
     "Session",

@@ -9,6 +9,7 @@ from . import _native
 from ._arguments import Items, flag, selectors, task_ids, whole
 from ._budget import Budget
 from ._errors import UsageError, warn_once
+from ._rows import Rows
 
 _NOT_RUNNING = "it is not running; use it in a `with` block"
 
@@ -58,9 +59,10 @@ class Noise:
         return _decode(self._report().json(), self._warned)
 
     @property
-    def rows(self) -> list[dict[str, Any]]:
+    def rows(self) -> Rows:
         """One for each source, costliest first, ready for `pandas.DataFrame`."""
-        return list(_decode(self._report().json(), self._warned)["rows"])
+        report = self._report()
+        return Rows(_decode(report.json(), self._warned)["rows"], report.columns())
 
     def breaches(self, budget: Budget) -> dict[str, float]:
         """Each limit that the gaps broke, with what was measured. Raises `Error` if unproven."""

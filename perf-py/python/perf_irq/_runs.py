@@ -8,6 +8,7 @@ from typing import Any
 from . import _native
 from ._arguments import Path
 from ._errors import MeasurementWarning, warn_once, without_keys
+from ._rows import Rows, from_records
 from ._snapshot import Snapshot, from_model
 
 
@@ -39,7 +40,7 @@ class Run:
     @property
     def repeats(self) -> list[Snapshot]:
         """Each repeat or, for a run of intervals, their sum."""
-        return [from_model(repeat, *self._run.columns()) for repeat in self._run.repeats()]
+        return [from_model(repeat) for repeat in self._run.repeats()]
 
 
 class Comparison:
@@ -47,15 +48,16 @@ class Comparison:
 
     __module__ = "perf_irq"
 
-    rows: list[dict[str, Any]]
+    rows: Rows
     """One for each measure of each context, with the columns of `stat diff --format csv`."""
-    total: list[dict[str, Any]]
+    total: Rows
     """The measures of all contexts together, such as `time_ns/request`."""
     warning_details: list[dict[str, Any]]
     """How the runs differ, and their caveats, each as its `code`, `subject` and `message`."""
 
     def __init__(self, a: Run, b: Run) -> None:
-        self.rows, self.total, details = json.loads(a._run.compare(b._run))
+        rows, total, details = json.loads(a._run.compare(b._run))
+        self.rows, self.total = from_records(rows), from_records(total)
         self.warning_details = without_keys(details)
         # Both runs may have the same caveat, and each is news.
         for detail in details:

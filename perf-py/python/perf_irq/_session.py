@@ -7,7 +7,8 @@ from typing import Any, Literal, TypeVar
 from . import _native
 from ._arguments import Items, flag, selectors, task_ids, texts, whole, words
 from ._errors import UsageError, warn_once
-from ._snapshot import Snapshot, calls_from_model, from_model
+from ._rows import Rows, from_records
+from ._snapshot import Snapshot, from_model
 
 _Self = TypeVar("_Self", bound="Session")
 
@@ -49,10 +50,9 @@ class Session:
     ) -> None:
         if backend not in (None, "ebpf", "native", "proc"):
             raise UsageError(f"{backend!r} is no back end; use ebpf, native or proc")
-        self._by = [part.strip() for text in texts("by", by) for part in text.split(",")]
+        splits = [part.strip() for text in texts("by", by) for part in text.split(",")]
         functions = selectors("inside", inside)
-        self._by += ["inside"] if functions else []
-        self._latency = flag("latency", latency)
+        splits += ["inside"] if functions else []
         self._request = {
             "hardirq": selectors("hardirq", hardirq),
             "irq_thread": selectors("irq_thread", irq_thread),
@@ -67,18 +67,17 @@ class Session:
             "pids": task_ids("pid", pid),
             "tids": task_ids("tid", tid),
             "cgroups": words("cgroup", cgroup),
-            "by": self._by,
+            "by": splits,
             "inside": functions,
             "raw": flag("raw", raw),
-            "latency": self._latency,
+            "latency": flag("latency", latency),
             "trace_ns": whole("trace_ns", trace_ns),
             "around_ns": whole("around_ns", around_ns),
             "backend": backend,
         }
         self._running: _native.Session | None = None
         self._final: Snapshot | None = None
-        self._event_names: list[str] | None = None
-        self._last_calls: list[dict[str, Any]] = []
+        self._last_calls = Rows()
         self._last_incidents: list[dict[str, Any]] = []
         self._warned: set[tuple[str, str | None]] = set()
 
@@ -86,8 +85,7 @@ class Session:
         """Begins counting. A closed session can start again, from zero."""
         if self._running is not None and not self._running.is_inherited():
             raise UsageError("the session is running already")
-        self._final, self._event_names, self._last_calls = None, None, []
-        self._last_incidents = []
+        self._final, self._last_calls, self._last_incidents = None, Rows(), []
         self._running = _native.Session(self._request)
         return self
 
@@ -99,16 +97,14 @@ class Session:
         """Everything since the previous `interval()`, or since the start."""
         return self._take(self._live().interval())
 
-    def invocations(self) -> list[dict[str, Any]]:
+    def invocations(self) -> Rows:
         """The calls of at least `trace_ns` since this was last called, in the order they ended."""
         if self._request["trace_ns"] is None:
             raise UsageError("the session keeps no single calls; give it trace_ns")
         if self._final is not None:
-            calls, self._last_calls = self._last_calls, []
+            calls, self._last_calls = self._last_calls, Rows(columns=self._last_calls.columns)
             return calls
-        if self._event_names is None:
-            self._event_names = self.snapshot()._event_names
-        return calls_from_model(self._live().invocations(), self._event_names, self._by)
+        return from_records(json.loads(self._live().invocations()))
 
     def incidents(self) -> list[dict[str, Any]]:
         """The slow calls since this was last called, as `trace --around` writes them in JSON."""
@@ -118,7 +114,7 @@ class Session:
         return found if self._final is not None else json.loads(self._live().incidents())
 
     @property
-    def rows(self) -> list[dict[str, Any]]:
+    def rows(self) -> Rows:
         """`snapshot().rows`, ready for `pandas.DataFrame`."""
         return self.snapshot().rows
 
@@ -131,13 +127,13 @@ class Session:
         running, self._running = self._running, None
         if running is not None:
             try:
-                calls = "[]" if self._request["trace_ns"] is None else running.invocations()
+                if self._request["trace_ns"] is not None:
+                    self._last_calls = from_records(json.loads(running.invocations()))
                 self._last_incidents = json.loads(running.incidents())
                 model = running.snapshot()
             finally:
                 running.close()
             self._final = self._take(model)
-            self._last_calls = calls_from_model(calls, self._final._event_names, self._by)
 
     def __enter__(self: _Self) -> _Self:
         return self if self._running is not None else self.start()
@@ -151,6 +147,6 @@ class Session:
         return self._running
 
     def _take(self, model_json: str) -> Snapshot:
-        snapshot = from_model(model_json, self._by, self._latency)
+        snapshot = from_model(model_json)
         warn_once(snapshot._caveats, self._warned, stacklevel=4)
         return snapshot

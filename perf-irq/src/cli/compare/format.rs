@@ -16,7 +16,5 @@ pub enum Format {
     Svg,
 }
 
-pub const SCHEMA: u32 = 1;
-
 /// A comparison that has been made, and is yet to be written.
 pub type Writer = Box<dyn FnOnce(&mut Output) -> anyhow::Result<()>>;

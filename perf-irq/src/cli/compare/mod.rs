@@ -4,7 +4,6 @@ mod format;
 mod profiles;
 mod runs;
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -15,7 +14,7 @@ use crate::exit;
 use crate::options::FilterArgs;
 use crate::options::files::{DEFAULT_PATH, is_same_file};
 use crate::options::sort::SortArgs;
-use crate::output::Output;
+use crate::output::OutputArgs;
 
 /// Compare two stored runs handler by handler, or two recordings function by function
 ///
@@ -33,13 +32,8 @@ pub struct Args {
     #[arg(default_value = DEFAULT_PATH)]
     b: PathBuf,
 
-    /// How to print the comparison
-    #[arg(long, default_value = "text")]
-    format: Format,
-
-    /// Write to this file and not to stdout
-    #[arg(short, long, value_name = "FILE")]
-    output: Option<PathBuf>,
+    #[command(flatten)]
+    out: OutputArgs<Format>,
 
     #[command(flatten)]
     sort: SortArgs,
@@ -50,26 +44,25 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let files = [args.a.as_path(), &args.b];
-    if args.output.iter().any(|output| files.iter().any(|file| is_same_file(output, file))) {
+    if args.out.file().is_some_and(|output| files.iter().any(|file| is_same_file(output, file))) {
         return Err(exit::usage("-o would overwrite one of the two files; name another"));
     }
     // The comparison is made first, so that bad input leaves the output file as it was.
     let output = match files.map(holds_samples) {
-        [true, true] => profiles::compare(files, &args.sort, &args.filter, args.format)?,
+        [true, true] => profiles::compare(files, &args.sort, &args.filter, args.out.format)?,
         _ if !args.sort.is_empty() || args.filter != FilterArgs::default() => {
             return Err(exit::usage(
                 "--sort and the filters choose samples, so they need two recordings",
             ));
         }
-        _ => runs::compare(files, args.format)?,
+        _ => runs::compare(files, args.out.format)?,
     };
-    let mut out = Output::create(args.output.as_deref())?;
-    output(&mut out)?;
-    out.flush()?;
+    args.out.write(output)?;
     Ok(ExitCode::SUCCESS)
 }
 
-/// Whatever is wrong with a file is said when it is read in earnest. A pipe can be read only once.
+/// Only peeks at the header, and leaves errors to the real read. A pipe is not opened, since it can
+/// be read only once.
 fn holds_samples(path: &Path) -> bool {
     (path.is_file() || path.is_dir())
         && Reader::open(path).is_ok_and(|reader| !reader.header().is_stat)

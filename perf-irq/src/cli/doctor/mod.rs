@@ -6,12 +6,11 @@ mod kernel;
 mod rights;
 
 use std::io::Write;
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use serde::Serialize;
 
-use crate::output::{Format, Output, escape};
+use crate::output::{Format, OutputArgs, Records, escape};
 use finding::Status;
 
 /// Check what this kernel, CPU and user allow, and say how to fix what they don't
@@ -24,13 +23,8 @@ use finding::Status;
 #[derive(clap::Args)]
 #[command(verbatim_doc_comment)]
 pub struct Args {
-    /// How to print the findings
-    #[arg(long, default_value = "text")]
-    format: Format,
-
-    /// Write to this file and not to stdout
-    #[arg(short, long, value_name = "FILE")]
-    output: Option<PathBuf>,
+    #[command(flatten)]
+    out: OutputArgs<Format>,
 }
 
 #[derive(Serialize)]
@@ -72,20 +66,16 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         fix: finding.fix.as_deref(),
     });
 
-    let mut out = Output::create(args.output.as_deref())?;
-    match args.format {
-        Format::Text => write_text(&mut out, &checks)?,
+    args.out.write(|out| match args.out.format {
+        Format::Text => write_text(out, &checks),
         Format::Json => {
             let report = serde_json::json!({ "can_measure": can_measure, "checks": checks });
-            escape::json_line(&mut out, &report)?;
+            escape::json_line(out, &report)
         }
-        Format::Csv => {
-            let mut csv = csv::Writer::from_writer(&mut out);
-            checks.iter().try_for_each(|check| csv.serialize(check))?;
-            csv.flush()?;
-        }
-    }
-    out.flush()?;
+        Format::Csv => Records::new(["name", "status", "finding", "fix"])
+            .with(checks.iter().map(|it| (it.name, it.status, it.finding, it.fix)))
+            .write_csv(out),
+    })?;
     Ok(if can_measure { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 

@@ -1,6 +1,5 @@
 //! `perf-irq explain`.
 
-use std::io::Write;
 use std::process::ExitCode;
 
 use perf_core::internal::check_group;
@@ -10,7 +9,7 @@ use serde::ser::{SerializeMap, Serializer};
 
 use crate::exit;
 use crate::options::{EventArgs, ListingArgs};
-use crate::output::{Align, Format, Output, Table, escape};
+use crate::output::{Align, Format, Records, Table, escape};
 
 /// Show what an event string would open, without opening it
 ///
@@ -45,13 +44,16 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         })
         .collect();
 
-    let mut out = Output::create(args.listing.output.as_deref())?;
-    match args.listing.format {
-        Format::Text => write_text(&mut out, &opened)?,
-        Format::Json => escape::json_line(&mut out, &opened)?,
-        Format::Csv => write_csv(&mut out, &opened)?,
-    }
-    out.flush()?;
+    let rows = opened.iter().map(Opened::cells);
+    args.listing.out.write(|out| match args.listing.out.format {
+        Format::Text => {
+            let mut table = Table::new(HEADINGS.map(|heading| (heading, Align::Left)));
+            rows.for_each(|cells| table.row(cells));
+            table.write(out, usize::MAX)
+        }
+        Format::Json => escape::json_line(out, &opened),
+        Format::Csv => Records::new(HEADINGS).with(rows).write_csv(out),
+    })?;
     say_what_would_not_open(&list);
     Ok(ExitCode::SUCCESS)
 }
@@ -69,21 +71,6 @@ fn say_what_would_not_open(list: &EventList) {
 }
 
 const HEADINGS: [&str; 6] = ["group", "event", "pmu", "type", "config", "also"];
-
-fn write_text(out: &mut Output, opened: &[Opened<'_>]) -> anyhow::Result<()> {
-    let mut table = Table::new(HEADINGS.map(|heading| (heading, Align::Left)));
-    opened.iter().for_each(|one| table.row(one.cells()));
-    Ok(table.write(out, usize::MAX)?)
-}
-
-fn write_csv(out: &mut Output, opened: &[Opened<'_>]) -> anyhow::Result<()> {
-    let mut csv = csv::Writer::from_writer(out);
-    csv.write_record(HEADINGS)?;
-    for one in opened {
-        csv.write_record(one.cells().map(|cell| escape::csv(&cell).into_owned()))?;
-    }
-    Ok(csv.flush()?)
-}
 
 impl Opened<'_> {
     /// The attr for counting, and beside it the rate that only sampling would use.
@@ -108,7 +95,9 @@ impl Opened<'_> {
             })
             .collect();
         let event = self.event;
-        also.extend(event.wants_highest_precision().then(|| "precise_ip=highest".to_owned()));
+        if event.wants_highest_precision() {
+            also.push("precise_ip=highest".to_owned());
+        }
         also.extend(rate.map(|(term, rate)| format!("{term}={rate}")));
         also.extend(self.instance.cpus().map(|cpus| format!("cpus={cpus}")));
         also.extend(event.scale().map(|scale| format!("scale={scale:e}")));

@@ -1,18 +1,18 @@
 //! `perf-irq late`.
 
-mod print;
+mod page;
 
-use std::io::{IsTerminal, Write};
-use std::path::PathBuf;
+use std::io::Write;
 use std::process::ExitCode;
 use std::time::Duration;
 
+use perf_irq::internal::format::late::{write_summary, write_wakeup};
 use perf_irq::late::{Late, Options, Summary, Wakeup};
 use perf_irq::{Builder, CpuSet, Session};
 
 use crate::exit;
 use crate::options::{Run, RunArgs, Wake, cpu_list, duration};
-use crate::output::{Output, escape};
+use crate::output::{Output, OutputArgs, Style, escape};
 
 const POLL: Duration = Duration::from_millis(100);
 const DEFAULT_WORST: usize = 10;
@@ -62,13 +62,8 @@ pub struct Args {
     #[arg(long)]
     wall_clock: bool,
 
-    /// How to write them
-    #[arg(long, default_value = "text")]
-    format: Format,
-
-    /// Write to this file instead of standard output
-    #[arg(short, long, value_name = "FILE")]
-    output: Option<PathBuf>,
+    #[command(flatten)]
+    out: OutputArgs<Format>,
 
     #[command(flatten)]
     run: RunArgs,
@@ -87,18 +82,27 @@ impl Args {
         let builder = self.cpu.iter().cloned().fold(builder, Builder::cpus);
         let builder = self.pid.iter().copied().fold(builder, Builder::pid);
         let builder = self.tid.iter().copied().fold(builder, Builder::tid);
-        workload.into_iter().fold(builder, Builder::workload)
+        match workload {
+            Some(pid) => builder.workload(pid),
+            None => builder,
+        }
     }
 
     fn options(&self) -> Options {
         // A page is written at the end.
-        let is_listed_live = self.slower_than.is_some() && self.format != Format::Html;
+        let is_listed_live = self.slower_than.is_some() && self.out.format != Format::Html;
         let worst = self.worst.or((!is_listed_live).then_some(DEFAULT_WORST));
-        let options = Options::default().slower_than(self.slower_than.unwrap_or_default());
-        let options = self.period.into_iter().fold(options, Options::period);
-        worst
-            .into_iter()
-            .fold(self.priority.into_iter().fold(options, Options::priority), Options::worst)
+        let mut options = Options::default().slower_than(self.slower_than.unwrap_or_default());
+        if let Some(period) = self.period {
+            options = options.period(period);
+        }
+        if let Some(priority) = self.priority {
+            options = options.priority(priority);
+        }
+        if let Some(worst) = worst {
+            options = options.worst(worst);
+        }
+        options
     }
 
     fn write(
@@ -107,15 +111,19 @@ impl Args {
         wakeups: &[Wakeup],
         summary: Option<&Summary>,
     ) -> anyhow::Result<()> {
-        match self.format {
-            Format::Text => {
-                wakeups.iter().try_for_each(|it| print::wakeup(out, it, self.wall_clock))?;
-                summary.map_or(Ok(()), |summary| print::summary(out, summary, self.hist))?;
+        let style = Style { wall_clock: self.wall_clock, ..out.style() };
+        for wakeup in wakeups {
+            match self.out.format {
+                Format::Text => write_wakeup(out, wakeup, &style)?,
+                Format::Json => escape::json_line(out, wakeup)?,
+                Format::Html => {}
             }
-            Format::Html => summary.map_or(Ok(()), |it| print::page(wakeups, it).write(out))?,
-            Format::Json => {
-                wakeups.iter().try_for_each(|wakeup| escape::json_line(out, wakeup))?;
-                summary.map_or(Ok(()), |summary| escape::json_line(out, summary))?;
+        }
+        if let Some(summary) = summary {
+            match self.out.format {
+                Format::Text => write_summary(out, summary, self.hist, &style)?,
+                Format::Json => escape::json_line(out, summary)?,
+                Format::Html => page::page(wakeups, summary).write(out)?,
             }
         }
         Ok(out.flush()?)
@@ -125,7 +133,7 @@ impl Args {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut run = Run::hold(&args.run)?;
     let late = Late::start(args.builder(run.pid()), &args.options())?;
-    let mut out = Output::create(args.output.as_deref())?;
+    let mut out = args.out.create()?;
     run.follow(&[&args.pid[..], &args.tid].concat());
     run.start(Some(POLL))?;
     let mut has_reader = true;
@@ -137,8 +145,6 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (wakeups, summary) = late.finish()?;
     let status = run.finish()?;
     exit::unless_closed_pipe(args.write(&mut out, &wakeups, Some(&summary)))?;
-    if !(args.format == Format::Text && args.output.is_none() && std::io::stdout().is_terminal()) {
-        summary.warnings.iter().for_each(exit::caveat);
-    }
+    args.out.warn(args.out.format == Format::Text, &summary.warnings);
     Ok(status.into())
 }

@@ -1,5 +1,6 @@
 //! `perf-irq list events`.
 
+use std::collections::BTreeMap;
 use std::io::Write;
 
 use perf_core::{CatalogueEntry, EventParser};
@@ -7,7 +8,7 @@ use perf_core::{CatalogueEntry, EventParser};
 use super::pattern::Pattern;
 use super::section;
 use crate::exit;
-use crate::output::{Format, escape};
+use crate::output::{Format, Records, escape};
 
 pub fn write(
     out: &mut impl Write,
@@ -28,13 +29,7 @@ pub fn write(
     });
     match format {
         Format::Text => write_text(out, &events),
-        Format::Json => {
-            #[derive(serde::Serialize)]
-            struct Listing {
-                events: Vec<CatalogueEntry>,
-            }
-            Ok(escape::json_line(out, &Listing { events })?)
-        }
+        Format::Json => Ok(escape::json_line(out, &BTreeMap::from([("events", events)]))?),
         Format::Csv => write_csv(out, &events),
     }
 }
@@ -60,24 +55,10 @@ fn remark(event: &CatalogueEntry) -> String {
 }
 
 fn write_csv(out: &mut impl Write, events: &[CatalogueEntry]) -> anyhow::Result<()> {
-    let mut csv = csv::Writer::from_writer(out);
-    csv.write_record(
-        "name aliases kind pmu terms unit description deprecated supported".split(' '),
-    )?;
-    for event in events {
-        let text = |field: &Option<String>| field.clone().unwrap_or_default();
-        let cells = [
-            event.name.clone(),
-            event.aliases.join(" "),
-            event.kind.to_owned(),
-            text(&event.pmu),
-            text(&event.terms),
-            text(&event.unit),
-            text(&event.description),
-            event.deprecated.to_string(),
-            text(&event.supported.map(|supported| supported.to_string())),
-        ];
-        csv.write_record(cells.map(|cell| escape::csv(&cell).into_owned()))?;
-    }
-    Ok(csv.flush()?)
+    const COLUMNS: &str = "name,aliases,kind,pmu,terms,unit,description,deprecated,supported";
+    let rows = events.iter().map(|it| {
+        let names = (&it.name, it.aliases.join(" "), it.kind, &it.pmu);
+        (names, &it.terms, &it.unit, &it.description, it.deprecated, it.supported)
+    });
+    Ok(Records::new(COLUMNS.split(',')).with(rows).write_csv(out)?)
 }

@@ -1,7 +1,6 @@
 //! `perf-irq list functions`.
 
 use std::io::Write;
-use std::path::Path;
 
 use anyhow::Context as _;
 use perf_irq::namespace::KernelFunction;
@@ -10,10 +9,10 @@ use serde_json::json;
 use super::pattern::Pattern;
 use super::section;
 use crate::options::ListingArgs;
-use crate::output::{Format, escape};
+use crate::output::{Format, Records, escape};
 
 pub fn write(out: &mut impl Write, args: &ListingArgs, pattern: &Pattern) -> anyhow::Result<()> {
-    let root = args.root.as_deref().unwrap_or(Path::new("/"));
+    let root = args.root_dir();
     let mut functions = KernelFunction::all(root)
         .with_context(|| format!("cannot read {}", root.join("proc/kallsyms").display()))?;
     // As for --inside, `[name]` is a module, in whose name the kernel turns dashes into underscores.
@@ -25,7 +24,7 @@ pub fn write(out: &mut impl Write, args: &ListingArgs, pattern: &Pattern) -> any
     });
     functions.sort();
     functions.dedup();
-    match args.format {
+    match args.out.format {
         Format::Text if functions.is_empty() => {}
         Format::Text => {
             let module =
@@ -39,12 +38,8 @@ pub fn write(out: &mut impl Write, args: &ListingArgs, pattern: &Pattern) -> any
             escape::json_line(out, &json!({ "functions": functions }))?;
         }
         Format::Csv => {
-            let mut csv = csv::Writer::from_writer(out);
-            csv.write_record(["name", "module"])?;
-            for it in &functions {
-                csv.serialize((escape::csv(&it.name), it.module.as_deref().map(escape::csv)))?;
-            }
-            csv.flush()?;
+            let rows = functions.iter().map(|it| (&it.name, &it.module));
+            Records::new(["name", "module"]).with(rows).write_csv(out)?;
         }
     }
     Ok(())

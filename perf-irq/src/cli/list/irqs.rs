@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::io::Write;
-use std::path::Path;
 
 use perf_irq::namespace::{
     Affinity, InterruptRow, Interrupts, IrqDevice, IrqThread, SoftirqRow, Softirqs,
@@ -12,7 +11,7 @@ use serde::Serialize;
 use super::pattern::Pattern;
 use crate::exit;
 use crate::options::ListingArgs;
-use crate::output::{Align, Format, Output, Table, escape, number};
+use crate::output::{Align, Format, Output, Records, Table, escape, number};
 
 #[derive(Serialize)]
 struct Listing<'a> {
@@ -68,7 +67,7 @@ struct Softirq<'a> {
 }
 
 pub fn write(out: &mut impl Write, args: &ListingArgs, pattern: &Pattern) -> anyhow::Result<()> {
-    let root = args.root.as_deref().unwrap_or(Path::new("/"));
+    let root = args.root_dir();
     let has_softirqs = root.join("proc/softirqs").exists();
     let (interrupts, softirqs) = if has_softirqs && !root.join("proc/interrupts").exists() {
         (Interrupts::default(), Softirqs::read(root)?)
@@ -96,13 +95,11 @@ pub fn write(out: &mut impl Write, args: &ListingArgs, pattern: &Pattern) -> any
         softirq_cpus: &softirqs.cpus,
         softirqs: vectors.map(Softirq::new).collect(),
     };
-    match args.format {
-        Format::Text if args.output.as_deref().is_some_and(|path| path != "-") => {
-            listing.write_text(out, usize::MAX)?
-        }
+    match args.out.format {
+        Format::Text if args.out.file().is_some() => listing.write_text(out, usize::MAX)?,
         Format::Text => listing.write_text(out, Output::stdout().table_columns())?,
         Format::Json => escape::json_line(out, &listing)?,
-        Format::Csv => listing.write_csv(out)?,
+        Format::Csv => listing.records().write_csv(out)?,
     }
     Ok(())
 }
@@ -251,27 +248,20 @@ impl Listing<'_> {
         table
     }
 
-    fn write_csv(&self, out: &mut impl Write) -> csv::Result<()> {
-        let mut csv = csv::Writer::from_writer(out);
-        let header = "label,irq,action,name,count,affinity,effective_affinity,threads,measurable,reason,device";
-        csv.write_record(header.split(','))?;
+    /// A record for each action. The line's count is on the first.
+    fn records(&self) -> Records {
+        const COLUMNS: &str = "label,irq,action,name,count,affinity,effective_affinity,threads,measurable,reason,device";
+        let mut records = Records::new(COLUMNS.split(','));
         for entry in &self.irqs {
             for (action, name) in entry.lines() {
-                csv.serialize((
-                    escape::csv(entry.label),
-                    entry.irq,
-                    action,
-                    escape::csv(name),
+                records.push((
+                    (entry.label, entry.irq, action, name),
                     entry.total.filter(|_| action.unwrap_or(0) == 0),
-                    entry.affinity.as_deref().map(escape::csv),
-                    entry.effective_affinity.as_deref().map(escape::csv),
-                    entry.thread_pids(action),
-                    entry.measurable,
-                    entry.reason.map(escape::csv),
-                    escape::csv(&entry.device(action)),
-                ))?;
+                    (&entry.affinity, &entry.effective_affinity, entry.thread_pids(action)),
+                    (entry.measurable, entry.reason, entry.device(action)),
+                ));
             }
         }
-        Ok(csv.flush()?)
+        records
     }
 }

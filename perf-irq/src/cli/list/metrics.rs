@@ -1,5 +1,6 @@
 //! `perf-irq list metrics`.
 
+use std::collections::BTreeMap;
 use std::io::Write;
 
 use perf_core::EventParser;
@@ -8,7 +9,7 @@ use serde::Serialize;
 
 use super::pattern::Pattern;
 use super::section;
-use crate::output::{Format, escape};
+use crate::output::{Format, Records, escape};
 
 #[derive(Default, Serialize)]
 struct Entry<'a> {
@@ -49,13 +50,7 @@ pub fn write(
     let metrics: Vec<Entry<'_>> = sets.chain(vendors).filter(is_wanted).collect();
     match format {
         Format::Text => write_text(out, &metrics),
-        Format::Json => {
-            #[derive(Serialize)]
-            struct Listing<'a> {
-                metrics: Vec<Entry<'a>>,
-            }
-            Ok(escape::json_line(out, &Listing { metrics })?)
-        }
+        Format::Json => Ok(escape::json_line(out, &BTreeMap::from([("metrics", metrics)]))?),
         Format::Csv => write_csv(out, &metrics),
     }
 }
@@ -76,18 +71,10 @@ fn write_text(out: &mut impl Write, metrics: &[Entry<'_>]) -> anyhow::Result<()>
 }
 
 fn write_csv(out: &mut impl Write, metrics: &[Entry<'_>]) -> anyhow::Result<()> {
-    let mut csv = csv::Writer::from_writer(out);
-    csv.write_record(["name", "kind", "groups", "expression", "scale_unit", "description"])?;
-    for metric in metrics {
-        let cells = [
-            &metric.name,
-            metric.kind,
-            &metric.groups.join(";"),
-            metric.expression.unwrap_or_default(),
-            metric.scale_unit.unwrap_or_default(),
-            &metric.description,
-        ];
-        csv.write_record(cells.map(|cell| escape::csv(cell).into_owned()))?;
-    }
-    Ok(csv.flush()?)
+    const COLUMNS: [&str; 6] =
+        ["name", "kind", "groups", "expression", "scale_unit", "description"];
+    let rows = metrics.iter().map(|it| {
+        (&it.name, it.kind, it.groups.join(";"), it.expression, it.scale_unit, &it.description)
+    });
+    Ok(Records::new(COLUMNS).with(rows).write_csv(out)?)
 }

@@ -15,7 +15,7 @@ use clap::ValueEnum;
 
 use crate::exit;
 use crate::options::{ListingArgs, VendorArgs};
-use crate::output::{Format, Output};
+use crate::output::Format;
 use pattern::Pattern;
 
 /// Show what can be selected or counted here
@@ -45,7 +45,6 @@ pub struct Args {
 enum Kind {
     #[value(alias = "irq", alias = "interrupts")]
     Irqs,
-    #[value(alias = "devices")]
     Napi,
     Functions,
     #[value(alias = "event")]
@@ -70,7 +69,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let root = args.listing.machine()?;
     // One JSON object or CSV table can hold only one kind.
     let kinds = match kind {
-        None if args.listing.format == Format::Text && root.is_host() => {
+        None if args.listing.out.format == Format::Text && root.is_host() => {
             // There are too many functions to list unasked.
             vec![Kind::Irqs, Kind::Napi, Kind::Events, Kind::Metrics]
         }
@@ -85,15 +84,13 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             Kind::Irqs => irqs::write(&mut list, &args.listing, &pattern)?,
             Kind::Napi => napi::write(&mut list, &args.listing, &pattern)?,
             Kind::Functions => functions::write(&mut list, &args.listing, &pattern)?,
-            Kind::Events => events::write(&mut list, args.listing.format, &parser, &pattern)?,
-            Kind::Metrics => metrics::write(&mut list, args.listing.format, &parser, &pattern)?,
+            Kind::Events => events::write(&mut list, args.listing.out.format, &parser, &pattern)?,
+            Kind::Metrics => metrics::write(&mut list, args.listing.out.format, &parser, &pattern)?,
         }
     }
     if list.is_empty() {
         exit::say("note", "nothing matches");
     }
-    let mut out = Output::create(args.listing.output.as_deref())?;
-    out.write_all(list.strip_prefix(b"\n").unwrap_or(&list))?;
-    out.flush()?;
+    args.listing.out.write(|out| out.write_all(list.strip_prefix(b"\n").unwrap_or(&list)))?;
     Ok(ExitCode::SUCCESS)
 }

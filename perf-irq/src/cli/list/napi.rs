@@ -1,7 +1,6 @@
 //! `perf-irq list napi`.
 
 use std::io::Write;
-use std::path::Path;
 
 use perf_irq::namespace::NapiDevice;
 use serde_json::json;
@@ -9,12 +8,12 @@ use serde_json::json;
 use super::pattern::Pattern;
 use super::section;
 use crate::options::ListingArgs;
-use crate::output::{Format, escape};
+use crate::output::{Format, Records, escape};
 
 pub fn write(out: &mut impl Write, args: &ListingArgs, pattern: &Pattern) -> anyhow::Result<()> {
-    let mut devices = NapiDevice::all(args.root.as_deref().unwrap_or(Path::new("/")));
+    let mut devices = NapiDevice::all(args.root_dir());
     devices.retain(|device| pattern.matches(&device.name));
-    match args.format {
+    match args.out.format {
         Format::Text if devices.is_empty() => {}
         Format::Text => {
             let rows = devices.iter().map(|device| (device.name.clone(), remark(device)));
@@ -26,12 +25,8 @@ pub fn write(out: &mut impl Write, args: &ListingArgs, pattern: &Pattern) -> any
             escape::json_line(out, &json!({ "devices": devices }))?;
         }
         Format::Csv => {
-            let mut csv = csv::Writer::from_writer(out);
-            csv.write_record(["name", "threaded", "threads"])?;
-            for device in &devices {
-                csv.serialize((escape::csv(&device.name), device.threaded, pids(device)))?;
-            }
-            csv.flush()?;
+            let rows = devices.iter().map(|it| (&it.name, it.threaded, pids(it)));
+            Records::new(["name", "threaded", "threads"]).with(rows).write_csv(out)?;
         }
     }
     Ok(())

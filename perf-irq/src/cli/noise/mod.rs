@@ -1,18 +1,18 @@
 //! `perf-irq noise`.
 
-mod print;
+mod page;
 
-use std::io::{IsTerminal, Write};
-use std::path::PathBuf;
+use std::io::Write;
 use std::process::ExitCode;
 use std::time::Duration;
 
+use perf_irq::internal::format::noise::{records, write_text};
 use perf_irq::noise::{Noise, Options};
 use perf_irq::{CpuSet, Session};
 
 use crate::exit;
 use crate::options::{BudgetArgs, Run, RunArgs, cpu_list, duration};
-use crate::output::{Output, PageFormat as Format, escape};
+use crate::output::{OutputArgs, PageFormat as Format, Style, escape};
 
 /// Measure what a busy task really loses, and to what; it keeps the chosen CPUs busy
 ///
@@ -51,13 +51,8 @@ pub struct Args {
     #[arg(long)]
     wall_clock: bool,
 
-    /// How to write the report
-    #[arg(long, default_value = "text")]
-    format: Format,
-
-    /// Write to this file instead of standard output
-    #[arg(short, long, value_name = "FILE")]
-    output: Option<PathBuf>,
+    #[command(flatten)]
+    out: OutputArgs<Format>,
 
     #[command(flatten)]
     budget: BudgetArgs,
@@ -70,12 +65,17 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut run = Run::hold(&args.run)?;
     let builder = Session::builder().spelling(crate::flags::spell).keep_off_cpus();
     let builder = args.cpu.iter().cloned().fold(builder, perf_irq::Builder::cpus);
-    let default_worst = if args.format == Format::Html { 6 } else { 0 };
+    let default_worst = if args.out.format == Format::Html { 6 } else { 0 };
     let mut options =
         Options::default().threshold(args.threshold).worst(args.worst.unwrap_or(default_worst));
-    options = args.priority.into_iter().fold(options, Options::priority);
-    let noise = Noise::start(builder, &if args.per_cpu { options.per_cpu() } else { options })?;
-    let mut out = Output::create(args.output.as_deref())?;
+    if let Some(priority) = args.priority {
+        options = options.priority(priority);
+    }
+    if args.per_cpu {
+        options = options.per_cpu();
+    }
+    let noise = Noise::start(builder, &options)?;
+    let mut out = args.out.create()?;
     let cpus: CpuSet = args.cpu.iter().flat_map(CpuSet::iter).collect();
     exit::say("note", format_args!("keeping CPU {cpus} busy"));
     run.start(None)?;
@@ -84,18 +84,17 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     report.warnings.extend(run.cut_short(false));
     let status = run.finish()?;
 
+    let style = Style { wall_clock: args.wall_clock, ..out.style() };
     let mut write = || -> anyhow::Result<()> {
-        match args.format {
-            Format::Text => print::text(&mut out, &report, args.hist, args.wall_clock)?,
+        match args.out.format {
+            Format::Text => write_text(&mut out, &report, args.hist, &style)?,
             Format::Json => escape::json_line(&mut out, &report)?,
-            Format::Html => print::page(&report).write(&mut out)?,
-            Format::Csv => print::csv(&mut out, &report)?,
+            Format::Html => page::page(&report).write(&mut out)?,
+            Format::Csv => records(&report).write_csv(&mut out)?,
         }
         Ok(out.flush()?)
     };
     exit::unless_closed_pipe(write())?;
-    if !(args.format == Format::Text && args.output.is_none() && std::io::stdout().is_terminal()) {
-        report.warnings.iter().for_each(exit::caveat);
-    }
+    args.out.warn(args.out.format == Format::Text, &report.warnings);
     Ok(if args.budget.judge_gaps(&report)? { exit::OVER_BUDGET } else { status }.into())
 }

@@ -1,15 +1,13 @@
 //! `--budget`.
 
-use perf_irq::analysis::{Breach, Budget, Limit, Verdict};
+use perf_irq::analysis::{Budget, Limit, Verdict};
+use perf_irq::internal::format::verdict::offenders;
 use perf_irq::runs::Measurement;
-use perf_irq::{Snapshot, Untimed, noise};
+use perf_irq::{Snapshot, noise};
 
 use super::duration;
 use super::measure::MeasureArgs;
 use crate::exit;
-use crate::output::{escape, number};
-
-const MAX_NAMED: usize = 10;
 
 #[derive(clap::Args, Clone, Default)]
 #[command(about = None, long_about = None)]
@@ -31,21 +29,21 @@ impl BudgetArgs {
 
     /// Refuses, before the run, a budget that could not be judged after it.
     pub fn check(&self, measure: &MeasureArgs) -> anyhow::Result<()> {
-        match measure.counts_only() && self.limits().limits_time() {
-            true => Err(exit::usage("--backend proc has no times; its only --budget is calls=N")),
-            false => Ok(()),
+        if measure.counts_only() && self.limits().limits_time() {
+            return Err(exit::usage("--backend proc has no times; its only --budget is calls=N"));
         }
+        Ok(())
     }
 
-    /// The same for a run that divides calls into parts, if `has_parts` is set.
+    /// Refuses a limit on single calls in a run that divides them into parts.
     pub fn check_parts(&self, has_parts: bool) -> anyhow::Result<()> {
         let is_per_call = |limit: &Limit| matches!(limit, Limit::Max(_) | Limit::P99(_));
-        match has_parts && self.budget.iter().any(is_per_call) {
-            true => Err(exit::usage(
+        if has_parts && self.budget.iter().any(is_per_call) {
+            return Err(exit::usage(
                 "--budget max= and p99= judge whole calls, which --by callback, --by device and --inside divide; judge them in a run without those",
-            )),
-            false => Ok(()),
+            ));
         }
+        Ok(())
     }
 
     /// As [`judge`](Self::judge), for the gaps of `noise`.
@@ -53,10 +51,7 @@ impl BudgetArgs {
         if !self.is_set() {
             return Ok(false);
         }
-        announce(&report.judge(&self.limits())?, |Breach { limit, measured, row, .. }| {
-            let cpu = row.cpu.map(|cpu| format!(" on CPU {cpu}")).unwrap_or_default();
-            format!("gaps{cpu}: {}", excess(limit, *measured))
-        })
+        announce(&report.judge(&self.limits())?)
     }
 
     /// Each repeat is judged by itself, and the first that goes over is named.
@@ -78,76 +73,17 @@ impl BudgetArgs {
         if !self.is_set() {
             return Ok(false);
         }
-        announce(&self.limits().judge(snapshot)?, describe)
+        announce(&self.limits().judge(snapshot)?)
     }
 }
 
-fn announce(verdict: &Verdict, describe: fn(&Breach) -> String) -> anyhow::Result<bool> {
-    for breaches in verdict.breaches.chunk_by(|a, b| a.limit == b.limit) {
-        for breach in breaches.iter().take(MAX_NAMED) {
-            exit::say("over budget", escape::terminal(&describe(breach)));
-        }
-        if breaches.len() > MAX_NAMED {
-            exit::say("over budget", format_args!("and {} more", breaches.len() - MAX_NAMED));
-        }
+fn announce(verdict: &Verdict) -> anyhow::Result<bool> {
+    for offender in offenders(verdict) {
+        exit::say("over budget", offender);
     }
-    anyhow::ensure!(
-        verdict.passed() || !verdict.breaches.is_empty(),
-        "the budget is not proven: {}",
-        why_unproven(verdict).join("; and ")
-    );
-    Ok(!verdict.breaches.is_empty())
-}
-
-/// Why a budget that nothing broke is still not proven.
-fn why_unproven(verdict: &Verdict) -> Vec<String> {
-    let mut reasons: Vec<_> = verdict.gaps.iter().map(ToString::to_string).collect();
-    let untimed = Untimed::totals(verdict.untimed.iter().cloned(), false);
-    if !untimed.is_empty() {
-        let count =
-            |it: &Untimed| format!("{} {}", number::count(it.calls), escape::terminal(&it.name));
-        reasons.push(format!(
-            "{} ran and can't be timed; limit them with calls=N, and name the contexts whose time is to be judged",
-            untimed.iter().map(count).collect::<Vec<_>>().join(", ")
-        ));
-    }
-    if verdict.unseen_calls > 0 {
-        reasons.push(format!(
-            "{} calls were dropped and could not be judged; run it again, with fewer events if that recurs",
-            number::count(verdict.unseen_calls)
-        ));
-    }
-    reasons
-}
-
-fn excess(limit: &Limit, measured: f64) -> String {
-    let times = |allowed: &std::time::Duration| {
-        (number::time(measured as u64), number::time(allowed.as_nanos() as u64))
-    };
-    let (name, (measured, allowed)) = match limit {
-        Limit::Max(allowed) => ("max", times(allowed)),
-        Limit::P99(allowed) => ("p99", times(allowed)),
-        Limit::CpuShare(allowed) => ("cpu", (number::percent(measured), number::percent(*allowed))),
-        Limit::Calls(allowed) => {
-            ("calls", (number::count(measured as u64), number::count(*allowed)))
-        }
-        other => ("limit", (measured.to_string(), format!("{other:?}"))),
-    };
-    format!("{name} {measured}, above {allowed}")
-}
-
-fn describe(Breach { limit, measured, row, .. }: &Breach) -> String {
-    let action = row.action.map(|action| format!(":{action}")).unwrap_or_default();
-    let line = row.irq.map(|irq| format!(" {irq}{action}"));
-    let cpu = row.cpu.map(|cpu| format!(" on CPU {cpu}"));
-    format!(
-        "{}{} {}{}: {}",
-        row.context,
-        line.unwrap_or_default(),
-        row.name.as_deref().unwrap_or("?"),
-        cpu.unwrap_or_default(),
-        excess(limit, *measured)
-    )
+    let is_over = !verdict.breaches.is_empty();
+    anyhow::ensure!(is_over || verdict.passed(), "{verdict}");
+    Ok(is_over)
 }
 
 fn limit(text: &str) -> Result<Limit, String> {

@@ -29,18 +29,18 @@ impl Ending {
     }
 
     /// Whether `--duration` or a signal has told the command to end.
-    pub fn is_demanded(&self) -> bool {
-        signals::any_came() || self.deadline.is_some_and(|deadline| deadline <= Instant::now())
+    pub fn stop_requested(&self) -> bool {
+        signals::any_received() || self.deadline.is_some_and(|deadline| deadline <= Instant::now())
     }
 
     /// Whether the run has started, and has more to measure.
-    pub fn is_ahead(&self) -> bool {
-        self.has_started && !self.has_come()
+    pub fn is_running(&self) -> bool {
+        self.has_started && !self.has_ended()
     }
 
-    fn has_come(&self) -> bool {
+    fn has_ended(&self) -> bool {
         let peek = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
-        self.is_demanded()
+        self.stop_requested()
             || self.workload.is_some_and(|pid| !matches!(waitid(WaitId::Pid(pid), peek), Ok(None)))
             || (!self.followed.is_empty() && self.followed.iter().all(|task| task.has_exited()))
     }

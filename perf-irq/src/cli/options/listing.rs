@@ -1,22 +1,17 @@
 //! The options of the commands that describe a machine without measuring it.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use perf_core::Root;
 
 use crate::exit;
-use crate::output::Format;
+use crate::output::{Format, OutputArgs};
 
 #[derive(clap::Args)]
 #[command(about = None, long_about = None)]
 pub struct ListingArgs {
-    /// How to print it
-    #[arg(long, default_value = "text")]
-    pub format: Format,
-
-    /// Write to this file and not to stdout
-    #[arg(short, long, value_name = "FILE")]
-    pub output: Option<PathBuf>,
+    #[command(flatten)]
+    pub out: OutputArgs<Format>,
 
     /// Read DIR/proc and DIR/sys, such as an unpacked sosreport
     #[arg(long, value_name = "DIR")]
@@ -24,6 +19,11 @@ pub struct ListingArgs {
 }
 
 impl ListingArgs {
+    /// The directory that holds `proc` and `sys`.
+    pub fn root_dir(&self) -> &Path {
+        self.root.as_deref().unwrap_or(Path::new("/"))
+    }
+
     /// The machine that `--root` names, or else this one.
     pub fn machine(&self) -> anyhow::Result<Root> {
         match &self.root {

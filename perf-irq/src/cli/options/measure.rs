@@ -168,7 +168,9 @@ impl MeasureArgs {
         let mut builder = self
             .targets
             .apply(self.contexts.apply(Session::builder().spelling(crate::flags::spell)));
-        builder = workload.into_iter().fold(builder, Builder::workload);
+        if let Some(pid) = workload {
+            builder = builder.workload(pid);
+        }
         if self.raw {
             builder = builder.raw();
         }

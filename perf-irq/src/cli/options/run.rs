@@ -72,7 +72,9 @@ impl Run {
     /// Forks the workload, if there is one, and keeps it from running. Call it before the session
     /// starts, so that the workload keeps the CPU affinity that we were given.
     pub fn hold(args: &RunArgs) -> anyhow::Result<Self> {
-        args.workload.first().map_or(Ok(()), |program| check_runnable(program.as_ref()))?;
+        if let Some(program) = args.workload.first() {
+            check_runnable(program.as_ref())?;
+        }
         let signals = Signals::catch()?;
         Ending::default().publish();
         let workload = (!args.workload.is_empty()).then(|| Workload::hold(&args.workload));

@@ -63,7 +63,7 @@ impl Signals {
 }
 
 /// Whether any signal has been caught, taken or not.
-pub fn any_came() -> bool {
+pub fn any_received() -> bool {
     ANY_CAME.load(Ordering::Relaxed)
 }
 

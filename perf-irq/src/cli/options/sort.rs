@@ -1,19 +1,8 @@
 //! `--sort`: what tells a profile's rows apart.
 
+pub use perf_irq::internal::format::sort_keys::heading;
+use perf_irq::internal::format::sort_keys::key;
 use perf_irq::profile::{Key, Options};
-
-/// Each sort key with its names and its column's heading.
-const KEYS: [(Key, &[&str], &str); 9] = [
-    (Key::Context, &["context"], "Context"),
-    (Key::Comm, &["comm"], "Command"),
-    (Key::Pid, &["pid"], "PID"),
-    (Key::Tid, &["tid", "thread"], "TID"),
-    (Key::Cpu, &["cpu"], "CPU"),
-    (Key::Symbol, &["symbol", "sym", "function"], "Function"),
-    (Key::Dso, &["dso", "module"], "Module"),
-    (Key::File, &["file", "srcfile"], "File"),
-    (Key::Field, &["field"], "Field"),
-];
 
 #[derive(clap::Args, Default)]
 #[command(about = None, long_about = None)]
@@ -22,19 +11,6 @@ pub struct SortArgs {
     /// field as field:NAME
     #[arg(short, long, value_name = "KEYS", value_delimiter = ',')]
     sort: Vec<String>,
-}
-
-pub fn heading(key: Key) -> &'static str {
-    KEYS.iter().find(|known| known.0 == key).map_or("", |known| known.2)
-}
-
-pub fn name(key: Key) -> &'static str {
-    KEYS.iter().find(|known| known.0 == key).map_or("", |known| known.1[0])
-}
-
-/// As in perf, any other word is a field.
-fn key(word: &str) -> Key {
-    KEYS.iter().find(|known| known.1.contains(&word)).map_or(Key::Field, |known| known.0)
 }
 
 impl SortArgs {

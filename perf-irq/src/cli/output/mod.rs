@@ -1,23 +1,19 @@
-//! What every command needs to print: safe text, numbers, tables, and somewhere to put them.
+//! Where output goes, and the formats that only the command writes: pages and flame graphs.
 
-pub mod bars;
-pub mod caveat;
-pub mod escape;
+mod args;
 #[cfg(feature = "flamegraph")]
 pub mod flamegraph;
 pub mod folded;
 pub mod html;
-pub mod names;
-pub mod number;
 pub mod origin;
-pub mod shares;
 mod sink;
 pub mod stream;
-mod table;
 
-pub use escape::width;
+pub use args::OutputArgs;
+pub use perf_irq::internal::format::{
+    Align, Records, Style, Table, bars, escape, names, number, width,
+};
 pub use sink::Output;
-pub use table::{Align, Table};
 
 /// The formats that most commands offer.
 #[derive(clap::ValueEnum, Clone, Copy, Debug, Default, PartialEq)]

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use perf_core::internal::{append_file, create_file};
 
+use super::Style;
 use super::stream::Stream;
 
 /// A buffered stream or file whose errors say which it is. Flush it, or a full disk goes unseen.
@@ -40,6 +41,11 @@ impl Output {
     /// The width past which a table's names are cut. In a pipe or a file they never are.
     pub fn table_columns(&self) -> usize {
         if self.terminal_columns.is_some() { self.columns() } else { usize::MAX }
+    }
+
+    /// The default style, laid out for this output's width.
+    pub fn style(&self) -> Style {
+        Style { columns: self.columns(), table_columns: self.table_columns(), ..Style::default() }
     }
 
     fn open(

@@ -1,7 +1,7 @@
-//! Writes to a pipe without letting its reader keep a run going.
+//! Writes to a pipe in such a way that a stalled reader can't keep the probes attached.
 //!
-//! While a run lasts, a write waits for the reader. Before and after, what the reader does not take
-//! at once joins a backlog, so that the probes can come off. [`finish`] writes that last of all.
+//! While a run lasts, a write blocks as usual. Before and after it, whatever the pipe has no room for
+//! is queued in a backlog, and [`finish`] writes that just before the command exits.
 
 use std::collections::VecDeque;
 use std::io::{self, Write};
@@ -15,10 +15,10 @@ use rustix::io::Errno;
 
 use crate::options::Ending;
 
-/// How long a reader may take nothing, once `--duration` or a signal has ended the command.
-const PATIENCE: Duration = Duration::from_secs(2);
-/// How often a write that waits looks whether the run is over.
-const LOOK: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
+/// How long to wait for a reader that reads nothing, once `--duration` or a signal has ended the command.
+const STALL_TIMEOUT: Duration = Duration::from_secs(2);
+/// How often a blocked write checks whether the run is over.
+const POLL_INTERVAL: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
 
 /// One queue for all streams, since two of them may lead to the same reader.
 static BACKLOG: Mutex<VecDeque<Chunk>> = Mutex::new(VecDeque::new());
@@ -31,7 +31,7 @@ pub struct Stream {
     can_stall: bool,
 }
 
-/// No more than a pipe that has any room takes without blocking.
+/// At most `PIPE_BUF` bytes, which a pipe that polls as writable takes without blocking; see pipe(7).
 struct Chunk {
     stream: Stream,
     bytes: Vec<u8>,
@@ -48,7 +48,7 @@ impl Stream {
     }
 
     fn named(&self, error: io::Error) -> io::Error {
-        io::Error::new(error.kind(), format!("cannot write to {}: {error}", self.name))
+        io::Error::new(error.kind(), perf_core::internal::cannot_write(&self.name, &error))
     }
 }
 
@@ -60,11 +60,12 @@ impl Write for Stream {
         let mut backlog = backlog();
         let chunk = |bytes: &[u8]| Chunk { stream: self.clone(), bytes: bytes.into() };
         backlog.extend(bytes.chunks(libc::PIPE_BUF).map(chunk));
-        let mut may_wait = ending.is_ahead();
+        let mut may_wait = ending.is_running();
         while let Some(first) = backlog.front().map(|chunk| chunk.stream.clone()) {
-            match advance(&mut backlog, if may_wait { LOOK } else { Timespec::default() }) {
+            match advance(&mut backlog, if may_wait { POLL_INTERVAL } else { Timespec::default() })
+            {
                 Ok(false) if !may_wait => break,
-                Ok(_) => may_wait = may_wait && ending.is_ahead(),
+                Ok(_) => may_wait = may_wait && ending.is_running(),
                 Err(error) if first.name == self.name => return Err(discard(&mut backlog, error)),
                 // The other stream's failure is left for `finish` to report.
                 Err(_) => break,
@@ -83,12 +84,14 @@ pub fn finish() -> io::Result<()> {
     let (mut backlog, ending) = (backlog(), Ending::current().unwrap_or_default());
     let (mut result, mut last_progress) = (Ok(()), Instant::now());
     while !backlog.is_empty() {
-        let error = match advance(&mut backlog, LOOK) {
+        let error = match advance(&mut backlog, POLL_INTERVAL) {
             Ok(true) => {
                 last_progress = Instant::now();
                 continue;
             }
-            Ok(false) if !ending.is_demanded() || last_progress.elapsed() < PATIENCE => continue,
+            Ok(false) if !ending.stop_requested() || last_progress.elapsed() < STALL_TIMEOUT => {
+                continue;
+            }
             Ok(false) => io::Error::other(
                 "its reader has stalled, so the rest is lost; write to a file with -o",
             ),
@@ -118,7 +121,7 @@ fn advance(backlog: &mut VecDeque<Chunk>, timeout: Timespec) -> io::Result<bool>
     Ok(true)
 }
 
-/// Drops all that waits for the first chunk's stream, and names that in `error`.
+/// Drops the backlog of the first chunk's stream, and puts that stream's name in `error`.
 fn discard(backlog: &mut VecDeque<Chunk>, error: io::Error) -> io::Error {
     let Some(Chunk { stream, .. }) = backlog.pop_front() else { return error };
     backlog.retain(|chunk| chunk.stream.name != stream.name);

@@ -76,10 +76,17 @@ impl Args {
         let mut options = match self.freq {
             Some(Frequency::Hertz(hertz)) => Options::default().frequency(hertz),
             Some(Frequency::Highest) => Options::default().highest_frequency(),
-            None => self.count.into_iter().fold(Options::default(), Options::period),
+            None => match self.count {
+                Some(period) => Options::default().period(period),
+                None => Options::default(),
+            },
         };
-        options = self.mmap_pages.into_iter().fold(options, Options::buffer_pages);
-        options = self.max_size.into_iter().fold(options, Options::max_size);
+        if let Some(pages) = self.mmap_pages {
+            options = options.buffer_pages(pages);
+        }
+        if let Some(bytes) = self.max_size {
+            options = options.max_size(bytes);
+        }
         let switches: [(bool, fn(_) -> _); 4] = [
             (self.jitter, Options::jitter),
             (self.stacks(), Options::stacks),

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 pub use args::Args;
 use perf_irq::sample::Recorder;
-use perf_irq::{Builder, Session, WarningKind};
+use perf_irq::{Session, WarningKind};
 
 use crate::exit;
 use crate::options::{Run, Wake};
@@ -28,8 +28,12 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut run = Run::hold(&args.run)?;
     signal::catch_dump_requests()?;
     let mut builder = args.targets.apply(args.contexts.apply(Session::builder()));
-    builder = run.pid().into_iter().fold(builder, Builder::workload);
-    builder = events.into_iter().fold(builder, Builder::event_list);
+    if let Some(pid) = run.pid() {
+        builder = builder.workload(pid);
+    }
+    if let Some(events) = events {
+        builder = builder.event_list(events);
+    }
     let mut recorder = Recorder::start(builder, &args.options(), &args.output)?;
     recorder.warnings().iter().for_each(exit::warn);
     run.follow(&args.targets.tasks());

@@ -159,12 +159,17 @@ impl Args {
             (self.vmlinux.clone(), self.kallsyms.clone(), self.symfs.clone());
         let keys = self.keys().into_iter().chain((!self.is_histogram()).then_some(Key::Comm));
         let options = Options::default().keep(keys).search_paths(search);
-        let options = self.time.into_iter().fold(self.sort.with_fields(options), Options::time);
+        let mut options = self.sort.with_fields(options);
+        if let Some(range) = self.time {
+            options = options.time(range);
+        }
         let has_tree = self.call_graph.is_some_and(|it| it.direction.is_some());
-        match self.children || has_tree || !self.is_histogram() {
-            true if self.full_stacks => options.full_stacks(),
-            true => options.callers(),
-            false => options,
+        if !self.children && !has_tree && self.is_histogram() {
+            options
+        } else if self.full_stacks {
+            options.full_stacks()
+        } else {
+            options.callers()
         }
     }
 

@@ -25,7 +25,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     };
     let filtered = profile.filter(&filter);
     let mut warnings = warnings(&profile);
-    warnings.extend(filtered.is_ok().then(|| render::fit(&mut profile, &args)).flatten());
+    if filtered.is_ok() {
+        warnings.extend(render::fit(&mut profile, &args));
+    }
     warnings.iter().for_each(exit::warn);
     filtered?;
     render::check(&profile, &args)?;

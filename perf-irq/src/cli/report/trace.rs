@@ -37,6 +37,9 @@ impl TraceArgs {
         let table = self.func_input.as_ref().map(AddressTrace::with_table);
         let reader = table.or(self.elf.as_ref().map(AddressTrace::with_elf));
         let reader = reader.ok_or_else(|| exit::usage("--trace needs --func-input or --elf"))?;
-        Ok(self.delta.into_iter().fold(reader, AddressTrace::delta))
+        Ok(match self.delta {
+            Some(delta) => reader.delta(delta),
+            None => reader,
+        })
     }
 }

@@ -23,9 +23,10 @@ pub fn registers(header: &Header, mask: u64, values: Words<'_>) -> String {
 /// The weight, and the instruction latency that newer processors pack beside it.
 pub fn weights(info: &SampleInfo<'_>) -> (u64, u64) {
     let weight = info.sample.weight.unwrap_or(0);
-    match info.event.layout.has(field::WEIGHT_STRUCT) {
-        true => (weight & 0xffff_ffff, weight >> 32 & 0xffff),
-        false => (weight, 0),
+    if info.event.layout.has(field::WEIGHT_STRUCT) {
+        (weight & 0xffff_ffff, weight >> 32 & 0xffff)
+    } else {
+        (weight, 0)
     }
 }
 

@@ -1,6 +1,7 @@
 //! The values of one series. They are sums of intervals, so they never fall.
 
-use perf_irq::{Count, CountState, Figure, Histogram, Row};
+use perf_irq::internal::Figure;
+use perf_irq::{Count, CountState, Histogram, Row};
 
 /// The upper bounds of the histograms' buckets, in nanoseconds and as labels.
 pub const BOUNDS: [(u64, &str); 12] = [

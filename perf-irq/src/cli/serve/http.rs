@@ -103,9 +103,10 @@ fn plain(status: StatusCode, text: &str) -> Response<Full<Bytes>> {
 
 fn negotiate(accept: &str) -> Format {
     let open_metrics = preference(accept, "application/openmetrics-text");
-    match open_metrics > 0.0 && open_metrics >= preference(accept, "text/plain") {
-        true => Format::OpenMetrics,
-        false => Format::Text,
+    if open_metrics > 0.0 && open_metrics >= preference(accept, "text/plain") {
+        Format::OpenMetrics
+    } else {
+        Format::Text
     }
 }
 

@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use perf_irq::{Figure, Snapshot, Unit, Warning};
+use perf_irq::internal::{Figure, Unit};
+use perf_irq::{Snapshot, Warning};
 use rustix::time::{ClockId, clock_gettime};
 
 use super::counters::{BOUNDS, Counters, Distribution};

@@ -124,7 +124,9 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
     let keeper = args.incidents.open()?.map(Arc::new);
     reserve_descriptors(http::MAX_CONNECTIONS + OWN_DESCRIPTORS)?;
     session.drop_privileges()?;
-    keeper.as_ref().map_or(Ok(()), |keeper| keeper.dir.check())?;
+    if let Some(keeper) = &keeper {
+        keeper.dir.check()?;
+    }
 
     let recent = Recent::new(args.recent);
     let series = Series::new(Options {

@@ -89,13 +89,17 @@ impl<'a> Counting<'a> {
         if self.args.has_summary() {
             self.emit(&runs, &mut sinks)?;
         }
-        sinks.recorder.map(Recorder::finish).transpose()?;
+        if let Some(recorder) = sinks.recorder {
+            recorder.finish()?;
+        }
         let plans = std::slice::from_ref(&self.plan);
-        exit::unless_closed_pipe(
-            sinks.printer.map_or(Ok(()), |it| it.finish(&self.setup, plans, &[])),
-        )?;
+        if let Some(printer) = sinks.printer {
+            exit::unless_closed_pipe(printer.finish(&self.setup, plans, &[]))?;
+        }
         status = keep_failure(status, run.finish()?);
-        sinks.unprinted.map_or(Ok(()), Err)?;
+        if let Some(error) = sinks.unprinted {
+            return Err(error);
+        }
         Ok(if self.args.budget.judge_each(&everything)? { exit::OVER_BUDGET } else { status }
             .into())
     }
@@ -162,7 +166,9 @@ impl<'a> Counting<'a> {
             self.emit(last_interval.take().as_slice(), sinks)?;
         }
         let mut snapshot = blank_if(too_short, whole.unwrap_or_default());
-        cut_short.into_iter().for_each(|warning| snapshot.warn(warning));
+        if let Some(warning) = cut_short {
+            snapshot.warn(warning);
+        }
         let times =
             |exit: perf_core::Exit| [exit.user, exit.system].map(|time| time.as_nanos() as u64);
         let mut whole = Measurement::from(snapshot);

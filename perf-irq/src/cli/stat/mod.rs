@@ -3,7 +3,6 @@
 //! Live and stored runs both become a `perf_irq::runs::Report`, which is all that the renderers see.
 
 mod args;
-mod derived;
 mod live;
 mod plan;
 mod printer;

@@ -6,13 +6,14 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::path::Path;
 
 use perf_core::formula::Plan;
+use perf_irq::WarningKind;
+use perf_irq::internal::Figure;
 use perf_irq::runs::{Measurement, Report, Setup};
-use perf_irq::{Figure, WarningKind};
 
 use super::args::ViewArgs;
 use super::render;
 use crate::exit;
-use crate::output::{Output, PageFormat as Format};
+use crate::output::{Output, PageFormat as Format, Style, escape};
 
 pub struct Printer<'a> {
     view: &'a ViewArgs,
@@ -22,7 +23,7 @@ pub struct Printer<'a> {
     /// The last columns of CSV.
     trailing: Vec<Figure>,
     /// A warning is not repeated for every interval.
-    said: HashSet<(WarningKind, Option<String>)>,
+    warned: HashSet<(WarningKind, Option<String>)>,
     /// A page is written at the end, from all of the results.
     page: render::html::Results,
 }
@@ -49,7 +50,7 @@ impl<'a> Printer<'a> {
             is_stderr,
             is_first,
             trailing,
-            said: HashSet::new(),
+            warned: HashSet::new(),
             page: <_>::default(),
         })
     }
@@ -70,7 +71,6 @@ impl<'a> Printer<'a> {
     /// `runs` are what the report was made from.
     pub fn print(&mut self, report: &Report, runs: &[Measurement]) -> anyhow::Result<()> {
         let (view, is_first) = (self.view, std::mem::take(&mut self.is_first));
-        let (columns, table_columns) = (self.out.columns(), self.out.table_columns());
         let out = &mut self.out;
         let is_table =
             view.format == Format::Text && view.field_separator.is_none() && !view.json_output;
@@ -81,24 +81,22 @@ impl<'a> Printer<'a> {
             // Scripts that read perf's lines expect nothing else for such an event.
             warnings.retain(|warning| warning.kind != WarningKind::EventNotSupported);
         }
-        warnings.retain(|warning| match warning.kind.is_loss() {
-            true => !shows_losses,
-            false => self.said.insert(warning.key()),
+        warnings.retain(|warning| {
+            if warning.kind.is_loss() { !shows_losses } else { self.warned.insert(warning.key()) }
         });
         match (view.format, &view.field_separator) {
             (Format::Html, _) => self.page.add(runs),
-            (Format::Json, _) => render::json::write(out, report)?,
+            (Format::Json, _) => escape::json_line(out, report)?,
             (Format::Csv, _) => render::csv::write(out, report, &self.trailing, is_first)?,
             (_, Some(separator)) => render::fields::write_separated(out, report, separator)?,
             _ if view.json_output => render::fields::write_json(out, report)?,
             _ => {
-                let style = render::style::Style {
-                    columns,
-                    table_columns,
+                let style = Style {
                     is_first,
                     fold: !view.no_fold,
                     big_numbers: !view.no_big_num,
                     wall_clock: view.wall_clock,
+                    ..out.style()
                 };
                 render::text::write(out, report, &style)?;
                 if !self.is_stderr {

@@ -1,6 +1,7 @@
 //! The text of the table's cells, for the screen and for `--batch` alike.
 
-use perf_irq::{Combine, CountState, Unit};
+use perf_irq::CountState;
+use perf_irq::internal::{Combine, Unit};
 
 use super::columns::Column;
 use super::lines::{Line, View};

@@ -1,6 +1,6 @@
 //! Which columns the table has, and their headings.
 
-use perf_irq::{Combine, Figure};
+use perf_irq::internal::{Combine, Figure};
 
 use super::stats::Stats;
 use crate::output::escape;

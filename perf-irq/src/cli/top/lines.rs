@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 
 use perf_core::formula::Variables;
 use perf_irq::analysis::device_name;
-use perf_irq::{Combine, Context, ContextId, Row};
+use perf_irq::internal::Combine;
+use perf_irq::{Context, ContextId, Row};
 
 use super::columns::Column;
 use super::stats::{Entry, Load, Rate, Stats, Usage};
@@ -171,9 +172,12 @@ impl<'a> View<'a> {
         }
         let rate = |load: &Load| number::compact(self.per_second(load.calls));
         let (timed, count) = (self.stats.has_times(), self.stats.last.cpus.len());
-        let amount = |load: &Load| match timed {
-            true => number::percent(self.share(load.time_ns)),
-            false => format!("{}/s", rate(load)),
+        let amount = |load: &Load| {
+            if timed {
+                number::percent(self.share(load.time_ns))
+            } else {
+                format!("{}/s", rate(load))
+            }
         };
         let mut first =
             format!("{count} CPU{}, {} calls/s", if count == 1 { "" } else { "s" }, rate(&all));

@@ -45,9 +45,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let state = State { stats, choice, colour, ..State::default() };
 
     run.follow(&args.measure.targets.tasks());
-    match is_plain(&args) {
-        true => print_tables(&mut run, &mut source, state, &args)?,
-        false => live::run(&mut run, &mut source, state, &args.measure, args.delay)?,
+    if is_plain(&args) {
+        print_tables(&mut run, &mut source, state, &args)?
+    } else {
+        live::run(&mut run, &mut source, state, &args.measure, args.delay)?
     }
     Ok(run.finish()?.into())
 }

@@ -51,9 +51,10 @@ impl Profile {
             let module = module.filter(|_| row.function.name.is_some());
             let function =
                 function(row.function.name(), module.map(|m| m.trim_matches(['[', ']'])));
-            match members.is_empty() {
-                true => Some(format!("{function} in {}", id.name().unwrap_or(id.context.as_str()))),
-                false => members.iter().any(|key| is_same(key, id)).then_some(function),
+            if members.is_empty() {
+                Some(format!("{function} in {}", id.name().unwrap_or(id.context.as_str())))
+            } else {
+                members.iter().any(|key| is_same(key, id)).then_some(function)
             }
         };
         let histograms = self.sampler.iter_mut().flat_map(|sampler| {

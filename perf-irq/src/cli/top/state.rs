@@ -152,9 +152,10 @@ impl State {
 
     fn open_detail(&mut self, key: Option<ContextId>, members: Vec<ContextId>) -> Option<Request> {
         let can_measure = self.stats.has_times();
-        let breakdown = match can_measure {
-            true => Breakdown::Pending,
-            false => Breakdown::Failed("/proc tells no victims, causes or functions.".into()),
+        let breakdown = if can_measure {
+            Breakdown::Pending
+        } else {
+            Breakdown::Failed("/proc tells no victims, causes or functions.".into())
         };
         self.detail = Some(Detail { key, breakdown });
         can_measure.then_some(Request::Inspect(members))

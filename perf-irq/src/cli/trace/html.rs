@@ -3,10 +3,10 @@
 use std::cmp::Reverse;
 use std::io::Write;
 
+use perf_irq::internal::format::calls::{CallColumns, counts};
 use perf_irq::{Incident, Invocation, Provenance, Snapshot};
 
 use super::lanes::{timeline, victim};
-use super::lines::{Columns, counts};
 use super::listing::{Listing, Totals};
 use crate::output::html::{Bars, Grid, Page, Section, Timeline};
 use crate::output::number::{self, or_missing};
@@ -16,18 +16,18 @@ pub const MAX_TIMELINES: usize = 20;
 
 pub struct Html {
     out: Output,
-    columns: Columns,
+    columns: CallColumns,
     calls: Vec<Invocation>,
     views: Vec<Timeline>,
 }
 
 impl Html {
-    pub fn new(out: Output, columns: Columns) -> Self {
+    pub fn new(out: Output, columns: CallColumns) -> Self {
         Self { out, columns, calls: Vec::new(), views: Vec::new() }
     }
 
     fn table(&self) -> Table {
-        let (Columns { events, latency, longest_part, .. }, left, right) =
+        let (CallColumns { events, latency, longest_part, .. }, left, right) =
             (&self.columns, Align::Left, Align::Right);
         let fixed = [
             ("at", left),
@@ -43,7 +43,7 @@ impl Html {
             latency.then_some(("waited", right)),
             longest_part.then_some(("longest part", left)),
         ];
-        let events = events.iter().map(|event| (event.name.as_str(), right));
+        let events = events.iter().map(|event| (event.as_str(), right));
         let mut table =
             Table::new(fixed.into_iter().chain(asked.into_iter().flatten()).chain(events));
         for call in &self.calls {
@@ -82,7 +82,9 @@ impl Listing for Html {
 
     fn add_incident(&mut self, incident: Incident) -> anyhow::Result<()> {
         self.calls.push(incident.call.clone());
-        self.views.extend((self.views.len() < MAX_TIMELINES).then(|| timeline(&incident)));
+        if self.views.len() < MAX_TIMELINES {
+            self.views.push(timeline(&incident));
+        }
         Ok(())
     }
 

@@ -3,10 +3,10 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
+use perf_irq::internal::format::calls::heading;
 use perf_irq::{Incident, Victim};
 
-use super::lines::heading;
-use super::listing::{Turn, turns};
+use super::listing::{TimeSlice, time_slices};
 use crate::output::html::{Lane, Timeline};
 
 /// In each timeline. Those farthest from the slow call go first.
@@ -45,7 +45,7 @@ fn tasks(incident: &Incident) -> Vec<Slice> {
         Slice { cpu, start_ns, end_ns, kind, label, own_ns: None }
     };
     let mut slices = Vec::new();
-    for Turn { task, cpu, start_ns, end_ns } in turns(incident) {
+    for TimeSlice { task, cpu, start_ns, end_ns } in time_slices(incident) {
         slices.push(slice(cpu, start_ns, end_ns, task_label(&task.comm, task.pid, task.tid)));
     }
     // A CPU with no switch ran one task throughout, which its calls name as their victim.
@@ -79,7 +79,7 @@ pub fn timeline(incident: &Incident) -> Timeline {
     slices.sort_by_key(|it| (it.cpu != slow.cpu, distance(it)));
     let mut title = heading(incident);
     if slices.len() > MAX_SLICES {
-        title += &format!("; the nearest {MAX_SLICES} calls and turns are drawn");
+        title += &format!("; the nearest {MAX_SLICES} calls and time_slices are drawn");
         slices.truncate(MAX_SLICES);
     }
     slices.sort_by_key(|it| (it.start_ns, Reverse(it.end_ns)));

@@ -7,18 +7,16 @@ mod listing;
 mod protobuf;
 mod timeline;
 
-use std::io::IsTerminal;
-use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use perf_irq::internal::Worst;
-use perf_irq::{Builder, Incident, Invocation, Session, Snapshot, Split};
+use perf_irq::internal::format::calls::CallColumns;
+use perf_irq::{Builder, Incident, Invocation, Session, Split};
 
 use crate::exit;
 use crate::options::{BudgetArgs, MeasureArgs, Run, RunArgs, Wake, duration, split};
-use crate::output::Output;
-use lines::Columns;
+use crate::output::OutputArgs;
 use listing::{Listing, Totals};
 
 const POLL: Duration = Duration::from_millis(25);
@@ -63,13 +61,8 @@ pub struct Args {
     #[arg(long)]
     wall_clock: bool,
 
-    /// How to write them
-    #[arg(long, default_value = "text")]
-    format: Format,
-
-    /// Write to this file instead of standard output
-    #[arg(short, long, value_name = "FILE")]
-    output: Option<PathBuf>,
+    #[command(flatten)]
+    out: OutputArgs<Format>,
 
     #[command(flatten)]
     budget: BudgetArgs,
@@ -143,7 +136,7 @@ fn list(listing: &mut dyn Listing, found: Vec<Found>) -> anyhow::Result<()> {
 
 pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
     check(&args)?;
-    if args.format == Format::Html {
+    if args.out.format == Format::Html {
         // A page has room for the worst calls, and draws what ran around them.
         args.worst.get_or_insert(html::MAX_TIMELINES as u32);
         args.around.get_or_insert(Duration::from_millis(1));
@@ -154,11 +147,12 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
     let mut threshold = args.slower_than.unwrap_or(Duration::from_nanos(has_worst_windows.into()));
     let builder = args.measure.builder(run.pid())?.trace(threshold);
     let builder = args.by.iter().copied().fold(builder, Builder::split);
-    let builder = args.inside.iter().fold(builder, Builder::inside);
-    let builder = args.around.into_iter().fold(builder, Builder::around);
+    let mut builder = args.inside.iter().fold(builder, Builder::inside);
+    if let Some(around) = args.around {
+        builder = builder.around(around);
+    }
     let mut session = if args.latency { builder.latency() } else { builder }.start()?;
-    let columns = Columns::new(&session.snapshot()?, args.latency, args.has_parts());
-    let columns = Columns { wall_clock: args.wall_clock, ..columns };
+    let columns = CallColumns::of(&session);
     let mut reader = OpenListing(exit::unless_closed_pipe(open(&args, columns))?);
     let outlives_reader = run.pid().is_some() || args.budget.is_set();
 
@@ -191,14 +185,16 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
         }
     };
     drop(session);
-    run.cut_short(false).into_iter().for_each(|warning| snapshot.warn(warning));
+    if let Some(warning) = run.cut_short(false) {
+        snapshot.warn(warning);
+    }
     if let Some(found) = worst.map(Worst::slowest_first) {
         listed = found.len() as u64;
         reader.write(|listing| list(listing, found))?;
     }
     let calls = snapshot.rows.iter().filter(|row| !row.is_part()).filter_map(|row| row.calls).sum();
     reader.write(|listing| listing.finish(&snapshot, Totals { listed, calls }))?;
-    warn(&args, &snapshot);
+    args.out.warn(args.out.format == Format::Text, &snapshot.caveats());
 
     let status = run.finish()?;
     Ok(if args.budget.judge(&snapshot)? { exit::OVER_BUDGET } else { status }.into())
@@ -210,11 +206,10 @@ fn check(args: &Args) -> anyhow::Result<()> {
             "trace lists the calls of interrupt contexts; --unbound and --outside-irq have none",
         ));
     }
-    let to_stdout = args.output.as_ref().is_none_or(|path| path.as_os_str() == "-");
-    if args.format == Format::Perfetto && to_stdout && std::io::stdout().is_terminal() {
+    if args.out.format == Format::Perfetto && args.out.is_terminal() {
         return Err(exit::usage("a Perfetto trace is binary; add -o FILE"));
     }
-    if args.format == Format::Csv && args.around.is_some() {
+    if args.out.format == Format::Csv && args.around.is_some() {
         return Err(exit::usage(
             "--around has calls and task switches, which one CSV table can't hold; use --format json",
         ));
@@ -222,11 +217,11 @@ fn check(args: &Args) -> anyhow::Result<()> {
     args.budget.check_parts(args.has_parts())
 }
 
-fn open(args: &Args, columns: Columns) -> anyhow::Result<Box<dyn Listing>> {
-    let out = Output::create(args.output.as_deref())?;
-    Ok(match args.format {
-        Format::Text => Box::new(lines::Text::new(out, columns)?),
-        Format::Json => Box::new(lines::Json { out, columns }),
+fn open(args: &Args, columns: CallColumns) -> anyhow::Result<Box<dyn Listing>> {
+    let out = args.out.create()?;
+    Ok(match args.out.format {
+        Format::Text => Box::new(lines::Text::new(out, columns, args.wall_clock)?),
+        Format::Json => Box::new(lines::Json(out)),
         Format::Csv => Box::new(lines::Csv::new(out, columns)?),
         Format::Html => Box::new(html::Html::new(out, columns)),
         Format::Perfetto => Box::new(timeline::Timeline::new(out, columns.events)),
@@ -253,12 +248,5 @@ fn keep_worst(
     if let Some(bar_ns) = bar_ns.max(worst.bar_ns()) {
         *floor = Duration::from_nanos(bar_ns).max(*floor);
         session.set_slower_than(*floor);
-    }
-}
-
-/// Text has the caveats in it, and a terminal need not show them twice.
-fn warn(args: &Args, snapshot: &Snapshot) {
-    if !(args.format == Format::Text && args.output.is_none() && std::io::stdout().is_terminal()) {
-        snapshot.caveats().iter().for_each(exit::caveat);
     }
 }

@@ -4,12 +4,10 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use perf_irq::{
-    Context, EventInfo, Incident, Invocation, Provenance, Snapshot, Warning, WarningKind,
-};
+use perf_irq::{Context, Incident, Invocation, Provenance, Snapshot, Warning, WarningKind};
 use prost::Message;
 
-use super::listing::{Listing, Totals, task_turns};
+use super::listing::{Listing, Totals, task_slices};
 use super::protobuf::{self, Annotation, Packet, Trace, TrackDescriptor, TrackEvent};
 use crate::output::{escape, origin};
 
@@ -20,7 +18,7 @@ const NOTES_TRACK: u64 = 1;
 
 pub struct Timeline<W> {
     out: W,
-    events: Vec<EventInfo>,
+    events: Vec<String>,
     held: Vec<Invocation>,
     latest_ns: u64,
     /// Each track's lanes, by its name. A call that can't nest in any, as after preemption, opens another.
@@ -55,7 +53,7 @@ impl Lane {
 }
 
 impl<W: Write> Timeline<W> {
-    pub fn new(out: W, events: Vec<EventInfo>) -> Self {
+    pub fn new(out: W, events: Vec<String>) -> Self {
         let (held, tracks) = Default::default();
         Self {
             out,
@@ -117,7 +115,7 @@ impl<W: Write> Listing for Timeline<W> {
     fn add_incident(&mut self, incident: Incident) -> anyhow::Result<()> {
         // Two incidents can overlap, and what they share is drawn once.
         let last = std::mem::replace(&mut self.last_incident, incident.start_ns..incident.end_ns);
-        let mut calls = task_turns(&incident);
+        let mut calls = task_slices(&incident);
         calls.extend(incident.calls);
         calls.retain(|call| call.start_ns >= last.end || call.end_ns < last.start);
         self.incomplete += u64::from(incident.incomplete);
@@ -130,11 +128,11 @@ impl<W: Write> Listing for Timeline<W> {
             lane.close_until(&mut self.out, u64::MAX)?;
         }
         let mut caveats = snapshot.caveats();
-        caveats.extend((self.incomplete > 0).then(|| {
+        if self.incomplete > 0 {
             let message =
                 format!("{} incidents lack some of what ran around them", self.incomplete);
-            Warning::new(WarningKind::Incomplete, message)
-        }));
+            caveats.push(Warning::new(WarningKind::Incomplete, message));
+        }
         write_track(&mut self.out, NOTES_TRACK, "perf-irq".into())?;
         let origin = origin::line(&Provenance::here(), snapshot.started_at);
         for note in caveats.into_iter().map(|caveat| caveat.message).chain([origin]) {
@@ -147,7 +145,7 @@ impl<W: Write> Listing for Timeline<W> {
     }
 }
 
-fn annotations(call: &Invocation, events: &[EventInfo]) -> Vec<Annotation> {
+fn annotations(call: &Invocation, events: &[String]) -> Vec<Annotation> {
     let own = [
         ("time_ns", Some(call.time_ns)),
         ("cpu", Some(call.cpu.into())),
@@ -157,7 +155,7 @@ fn annotations(call: &Invocation, events: &[EventInfo]) -> Vec<Annotation> {
         ("victim_pid", call.victim.pid.map(u64::from)),
         ("longest_part_ns", call.longest_part.as_ref().map(|part| part.time_ns)),
     ];
-    let counts = events.iter().map(|event| event.name.as_str()).zip(call.events.iter().copied());
+    let counts = events.iter().map(String::as_str).zip(call.events.iter().copied());
     let numbers = own.into_iter().chain(counts).filter(|(_, number)| number.is_some());
     let part = call.longest_part.as_ref().map(ToString::to_string);
     let texts = [("victim", &call.victim.comm), ("longest_part", &part)];

@@ -182,7 +182,7 @@ impl Late {
             own.push(Warning::new(WarningKind::CpuNotMeasured, message).about(&strayed));
         }
         Ok(Summary {
-            schema: 1,
+            schema: crate::model::SCHEMA,
             started_at: snapshot.started_at,
             origin: crate::Provenance::here(),
             elapsed_ns: snapshot.elapsed_ns,
@@ -252,7 +252,7 @@ impl State {
         for wait in waits {
             let parts = evidence.explain(&wait);
             let wakeup = Wakeup {
-                schema: 1,
+                schema: crate::model::SCHEMA,
                 at: steps.wall_time(wait.due_ns()),
                 due_ns: wait.due_ns(),
                 timer: wait.alarm.is_some(),

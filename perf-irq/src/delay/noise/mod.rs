@@ -219,7 +219,7 @@ impl Noise {
         let mut of_probes = super::warnings(&snapshot, Vec::new(), self.spelling);
         of_probes.retain(|warning| warning.kind != WarningKind::PoorClock);
         Ok(Report {
-            schema: 1,
+            schema: crate::model::SCHEMA,
             started_at: snapshot.started_at,
             origin: crate::Provenance::here(),
             elapsed_ns,

@@ -83,7 +83,6 @@ impl Incidents {
     ) -> Incident {
         let call = slow.iter().max_by_key(|call| call.time_ns).cloned().unwrap_or_default();
         let mut incident = Incident {
-            schema: 1,
             at: call.at,
             origin: crate::Provenance::here(),
             call,

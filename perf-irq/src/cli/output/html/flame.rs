@@ -56,7 +56,9 @@ impl Flame {
         let kept = frames.into_iter().filter(|frame| frame.2 > too_narrow).map(
             |(depth, name, count, before)| {
                 let place = *places.entry(name).or_insert(names.len());
-                names.extend((place == names.len()).then(|| name.to_owned()));
+                if place == names.len() {
+                    names.push(name.to_owned());
+                }
                 (depth, place, count, before)
             },
         );

@@ -80,7 +80,9 @@ impl Page {
 
     /// A section that has nothing to show is left out.
     pub fn add(&mut self, heading: impl Into<String>, note: impl Into<String>, section: Section) {
-        self.sections.extend((!section.is_empty()).then(|| (heading.into(), note.into(), section)));
+        if !section.is_empty() {
+            self.sections.push((heading.into(), note.into(), section));
+        }
     }
 
     pub fn write(&self, out: &mut impl Write) -> io::Result<()> {

@@ -1,7 +1,6 @@
 use std::io;
-use std::time::SystemTime;
 
-use perf_irq::Provenance;
+use perf_irq::internal::format::json::Header;
 use perf_irq::profile::{Call, Histogram, Key, Profile, Row};
 use serde::Serialize;
 
@@ -10,10 +9,8 @@ use crate::report::args::Args;
 
 #[derive(Serialize)]
 struct Report<'a> {
-    schema: u32,
-    #[serde(with = "humantime_serde")]
-    started_at: Option<SystemTime>,
-    origin: &'a Provenance,
+    #[serde(flatten)]
+    header: Header<'a>,
     samples: u64,
     lost: u64,
     throttled: u64,
@@ -95,8 +92,8 @@ pub fn write(
         }
     }
     let (samples, lost, throttled) = (profile.samples(), profile.lost(), profile.throttled());
-    let (started_at, origin) = (profile.started_at(), profile.provenance());
-    let report = Report { schema: 1, started_at, origin, samples, lost, throttled, rows, warnings };
+    let header = Header::new(profile.started_at(), profile.provenance());
+    let report = Report { header, samples, lost, throttled, rows, warnings };
     escape::json_line(out, &report)
 }
 

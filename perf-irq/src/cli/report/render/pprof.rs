@@ -155,7 +155,9 @@ pub fn write(
         profile.contexts().iter().map(|c| (c, builder.frame(&c.to_string(), "", ""))).collect();
 
     let mut labels = args.keys();
-    labels.extend((!labels.contains(&Key::Comm)).then_some(Key::Comm));
+    if !labels.contains(&Key::Comm) {
+        labels.push(Key::Comm);
+    }
     for stack in stacks {
         let frames = stack.frames.iter().map(|&id| functions[id as usize]);
         let root = stack.origin.context.as_ref().and_then(|context| roots.get(context)).copied();

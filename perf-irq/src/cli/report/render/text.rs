@@ -133,9 +133,10 @@ fn cells(row: &Row, keys: &[Key]) -> Vec<String> {
 
 pub fn single(histogram: &Histogram, args: &Args) -> Table {
     let keys = filled_keys(std::slice::from_ref(histogram), args);
-    let mut table = match args.children() {
-        true => table(["Children", "95% interval", "Self", "Samples"], &keys),
-        false => table(["Share", "95% interval", "Samples"], &keys),
+    let mut table = if args.children() {
+        table(["Children", "95% interval", "Self", "Samples"], &keys)
+    } else {
+        table(["Share", "95% interval", "Samples"], &keys)
     };
     for row in args.shown(histogram) {
         let (low, high) = row.inclusive.interval(histogram.total);
@@ -143,7 +144,9 @@ pub fn single(histogram: &Histogram, args: &Args) -> Table {
             percent(row.inclusive.share_of(histogram.total)),
             format!("{:5.2} - {:5.2}", 100.0 * low, 100.0 * high),
         ];
-        numbers.extend(args.children().then(|| percent(row.own.share_of(histogram.total))));
+        if args.children() {
+            numbers.push(percent(row.own.share_of(histogram.total)));
+        }
         numbers.push(count(row.own.samples));
         table.row(numbers.into_iter().chain(cells(row, &keys)));
     }

@@ -175,7 +175,9 @@ impl Sink for Feed<'_> {
             });
             arguments.extend([reading.value, reading.enabled, reading.running].map(number));
             let context = header.events[place.event].label();
-            arguments.extend(takes_context(handler).then_some(Argument::Context(context.as_ref())));
+            if takes_context(handler) {
+                arguments.push(Argument::Context(context.as_ref()));
+            }
             self.calls.call(&handler.name, &arguments);
         }
         let handled = !calls.is_empty();

@@ -1,8 +1,9 @@
+use perf_irq::internal::Figure;
 use perf_irq::runs::{Aggregation, Measurement, Place, Report, Setup};
-use perf_irq::{Context, Count, CountState, EventInfo, Figure, Row, Snapshot};
+use perf_irq::{Context, Count, CountState, EventInfo, Row, Snapshot};
 
-use super::style::Style;
 use super::*;
+use crate::output::{Style, escape};
 
 const HOSTILE: &str = "=cmd|\x1b[2J\n\"a,b\" %d";
 
@@ -46,18 +47,11 @@ fn setup_by(aggregation: Aggregation) -> Setup {
 
 fn render(setup: &Setup, runs: &[Measurement], format: &str) -> String {
     let report = Report::new(setup, runs, &[]).unwrap();
-    let style = Style {
-        columns: 100,
-        table_columns: 100,
-        is_first: true,
-        fold: true,
-        big_numbers: true,
-        wall_clock: false,
-    };
+    let style = Style { table_columns: 100, ..Style::default() };
     let mut out = Vec::new();
     match format {
         "text" => text::write(&mut out, &report, &style).unwrap(),
-        "json" => json::write(&mut out, &report).unwrap(),
+        "json" => escape::json_line(&mut out, &report).unwrap(),
         "csv" => csv::write(&mut out, &report, &csv::trailing(None), true).unwrap(),
         "-j" => fields::write_json(&mut out, &report).unwrap(),
         _ => fields::write_separated(&mut out, &report, ",").unwrap(),
@@ -176,8 +170,11 @@ fn every_figure_reaches_json_and_csv() {
         ::csv::Reader::from_reader(table.as_bytes()).deserialize().next().unwrap().unwrap();
     for (given, figure) in figures() {
         // Quantiles are taken again from the histogram.
-        let value =
-            if figure.combine == perf_irq::Combine::Quantile { 77..1001 } else { given..given + 1 };
+        let value = if figure.combine == perf_irq::internal::Combine::Quantile {
+            77..1001
+        } else {
+            given..given + 1
+        };
         let shown = json["rows"][0][figure.name].as_u64().expect(figure.name);
         assert!(value.contains(&shown), "{}: {shown}", figure.name);
         assert_eq!(json["total"][figure.name], shown);

@@ -99,10 +99,7 @@ pub fn draw(
 }
 
 fn value(view: &View, load: &Load) -> f64 {
-    match view.draws_time() {
-        true => view.share(load.time_ns) * 100.0,
-        false => view.per_second(load.calls),
-    }
+    if view.draws_time() { view.share(load.time_ns) * 100.0 } else { view.per_second(load.calls) }
 }
 
 fn hottest(view: &View, cpus: &[u32], loads: &BTreeMap<u32, Load>) -> Option<(u32, Load)> {
@@ -142,9 +139,10 @@ impl Grid<'_> {
             let (glyph, shade) =
                 SHADES[self.thresholds.iter().filter(|&&least| value < least).count()];
             if self.cell_width == FIGURE_WIDTH {
-                let figure = match self.view.draws_time() {
-                    true => number::percent(value / 100.0),
-                    false => number::compact(value),
+                let figure = if self.view.draws_time() {
+                    number::percent(value / 100.0)
+                } else {
+                    number::compact(value)
                 };
                 let rest = left(buffer, cell, &glyph.repeat(2), shade);
                 right(buffer, rest, &figure, PLAIN);

@@ -75,9 +75,10 @@ fn cell(
 ) {
     let area = take(row, room as u16);
     take(row, 1);
-    match column.is_text() {
-        true => paint::name(buffer, area, text, style),
-        false => _ = right(buffer, area, text, style),
+    if column.is_text() {
+        paint::name(buffer, area, text, style);
+    } else {
+        right(buffer, area, text, style);
     }
 }
 

@@ -16,7 +16,7 @@ pub fn file_warnings(losses: &Losses, reader: &Reader) -> Vec<Warning> {
     reader.warnings().into_iter().chain(recorded).chain(loss_warnings(losses)).collect()
 }
 
-/// The warnings about the file's call stacks.
+/// A warning about the stacks.
 pub fn stack_warning(header: &Header) -> Option<Warning> {
     const DWARF: &str = "stacks saved by `perf record --call-graph dwarf` are not unwound; only \
                          kernel callers show, and perf has the rest";

@@ -73,7 +73,6 @@ fn pick(item: &str, kinds: &[Context], known: &[ContextId]) -> Vec<bool> {
     picked.map(|(id, of_device)| kinds.contains(&id.context) && (of_device || picks(id))).collect()
 }
 
-/// What `item` selects among the kinds of context that have only a name.
 fn pick_by_name(item: &str, kinds: &[Context], known: &[ContextId]) -> Vec<bool> {
     let of_kind = |id: &ContextId| kinds.contains(&id.context);
     let rule = match item {

@@ -112,7 +112,6 @@ impl Gate {
         self.wants(context) && self.probe.plan.selection.matches(context, irq, action, name)
     }
 
-    /// The warnings about the selection.
     pub fn warnings(&self) -> Vec<crate::Warning> {
         self.probe.warnings.clone()
     }

@@ -134,7 +134,6 @@ fn placement(line: &str) -> String {
     [0, 1, 5].map(|at| words.get(at).copied().unwrap_or_default()).join(" ")
 }
 
-/// `None` for data, and for the labels that compilers put before, inside and beside functions.
 pub(crate) fn function(line: &str) -> Option<(u64, Symbol)> {
     let line = KallsymsLine::parse(line).filter(KallsymsLine::is_function)?;
     Some((line.address, Symbol { name: line.name.into(), module: line.module.map(Into::into) }))

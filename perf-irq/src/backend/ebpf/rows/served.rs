@@ -26,7 +26,6 @@ pub(crate) fn mark_handlers(rows: &mut [Row]) {
     }
 }
 
-/// The names and lines by which a device's handlers are recognised.
 struct Owner {
     /// Its own name, and those of the devices that it sits on, such as `virtio1`.
     names: Vec<String>,

@@ -23,7 +23,7 @@ pub mod settings;
 mod simulation;
 mod word;
 
-pub use machine::{Action, Handler, Machine, ThreadWakeup};
+pub use machine::{Action, Handler, Machine, Queues, Scheduler, ThreadWakeup};
 pub use word::{Word, Words, element, opaque};
 
 /// The compiled programs. `cargo xtask build-ebpf` regenerates them.

@@ -1,8 +1,7 @@
 use crate::Word;
-use crate::accounting::device::Queues;
 use crate::layout::{
-    CallRecord, Cpu, Details, Distribution, Extra, IndexEntry, Key, Loss, Moment, PartStack,
-    Process, Row, TaskState, Window,
+    CallRecord, Cpu, Details, Distribution, Extra, IndexEntry, Key, LateWakeup, Loss, PartStack,
+    Process, Row, Sleepers, TaskState, TimerInterrupt, Window, WindowRecord,
 };
 use crate::settings::Configured;
 
@@ -33,6 +32,16 @@ pub struct ThreadWakeup {
     pub has_work: bool,
 }
 
+/// What is known of a device's receive queues.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Queues {
+    One,
+    /// A driver writes the queue into its packets.
+    Recorded,
+    /// A virtual device's packets may still have the sender's queue.
+    Unknown,
+}
+
 /// All that the accounting needs from the kernel.
 pub trait Machine: Configured {
     fn clock(self) -> u64;
@@ -48,7 +57,7 @@ pub trait Machine: Configured {
     fn distribution(self, row: u64, which: Extra) -> Option<&'static Distribution>;
     fn call_record(self, index: u64) -> Option<&'static CallRecord>;
     fn window_of(self, cpu: &Cpu) -> Option<&'static Window>;
-    fn moment(self, index: u64) -> Option<&'static Moment>;
+    fn window_record(self, index: u64) -> Option<&'static WindowRecord>;
     /// Tells `-vv` of a loss.
     fn log(self, loss: Loss, context: u64);
 
@@ -100,4 +109,25 @@ pub trait Machine: Configured {
     fn unpark(self, address: u64, state: &TaskState) -> bool;
     fn park_parts(self, task: u64, stack: &PartStack) -> bool;
     fn unpark_parts(self, task: u64, stack: &PartStack);
+}
+
+/// What timing wake-ups needs beside that. A task's *ids* are its thread id below its process id.
+pub trait Scheduler: Machine {
+    fn current_cpu(self) -> u64;
+    /// In the initial pid namespace, as all ids are unless they say otherwise. 0 for the idle task.
+    fn current_ids(self) -> u64;
+    /// The same in our pid namespace, or [`FOREIGN_IDS`](crate::layout::FOREIGN_IDS).
+    fn current_own_ids(self) -> u64;
+    /// Whether the current task's wake-ups are timed.
+    fn times_current(self) -> bool;
+    /// The same for any task. It can miss one that was listed by its ids in our pid namespace.
+    fn times(self, ids: u64) -> bool;
+    fn ids_of(self, task: u64) -> u64;
+    /// The CPU whose run queue has the task.
+    fn cpu_of(self, task: u64) -> u64;
+    /// Fills three words with the task's priority and name.
+    fn describe_task(self, task: u64, details: &[Word]);
+    fn sleepers(self, ids: u64) -> Option<&'static Sleepers>;
+    fn late_wakeup(self, index: u64) -> Option<&'static LateWakeup>;
+    fn timer_interrupt(self, index: u64) -> Option<&'static TimerInterrupt>;
 }

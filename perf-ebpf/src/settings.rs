@@ -112,6 +112,8 @@ settings! {
     by_device: FULL,
     /// `parts` or `nested_threads`.
     scopes: FULL,
+    /// Each tasklet is a call of its softirq, in its function's row. It excludes `parts`.
+    tasklet_calls: FULL,
     /// Softirqs can be preempted (`PREEMPT_RT`).
     preemptible_softirqs: FULL,
     /// Contexts are tracked for a sampler and not measured.
@@ -133,8 +135,6 @@ settings! {
     window: FULL,
     /// The wake-ups of the tasks in the table of watched ones are timed. It needs `window`.
     lateness: FULL,
-    /// A full trace ring loses its oldest record, and not the new one.
-    overwrite: FULL,
     /// Only interrupts that hit a watched process, thread or cgroup count.
     watch: FULL,
     watch_processes: FULL,

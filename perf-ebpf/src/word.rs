@@ -1,8 +1,6 @@
 //! The only kind of shared memory that the accounting touches.
 #![allow(unsafe_code)]
 
-use crate::layout;
-
 /// A 64-bit cell that is read and written whole, in program order.
 ///
 /// Each word has one writer, so `add` and `sub` need not be atomic. In tests an
@@ -106,15 +104,6 @@ pub unsafe trait Words: Sync {}
 unsafe impl Words for Word {}
 // SAFETY: an array holds nothing but its elements.
 unsafe impl<T: Words, const N: usize> Words for [T; N] {}
-
-macro_rules! words {
-    ($($name:ident)*) => {$(
-        // SAFETY: every type of `layout` is `repr(C)`, and made of words and of such types.
-        unsafe impl Words for layout::$name {}
-    )*};
-}
-
-words!(CallRecord Cpu Details Distribution LateWakeup Moment PartStack Row TaskState TimerInterrupt Window);
 
 /// Hides a value from the optimiser, which would else turn arithmetic into branches that the
 /// verifier must explore one by one.

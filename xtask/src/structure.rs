@@ -7,6 +7,10 @@ use std::sync::LazyLock;
 
 use syn::visit::{self, Visit};
 
+const PACKAGES: [&str; 4] = ["perf-core", "perf-ebpf", "perf-irq", "perf-py"];
+/// The most Rust files in one folder.
+const MAX_FILES: usize = 24;
+
 /// The modules of the binary that every command may use.
 const SHARED: [&str; 6] = ["compare", "exit", "flags", "logger", "options", "output"];
 
@@ -67,13 +71,14 @@ fn sources(directory: &Path) -> Vec<PathBuf> {
     files.filter(|path| path.extension().is_some_and(|it| it == "rs")).collect()
 }
 
-fn modules() -> BTreeMap<Name, Module> {
-    let root = workspace().join("perf-irq/src");
+/// The modules of a package. Those in the folder `binary` are a crate of their own.
+fn modules(package: &str, binary: &str) -> BTreeMap<Name, Module> {
+    let root = workspace().join(package).join("src");
     let read = |path: &PathBuf| {
         let file = path.strip_prefix(&root).unwrap().with_extension("");
         let mut name: Name = file.iter().map(|part| part.to_str().unwrap().into()).collect();
         name.pop_if(|last| ["mod", "main", "lib"].contains(&last.as_str()));
-        if name.first().is_none_or(|first| first != "cli") {
+        if name.first().is_none_or(|first| first != binary) {
             name.insert(0, "lib".into());
         }
         let mut module = Module::default();
@@ -107,8 +112,8 @@ fn resolve(modules: &BTreeMap<Name, Module>, from: &[String], path: &[String]) -
 }
 
 /// Each file, with each other file that defines something that it uses.
-static DEPENDENCIES: LazyLock<BTreeSet<(Name, Name)>> = LazyLock::new(|| {
-    let modules = modules();
+fn dependencies(package: &str, binary: &str) -> BTreeSet<(Name, Name)> {
+    let modules = modules(package, binary);
     let mut edges = BTreeSet::new();
     for (from, module) in &modules {
         let used = module.paths.iter().filter_map(|path| resolve(&modules, from, path));
@@ -116,7 +121,10 @@ static DEPENDENCIES: LazyLock<BTreeSet<(Name, Name)>> = LazyLock::new(|| {
     }
     assert!(edges.len() > 100, "the imports were not understood");
     edges
-});
+}
+
+static DEPENDENCIES: LazyLock<BTreeSet<(Name, Name)>> =
+    LazyLock::new(|| dependencies("perf-irq", "cli"));
 
 fn assert_none<'a>(rule: &str, edges: impl Iterator<Item = &'a (Name, Name)>) {
     let lines = edges.map(|(from, to)| format!("\n  {} uses {}", from.join("::"), to.join("::")));
@@ -153,6 +161,21 @@ fn back_ends_import_nothing_above_them() {
 fn commands_and_back_ends_have_no_import_cycles() {
     let mut edges = DEPENDENCIES.clone();
     edges.retain(|(from, _)| is_under(from, "cli") || is_under(from, "lib::backend"));
+    assert_no_cycles(&edges);
+}
+
+#[test]
+fn the_bpf_side_has_no_import_cycles() {
+    let mut edges = dependencies("perf-ebpf", "programs");
+    // The layouts are one module in several files, and the simulation is a test.
+    let is_layout = |name: &Name| is_under(name, "lib::layout");
+    edges.retain(|(from, to)| {
+        !(is_layout(from) && is_layout(to) || is_under(from, "lib::simulation"))
+    });
+    assert_no_cycles(&edges);
+}
+
+fn assert_no_cycles(edges: &BTreeSet<(Name, Name)>) {
     let reaches = |start: &Name, goal: &Name| {
         let (mut seen, mut next) = (BTreeSet::new(), vec![start]);
         while let Some(at) = next.pop() {
@@ -166,10 +189,19 @@ fn commands_and_back_ends_have_no_import_cycles() {
 }
 
 #[test]
+fn no_source_folder_is_crowded() {
+    let mut files = BTreeMap::<PathBuf, usize>::new();
+    for path in PACKAGES.iter().flat_map(|name| sources(&workspace().join(name).join("src"))) {
+        *files.entry(path.parent().unwrap().into()).or_default() += 1;
+    }
+    files.retain(|_, count| *count > MAX_FILES);
+    assert!(files.is_empty(), "group the files of these folders by job: {files:#?}");
+}
+
+#[test]
 fn at_most_five_items_are_hidden() {
-    let crates = ["perf-core", "perf-ebpf", "perf-irq", "perf-py"];
     let mut hidden = Vec::new();
-    for path in crates.iter().flat_map(|name| sources(&workspace().join(name).join("src"))) {
+    for path in PACKAGES.iter().flat_map(|name| sources(&workspace().join(name).join("src"))) {
         let count = fs::read_to_string(&path).unwrap().matches("[doc(hidden)]").count();
         hidden.extend(std::iter::repeat_n(path, count));
     }

@@ -3,7 +3,8 @@
 use super::lose;
 use super::reading::{each_slot, time_slots};
 use crate::layout::{
-    Beginning, Cpu, Distribution, Extra, Layer, Level, Loss, Process, Reading, Row, Scope,
+    CallRecord, Cpu, Distribution, EntryTime, Extra, Layer, Level, Loss, Process, Reading, Row,
+    Scope,
 };
 use crate::word::element;
 use crate::{Machine, Word, histogram};
@@ -64,7 +65,7 @@ pub(super) struct Call<'a> {
     /// The call's own time. `own.time` may be stale unless the run traces.
     pub(super) time: u64,
     pub(super) own: &'a Reading,
-    pub(super) beginning: &'a Beginning,
+    pub(super) entered: &'a EntryTime,
     pub(super) end: u64,
     /// For a thread, its victim and its number of slices. For any other context, the victim is the
     /// current task and there is one slice.
@@ -110,7 +111,7 @@ impl Call<'_> {
         }
         self.row.durations.add(duration);
         if m.latency() != 0
-            && let Some(latency) = self.beginning.latency.get().checked_sub(1)
+            && let Some(latency) = self.entered.latency.get().checked_sub(1)
             && let Some(latencies) = m.distribution(self.id, Extra::Latency)
         {
             latencies.add(latency);
@@ -136,21 +137,28 @@ impl Call<'_> {
         }
     }
 
-    /// Adds the call to one of the window's rings. `details` are those of a [`Moment`](crate::layout::Moment).
+    /// Adds the call to one of the window's rings, with the `details` of a [`WindowRecord`](crate::layout::WindowRecord).
     #[inline(always)]
-    pub(super) fn remember<M: Machine>(&self, m: M, cpu: &Cpu, ring: usize, details: [u64; 4]) {
-        let Some(ring) = m.window_of(cpu).and_then(|window| element(&window.moments, ring as u64))
+    pub(super) fn add_to_window<M: Machine>(
+        &self,
+        m: M,
+        cpu: &Cpu,
+        ring: usize,
+        details: [u64; 4],
+    ) {
+        let Some(ring) = m.window_of(cpu).and_then(|window| element(&window.rings, ring as u64))
         else {
             return;
         };
-        ring.put(
-            |index| m.moment(index),
+        ring.push(
+            |index| m.window_record(index),
+            0,
             #[inline(always)]
-            |moment| {
-                moment.what.set(self.id);
-                moment.start.set(self.beginning.at.get());
-                moment.end.set(self.end);
-                moment.details.iter().zip(details).for_each(|(word, value)| word.set(value));
+            |record| {
+                record.what.set(self.id);
+                record.start.set(self.entered.at.get());
+                record.end.set(self.end);
+                record.details.iter().zip(details).for_each(|(word, value)| word.set(value));
             },
         );
     }
@@ -163,7 +171,7 @@ impl Call<'_> {
         if m.window() != 0 {
             let slices = self.thread.map_or(1, |(_, slices)| slices);
             let ended = parts.map_or(0, |scope| scope.ended.get());
-            self.remember(
+            self.add_to_window(
                 m,
                 cpu,
                 self.layer as usize,
@@ -173,15 +181,20 @@ impl Call<'_> {
         if time < cpu.trace_threshold.get() {
             return;
         }
-        let traced = cpu.rings[self.layer as usize].write(
-            m,
+        let ring = &cpu.rings[self.layer as usize];
+        if ring.is_full() {
+            return lose(m, cpu, self.layer, Loss::Record, self.row.key.context.get());
+        }
+        ring.push(
+            |index| m.call_record(index),
+            CallRecord::slots(m.slots(), m.parts()),
             #[inline(always)]
             |record| {
                 record.row.set(self.id);
-                record.start.set(self.beginning.at.get());
+                record.start.set(self.entered.at.get());
                 record.end.set(self.end);
-                record.latency.set(self.beginning.latency.get());
-                record.windows.set(self.thread.map_or(1, |(_, slices)| slices));
+                record.latency.set(self.entered.latency.get());
+                record.slices.set(self.thread.map_or(1, |(_, slices)| slices));
                 match self.thread {
                     Some((victim, _)) => record.victim.copy_from(victim),
                     None => m.describe_current(&record.victim),
@@ -199,8 +212,5 @@ impl Call<'_> {
                 }
             },
         );
-        if !traced {
-            lose(m, cpu, self.layer, Loss::Record, self.row.key.context.get());
-        }
     }
 }

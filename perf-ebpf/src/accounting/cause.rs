@@ -3,7 +3,7 @@
 use super::{part, scope};
 use crate::Machine;
 use crate::fingerprint::Fingerprint;
-use crate::layout::{Cpu, Ipi, Key, MAX_CAUSES, Mailbox, Part, SOFT_SCOPE, cause, task_kind};
+use crate::layout::{Cpu, Ipi, IpiSender, Key, MAX_CAUSES, Part, SOFT_SCOPE, cause, task_kind};
 use crate::word::element;
 
 /// Records who raises a softirq. `__raise_softirq_irqoff` fires the tracepoint with interrupts off.
@@ -106,20 +106,20 @@ pub(super) fn take_raises<M: Machine>(m: M, cpu: &Cpu, softirq: u32) -> u64 {
 /// The current task on CPU `from` is sending `target` an IPI.
 #[inline(always)]
 pub fn send_ipi<M: Machine>(m: M, target: &Cpu, ipi: Ipi, from: u32, function: u64) {
-    let mailbox = &target.mailboxes[ipi as usize];
+    let last = &target.ipi_senders[ipi as usize];
     // Two senders can write at once, so the checksum comes from a private copy.
     let sender = crate::layout::Process::default();
     m.describe_current(&sender);
     let from = u64::from(from) + 1;
-    mailbox.cpu.set(from);
-    mailbox.function.set(function);
-    mailbox.sender.copy_from(&sender);
-    mailbox.checksum.set(Fingerprint::of(from).and(function).and_process(&sender).value());
+    last.cpu.set(from);
+    last.function.set(function);
+    last.sender.copy_from(&sender);
+    last.checksum.set(Fingerprint::of(from).and(function).and_process(&sender).value());
 }
 
 /// If the key's context is an IPI, fills in who sent it.
 #[inline(always)]
-pub(super) fn read_mailbox<M: Machine>(m: M, cpu: &Cpu, key: &Key) {
+pub(super) fn add_ipi_sender<M: Machine>(m: M, cpu: &Cpu, key: &Key) {
     if m.by_cause() == 0 {
         return;
     }
@@ -133,18 +133,18 @@ pub(super) fn read_mailbox<M: Machine>(m: M, cpu: &Cpu, key: &Key) {
     } else {
         return;
     };
-    open_mailbox(m, &cpu.mailboxes[ipi as usize], key);
+    take_sender(m, &cpu.ipi_senders[ipi as usize], key);
 }
 
 #[inline(never)]
-fn open_mailbox<M: Machine>(m: M, mailbox: &Mailbox, key: &Key) {
-    key.sender_cpu.set(mailbox.cpu.get());
-    key.function.set(mailbox.function.get());
-    key.sender.copy_from(&mailbox.sender);
+fn take_sender<M: Machine>(m: M, last: &IpiSender, key: &Key) {
+    key.sender_cpu.set(last.cpu.get());
+    key.function.set(last.function.get());
+    key.sender.copy_from(&last.sender);
     let checksum =
         Fingerprint::of(key.sender_cpu.get()).and(key.function.get()).and_process(&key.sender);
-    if checksum.value() != mailbox.checksum.get() {
+    if checksum.value() != last.checksum.get() {
         key.begin(m, key.context.get());
     }
-    mailbox.checksum.set(0);
+    last.checksum.set(0);
 }

@@ -9,13 +9,13 @@
 //! budget: many drivers return the whole budget, or what they sent, while they clean a transmit ring.
 
 use super::reading::Edge;
-use super::{lose, part, scope};
-use crate::Machine;
+use super::{counter, lose, part, scope};
 use crate::layout::{
     Cpu, Details, KNOWN_QUEUES, Level, Loss, Mechanism, Part, Poll, SOFT_SCOPE, Scope, Served,
     THREAD_SCOPE, softirq, task_kind, unit,
 };
 use crate::word::element;
+use crate::{Machine, Queues};
 
 /// A NAPI poll that has just ended.
 pub trait EndedPoll: Copy {
@@ -61,16 +61,6 @@ impl Completion {
     }
 }
 
-/// What is known of a device's receive queues.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Queues {
-    One,
-    /// A driver writes the queue into its packets.
-    Recorded,
-    /// A virtual device's packets may still have the sender's queue.
-    Unknown,
-}
-
 /// Whether the context at `place` runs NAPI polls. Busy polling and netpoll run them elsewhere.
 #[inline(always)]
 fn polls(cpu: &Cpu, place: u64) -> bool {
@@ -84,7 +74,9 @@ fn polls(cpu: &Cpu, place: u64) -> bool {
 #[inline(always)]
 fn polling_scope<M: Machine>(m: M, cpu: &Cpu) -> Option<(u64, &'static Scope)> {
     let place = scope::innermost(cpu);
-    (polls(cpu, place) && scope::is_counted(cpu, place)).then_some(())?;
+    if !polls(cpu, place) || !scope::is_counted(cpu, place) {
+        return None;
+    }
     Some((place, scope::at(m, cpu, place)?))
 }
 
@@ -275,24 +267,24 @@ fn cut_with<M: Machine>(m: M, cpu: &Cpu, place: u64, part: Part, describe: impl 
     let level = details.stack.top(scope);
     let workspace = &details.workspaces[scope::layer(place) as usize];
     let is_done = workspace.alone(|| {
-        let end = scope::read(m, cpu, place, &workspace.own, Edge::End);
+        let end = counter::read_part(m, cpu, place, &workspace.own, Edge::End);
         scope.rest.part.set(part as u64);
         if m.window() != 0 {
             // A piece has no entry, so its start is taken to be its own time before its end.
             let own = workspace.own.time.get().wrapping_sub(level.start.time.get());
-            scope.rest.beginning.at.set(end.wrapping_sub(own));
+            scope.rest.entered.at.set(end.wrapping_sub(own));
         }
         scope.rest.mechanism.set(Mechanism::Tracepoint as u64);
         if !describe() {
             // The piece stays with its context.
             level.start.copy_from(m, &workspace.own);
-        } else if end == 0 || !part::charge(m, cpu, place, level, end) {
+        } else if end == 0 || !part::charge::<M, false>(m, cpu, place, level, end) {
             return false;
         } else {
             level.clear(m);
         }
         // The time since the piece's end goes to no row.
-        if end != 0 && scope::read(m, cpu, place, &workspace.own, Edge::Start) != 0 {
+        if end != 0 && counter::read_part(m, cpu, place, &workspace.own, Edge::Start) != 0 {
             workspace.own.since(m, &level.start);
             scope.sum.add(m, &workspace.own);
         }
@@ -300,7 +292,7 @@ fn cut_with<M: Machine>(m: M, cpu: &Cpu, place: u64, part: Part, describe: impl 
     });
     if !is_done {
         // The piece stays with its context, and must not go to the next device.
-        scope::read(m, cpu, place, &level.start, Edge::Start);
+        counter::read_part(m, cpu, place, &level.start, Edge::Start);
         level.clear(m);
         lose(m, cpu, scope::layer(place), Loss::Part, 0);
     }

@@ -1,10 +1,12 @@
-//! Handlers and system vectors. `__handle_irq_event_percpu` runs handlers with interrupts off. They
+//! Handlers and system vectors. [`__handle_irq_event_percpu`] runs handlers with interrupts off. They
 //! can still nest, because a demultiplexing handler calls others through `generic_handle_irq`.
+//!
+//! [`__handle_irq_event_percpu`]: https://elixir.bootlin.com/linux/v6.12/source/kernel/irq/handle.c
 
 use super::cache::{self, Cached, NEXT_ACTION};
 use super::call::Call;
 use super::reading::Edge;
-use super::{cause, lose, rows, scope, victim_counts};
+use super::{cause, device, lose, rows, scope, victim_counts};
 use crate::fingerprint::Fingerprint;
 use crate::layout::{Cpu, HardFrame, IGNORED, Kind, Layer, Loss, NO_ROW, mode};
 use crate::word::element;
@@ -109,7 +111,7 @@ fn look_up_handler<M: Machine>(m: M, cpu: &Cpu, frame: &HardFrame, dev_id: u64, 
     key.dev_id.set(dev_id);
     key.index.set(index);
     let length = m.read_name(name, key);
-    cause::read_mailbox(m, cpu, key);
+    cause::add_ipi_sender(m, cpu, key);
     let print = Fingerprint::of(key.context.get()).and(key.index.get()).and_action(key);
     look_up(m, cpu, frame, place, print, Some((name, length)))
 }
@@ -118,7 +120,7 @@ fn look_up_handler<M: Machine>(m: M, cpu: &Cpu, frame: &HardFrame, dev_id: u64, 
 fn look_up_vector<M: Machine>(m: M, cpu: &Cpu, frame: &HardFrame) -> u64 {
     let (key, vector) = (&cpu.hard_pool.key, frame.token.get());
     key.begin(m, Kind::Vector.context(vector as u32));
-    cause::read_mailbox(m, cpu, key);
+    cause::add_ipi_sender(m, cpu, key);
     look_up(m, cpu, frame, vector, Fingerprint::of(key.context.get()), None)
 }
 
@@ -206,7 +208,7 @@ fn open<M: Machine>(
     if m.sampling() == 0 {
         let now = frame.start.take(m, cpu, Edge::Start);
         if m.trace() != 0 {
-            frame.beginning.at.set(now);
+            frame.entered.at.set(now);
         }
     }
 }
@@ -246,33 +248,35 @@ fn close<M: Machine>(m: M, cpu: &Cpu, frame: &HardFrame, was_handled: impl FnOnc
         return;
     }
     let place = if m.scopes() == 0 { 0 } else { cpu.hard_depth.get().wrapping_sub(1) };
-    scope::close(m, cpu, place);
+    if m.scopes() != 0 {
+        scope::close(m, cpu, place);
+        device::end_piece(m, cpu, place);
+    }
     let end = cpu.hard_end.take_end(m, cpu);
     // Look the row up first, so that the results below need not be spilled around the helper call.
     let id = frame.row.get();
     let row = if frame.mode.get() == mode::COUNTED { m.row(id) } else { None };
     let (mut time, mut nested) = cpu.hard_end.close(m, cpu, &frame.start, end);
     if let Some(row) = row {
-        let (own, beginning, scope) = (&cpu.hard_end, &frame.beginning, scope::at(m, cpu, place));
+        let (own, entered, scope) = (&cpu.hard_end, &frame.entered, scope::at(m, cpu, place));
         if let Some(scope) = scope {
             own.time.set(time);
             own.nested.set(nested);
             own.since(m, &scope.sum);
             (time, nested) = (own.time.get(), own.nested.get());
         }
-        Call { layer: Layer::Hard, id, row, time, own, beginning, end, thread: None, scope }
-            .finish(
-                m,
-                cpu,
-                #[inline(always)]
-                || {
-                    if !was_handled() {
-                        row.unhandled.add(1);
-                    }
-                    row.nested.add(nested);
-                    row.add_events(m, own);
-                },
-            );
+        Call { layer: Layer::Hard, id, row, time, own, entered, end, thread: None, scope }.finish(
+            m,
+            cpu,
+            #[inline(always)]
+            || {
+                if !was_handled() {
+                    row.unhandled.add(1);
+                }
+                row.nested.add(nested);
+                row.add_events(m, own);
+            },
+        );
     }
 }
 

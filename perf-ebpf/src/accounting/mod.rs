@@ -7,7 +7,7 @@
 //! | Layer | Reads |
 //! |---|---|
 //! | handlers and vectors | `counter - hard_total` |
-//! | softirqs | `counter - hard_total - away` |
+//! | softirqs | `counter - hard_total - switched_out` |
 //! | threads | `counter - hard_total - soft_total` |
 //!
 //! A frame is one call in progress, from its entry tracepoint to its exit tracepoint. Its own cost
@@ -20,8 +20,10 @@
 mod cache;
 mod call;
 pub mod cause;
+mod counter;
 pub mod device;
 pub mod hard;
+pub mod nested;
 pub mod nmi;
 pub mod part;
 mod reading;
@@ -29,8 +31,10 @@ mod rows;
 pub mod sample;
 mod scope;
 pub mod soft;
+mod soft_row;
 pub mod task;
 pub mod thread;
+pub mod wakeup;
 pub mod work;
 
 use crate::Machine;

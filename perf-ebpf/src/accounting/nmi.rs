@@ -7,7 +7,7 @@ use super::call::Call;
 use super::{lose, rows, victim_counts};
 use crate::Machine;
 use crate::fingerprint::Fingerprint;
-use crate::layout::{Beginning, Cpu, Kind, Layer, Loss, Workspace};
+use crate::layout::{Cpu, EntryTime, Kind, Layer, Loss, Workspace};
 
 const CONTEXT: u64 = Kind::Nmi.context(0);
 
@@ -21,11 +21,11 @@ pub fn handler_ran<M: Machine>(m: M, cpu: &Cpu, function: u64, time: u64, was_ha
     let Some(row) = m.row(id) else {
         return lose(m, cpu, Layer::Nmi, Loss::TableFull, CONTEXT);
     };
-    let (beginning, end) = (&Beginning::default(), if m.trace() == 0 { 0 } else { m.clock() });
-    beginning.at.set(end.wrapping_sub(time));
+    let (entered, end) = (&EntryTime::default(), if m.trace() == 0 { 0 } else { m.clock() });
+    entered.at.set(end.wrapping_sub(time));
     own.time.set(time);
     let (thread, scope) = (None, None);
-    Call { layer: Layer::Nmi, id, row, time, own, beginning, end, thread, scope }.finish(
+    Call { layer: Layer::Nmi, id, row, time, own, entered, end, thread, scope }.finish(
         m,
         cpu,
         #[inline(always)]

@@ -1,10 +1,11 @@
 //! Parts that have an entry and an exit: callbacks, chosen functions and nested threaded handlers.
 //!
 //! Each is a level on a stack, and has a row of its own whose key names its context's row.
+//! Nested handlers, and tasklets under `tasklet_calls`, count as calls of a context instead.
 
 use super::call::Call;
 use super::reading::Edge;
-use super::{lose, rows, scope, soft, work};
+use super::{counter, lose, rows, scope, soft_row};
 use crate::Machine;
 use crate::fingerprint::Fingerprint;
 use crate::layout::{
@@ -90,33 +91,9 @@ pub fn exit_function<M: Machine>(m: M, cpu: &Cpu, token: impl FnOnce() -> u64) {
     }
 }
 
-/// `handle_nested_irq` is about to call a line's threaded handlers. Its caller is usually the
-/// thread of the parent line, but can be any task.
-#[inline(always)]
-pub fn enter_nested_thread<M: Machine>(
-    m: M,
-    cpu: &Cpu,
-    mechanism: Mechanism,
-    irq: u32,
-    token: u64,
-) {
-    if !cpu.task.call.action.is_set() {
-        work::begin_host(m, cpu);
-    }
-    enter(m, cpu, THREAD_SCOPE, (Part::NestedThread, mechanism), irq.into(), token);
-}
-
-#[inline(always)]
-pub fn exit_nested_thread<M: Machine>(m: M, cpu: &Cpu, token: u64) {
-    if cpu.task.call.action.is_set() {
-        exit(m, cpu, THREAD_SCOPE, token);
-        work::end_host(m, cpu);
-    }
-}
-
 /// A part that gets no level is counted as lost at once, since a kretprobe may miss its exit.
 #[inline(always)]
-fn enter<M: Machine>(
+pub(super) fn enter<M: Machine>(
     m: M,
     cpu: &Cpu,
     place: u64,
@@ -139,11 +116,16 @@ fn enter<M: Machine>(
     level.function.set(function);
     level.token.set(token);
     level.clear(m);
-    level.beginning.at.set(scope::read(m, cpu, place, &level.start, Edge::Start));
+    if m.tasklet_calls() & m.latency() != 0 {
+        // Only the first tasklet of a run has waited since the raise.
+        let is_first = place == SOFT_SCOPE && !scope.ended.is_set();
+        level.entered.latency.set(if is_first { cpu.task.soft.entered.latency.get() } else { 0 });
+    }
+    level.entered.at.set(counter::read_part(m, cpu, place, &level.start, Edge::Start));
 }
 
 #[inline(always)]
-fn exit<M: Machine>(m: M, cpu: &Cpu, place: u64, token: u64) {
+pub(super) fn exit<M: Machine>(m: M, cpu: &Cpu, place: u64, token: u64) {
     if !close_level(m, cpu, place, token) {
         lose(m, cpu, scope::layer(place), Loss::Part, 0);
     }
@@ -160,10 +142,15 @@ fn close_level<M: Machine>(m: M, cpu: &Cpu, place: u64, token: u64) -> bool {
         return was_refused;
     };
     let workspace = &details.workspaces[scope::layer(place) as usize];
-    let is_charged = level.beginning.at.is_set()
+    let is_charged = level.entered.at.is_set()
         && workspace.alone(|| {
-            let end = scope::read(m, cpu, place, &workspace.own, Edge::End);
-            end != 0 && charge(m, cpu, place, level, end)
+            let end = counter::read_part(m, cpu, place, &workspace.own, Edge::End);
+            // With `tasklet_calls`, tasklets are the only parts of a softirq that have programs.
+            if m.tasklet_calls() != 0 && place == SOFT_SCOPE {
+                end != 0 && charge::<M, true>(m, cpu, place, level, end)
+            } else {
+                end != 0 && charge::<M, false>(m, cpu, place, level, end)
+            }
         });
     let mechanism = level.mechanism.get();
     stack.depth.sub(1);
@@ -200,8 +187,16 @@ fn unwind_to<'a>(
 
 /// Adds what `level` has used since its start to its row, as one call. The caller has the
 /// workspace, and has read the level's end into it.
+///
+/// Tasklets get a copy of their own, as the calls from `device::cut` down leave none of BPF's 512 bytes of stack.
 #[inline(never)]
-pub(super) fn charge<M: Machine>(m: M, cpu: &Cpu, place: u64, level: &Level, end: u64) -> bool {
+pub(super) fn charge<M: Machine, const IS_TASKLET_CALL: bool>(
+    m: M,
+    cpu: &Cpu,
+    place: u64,
+    level: &Level,
+    end: u64,
+) -> bool {
     let Some(details) = m.details(cpu) else { return false };
     let layer = scope::layer(place);
     let workspace = &details.workspaces[layer as usize];
@@ -211,15 +206,18 @@ pub(super) fn charge<M: Machine>(m: M, cpu: &Cpu, place: u64, level: &Level, end
     let (Some(row), Some(scope)) = (m.row(id), element(&details.stack.scopes, place)) else {
         return false;
     };
-    let beginning = &level.beginning;
+    let entered = &level.entered;
     let (time, thread) = (own.time.get(), None);
-    let call = Call { layer, id, row, time, own, beginning, end, thread, scope: None };
+    let call = Call { layer, id, row, time, own, entered, end, thread, scope: None };
     call.add(
         m,
         #[inline(always)]
         || {
             row.add_counts(m, own);
             row.add_children(level);
+            if IS_TASKLET_CALL && m.current_is_ksoftirqd(cpu) {
+                row.ksoftirqd_calls.add(1);
+            }
             if m.by_device() != 0 && level.served.address.is_set() {
                 row.work.add(level.served.count.get());
                 row.exhausted.add(level.served.exhausted.get());
@@ -227,17 +225,25 @@ pub(super) fn charge<M: Machine>(m: M, cpu: &Cpu, place: u64, level: &Level, end
         },
     );
     scope.sum.add(m, own);
+    if IS_TASKLET_CALL {
+        scope.ended.add(1);
+    }
     if m.trace() != 0 {
-        if m.nested_threads() != 0 && level.part.get() == Part::NestedThread as u64 {
+        if IS_TASKLET_CALL || is_nested_thread(m, level) {
             call.trace(m, cpu);
         } else {
             note_longest(scope, id, own.time.get());
             if m.window() != 0 {
-                call.remember(m, cpu, LAYERS + layer as usize, [own.time.get(), 0, 1, 0]);
+                call.add_to_window(m, cpu, LAYERS + layer as usize, [own.time.get(), 0, 1, 0]);
             }
         }
     }
     true
+}
+
+#[inline(always)]
+fn is_nested_thread<M: Machine>(m: M, level: &Level) -> bool {
+    m.nested_threads() != 0 && level.part.get() == Part::NestedThread as u64
 }
 
 #[inline(always)]
@@ -256,7 +262,7 @@ fn note_longest(scope: &Scope, id: u64, time: u64) {
 fn find_row<M: Machine>(m: M, cpu: &Cpu, place: u64, workspace: &Workspace, level: &Level) -> u64 {
     let (pool, served) = (&workspace.pool, &level.served);
     let key = &pool.key;
-    if m.nested_threads() != 0 && level.part.get() == Part::NestedThread as u64 {
+    if is_nested_thread(m, level) {
         key.begin(m, Kind::NestedThread.context(level.function.get() as u32));
         key.mechanism.set(level.mechanism.get());
         let print = Fingerprint::of(key.context.get());
@@ -265,7 +271,15 @@ fn find_row<M: Machine>(m: M, cpu: &Cpu, place: u64, workspace: &Workspace, leve
     let parent = match element(&cpu.hard, place) {
         Some(frame) => frame.row.get(),
         None if place == THREAD_SCOPE => cpu.task.call.row.get(),
-        None => soft::row_for_part(m, cpu, workspace),
+        None => {
+            let function = if m.tasklet_calls() == 0 { 0 } else { level.function.get() };
+            let row =
+                soft_row::find(m, cpu, pool, function, &workspace.own.time, &workspace.chosen_row);
+            if m.tasklet_calls() != 0 {
+                return row;
+            }
+            row
+        }
     };
     let mut print = key.name_part(parent, level.part.get(), level.function.get());
     key.mechanism.set(level.mechanism.get());

@@ -3,7 +3,7 @@
 use super::lose;
 use crate::Machine;
 use crate::fingerprint::Fingerprint;
-use crate::layout::{Cpu, IndexEntry, Key, Layer, Loss, NO_ROW, OFFERS, Pool, REUSE, Supply};
+use crate::layout::{Cpu, IndexEntry, Key, Layer, Loss, NO_ROW, OFFERS, Pool, REUSE, RowRange};
 use crate::word::{element, opaque};
 
 /// The index is at most half full, where a longer run of collisions is very rare.
@@ -67,7 +67,7 @@ pub(super) fn find_or_claim<M: Machine>(
     m: M,
     cpu: &Cpu,
     pool: &Pool,
-    supply: &Supply,
+    range: &RowRange,
     fingerprint: u64,
     complete_key: impl FnOnce(),
 ) -> u64 {
@@ -80,23 +80,23 @@ pub(super) fn find_or_claim<M: Machine>(
         }
     }
     complete_key();
-    claim(m, cpu, pool, supply, fingerprint)
+    claim(m, cpu, pool, range, fingerprint)
 }
 
 #[inline(never)]
-fn claim<M: Machine>(m: M, cpu: &Cpu, pool: &Pool, supply: &Supply, fingerprint: u64) -> u64 {
+fn claim<M: Machine>(m: M, cpu: &Cpu, pool: &Pool, range: &RowRange, fingerprint: u64) -> u64 {
     let Some(position) = vacancy(m, pool, fingerprint) else { return NO_ROW };
-    let mut id = supply.next_row.get();
-    if id < supply.limit.get() {
-        supply.next_row.set(id + 1);
+    let mut id = range.next_row.get();
+    if id < range.limit.get() {
+        range.next_row.set(id + 1);
     } else {
-        id = take_offer(m, cpu, supply);
+        id = take_offer(m, cpu, range);
     }
     let (Some(row), Some(entry)) = (m.row(id), m.index_entry(position)) else { return NO_ROW };
     row.assign(id, &pool.key);
     row.position.set(position);
     row.ignored.set(0);
-    row.owed.set(0);
+    row.deficit.set(0);
     // Change the version, so that the same offer can't be taken twice.
     row.version.add(2);
     entry.row.set(id);
@@ -118,15 +118,15 @@ fn vacancy<M: Machine>(m: M, pool: &Pool, fingerprint: u64) -> Option<u64> {
 /// Takes a row that user space has offered for reuse, removes it from the index, and returns its
 /// new id.
 #[inline(always)]
-fn take_offer<M: Machine>(m: M, cpu: &Cpu, supply: &Supply) -> u64 {
+fn take_offer<M: Machine>(m: M, cpu: &Cpu, range: &RowRange) -> u64 {
     for _ in 0..opaque(OFFERS_TRIED) {
-        let cursor = supply.cursor.get();
-        let Some(offer) = element(&supply.offers, cursor % OFFERS as u64) else { break };
+        let cursor = range.cursor.get();
+        let Some(offer) = element(&range.offers, cursor % OFFERS as u64) else { break };
         let offer = offer.get();
         let Some(row) = m.row(offer) else { break };
-        supply.cursor.set(cursor + 1);
+        range.cursor.set(cursor + 1);
         let id = row.id.get();
-        if Supply::offer(id, row.version.get()) == offer
+        if RowRange::offer(id, row.version.get()) == offer
             && !may_be_running(cpu, id)
             && let Some(entry) = m.index_entry(row.position.get())
         {

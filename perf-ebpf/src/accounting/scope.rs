@@ -1,15 +1,14 @@
-//! What a context's call keeps of its parts, and the counters that those read.
+//! What a context's call keeps of its parts.
 //!
 //! A part reads its context's virtual counter less the sum of the parts that have ended. So the
 //! counter stands still for a part while another runs inside it, and what the context has left in
 //! the end is its own.
 
-use super::reading::Edge;
-use super::{device, lose, soft, thread};
+use super::lose;
 use crate::Machine;
 use crate::layout::{
-    Cpu, Details, Layer, Level, Loss, PartStack, Reading, SCOPES, SOFT_SCOPE, Scope, THREAD_SCOPE,
-    Workspace, mode,
+    Cpu, Details, Layer, Level, Loss, PartStack, SCOPES, SOFT_SCOPE, Scope, THREAD_SCOPE,
+    Workspace, mode, softirq,
 };
 use crate::word::{element, opaque};
 
@@ -49,7 +48,25 @@ pub(super) fn at<M: Machine>(m: M, cpu: &Cpu, place: u64) -> Option<&'static Sco
     if m.scopes() == 0 {
         return None;
     }
+    get(m, cpu, place)
+}
+
+/// The scope at `place`, for a caller that knows it to be in use.
+#[inline(always)]
+pub(super) fn get<M: Machine>(m: M, cpu: &Cpu, place: u64) -> Option<&'static Scope> {
     element(&m.details(cpu)?.stack.scopes, place)
+}
+
+/// Whether the open softirq is one whose tasklets count as calls.
+#[inline(always)]
+pub(super) fn in_tasklet_run<M: Machine>(m: M, cpu: &Cpu) -> bool {
+    m.tasklet_calls() != 0 && softirq::runs_tasklets(cpu.task.soft.open.get().wrapping_sub(1))
+}
+
+/// Whether the running task's parts are tracked. Counting tasklets alone costs other contexts nothing.
+#[inline(always)]
+pub(super) fn is_kept<M: Machine>(m: M, cpu: &Cpu) -> bool {
+    m.scopes() != 0 || in_tasklet_run(m, cpu)
 }
 
 /// A context's call begins. `is_nested`: it interrupts another, whose parts stay open.
@@ -61,7 +78,7 @@ pub(super) fn open<M: Machine>(m: M, cpu: &Cpu, place: u64, is_nested: impl FnOn
 }
 
 #[inline(never)]
-fn clear<M: Machine>(m: M, cpu: &Cpu, place: u64, is_nested: u64) {
+pub(super) fn clear<M: Machine>(m: M, cpu: &Cpu, place: u64, is_nested: u64) {
     let Some(Details { stack, .. }) = m.details(cpu) else { return };
     let Some(scope) = element(&stack.scopes, place) else { return };
     // This also frees the levels of a call whose exit was missed.
@@ -69,7 +86,7 @@ fn clear<M: Machine>(m: M, cpu: &Cpu, place: u64, is_nested: u64) {
     scope.base.set(stack.depth.get());
     scope.refused.set(0);
     scope.callback[0].set(0);
-    if m.trace() != 0 {
+    if m.trace() | m.tasklet_calls() != 0 {
         scope.ended.set(0);
         scope.last[0].set(0);
         scope.longest.iter().for_each(|word| word.set(0));
@@ -82,16 +99,15 @@ fn clear<M: Machine>(m: M, cpu: &Cpu, place: u64, is_nested: u64) {
     scope.rest.clear(m);
 }
 
-/// A context's call is about to end.
+/// A context's call is about to end. Parts that are still open are counted as lost.
 #[inline(always)]
 pub(super) fn close<M: Machine>(m: M, cpu: &Cpu, place: u64) {
-    let Some(scope) = at(m, cpu, place) else { return };
     let Some(details) = m.details(cpu) else { return };
+    let Some(scope) = element(&details.stack.scopes, place) else { return };
     if details.stack.depth.get() > scope.base.get() {
         details.stack.depth.set(scope.base.get());
         lose(m, cpu, layer(place), Loss::Part, 0);
     }
-    device::end_piece(m, cpu, place);
 }
 
 impl Level {
@@ -123,36 +139,20 @@ impl Workspace {
     /// or interrupted by something that has no tracepoints. Nothing waits.
     #[inline(always)]
     pub(super) fn alone(&self, work: impl FnOnce() -> bool) -> bool {
-        self.users.add_atomically(1);
-        let is_done = self.users.get() == 1 && work();
-        self.users.add_atomically(u64::MAX);
+        let is_done = self.acquire() && work();
+        self.release();
         is_done
     }
-}
 
-/// Reads how much the context has used since its call began, outside its parts. It returns the
-/// clock, or 0 if it was interrupted at every attempt.
-#[inline(always)]
-pub(super) fn read<M: Machine>(m: M, cpu: &Cpu, place: u64, reading: &Reading, edge: Edge) -> u64 {
-    match edge {
-        Edge::Start => read_at::<M, true>(m, cpu, place, reading),
-        Edge::End => read_at::<M, false>(m, cpu, place, reading),
+    /// False if another program has the workspace. `release` must follow either way.
+    #[inline(always)]
+    pub(super) fn acquire(&self) -> bool {
+        self.users.add_atomically(1);
+        self.users.get() == 1
     }
-}
 
-#[inline(never)]
-fn read_at<M: Machine, const START: bool>(m: M, cpu: &Cpu, place: u64, reading: &Reading) -> u64 {
-    let edge = if START { Edge::Start } else { Edge::End };
-    if place == THREAD_SCOPE {
-        return thread::read_running(m, cpu, reading, edge).unwrap_or(0);
+    #[inline(always)]
+    pub(super) fn release(&self) {
+        self.users.add_atomically(u64::MAX);
     }
-    let Some(scope) = at(m, cpu, place) else { return 0 };
-    let (now, start) = match element(&cpu.hard, place) {
-        Some(frame) => (reading.take(m, cpu, edge), &frame.start),
-        None => (soft::try_read(m, cpu, reading, edge).unwrap_or(0), &cpu.task.soft.start),
-    };
-    reading.sub(m, start);
-    reading.sub(m, &scope.sum);
-    reading.add_unread(m, start);
-    now
 }

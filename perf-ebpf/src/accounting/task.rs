@@ -1,10 +1,10 @@
 //! Task switches: threads, work items, and softirqs that are preempted. `__schedule` fires
 //! `sched_switch` with interrupts off.
 
-use super::reading::Edge;
-use super::{device, lose, thread};
+use super::counter::{in_softirq, read_at_switch};
+use super::{device, lose, scope, thread};
 use crate::Machine;
-use crate::layout::{Cpu, Layer, Loss, Reading, THREAD_SCOPE, task_kind};
+use crate::layout::{Cpu, Layer, Loss, THREAD_SCOPE, task_kind};
 
 const TASK_INTERRUPTIBLE: u64 = 0x1;
 const TASK_DEAD: u64 = 0x80;
@@ -21,7 +21,7 @@ pub struct Switch {
 #[inline(always)]
 pub fn switch<M: Machine>(m: M, cpu: &Cpu, switch: Switch) {
     if m.threads() != 0 {
-        gauge_stack(m, cpu, switch);
+        measure_stack_offset(m, cpu, switch);
     }
     if cpu.task.call.action.is_set() || in_softirq(m, cpu) {
         switch_out(m, cpu, switch.prev, switch.preempted, switch.stack_mark);
@@ -49,7 +49,7 @@ pub fn switch<M: Machine>(m: M, cpu: &Cpu, switch: Switch) {
 #[inline(always)]
 fn unpark<M: Machine>(m: M, cpu: &Cpu, task: u64) {
     if m.unpark(task, &cpu.task)
-        && m.scopes() != 0
+        && scope::is_kept(m, cpu)
         && let Some(details) = m.details(cpu)
     {
         m.unpark_parts(task, &details.stack);
@@ -62,7 +62,7 @@ fn park<M: Machine>(m: M, cpu: &Cpu, task: u64) -> bool {
         return false;
     }
     let has_room =
-        m.scopes() == 0 || m.details(cpu).is_some_and(|it| m.park_parts(task, &it.stack));
+        !scope::is_kept(m, cpu) || m.details(cpu).is_some_and(|it| m.park_parts(task, &it.stack));
     if !has_room {
         m.discard_parked(task);
     }
@@ -75,16 +75,6 @@ fn is_ended_by_its_task<M: Machine>(m: M, cpu: &Cpu) -> bool {
     m.task_calls() != 0 && matches!(cpu.task.call.kind(), task_kind::WORK | task_kind::HOST)
 }
 
-#[inline(always)]
-pub(super) fn in_softirq<M: Machine>(m: M, cpu: &Cpu) -> bool {
-    m.preemptible_softirqs() != 0 && cpu.task.soft.open.is_set()
-}
-
-#[inline(never)]
-pub(super) fn read<M: Machine>(m: M, cpu: &Cpu, reading: &Reading) -> u64 {
-    if m.sampling() == 0 { reading.take(m, cpu, Edge::End) } else { 0 }
-}
-
 #[inline(never)]
 fn switch_out<M: Machine>(m: M, cpu: &Cpu, task: u64, preempted: bool, stack_mark: u64) {
     let (state, now) = (&cpu.task, &cpu.hard_end);
@@ -92,10 +82,10 @@ fn switch_out<M: Machine>(m: M, cpu: &Cpu, task: u64, preempted: bool, stack_mar
         // The call may end here.
         device::end_piece(m, cpu, THREAD_SCOPE);
     }
-    let clock = read(m, cpu, now);
+    let clock = read_at_switch(m, cpu, now);
     let dying = !preempted && m.state_of(task) & TASK_DEAD != 0;
     if in_softirq(m, cpu) {
-        state.soft.away.sub(m, now);
+        state.soft.switched_out.sub(m, now);
         state.soft.start.add_unread(m, now);
     }
     if is_ended_by_its_task(m, cpu) {
@@ -105,11 +95,11 @@ fn switch_out<M: Machine>(m: M, cpu: &Cpu, task: u64, preempted: bool, stack_mar
         let sleeps = !preempted && m.state_of(task) == TASK_INTERRUPTIBLE;
         state.call.slept.set(sleeps.into());
         if dying || sleeps && !in_softirq(m, cpu) && is_back_at_its_wait(cpu, stack_mark) {
-            // The rest of a call did not begin at the thread's wait, so it can't tell that either.
+            // A call that resumed inside its handler has no `waiting_depth` to compare with.
             let was_rest = !state.call.was_woken.is_set() && state.call.is_rest.is_set();
             if state.call.kind() == task_kind::IRQ {
-                let is_blind = !dying && (was_rest || !cpu.gauge.has_gap.is_set());
-                cpu.gauge.ended_blindly.set(is_blind.into());
+                let is_guess = !dying && (was_rest || !cpu.stack_offset.has_gap.is_set());
+                cpu.stack_offset.ended_on_a_guess.set(is_guess.into());
             }
             thread::end_call(m, cpu, clock);
         } else if state.call.pending.time.get() as i64 > thread::LONG_CALL_NS as i64
@@ -117,8 +107,8 @@ fn switch_out<M: Machine>(m: M, cpu: &Cpu, task: u64, preempted: bool, stack_mar
         {
             thread::add_pending(m, cpu);
         }
-        cpu.gauge.task.set(task);
-        cpu.gauge.mark.set(stack_mark);
+        cpu.stack_offset.task.set(task);
+        cpu.stack_offset.mark.set(stack_mark);
     }
     if state.call.action.is_set() || in_softirq(m, cpu) {
         if dying {
@@ -137,9 +127,9 @@ fn switch_out<M: Machine>(m: M, cpu: &Cpu, task: u64, preempted: bool, stack_mar
 /// same task state, but its stack is then deeper.
 #[inline(always)]
 fn is_back_at_its_wait(cpu: &Cpu, stack_mark: u64) -> bool {
-    let gauge = &cpu.gauge;
-    !gauge.has_gap.is_set()
-        || stack_mark.wrapping_sub(gauge.gap.get()) >= cpu.task.call.waiting_depth.get()
+    let stack_offset = &cpu.stack_offset;
+    !stack_offset.has_gap.is_set()
+        || stack_mark.wrapping_sub(stack_offset.gap.get()) >= cpu.task.call.waiting_depth.get()
 }
 
 /// Measures the gap between `stack_mark` and the stack pointer that `switch_to` saves.
@@ -148,16 +138,16 @@ fn is_back_at_its_wait(cpu: &Cpu, stack_mark: u64) -> bool {
 /// changes when another tracer attaches to `sched_switch`, so each call of a thread measures it
 /// again.
 #[inline(always)]
-fn gauge_stack<M: Machine>(m: M, cpu: &Cpu, switch: Switch) {
-    let gauge = &cpu.gauge;
-    if gauge.task.get() == switch.next {
+fn measure_stack_offset<M: Machine>(m: M, cpu: &Cpu, switch: Switch) {
+    let stack_offset = &cpu.stack_offset;
+    if stack_offset.task.get() == switch.next {
         let stack_pointer = m.saved_stack_pointer(switch.next);
-        gauge.gap.set(gauge.mark.get().wrapping_sub(stack_pointer));
-        gauge.has_gap.set(stack_pointer);
-        gauge.task.set(0);
-    } else if !gauge.has_gap.is_set() {
-        gauge.task.set(switch.prev);
-        gauge.mark.set(switch.stack_mark);
+        stack_offset.gap.set(stack_offset.mark.get().wrapping_sub(stack_pointer));
+        stack_offset.has_gap.set(stack_pointer);
+        stack_offset.task.set(0);
+    } else if !stack_offset.has_gap.is_set() {
+        stack_offset.task.set(switch.prev);
+        stack_offset.mark.set(switch.stack_mark);
     }
 }
 
@@ -169,7 +159,7 @@ fn resume_softirq<M: Machine>(m: M, cpu: &Cpu) {
     // begun.
     cpu.hard_total.nested.sub(1);
     cpu.task.call.start.nested.add(1);
-    read(m, cpu, &cpu.hard_end);
-    cpu.task.soft.away.add(m, &cpu.hard_end);
+    read_at_switch(m, cpu, &cpu.hard_end);
+    cpu.task.soft.switched_out.add(m, &cpu.hard_end);
     cpu.task.soft.start.add_unread(m, &cpu.hard_end);
 }

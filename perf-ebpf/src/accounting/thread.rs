@@ -1,17 +1,17 @@
-//! Threaded handlers. `irq_thread` has no tracepoints, so calls are measured at `sched_switch`. A
+//! Threaded handlers. [`irq_thread`] has no tracepoints, so calls are measured at `sched_switch`. A
 //! call is the thread's slices on a CPU, from its wake-up until it sleeps in
 //! `irq_wait_for_interrupt` again. NAPI threads are measured likewise, and sleep only between calls.
 //!
 //! The whole call goes to one row when it ends, so that a row's calls, time and maximum agree.
+//!
+//! [`irq_thread`]: https://elixir.bootlin.com/linux/v6.12/source/kernel/irq/manage.c
 
 use super::call::Call;
-use super::reading::Edge;
-use super::task::{in_softirq, read};
-use super::{ATTEMPTS, lose, rows, scope, victim_counts};
+use super::counter::{in_softirq, leave_out_others, read_at_switch};
+use super::{lose, rows, scope, victim_counts};
 use crate::Machine;
 use crate::fingerprint::Fingerprint;
 use crate::layout::{Cpu, Kind, Layer, Loss, Reading, THREAD_SCOPE, ThreadCall, cause, task_kind};
-use crate::word::opaque;
 
 /// In an interrupt storm the thread may never sleep, so its time is added to its row in pieces of
 /// about this length.
@@ -27,7 +27,7 @@ pub(super) fn enter<M: Machine>(m: M, cpu: &Cpu, task: u64, action: u64, has_wor
             find_row(m, cpu, action);
         }
         if was_waiting(m, call, task) {
-            end_call(m, cpu, call.beginning.at.get().wrapping_add(call.total.time.get()));
+            end_call(m, cpu, call.entered.at.get().wrapping_add(call.total.time.get()));
         }
     } else if call.action.is_set() {
         // The saved call belongs to a thread that has exited, whose `task_struct` address was
@@ -45,7 +45,7 @@ pub(super) fn enter<M: Machine>(m: M, cpu: &Cpu, task: u64, action: u64, has_wor
             !is_napi && joins_threads(m) && m.is_secondary_thread(task, &cpu.hard_pool.key);
         call.is_secondary.set(is_secondary.into());
         call.was_woken.set((has_work && !is_secondary).into());
-        call.is_rest.set(cpu.gauge.ended_blindly.get());
+        call.is_rest.set(cpu.stack_offset.ended_on_a_guess.get());
         let has_depth = !is_napi && m.has_started(task);
         call.waiting_depth.set(if has_depth { m.saved_stack_pointer(task) } else { 0 });
         begin_call(m, cpu, action, woken_at);
@@ -83,49 +83,10 @@ pub(super) fn begin_slice<M: Machine>(m: M, cpu: &Cpu) {
     let (call, now) = (&cpu.task.call, &cpu.hard_end);
     call.slices.add(1);
     call.pending_slices.add(1);
-    read(m, cpu, now);
+    read_at_switch(m, cpu, now);
     leave_out_others(m, cpu, now);
     call.start.add(m, now);
     call.start.add_unread(m, now);
-}
-
-/// Makes a reading the thread's virtual counter.
-#[inline(always)]
-fn leave_out_others<M: Machine>(m: M, cpu: &Cpu, now: &Reading) {
-    now.sub(m, &cpu.soft_total);
-    if let Some(scope) = scope::at(m, cpu, THREAD_SCOPE) {
-        now.sub(m, &scope.sum);
-    }
-}
-
-/// One of these changes whenever the running call is interrupted or switched out.
-#[inline(always)]
-pub(super) fn interruptions(cpu: &Cpu) -> (u64, u64, u64) {
-    (cpu.hard_total.nested.get(), cpu.soft_total.nested.get(), cpu.task.call.slices.get())
-}
-
-/// Reads what the running call has used so far, from within its own task, and returns the clock.
-#[inline(always)]
-pub(super) fn read_running<M: Machine>(
-    m: M,
-    cpu: &Cpu,
-    reading: &Reading,
-    edge: Edge,
-) -> Option<u64> {
-    let call = &cpu.task.call;
-    for _ in 0..opaque(ATTEMPTS) {
-        let before = interruptions(cpu);
-        let now = reading.take(m, cpu, edge);
-        leave_out_others(m, cpu, reading);
-        reading.sub(m, &call.start);
-        reading.add(m, &call.total);
-        reading.add_unread(m, &call.start);
-        reading.add_unread(m, &call.total);
-        if interruptions(cpu) == before {
-            return Some(now);
-        }
-    }
-    None
 }
 
 /// Whether some of the call's time so far may yet turn out to be a part's.
@@ -190,8 +151,8 @@ fn begin_call<M: Machine>(m: M, cpu: &Cpu, action: u64, woken_at: u64) {
     call.pending.clear(m);
     if m.trace() | m.latency() != 0 {
         let now = m.clock();
-        call.beginning.at.set(now);
-        call.beginning.note_wait(woken_at, now);
+        call.entered.at.set(now);
+        call.entered.note_wait(woken_at, now);
         m.describe_current(&call.victim);
     }
 }
@@ -261,7 +222,7 @@ pub(super) fn end_call<M: Machine>(m: M, cpu: &Cpu, end: u64) {
             row,
             time: own.time.get(),
             own,
-            beginning: &call.beginning,
+            entered: &call.entered,
             end,
             thread,
             scope: scope::at(m, cpu, THREAD_SCOPE),
@@ -317,8 +278,8 @@ fn take_over<M: Machine>(m: M, cpu: &Cpu) {
     }
     call.slices.add(first.slices.get());
     call.pending_slices.add(first.pending_slices.get());
-    call.beginning.at.set(first.beginning.at.get());
-    call.beginning.latency.set(first.beginning.latency.get());
+    call.entered.at.set(first.entered.at.get());
+    call.entered.latency.set(first.entered.latency.get());
     call.victim.copy_from(&first.victim);
     if has_row_here(m, cpu, first) {
         call.row.set(first.row.get());

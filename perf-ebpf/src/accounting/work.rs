@@ -3,10 +3,10 @@
 
 use super::call::Call;
 use super::reading::Edge;
-use super::{lose, rows, scope, thread, victim_counts};
+use super::{counter, device, lose, rows, scope, thread, victim_counts};
 use crate::Machine;
 use crate::fingerprint::Fingerprint;
-use crate::layout::{Cpu, Kind, Layer, Loss, THREAD_SCOPE, Workspace, cause, task_kind};
+use crate::layout::{Cpu, Kind, Layer, Loss, THREAD_SCOPE, Workspace, task_kind};
 use crate::word::opaque;
 
 const CONTEXT: u64 = Kind::Work.context(0);
@@ -43,13 +43,13 @@ pub fn start<M: Machine>(m: M, cpu: &Cpu, work: u64, function: impl FnOnce() -> 
         return lose(m, cpu, Layer::Task, Loss::Interrupted, CONTEXT);
     }
     if m.latency() != 0 {
-        call.beginning.note_wait(queued_at, call.beginning.at.get());
+        call.entered.note_wait(queued_at, call.entered.at.get());
     }
 }
 
 /// Opens the call first, so that an interrupt or a task switch from here on sees it.
 #[inline(always)]
-fn open<M: Machine>(m: M, cpu: &Cpu, action: u64) {
+pub(super) fn open<M: Machine>(m: M, cpu: &Cpu, action: u64) {
     cpu.task.call.action.set(action);
     cpu.task.call.counted.set(0);
     scope::open(m, cpu, THREAD_SCOPE, || false);
@@ -57,15 +57,15 @@ fn open<M: Machine>(m: M, cpu: &Cpu, action: u64) {
 
 /// Starts the call's first slice, again if anything interrupted that. If it can't, it closes the call.
 #[inline(never)]
-fn start_clock<M: Machine>(m: M, cpu: &Cpu) -> bool {
+pub(super) fn start_clock<M: Machine>(m: M, cpu: &Cpu) -> bool {
     let call = &cpu.task.call;
     for _ in 0..opaque(super::ATTEMPTS) {
         call.slices.set(1);
         let before = (cpu.hard_total.nested.get(), cpu.soft_total.nested.get(), 1);
         call.total.clear(m);
-        call.beginning.at.set(call.start.take(m, cpu, Edge::Start));
+        call.entered.at.set(call.start.take(m, cpu, Edge::Start));
         call.start.sub(m, &cpu.soft_total);
-        if thread::interruptions(cpu) == before {
+        if counter::interruptions(cpu) == before {
             return true;
         }
     }
@@ -100,7 +100,10 @@ pub fn end<M: Machine>(m: M, cpu: &Cpu, work: u64) {
         && call.counted.is_set()
         && let Some(details) = m.details(cpu)
     {
-        scope::close(m, cpu, THREAD_SCOPE);
+        if m.scopes() != 0 {
+            scope::close(m, cpu, THREAD_SCOPE);
+            device::end_piece(m, cpu, THREAD_SCOPE);
+        }
         let workspace = &details.workspaces[Layer::Task as usize];
         if !workspace.alone(|| count(m, cpu, workspace)) {
             lose(m, cpu, Layer::Task, Loss::Interrupted, CONTEXT);
@@ -112,7 +115,7 @@ pub fn end<M: Machine>(m: M, cpu: &Cpu, work: u64) {
 #[inline(always)]
 fn count<M: Machine>(m: M, cpu: &Cpu, workspace: &Workspace) -> bool {
     let (call, own) = (&cpu.task.call, &workspace.own);
-    let Some(end) = thread::read_running(m, cpu, own, Edge::End) else { return false };
+    let Some(end) = counter::read_thread(m, cpu, own, Edge::End) else { return false };
     own.blank_if_unread(m);
     let slices = call.slices.get();
     if !thread::has_row_here(m, cpu, call) {
@@ -120,9 +123,9 @@ fn count<M: Machine>(m: M, cpu: &Cpu, workspace: &Workspace) -> bool {
     }
     let id = call.row.get();
     let Some(row) = m.row(id) else { return false };
-    let (time, beginning) = (own.time.get(), &call.beginning);
+    let (time, entered) = (own.time.get(), &call.entered);
     let (thread, scope) = (Some((&call.victim, slices)), scope::at(m, cpu, THREAD_SCOPE));
-    Call { layer: Layer::Task, id, row, time, own, beginning, end, thread, scope }.finish(
+    Call { layer: Layer::Task, id, row, time, own, entered, end, thread, scope }.finish(
         m,
         cpu,
         #[inline(always)]
@@ -132,20 +135,4 @@ fn count<M: Machine>(m: M, cpu: &Cpu, workspace: &Workspace) -> bool {
         },
     );
     true
-}
-
-/// Gives a task that is in no context a call that is never counted, for a nested handler to run in.
-#[inline(always)]
-pub(super) fn begin_host<M: Machine>(m: M, cpu: &Cpu) {
-    open(m, cpu, task_kind::HOST);
-    cpu.task.call.cause.set(cause::TASK);
-    start_clock(m, cpu);
-}
-
-#[inline(always)]
-pub(super) fn end_host<M: Machine>(m: M, cpu: &Cpu) {
-    let is_last = || m.details(cpu).is_none_or(|details| !details.stack.depth.is_set());
-    if cpu.task.call.action.get() == task_kind::HOST && is_last() {
-        cpu.task.call.action.set(0);
-    }
 }

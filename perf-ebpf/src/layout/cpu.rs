@@ -34,7 +34,7 @@ pub struct CachedRow {
     pub name: [Word; CACHED_NAME_WORDS],
 }
 
-/// The clock and all counters at one moment, or the difference of two moments.
+/// The clock and all counters at one instant, or the difference of two such readings.
 #[repr(C)]
 pub struct Reading {
     pub time: Word,
@@ -71,13 +71,13 @@ pub mod mode {
 /// What a traced call, and the latency distribution, need to know of its start.
 #[derive(Default)]
 #[repr(C)]
-pub struct Beginning {
+pub struct EntryTime {
     pub at: Word,
     /// One more than the wait from raise or wake-up; 0 if unknown.
     pub latency: Word,
 }
 
-impl Beginning {
+impl EntryTime {
     /// `ready_at` is 0 if unknown.
     #[inline(always)]
     pub(crate) fn note_wait(&self, ready_at: u64, now: u64) {
@@ -95,7 +95,7 @@ pub struct HardFrame {
     /// exit, so that the next entry can work out its index.
     pub next_action: Word,
     pub place: Word,
-    pub beginning: Beginning,
+    pub entered: EntryTime,
     pub start: Reading,
 }
 
@@ -104,21 +104,16 @@ pub struct SoftFrame {
     /// One more than the softirq that is running; 0 if none is.
     pub open: Word,
     pub mode: Word,
-    pub in_tasklet: Word,
-    /// The run's tasklets were counted as calls, so the run itself is not counted as one.
-    pub had_tasklet: Word,
     pub cause_count: Word,
     /// Which of the causes' rows gets the run. In memory, it costs the verifier fewer states.
     pub chosen_row: Word,
     pub causes: [Word; MAX_CAUSES],
-    pub beginning: Beginning,
+    pub entered: EntryTime,
     pub start: Reading,
     pub end: Reading,
     /// The time and events that passed while this task was switched out. Only the `sched_switch`
     /// program writes it.
-    pub away: Reading,
-    pub tasklet_beginning: Beginning,
-    pub tasklet_start: Reading,
+    pub switched_out: Reading,
 }
 
 /// The call of a threaded handler or a NAPI thread, from wake-up until it waits again, or a work item.
@@ -143,7 +138,7 @@ pub struct ThreadCall {
     pub slept: Word,
     /// How many times it has been on a CPU.
     pub slices: Word,
-    pub beginning: Beginning,
+    pub entered: EntryTime,
     pub victim: Process,
     pub start: Reading,
     /// The sum of its slices so far.
@@ -184,7 +179,7 @@ pub struct Raises {
 
 /// Who last sent this CPU one kind of IPI. Any CPU writes it, so it carries a checksum.
 #[repr(C)]
-pub struct Mailbox {
+pub struct IpiSender {
     pub checksum: Word,
     pub cpu: Word,
     pub function: Word,
@@ -223,16 +218,18 @@ pub enum Loss {
 }
 pub const LOSSES: usize = 6;
 
-/// Finds how far the switch program's arguments lie from the stack pointer that the switch saves.
+/// How far the arguments of `sched_switch` lie from the stack pointer that `switch_to` saves. With it,
+/// a thread's stack depth is known when it leaves the CPU, and so whether it sleeps inside its handler.
 #[repr(C)]
-pub struct StackGauge {
+pub struct StackOffset {
+    /// The task that is used to measure the gap, and where its arguments were when it left the CPU.
     pub task: Word,
     pub mark: Word,
     pub gap: Word,
     /// The gap itself can be 0, as it is on Debian's 5.10 for x86.
     pub has_gap: Word,
     /// The last call was ended without the gap, so its thread may only have slept in the handler.
-    pub ended_blindly: Word,
+    pub ended_on_a_guess: Word,
 }
 
 #[repr(C, align(64))]
@@ -264,13 +261,11 @@ pub struct Cpu {
     pub soft_total: Reading,
     pub hard_end: Reading,
     pub rings: [Ring; LAYERS],
-    /// Whether the exit program of softirqs, and that of tasklets, is writing.
-    pub soft_writers: [Word; 2],
     /// Softirq frames of this CPU whose tasks are switched out.
     pub parked_softirqs: Word,
-    pub gauge: StackGauge,
+    pub stack_offset: StackOffset,
     pub raises: [Raises; SOFTIRQS],
-    pub mailboxes: [Mailbox; 3],
+    pub ipi_senders: [IpiSender; 3],
     pub lost: [[Word; LOSSES]; LAYERS],
     /// How many more losses may be logged. Each log record raises an interrupt to wake its reader,
     /// and that one can be lost too, so without a limit the log could feed itself.

@@ -12,6 +12,16 @@ pub use record::*;
 pub use row::*;
 pub use window::*;
 
+macro_rules! words {
+    ($($name:ident)*) => {$(
+        // SAFETY: every type here is `repr(C)`, and made of words and of such types.
+        #[allow(unsafe_code)]
+        unsafe impl crate::Words for $name {}
+    )*};
+}
+
+words!(CallRecord Cpu Details Distribution LateWakeup WindowRecord PartStack Row TaskState TimerInterrupt Window);
+
 pub const MAX_EVENTS: usize = 32;
 /// A value for each event, then enabled and running time for each timed one. A trace record can
 /// have [`PART_SLOTS`] more.
@@ -26,6 +36,11 @@ pub mod softirq {
     pub const NET_RX: u64 = 3;
     pub const TASKLET: u64 = 6;
     pub const HRTIMER: u64 = 8;
+
+    #[inline(always)]
+    pub fn runs_tasklets(softirq: u64) -> bool {
+        softirq == HI || softirq == TASKLET
+    }
 }
 
 /// The low bits of [`ThreadCall::action`], which say what the rest is the address of.

@@ -1,6 +1,6 @@
 //! The state of runs that look inside contexts. It is in a map of its own, which other runs leave empty.
 
-use super::{Beginning, LAYERS, MAX_DEPTH, Pool, Reading};
+use super::{EntryTime, LAYERS, MAX_DEPTH, Pool, Reading};
 use crate::Word;
 
 /// How deep parts can nest in one context.
@@ -105,7 +105,7 @@ pub struct Level {
     /// The parts that ran directly inside it, by their mechanisms.
     pub children: [Word; MECHANISMS],
     pub served: Served,
-    pub beginning: Beginning,
+    pub entered: EntryTime,
     pub start: Reading,
 }
 
@@ -130,7 +130,7 @@ pub struct Scope {
     pub refused: Word,
     /// The callback that is running, for what it raises: its [`Part`] and its function.
     pub callback: [Word; 2],
-    /// For a trace: how many parts have ended, and the row and time of the last and of the longest.
+    /// How many parts have ended, and for a trace the row and time of the last and of the longest.
     /// Parts of one row that follow each other count as one.
     pub ended: Word,
     pub last: [Word; 2],

@@ -8,7 +8,7 @@ use crate::histogram::BUCKETS;
 pub const NO_ROW: u64 = 0;
 /// What each reuse adds to a row's id.
 pub const REUSE: u64 = 1 << 32;
-/// How many rows user space can offer for reuse at a time, from one [`Supply`].
+/// How many rows user space can offer for reuse at a time, from one [`RowRange`].
 pub const OFFERS: usize = 128;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -147,6 +147,23 @@ impl Key {
     }
 }
 
+impl Fingerprint {
+    #[inline(always)]
+    pub(crate) fn and_process(self, process: &Process) -> Self {
+        self.and(process.pid.get()).and(process.comm[0].get()).and(process.comm[1].get())
+    }
+
+    /// The name is part of it: a driver that is loaded again often gets the same addresses.
+    #[inline(always)]
+    pub(crate) fn and_action(self, key: &Key) -> Self {
+        let mut print = self.and(key.dev_id.get());
+        for word in &key.name {
+            print = print.and(word.get());
+        }
+        print
+    }
+}
+
 #[repr(C)]
 pub struct Distribution {
     pub sum: Word,
@@ -177,8 +194,8 @@ pub struct Row {
     pub cache_entry: Word,
     /// It keeps the words that each call changes in one cache line.
     pub padding: [Word; 3],
-    /// Signed: the time of shared softirq runs that is due to this row and not yet charged to it.
-    pub owed: Word,
+    /// Signed: this row's share of softirq runs with several causes, less what it has been charged.
+    pub deficit: Word,
     /// Time that belongs to no call. The calls' time is `durations.sum`.
     pub other_time: Word,
     /// Parts that ran directly inside it, by their mechanisms.
@@ -237,17 +254,17 @@ impl IndexEntry {
 
 /// A range of rows. They are taken in order, and when none is left, from the offers.
 #[repr(C)]
-pub struct Supply {
+pub struct RowRange {
     pub next_row: Word,
     /// The offer to try next.
     pub cursor: Word,
     pub first_row: Word,
     pub limit: Word,
-    /// Written by user space: idle rows whose totals it has read. See [`Supply::offer`].
+    /// Written by user space: idle rows whose totals it has read. See [`RowRange::offer`].
     pub offers: [Word; OFFERS],
 }
 
-impl Supply {
+impl RowRange {
     /// Packs a row and its version. The offer is valid only while the row keeps that version, so a
     /// row with totals that user space has not read is never reused.
     #[inline(always)]
@@ -266,6 +283,6 @@ pub struct Pool {
     pub key: Key,
     /// Rows for contexts that are not split. They are kept apart, so that splitting can't use them
     /// up.
-    pub whole: Supply,
-    pub split: Supply,
+    pub whole: RowRange,
+    pub split: RowRange,
 }

@@ -1,13 +1,13 @@
 //! The moving window: what each CPU has done lately. Its rings always overwrite their oldest record,
-//! and user space reads them only around a moment of interest.
+//! and user space reads them only for the times that it asks about.
 
 use super::{Distribution, LAYERS};
 use crate::Word;
 use crate::ring::{Record, Ring};
 
-/// The rings of [`Moment`]s are those of each layer's calls, then of each layer's parts, then this.
+/// The rings of [`WindowRecord`]s are those of each layer's calls, then of each layer's parts, then this.
 pub const SWITCH_RING: usize = 2 * LAYERS;
-pub const MOMENT_RINGS: usize = SWITCH_RING + 1;
+pub const WINDOW_RINGS: usize = SWITCH_RING + 1;
 
 pub const STACK_FRAMES: usize = 32;
 /// A wake-up can be followed through this many migrations.
@@ -20,7 +20,7 @@ pub const FOREIGN_IDS: u64 = u64::MAX;
 /// A call or a part that has ended, or a task switch.
 #[derive(Default)]
 #[repr(C)]
-pub struct Moment {
+pub struct WindowRecord {
     pub checksum: Word,
     /// The row. For a switch, the next task's thread id below its process id.
     pub what: Word,
@@ -51,11 +51,11 @@ pub struct TimerInterrupt {
 /// The hrtimer that woke a task.
 #[derive(Default)]
 #[repr(C)]
-pub struct Alarm {
+pub struct ArmedTimer {
     /// When it was asked for, and when its slack ran out. `due` is 0 if there is none.
     pub due: Word,
     pub expiry: Word,
-    /// A moment within the interrupt that noticed it.
+    /// A time within the interrupt that noticed it.
     pub noticed_at: Word,
 }
 
@@ -63,7 +63,7 @@ pub struct Alarm {
 #[derive(Default)]
 #[repr(C)]
 pub struct Wait {
-    pub alarm: Alarm,
+    pub timer: ArmedTimer,
     /// 0 if the task is not waiting.
     pub woken_at: Word,
     pub waker_cpu: Word,
@@ -72,7 +72,7 @@ pub struct Wait {
     pub moves: [[Word; 2]; MOVES],
 }
 
-/// A watched task. The scheduler's locks keep its writers apart.
+/// A watched task. The scheduler's locks on the task keep its writers apart.
 #[derive(Default)]
 #[repr(C)]
 pub struct Sleeper {
@@ -104,9 +104,9 @@ impl Sleepers {
                 return Some(sleeper);
             }
             let waits = u64::from(sleeper.wait.woken_at.is_set());
-            let worth = waits << 63 | sleeper.slept_at.get();
-            if worth < least {
-                (spare, least) = (index, worth);
+            let rank = waits << 63 | sleeper.slept_at.get();
+            if rank < least {
+                (spare, least) = (index, rank);
             }
         }
         crate::element(&self.0, spare)
@@ -120,7 +120,7 @@ pub struct LateWakeup {
     pub ran_at: Word,
     pub ids: Word,
     pub own_ids: Word,
-    /// As in a switch's [`Moment`].
+    /// As in a switch's [`WindowRecord`].
     pub details: [Word; 3],
     pub wait: Wait,
 }
@@ -131,14 +131,14 @@ pub struct RunningTimer {
     /// 0 if there is none.
     pub address: Word,
     /// The ids of the task that it runs in.
-    pub host: Word,
-    pub alarm: Alarm,
+    pub task: Word,
+    pub timer: ArmedTimer,
 }
 
 /// One CPU's window.
 #[repr(C, align(64))]
 pub struct Window {
-    pub moments: [Ring; MOMENT_RINGS],
+    pub rings: [Ring; WINDOW_RINGS],
     pub timer_interrupts: Ring,
     pub late_wakeups: Ring,
     /// Set by user space: wake-ups that are less late are only counted.
@@ -162,7 +162,25 @@ macro_rules! visit {
     }};
 }
 
-impl Alarm {
+/// Implements [`Record`] from a type's words, its arrays of words, and its members that have a `zip`.
+macro_rules! record {
+    ($name:ident: $($word:ident)*; $($array:ident)*; $($member:ident)*) => {
+        impl Record for $name {
+            #[inline(always)]
+            fn checksum(&self) -> &Word {
+                &self.checksum
+            }
+
+            #[inline(always)]
+            fn zip(&self, other: &Self, _: u64, visit: &mut impl FnMut(&Word, &Word)) {
+                visit!(visit, self, other: $($word)*; $($array)*);
+                $(self.$member.zip(&other.$member, visit);)*
+            }
+        }
+    };
+}
+
+impl ArmedTimer {
     #[inline(always)]
     pub fn zip(&self, other: &Self, visit: &mut impl FnMut(&Word, &Word)) {
         visit!(visit, self, other: due expiry noticed_at;);
@@ -172,49 +190,16 @@ impl Alarm {
 impl Wait {
     #[inline(always)]
     pub fn zip(&self, other: &Self, visit: &mut impl FnMut(&Word, &Word)) {
-        self.alarm.zip(&other.alarm, visit);
+        self.timer.zip(&other.timer, visit);
         visit!(visit, self, other: woken_at waker_cpu move_count;);
         let moves = self.moves.as_flattened().iter().zip(other.moves.as_flattened());
         moves.for_each(|(a, b)| visit(a, b));
     }
 }
 
-impl Record for Moment {
-    #[inline(always)]
-    fn checksum(&self) -> &Word {
-        &self.checksum
-    }
-
-    #[inline(always)]
-    fn zip(&self, other: &Self, visit: &mut impl FnMut(&Word, &Word)) {
-        visit!(visit, self, other: what start end; details);
-    }
-}
-
-impl Record for TimerInterrupt {
-    #[inline(always)]
-    fn checksum(&self) -> &Word {
-        &self.checksum
-    }
-
-    #[inline(always)]
-    fn zip(&self, other: &Self, visit: &mut impl FnMut(&Word, &Word)) {
-        visit!(visit, self, other: at expiry idle_state; frames code);
-    }
-}
-
-impl Record for LateWakeup {
-    #[inline(always)]
-    fn checksum(&self) -> &Word {
-        &self.checksum
-    }
-
-    #[inline(always)]
-    fn zip(&self, other: &Self, visit: &mut impl FnMut(&Word, &Word)) {
-        visit!(visit, self, other: ran_at ids own_ids; details);
-        self.wait.zip(&other.wait, visit);
-    }
-}
+record!(WindowRecord: what start end; details;);
+record!(TimerInterrupt: at expiry idle_state; frames code;);
+record!(LateWakeup: ran_at ids own_ids; details; wait);
 
 #[cfg(test)]
 mod tests {

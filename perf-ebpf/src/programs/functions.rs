@@ -3,7 +3,7 @@
 use aya_ebpf::EbpfContext;
 use aya_ebpf::macros::{fentry, fexit, kprobe, kretprobe};
 use aya_ebpf::programs::{FEntryContext, FExitContext, ProbeContext, RetProbeContext};
-use perf_ebpf::accounting::{hard, lose, part};
+use perf_ebpf::accounting::{hard, lose, nested, part};
 use perf_ebpf::layout::{CALIBRATING_PARTS, Cpu, Kind, Layer, Loss, Mechanism};
 use perf_ebpf::settings::Configured;
 
@@ -135,12 +135,12 @@ probes!(cal_fentry cal_fexit cal_kprobe cal_kretprobe: calibration, enter_functi
 #[inline(always)]
 fn enter_nested<C: Entered>(cpu: &Cpu, context: &C) {
     let irq = context.first_argument() as u32;
-    part::enter_nested_thread(FULL, cpu, C::MECHANISM, irq, context.token());
+    nested::enter(FULL, cpu, C::MECHANISM, irq, context.token());
 }
 
 #[inline(always)]
 fn exit_nested(cpu: &Cpu, context: &impl Probed) {
-    part::exit_nested_thread(FULL, cpu, context.token());
+    nested::exit(FULL, cpu, context.token());
 }
 
 probes!(nested_fentry nested_fexit nested_kprobe nested_kretprobe: this_cpu, enter_nested, exit_nested);

@@ -9,14 +9,13 @@ use core::ptr;
 use aya_ebpf::bindings::{BPF_F_CURRENT_CPU, bpf_perf_event_value, bpf_pidns_info};
 use aya_ebpf::helpers::generated as helpers;
 use aya_log_ebpf::debug;
-use perf_ebpf::accounting::device::Queues;
 use perf_ebpf::layout::{
-    CallRecord, Cpu, Details, Distribution, Extra, IndexEntry, Key, Loss, Moment, PartStack,
-    Process, Row, STACK_FRAMES, SampleMark, TaskState, WAKE_TIME_BITS, Window, line, link,
+    CallRecord, Cpu, Details, Distribution, Extra, IndexEntry, Key, Loss, PartStack, Process, Row,
+    STACK_FRAMES, SampleMark, TaskState, WAKE_TIME_BITS, Window, WindowRecord, line, link,
     task_kind, unit, watched,
 };
 use perf_ebpf::settings::{Configured, tier};
-use perf_ebpf::{Action, Handler, Machine, ThreadWakeup, Word, Words};
+use perf_ebpf::{Action, Handler, Machine, Queues, ThreadWakeup, Word, Words};
 
 use crate::maps;
 
@@ -316,8 +315,8 @@ impl<const TIER: u8> Machine for Kernel<TIER> {
     }
 
     #[inline(always)]
-    fn moment(self, index: u64) -> Option<&'static Moment> {
-        element(&maps::MOMENTS, index)
+    fn window_record(self, index: u64) -> Option<&'static WindowRecord> {
+        element(&maps::WINDOW_RECORDS, index)
     }
 
     #[inline(always)]

@@ -133,14 +133,6 @@ program! { fn softirq_raise(m, context) {
     cause::raise(m, m.this_cpu()?, softirq);
 }}
 
-program! { fn tasklet_entry(m, _) {
-    soft::enter_tasklet(m, m.this_cpu()?);
-}}
-
-program! { fn tasklet_exit(m, context) {
-    soft::exit_tasklet(m, m.this_cpu()?, arg(context, 1));
-}}
-
 program! { fn task_switch_0 | task_switch_1 | task_switch(m, context) {
     let cpu = m.this_cpu()?;
     // The verifier lets a pointer become a number only by way of a map.

@@ -5,8 +5,8 @@ use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, CgroupArray, HashMap, PerfEventArray};
 use perf_ebpf::Word;
 use perf_ebpf::layout::{
-    CallRecord, Cpu, Details, Distribution, IndexEntry, LateWakeup, Moment, PartStack, Row,
-    Sleepers, TaskState, TimerInterrupt, Window, watched,
+    CallRecord, Cpu, Details, Distribution, IndexEntry, LateWakeup, PartStack, Row, Sleepers,
+    TaskState, TimerInterrupt, Window, WindowRecord, watched,
 };
 
 /// By CPU number, then one entry for calibration.
@@ -47,7 +47,7 @@ pub static CALLS: Array<CallRecord> = Array::with_max_entries(1, BPF_F_MMAPABLE)
 pub static WINDOWS: Array<Window> = Array::with_max_entries(1, BPF_F_MMAPABLE);
 /// The records of the windows' rings.
 #[map]
-pub static MOMENTS: Array<Moment> = Array::with_max_entries(1, BPF_F_MMAPABLE);
+pub static WINDOW_RECORDS: Array<WindowRecord> = Array::with_max_entries(1, BPF_F_MMAPABLE);
 #[map]
 pub static TIMER_IRQS: Array<TimerInterrupt> = Array::with_max_entries(1, BPF_F_MMAPABLE);
 #[map]

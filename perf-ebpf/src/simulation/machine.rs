@@ -3,11 +3,11 @@ use core::sync::atomic::Ordering::Relaxed;
 use super::script::{self, NAPI_TASK, THREAD_ACTION, THREAD_TASK};
 use super::world::{Words, memory, step, words, world};
 use crate::layout::{
-    CallRecord, Cpu, Details, Distribution, Extra, IndexEntry, Key, Loss, Moment, NAME_WORDS,
-    PartStack, Process, Row, TaskState, Window, task_kind,
+    CallRecord, Cpu, Details, Distribution, Extra, IndexEntry, Key, LateWakeup, Loss, NAME_WORDS,
+    PartStack, Process, Row, Sleepers, TaskState, TimerInterrupt, Window, WindowRecord, task_kind,
 };
 use crate::settings::{Configured, Settings, tier};
-use crate::{Action, Handler, Machine, ThreadWakeup, Word};
+use crate::{Action, Handler, Machine, Queues, Scheduler, ThreadWakeup, Word};
 
 #[derive(Clone, Copy)]
 pub struct Simulated;
@@ -90,8 +90,8 @@ impl Machine for Simulated {
         Some(&memory().window)
     }
 
-    fn moment(self, index: u64) -> Option<&'static Moment> {
-        memory().moments.get(index as usize)
+    fn window_record(self, index: u64) -> Option<&'static WindowRecord> {
+        memory().window_records.get(index as usize)
     }
 
     fn log(self, _: Loss, _: u64) {}
@@ -136,8 +136,8 @@ impl Machine for Simulated {
         true
     }
 
-    fn receive_queues(self, _: u64) -> crate::accounting::device::Queues {
-        crate::accounting::device::Queues::One
+    fn receive_queues(self, _: u64) -> Queues {
+        Queues::One
     }
 
     fn has_xdp(self, _: u64) -> bool {
@@ -218,6 +218,53 @@ impl Machine for Simulated {
 
     fn unpark_parts(self, task: u64, stack: &PartStack) {
         restore(!task, stack);
+    }
+}
+
+/// A task's ids are its address.
+impl Scheduler for Simulated {
+    fn current_cpu(self) -> u64 {
+        0
+    }
+
+    fn current_ids(self) -> u64 {
+        world().task.get()
+    }
+
+    fn current_own_ids(self) -> u64 {
+        self.current_ids()
+    }
+
+    fn times_current(self) -> bool {
+        self.times(self.current_ids())
+    }
+
+    fn times(self, ids: u64) -> bool {
+        script::WATCHED_TASKS.contains(&ids)
+    }
+
+    fn ids_of(self, task: u64) -> u64 {
+        task
+    }
+
+    fn cpu_of(self, _: u64) -> u64 {
+        script::OTHER_CPU
+    }
+
+    fn describe_task(self, task: u64, details: &[Word]) {
+        details[1].set(task);
+    }
+
+    fn sleepers(self, _: u64) -> Option<&'static Sleepers> {
+        Some(&memory().sleepers)
+    }
+
+    fn late_wakeup(self, index: u64) -> Option<&'static LateWakeup> {
+        memory().late_wakeups.get(index as usize)
+    }
+
+    fn timer_interrupt(self, index: u64) -> Option<&'static TimerInterrupt> {
+        memory().timer_interrupts.get(index as usize)
     }
 }
 

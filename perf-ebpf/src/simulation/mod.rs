@@ -1,6 +1,6 @@
 //! A simulated CPU that runs the real accounting, and can interrupt it before any memory access.
 //!
-//! The simulation knows who owns each moment, so it knows what every row must hold.
+//! The simulation knows who owns each instant, so it knows what every row must hold.
 
 mod machine;
 mod part_tests;
@@ -8,6 +8,7 @@ mod reuse_tests;
 mod ring_tests;
 mod script;
 mod tests;
+mod wakeup_tests;
 mod world;
 
 pub use world::step;

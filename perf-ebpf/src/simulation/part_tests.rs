@@ -8,7 +8,9 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::machine::Simulated as M;
-use super::script::{self, Disturbance, FIRST_TASK, NAPI_TASK, WAITING_DEPTH, away, switch_to};
+use super::script::{
+    self, Disturbance, FIRST_TASK, NAPI_TASK, WAITING_DEPTH, run_other_task, switch_to,
+};
 use super::tests::{calls, lost, settings};
 use super::world::{self, Truth, count_call, memory, with_interrupts, work, world};
 use crate::accounting::device::{self, Completion, EndedPoll, Packet};
@@ -204,7 +206,7 @@ fn everything() {
     item::start(M, cpu(), 0x1000, || 0xf0);
     work(Some(context), 50);
     function(0xf1, 700, || {
-        away(40, false, 3000, || work(None, 9000));
+        run_other_task(40, false, 3000, || work(None, 9000));
         softirq(softirq::HI, |_| callback(Part::Tasklet, 0xf2, || {}));
     });
     item::end(M, cpu(), 0x1000);

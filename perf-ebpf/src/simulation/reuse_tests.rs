@@ -10,7 +10,7 @@ use proptest::test_runner::RngSeed;
 use super::script::{self, Disturbance, Handler};
 use super::tests::{calls, lost, plain_handler, settings};
 use super::world::{self, memory, world};
-use crate::layout::{Loss, OFFERS, Row, Supply};
+use crate::layout::{Loss, OFFERS, Row, RowRange};
 
 /// What user space does: it takes each row's gain, and offers every row.
 #[derive(Default)]
@@ -21,16 +21,16 @@ struct Reader {
 
 impl Reader {
     fn collect_and_offer(&mut self) {
-        let supply = &memory().cpu.hard_pool.whole;
-        supply.offers.iter().for_each(|offer| offer.set(0));
+        let range = &memory().cpu.hard_pool.whole;
+        range.offers.iter().for_each(|offer| offer.set(0));
         for (turn, place) in
-            (supply.cursor.get() as usize..).zip(supply.first_row.get()..supply.next_row.get())
+            (range.cursor.get() as usize..).zip(range.first_row.get()..range.next_row.get())
         {
             let row = &memory().rows[place as usize - 1];
             let before = self.taken.insert(place, calls(row)).unwrap_or(0);
             *self.calls.entry(row.read_key().unwrap().1.context.get()).or_default() +=
                 calls(row) - before;
-            supply.offers[turn % OFFERS].set(Supply::offer(place, row.version.get()));
+            range.offers[turn % OFFERS].set(RowRange::offer(place, row.version.get()));
         }
     }
 }

@@ -5,12 +5,15 @@ use std::vec::Vec;
 
 use super::machine::Simulated as M;
 use super::world::{count_call, memory, with_interrupts, work, world};
-use crate::accounting::{cause, hard, soft, task};
-use crate::layout::Kind;
+use crate::accounting::{cause, hard, part, soft, task};
+use crate::layout::{self, Kind};
 
 pub const FIRST_TASK: u64 = 1;
 pub const THREAD_TASK: u64 = 2;
 pub const NAPI_TASK: u64 = 3;
+/// The tasks whose wake-ups are timed. They share one place among the sleepers, which holds four.
+pub const WATCHED_TASKS: std::ops::Range<u64> = 100..105;
+pub const OTHER_CPU: u64 = 7;
 pub const THREAD_ACTION: u64 = 0x900;
 /// The stack pointer of a thread that waits for an interrupt. Stacks grow down.
 pub const WAITING_DEPTH: u64 = 10_000;
@@ -58,6 +61,8 @@ pub enum Disturbance {
     Interrupt(Handler),
     /// An interrupt that runs a timer's callback.
     Tick(u64),
+    /// Something wakes a watched task.
+    Wake(super::wakeup_tests::Waker, u64),
     /// Another task works, and may run a softirq of its own.
     Preemption(u64, Option<Softirq>),
 }
@@ -79,10 +84,11 @@ pub fn disturb(disturbance: &Disturbance) {
     match disturbance {
         Disturbance::Interrupt(handler) => with_interrupts(false, || run_handler(handler, 0)),
         Disturbance::Tick(amount) => with_interrupts(false, || super::part_tests::tick(*amount)),
+        Disturbance::Wake(waker, task) => super::wakeup_tests::wake(*waker, *task),
         Disturbance::Preemption(..)
             if in_softirq && world().settings.get().preemptible_softirqs == 0 => {}
         Disturbance::Preemption(amount, softirq) => {
-            away(world().task.get() + 10, true, 5000, || {
+            run_other_task(world().task.get() + 10, true, 5000, || {
                 work(None, *amount);
                 softirq.iter().for_each(run_softirq);
             })
@@ -121,10 +127,11 @@ fn run_softirq(softirq: &Softirq) {
     let (cpu, context) = (&memory().cpu, Kind::Softirq.context(softirq.number));
     guarded("entry", || soft::enter(M, cpu, softirq.number));
     work(Some(context), softirq.work);
-    if let Some(amount) = softirq.tasklet.filter(|_| world().settings.get().by_function != 0) {
-        guarded("tasklet entry", || soft::enter_tasklet(M, cpu));
+    if let Some(amount) = softirq.tasklet.filter(|_| world().settings.get().tasklet_calls != 0) {
+        let tasklet = layout::Part::Tasklet;
+        guarded("tasklet entry", || part::enter_callback(M, cpu, tasklet, 1, || 0xf00));
         work(Some(context), amount);
-        guarded("tasklet exit", || soft::exit_tasklet(M, cpu, 0xf00));
+        guarded("tasklet exit", || part::exit_callback(M, cpu, tasklet, 1));
     }
     work(Some(context), softirq.work);
     guarded("exit", || soft::exit(M, cpu, softirq.number));
@@ -139,7 +146,7 @@ fn run_thread(parts: &[Part]) {
             Part::Work(amount) => work(Some(context), *amount),
             Part::Softirq(softirq) => run_softirq(softirq),
             Part::Sleep(amount) => {
-                away(THREAD_TASK + 10, false, WAITING_DEPTH - 200, || work(None, *amount))
+                run_other_task(THREAD_TASK + 10, false, WAITING_DEPTH - 200, || work(None, *amount))
             }
         }
     }
@@ -148,7 +155,7 @@ fn run_thread(parts: &[Part]) {
 }
 
 /// Lets another task run, and comes back.
-pub fn away(other: u64, preempted: bool, depth: u64, body: impl FnOnce()) {
+pub fn run_other_task(other: u64, preempted: bool, depth: u64, body: impl FnOnce()) {
     let task = world().task.get();
     switch_to(other, preempted, depth);
     body();

@@ -26,6 +26,7 @@ pub fn settings(preemptible: bool, split: bool) -> Settings {
         preemptible_softirqs: preemptible.into(),
         split: split.into(),
         by_function: split.into(),
+        tasklet_calls: split.into(),
         task_stack_pointer: 1,
         ..Settings::default()
     }
@@ -126,6 +127,14 @@ fn a_disturbance_before_any_step_leaves_every_row_exact() {
             assert_eq!((world().pending.borrow().len(), lost(Loss::Interrupted)), (0, 0));
         }
     }
+}
+
+#[test]
+fn a_tasklet_is_a_call_of_its_functions_row_and_its_run_is_none() {
+    let run = |tasklet| Activity::Softirq(Softirq { number: 0, work: 5, tasklet });
+    check(settings(false, true), &[run(Some(300)), run(Some(400)), run(None)], Vec::new()).unwrap();
+    let rows = rows().map(|row| (row.key.function.get(), calls(row), row.counts[1].get()));
+    assert_eq!(rows.collect::<Vec<_>>(), [(0, 1, 30), (0xf00, 2, 700)]);
 }
 
 #[test]

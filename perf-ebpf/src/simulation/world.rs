@@ -9,8 +9,8 @@ use std::vec::Vec;
 use super::script::{self, Disturbance};
 use crate::Word;
 use crate::layout::{
-    CallRecord, Cpu, Details, IndexEntry, Kind, LAYERS, MOMENT_RINGS, Moment, PartStack, Row,
-    SOFTIRQS, TaskState, Window,
+    CallRecord, Cpu, Details, IndexEntry, Kind, LAYERS, LateWakeup, PartStack, Row, SOFTIRQS,
+    Sleepers, TaskState, TimerInterrupt, WINDOW_RINGS, Window, WindowRecord,
 };
 use crate::settings::Settings;
 
@@ -39,7 +39,10 @@ pub struct Memory {
     pub records: [CallRecord; LAYERS * RING],
     pub wakeup: [Word; 3],
     pub window: Window,
-    pub moments: [Moment; MOMENT_RINGS * RING],
+    pub window_records: [WindowRecord; WINDOW_RINGS * RING],
+    pub sleepers: Sleepers,
+    pub late_wakeups: [LateWakeup; RING],
+    pub timer_interrupts: [TimerInterrupt; RING],
 }
 
 #[derive(Default)]
@@ -104,28 +107,29 @@ pub fn reset(settings: Settings, pending: Vec<(u64, Disturbance)>) {
     for (pool, rows, index) in
         [(&cpu.soft_pool, 11..22, 0), (&cpu.hard_pool, 22..33, INDEX as u64 / 2)]
     {
-        let supply = if settings.split == 0 { &pool.whole } else { &pool.split };
-        supply.first_row.set(rows.start);
-        supply.next_row.set(rows.start);
-        supply.limit.set(rows.end);
+        let range = if settings.split == 0 { &pool.whole } else { &pool.split };
+        range.first_row.set(rows.start);
+        range.next_row.set(rows.start);
+        range.limit.set(rows.end);
         pool.index_start.set(index);
         pool.index_mask.set(INDEX as u64 / 2 - 1);
     }
     for (layer, workspace) in memory().details.workspaces.iter().enumerate() {
         let (pool, first) = (&workspace.pool, (1 + ROWS + layer * WORKSPACE_ROWS) as u64);
         let (middle, end) = (first + WORKSPACE_ROWS as u64 / 4, first + WORKSPACE_ROWS as u64);
-        for (supply, rows) in [(&pool.whole, first..middle), (&pool.split, middle..end)] {
-            supply.next_row.set(rows.start);
-            supply.limit.set(rows.end);
+        for (range, rows) in [(&pool.whole, first..middle), (&pool.split, middle..end)] {
+            range.next_row.set(rows.start);
+            range.limit.set(rows.end);
         }
         pool.index_start.set(((1 + layer) * INDEX) as u64);
         pool.index_mask.set(INDEX as u64 - 1);
     }
     let firsts = || (0..).step_by(RING);
-    for (first, ring) in firsts().zip(&cpu.rings).chain(firsts().zip(&memory().window.moments)) {
-        ring.first.set(first);
-        ring.mask.set(RING as u64 - 1);
+    for (first, ring) in firsts().zip(&cpu.rings).chain(firsts().zip(&memory().window.rings)) {
+        ring.lay_out(first, RING as u32);
     }
+    memory().window.late_wakeups.lay_out(0, RING as u32);
+    memory().window.timer_interrupts.lay_out(0, RING as u32);
     world.settings.set(settings);
     world.clock.set(1000);
     world.work.set(u64::MAX - 50_000);

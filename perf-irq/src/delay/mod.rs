@@ -1,10 +1,11 @@
-//! The time that a task loses, and what took it. `noise` and `late` both find moments of interest,
-//! and look them up in the moving window that the programs keep.
+//! The time that a task loses, and what took it. `noise` and `late` both find delays, and look
+//! their times up in the moving window that the programs keep.
 
-mod crew;
 pub mod late;
 pub mod noise;
+mod runner;
 mod source;
+mod threads;
 mod timeline;
 
 pub use source::{Share, Source, SourceKind};
@@ -25,12 +26,12 @@ fn prepare(builder: Builder, what: &str) -> Result<(Request, Option<KeptOff>), E
         && request.trace.is_none()
         && request.backend.is_none_or(|backend| backend == Backend::Ebpf);
     let (request, kept_off) = builder.hardirq("all").softirq("all").no_events().prepare()?;
-    match is_plain && request.events.is_empty() {
-        true => Ok((request, kept_off)),
-        false => Err(Error::usage(format!(
+    if !is_plain || !request.events.is_empty() {
+        return Err(Error::usage(format!(
             "{what} always looks at every interrupt: give it only CPUs and tasks"
-        ))),
+        )));
     }
+    Ok((request, kept_off))
 }
 
 /// What casts doubt on the results, in the caller's spelling.
@@ -47,8 +48,8 @@ fn warnings(snapshot: &Snapshot, own: Vec<Warning>, spelling: Option<Spelling>) 
 }
 
 fn check_worst(worst: usize) -> Result<(), Error> {
-    match worst <= MAX_WORST {
-        true => Ok(()),
-        false => Err(Error::usage(format!("at most {MAX_WORST} of the worst can be kept"))),
+    if worst > MAX_WORST {
+        return Err(Error::usage(format!("at most {MAX_WORST} of the worst can be kept")));
     }
+    Ok(())
 }

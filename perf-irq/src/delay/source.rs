@@ -83,13 +83,13 @@ impl Source {
     }
 
     pub(super) fn task(task: &Task) -> Self {
-        match task.is_idle() {
-            true => Self::new(SourceKind::Idle, None),
-            false => Self {
-                pid: task.pid,
-                priority: task.priority,
-                ..Self::new(SourceKind::Task, Some(&task.comm))
-            },
+        if task.is_idle() {
+            return Self::new(SourceKind::Idle, None);
+        }
+        Self {
+            pid: task.pid,
+            priority: task.priority,
+            ..Self::new(SourceKind::Task, Some(&task.comm))
         }
     }
 }

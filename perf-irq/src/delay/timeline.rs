@@ -1,4 +1,4 @@
-//! Gives each moment of a CPU to the one thing that was running.
+//! Gives each instant of a CPU to the one thing that was running.
 
 use std::ops::Range;
 
@@ -92,7 +92,7 @@ impl Timeline {
         })
     }
 
-    /// When the outermost handler or vector began that was running at that moment.
+    /// When the outermost handler or vector began that was running at that time.
     pub fn hard_start(&self, at_ns: u64) -> Option<u64> {
         let later = self.starts.partition_point(|(at, _)| *at <= at_ns);
         let is_hard =

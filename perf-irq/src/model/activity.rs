@@ -35,12 +35,12 @@ pub(crate) struct Activity {
     pub switches: Vec<Switch>,
     pub timer_interrupts: Vec<TimerInterrupt>,
     /// The times of which records may be missing.
-    pub doubts: Vec<Range<u64>>,
+    pub missing: Vec<Range<u64>>,
 }
 
 impl Activity {
     pub fn is_whole(&self, span: &Range<u64>) -> bool {
-        !self.doubts.iter().any(|doubt| doubt.start < span.end && span.start < doubt.end)
+        !self.missing.iter().any(|it| it.start < span.end && span.start < it.end)
     }
 
     pub fn task_at(&self, at_ns: u64) -> Option<&Task> {
@@ -51,11 +51,11 @@ impl Activity {
 
 /// The hrtimer that woke a task.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Alarm {
+pub(crate) struct ArmedTimer {
     pub due_ns: u64,
     /// When its slack ran out.
     pub expiry_ns: u64,
-    /// A moment within the interrupt that noticed it.
+    /// A time within the interrupt that noticed it.
     pub noticed_ns: u64,
 }
 
@@ -63,17 +63,17 @@ pub(crate) struct Alarm {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Wait {
     pub task: Task,
-    pub alarm: Option<Alarm>,
+    pub timer: Option<ArmedTimer>,
     pub waker_cpu: u32,
     pub woken_ns: u64,
     /// The CPUs that it then waited for, each with when that ended. `None` is an unknown one.
-    pub legs: Vec<(Option<u32>, u64)>,
+    pub segments: Vec<(Option<u32>, u64)>,
     pub cpu: u32,
     pub ran_ns: u64,
 }
 
 impl Wait {
     pub fn due_ns(&self) -> u64 {
-        self.alarm.map_or(self.woken_ns, |alarm| alarm.due_ns)
+        self.timer.map_or(self.woken_ns, |timer| timer.due_ns)
     }
 }

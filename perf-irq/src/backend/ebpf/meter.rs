@@ -1,14 +1,15 @@
 //! A probe that counts, and how its deltas become a snapshot.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 use std::time::Duration;
 
 use aya_log::EbpfLogger;
 use perf_core::{CpuSet, Root};
 
-use super::calls::incidents::Incidents;
+use super::calls::decoder::Decoder;
 use super::calls::trace::Trace;
-use super::calls::window::{Decoder, Windows};
+use super::calls::wakeups::Wakeups;
 use super::checks::Checks;
 use super::checks::isolation;
 use super::checks::pauses::{self, Pauses};
@@ -26,16 +27,16 @@ use super::rows::deltas::Deltas;
 use super::rows::identity::{Identity, Namer};
 use super::rows::period::Entry;
 use super::rows::reuse::Reuse;
-use crate::backend::clock;
 use crate::backend::{Request, Span};
+use crate::model::activity::Activity;
 use crate::{
     Backend, Context, ContextId, Count, CountState, Error, EventInfo, Incident, Invocation, Row,
     Snapshot, Split, Warning, WarningKind,
 };
 
-/// For each layer of each CPU.
+/// How many losses `-vv` logs for each layer of each CPU.
 const LOGGED_LOSSES: u64 = 16;
-/// How often to look for what makes a part of the moving window worth keeping.
+/// How often the moving window is read, so that its records are not yet overwritten.
 pub(crate) const WINDOW_PERIOD: Duration = Duration::from_millis(20);
 
 #[derive(Clone, Copy)]
@@ -45,8 +46,8 @@ pub(crate) enum Purpose {
     Subtraction,
 }
 
-pub(super) struct Meter {
-    pub probe: Probe,
+pub(crate) struct Meter {
+    pub(super) probe: Probe,
     counters: Counters,
     namer: Namer,
     deltas: Deltas,
@@ -54,9 +55,6 @@ pub(super) struct Meter {
     calibration: Calibration,
     correction: Correction,
     trace: Option<Trace>,
-    windows: Option<Windows>,
-    incidents: Option<Incidents>,
-    slower_than: Duration,
     logger: Option<EbpfLogger<&'static dyn log::Log>>,
     events: Vec<EventInfo>,
     by_cpu: bool,
@@ -81,8 +79,7 @@ impl Meter {
         }
         counters.publish_all(&probe)?;
         probe.cpus().for_each(|(_, cpu)| cpu.trace_threshold.set(u64::MAX));
-        let windows =
-            (probe.plan.settings.window != 0).then(|| Windows::new(&probe)).transpose()?;
+        let trace = request.trace.map(|it| Trace::new(&probe, request, it)).transpose()?;
         hooks::attach(&mut probe)?;
         let mut attacher = Attacher::default();
         let calibration = Calibration::start(&mut probe, &mut counters, &mut attacher)?;
@@ -95,20 +92,17 @@ impl Meter {
         meter
             .warnings
             .extend(isolation::note(&meter.probe.plan.isolated, &meter.probe.plan.interrupts));
-        let keys = Snapshot { events: meter.events.clone(), ..Snapshot::default() }.event_keys();
-        meter.incidents =
-            request.around.map(|it| Incidents::new(it, request.incident_spacing, keys));
-        meter.windows = windows;
+        meter.trace = trace;
         if matches!(purpose, Purpose::Report) {
             meter.deltas.pauses = Pauses::start();
         }
-        meter.look_for_losses();
-        meter.set_slower_than(request.trace.unwrap_or_default());
+        meter.with_trace(Trace::advance);
+        meter.with_trace(|trace, decoder| trace.publish_threshold(decoder));
         meter.reset()?;
         Ok(meter)
     }
 
-    pub fn new(
+    pub(super) fn new(
         mut probe: Probe,
         counters: Counters,
         calibration: Calibration,
@@ -138,10 +132,7 @@ impl Meter {
             reuse: Reuse::default(),
             correction: Correction { settings: probe.plan.settings, treatment, slots },
             calibration,
-            trace: request.trace.map(|_| Trace::new(&probe)).transpose()?,
-            windows: None,
-            incidents: None,
-            slower_than: Duration::ZERO,
+            trace: None,
             logger: start_logger(&mut probe),
             wanted_cpus: request.cpus.clone(),
             seen_cpus: BTreeSet::new(),
@@ -163,7 +154,9 @@ impl Meter {
             self.warnings.insert(Warning::new(WarningKind::EventNotCounted, message));
         }
         self.namer.update(&self.probe);
-        self.logger.iter_mut().for_each(EbpfLogger::flush);
+        if let Some(logger) = &mut self.logger {
+            logger.flush();
+        }
         if Reuse::is_due(&self.probe) {
             self.deltas.collect(&self.probe, &self.namer, &self.counters, &self.calibration);
             self.offer_rows();
@@ -178,43 +171,15 @@ impl Meter {
             if let Err(error) = self.calibration.renew(&mut self.probe, &mut self.counters) {
                 log::info!("the probe's cost was not measured again: {error}");
             }
-            self.set_slower_than(self.slower_than);
+            self.with_trace(|trace, decoder| trace.publish_threshold(decoder));
         }
-        self.collect_incidents();
+        self.with_trace(Trace::advance);
         let period = self.reuse.period(&self.probe);
-        if self.incidents.is_some() { period.min(WINDOW_PERIOD) } else { period }
+        if self.probe.plan.settings.window == 0 { period } else { period.min(WINDOW_PERIOD) }
     }
 
     pub fn keep_symbols_readable(&mut self) {
         self.namer.symbols.keep_readable();
-    }
-
-    pub fn look_for_losses(&mut self) {
-        self.windows.iter_mut().for_each(|windows| windows.look_for_losses(&self.probe));
-    }
-
-    /// The moving window, if the run keeps one.
-    pub fn window(&mut self) -> Option<(&mut Windows, Decoder<'_>)> {
-        let Self { probe, namer, correction, calibration, windows, .. } = self;
-        Some((windows.as_mut()?, Decoder { probe, namer, correction, calibration }))
-    }
-
-    fn collect_incidents(&mut self) {
-        let Some(mut incidents) = self.incidents.take() else { return };
-        let now_ns = clock::now_ns();
-        self.drain_trace().into_iter().for_each(|call| incidents.add(call));
-        self.look_for_losses();
-        if let Some((windows, mut decoder)) = self.window() {
-            let cpus: Vec<_> = decoder.probe.plan.cpus.iter().collect();
-            incidents
-                .complete(now_ns, &cpus, |cpu, span| windows.activity(&mut decoder, cpu, span));
-        }
-        self.incidents = Some(incidents);
-    }
-
-    pub fn incidents(&mut self) -> Vec<Incident> {
-        self.collect_incidents();
-        self.incidents.as_mut().map(Incidents::take).unwrap_or_default()
     }
 
     /// Call it after the rows were collected.
@@ -229,7 +194,9 @@ impl Meter {
     fn collect(&mut self) {
         self.namer.update(&self.probe);
         self.deltas.collect(&self.probe, &self.namer, &self.counters, &self.calibration);
-        self.logger.iter_mut().for_each(EbpfLogger::flush);
+        if let Some(logger) = &mut self.logger {
+            logger.flush();
+        }
         let online = CpuSet::online(&Root::host()).unwrap_or_default();
         self.seen_cpus.extend(online.intersection(&self.probe.plan.cpus).iter());
         let unplanned = online.difference(&self.probe.plan.cpus);
@@ -244,7 +211,7 @@ impl Meter {
     pub fn reset(&mut self) -> Result<(), Error> {
         self.seen_cpus.clear();
         self.collect();
-        self.trace.iter_mut().for_each(|trace| trace.discard(&self.probe));
+        self.with_trace(|trace, decoder| trace.discard(decoder.probe));
         self.deltas.settle_pauses(true);
         self.deltas.read_losses(&self.probe);
         self.deltas.reopen(Span::Total);
@@ -257,11 +224,15 @@ impl Meter {
         let check = self.checks.begin_check(&self.probe, span)?;
         let is_checked = check.is_some();
         self.collect();
-        check.map_or(Ok(()), |seen| self.checks.finish_check(seen, &self.deltas))?;
+        if let Some(seen) = check {
+            self.checks.finish_check(seen, &self.deltas)?;
+        }
         self.offer_rows();
         // An interval must not be held up.
-        if span == Span::Total {
-            self.deltas.pauses.iter_mut().for_each(Pauses::catch_up);
+        if span == Span::Total
+            && let Some(pauses) = &mut self.deltas.pauses
+        {
+            pauses.catch_up();
         }
         self.deltas.settle_pauses(true);
         let losses = self.deltas.losses(span);
@@ -301,7 +272,7 @@ impl Meter {
             &snapshot.rows,
         ));
         snapshot.warn_all(warnings);
-        if let Some(incidents) = &self.incidents {
+        if let Some(incidents) = self.trace.as_ref().and_then(|it| it.incidents.as_ref()) {
             snapshot.slow_calls = Some(incidents.slow_calls);
             snapshot.dropped.lost_records += if span == Span::Total { incidents.lost } else { 0 };
         }
@@ -355,13 +326,11 @@ impl Meter {
     /// The row of a context that was named and was not seen to run.
     fn idle_row(&self, source: &ContextId, cpu: Option<u32>, is_known: bool) -> Row {
         let identity = Identity { cpu, ..Identity::whole(source.clone()) };
-        match is_known {
-            true => self.row(&identity, &Entry::default()),
-            false => Row {
-                events: vec![Count::missing(CountState::NotCounted); self.events.len()],
-                ..identity.to_row()
-            },
+        if is_known {
+            return self.row(&identity, &Entry::default());
         }
+        let events = vec![Count::missing(CountState::NotCounted); self.events.len()];
+        Row { events, ..identity.to_row() }
     }
 
     fn row(&self, identity: &Identity, entry: &Entry) -> Row {
@@ -391,28 +360,48 @@ impl Meter {
         row
     }
 
-    /// There are none if they go into incidents.
-    pub fn invocations(&mut self) -> Vec<Invocation> {
-        if self.incidents.is_some() { Vec::new() } else { self.drain_trace() }
+    /// Runs `read` on the trace, if the run has one.
+    fn with_trace<T>(&mut self, read: impl FnOnce(&mut Trace, &mut Decoder) -> T) -> Option<T> {
+        let Self { probe, namer, correction, calibration, deltas, trace, .. } = self;
+        let pauses = deltas.pauses.as_mut();
+        Some(read(trace.as_mut()?, &mut Decoder { probe, namer, correction, calibration, pauses }))
     }
 
-    fn drain_trace(&mut self) -> Vec<Invocation> {
-        let Some(trace) = &mut self.trace else { return Vec::new() };
-        let mut calls =
-            trace.drain(&self.probe, &mut self.namer, &self.correction, &self.calibration);
-        self.deltas.pauses.iter_mut().for_each(|pauses| pauses.mark(&mut calls));
-        calls
+    /// The single calls since the last time. There are none if they go into incidents.
+    pub fn invocations(&mut self) -> Vec<Invocation> {
+        let calls = self
+            .with_trace(|trace, decoder| trace.incidents.is_none().then(|| trace.drain(decoder)));
+        calls.flatten().unwrap_or_default()
+    }
+
+    pub fn incidents(&mut self) -> Vec<Incident> {
+        self.with_trace(Trace::advance);
+        let incidents = self.trace.as_mut().and_then(|trace| trace.incidents.as_mut());
+        incidents.map(|it| it.take()).unwrap_or_default()
+    }
+
+    /// What the moving window has of a time that ended before the last [`maintain`](Self::maintain).
+    pub fn activity(&mut self, cpu: u32, span: &Range<u64>) -> Activity {
+        self.with_trace(|trace, decoder| trace.activity(decoder, cpu, span))
+            .flatten()
+            .unwrap_or_default()
+    }
+
+    /// A reader of the wake-ups, for a run that times them.
+    pub fn wakeups(&self) -> Result<Wakeups, Error> {
+        Wakeups::new(&self.probe)
+    }
+
+    /// The measured CPUs, online or not.
+    pub fn cpus(&self) -> Vec<u32> {
+        self.probe.plan.cpus.iter().collect()
     }
 
     pub fn set_slower_than(&mut self, threshold: Duration) {
-        self.slower_than = threshold;
-        if let Some(trace) = &mut self.trace {
-            let time = self.calibration.least_costs().first().copied().flatten();
-            let least = time.map_or(0, |cost| cost.handler.inside.min(cost.softirq.inside));
-            // Nothing is taken off an NMI handler.
-            let least = if self.probe.plan.untraced.nmi { 0 } else { least };
-            trace.set_threshold(&self.probe, self.correction.taken_off(least), threshold);
-        }
+        self.with_trace(|trace, decoder| {
+            trace.threshold = threshold;
+            trace.publish_threshold(decoder);
+        });
     }
 }
 

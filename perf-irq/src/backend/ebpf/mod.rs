@@ -1,8 +1,8 @@
 //! The eBPF back end.
 //!
-//! A [`plan`] turns the request into settings, a [`probe`] loads and attaches the programs, the
-//! [`deltas`] read their rows, and the [`meter`] makes snapshots of it. The [`gate`] uses the same
-//! probe to filter samples.
+//! [`load`] turns the request into settings for this [`host`], and attaches the programs. [`rows`] reads
+//! their totals, and [`calls`] their rings. [`cost`] takes the probe's cost off both, and [`checks`] compares
+//! them with /proc. The [`meter`] makes snapshots of all that; the [`gate`] uses the programs to filter samples.
 
 mod calls;
 mod checks;
@@ -12,21 +12,20 @@ mod host;
 mod load;
 mod made_up;
 mod meter;
-mod observer;
 mod rows;
 mod watcher;
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+pub(crate) use calls::wakeups::Wakeups;
 pub(crate) use gate::Gate;
 pub use host::btf::fuzz_btf;
 pub use host::facts::KernelFacts;
 pub use host::kernel::pid_namespace;
+pub(crate) use host::symbols::kernel_functions;
 pub use made_up::made_up_snapshot;
-use meter::Meter;
-pub(crate) use meter::{Purpose, WINDOW_PERIOD};
-pub(crate) use observer::{Observer, kernel_functions};
+pub(crate) use meter::{Meter, Purpose, WINDOW_PERIOD};
 use rustix::thread::CapabilitySet;
 pub(crate) use watcher::Watcher;
 pub use watcher::listen_to_uevents;

@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::stack::{Functions, Landing};
 use crate::delay::timeline::{Stretch, Timeline};
 use crate::delay::{Share, Source, SourceKind};
-use crate::model::activity::{Alarm, TimerInterrupt, Wait};
+use crate::model::activity::{ArmedTimer, TimerInterrupt, Wait};
 use crate::namespace::Steal;
 
 /// The names of what is unexplained.
@@ -36,19 +36,19 @@ impl Evidence<'_> {
             at_ns = span.end;
             span
         };
-        if let Some(alarm) = wait.alarm {
+        if let Some(timer) = wait.timer {
             let cpu = wait.waker_cpu;
-            let arrival = self.timelines.get(&cpu).and_then(|it| it.hard_start(alarm.noticed_ns));
-            let arrived_ns = arrival.unwrap_or(alarm.noticed_ns).min(wait.woken_ns);
-            let slack = until(alarm.expiry_ns.min(arrived_ns));
+            let arrival = self.timelines.get(&cpu).and_then(|it| it.hard_start(timer.noticed_ns));
+            let arrived_ns = arrival.unwrap_or(timer.noticed_ns).min(wait.woken_ns);
+            let slack = until(timer.expiry_ns.min(arrived_ns));
             Share::new(Source::new(SourceKind::TimerSlack, None), slack.end - slack.start)
                 .add_to(&mut shares);
             self.divide(Some(cpu), until(arrived_ns), &mut shares, |it| {
-                self.held_timer(cpu, alarm, arrived_ns, it)
+                self.held_timer(cpu, timer, arrived_ns, it)
             });
             self.divide(Some(cpu), until(wait.woken_ns), &mut shares, |it| ran(wait, it));
         }
-        for &(cpu, end_ns) in wait.legs.iter().chain(&[(None, wait.ran_ns)]) {
+        for &(cpu, end_ns) in wait.segments.iter().chain(&[(None, wait.ran_ns)]) {
             self.divide(cpu, until(end_ns), &mut shares, |it| ran(wait, it));
         }
         shares
@@ -69,18 +69,18 @@ impl Evidence<'_> {
         };
         for stretch in timeline.stretches(span) {
             let share = blame(&stretch);
-            self.excuse(cpu, &stretch, &share)
+            self.stall(cpu, &stretch, &share)
                 .map_or(share, |it| Share::new(it, stretch.ns()))
                 .add_to(shares);
         }
     }
 
     /// What kept a timer's interrupt from coming in this stretch.
-    fn held_timer(&self, cpu: u32, alarm: Alarm, arrived_ns: u64, stretch: &Stretch) -> Share {
+    fn held_timer(&self, cpu: u32, timer: ArmedTimer, arrived_ns: u64, stretch: &Stretch) -> Share {
         let share = |source| Share::new(source, stretch.ns());
         let activity = &self.timelines[&cpu].activity;
         let mut interrupts = activity.timer_interrupts.iter();
-        let interrupt = interrupts.find(|it| (arrived_ns..=alarm.noticed_ns).contains(&it.at_ns));
+        let interrupt = interrupts.find(|it| (arrived_ns..=timer.noticed_ns).contains(&it.at_ns));
         let holder = match (stretch.call, stretch.task) {
             (Some((_, call)), _) if stretch.is_hard() => return share(Source::interrupt(call)),
             (Some((_, call)), _) => Source::interrupt(call),
@@ -105,7 +105,7 @@ impl Evidence<'_> {
     }
 
     /// Why the CPU did not run at all in a stretch that seems to be `share`'s, if that can be shown.
-    fn excuse(&self, cpu: u32, stretch: &Stretch, share: &Share) -> Option<Source> {
+    fn stall(&self, cpu: u32, stretch: &Stretch, share: &Share) -> Option<Source> {
         let (span, ns) = (&stretch.span, Some(stretch.ns()).filter(|ns| *ns >= LONG_NS)?);
         let before = self.steal.iter().rfind(|(at_ns, _)| *at_ns <= span.start);
         let after = self.steal.iter().find(|(at_ns, _)| *at_ns >= span.end + super::HOLD_NS);
@@ -220,12 +220,12 @@ mod tests {
                 frames,
                 idle_state: None,
             }],
-            doubts: Vec::new(),
+            missing: Vec::new(),
         };
-        let alarm = Some(Alarm { due_ns: MS, expiry_ns: MS, noticed_ns: 9 * MS + 10 });
+        let timer = Some(ArmedTimer { due_ns: MS, expiry_ns: MS, noticed_ns: 9 * MS + 10 });
         let (woken_ns, ran_ns) = (9 * MS + 20, 9 * MS + 100);
         (
-            Wait { alarm, woken_ns, ran_ns, legs: vec![(Some(0), ran_ns)], ..Wait::default() },
+            Wait { timer, woken_ns, ran_ns, segments: vec![(Some(0), ran_ns)], ..Wait::default() },
             activity,
         )
     }
@@ -261,15 +261,15 @@ mod tests {
             "unexplained (all CPUs stood still) 8"
         );
         assert_eq!(first(&wait, vec![held.clone(), idle, busy]), "irqs off in holder 8");
-        held.doubts.push(0..2 * MS);
+        held.missing.push(0..2 * MS);
         assert_eq!(first(&wait, vec![held]), "unexplained (incomplete) 8");
     }
 
     #[test]
     fn a_task_that_migrates_waits_for_each_cpu_in_turn() {
         let on = |comm| Activity { switches: vec![switch(0, 5, comm)], ..Activity::default() };
-        let legs = vec![(Some(0), 400), (Some(1), 500)];
-        let wait = Wait { woken_ns: 100, ran_ns: 500, legs, ..Wait::default() };
+        let segments = vec![(Some(0), 400), (Some(1), 500)];
+        let wait = Wait { woken_ns: 100, ran_ns: 500, segments, ..Wait::default() };
         let shares = explain(&wait, vec![on("first"), on("second")]);
         assert_eq!(sentence(&wait, &shares), "For 75% of the delay, task first had the CPU.");
         assert_eq!((shares[1].source.to_string(), shares[1].ns), ("task second".into(), 100));
@@ -281,8 +281,8 @@ mod tests {
         #[test]
         fn shares_add_up_whatever_the_times(activity in any_activity(), times in any::<[u16; 6]>(), has_timer: bool) {
             let [due_ns, expiry_ns, noticed_ns, woken_ns, moved_ns, ran_ns] = times.map(|it| u64::from(it) % 1100);
-            let alarm = has_timer.then_some(Alarm { due_ns, expiry_ns, noticed_ns });
-            let wait = Wait { alarm, woken_ns, ran_ns, legs: vec![(Some(1), moved_ns), (Some(0), ran_ns)], ..Wait::default() };
+            let timer = has_timer.then_some(ArmedTimer { due_ns, expiry_ns, noticed_ns });
+            let wait = Wait { timer, woken_ns, ran_ns, segments: vec![(Some(1), moved_ns), (Some(0), ran_ns)], ..Wait::default() };
             let total: u64 = explain(&wait, vec![activity]).iter().map(|share| share.ns).sum();
             prop_assert_eq!(total, ran_ns.saturating_sub(wait.due_ns()));
         }

@@ -28,20 +28,18 @@ use std::time::Duration;
 
 use explain::Evidence;
 pub use report::{Summary, Wakeup};
-use rustix::thread::CapabilitySet;
 use stack::Functions;
 
-use super::crew::{self, Crew};
+use super::runner::{Collector, Runner};
+use super::threads::{self, Threads};
 use super::timeline::Timeline;
 use crate::analysis::worst::Worst;
 use crate::backend::clock::{self, Steps};
-use crate::backend::ebpf::{Observer, WINDOW_PERIOD, Watcher, kernel_functions};
+use crate::backend::ebpf::{Meter, Wakeups, kernel_functions};
 use crate::backend::lock;
 use crate::model::activity::Wait;
 use crate::model::grouped;
 use crate::namespace::Steal;
-use crate::session::Origin;
-use crate::thread::affinity::KeptOff;
 use crate::{Builder, CpuSet, Error, Setting, Source, Spelling, Split, Warning, WarningKind};
 
 /// A wake-up is explained only after this long, by when a tick has accounted for any steal time.
@@ -85,25 +83,22 @@ impl Options {
 
 /// The measurement, while it runs. Dropping it takes everything out of the kernel.
 pub struct Late {
-    crew: Crew,
-    _watcher: Watcher,
-    state: Arc<Mutex<State>>,
+    runner: Runner<State>,
     /// The CPUs that a thread of ours was moved off.
     strayed: Arc<Mutex<BTreeSet<u32>>>,
-    origin: Origin,
     spelling: Option<Spelling>,
-    _kept_off: Option<KeptOff>,
 }
 
 struct State {
-    observer: Observer,
+    wakeups: Wakeups,
     functions: Functions,
     steal: VecDeque<(u64, Steal)>,
     threshold_ns: u64,
+    /// Late wake-ups that ended less than [`HOLD_NS`] ago.
     held: Vec<Wait>,
     done: Vec<Wakeup>,
     worst: Option<Worst<Wakeup>>,
-    /// Those that found `done` full.
+    /// Late wake-ups that were dropped because `done` was full.
     unfetched: u64,
 }
 
@@ -118,62 +113,58 @@ impl Late {
             request.pids.extend(request.workload);
         }
         let has_tasks = !request.pids.is_empty() || !request.tids.is_empty();
-        let (period, mut crew) = (check(options, has_tasks)?, Crew::new());
+        let (period, mut threads) = (check(options, has_tasks)?, Threads::new());
         let cpus = request.cpus.clone();
         let places = cpus.as_ref().map_or(vec![None], |cpus| cpus.iter().map(Some).collect());
         let strayed = Arc::<Mutex<BTreeSet<u32>>>::default();
         for cpu in places.into_iter().filter(|_| !has_tasks) {
             let strayed = Arc::clone(&strayed);
-            crew.add("perf-irq-late", cpu, options.priority, move |stop| {
+            threads.add("perf-irq-late", cpu, options.priority, move |stop| {
                 ticker::tick(period, cpu, &strayed, stop)
             })?;
         }
-        request.tids.extend(&crew.tids);
+        request.tids.extend(&threads.tids);
         (request.lateness, request.splits) = (true, vec![Split::Callback]);
-        let mut state = State {
-            functions: Functions(kernel_functions()),
-            observer: Observer::start(request)?,
-            steal: Steal::read().map(|steal| (clock::now_ns(), steal)).into_iter().collect(),
-            threshold_ns: options.slower_than.as_nanos().try_into().unwrap_or(u64::MAX),
-            held: Vec::new(),
-            done: Vec::new(),
-            worst: options.worst.map(Worst::new),
-            unfetched: 0,
-        };
-        state.observer.reset()?;
-        state.observer.set_late_threshold(state.threshold_ns);
-        let (state, origin) = (Arc::new(Mutex::new(state)), Origin::now());
-        let shared = Arc::clone(&state);
-        let watcher = Watcher::spawn(cpus, CapabilitySet::empty(), move || {
-            lock(&shared).collect();
-            WINDOW_PERIOD
+        let functions = Functions(kernel_functions());
+        let runner = Runner::start(request, kept_off, threads, |meter| {
+            let state = State {
+                functions,
+                wakeups: meter.wakeups()?,
+                steal: Steal::read().map(|steal| (clock::now_ns(), steal)).into_iter().collect(),
+                threshold_ns: options.slower_than.as_nanos().try_into().unwrap_or(u64::MAX),
+                held: Vec::new(),
+                done: Vec::new(),
+                worst: options.worst.map(Worst::new),
+                unfetched: 0,
+            };
+            state.wakeups.set_threshold(state.threshold_ns);
+            Ok(state)
         })?;
-        crew.go();
-        Ok(Self { crew, _watcher: watcher, state, strayed, origin, spelling, _kept_off: kept_off })
+        runner.threads.go();
+        Ok(Self { runner, strayed, spelling })
     }
 
     /// The late wake-ups since this was last called, in order. There are none with
     /// [`Options::worst`]. Beyond 100,000, further ones are counted as lost.
     pub fn wakeups(&self) -> Vec<Wakeup> {
-        std::mem::take(&mut lock(&self.state).done)
+        std::mem::take(&mut self.runner.lock().1.done)
     }
 
     /// The figures of all wake-ups so far.
     pub fn summary(&self) -> Result<Summary, Error> {
-        let state = &mut *lock(&self.state);
-        let mut snapshot = state.observer.snapshot()?;
-        self.origin.stamp(&mut snapshot);
-        let (histogram, lost) = state.observer.lateness();
+        let (meter, state) = &mut *self.runner.lock();
+        let snapshot = self.runner.snapshot(meter)?;
+        let (histogram, lost) = state.wakeups.lateness();
         let (wakeups, lost) = (histogram.count(), lost + state.unfetched);
         let mut own = Vec::new();
-        own.extend((lost > 0).then(|| {
+        if lost > 0 {
             let message = format!(
                 "{} wake-ups came too fast to be listed; raise {}",
                 grouped(lost),
                 Setting::LateBy
             );
-            Warning::new(WarningKind::Incomplete, message)
-        }));
+            own.push(Warning::new(WarningKind::Incomplete, message));
+        }
         let strayed: CpuSet = lock(&self.strayed).iter().copied().collect();
         if !strayed.is_empty() {
             let message = format!(
@@ -199,14 +190,15 @@ impl Late {
 
     /// Ends the measurement. It gives the wake-ups that have not been fetched, or the worst.
     pub fn finish(mut self) -> Result<(Vec<Wakeup>, Summary), Error> {
-        self.crew.stop();
+        self.runner.threads.stop();
         let summary = self.summary()?;
-        lock(&self.state).observer.set_late_threshold(u64::MAX);
-        lock(&self.state).threshold_ns = u64::MAX;
+        let (meter, state) = &mut *self.runner.lock();
+        state.threshold_ns = u64::MAX;
+        state.wakeups.set_threshold(u64::MAX);
         std::thread::sleep(Duration::from_nanos(HOLD_NS));
-        lock(&self.state).collect();
-        let worst = lock(&self.state).worst.take();
-        Ok((worst.map_or_else(|| self.wakeups(), Worst::slowest_first), summary))
+        state.collect(meter);
+        let done = std::mem::take(&mut state.done);
+        Ok((state.worst.take().map_or(done, Worst::slowest_first), summary))
     }
 }
 
@@ -216,11 +208,11 @@ impl std::fmt::Debug for Late {
     }
 }
 
-impl State {
-    fn collect(&mut self) {
+impl Collector for State {
+    fn collect(&mut self, meter: &mut Meter) {
         let now_ns = clock::now_ns();
-        self.held.extend(self.observer.take_waits());
-        self.observer.maintain();
+        self.held.extend(self.wakeups.drain());
+        meter.maintain();
         if !self.steal.is_empty() {
             self.steal.extend(Steal::read().map(|steal| (clock::now_ns(), steal)));
             self.steal.drain(..self.steal.len().saturating_sub(STEAL_READINGS));
@@ -236,13 +228,14 @@ impl State {
         };
         // Other CPUs' timer interrupts and the call that woke the task can end a little later.
         let span = first.due_ns()..last_ns + HOLD_NS / 2;
-        let mut cpus = BTreeSet::from_iter(self.observer.cpus());
+        let mut cpus = BTreeSet::from_iter(meter.cpus());
         if waits.iter().all(|wait| late_ns(wait) < explain::LONG_NS) {
-            let legs = waits.iter().flat_map(|it| it.legs.iter().filter_map(|(cpu, _)| *cpu));
-            cpus = &cpus & &legs.chain(waits.iter().map(|wait| wait.waker_cpu)).collect();
+            let segments =
+                waits.iter().flat_map(|it| it.segments.iter().filter_map(|(cpu, _)| *cpu));
+            cpus = &cpus & &segments.chain(waits.iter().map(|wait| wait.waker_cpu)).collect();
         }
         let timelines =
-            cpus.into_iter().map(|cpu| (cpu, Timeline::new(self.observer.activity(cpu, &span))));
+            cpus.into_iter().map(|cpu| (cpu, Timeline::new(meter.activity(cpu, &span))));
         let evidence = Evidence {
             timelines: &timelines.collect(),
             functions: &self.functions,
@@ -255,7 +248,7 @@ impl State {
                 schema: crate::model::SCHEMA,
                 at: steps.wall_time(wait.due_ns()),
                 due_ns: wait.due_ns(),
-                timer: wait.alarm.is_some(),
+                timer: wait.timer.is_some(),
                 cpu: wait.cpu,
                 late_ns: late_ns(&wait),
                 incomplete: parts.iter().any(|part| part.source == incomplete),
@@ -270,7 +263,7 @@ impl State {
             }
         }
         if let Some(bar_ns) = self.worst.as_ref().and_then(Worst::bar_ns) {
-            self.observer.set_late_threshold(self.threshold_ns.max(bar_ns));
+            self.wakeups.set_threshold(self.threshold_ns.max(bar_ns));
         }
     }
 }
@@ -278,15 +271,15 @@ impl State {
 /// The period of our own threads.
 fn check(options: &Options, has_tasks: bool) -> Result<Duration, Error> {
     super::check_worst(options.worst.unwrap_or(0))?;
-    crew::check_priority(options.priority)?;
+    threads::check_priority(options.priority)?;
     if has_tasks && (options.period.is_some() || options.priority.is_some()) {
         return Err(Error::usage(
             "a period and a priority are those of late's own threads, which it starts only if no task is given",
         ));
     }
     let period = options.period.unwrap_or(Duration::from_millis(1));
-    match (Duration::from_micros(50)..=Duration::from_secs(1)).contains(&period) {
-        true => Ok(period),
-        false => Err(Error::usage("the period must be from 50us to 1s")),
+    if !(Duration::from_micros(50)..=Duration::from_secs(1)).contains(&period) {
+        return Err(Error::usage("the period must be from 50us to 1s"));
     }
+    Ok(period)
 }

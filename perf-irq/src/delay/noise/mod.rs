@@ -15,29 +15,26 @@
 //! ```
 
 mod budget;
-mod ledger;
 mod report;
 mod rest;
 mod spinner;
+mod totals;
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use ledger::Ledger;
 pub use report::{CpuGaps, Gap, Report, Row};
-use rustix::thread::CapabilitySet;
 use spinner::{Absence, Spinner};
+use totals::Totals;
 
-use super::crew::{self, Crew};
+use super::runner::{Collector, Runner};
+use super::threads::{self, Threads};
 use super::timeline::Timeline;
 use crate::backend::clock::now_ns;
-use crate::backend::ebpf::{Observer, WINDOW_PERIOD, Watcher};
-use crate::backend::lock;
+use crate::backend::ebpf::Meter;
 use crate::model::grouped;
 use crate::namespace::Interrupts;
-use crate::session::Origin;
-use crate::thread::affinity::KeptOff;
 use crate::{Builder, CpuSet, Error, Setting, Source, Spelling, Warning, WarningKind};
 
 /// A loop that has not read the clock for this long is in a gap, and not just resting.
@@ -84,22 +81,17 @@ impl Options {
 
 /// The loops, while they run. Dropping it ends them, and takes everything out of the kernel.
 pub struct Noise {
-    crew: Crew,
-    _watcher: Watcher,
-    state: Arc<Mutex<State>>,
-    origin: Origin,
+    runner: Runner<State>,
     started: Instant,
     nmis_before: Option<u64>,
     threshold_ns: u64,
     per_cpu: bool,
     spelling: Option<Spelling>,
-    _kept_off: Option<KeptOff>,
 }
 
 struct State {
-    observer: Observer,
     spinners: Vec<Arc<Spinner>>,
-    ledger: Ledger,
+    totals: Totals,
     priority: u32,
     /// For each loop, the time of the gaps in its rests, which its own count of time lacks.
     stalled_ns: Vec<u64>,
@@ -115,60 +107,40 @@ impl Noise {
             return Err(Error::usage("noise measures a loop of its own, and takes no task"));
         }
         let threshold_ns = options.threshold.as_nanos().try_into().unwrap_or(u64::MAX);
-        let (mut crew, mut spinners) = (Crew::new(), Vec::new());
+        let (mut threads, mut spinners) = (Threads::new(), Vec::new());
         for cpu in cpus.iter() {
             let (spinner, rests) = (Spinner::new(cpu, threshold_ns), options.priority.is_some());
             spinners.push(Arc::clone(&spinner));
-            crew.add("perf-irq-noise", Some(cpu), options.priority, move |it| {
+            threads.add("perf-irq-noise", Some(cpu), options.priority, move |it| {
                 spinner.spin(rests, it)
             })?;
         }
-        let ledger = Ledger::new(options.per_cpu, options.worst);
-        let state = Arc::new(Mutex::new(State {
-            observer: Observer::start(request)?,
+        let state = State {
             stalled_ns: vec![0; spinners.len()],
             priority: options.priority.unwrap_or(0),
             spinners,
-            ledger,
-        }));
-        let shared = Arc::clone(&state);
-        let watcher = Watcher::spawn(Some(cpus.clone()), CapabilitySet::empty(), move || {
-            lock(&shared).collect();
-            WINDOW_PERIOD
-        })?;
-        lock(&state).observer.reset()?;
-        let (origin, nmis_before) = (Origin::now(), nmis(&cpus.iter().collect::<Vec<_>>()));
-        let started = Instant::now();
-        lock(&state).spinners.iter().for_each(|it| it.seen_ns.store(now_ns(), Relaxed));
-        crew.go();
-        Ok(Self {
-            crew,
-            _watcher: watcher,
-            state,
-            origin,
-            started,
-            nmis_before,
-            threshold_ns,
-            per_cpu: options.per_cpu,
-            spelling,
-            _kept_off: kept_off,
-        })
+            totals: Totals::new(options.per_cpu, options.worst),
+        };
+        let runner = Runner::start(request, kept_off, threads, |_| Ok(state))?;
+        let (nmis_before, started) = (nmis(&cpus.iter().collect::<Vec<_>>()), Instant::now());
+        runner.lock().1.spinners.iter().for_each(|it| it.seen_ns.store(now_ns(), Relaxed));
+        runner.threads.go();
+        Ok(Self { runner, started, nmis_before, threshold_ns, per_cpu: options.per_cpu, spelling })
     }
 
     /// The results so far.
     pub fn report(&self) -> Result<Report, Error> {
         // Dividing the last gaps takes time, in which the loops may have ended.
         let elapsed_ns = self.started.elapsed().as_nanos() as u64;
-        let state = &mut *lock(&self.state);
+        let (meter, state) = &mut *self.runner.lock();
         let is_silent =
             |it: &&Arc<Spinner>| now_ns().saturating_sub(it.seen_ns.load(Relaxed)) > SILENT_NS;
         let silent: CpuSet = state.spinners.iter().filter(is_silent).map(|it| it.cpu).collect();
-        state.collect();
-        state.ledger.settle();
-        let mut snapshot = state.observer.snapshot()?;
-        self.origin.stamp(&mut snapshot);
-        let (rows, histogram) = (state.ledger.rows(), state.ledger.histogram());
-        let (spinners, cpus) = (&state.spinners, state.observer.cpus());
+        state.collect(meter);
+        state.totals.settle();
+        let snapshot = self.runner.snapshot(meter)?;
+        let (rows, histogram) = (state.totals.rows(), state.totals.histogram());
+        let (spinners, cpus) = (&state.spinners, meter.cpus());
         let threshold_ns =
             spinners.iter().map(|it| it.threshold_ns.load(Relaxed)).max().unwrap_or(0);
         let moved: CpuSet =
@@ -178,31 +150,30 @@ impl Noise {
             rows.iter().filter(|row| row.source == incomplete).map(|row| row.hits).sum();
 
         let mut own = Vec::new();
-        own.extend((incomplete > 0).then(|| {
+        if incomplete > 0 {
             let gaps = grouped(incomplete);
-            Warning::new(
-                WarningKind::Incomplete,
-                format!("{gaps} gaps are not explained, as records of their time were lost"),
-            )
-        }));
-        own.extend((threshold_ns > self.threshold_ns).then(|| {
+            let message =
+                format!("{gaps} gaps are not explained, as records of their time were lost");
+            own.push(Warning::new(WarningKind::Incomplete, message));
+        }
+        if threshold_ns > self.threshold_ns {
             let message = format!(
                 "gaps below {} ns are not seen, as the clock is slow to read",
                 grouped(threshold_ns)
             );
-            Warning::new(WarningKind::ThresholdRaised, message)
-        }));
-        own.extend((!moved.is_empty()).then(|| {
+            own.push(Warning::new(WarningKind::ThresholdRaised, message));
+        }
+        if !moved.is_empty() {
             let message =
                 format!("CPU {moved} went offline or left our cpuset, and its loop stopped there");
-            Warning::new(WarningKind::CpuNotMeasured, message).about(&moved)
-        }));
+            own.push(Warning::new(WarningKind::CpuNotMeasured, message).about(&moved));
+        }
         if !silent.is_empty() {
             let message =
                 format!("the loop on CPU {silent} is in a gap, which no figure holds yet");
             own.push(Warning::new(WarningKind::ThreadStillRunning, message).about(&silent));
         }
-        let unknown_gaps = state.ledger.unknown_gaps();
+        let unknown_gaps = state.totals.unknown_gaps();
         if unknown_gaps > 0 {
             let message = format!(
                 "{} gaps came too fast for their lengths to be kept; raise {}",
@@ -212,7 +183,7 @@ impl Noise {
             own.push(Warning::new(WarningKind::Dropped, message).about("gaps"));
         }
         let of_loop = |(spinner, stalled_ns): (&Arc<Spinner>, &u64)| {
-            state.ledger.of_cpu(spinner.cpu, spinner.measured_ns.load(Relaxed) + stalled_ns)
+            state.totals.of_cpu(spinner.cpu, spinner.measured_ns.load(Relaxed) + stalled_ns)
         };
         let loops: Vec<_> = spinners.iter().zip(&state.stalled_ns).map(of_loop).collect();
         // The loops need no probe, only the clock.
@@ -232,7 +203,7 @@ impl Noise {
             probe_ns: rows.iter().filter_map(|row| row.probe_ns).sum(),
             steal_ns: snapshot.steal_ns,
             nmis: nmis(&cpus).zip(self.nmis_before).map(|(now, before)| now.saturating_sub(before)),
-            worst: state.ledger.worst.clone().slowest_first(),
+            worst: state.totals.worst.clone().slowest_first(),
             warnings: super::warnings(&snapshot, own, self.spelling),
             of_probes,
             per_cpu: if self.per_cpu { loops } else { Vec::new() },
@@ -244,7 +215,7 @@ impl Noise {
 
     /// Ends the loops, and gives the results.
     pub fn finish(mut self) -> Result<Report, Error> {
-        self.crew.stop();
+        self.runner.threads.stop();
         self.report()
     }
 }
@@ -255,29 +226,28 @@ impl std::fmt::Debug for Noise {
     }
 }
 
-impl State {
-    fn collect(&mut self) {
+impl Collector for State {
+    fn collect(&mut self, meter: &mut Meter) {
         let gaps: Vec<_> = self.spinners.iter().map(|spinner| spinner.take_absences()).collect();
-        self.observer.maintain();
+        meter.maintain();
         for ((spinner, gaps), stalled_ns) in
             self.spinners.iter().zip(gaps).zip(&mut self.stalled_ns)
         {
             let [unknown, unknown_ns] = spinner.overflow.each_ref().map(|it| it.swap(0, Relaxed));
-            self.ledger.add_unknown(spinner.cpu, unknown, unknown_ns);
+            self.totals.add_unknown(spinner.cpu, unknown, unknown_ns);
             let Some((first, last)) = gaps.first().zip(gaps.last()) else { continue };
-            let timeline = Timeline::new(
-                self.observer.activity(spinner.cpu, &(first.span.start..last.span.end)),
-            );
+            let timeline =
+                Timeline::new(meter.activity(spinner.cpu, &(first.span.start..last.span.end)));
             let turn_ns = spinner.turn_ns.load(Relaxed);
             let threshold_ns = spinner.threshold_ns.load(Relaxed);
             for Absence { span, is_rest } in gaps {
                 if !is_rest {
-                    self.ledger.add(spinner.cpu, &timeline, span, turn_ns);
+                    self.totals.add(spinner.cpu, &timeline, span, turn_ns);
                     continue;
                 }
                 for stall in rest::stalls(&timeline, &span, self.priority, threshold_ns) {
                     *stalled_ns += stall.end - stall.start;
-                    self.ledger.add_until(span.end, spinner.cpu, &timeline, stall, 0);
+                    self.totals.add_until(span.end, spinner.cpu, &timeline, stall, 0);
                 }
             }
         }
@@ -286,7 +256,7 @@ impl State {
 
 fn check<'a>(cpus: Option<&'a CpuSet>, options: &Options) -> Result<&'a CpuSet, Error> {
     super::check_worst(options.worst)?;
-    crew::check_priority(options.priority)?;
+    threads::check_priority(options.priority)?;
     let cpus = cpus.ok_or_else(|| {
         Error::usage(format!(
             "noise keeps each CPU that it measures busy, so name them with {}",

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::time::Duration;
 
+use super::decoder::bare_invocation;
 use crate::backend::clock::Steps;
 use crate::model::activity::Activity;
 use crate::{Incident, Invocation, Victim};
@@ -101,18 +102,13 @@ impl Incidents {
                 let task = activity.task_at(call.span.start);
                 Invocation {
                     at: steps.wall_time(call.span.start),
-                    start_ns: call.span.start,
-                    end_ns: call.span.end,
-                    cpu,
-                    time_ns: call.time_ns,
-                    raw_time_ns: call.raw_time_ns,
                     victim: Victim {
                         pid: task.and_then(|task| task.pid),
                         comm: task.map(|task| task.comm.clone()),
                         cgroup: None,
                     },
                     events: vec![None; self.events.len()],
-                    ..call.context.clone().into()
+                    ..bare_invocation(cpu, call)
                 }
             });
             incident.calls.extend(calls.filter(|call| !slow_keys.contains(&key(call))));

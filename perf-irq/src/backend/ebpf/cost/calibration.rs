@@ -215,7 +215,7 @@ impl Calibration {
         attacher: &mut Attacher,
     ) -> Result<(), Error> {
         let settings = probe.plan.settings;
-        if settings.by_callback | settings.by_device != 0
+        if settings.by_callback | settings.by_device | settings.tasklet_calls != 0
             && probe.hook("cal_part_entry", TRACEPOINT)?
             && probe.hook("cal_part_exit", TRACEPOINT)?
         {

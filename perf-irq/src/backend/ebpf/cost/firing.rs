@@ -187,7 +187,9 @@ fn fire_once(
 
     let has_gap = inside.time != 0 || inside.calls != 0;
     samples[0].whole.push(elapsed.as_nanos() as u64);
-    samples[0].gap.extend(has_gap.then_some(inside.time));
+    if has_gap {
+        samples[0].gap.push(inside.time);
+    }
     for (slot, samples) in samples[1..].iter_mut().enumerate() {
         let change = before[slot].zip(after[slot]).map(|(before, after)| after.since(&before));
         if let Some(change) = change.filter(|change| change.running_ns == change.enabled_ns) {

@@ -268,9 +268,10 @@ impl Counters {
     pub fn publish_all(&self, probe: &Probe) -> Result<(), Error> {
         for (number, cpu) in probe.cpus() {
             cpu.first_counter.set(self.first_counter(number).into());
-            match self.open.contains_key(&number) {
-                true => self.publish(probe, number)?,
-                false => cpu.dead_counters.set(u64::MAX),
+            if self.open.contains_key(&number) {
+                self.publish(probe, number)?;
+            } else {
+                cpu.dead_counters.set(u64::MAX);
             }
         }
         Ok(())

@@ -11,7 +11,6 @@ use crate::{Context, Error, Warning, WarningKind};
 
 /// More functions than this take long enough to attach that the user is told first.
 const MANY_FUNCTIONS: usize = 256;
-const TASKLET_SOFTIRQS: u64 = 1 << softirq::HI | 1 << softirq::TASKLET;
 
 /// What a split can tell apart, and the tracepoint that this takes.
 pub(crate) const PARTS: [(&str, &str); 7] = [
@@ -96,14 +95,6 @@ fn attach_scheduling(probe: &mut Probe) -> Result<(), Error> {
 /// The hooks that older kernels lack.
 fn attach_details(probe: &mut Probe) -> Result<(), Error> {
     let settings = probe.plan.settings;
-    // Parts have their own programs for tasklets.
-    if settings.by_function != 0
-        && settings.parts == 0
-        && settings.softirqs & TASKLET_SOFTIRQS != 0
-        && !hook_pair(probe, ["tasklet_entry", "tasklet_exit"], "tasklet")?
-    {
-        lacks(probe, "tasklets", "tasklet_entry");
-    }
     if settings.nmi_handlers != 0 {
         probe.plan.untraced.nmi = probe.hook("nmi_handler", "nmi_handler")?;
     }
@@ -152,6 +143,7 @@ fn attach_parts(probe: &mut Probe) -> Result<(), Error> {
     let (settings, selection) = (probe.plan.settings, &probe.plan.selection);
     let in_hardirqs = selection.wants(Context::Hardirq) || selection.wants(Context::Vector);
     let runs = |softirq: u64| settings.softirqs >> softirq & 1 != 0;
+    let has_tasklets = runs(softirq::HI) || runs(softirq::TASKLET);
     let polls = runs(softirq::NET_RX) || settings.napi != 0;
     if settings.by_callback != 0 {
         let is_cause = settings.by_cause != 0;
@@ -167,13 +159,16 @@ fn attach_parts(probe: &mut Probe) -> Result<(), Error> {
         {
             lacks(probe, "remote calls", "csd_function_entry");
         }
-        if settings.softirqs & TASKLET_SOFTIRQS != 0 {
-            if !hook_pair(probe, ["part_tasklet_entry", "part_tasklet_exit"], "tasklet")? {
-                lacks(probe, "tasklets", "tasklet_entry");
-            }
+        if has_tasklets {
             let (end, start) = ("workqueue_execute_end", "workqueue_execute_start");
             require(probe, &[("part_work_exit", end), ("part_work_entry", start)])?;
         }
+    }
+    if has_tasklets
+        && settings.by_callback | settings.tasklet_calls != 0
+        && !hook_pair(probe, ["part_tasklet_entry", "part_tasklet_exit"], "tasklet")?
+    {
+        lacks(probe, "tasklets", "tasklet_entry");
     }
     if polls && settings.by_callback | settings.by_device != 0 {
         require(probe, &[("part_poll", "napi_poll")])?;

@@ -104,7 +104,11 @@ impl Inside {
             ));
         }
         let mut namesakes: HashMap<_, _> = chosen.iter().map(|(_, it)| (it, 0)).collect();
-        all.iter().for_each(|(_, it)| namesakes.get_mut(it).into_iter().for_each(|n| *n += 1));
+        for (_, symbol) in all {
+            if let Some(count) = namesakes.get_mut(symbol) {
+                *count += 1;
+            }
+        }
         for (address, function) in chosen {
             if is_own_call(function) {
                 inside.leave_out(&function.name, "perf-irq's own probes call it");

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use perf_core::{CpuSet, Root};
-use perf_ebpf::layout::{Mechanism, SOFTIRQS, line};
+use perf_ebpf::layout::{Mechanism, SOFTIRQS, line, softirq};
 use perf_ebpf::settings::Settings;
 
 use super::function_probe;
@@ -21,6 +21,7 @@ use crate::{Context, Error, Split};
 
 /// For maps, programs and links.
 const OWN_DESCRIPTORS: usize = 96;
+const TASKLET_SOFTIRQS: u64 = 1 << softirq::HI | 1 << softirq::TASKLET;
 const MAX_CGROUPS: usize = 64;
 /// A guest can have room for hundreds of CPUs that are never plugged in. This many get tables.
 const SPARE_CPUS: usize = 8;
@@ -79,10 +80,15 @@ impl Plan {
         );
         let mut settings = settings_for(request, &selection);
         settings.sampling = is_sampling.into();
-        let untraced = match is_sampling {
-            true => Untraced::default(),
-            false => Untraced::plan(&interrupts, &selection, settings.tracked_softirqs != 0),
+        let untraced = if is_sampling {
+            Untraced::default()
+        } else {
+            Untraced::plan(&interrupts, &selection, settings.tracked_softirqs != 0)
         };
+        // With parts, only `--by callback` tells tasklets apart.
+        let has_tasklets = !is_sampling && settings.softirqs & TASKLET_SOFTIRQS != 0;
+        settings.tasklet_calls =
+            (has_tasklets && settings.by_function != 0 && settings.parts == 0).into();
         let probes_functions = untraced.has_functions() || !inside.functions.is_empty();
         let mut mechanisms =
             if probes_functions { function_probe::mechanisms() } else { Vec::new() };
@@ -122,7 +128,11 @@ impl Plan {
         };
         let cpu_numbers = possible.iter().last().map_or(1, |last| last + 1);
         settings.calibration_state = cpu_numbers.into();
-        settings.calibration_softirq = u64::from(settings.softirqs.trailing_zeros()) % 64;
+        // A run whose tasklets are counted costs more than other softirqs, so it must not stand for them.
+        let others = settings.softirqs & !TASKLET_SOFTIRQS;
+        let usual =
+            if settings.tasklet_calls != 0 && others != 0 { others } else { settings.softirqs };
+        settings.calibration_softirq = u64::from(usual.trailing_zeros()) % 64;
         Ok(Self {
             cpus: request.cpus.clone().unwrap_or_else(with_spares),
             has_chosen_cpus: request.cpus.is_some(),

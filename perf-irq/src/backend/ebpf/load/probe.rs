@@ -8,8 +8,8 @@ use aya::maps::{Array, CgroupArray};
 use aya::programs::links::{FdLink, LinkType};
 use aya::programs::{loaded_links, loaded_programs};
 use perf_ebpf::layout::{
-    Cpu, Details, Key, Kind, Loss, Mechanism, Pool, Row, SOFTIRQS, Supply, UNMEASURED_DEPTH, line,
-    watched,
+    Cpu, Details, Key, Kind, Loss, Mechanism, Pool, Row, RowRange, SOFTIRQS, UNMEASURED_DEPTH,
+    line, watched,
 };
 
 use super::function_probe::FunctionProbe;
@@ -48,7 +48,7 @@ pub(crate) struct Skipped {
 }
 
 impl Drop for Probe {
-    /// Last first: `tracepoint_remove_func` waits for a grace period if a tracepoint's first program goes before the others.
+    /// Detaches in reverse order: `tracepoint_remove_func` waits for a grace period if a tracepoint's first program goes before the others.
     fn drop(&mut self) {
         self.functions.clear();
         while self.links.pop().is_some() {}
@@ -70,7 +70,9 @@ impl Probe {
         object.tracepoint_btf = std::mem::take(&mut plan.tracepoint_btf);
         let line_table = object.table::<perf_ebpf::Word>("LINES")?;
         for (irq, line) in (0..).zip(lines) {
-            line_table.get(irq).into_iter().for_each(|entry| entry.set(line));
+            if let Some(entry) = line_table.get(irq) {
+                entry.set(line);
+            }
         }
         let mut probe = Self {
             links: Vec::new(),
@@ -86,7 +88,9 @@ impl Probe {
             sizes,
         };
         for number in (0..probe.plan.cpu_numbers).filter(|cpu| !probe.plan.cpus.contains(*cpu)) {
-            probe.cpu(number).into_iter().for_each(|cpu| cpu.hard_depth.set(UNMEASURED_DEPTH));
+            if let Some(cpu) = probe.cpu(number) {
+                cpu.hard_depth.set(UNMEASURED_DEPTH);
+            }
         }
         for (place, (number, cpu)) in probe.cpus().enumerate() {
             probe.lay_out(place as u32, number, cpu);
@@ -118,7 +122,7 @@ impl Probe {
         [&cpu.soft_pool, &cpu.hard_pool].into_iter().chain(workspaces.map(|it| &it.pool))
     }
 
-    fn supplies_of<'a>(&'a self, cpu: &'a Cpu) -> impl Iterator<Item = &'a Supply> {
+    fn row_ranges_of<'a>(&'a self, cpu: &'a Cpu) -> impl Iterator<Item = &'a RowRange> {
         self.pools(cpu).flat_map(|pool| [&pool.split, &pool.whole])
     }
 
@@ -137,12 +141,12 @@ impl Probe {
 
     /// The places of the rows that a CPU has claimed.
     pub fn claimed_rows<'a>(&'a self, cpu: &'a Cpu) -> impl Iterator<Item = u64> {
-        let claimed = |supply: &Supply| supply.first_row.get()..supply.next_row.get();
-        (cpu.softirq_rows.get()..).take(SOFTIRQS).chain(self.supplies_of(cpu).flat_map(claimed))
+        let claimed = |range: &RowRange| range.first_row.get()..range.next_row.get();
+        (cpu.softirq_rows.get()..).take(SOFTIRQS).chain(self.row_ranges_of(cpu).flat_map(claimed))
     }
 
-    pub fn supplies(&self) -> impl Iterator<Item = &Supply> {
-        self.cpus().flat_map(|(_, cpu)| self.supplies_of(cpu))
+    pub fn row_ranges(&self) -> impl Iterator<Item = &RowRange> {
+        self.cpus().flat_map(|(_, cpu)| self.row_ranges_of(cpu))
     }
 
     pub fn lost(&self, loss: Loss) -> u64 {
@@ -203,7 +207,9 @@ impl Probe {
         for softirq in 0..SOFTIRQS as u32 {
             let (id, key) = (first + u64::from(softirq), Key::default());
             key.context.set(Kind::Softirq.context(softirq));
-            self.row(id).into_iter().for_each(|row| row.assign(id, &key));
+            if let Some(row) = self.row(id) {
+                row.assign(id, &key);
+            }
         }
         cpu.softirq_rows.set(first);
         cpu.details.set(place.into());
@@ -212,11 +218,10 @@ impl Probe {
             give_rows(pool, row, size, index, size.index());
             (row, index) = (pool.whole.limit.get(), index + size.index());
         }
-        let mut first_record = u64::from(place * sizes.ring_lengths.iter().sum::<u32>());
+        let mut first_record = place * sizes.ring_lengths.iter().sum::<u32>();
         for (ring, length) in cpu.rings.iter().zip(sizes.ring_lengths) {
-            ring.first.set(first_record);
-            ring.mask.set(u64::from(length.saturating_sub(1)));
-            first_record += u64::from(length);
+            ring.lay_out(first_record, length);
+            first_record += length;
         }
         cpu.measured.set(u64::from(number) + 1);
     }
@@ -283,11 +288,11 @@ pub(crate) fn give_rows(
     index_length: u32,
 ) {
     let mut next = first;
-    for (supply, rows) in [(&pool.split, rows.split), (&pool.whole, rows.whole)] {
-        supply.first_row.set(next);
-        supply.next_row.set(next);
+    for (range, rows) in [(&pool.split, rows.split), (&pool.whole, rows.whole)] {
+        range.first_row.set(next);
+        range.next_row.set(next);
         next += u64::from(rows);
-        supply.limit.set(next);
+        range.limit.set(next);
     }
     pool.index_start.set(index_start.into());
     pool.index_mask.set(u64::from(index_length) - 1);

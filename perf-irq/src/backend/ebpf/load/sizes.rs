@@ -3,8 +3,8 @@
 use std::mem::offset_of;
 
 use perf_ebpf::layout::{
-    CallRecord, LAYERS, MAX_MEMBERS, MECHANISMS, MOMENT_RINGS, Moment, Reading, Row, SLEEPERS,
-    SOFTIRQS, WAKE_TIME_BITS, watched,
+    CallRecord, LAYERS, MAX_MEMBERS, MECHANISMS, Reading, Row, SLEEPERS, SOFTIRQS, WAKE_TIME_BITS,
+    WINDOW_RINGS, WindowRecord, watched,
 };
 use perf_ebpf::settings::Settings;
 
@@ -18,10 +18,10 @@ const RING_BYTES: (u32, u32) = (768 << 10, 6 << 20);
 /// For a trace ring that gets only the slow calls of a moving window.
 const SLOW_RING_BYTES: u32 = 128 << 10;
 /// The least and the most that one of the window's rings gets of [`TRACE_BYTES`].
-const MOMENT_BYTES: (u32, u32) = (256 << 10, 1 << 20);
+const WINDOW_RING_BYTES: (u32, u32) = (256 << 10, 1 << 20);
 pub(crate) const TIMER_INTERRUPTS: u32 = 256;
 pub(crate) const LATE_WAKEUPS: u32 = 1024;
-/// A supply this small still lasts until its rows are next offered for reuse.
+/// A range this small still lasts until its rows are next offered for reuse.
 const LEAST_ROWS: u32 = 128;
 
 /// What all CPUs and layers share for the rows of parts, and the least and the most that one gets.
@@ -75,7 +75,7 @@ pub(crate) struct Sizes {
     /// The records in each layer's trace ring.
     pub ring_lengths: [u32; LAYERS],
     /// The records in each ring of a CPU's window.
-    pub moment_lengths: [u32; MOMENT_RINGS],
+    pub window_lengths: [u32; WINDOW_RINGS],
     row_bytes: u32,
     record_bytes: u32,
 }
@@ -117,32 +117,37 @@ impl Sizes {
             pool(split_rows / 2, 0),
             pool(split_rows / 2, forced_rows.unwrap_or(whole_rows)),
             pool(parts(has_handlers), 0),
-            pool(parts(has_softirqs), 0),
+            pool(parts(has_softirqs) + when(settings.tasklet_calls != 0, split_rows / 2), 0),
             pool(parts(settings.threads != 0) + when(settings.split != 0, task_rows), task_rows),
             pool(when(has_nmis && settings.split != 0, LEAST_ROWS), when(has_nmis, NMI_ROWS)),
         ];
         let traced_layers = [has_handlers, has_softirqs, settings.task_calls != 0, has_nmis]
             .map(|is_used| u32::from(is_used && settings.trace != 0));
         let rings = (cpus * traced_layers.iter().sum::<u32>()).max(1);
-        let ring_bytes = match traces_few {
-            true => SLOW_RING_BYTES,
-            false => (TRACE_BYTES / rings).clamp(RING_BYTES.0, RING_BYTES.1),
+        let ring_bytes = if traces_few {
+            SLOW_RING_BYTES
+        } else {
+            (TRACE_BYTES / rings).clamp(RING_BYTES.0, RING_BYTES.1)
         };
         let ring_length = 1 << (ring_bytes / record_bytes).ilog2();
         let part_layers = [has_handlers, has_softirqs, settings.threads != 0, false];
         let part_layers = part_layers.map(|is_used| u32::from(is_used && settings.parts != 0));
-        let moment_rings = [&traced_layers[..], &part_layers, &[1]].concat();
-        let moment_bytes = TRACE_BYTES / (cpus * moment_rings.iter().sum::<u32>());
-        let moments =
-            moment_bytes.clamp(MOMENT_BYTES.0, MOMENT_BYTES.1) / size_of::<Moment>() as u32;
-        let moments = when(settings.window != 0, 1 << moments.ilog2());
+        let window_rings = [&traced_layers[..], &part_layers, &[1]].concat();
+        let window_bytes = TRACE_BYTES / (cpus * window_rings.iter().sum::<u32>());
+        let window_length = window_bytes.clamp(WINDOW_RING_BYTES.0, WINDOW_RING_BYTES.1)
+            / size_of::<WindowRecord>() as u32;
+        let window_length = when(settings.window != 0, 1 << window_length.ilog2());
         Self {
             machine,
-            moment_lengths: std::array::from_fn(|ring| moment_rings[ring] * moments),
+            window_lengths: std::array::from_fn(|ring| window_rings[ring] * window_length),
             ring_lengths: traced_layers.map(|used| used * ring_length),
             record_bytes,
             pools,
-            has_details: settings.scopes | settings.task_calls | settings.nmi_handlers != 0,
+            has_details: settings.scopes
+                | settings.tasklet_calls
+                | settings.task_calls
+                | settings.nmi_handlers
+                != 0,
             row_bytes: row_bytes as u32,
         }
     }
@@ -184,6 +189,7 @@ impl Sizes {
         let parked = when(settings.threads, 64 + (2 * actions).min(8 * measured_cpus))
             + when(settings.preemptible_softirqs, 64 + 4 * measured_cpus)
             + when(settings.work_items, 256 + 8 * measured_cpus);
+        let preemptible_tasklets = settings.tasklet_calls & settings.preemptible_softirqs;
         let namespaces = if settings.pid_namespace_inode == 0 { 1 } else { 2 };
         let watched_pages = namespaces * watched::IDS as u32 / watched::PAGE as u32;
         // As for the rows, a whole `CallRecord` must fit behind the start of the last.
@@ -197,13 +203,13 @@ impl Sizes {
             ("LINES", self.lines()),
             ("DETAILS", when(self.has_details.into(), measured_cpus + 1)),
             ("PARKED", parked),
-            ("PARKED_PARTS", when(settings.scopes, parked)),
+            ("PARKED_PARTS", when(settings.scopes | preemptible_tasklets, parked)),
             ("WAKEUPS", when(settings.latency | settings.by_cause, 1 << WAKE_TIME_BITS)),
             ("WATCHED", when(settings.watch_processes | settings.watch_threads, watched_pages)),
             ("CGROUPS", settings.watch_cgroups as u32),
             ("WINDOWS", when(settings.window, cpu_numbers + 1)),
             // The first record takes what is written to a ring that has none of its own.
-            ("MOMENTS", 1 + measured_cpus * self.moment_lengths.iter().sum::<u32>()),
+            ("WINDOW_RECORDS", 1 + measured_cpus * self.window_lengths.iter().sum::<u32>()),
             ("TIMER_IRQS", when(settings.lateness, measured_cpus * TIMER_INTERRUPTS)),
             ("LATE_WAKEUPS", when(settings.lateness, measured_cpus * LATE_WAKEUPS)),
             ("SLEEPERS", when(settings.lateness, SLEEPERS)),

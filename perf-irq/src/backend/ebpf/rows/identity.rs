@@ -254,6 +254,10 @@ fn probes(probe: &Probe, key: &Key, source: &ContextId) -> Probes {
     let mut vectors = probe.plan.untraced.vectors.iter();
     let mechanism = match kind(key) {
         Some(Kind::Part | Kind::NestedThread) => Mechanism::ALL.get(key.mechanism.get() as usize),
+        // A tasklet, which the programs of parts measure.
+        Some(Kind::Softirq) if key.split.is_set() && key.function.is_set() => {
+            Some(&Mechanism::Tracepoint)
+        }
         Some(Kind::Vector) => vectors.find(|(it, _)| it.label == source.name).map(|(_, by)| by),
         _ => None,
     };

@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use perf_ebpf::layout::{OFFERS, Supply};
+use perf_ebpf::layout::{OFFERS, RowRange};
 use rustc_hash::FxHashMap;
 
 use super::identity::Namer;
@@ -24,20 +24,20 @@ pub(crate) struct Reuse {
 }
 
 /// Idle rows are offered once half of the free ones have been claimed.
-fn is_low(supply: &Supply) -> bool {
-    let (first, limit) = (supply.first_row.get(), supply.limit.get());
-    supply.next_row.get() > first.midpoint(limit)
+fn is_low(range: &RowRange) -> bool {
+    let (first, limit) = (range.first_row.get(), range.limit.get());
+    range.next_row.get() > first.midpoint(limit)
 }
 
 impl Reuse {
     pub fn is_due(probe: &Probe) -> bool {
-        probe.supplies().any(is_low)
+        probe.row_ranges().any(is_low)
     }
 
     /// How soon to look again, judging by the claims since the last call.
     pub fn period(&mut self, probe: &Probe) -> Duration {
         let claims =
-            probe.supplies().map(|supply| supply.next_row.get() + supply.cursor.get()).sum();
+            probe.row_ranges().map(|range| range.next_row.get() + range.cursor.get()).sum();
         if std::mem::replace(&mut self.claims, claims) == claims {
             QUIET_PERIOD
         } else {
@@ -48,9 +48,9 @@ impl Reuse {
     /// `is_read` says whether the row at an index has been read in full, up to a version.
     pub fn offer(&mut self, probe: &Probe, namer: &Namer, is_read: impl Fn(u64, u64) -> bool) {
         self.round += 1;
-        for supply in probe.supplies().filter(|supply| is_low(supply)) {
+        for range in probe.row_ranges().filter(|range| is_low(range)) {
             let mut idle = Vec::new();
-            for place in supply.first_row.get()..supply.next_row.get() {
+            for place in range.first_row.get()..range.next_row.get() {
                 let Some(row) = probe.row(place) else { continue };
                 let version = row.version.get();
                 let since = self.idle_since.entry(place).or_insert((version, self.round));
@@ -61,13 +61,13 @@ impl Reuse {
                     && is_read(place, version)
                     && namer.get(row.id.get()).is_some()
                 {
-                    idle.push((since.1, Supply::offer(place, version)));
+                    idle.push((since.1, RowRange::offer(place, version)));
                 }
             }
             idle.sort_unstable();
             let offers = idle.into_iter().map(|(_, offer)| offer).chain(std::iter::repeat(0));
-            for (turn, offer) in (supply.cursor.get() as usize..).zip(offers).take(OFFERS) {
-                supply.offers[turn % OFFERS].set(offer);
+            for (turn, offer) in (range.cursor.get() as usize..).zip(offers).take(OFFERS) {
+                range.offers[turn % OFFERS].set(offer);
             }
         }
     }

@@ -1,4 +1,4 @@
-//! Threads of ours that stand in for a user's task.
+//! The measuring threads of `noise` and `late`.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock, mpsc};
@@ -7,8 +7,8 @@ use std::thread::{self, JoinHandle};
 use crate::thread::{affinity, priority};
 use crate::{Error, ErrorKind, Setting};
 
-/// They wait until [`go`](Self::go), and end when this is dropped.
-pub(super) struct Crew {
+/// Measuring threads, which wait until [`go`](Self::go), and end when this is dropped.
+pub(super) struct Threads {
     threads: Vec<JoinHandle<()>>,
     signals: Arc<Signals>,
     pub tids: Vec<u32>,
@@ -22,7 +22,7 @@ struct Signals {
     stop: AtomicBool,
 }
 
-impl Crew {
+impl Threads {
     pub fn new() -> Self {
         let (threads, signals, tids) = Default::default();
         Self { threads, signals, tids, owner: std::process::id() }
@@ -38,9 +38,10 @@ impl Crew {
     ) -> Result<(), Error> {
         let ((ready, outcome), signals) = (mpsc::channel(), Arc::clone(&self.signals));
         let thread = thread::Builder::new().name(name.into()).spawn(move || {
-            let tid = settle(cpu, priority).map(|()| rustix::thread::gettid().as_raw_pid() as u32);
-            let is_settled = tid.is_ok();
-            if ready.send(tid).is_ok() && is_settled {
+            let tid = pin_and_prioritise(cpu, priority)
+                .map(|()| rustix::thread::gettid().as_raw_pid() as u32);
+            let is_ready = tid.is_ok();
+            if ready.send(tid).is_ok() && is_ready {
                 signals.go.wait();
                 work(&signals.stop);
             }
@@ -68,19 +69,19 @@ impl Crew {
     }
 }
 
-impl Drop for Crew {
+impl Drop for Threads {
     fn drop(&mut self) {
         self.stop();
     }
 }
 
-fn settle(cpu: Option<u32>, priority: Option<u32>) -> Result<(), Error> {
+fn pin_and_prioritise(cpu: Option<u32>, priority: Option<u32>) -> Result<(), Error> {
     if let Some(cpu) = cpu.filter(|cpu| !affinity::pin(*cpu)) {
         return Err(Error::usage(format!(
             "can't run on CPU {cpu}: it is offline, or outside this process's cpuset"
         )));
     }
-    // Without one, the thread must not keep a real-time priority that it was started with.
+    // Without a priority, the thread must not keep a real-time priority that it was started with.
     priority::set(priority.unwrap_or(0)).or_else(|error| match priority {
         None => Ok(()),
         Some(_) => {

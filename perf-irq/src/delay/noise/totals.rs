@@ -30,19 +30,19 @@ struct Hit {
     probe_ns: u64,
 }
 
-/// A gap whose remainder has yet to be given away.
-struct Joined {
+/// A gap and what ran in it. Its remainder, the time that no probe saw, has yet to be charged.
+struct PendingGap {
     cpu: u32,
     start_ns: u64,
-    /// The first opened it.
+    /// The first of them began the gap.
     hits: Vec<Hit>,
     remainder_ns: u64,
     is_whole: bool,
 }
 
-pub(super) struct Ledger {
+pub(super) struct Totals {
     by_cpu: bool,
-    waiting: Vec<Joined>,
+    waiting: Vec<PendingGap>,
     /// By the source that opened the gap; `None` has those of all.
     remainders: BTreeMap<Option<Source>, VecDeque<u64>>,
     rows: BTreeMap<(Source, Option<u32>), Row>,
@@ -66,7 +66,7 @@ impl Tally {
     }
 }
 
-impl Ledger {
+impl Totals {
     pub fn new(by_cpu: bool, worst: usize) -> Self {
         let (waiting, remainders, rows, tallies) = Default::default();
         Self { by_cpu, waiting, remainders, rows, tallies, worst: Worst::new(worst) }
@@ -119,7 +119,7 @@ impl Ledger {
         }
         let left_ns = gap.end - gap.start - hits.iter().map(|hit| hit.lost_ns).sum::<u64>();
         let remainder_ns = left_ns.saturating_sub(turn_ns);
-        self.waiting.push(Joined { cpu, start_ns: gap.start, hits, remainder_ns, is_whole });
+        self.waiting.push(PendingGap { cpu, start_ns: gap.start, hits, remainder_ns, is_whole });
         if self.waiting.len() >= BATCH {
             self.settle();
         }
@@ -161,7 +161,7 @@ impl Ledger {
         }
     }
 
-    fn enter(&mut self, mut gap: Joined, usual_ns: u64, steps: &Steps) {
+    fn enter(&mut self, mut gap: PendingGap, usual_ns: u64, steps: &Steps) {
         let mut unexplained_ns = gap.remainder_ns;
         if let Some(opener) = gap.hits.first_mut() {
             let is_far = gap.remainder_ns > (FAR.0 * usual_ns).max(usual_ns + FAR.1);
@@ -184,7 +184,7 @@ impl Ledger {
             gap.hits
                 .iter()
                 .for_each(|it| Share::new(it.source.clone(), it.lost_ns).add_to(&mut parts));
-            let Joined { cpu, start_ns, is_whole, .. } = gap;
+            let PendingGap { cpu, start_ns, is_whole, .. } = gap;
             let (at, incomplete) = (steps.wall_time(start_ns), !is_whole);
             self.worst.offer(lost_ns, Gap { at, start_ns, cpu, lost_ns, incomplete, parts });
         }
@@ -193,8 +193,8 @@ impl Ledger {
             row.hits += 1;
             (row.lost_ns, row.max_ns) =
                 (row.lost_ns + hit.lost_ns, row.max_ns.max(Some(hit.lost_ns)));
-            row.own_ns.iter_mut().for_each(|sum| *sum += hit.own_ns);
-            row.probe_ns.iter_mut().for_each(|sum| *sum += hit.probe_ns);
+            row.own_ns = row.own_ns.map(|sum| sum + hit.own_ns);
+            row.probe_ns = row.probe_ns.map(|sum| sum + hit.probe_ns);
         }
     }
 
@@ -257,10 +257,10 @@ mod tests {
     use crate::model::activity::Activity;
 
     fn rows(activity: Activity, gaps: impl IntoIterator<Item = Range<u64>>) -> Vec<String> {
-        let (mut ledger, timeline) = (Ledger::new(false, 0), Timeline::new(activity));
-        gaps.into_iter().for_each(|gap| ledger.add(0, &timeline, gap, 0));
-        ledger.settle();
-        ledger.rows().iter().map(|it| format!("{} {} {}", it.source, it.hits, it.lost_ns)).collect()
+        let (mut totals, timeline) = (Totals::new(false, 0), Timeline::new(activity));
+        gaps.into_iter().for_each(|gap| totals.add(0, &timeline, gap, 0));
+        totals.settle();
+        totals.rows().iter().map(|it| format!("{} {} {}", it.source, it.hits, it.lost_ns)).collect()
     }
 
     #[test]
@@ -297,7 +297,7 @@ mod tests {
     fn a_gap_with_lost_records_is_not_explained() {
         let calls = vec![call(Context::Vector, "LOC", 110..120)];
         let activity =
-            Activity { calls, doubts: Vec::from_iter(Some(0..105)), ..Activity::default() };
+            Activity { calls, missing: Vec::from_iter(Some(0..105)), ..Activity::default() };
         assert_eq!(rows(activity, Some(100..130)), ["unexplained (incomplete) 1 30"]);
     }
 
@@ -306,13 +306,13 @@ mod tests {
 
         #[test]
         fn rows_and_parts_add_up(activity in any_activity(), gaps in prop::collection::vec((0..1000u64, 1..300u64), 0..20)) {
-            let (mut ledger, timeline) = (Ledger::new(true, 5), Timeline::new(activity));
-            gaps.iter().for_each(|&(at, ns)| ledger.add(at as u32 % 2, &timeline, at..at + ns, 0));
-            ledger.settle();
+            let (mut totals, timeline) = (Totals::new(true, 5), Timeline::new(activity));
+            gaps.iter().for_each(|&(at, ns)| totals.add(at as u32 % 2, &timeline, at..at + ns, 0));
+            totals.settle();
             let total: u64 = gaps.iter().map(|(_, ns)| ns).sum();
-            prop_assert_eq!(ledger.rows().iter().map(|row| row.lost_ns).sum::<u64>(), total);
-            prop_assert_eq!((ledger.histogram().count(), ledger.histogram().sum), (gaps.len() as u64, total));
-            for gap in ledger.worst.slowest_first() {
+            prop_assert_eq!(totals.rows().iter().map(|row| row.lost_ns).sum::<u64>(), total);
+            prop_assert_eq!((totals.histogram().count(), totals.histogram().sum), (gaps.len() as u64, total));
+            for gap in totals.worst.slowest_first() {
                 prop_assert_eq!(gap.parts.iter().map(|part| part.ns).sum::<u64>(), gap.lost_ns);
             }
         }

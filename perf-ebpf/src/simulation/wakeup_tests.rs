@@ -1,0 +1,212 @@
+//! Wake-ups of watched tasks, by timers, interrupts and tasks that interrupt each other.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::vec;
+use std::vec::Vec;
+
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use super::machine::Simulated as M;
+use super::script::{Disturbance, FIRST_TASK, OTHER_CPU, WATCHED_TASKS};
+use super::world::{self, RING, memory, with_interrupts, work, world};
+use crate::accounting::hard;
+use crate::accounting::wakeup::{self, Hrtimer, TASK_WAKING};
+use crate::layout::LateWakeup;
+use crate::settings::Settings;
+
+const TASK: u64 = WATCHED_TASKS.start;
+const TASK_INTERRUPTIBLE: u64 = 1;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Waker {
+    /// Another task, which preempts whatever runs.
+    Task,
+    Handler,
+    HardTimer,
+    /// Its callback runs with interrupts on.
+    SoftTimer,
+}
+
+/// What really happened to a task that waits for the CPU.
+struct Woken {
+    /// Its timer's time, or 0.
+    due: u64,
+    during: Range<u64>,
+}
+
+std::thread_local! {
+    static WAITING: RefCell<BTreeMap<u64, Woken>> = RefCell::default();
+}
+
+fn start(disturbances: Vec<(u64, Disturbance)>) {
+    world::reset(Settings { window: 1, lateness: 1, ..Settings::default() }, disturbances);
+    WAITING.take();
+}
+
+fn now() -> u64 {
+    world().clock.get()
+}
+
+/// As `try_to_wake_up`, it does nothing to a task that is awake.
+fn try_to_wake_up(task: u64, due: u64) {
+    if WAITING.with_borrow(|waiting| !waiting.contains_key(&task)) {
+        let before = now();
+        with_interrupts(false, || wakeup::wake(M, task, || Some(&memory().cpu)));
+        WAITING.with_borrow_mut(|it| it.insert(task, Woken { due, during: before..now() }));
+    }
+}
+
+fn run_timer(is_soft: bool, task: u64) {
+    let (cpu, address, due) = (&memory().cpu, 2 * task + u64::from(is_soft), now());
+    work(None, 50);
+    wakeup::enter_timer(M, cpu, Hrtimer { address, is_soft, due, expiry: due + 10 }, |_| {});
+    work(None, 5);
+    try_to_wake_up(task, due);
+    wakeup::exit_timer(M, cpu, address);
+}
+
+fn in_hardirq(body: impl FnOnce()) {
+    with_interrupts(false, || {
+        hard::enter_vector(M, &memory().cpu, 0xec, true);
+        body();
+        hard::exit(M, &memory().cpu, 0xec, || true);
+    });
+}
+
+pub fn wake(waker: Waker, task: u64) {
+    match waker {
+        Waker::Task => {
+            let preempted = world().task.get();
+            switch_to(preempted + 1, 0);
+            try_to_wake_up(task, 0);
+            switch_to(preempted, TASK_INTERRUPTIBLE);
+        }
+        Waker::Handler => in_hardirq(|| try_to_wake_up(task, 0)),
+        Waker::HardTimer => in_hardirq(|| run_timer(false, task)),
+        Waker::SoftTimer => {
+            in_hardirq(|| wakeup::raise_soft_timers(M, &memory().cpu, |_| {}));
+            with_interrupts(true, || run_timer(true, task));
+        }
+    }
+}
+
+/// The current task leaves the CPU in `state`.
+fn switch_to(next: u64, state: u64) {
+    world().task_state.set(state);
+    with_interrupts(false, || wakeup::switch(M, &memory().cpu, false, world().task.get(), next));
+    world().task.set(next);
+}
+
+fn run_and_sleep(task: u64) {
+    switch_to(task, 0);
+    switch_to(FIRST_TASK, TASK_INTERRUPTIBLE);
+}
+
+/// What `read` makes of each new record, and how many were overwritten.
+fn drain<T>(read: impl Fn(&LateWakeup) -> T) -> (Vec<T>, u64) {
+    let (ring, mut all) = (&memory().window.late_wakeups, Vec::new());
+    let table = |index| memory().late_wakeups.get(index as usize);
+    let overwritten = ring.drain(table, 0, |record| all.push(read(record)));
+    (all, overwritten)
+}
+
+/// Runs each task that waits, and holds its record against what happened.
+fn run_all_and_check() -> Result<(), TestCaseError> {
+    for (task, woken) in WAITING.take() {
+        let (before, sum_before) = (now(), memory().window.lateness.sum.get());
+        run_and_sleep(task);
+        let (records, overwritten) = drain(|it| {
+            [&it.ids, &it.wait.timer.due, &it.wait.woken_at, &it.ran_at].map(|word| word.get())
+        });
+        prop_assert_eq!((records.len(), overwritten), (1, 0));
+        let [ids, due, woken_at, ran_at] = records[0];
+        prop_assert_eq!((ids, due), (task, woken.due));
+        prop_assert!(woken.during.contains(&woken_at) && (before..now()).contains(&ran_at));
+        let late = ran_at - if due == 0 { woken_at } else { due };
+        prop_assert_eq!(memory().window.lateness.sum.get() - sum_before, late);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_wakeup_before_any_step_of_a_soft_timer_is_not_taken_for_that_timers() {
+    start(Vec::new());
+    wake(Waker::SoftTimer, TASK);
+    let steps = world().open_steps.get();
+    assert!(steps > 10);
+    for waker in [Waker::Task, Waker::Handler, Waker::HardTimer] {
+        for step in 0..steps {
+            start(vec![(step, Disturbance::Wake(waker, TASK + 1))]);
+            wake(Waker::SoftTimer, TASK);
+            assert_eq!(WAITING.with_borrow(BTreeMap::len), 2);
+            run_all_and_check().unwrap_or_else(|error| panic!("{waker:?} at {step}: {error}"));
+        }
+    }
+}
+
+#[test]
+fn a_task_that_is_woken_before_it_sleeps_has_not_waited() {
+    start(Vec::new());
+    switch_to(TASK, 0);
+    wake(Waker::Handler, TASK);
+    switch_to(FIRST_TASK, 0);
+    run_and_sleep(TASK);
+    assert_eq!(drain(|it| it.ids.get()), (vec![], 0));
+}
+
+#[test]
+fn a_migration_names_the_cpu_that_the_task_has_waited_for() {
+    start(Vec::new());
+    wake(Waker::Handler, TASK);
+    for state in [TASK_WAKING, 0, 0] {
+        world().task_state.set(state);
+        wakeup::migrate(M, TASK);
+    }
+    run_and_sleep(TASK);
+    let moves =
+        drain(|it| (it.wait.move_count.get(), it.wait.moves.each_ref().map(|it| it[1].get())));
+    assert_eq!(moves.0, [(3, [0, OTHER_CPU])]);
+}
+
+#[test]
+fn a_wait_that_finds_no_room_is_counted_as_lost() {
+    start(Vec::new());
+    WATCHED_TASKS.for_each(|task| wake(Waker::Handler, task));
+    assert_eq!(memory().window.collisions.get(), 1);
+
+    start(Vec::new());
+    for _ in 0..RING + 3 {
+        wake(Waker::Handler, TASK);
+        WAITING.take();
+        run_and_sleep(TASK);
+    }
+    assert_eq!(drain(|it| it.ids.get()), (vec![TASK; RING], 3));
+}
+
+fn wakeup_by(wakers: &'static [Waker]) -> impl Strategy<Value = (Waker, u64)> {
+    (prop::sample::select(wakers), TASK..TASK + 4)
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 400, rng_seed: RngSeed::Fixed(23), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn every_wakeup_is_recorded_once_with_its_own_timer(
+        rounds in prop::collection::vec(
+            prop::collection::vec(wakeup_by(&[Waker::Task, Waker::Handler, Waker::HardTimer, Waker::SoftTimer]), 1..5),
+            1..6,
+        ),
+        disturbances in prop::collection::vec((0..12u64, wakeup_by(&[Waker::Task, Waker::Handler, Waker::HardTimer])), 0..8),
+    ) {
+        start(disturbances.into_iter().map(|(steps, (waker, task))| (steps, Disturbance::Wake(waker, task))).collect());
+        for round in rounds {
+            for (waker, task) in round {
+                wake(waker, task);
+            }
+            run_all_and_check()?;
+        }
+    }
+}

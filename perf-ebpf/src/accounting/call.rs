@@ -105,7 +105,7 @@ impl Call<'_> {
             && let Some(scope) = self.scope
         {
             // The row's total stays without the parts, which have rows of their own.
-            let parts = scope.sum.time.get();
+            let parts = scope.sum.time.get().wrapping_sub(scope.between_pieces.get());
             self.row.other_time.sub(parts);
             duration = duration.wrapping_add(parts);
         }

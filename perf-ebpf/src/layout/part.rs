@@ -138,6 +138,8 @@ pub struct Scope {
     pub poll: Poll,
     /// All that has gone to parts.
     pub sum: Reading,
+    /// The time in `sum` that the probe took between pieces. It is kept only for whole calls.
+    pub between_pieces: Word,
     /// The call itself, outside its parts.
     pub rest: Level,
 }

@@ -51,6 +51,12 @@ pub use runs::incident_dir::IncidentDir;
 pub use selection::Selector;
 pub use session::{Builder, CONTEXT_EVENTS, PLAIN_EVENTS, Session};
 
+/// Compiles the Rust blocks of the manual.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/library.md")]
+#[doc = include_str!("../../docs/events.md")]
+struct Manual;
+
 /// What only this project's own crates need. It may change in any release.
 #[doc(hidden)]
 pub mod internal {

@@ -15,6 +15,8 @@ pub struct Limits {
     p99_ns: Option<u64>,
     cpu_share: Option<f64>,
     calls: Option<u64>,
+    total_cpu_share: Option<f64>,
+    total_calls: Option<u64>,
 }
 
 impl Limits {
@@ -24,6 +26,8 @@ impl Limits {
             self.p99_ns.map(Duration::from_nanos).map(Limit::P99),
             self.cpu_share.map(Limit::CpuShare),
             self.calls.map(Limit::Calls),
+self.total_cpu_share.map(Limit::TotalCpuShare),
+self.total_calls.map(Limit::TotalCalls),
         ];
         limits.into_iter().flatten().fold(Budget::new(), Budget::limit)
     }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use perf_irq::internal::format::noise::ROW_KEYS;
 use perf_irq::internal::format::verdict::limit_name;
-use perf_irq::{Builder, Warning, late, noise};
+use perf_irq::{Warning, late, noise};
 use pyo3::prelude::*;
 use serde_json::{Value, json};
 
@@ -26,14 +26,6 @@ pub struct Request {
 }
 
 impl Request {
-    fn builder(&self) -> PyResult<Builder> {
-        let cpus = self.cpus.as_deref().map(str::parse).transpose();
-        let builder = perf_irq::Session::builder().spelling(error::keyword);
-        let builder = self.pids.iter().copied().fold(builder, Builder::pid);
-        let builder = self.tids.iter().copied().fold(builder, Builder::tid);
-        Ok(cpus.map_err(error::raise::<perf_core::Error>)?.into_iter().fold(builder, Builder::cpus))
-    }
-
     fn priority(&self) -> Option<u32> {
         self.priority.map(|priority| priority.try_into().unwrap_or(u32::MAX))
     }
@@ -51,13 +43,12 @@ pub struct Noise(Closable<noise::Noise>);
 impl Noise {
     #[new]
     fn new(py: Python<'_>, request: Request) -> PyResult<Self> {
-        let options = noise::Options::default().worst(request.worst.unwrap_or(0));
-        let threshold = request.threshold_ns.map(Duration::from_nanos);
-        let options = threshold.into_iter().fold(options, noise::Options::threshold);
-        let options = request.priority().into_iter().fold(options, noise::Options::priority);
-        let options = if request.per_cpu { options.per_cpu() } else { options };
-        let builder = request.builder()?;
-        let noise = py.detach(|| noise::Noise::start(builder, &options)).map_err(error::raise)?;
+        let mut builder = noise::Noise::builder().spelling(error::keyword).worst(request.worst.unwrap_or(0));
+        if let Some(cpus) = &request.cpus { builder = builder.cpu_list(cpus); }
+        if let Some(ns) = request.threshold_ns { builder = builder.threshold(Duration::from_nanos(ns)); }
+        if let Some(priority) = request.priority() { builder = builder.priority(priority); }
+        if request.per_cpu { builder = builder.per_cpu(); }
+        let noise = py.detach(|| noise::Noise::start(builder)).map_err(error::raise)?;
         Ok(Self(Closable::with_child_drop(noise, std::mem::forget)))
     }
 
@@ -102,13 +93,14 @@ impl Late {
     #[new]
     fn new(py: Python<'_>, request: Request) -> PyResult<Self> {
         let slower_than = Duration::from_nanos(request.threshold_ns.unwrap_or(0));
-        let options = late::Options::default().slower_than(slower_than);
-        let options = request.worst.into_iter().fold(options, late::Options::worst);
-        let period = request.period_ns.map(Duration::from_nanos);
-        let options = period.into_iter().fold(options, late::Options::period);
-        let options = request.priority().into_iter().fold(options, late::Options::priority);
-        let builder = request.builder()?;
-        let late = py.detach(|| late::Late::start(builder, &options)).map_err(error::raise)?;
+        let mut builder = late::Late::builder().spelling(error::keyword).slower_than(slower_than);
+        builder = request.pids.iter().copied().fold(builder, late::LateBuilder::pid);
+        builder = request.tids.iter().copied().fold(builder, late::LateBuilder::tid);
+        if let Some(cpus) = &request.cpus { builder = builder.cpu_list(cpus); }
+        if let Some(worst) = request.worst { builder = builder.worst(worst); }
+        if let Some(ns) = request.period_ns { builder = builder.period(Duration::from_nanos(ns)); }
+        if let Some(priority) = request.priority() { builder = builder.priority(priority); }
+        let late = py.detach(|| late::Late::start(builder)).map_err(error::raise)?;
         Ok(Self(Closable::with_child_drop(late, std::mem::forget)))
     }
 

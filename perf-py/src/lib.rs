@@ -40,6 +40,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<session::Session>()?;
     module.add_function(wrap_pyfunction!(event::parse_events, module)?)?;
     module.add_function(wrap_pyfunction!(budget::judge, module)?)?;
+    module.add_function(wrap_pyfunction!(profile::compare_profiles, module)?)?;
     module.add_function(wrap_pyfunction!(profile::read_profile, module)?)?;
     module.add_function(wrap_pyfunction!(system::cpus, module)?)?;
     module.add_function(wrap_pyfunction!(system::list_irqs, module)?)?;

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use perf_irq::Selector;
-use perf_irq::profile::{Filter, Key, Options, Origin, Profile};
+use perf_irq::profile::{Comparison, Difference, Filter, Key, Options, Origin, Profile, TimeRange};
 use pyo3::prelude::*;
 use serde_json::{Value, json};
 
@@ -26,12 +26,14 @@ pub struct Request {
     by: Vec<String>,
     callers: bool,
     only: Vec<(String, String)>,
+    time: Option<String>,
 }
 
 /// A checked [`Request`].
 pub struct View {
     keys: Vec<(&'static str, Key)>,
     filter: Filter,
+    time: Option<TimeRange>,
     callers: bool,
 }
 
@@ -44,7 +46,8 @@ impl View {
             })
         };
         let keys = request.by.iter().map(key).collect::<PyResult<_>>()?;
-        Ok(Self { keys, filter: filter(request.only)?, callers: request.callers })
+        let time = request.time.as_deref().map(str::parse).transpose().map_err(error::raise::<perf_core::Error>)?;
+        Ok(Self { keys, time, filter: filter(request.only)?, callers: request.callers })
     }
 
     fn keys(&self) -> Vec<Key> {
@@ -52,7 +55,8 @@ impl View {
     }
 
     pub fn options(&self) -> Options {
-        let options = Options::default().keep(self.keys()).keep(self.filter.keys());
+        let mut options = Options::default().keep(self.keys()).keep(self.filter.keys());
+if let Some(range) = self.time { options = options.time(range); }
         if self.callers { options.callers() } else { options }
     }
 
@@ -145,4 +149,28 @@ fn filter(only: Vec<(String, String)>) -> PyResult<Filter> {
 pub fn read_profile(py: Python<'_>, path: PathBuf, request: Request) -> PyResult<String> {
     let view = View::new(request)?;
     py.detach(|| view.encode(Profile::read(path, &view.options()).map_err(error::raise)?))
+}
+
+/// The event, the rows, the total and the warnings.
+#[pyfunction]
+pub fn compare_profiles(py: Python<'_>, a: PathBuf, b: PathBuf, request: Request) -> PyResult<String> {
+    let view = View::new(request)?;
+    let read = |path| {
+        let mut profile = Profile::read(path, &view.options())?;
+        profile.filter(&view.filter).map(|()| profile)
+    };
+    let (a, b) = py.detach(|| read(a).and_then(|a| Ok((a, read(b)?)))).map_err(error::raise)?;
+    let comparison = Comparison::new(&a, &b, &view.keys()).map_err(error::raise)?;
+    let figures = |row: &Difference| {
+        let [a, b] = row.weights;
+        json!({
+            "a_samples": a.samples, "b_samples": b.samples, "a_period": a.period, "b_period": b.period,
+            "change": i64::try_from(row.change()).ok(), "margin": row.margin(),
+            "significant": row.is_significant(), "verdict": row.significance().as_str(),
+        })
+    };
+    let row = |row: &Difference| view.with_keys(figures(row), &row.origin, |key| row.text(key));
+    let rows: Vec<_> = comparison.rows.iter().map(row).collect();
+    let warnings = model::warnings(&[&comparison.warnings, a.warnings(), b.warnings()].concat());
+    Ok(json!([comparison.event.name, rows, figures(&comparison.total), warnings]).to_string())
 }

@@ -59,11 +59,10 @@ impl Request {
         if self.latency {
             builder = builder.latency();
         }
-        builder = self.trace_ns.map(Duration::from_nanos).into_iter().fold(builder, Builder::trace);
-        builder =
-            self.around_ns.map(Duration::from_nanos).into_iter().fold(builder, Builder::around);
+        if let Some(ns) = self.trace_ns { builder = builder.trace(Duration::from_nanos(ns)); }
+if let Some(ns) = self.around_ns { builder = builder.around(Duration::from_nanos(ns)); }
         if let Some(cpus) = &self.cpus {
-            builder = builder.cpus(cpus.parse().map_err(error::raise::<perf_core::Error>)?);
+            builder = builder.cpu_list(cpus);
         }
         for name in &self.by {
             builder = builder.split(name.parse().map_err(error::raise::<perf_core::Error>)?);
@@ -124,17 +123,18 @@ impl Session {
         self.take(py, |session| session.interval())
     }
 
-    fn invocations(&self, py: Python<'_>) -> PyResult<String> {
+    fn invocations(&self, py: Python<'_>) -> PyResult<(String, u64)> {
         self.session.with(py, |session| {
-            let calls = py.detach(|| session.invocations()).map_err(error::raise)?;
-            serde_json::to_string(&calls::flat_rows(&calls, &CallColumns::of(session)))
-                .map_err(error::machine)
+            let (calls, lost) = py.detach(|| session.invocations_and_lost()).map_err(error::raise)?;
+            let rows = serde_json::to_string(&calls::flat_rows(&calls, &CallColumns::of(session)));
+            Ok((rows.map_err(error::machine)?, lost))
         })
     }
 
     fn incidents(&self, py: Python<'_>) -> PyResult<String> {
         self.session.with(py, |session| {
-            serde_json::to_string(&py.detach(|| session.incidents())).map_err(error::machine)
+            let incidents = py.detach(|| session.incidents()).map_err(error::raise)?;
+serde_json::to_string(&incidents).map_err(error::machine)
         })
     }
 

@@ -78,7 +78,11 @@ fn a_full_trace_buffer_is_counted() -> Result {
     };
     std::thread::spawn(send).join().expect("the sender does not panic")?;
     let snapshot = session.snapshot()?;
+    let error = session.invocations().unwrap_err().to_string();
+    assert!(error.contains("calls did not fit the trace buffer"), "{error}");
     let kept = session.invocations()?.len() as u64;
+    assert!(session.incidents().is_err());
+    assert!(start(net_rx())?.invocations().is_err());
     assert!(snapshot.dropped.lost_records > 0);
     assert!((kept + snapshot.dropped.lost_records).abs_diff(calls(&snapshot, |_| true)) <= 2);
     Ok(())

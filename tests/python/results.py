@@ -185,3 +185,25 @@ def test_an_empty_result_has_its_columns():
     assert session.invocations().columns == calls.columns
     assert {"calls", "victim.comm", "cs.state"} <= set(session.rows.columns)
     assert all(list(row) == session.rows.columns for row in session.rows)
+
+
+def test_recordings_are_compared_and_cut_to_a_time():
+    need_btf()
+    options = {"softirq": "NET_RX", "events": "net:netif_receive_skb", "pid": os.getpid()}
+    for path, datagrams in [("a.data", 500), ("b.data", 1500)]:
+        with perf_irq.Recorder(path, period=1, **options):
+            send_datagrams(datagrams)
+    comparison = perf_irq.ProfileComparison("a.data", "b.data", by="context")
+    (row,) = comparison.rows
+    assert row["a_samples"] >= 450 and row["b_samples"] >= 1400, row
+    assert row["change"] == row["b_period"] - row["a_period"] == comparison.total["change"]
+    assert perf_irq.Profile.read("a.data", time="+0,").rows
+    assert not perf_irq.Profile.read("a.data", time="+1000,").rows
+
+
+def test_a_budget_on_the_total():
+    need_btf()
+    with perf_irq.Session(softirq="NET_RX", events=[], pid=os.getpid()) as session:
+        send_datagrams(100)
+    (breach,) = perf_irq.Budget(total_calls=10).judge(session.snapshot()).breaches
+    assert (breach["limit"], breach["name"]) == ("total_calls", "(total)")

@@ -149,6 +149,11 @@ fn impossible_options_are_refused() -> Result {
         (net_rx(), options().buffer_pages(3), "buffer_pages"),
         (net_rx(), options().max_size(1), "max_size"),
         (Session::builder().no_events(), options(), "an event"),
+        (net_rx().split(perf_irq::Split::Cpu), options(), "Builder::split"),
+        (net_rx().trace(Duration::ZERO), options(), "Builder::trace"),
+        (net_rx().latency(), options(), "Builder::latency"),
+        (net_rx().backend(perf_irq::Backend::Proc), options(), "Builder::backend"),
+        (net_rx().cpu_list("1-0"), options(), "runs backwards"),
     ] {
         let error = Sampler::start(builder, &options).err().context(named)?;
         assert!(error.kind() == ErrorKind::Usage && error.to_string().contains(named), "{error}");

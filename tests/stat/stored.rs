@@ -20,6 +20,7 @@ pub fn tests() -> Vec<Test> {
         an_earlier_recording_is_kept,
         a_diff_shows_the_change_and_the_spread,
         format_version_1_still_opens,
+        files_of_release_b199067_open_whole,
         a_newer_or_damaged_file_is_refused,
     ]
 }
@@ -189,6 +190,18 @@ fn format_version_1_still_opens() -> Result {
             && per_call["change"] == 0.0
             && per_call["significant"] == false
     );
+    Ok(())
+}
+
+/// Each .json is what that release itself reports of the file. The recording's warning has no code.
+fn files_of_release_b199067_open_whole() -> Result {
+    for (command, name) in [("stat report", "b199067-run"), ("report", "b199067-recording")] {
+        let file = |extension| fixture(name).with_extension(extension);
+        let then: Value = serde_json::from_slice(&fs::read(file("json"))?)?;
+        let now = perf_irq(command).words("--format json -i").arg(file("data")).run()?.ok()?.json()?;
+        assert!(then["rows"][0].is_object() && then["warnings"][0].is_string());
+        assert!(is_within(&then, &now), "{then}\n{now}");
+    }
     Ok(())
 }
 

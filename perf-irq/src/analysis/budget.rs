@@ -1,4 +1,4 @@
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use perf_ebpf::accounting::thread::LONG_CALL_NS;
@@ -26,6 +26,10 @@ pub enum Limit {
     CpuShare(f64),
     /// The number of calls.
     Calls(u64),
+    /// The share of one CPU that all contexts take together.
+    TotalCpuShare(f64),
+    /// The number of calls of all contexts together.
+    TotalCalls(u64),
 }
 
 /// A context that went over a limit.
@@ -36,7 +40,7 @@ pub struct Breach {
     pub limit: Limit,
     /// What was measured, without [pauses](Row::paused): nanoseconds, a share or calls, as the limit is.
     pub measured: f64,
-    /// The offender.
+    /// The offender or, for a limit on the total, the sum of all contexts, named `(total)`.
     pub row: Row,
 }
 
@@ -83,7 +87,7 @@ impl Budget {
 
     /// Whether any limit needs more than a count of calls.
     pub fn limits_time(&self) -> bool {
-        self.limits.iter().any(|limit| !matches!(limit, Limit::Calls(_)))
+        self.limits.iter().any(|limit| !limit.is_on_calls())
     }
 
     /// Refuses a budget that no run could break, or none keep.
@@ -92,7 +96,7 @@ impl Budget {
             return Err(Error::usage("a budget needs a limit"));
         }
         for limit in &self.limits {
-            if let Limit::CpuShare(share) = limit
+            if let Limit::CpuShare(share) | Limit::TotalCpuShare(share) = limit
                 && !(0.0..f64::INFINITY).contains(share)
             {
                 return Err(Error::usage(format!(
@@ -126,10 +130,11 @@ impl Budget {
         let divided: BTreeSet<_> =
             snapshot.rows.iter().filter(|row| row.is_part()).map(Row::id).collect();
         let (mut breaches, mut paused) = (Vec::new(), BTreeSet::new());
+        let is_by_cpu = rows.iter().all(|row| row.cpu.is_some()) && snapshot.rows.iter().any(|row| row.cpu.is_some());
         for &limit in limits {
             let first = breaches.len();
-            let is_on_calls = matches!(limit, Limit::Calls(_));
-            for row in rows.iter().chain(untimed_rows.iter().filter(|_| is_on_calls)) {
+            let mut totals = BTreeMap::<_, (f64, f64, Vec<&Row>)>::new();
+            for row in rows.iter().chain(untimed_rows.iter().filter(|_| limit.is_on_calls())) {
                 if limit.is_per_call() && divided.contains(&row.id()) {
                     continue;
                 }
@@ -140,10 +145,24 @@ impl Budget {
                     ))
                 })?;
                 let own = limit.without_pauses(measured, row, snapshot.elapsed_ns);
-                if own > limit.allowed() {
+                if limit.is_on_total() {
+                    let total = totals.entry(row.cpu.filter(|_| is_by_cpu)).or_default();
+                    total.0 += measured;
+                    total.1 += own;
+                    total.2.push(row);
+                } else if own > limit.allowed() {
                     breaches.push(Breach { limit, measured: own, row: row.clone() });
                 } else if measured > limit.allowed() {
                     paused.insert(row.id());
+                }
+            }
+            for (cpu, (measured, own, rows)) in totals {
+                if own > limit.allowed() {
+                    let sum = Row::total(rows).unwrap_or_default();
+                    let row = Row { name: Some("(total)".into()), irq: None, action: None, cpu, ..sum };
+                    breaches.push(Breach { limit, measured: own, row });
+                } else if measured > limit.allowed() {
+                    paused.extend(rows.iter().filter(|row| row.paused.is_some()).map(|row| row.id()));
                 }
             }
             breaches[first..].sort_by(|a, b| b.measured.total_cmp(&a.measured));
@@ -195,6 +214,14 @@ fn as_row(untimed: &Untimed) -> Row {
 }
 
 impl Limit {
+    fn is_on_calls(self) -> bool {
+        matches!(self, Self::Calls(_) | Self::TotalCalls(_))
+    }
+
+    pub(crate) fn is_on_total(self) -> bool {
+        matches!(self, Self::TotalCpuShare(_) | Self::TotalCalls(_))
+    }
+
     pub(crate) fn is_per_call(self) -> bool {
         matches!(self, Self::Max(_) | Self::P99(_))
     }
@@ -202,8 +229,8 @@ impl Limit {
     pub(crate) fn allowed(self) -> f64 {
         match self {
             Self::Max(time) | Self::P99(time) => time.as_nanos() as f64,
-            Self::CpuShare(share) => share,
-            Self::Calls(calls) => calls as f64,
+            Self::CpuShare(share) | Self::TotalCpuShare(share) => share,
+            Self::Calls(calls) | Self::TotalCalls(calls) => calls as f64,
         }
     }
 
@@ -214,8 +241,8 @@ impl Limit {
             // More than the longest call is a thread's that has not ended.
             Self::Max(_) if measured > row.raw_max_ns.unwrap_or(0) as f64 => measured,
             Self::Max(_) | Self::P99(_) => measured.min(paused.own_max_ns as f64),
-            Self::CpuShare(_) => measured - paused.time_ns as f64 / elapsed_ns.max(1) as f64,
-            Self::Calls(_) => measured,
+            Self::CpuShare(_) | Self::TotalCpuShare(_) => measured - paused.time_ns as f64 / elapsed_ns.max(1) as f64,
+            Self::Calls(_) | Self::TotalCalls(_) => measured,
         }
     }
 
@@ -230,8 +257,8 @@ impl Limit {
         Some(match self {
             Self::Max(_) => unfinished.or(row.raw_max_ns.max(going_on))? as f64,
             Self::P99(_) => unfinished.or(row.raw_p99_ns)? as f64,
-            Self::CpuShare(_) => row.raw_time_ns? as f64 / elapsed_ns.max(1) as f64,
-            Self::Calls(_) => row.calls?.max(1) as f64,
+            Self::CpuShare(_) | Self::TotalCpuShare(_) => row.raw_time_ns? as f64 / elapsed_ns.max(1) as f64,
+            Self::Calls(_) | Self::TotalCalls(_) => row.calls?.max(1) as f64,
         })
     }
 }

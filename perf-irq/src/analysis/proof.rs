@@ -24,8 +24,8 @@ impl Doubt {
         use Doubt::{Everything, Lengths, Sums, Time};
         let reaching: &[Self] = match limit {
             Limit::Max(_) | Limit::P99(_) => &[Lengths, Time, Everything],
-            Limit::CpuShare(_) => &[Sums, Time, Everything],
-            Limit::Calls(_) => &[Sums, Everything],
+            Limit::CpuShare(_) | Limit::TotalCpuShare(_) => &[Sums, Time, Everything],
+            Limit::Calls(_) | Limit::TotalCalls(_) => &[Sums, Everything],
         };
         reaching.contains(&self)
     }
@@ -117,7 +117,7 @@ pub(super) fn unseen_calls(dropped: Dropped, most_calls: u64, limits: &[Limit]) 
     // /proc counted these exactly, so they can't break a limit on calls with room for them all.
     let has_room = |limit: &Limit| match limit {
         Limit::Calls(calls) => most_calls.saturating_add(unseen) <= *calls,
-        Limit::Max(_) | Limit::P99(_) | Limit::CpuShare(_) => false,
+        Limit::Max(_) | Limit::P99(_) | Limit::CpuShare(_) | Limit::TotalCpuShare(_) | Limit::TotalCalls(_) => false,
     };
     let unseen = if limits.iter().all(has_room) { 0 } else { unseen };
     [unpaired, skipped, table_full, interrupted, unseen].into_iter().fold(0, u64::saturating_add)

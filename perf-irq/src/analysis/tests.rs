@@ -161,3 +161,27 @@ fn a_threads_call_that_has_not_ended_passes_no_time_budget() {
     on_its_cpu.warn(crate::Warning::new(crate::WarningKind::ThreadStillRunning, "for 50 ms"));
     assert!(!judge(&on_its_cpu).passed());
 }
+
+#[test]
+fn a_limit_on_the_total_adds_up_the_contexts_of_each_cpu() {
+    let breaches = |cpus: [Option<u32>; 2], limit| {
+        let row = |name: &str, cpu| Row {
+            context: Context::Softirq,
+            name: Some(name.into()),
+            cpu,
+            calls: Some(3),
+            raw_time_ns: Some(25),
+            ..Row::default()
+        };
+        let rows = vec![row("NET_RX", cpus[0]), row("BLOCK", cpus[1])];
+        let snapshot = Snapshot { elapsed_ns: 100, rows, ..Snapshot::default() };
+        let verdict = Budget::new().limit(limit).judge(&snapshot).unwrap();
+        assert_eq!(verdict.passed(), verdict.breaches.is_empty());
+        Vec::from_iter(verdict.breaches.iter().map(|it| (it.row.cpu, it.measured)))
+    };
+    assert_eq!(breaches([None; 2], Limit::CpuShare(0.3)), []);
+    assert_eq!(breaches([None; 2], Limit::TotalCpuShare(0.3)), [(None, 0.5)]);
+    assert_eq!(breaches([None; 2], Limit::TotalCalls(6)), []);
+    assert_eq!(breaches([Some(1); 2], Limit::TotalCalls(5)), [(Some(1), 6.0)]);
+    assert_eq!(breaches([Some(0), Some(1)], Limit::TotalCalls(5)), []);
+}

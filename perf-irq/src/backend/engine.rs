@@ -24,6 +24,11 @@ pub(crate) trait Engine: Send {
         Ok(Vec::new())
     }
 
+    /// The traced calls that found their ring full, since the start.
+    fn lost_calls(&self) -> u64 {
+        0
+    }
+
     fn incidents(&mut self) -> Vec<Incident> {
         Vec::new()
     }

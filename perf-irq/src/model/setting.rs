@@ -67,9 +67,9 @@ settings! {
     SplitByDevice "by_device" "Split::Device",
     Trace "slower_than" "Builder::trace",
     Around "around" "Builder::around",
-    Priority "priority" "Options::priority",
-    LateBy "slower_than" "late::Options::slower_than",
-    Threshold "threshold" "noise::Options::threshold",
+    Priority "priority" "priority()",
+    LateBy "slower_than" "LateBuilder::slower_than",
+    Threshold "threshold" "NoiseBuilder::threshold",
 }
 
 /// A program's own name for a setting, given the value that the message suggests, if any.

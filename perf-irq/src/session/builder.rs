@@ -6,7 +6,7 @@ use super::absent::Absent;
 use super::{Origin, Session};
 use crate::backend::{self, Request};
 use crate::thread::affinity;
-use crate::{Backend, Error, Setting, Spelling, Split};
+use crate::{Backend, Error, Spelling, Split};
 
 #[derive(Clone, Debug)]
 pub(super) enum Events {
@@ -24,7 +24,9 @@ pub struct Builder {
     pub(super) events: Option<Vec<Events>>,
     pub(super) outside: bool,
     pub(super) unbound: bool,
-    keep_off_cpus: bool,
+    pub(super) keep_off_cpus: bool,
+    /// A list of CPUs that could not be parsed, for `start` to report.
+    pub(super) bad_cpus: Option<Error>,
     pub(crate) spelling: Option<Spelling>,
 }
 
@@ -103,6 +105,14 @@ impl Builder {
         self.request.cpus =
             Some(self.request.cpus.iter().flat_map(CpuSet::iter).chain(cpus.iter()).collect());
         self
+    }
+
+    /// The same, for a list such as `0-3,8`.
+    pub fn cpu_list(self, cpus: &str) -> Self {
+        match cpus.parse() {
+            Ok(cpus) => self.cpus(cpus),
+            Err(error) => Self { bad_cpus: Some(error), ..self },
+        }
     }
 
     /// Counts whole CPUs even though there is a [`workload`](Self::workload). Interrupt contexts
@@ -224,7 +234,7 @@ impl Builder {
     /// let builder = perf_irq::Session::builder().trace(Duration::from_millis(1));
     /// let mut session = builder.around(Duration::from_millis(5)).start()?;
     /// std::thread::sleep(Duration::from_secs(60));
-    /// for incident in session.incidents() {
+    /// for incident in session.incidents()? {
     ///     println!("{} beside {} calls", incident.call.id(), incident.calls.len());
     /// }
     /// # Ok::<(), perf_irq::Error>(())
@@ -269,20 +279,17 @@ impl Builder {
             misses_callbacks: super::hint::misses_callbacks(&request),
             call_columns: request.call_columns().into(),
             spelling,
+            calls: super::calls::Calls::new(&request),
             _kept_off: kept_off,
         })
     }
 
-    /// The request, not yet checked, and the events if any were named. The builder loses those.
-    pub(crate) fn take_for_sampling(&mut self) -> Result<(Request, Option<EventList>), Error> {
-        if !self.request.inside.is_empty() {
-            return Err(Error::usage(format!(
-                "{} counts functions and takes no samples: leave it out, or start a session",
-                Setting::Inside
-            )));
-        }
-        let events = self.events.take().map(super::validate::join).transpose()?;
-        Ok((Request { scope: self.scope()?, ..self.request.clone() }, events))
+    /// Starts the session, runs `work`, and returns its result with what was measured meanwhile.
+    /// That is every selected interrupt, whoever it hit, unless [`pid`](Self::pid) narrows it.
+    pub fn measure<T>(self, work: impl FnOnce() -> T) -> Result<(T, crate::Snapshot), Error> {
+        let mut session = self.start()?;
+        let result = work();
+        Ok((result, session.snapshot()?))
     }
 
     /// The same contexts, on every CPU and for every task.

@@ -3,7 +3,9 @@
 mod absent;
 mod awaited;
 mod builder;
+mod calls;
 mod coverage;
+mod sampling;
 mod hint;
 mod origin;
 mod validate;
@@ -19,7 +21,7 @@ pub use validate::{CONTEXT_EVENTS, PLAIN_EVENTS};
 use crate::backend::{Engine, Span};
 use crate::model::CallColumns;
 use crate::thread::{affinity, privileges};
-use crate::{Error, Incident, Invocation, Snapshot, Spelling};
+use crate::{Error, Snapshot, Spelling};
 
 /// A measurement in progress. Dropping it takes everything out of the kernel.
 ///
@@ -37,6 +39,7 @@ pub struct Session {
     absent: absent::Absent,
     coverage: crate::model::Coverage,
     awaited: awaited::Awaited,
+    calls: calls::Calls,
     misses_callbacks: bool,
     call_columns: Arc<CallColumns>,
     /// Of the total, and of the interval.
@@ -87,33 +90,10 @@ impl Session {
     /// Forgets all results so far.
     pub fn reset(&mut self) -> Result<(), Error> {
         self.origins.fill(Origin::now());
-        self.engine.reset()
-    }
-
-    /// The single calls that [`Builder::trace`] asked for, since this was last called, in the
-    /// order that they ended. Each CPU holds some 60,000 on a small machine and 8000 on a large one,
-    /// and fewer with events; later ones are counted as lost.
-    pub fn invocations(&mut self) -> Result<Vec<Invocation>, Error> {
-        let mut calls = self.engine.invocations()?;
-        self.name_columns(&mut calls);
-        Ok(calls)
-    }
-
-    /// The incidents that [`Builder::around`] asked for, since this was last called. An incident is
-    /// ready once the time after its slow call has passed. Some 200,000 calls can wait to be
-    /// fetched; the slow calls of further incidents are counted as lost.
-    pub fn incidents(&mut self) -> Vec<Incident> {
-        let mut incidents = self.engine.incidents();
-        for incident in &mut incidents {
-            self.name_columns(incident.calls.iter_mut().chain([&mut incident.call]));
-        }
-        incidents
-    }
-
-    fn name_columns<'a>(&self, calls: impl IntoIterator<Item = &'a mut Invocation>) {
-        for call in calls {
-            call.columns = Some(self.call_columns.clone());
-        }
+        self.engine.reset()?;
+        self.calls.held.clear();
+        self.calls.known_lost = self.engine.lost_calls();
+        Ok(())
     }
 
     /// Changes the threshold of [`Builder::trace`]. To keep only the slowest calls, raise it as they

@@ -16,7 +16,7 @@ from ._delay import Late, Noise
 from ._errors import Error, MeasurementWarning, PermissionDenied, UsageError
 from ._irqs import Irq, list_irqs
 from ._native import __version__
-from ._profile import Profile
+from ._profile import Profile, ProfileComparison
 from ._region import Region
 from ._rows import Rows
 from ._runs import Comparison, Run
@@ -34,6 +34,7 @@ __all__ = [
     "Noise",
     "PermissionDenied",
     "Profile",
+    "ProfileComparison",
     "Recorder",
     "Region",
     "Rows",

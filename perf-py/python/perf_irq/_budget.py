@@ -30,8 +30,14 @@ class Verdict:
         return self.passed
 
 
+def _share(option: str, value: float | None) -> float | None:
+    if value is not None and not (isinstance(value, (int, float)) and 0 <= value < math.inf):
+        raise UsageError(f"{option} takes a share of one CPU, such as 0.02, not {value!r}")
+    return value
+
+
 class Budget:
-    """Limits that each context must keep to. They judge raw time, and may be reached."""
+    """Limits on each context, or on their total. They judge raw time, and may be reached."""
 
     __module__ = "perf_irq"
 
@@ -42,15 +48,16 @@ class Budget:
         p99_ns: float | None = None,
         cpu_share: float | None = None,
         calls: int | None = None,
+        total_cpu_share: float | None = None,
+        total_calls: int | None = None,
     ) -> None:
-        is_share = isinstance(cpu_share, (int, float)) and 0 <= cpu_share < math.inf
-        if cpu_share is not None and not is_share:
-            raise UsageError(f"cpu_share takes a share of one CPU, such as 0.02, not {cpu_share!r}")
         self._limits = {
             "max_ns": whole("max_ns", max_ns),
             "p99_ns": whole("p99_ns", p99_ns),
-            "cpu_share": cpu_share,
+            "cpu_share": _share("cpu_share", cpu_share),
             "calls": whole("calls", calls),
+            "total_cpu_share": _share("total_cpu_share", total_cpu_share),
+            "total_calls": whole("total_calls", total_calls),
         }
         if all(limit is None for limit in self._limits.values()):
             raise UsageError("a budget needs a limit: max_ns, p99_ns, cpu_share or calls")

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Mapping
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypedDict, TypeVar
 
 from . import _native, _profile
 from ._arguments import Items, Path, flag, whole
@@ -10,14 +10,35 @@ from ._errors import UsageError, warn_once
 from ._profile import DEFAULT_KEYS, Profile
 from ._session import Session
 
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
 _Running = TypeVar("_Running")
-_SELECTORS = (
-    "hardirq irq_thread irq softirq napi workqueue outside_irq unbound events cpus pid tid cgroup"
-)
+
+
+class _Selection(TypedDict, total=False):
+    """The arguments of `Session` that apply to sampling."""
+
+    hardirq: Items
+    irq_thread: Items
+    irq: Items
+    softirq: Items
+    napi: Items
+    workqueue: Items
+    outside_irq: bool
+    unbound: bool
+    events: str | Iterable[str] | None
+    cpus: Items
+    pid: Items
+    tid: Items
+    cgroup: Items
+
+
+_SELECTORS = " ".join(_Selection.__annotations__)
 
 
 def _requests(
-    selection: dict[str, Any], *, stacks: bool, jitter: bool, **numbers: int | None
+    selection: _Selection, *, stacks: bool, jitter: bool, **numbers: int | None
 ) -> tuple[Mapping[str, object], Mapping[str, object]]:
     for name in selection:
         if name not in _SELECTORS.split():
@@ -56,7 +77,7 @@ class Sampler:
         stacks: bool = False,
         jitter: bool = False,
         buffer_pages: int | None = None,
-        **selection: Any,
+        **selection: Unpack[_Selection],
     ) -> None:
         self._requests = _requests(
             selection,
@@ -118,7 +139,7 @@ class Recorder:
         stacks: bool = False,
         jitter: bool = False,
         buffer_pages: int | None = None,
-        **selection: Any,
+        **selection: Unpack[_Selection],
     ) -> None:
         self._path = path
         self._requests = _requests(

@@ -99,12 +99,16 @@ class Session:
 
     def invocations(self) -> Rows:
         """The calls of at least `trace_ns` since this was last called, in the order they ended."""
-        if self._request["trace_ns"] is None:
-            raise UsageError("the session keeps no single calls; give it trace_ns")
+        if not self._keeps_calls():
+            raise UsageError("the session keeps no single calls; give it trace_ns and no around_ns")
         if self._final is not None:
             calls, self._last_calls = self._last_calls, Rows(columns=self._last_calls.columns)
             return calls
-        return from_records(json.loads(self._live().invocations()))
+        model, lost = self._live().invocations()
+        if lost:
+            # The snapshot has the loss among its caveats, and raises it as a warning.
+            self.snapshot()
+        return from_records(json.loads(model))
 
     def incidents(self) -> list[dict[str, Any]]:
         """The slow calls since this was last called, as `trace --around` writes them in JSON."""
@@ -127,9 +131,10 @@ class Session:
         running, self._running = self._running, None
         if running is not None:
             try:
-                if self._request["trace_ns"] is not None:
-                    self._last_calls = from_records(json.loads(running.invocations()))
-                self._last_incidents = json.loads(running.incidents())
+                if self._keeps_calls():
+                    self._last_calls = from_records(json.loads(running.invocations()[0]))
+                if self._request["around_ns"] is not None:
+                    self._last_incidents = json.loads(running.incidents())
                 model = running.snapshot()
             finally:
                 running.close()
@@ -140,6 +145,9 @@ class Session:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def _keeps_calls(self) -> bool:
+        return self._request["trace_ns"] is not None and self._request["around_ns"] is None
 
     def _live(self) -> _native.Session:
         if self._running is None:

@@ -397,6 +397,10 @@ impl Meter {
         self.probe.plan.cpus.iter().collect()
     }
 
+    pub fn lost_calls(&self) -> u64 {
+        self.probe.lost(perf_ebpf::layout::Loss::Record)
+    }
+
     pub fn set_slower_than(&mut self, threshold: Duration) {
         self.with_trace(|trace, decoder| {
             trace.threshold = threshold;

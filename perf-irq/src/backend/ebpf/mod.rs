@@ -72,6 +72,10 @@ impl Engine for Ebpf {
         Ok(lock(&self.meter).invocations())
     }
 
+    fn lost_calls(&self) -> u64 {
+        lock(&self.meter).lost_calls()
+    }
+
     fn incidents(&mut self) -> Vec<Incident> {
         lock(&self.meter).incidents()
     }

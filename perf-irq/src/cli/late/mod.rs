@@ -7,8 +7,8 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use perf_irq::internal::format::late::{write_summary, write_wakeup};
-use perf_irq::late::{Late, Options, Summary, Wakeup};
-use perf_irq::{Builder, CpuSet, Session};
+use perf_irq::late::{Late, LateBuilder, Summary, Wakeup};
+use perf_irq::CpuSet;
 
 use crate::exit;
 use crate::options::{Run, RunArgs, Wake, cpu_list, duration};
@@ -77,32 +77,19 @@ enum Format {
 }
 
 impl Args {
-    fn builder(&self, workload: Option<u32>) -> Builder {
-        let builder = Session::builder().spelling(crate::flags::spell).keep_off_cpus();
-        let builder = self.cpu.iter().cloned().fold(builder, Builder::cpus);
-        let builder = self.pid.iter().copied().fold(builder, Builder::pid);
-        let builder = self.tid.iter().copied().fold(builder, Builder::tid);
-        match workload {
-            Some(pid) => builder.workload(pid),
-            None => builder,
-        }
-    }
-
-    fn options(&self) -> Options {
+    fn builder(&self, workload: Option<u32>) -> LateBuilder {
+        let mut builder = Late::builder().spelling(crate::flags::spell).keep_off_cpus();
+        builder = self.cpu.iter().cloned().fold(builder, LateBuilder::cpus);
+        builder = self.pid.iter().copied().fold(builder, LateBuilder::pid);
+        builder = self.tid.iter().copied().fold(builder, LateBuilder::tid);
         // A page is written at the end.
         let is_listed_live = self.slower_than.is_some() && self.out.format != Format::Html;
         let worst = self.worst.or((!is_listed_live).then_some(DEFAULT_WORST));
-        let mut options = Options::default().slower_than(self.slower_than.unwrap_or_default());
-        if let Some(period) = self.period {
-            options = options.period(period);
-        }
-        if let Some(priority) = self.priority {
-            options = options.priority(priority);
-        }
-        if let Some(worst) = worst {
-            options = options.worst(worst);
-        }
-        options
+        if let Some(worst) = worst { builder = builder.worst(worst); }
+        if let Some(pid) = workload { builder = builder.workload(pid); }
+        if let Some(period) = self.period { builder = builder.period(period); }
+        if let Some(priority) = self.priority { builder = builder.priority(priority); }
+        builder.slower_than(self.slower_than.unwrap_or_default())
     }
 
     fn write(
@@ -132,7 +119,7 @@ impl Args {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut run = Run::hold(&args.run)?;
-    let late = Late::start(args.builder(run.pid()), &args.options())?;
+    let late = Late::start(args.builder(run.pid()))?;
     let mut out = args.out.create()?;
     run.follow(&[&args.pid[..], &args.tid].concat());
     run.start(Some(POLL))?;

@@ -12,7 +12,7 @@ use crate::exit;
 #[derive(clap::Args, Clone, Default)]
 #[command(about = None, long_about = None)]
 pub struct BudgetArgs {
-    /// Exit with 3 if a context goes over max=50us, p99=10us, cpu=2% or calls=0; judges raw time
+    /// Exit with 3 if a context goes over max=50us, p99=10us, cpu=2% or calls=0, or all together over total-cpu=5% or total-calls=0; judges raw time
     #[arg(long, value_name = "LIMIT", value_delimiter = ',', value_parser = limit)]
     #[arg(help_heading = "Questions")]
     budget: Vec<Limit>,
@@ -90,15 +90,23 @@ fn limit(text: &str) -> Result<Limit, String> {
     match text.split_once('=').map(|(name, value)| (name.trim(), value.trim())) {
         Some(("max", time)) => duration::with_unit(time).map(Limit::Max),
         Some(("p99", time)) => duration::with_unit(time).map(Limit::P99),
-        Some(("calls", calls)) => {
-            calls.parse().map(Limit::Calls).map_err(|_| "write a whole number of calls".into())
-        }
-        Some(("cpu", share)) => (share.strip_suffix('%').and_then(|n| n.trim().parse().ok()))
-            .filter(|percent: &f64| percent.is_finite() && *percent >= 0.0)
-            .map(|percent| Limit::CpuShare(percent / 100.0))
-            .ok_or_else(|| "write a share of one CPU, such as cpu=2%".into()),
-        _ => Err("write max=50us, p99=10us, cpu=2% or calls=0".into()),
+        Some(("calls", calls)) => count(calls).map(Limit::Calls),
+        Some(("total-calls", calls)) => count(calls).map(Limit::TotalCalls),
+        Some(("cpu", percent)) => share(percent).map(Limit::CpuShare),
+        Some(("total-cpu", percent)) => share(percent).map(Limit::TotalCpuShare),
+        _ => Err("write max=50us, p99=10us, cpu=2% or calls=0; or total-cpu=5% or total-calls=0".into()),
     }
+}
+
+fn count(text: &str) -> Result<u64, String> {
+    text.parse().map_err(|_| "write a whole number of calls".into())
+}
+
+fn share(text: &str) -> Result<f64, String> {
+    (text.strip_suffix('%').and_then(|number| number.trim().parse().ok()))
+        .filter(|percent: &f64| percent.is_finite() && *percent >= 0.0)
+        .map(|percent| percent / 100.0)
+        .ok_or_else(|| "write a share of one CPU, such as cpu=2%".into())
 }
 
 #[cfg(test)]

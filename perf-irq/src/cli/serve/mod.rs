@@ -184,7 +184,7 @@ fn look_after(exporter: &Mutex<Exporter>, mut run: Run) -> anyhow::Result<()> {
     loop {
         let is_done = run.wait()? == Wake::Done;
         if let Some(keeper) = &keeper {
-            let incidents = lock(exporter).session.incidents();
+            let incidents = lock(exporter).session.incidents()?;
             incidents.into_iter().for_each(|incident| keeper.keep(incident));
         }
         if is_done {

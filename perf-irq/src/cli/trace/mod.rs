@@ -118,9 +118,13 @@ impl Found {
     }
 }
 
-fn find(session: &mut Session) -> anyhow::Result<Vec<Found>> {
-    let calls = session.invocations()?.into_iter().map(Found::Call);
-    Ok(calls.chain(session.incidents().into_iter().map(Found::Incident)).collect())
+fn find(session: &mut Session, args: &Args) -> anyhow::Result<Vec<Found>> {
+    if args.around.is_some() {
+        return Ok(session.incidents()?.into_iter().map(Found::Incident).collect());
+    }
+    // The last snapshot reports the lost calls.
+    let (calls, _lost) = session.invocations_and_lost()?;
+    Ok(calls.into_iter().map(Found::Call).collect())
 }
 
 fn list(listing: &mut dyn Listing, found: Vec<Found>) -> anyhow::Result<()> {
@@ -162,7 +166,7 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
     run.start(Some(POLL))?;
     let mut snapshot = loop {
         let is_done = run.wait()? == Wake::Done || (reader.0.is_none() && !outlives_reader);
-        let mut found = find(&mut session)?;
+        let mut found = find(&mut session, &args)?;
         // Take the totals after reading the last calls, so that they include all that is listed, and
         // before printing them, so that they don't include the interrupts that printing causes.
         let last = is_done.then(|| session.snapshot()).transpose()?;
@@ -170,7 +174,7 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
             // The last slow call needs its time after it.
             session.set_slower_than(Duration::MAX);
             std::thread::sleep(around);
-            found.extend(find(&mut session)?);
+            found.extend(find(&mut session, &args)?);
         }
         match &mut worst {
             Some(worst) => keep_worst(worst, found, &mut session, &mut threshold),

@@ -5,10 +5,9 @@
 //!
 //! ```no_run
 //! use std::time::Duration;
-//! use perf_irq::late::{Late, Options};
+//! use perf_irq::late::Late;
 //!
-//! let options = Options::default().slower_than(Duration::from_micros(200));
-//! let late = Late::start(perf_irq::Session::builder().pid(4711), &options)?;
+//! let late = Late::start(Late::builder().pid(4711).slower_than(Duration::from_micros(200)))?;
 //! std::thread::sleep(Duration::from_secs(60));
 //! let (wakeups, summary) = late.finish()?;
 //! for wakeup in wakeups {
@@ -18,6 +17,7 @@
 //! ```
 
 mod explain;
+mod builder;
 mod report;
 mod stack;
 mod ticker;
@@ -27,6 +27,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use explain::Evidence;
+pub use builder::LateBuilder;
 pub use report::{Summary, Wakeup};
 use stack::Functions;
 
@@ -40,7 +41,7 @@ use crate::backend::lock;
 use crate::model::activity::Wait;
 use crate::model::grouped;
 use crate::namespace::Steal;
-use crate::{Builder, CpuSet, Error, Setting, Source, Spelling, Split, Warning, WarningKind};
+use crate::{CpuSet, Error, Setting, Source, Spelling, Split, Warning, WarningKind};
 
 /// A wake-up is explained only after this long, by when a tick has accounted for any steal time.
 const HOLD_NS: u64 = 10_000_000;
@@ -48,38 +49,6 @@ const HOLD_NS: u64 = 10_000_000;
 const STEAL_READINGS: usize = 1024;
 /// The most that wait to be fetched.
 const MAX_WAITING: usize = 100_000;
-
-/// Which wake-ups to explain.
-#[derive(Clone, Debug, Default)]
-#[must_use]
-pub struct Options {
-    slower_than: Duration,
-    worst: Option<usize>,
-    period: Option<Duration>,
-    priority: Option<u32>,
-}
-
-impl Options {
-    /// Only those that are at least this late. The kernel just counts the others.
-    pub fn slower_than(self, slower_than: Duration) -> Self {
-        Self { slower_than, ..self }
-    }
-
-    /// Only this many of the latest. [`Late::finish`] gives them, latest first.
-    pub fn worst(self, worst: usize) -> Self {
-        Self { worst: Some(worst), ..self }
-    }
-
-    /// The period of our own threads, from 50 us to a second; 1 ms by default.
-    pub fn period(self, period: Duration) -> Self {
-        Self { period: Some(period), ..self }
-    }
-
-    /// Runs our own threads under `SCHED_FIFO`.
-    pub fn priority(self, priority: u32) -> Self {
-        Self { priority: Some(priority), ..self }
-    }
-}
 
 /// The measurement, while it runs. Dropping it takes everything out of the kernel.
 pub struct Late {
@@ -103,12 +72,18 @@ struct State {
 }
 
 impl Late {
-    /// Times the wake-ups of the builder's [`pid`](Builder::pid), [`tid`](Builder::tid) or
-    /// [`workload`](Builder::workload), and of what they start. Without any, it starts a periodic
-    /// thread of its own: one on each of [`cpus`](Builder::cpus), if those are given.
-    pub fn start(builder: Builder, options: &Options) -> Result<Self, Error> {
+    /// Starts describing a measurement, for [`start`](Self::start).
+    pub fn builder() -> LateBuilder {
+        LateBuilder::default()
+    }
+
+    /// Times the wake-ups of the builder's [`pid`](LateBuilder::pid), [`tid`](LateBuilder::tid) or
+    /// [`workload`](LateBuilder::workload), and of what they start. Without any, it starts a periodic
+    /// thread of its own: one on each of [`cpus`](LateBuilder::cpus), if those are given.
+    pub fn start(builder: LateBuilder) -> Result<Self, Error> {
+        let (options, builder) = (&builder, builder.session.clone());
         let spelling = builder.spelling;
-        let (mut request, kept_off) = super::prepare(builder, "late")?;
+        let (mut request, kept_off) = super::prepare(builder)?;
         if request.pids.is_empty() && request.tids.is_empty() {
             request.pids.extend(request.workload);
         }
@@ -145,7 +120,7 @@ impl Late {
     }
 
     /// The late wake-ups since this was last called, in order. There are none with
-    /// [`Options::worst`]. Beyond 100,000, further ones are counted as lost.
+    /// [`LateBuilder::worst`]. Beyond 100,000, further ones are counted as lost.
     pub fn wakeups(&self) -> Vec<Wakeup> {
         std::mem::take(&mut self.runner.lock().1.done)
     }
@@ -269,7 +244,7 @@ impl Collector for State {
 }
 
 /// The period of our own threads.
-fn check(options: &Options, has_tasks: bool) -> Result<Duration, Error> {
+fn check(options: &LateBuilder, has_tasks: bool) -> Result<Duration, Error> {
     super::check_worst(options.worst.unwrap_or(0))?;
     threads::check_priority(options.priority)?;
     if has_tasks && (options.period.is_some() || options.priority.is_some()) {

@@ -5,7 +5,7 @@ use crate::analysis::{Breach, Budget, Limit, Verdict, proof};
 use crate::{Context, Error, Row, Warning, WarningKind};
 
 impl Report {
-    /// Judges the gaps: each CPU's with [`Options::per_cpu`](super::Options::per_cpu), and else all
+    /// Judges the gaps: each CPU's with [`NoiseBuilder::per_cpu`](super::NoiseBuilder::per_cpu), and else all
     /// together. `Max` and `P99` are on a gap's length, `CpuShare` is on the share of the time that
     /// was lost, and `Calls` is on the number of gaps. A breach's row has only the CPU.
     pub fn judge(&self, budget: &Budget) -> Result<Verdict, Error> {
@@ -60,8 +60,8 @@ fn measure(limit: Limit, gaps: &CpuGaps) -> f64 {
     match limit {
         Limit::Max(_) => gaps.max_ns.unwrap_or(0) as f64,
         Limit::P99(_) => gaps.p99_ns.unwrap_or(0) as f64,
-        Limit::CpuShare(_) => gaps.lost_ns as f64 / gaps.measured_ns.max(1) as f64,
-        Limit::Calls(_) => gaps.gaps as f64,
+        Limit::CpuShare(_) | Limit::TotalCpuShare(_) => gaps.lost_ns as f64 / gaps.measured_ns.max(1) as f64,
+        Limit::Calls(_) | Limit::TotalCalls(_) => gaps.gaps as f64,
     }
 }
 

@@ -4,9 +4,9 @@
 //! between two readings is divided among the interrupts and tasks that ran in it.
 //!
 //! ```no_run
-//! use perf_irq::noise::{Noise, Options};
+//! use perf_irq::noise::Noise;
 //!
-//! let noise = Noise::start(perf_irq::Session::builder().cpus("3".parse()?), &Options::default())?;
+//! let noise = Noise::start(Noise::builder().cpu_list("3"))?;
 //! std::thread::sleep(std::time::Duration::from_secs(5));
 //! for row in noise.finish()?.rows {
 //!     println!("{}: {} ns in {} hits", row.source, row.lost_ns, row.hits);
@@ -15,6 +15,7 @@
 //! ```
 
 mod budget;
+mod builder;
 mod report;
 mod rest;
 mod spinner;
@@ -22,8 +23,9 @@ mod totals;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
+pub use builder::NoiseBuilder;
 pub use report::{CpuGaps, Gap, Report, Row};
 use spinner::{Absence, Spinner};
 use totals::Totals;
@@ -35,49 +37,10 @@ use crate::backend::clock::now_ns;
 use crate::backend::ebpf::Meter;
 use crate::model::grouped;
 use crate::namespace::Interrupts;
-use crate::{Builder, CpuSet, Error, Setting, Source, Spelling, Warning, WarningKind};
+use crate::{CpuSet, Error, Setting, Source, Spelling, Warning, WarningKind};
 
 /// A loop that has not read the clock for this long is in a gap, and not just resting.
 const SILENT_NS: u64 = 20_000_000;
-
-/// How to look for noise.
-#[derive(Clone, Debug)]
-#[must_use]
-pub struct Options {
-    threshold: Duration,
-    worst: usize,
-    priority: Option<u32>,
-    per_cpu: bool,
-}
-
-impl Default for Options {
-    fn default() -> Self {
-        Self { threshold: Duration::from_micros(1), worst: 0, priority: None, per_cpu: false }
-    }
-}
-
-impl Options {
-    /// The shortest gap that counts; 1 us by default. It is raised to eight readings of the clock.
-    pub fn threshold(self, threshold: Duration) -> Self {
-        Self { threshold, ..self }
-    }
-
-    /// Keeps this many of the longest gaps.
-    pub fn worst(self, worst: usize) -> Self {
-        Self { worst, ..self }
-    }
-
-    /// Runs the loops under `SCHED_FIFO`. They then rest for 10 ms in every 210, so that other tasks
-    /// don't starve, and one CPU must be left out.
-    pub fn priority(self, priority: u32) -> Self {
-        Self { priority: Some(priority), ..self }
-    }
-
-    /// Gives each source a row for each CPU, and has a budget judge each CPU.
-    pub fn per_cpu(self) -> Self {
-        Self { per_cpu: true, ..self }
-    }
-}
 
 /// The loops, while they run. Dropping it ends them, and takes everything out of the kernel.
 pub struct Noise {
@@ -98,14 +61,17 @@ struct State {
 }
 
 impl Noise {
-    /// Starts a loop on each of the builder's [`cpus`](Builder::cpus), which must be given.
-    pub fn start(builder: Builder, options: &Options) -> Result<Self, Error> {
+    /// Starts describing a measurement, for [`start`](Self::start).
+    pub fn builder() -> NoiseBuilder {
+        NoiseBuilder::default()
+    }
+
+    /// Starts a loop on each of the builder's [`cpus`](NoiseBuilder::cpus), which must be given.
+    pub fn start(builder: NoiseBuilder) -> Result<Self, Error> {
+        let (options, builder) = (&builder, builder.session.clone());
         let spelling = builder.spelling;
-        let (request, kept_off) = super::prepare(builder, "noise")?;
+        let (request, kept_off) = super::prepare(builder)?;
         let cpus = check(request.cpus.as_ref(), options)?.clone();
-        if !(request.pids.is_empty() && request.tids.is_empty()) {
-            return Err(Error::usage("noise measures a loop of its own, and takes no task"));
-        }
         let threshold_ns = options.threshold.as_nanos().try_into().unwrap_or(u64::MAX);
         let (mut threads, mut spinners) = (Threads::new(), Vec::new());
         for cpu in cpus.iter() {
@@ -254,7 +220,7 @@ impl Collector for State {
     }
 }
 
-fn check<'a>(cpus: Option<&'a CpuSet>, options: &Options) -> Result<&'a CpuSet, Error> {
+fn check<'a>(cpus: Option<&'a CpuSet>, options: &NoiseBuilder) -> Result<&'a CpuSet, Error> {
     super::check_worst(options.worst)?;
     threads::check_priority(options.priority)?;
     let cpus = cpus.ok_or_else(|| {

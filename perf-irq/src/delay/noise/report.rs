@@ -11,7 +11,7 @@ pub struct Row {
     /// The interrupt, the task, or what is unexplained.
     #[serde(flatten)]
     pub source: Source,
-    /// The CPU, with [`Options::per_cpu`](super::Options::per_cpu).
+    /// The CPU, with [`NoiseBuilder::per_cpu`](super::NoiseBuilder::per_cpu).
     pub cpu: Option<u32>,
     /// An interrupt's calls within gaps, a task's turns on the CPU, or the gaps that have an
     /// unexplained part.
@@ -96,7 +96,7 @@ pub struct Report {
     pub steal_ns: Option<u64>,
     /// The NMIs that /proc counted, where it counts them.
     pub nmis: Option<u64>,
-    /// Each CPU's own figures, with [`Options::per_cpu`](super::Options::per_cpu).
+    /// Each CPU's own figures, with [`NoiseBuilder::per_cpu`](super::NoiseBuilder::per_cpu).
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub per_cpu: Vec<CpuGaps>,
     /// Costliest first.

@@ -1,0 +1,79 @@
+use std::time::Duration;
+
+use crate::{Builder, CpuSet, Spelling};
+
+/// Describes a [`Late`](super::Late). It has only the options that apply to one:
+///
+/// ```
+/// let builder = perf_irq::late::Late::builder().pid(1);
+/// ```
+///
+/// ```compile_fail,E0599
+/// let builder = perf_irq::late::Late::builder().softirq("NET_RX");
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct LateBuilder {
+    pub(super) session: Builder,
+    pub(super) slower_than: Duration,
+    pub(super) worst: Option<usize>,
+    pub(super) period: Option<Duration>,
+    pub(super) priority: Option<u32>,
+}
+
+impl LateBuilder {
+    /// Measures on these CPUs.
+    pub fn cpus(self, cpus: CpuSet) -> Self {
+        Self { session: self.session.cpus(cpus), ..self }
+    }
+
+    /// The same, for a list such as `0-3,8`.
+    pub fn cpu_list(self, cpus: &str) -> Self {
+        Self { session: self.session.cpu_list(cpus), ..self }
+    }
+
+    /// As [`Builder::keep_off_cpus`].
+    pub fn keep_off_cpus(self) -> Self {
+        Self { session: self.session.keep_off_cpus(), ..self }
+    }
+
+    /// As [`Builder::spelling`].
+    pub fn spelling(self, spelling: Spelling) -> Self {
+        Self { session: self.session.spelling(spelling), ..self }
+    }
+
+    /// Times the wake-ups of this process, and of what it starts.
+    pub fn pid(self, pid: u32) -> Self {
+        Self { session: self.session.pid(pid), ..self }
+    }
+
+    /// Times the wake-ups of this thread, and of what it starts.
+    pub fn tid(self, tid: u32) -> Self {
+        Self { session: self.session.tid(tid), ..self }
+    }
+
+    /// Times a child that is about to exec, unless a process or thread is named.
+    pub fn workload(self, pid: u32) -> Self {
+        Self { session: self.session.workload(pid), ..self }
+    }
+
+    /// Only those that are at least this late. The kernel just counts the others.
+    pub fn slower_than(self, slower_than: Duration) -> Self {
+        Self { slower_than, ..self }
+    }
+
+    /// Only this many of the latest. [`Late::finish`](super::Late::finish) gives them, latest first.
+    pub fn worst(self, worst: usize) -> Self {
+        Self { worst: Some(worst), ..self }
+    }
+
+    /// The period of the measuring threads, from 50 us to a second; 1 ms by default.
+    pub fn period(self, period: Duration) -> Self {
+        Self { period: Some(period), ..self }
+    }
+
+    /// Runs the measuring threads under `SCHED_FIFO`.
+    pub fn priority(self, priority: u32) -> Self {
+        Self { priority: Some(priority), ..self }
+    }
+}

@@ -1,0 +1,82 @@
+//! Fetching the single calls that a [`Session`] has traced.
+
+use super::Session;
+use crate::backend::Request;
+use crate::{Error, Incident, Invocation, Setting};
+
+#[derive(Default)]
+pub(super) struct Calls {
+    is_traced: bool,
+    has_incidents: bool,
+    /// How many of the back end's lost calls the caller knows of.
+    pub known_lost: u64,
+    /// The calls that were fetched when a loss was reported.
+    pub held: Vec<Invocation>,
+}
+
+impl Calls {
+    pub fn new(request: &Request) -> Self {
+        let (is_traced, has_incidents) = (request.trace.is_some(), request.around.is_some());
+        Self { is_traced, has_incidents, ..Self::default() }
+    }
+}
+
+impl Session {
+    /// The single calls that [`trace`](super::Builder::trace) asked for, since this was last called,
+    /// in the order that they ended.
+    ///
+    /// Each CPU holds some 60,000 on a small machine and 8000 on a large one, and fewer with events.
+    /// If more came, this fails and says how many were lost. The next call gives those that were kept.
+    pub fn invocations(&mut self) -> Result<Vec<Invocation>, Error> {
+        let (calls, lost) = self.invocations_and_lost()?;
+        if lost == 0 {
+            return Ok(calls);
+        }
+        self.calls.held = calls;
+        Err(Error::machine(format!(
+            "{lost} calls did not fit the trace buffer: fetch them more often, or raise {}",
+            Setting::Trace
+        )))
+    }
+
+    /// As [`invocations`](Self::invocations), but a loss is no error: it gives the number of calls
+    /// that were lost since the last fetch.
+    pub fn invocations_and_lost(&mut self) -> Result<(Vec<Invocation>, u64), Error> {
+        if !self.calls.is_traced || self.calls.has_incidents {
+            return Err(Error::usage(format!(
+                "the session keeps no single calls: start it with {} and without {}",
+                Setting::Trace,
+                Setting::Around
+            )));
+        }
+        if !self.calls.held.is_empty() {
+            return Ok((std::mem::take(&mut self.calls.held), 0));
+        }
+        let mut calls = self.engine.invocations()?;
+        self.name_columns(&mut calls);
+        let lost = self.engine.lost_calls().saturating_sub(self.calls.known_lost);
+        self.calls.known_lost += lost;
+        Ok((calls, lost))
+    }
+
+    /// The incidents that [`around`](super::Builder::around) asked for, since this was last called.
+    /// An incident is ready once the time after its slow call has passed. Some 200,000 calls can
+    /// wait to be fetched; the slow calls of further incidents are counted as lost.
+    pub fn incidents(&mut self) -> Result<Vec<Incident>, Error> {
+        if !self.calls.has_incidents {
+            let message = format!("the session keeps no incidents: start it with {}", Setting::Around);
+            return Err(Error::usage(message));
+        }
+        let mut incidents = self.engine.incidents();
+        for incident in &mut incidents {
+            self.name_columns(incident.calls.iter_mut().chain([&mut incident.call]));
+        }
+        Ok(incidents)
+    }
+
+    fn name_columns<'a>(&self, calls: impl IntoIterator<Item = &'a mut Invocation>) {
+        for call in calls {
+            call.columns = Some(self.call_columns.clone());
+        }
+    }
+}

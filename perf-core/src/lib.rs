@@ -37,7 +37,6 @@ mod workload;
 pub use attr::Attr;
 pub use counter::{Counter, CounterSet, OpenError, OpenErrorKind, OpenOptions, Reading};
 pub use error::{Error, ErrorKind};
-pub use event::catalogue::CatalogueEntry;
 pub use event::{Event, EventClass, EventList, EventParser, Group, Instance, Metric, Tool};
 pub use region::{Region, RegionCounts};
 pub use system::{CpuSet, Root};
@@ -55,6 +54,7 @@ pub mod testing {
 #[doc(hidden)]
 pub mod internal {
     pub use crate::counter::{check_group, hardware_counters, spin_check, watchdog_note};
+    pub use crate::event::catalogue::CatalogueEntry;
     pub use crate::suggest::did_you_mean;
     pub use crate::system::create::{
         append_file, cannot_write, create_data_file, create_file, write_error,
@@ -63,6 +63,7 @@ pub mod internal {
     pub use crate::system::memory::check_memory;
     pub use crate::system::mounts::check_not_v1;
     pub use crate::system::root::process_of;
+    pub use crate::system::target::{NamedTargets, Target};
     pub use crate::text::decode_text;
     pub use crate::workload::{reaped_children_times, remember_signals};
 

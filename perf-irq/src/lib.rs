@@ -35,8 +35,6 @@ mod session;
 pub mod testing;
 mod thread;
 
-pub use backend::ebpf::KernelFacts;
-pub use backend::native::NativeAbi;
 pub use comparable::Significance;
 pub use delay::{Share, Source, SourceKind, late, noise};
 pub use model::{
@@ -49,7 +47,7 @@ pub(crate) use model::{Combine, Figure, Unit};
 pub use perf_core::{CpuSet, Error, ErrorKind, EventList};
 pub use runs::incident_dir::IncidentDir;
 pub use selection::Selector;
-pub use session::{Builder, CONTEXT_EVENTS, PLAIN_EVENTS, Session};
+pub use session::{Builder, Session};
 
 /// Compiles the Rust blocks of the manual.
 #[cfg(doctest)]
@@ -60,11 +58,21 @@ struct Manual;
 /// What only this project's own crates need. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::analysis::findings::device_name;
     pub use crate::analysis::worst::Worst;
+    pub use crate::backend::ebpf::KernelFacts;
+    pub use crate::backend::native::NativeAbi;
     pub use crate::model::{Combine, Figure, Unit};
+    pub use crate::namespace::devices::IrqDevice;
+    pub use crate::namespace::functions::KernelFunction;
+    pub use crate::namespace::napi::NapiDevice;
+    pub use crate::namespace::softirqs::SOFTIRQ_NAMES;
+    pub use crate::profile::call_tree::{Call, Direction};
     pub use crate::profile::collect::origin_of;
     pub use crate::profile::losses::{file_warnings, stack_warning};
+    pub use crate::runs::measurement::HistogramOf;
     pub use crate::runs::measurement::measurement_in;
+    pub use crate::session::{CONTEXT_EVENTS, PLAIN_EVENTS};
 
     pub mod format {
         pub use crate::format::*;

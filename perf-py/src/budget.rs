@@ -26,8 +26,8 @@ impl Limits {
             self.p99_ns.map(Duration::from_nanos).map(Limit::P99),
             self.cpu_share.map(Limit::CpuShare),
             self.calls.map(Limit::Calls),
-self.total_cpu_share.map(Limit::TotalCpuShare),
-self.total_calls.map(Limit::TotalCalls),
+            self.total_cpu_share.map(Limit::TotalCpuShare),
+            self.total_calls.map(Limit::TotalCalls),
         ];
         limits.into_iter().flatten().fold(Budget::new(), Budget::limit)
     }

@@ -43,11 +43,20 @@ pub struct Noise(Closable<noise::Noise>);
 impl Noise {
     #[new]
     fn new(py: Python<'_>, request: Request) -> PyResult<Self> {
-        let mut builder = noise::Noise::builder().spelling(error::keyword).worst(request.worst.unwrap_or(0));
-        if let Some(cpus) = &request.cpus { builder = builder.cpu_list(cpus); }
-        if let Some(ns) = request.threshold_ns { builder = builder.threshold(Duration::from_nanos(ns)); }
-        if let Some(priority) = request.priority() { builder = builder.priority(priority); }
-        if request.per_cpu { builder = builder.per_cpu(); }
+        let mut builder =
+            noise::Noise::builder().spelling(error::keyword).worst(request.worst.unwrap_or(0));
+        if let Some(cpus) = &request.cpus {
+            builder = builder.cpu_list(cpus);
+        }
+        if let Some(ns) = request.threshold_ns {
+            builder = builder.threshold(Duration::from_nanos(ns));
+        }
+        if let Some(priority) = request.priority() {
+            builder = builder.priority(priority);
+        }
+        if request.per_cpu {
+            builder = builder.per_cpu();
+        }
         let noise = py.detach(|| noise::Noise::start(builder)).map_err(error::raise)?;
         Ok(Self(Closable::with_child_drop(noise, std::mem::forget)))
     }
@@ -67,7 +76,7 @@ impl Noise {
 }
 
 #[pyclass(frozen, module = "perf_irq._native")]
-pub struct NoiseReport(noise::Report);
+pub struct NoiseReport(noise::NoiseReport);
 
 #[pymethods]
 impl NoiseReport {
@@ -96,10 +105,18 @@ impl Late {
         let mut builder = late::Late::builder().spelling(error::keyword).slower_than(slower_than);
         builder = request.pids.iter().copied().fold(builder, late::LateBuilder::pid);
         builder = request.tids.iter().copied().fold(builder, late::LateBuilder::tid);
-        if let Some(cpus) = &request.cpus { builder = builder.cpu_list(cpus); }
-        if let Some(worst) = request.worst { builder = builder.worst(worst); }
-        if let Some(ns) = request.period_ns { builder = builder.period(Duration::from_nanos(ns)); }
-        if let Some(priority) = request.priority() { builder = builder.priority(priority); }
+        if let Some(cpus) = &request.cpus {
+            builder = builder.cpu_list(cpus);
+        }
+        if let Some(worst) = request.worst {
+            builder = builder.worst(worst);
+        }
+        if let Some(ns) = request.period_ns {
+            builder = builder.period(Duration::from_nanos(ns));
+        }
+        if let Some(priority) = request.priority() {
+            builder = builder.priority(priority);
+        }
         let late = py.detach(|| late::Late::start(builder)).map_err(error::raise)?;
         Ok(Self(Closable::with_child_drop(late, std::mem::forget)))
     }

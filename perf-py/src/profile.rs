@@ -46,7 +46,12 @@ impl View {
             })
         };
         let keys = request.by.iter().map(key).collect::<PyResult<_>>()?;
-        let time = request.time.as_deref().map(str::parse).transpose().map_err(error::raise::<perf_core::Error>)?;
+        let time = request
+            .time
+            .as_deref()
+            .map(str::parse)
+            .transpose()
+            .map_err(error::raise::<perf_core::Error>)?;
         Ok(Self { keys, time, filter: filter(request.only)?, callers: request.callers })
     }
 
@@ -56,7 +61,9 @@ impl View {
 
     pub fn options(&self) -> Options {
         let mut options = Options::default().keep(self.keys()).keep(self.filter.keys());
-if let Some(range) = self.time { options = options.time(range); }
+        if let Some(range) = self.time {
+            options = options.time(range);
+        }
         if self.callers { options.callers() } else { options }
     }
 
@@ -153,7 +160,12 @@ pub fn read_profile(py: Python<'_>, path: PathBuf, request: Request) -> PyResult
 
 /// The event, the rows, the total and the warnings.
 #[pyfunction]
-pub fn compare_profiles(py: Python<'_>, a: PathBuf, b: PathBuf, request: Request) -> PyResult<String> {
+pub fn compare_profiles(
+    py: Python<'_>,
+    a: PathBuf,
+    b: PathBuf,
+    request: Request,
+) -> PyResult<String> {
     let view = View::new(request)?;
     let read = |path| {
         let mut profile = Profile::read(path, &view.options())?;

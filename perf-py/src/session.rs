@@ -59,8 +59,12 @@ impl Request {
         if self.latency {
             builder = builder.latency();
         }
-        if let Some(ns) = self.trace_ns { builder = builder.trace(Duration::from_nanos(ns)); }
-if let Some(ns) = self.around_ns { builder = builder.around(Duration::from_nanos(ns)); }
+        if let Some(ns) = self.trace_ns {
+            builder = builder.trace(Duration::from_nanos(ns));
+        }
+        if let Some(ns) = self.around_ns {
+            builder = builder.around(Duration::from_nanos(ns));
+        }
         if let Some(cpus) = &self.cpus {
             builder = builder.cpu_list(cpus);
         }
@@ -125,7 +129,8 @@ impl Session {
 
     fn invocations(&self, py: Python<'_>) -> PyResult<(String, u64)> {
         self.session.with(py, |session| {
-            let (calls, lost) = py.detach(|| session.invocations_and_lost()).map_err(error::raise)?;
+            let (calls, lost) =
+                py.detach(|| session.invocations_and_lost()).map_err(error::raise)?;
             let rows = serde_json::to_string(&calls::flat_rows(&calls, &CallColumns::of(session)));
             Ok((rows.map_err(error::machine)?, lost))
         })
@@ -134,7 +139,7 @@ impl Session {
     fn incidents(&self, py: Python<'_>) -> PyResult<String> {
         self.session.with(py, |session| {
             let incidents = py.detach(|| session.incidents()).map_err(error::raise)?;
-serde_json::to_string(&incidents).map_err(error::machine)
+            serde_json::to_string(&incidents).map_err(error::machine)
         })
     }
 

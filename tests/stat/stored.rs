@@ -198,7 +198,8 @@ fn files_of_release_b199067_open_whole() -> Result {
     for (command, name) in [("stat report", "b199067-run"), ("report", "b199067-recording")] {
         let file = |extension| fixture(name).with_extension(extension);
         let then: Value = serde_json::from_slice(&fs::read(file("json"))?)?;
-        let now = perf_irq(command).words("--format json -i").arg(file("data")).run()?.ok()?.json()?;
+        let now =
+            perf_irq(command).words("--format json -i").arg(file("data")).run()?.ok()?.json()?;
         assert!(then["rows"][0].is_object() && then["warnings"][0].is_string());
         assert!(is_within(&then, &now), "{then}\n{now}");
     }

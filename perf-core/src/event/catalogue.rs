@@ -40,11 +40,13 @@ impl CatalogueEntry {
 
 impl EventParser {
     /// Every event that has a name on the machine, except the tracepoints.
+    #[doc(hidden)]
     pub fn named_events(&self) -> Result<Vec<CatalogueEntry>, Error> {
         named_events(self)
     }
 
     /// Every tracepoint. Listing them usually needs root.
+    #[doc(hidden)]
     pub fn tracepoints(&self) -> Result<Vec<CatalogueEntry>, Error> {
         tracepoints(self)
     }

@@ -130,7 +130,8 @@ impl Budget {
         let divided: BTreeSet<_> =
             snapshot.rows.iter().filter(|row| row.is_part()).map(Row::id).collect();
         let (mut breaches, mut paused) = (Vec::new(), BTreeSet::new());
-        let is_by_cpu = rows.iter().all(|row| row.cpu.is_some()) && snapshot.rows.iter().any(|row| row.cpu.is_some());
+        let is_by_cpu = rows.iter().all(|row| row.cpu.is_some())
+            && snapshot.rows.iter().any(|row| row.cpu.is_some());
         for &limit in limits {
             let first = breaches.len();
             let mut totals = BTreeMap::<_, (f64, f64, Vec<&Row>)>::new();
@@ -159,10 +160,12 @@ impl Budget {
             for (cpu, (measured, own, rows)) in totals {
                 if own > limit.allowed() {
                     let sum = Row::total(rows).unwrap_or_default();
-                    let row = Row { name: Some("(total)".into()), irq: None, action: None, cpu, ..sum };
+                    let row =
+                        Row { name: Some("(total)".into()), irq: None, action: None, cpu, ..sum };
                     breaches.push(Breach { limit, measured: own, row });
                 } else if measured > limit.allowed() {
-                    paused.extend(rows.iter().filter(|row| row.paused.is_some()).map(|row| row.id()));
+                    paused
+                        .extend(rows.iter().filter(|row| row.paused.is_some()).map(|row| row.id()));
                 }
             }
             breaches[first..].sort_by(|a, b| b.measured.total_cmp(&a.measured));
@@ -241,7 +244,9 @@ impl Limit {
             // More than the longest call is a thread's that has not ended.
             Self::Max(_) if measured > row.raw_max_ns.unwrap_or(0) as f64 => measured,
             Self::Max(_) | Self::P99(_) => measured.min(paused.own_max_ns as f64),
-            Self::CpuShare(_) | Self::TotalCpuShare(_) => measured - paused.time_ns as f64 / elapsed_ns.max(1) as f64,
+            Self::CpuShare(_) | Self::TotalCpuShare(_) => {
+                measured - paused.time_ns as f64 / elapsed_ns.max(1) as f64
+            }
             Self::Calls(_) | Self::TotalCalls(_) => measured,
         }
     }
@@ -257,7 +262,9 @@ impl Limit {
         Some(match self {
             Self::Max(_) => unfinished.or(row.raw_max_ns.max(going_on))? as f64,
             Self::P99(_) => unfinished.or(row.raw_p99_ns)? as f64,
-            Self::CpuShare(_) | Self::TotalCpuShare(_) => row.raw_time_ns? as f64 / elapsed_ns.max(1) as f64,
+            Self::CpuShare(_) | Self::TotalCpuShare(_) => {
+                row.raw_time_ns? as f64 / elapsed_ns.max(1) as f64
+            }
             Self::Calls(_) | Self::TotalCalls(_) => row.calls?.max(1) as f64,
         })
     }

@@ -13,7 +13,7 @@
 //! ```
 
 mod budget;
-mod findings;
+pub(crate) mod findings;
 pub(crate) mod proof;
 #[cfg(test)]
 mod tests;
@@ -22,7 +22,7 @@ pub(crate) mod worst;
 use std::collections::BTreeMap;
 
 pub use budget::{Breach, Budget, Limit, Verdict};
-pub use findings::{Finding, FindingKind, device_name, findings};
+pub use findings::{Finding, FindingKind, findings};
 
 use crate::{Context, Row, Snapshot};
 

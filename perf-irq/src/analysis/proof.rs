@@ -117,7 +117,11 @@ pub(super) fn unseen_calls(dropped: Dropped, most_calls: u64, limits: &[Limit]) 
     // /proc counted these exactly, so they can't break a limit on calls with room for them all.
     let has_room = |limit: &Limit| match limit {
         Limit::Calls(calls) => most_calls.saturating_add(unseen) <= *calls,
-        Limit::Max(_) | Limit::P99(_) | Limit::CpuShare(_) | Limit::TotalCpuShare(_) | Limit::TotalCalls(_) => false,
+        Limit::Max(_)
+        | Limit::P99(_)
+        | Limit::CpuShare(_)
+        | Limit::TotalCpuShare(_)
+        | Limit::TotalCalls(_) => false,
     };
     let unseen = if limits.iter().all(has_room) { 0 } else { unseen };
     [unpaired, skipped, table_full, interrupted, unseen].into_iter().fold(0, u64::saturating_add)
@@ -180,7 +184,7 @@ mod tests {
         let shares = [f64::NAN, f64::INFINITY, -0.01].map(Limit::CpuShare);
         for budget in shares.map(|it| Budget::new().limit(it)).into_iter().chain([Budget::new()]) {
             let of_snapshot = budget.judge(&Snapshot::default()).unwrap_err();
-            let of_gaps = crate::noise::Report::default().breaches(&budget).unwrap_err();
+            let of_gaps = crate::noise::NoiseReport::default().breaches(&budget).unwrap_err();
             assert_eq!([of_snapshot.kind(), of_gaps.kind()], [crate::ErrorKind::Usage; 2]);
         }
     }

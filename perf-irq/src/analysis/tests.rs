@@ -1,5 +1,6 @@
 use std::time::Duration;
 
+use super::findings::device_name;
 use super::*;
 use crate::Victim;
 use crate::namespace::Interrupts;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use perf_core::system::Target;
+use perf_core::internal::Target;
 
 use super::{Engine, Request, Scope, Span, ebpf, unbound};
 use crate::selection::Selector;

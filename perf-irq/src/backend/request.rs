@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use perf_core::system::{NamedTargets, Target, threads_of};
+use perf_core::internal::{NamedTargets, Target};
+use perf_core::system::threads_of;
 use perf_core::{CpuSet, EventList};
 
 use crate::model::CallColumns;

@@ -28,10 +28,10 @@ fn warnings(snapshot: &Snapshot, own: Vec<Warning>, spelling: Option<Spelling>) 
     caveats.retain(|it| it.kind != WarningKind::ThreadLeftOut);
     let mut warnings: Vec<_> = own.into_iter().chain(caveats).collect();
     if let Some(spelling) = spelling {
- for warning in &mut warnings {
- warning.message = Setting::respell(&warning.message, spelling);
- }
- }
+        for warning in &mut warnings {
+            warning.message = Setting::respell(&warning.message, spelling);
+        }
+    }
     warnings
 }
 

@@ -6,24 +6,24 @@ use std::io::{self, Write};
 use super::number::{self, or_missing};
 use super::{Align, Records, Style, Table, bars, caveat, display, flat, shares};
 use crate::SourceKind;
-use crate::noise::{Gap, Report, Row};
+use crate::noise::{Gap, NoiseReport, SourceRow};
 
-/// The keys of a [`Row`] in JSON, which are its columns in Python.
+/// The keys of a [`SourceRow`] in JSON, which are its columns in Python.
 pub const ROW_KEYS: [&str; 14] = [
     "source", "context", "irq", "action", "name", "function", "pid", "priority", "cpu", "hits",
     "own_ns", "lost_ns", "max_ns", "probe_ns",
 ];
 
 /// What `perf-irq noise` prints.
-impl fmt::Display for Report {
+impl fmt::Display for NoiseReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         display(f, |out| write_text(out, self, false, &Style::default()))
     }
 }
 
-pub fn table(report: &Report) -> Table {
+pub fn table(report: &NoiseReport) -> Table {
     let time = |ns| or_missing(ns, number::time);
-    let figures = |row: &Row| {
+    let figures = |row: &SourceRow| {
         [
             number::count(row.hits),
             time(row.own_ns),
@@ -35,17 +35,17 @@ pub fn table(report: &Report) -> Table {
         ]
     };
     let by_cpu = report.rows.iter().any(|row| row.cpu.is_some());
-    let line = |name: String, row: &Row| {
+    let line = |name: String, row: &SourceRow| {
         let cpu = by_cpu.then(|| row.cpu.map(|cpu| cpu.to_string()).unwrap_or_default());
         [name].into_iter().chain(cpu).chain(figures(row))
     };
-    let total = Row {
+    let total = SourceRow {
         hits: report.gaps,
         own_ns: report.rows.iter().filter_map(|row| row.own_ns).reduce(|a, b| a + b),
         lost_ns: report.lost_ns,
         max_ns: report.max_ns,
         probe_ns: Some(report.probe_ns),
-        ..Row::default()
+        ..SourceRow::default()
     };
     let headings =
         ["source", "cpu", "hits", "own time", "lost", "%time", "mean", "max", "our probes"];
@@ -59,7 +59,7 @@ pub fn table(report: &Report) -> Table {
     table
 }
 
-pub fn title(report: &Report) -> String {
+pub fn title(report: &NoiseReport) -> String {
     format!(
         "Gaps of {} or more in a busy loop on CPU {}, for {}",
         number::time(report.threshold_ns),
@@ -73,7 +73,7 @@ pub fn heading(gap: &Gap, wall_clock: bool) -> String {
     format!("{at}  CPU {}  lost {}", gap.cpu, number::time(gap.lost_ns))
 }
 
-pub fn notes(report: &Report) -> [String; 2] {
+pub fn notes(report: &NoiseReport) -> [String; 2] {
     let unexplained = report.rows.iter().filter(|row| row.source.kind == SourceKind::Unexplained);
     [
         format!(
@@ -88,7 +88,7 @@ pub fn notes(report: &Report) -> [String; 2] {
 
 pub fn write_text(
     out: &mut impl Write,
-    report: &Report,
+    report: &NoiseReport,
     hist: bool,
     style: &Style,
 ) -> io::Result<()> {
@@ -117,7 +117,7 @@ pub fn write_text(
 }
 
 /// The records of `--format csv`: most of each row's keys, and the time that it is a share of.
-pub fn records(report: &Report) -> Records {
+pub fn records(report: &NoiseReport) -> Records {
     let keys = || ROW_KEYS.into_iter().filter(|key| !["function", "priority"].contains(key));
     let rows = report.rows.iter().map(|row| {
         let fields = serde_json::json!(row);
@@ -132,7 +132,7 @@ mod tests {
 
     #[test]
     fn the_columns_are_the_keys_of_a_row() {
-        let (row, mut keys) = (serde_json::json!(Row::default()), ROW_KEYS);
+        let (row, mut keys) = (serde_json::json!(SourceRow::default()), ROW_KEYS);
         keys.sort();
         assert_eq!(Vec::from_iter(row.as_object().unwrap().keys()), keys);
     }

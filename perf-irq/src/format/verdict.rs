@@ -32,8 +32,8 @@ impl fmt::Display for Breach {
             // Only the gaps of `noise` are judged as a task's.
             f.write_str("gaps")?;
         } else if self.limit.is_on_total() {
- f.write_str("total")?;
- } else {
+            f.write_str("total")?;
+        } else {
             write!(f, "{}", row.context)?;
             if let Some(irq) = row.irq {
                 let action = row.action.map(|action| format!(":{action}"));
@@ -84,8 +84,8 @@ pub fn limit_name(limit: Limit) -> &'static str {
         Limit::P99(_) => "p99_ns",
         Limit::CpuShare(_) => "cpu_share",
         Limit::Calls(_) => "calls",
-Limit::TotalCpuShare(_) => "total_cpu_share",
-Limit::TotalCalls(_) => "total_calls",
+        Limit::TotalCpuShare(_) => "total_cpu_share",
+        Limit::TotalCalls(_) => "total_calls",
     }
 }
 
@@ -129,7 +129,9 @@ fn excess(limit: &Limit, measured: f64) -> String {
     let (name, (measured, allowed)) = match limit {
         Limit::Max(allowed) => ("max", times(allowed)),
         Limit::P99(allowed) => ("p99", times(allowed)),
-        Limit::CpuShare(allowed) | Limit::TotalCpuShare(allowed) => ("cpu", (number::percent(measured), number::percent(*allowed))),
+        Limit::CpuShare(allowed) | Limit::TotalCpuShare(allowed) => {
+            ("cpu", (number::percent(measured), number::percent(*allowed)))
+        }
         Limit::Calls(allowed) | Limit::TotalCalls(allowed) => {
             ("calls", (number::count(measured as u64), number::count(*allowed)))
         }

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use rustc_hash::FxHashMap;
 
 use super::histogram::classify;
-use super::{Function, Key, Profile, Row, Weight};
+use super::{Function, FunctionRow, Key, Profile, Weight};
 
 /// Which way a tree of [`Call`]s leads from its function.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,17 +30,18 @@ pub struct Call {
 
 impl Profile {
     /// A tree for each of these rows of a histogram by `keys`, the heavier path first. It has the
-    /// samples of [`Row::inclusive`], and leaves out paths with a period below `least`. It takes a
+    /// samples of [`FunctionRow::inclusive`], and leaves out paths with a period below `least`. It takes a
     /// profile with [`Options::callers`](super::Options::callers).
+    #[doc(hidden)]
     pub fn call_trees(
         &self,
-        rows: &[&Row],
+        rows: &[&FunctionRow],
         keys: &[Key],
         direction: Direction,
         least: u64,
     ) -> Vec<Vec<Call>> {
         let (classes, class_of) = classify(&self.functions, keys);
-        let tree = |row: &&Row| {
+        let tree = |row: &&FunctionRow| {
             let class = classes.iter().position(|class| *class == row.function);
             let is_it = |id: &u32| Some(class_of[*id as usize] as usize) == class;
             let depth = if row.inclusive.samples == row.own.samples { 1 } else { usize::MAX };

@@ -16,13 +16,13 @@ pub struct Histogram {
     /// What shares are taken of: the samples that passed the filters.
     pub total: Weight,
     /// The heaviest first. There is at least one.
-    pub rows: Vec<Row>,
+    pub rows: Vec<FunctionRow>,
 }
 
 /// A row of a [`Histogram`]. Its origin and function hold only what the keys ask for.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-pub struct Row {
+pub struct FunctionRow {
     /// Where its samples were taken.
     pub origin: Origin,
     /// The function.
@@ -72,8 +72,13 @@ impl Profile {
             (Reverse((inclusive.period, own.period, own.samples)), function, origin)
         });
         for (Sums { own, inclusive, .. }, function, ids) in rows {
-            let row =
-                Row { origin: self.origin(ids), function: function.clone(), own, inclusive, ids };
+            let row = FunctionRow {
+                origin: self.origin(ids),
+                function: function.clone(),
+                own,
+                inclusive,
+                ids,
+            };
             histograms[ids.event as usize].rows.push(row);
         }
         histograms.retain(|histogram| histogram.total.samples > 0);
@@ -110,7 +115,7 @@ impl Histogram {
     }
 }
 
-impl Row {
+impl FunctionRow {
     /// Its value for `key` as text.
     pub fn text(&self, key: Key) -> Option<String> {
         self.function.text(key).or_else(|| self.origin.text(key))

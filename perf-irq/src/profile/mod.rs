@@ -17,7 +17,7 @@
 //! # Ok::<(), perf_irq::Error>(())
 //! ```
 
-mod call_tree;
+pub(crate) mod call_tree;
 pub(crate) mod collect;
 mod compare;
 mod entries;
@@ -31,10 +31,9 @@ mod time_range;
 mod trace;
 mod weight;
 
-pub use call_tree::{Call, Direction};
 pub use compare::{Comparison, Difference};
 pub use filter::Filter;
-pub use histogram::{Histogram, Row};
+pub use histogram::{FunctionRow, Histogram};
 pub use options::Options;
 pub use perf_core::recording::SearchPaths;
 pub use stacks::{Event, Function, Key, Origin, Profile, SourceFile, Stack};

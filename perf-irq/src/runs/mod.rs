@@ -38,7 +38,8 @@ mod served;
 
 pub use compare::{Change, ComparedContext, Comparison};
 pub use line::{Area, Line, Measure};
-pub use measurement::{Aggregation, HistogramOf, Measurement, Place, Setup};
+pub(crate) use measurement::HistogramOf;
+pub use measurement::{Aggregation, Measurement, Place, Setup};
 pub use reader::Reader;
 pub use recorder::Recorder;
 pub use report::Report;

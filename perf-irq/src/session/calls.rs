@@ -64,7 +64,8 @@ impl Session {
     /// wait to be fetched; the slow calls of further incidents are counted as lost.
     pub fn incidents(&mut self) -> Result<Vec<Incident>, Error> {
         if !self.calls.has_incidents {
-            let message = format!("the session keeps no incidents: start it with {}", Setting::Around);
+            let message =
+                format!("the session keeps no incidents: start it with {}", Setting::Around);
             return Err(Error::usage(message));
         }
         let mut incidents = self.engine.incidents();

@@ -1,6 +1,6 @@
 //! What a request covers, for a later comparison.
 
-use perf_core::system::Target;
+use perf_core::internal::Target;
 use perf_core::{CpuSet, Root};
 
 use crate::backend::{Request, Scope};

@@ -5,9 +5,9 @@ mod awaited;
 mod builder;
 mod calls;
 mod coverage;
-mod sampling;
 mod hint;
 mod origin;
+mod sampling;
 mod validate;
 
 use std::fmt;

@@ -35,8 +35,8 @@ impl Builder {
 
     pub(super) fn into_request(self, absent: &mut Absent) -> Result<Request, Error> {
         if let Some(error) = self.bad_cpus {
- return Err(error);
- }
+            return Err(error);
+        }
         let mut request = Request { scope: self.scope()?, ..self.request };
         check_scope(&request)?;
         check_inside(&request)?;

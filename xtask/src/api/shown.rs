@@ -112,7 +112,7 @@ mod tests {
     fn an_item_is_shown_by_its_path_or_beside_its_type() {
         let list = "pub mod perf_irq::noise\n#[non_exhaustive] pub struct perf_irq::Row\n\
             pub perf_irq::Row::calls: u64\npub perf_irq::Row::irq: u32\nimpl perf_irq::Row\n\
-            pub struct perf_irq::noise::Row\npub struct perf_irq::noise::Noise<T>\n\
+            pub struct perf_irq::noise::SourceRow\npub struct perf_irq::noise::Noise<T>\n\
             pub fn perf_irq::noise::Noise<T>::start<A: Into<u8>>(self, A) -> perf_irq::Row";
         let public = list.lines().filter_map(path_of).collect();
         let mut shown = Shown::default();

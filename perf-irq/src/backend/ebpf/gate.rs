@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use aya::programs::links::FdLink;
 use perf_core::Counter;
-use perf_core::system::Target;
+use perf_core::internal::Target;
 use perf_ebpf::layout::{Loss, MARK_PROGRAMS, MAX_MEMBERS, SampleMark};
 
 use super::checks::isolation;

@@ -1,6 +1,7 @@
 //! What the kernel offers.
 
-use perf_irq::{Backend, ErrorKind, KernelFacts, NativeAbi, Session};
+use perf_irq::internal::{KernelFacts, NativeAbi};
+use perf_irq::{Backend, ErrorKind, Session};
 
 use super::finding::{Finding, Status, booted_with};
 

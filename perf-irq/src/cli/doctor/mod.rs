@@ -36,7 +36,7 @@ struct Check<'a> {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let facts = perf_irq::KernelFacts::gather();
+    let facts = perf_irq::internal::KernelFacts::gather();
     let (pmu, counters) = hardware::pmu_and_counters();
     let sampling = hardware::nmi_sampling(&pmu);
     let measuring = kernel::measuring();

@@ -6,9 +6,9 @@ use std::io::Write;
 use std::process::ExitCode;
 use std::time::Duration;
 
+use perf_irq::CpuSet;
 use perf_irq::internal::format::late::{write_summary, write_wakeup};
 use perf_irq::late::{Late, LateBuilder, Summary, Wakeup};
-use perf_irq::CpuSet;
 
 use crate::exit;
 use crate::options::{Run, RunArgs, Wake, cpu_list, duration};
@@ -85,10 +85,18 @@ impl Args {
         // A page is written at the end.
         let is_listed_live = self.slower_than.is_some() && self.out.format != Format::Html;
         let worst = self.worst.or((!is_listed_live).then_some(DEFAULT_WORST));
-        if let Some(worst) = worst { builder = builder.worst(worst); }
-        if let Some(pid) = workload { builder = builder.workload(pid); }
-        if let Some(period) = self.period { builder = builder.period(period); }
-        if let Some(priority) = self.priority { builder = builder.priority(priority); }
+        if let Some(worst) = worst {
+            builder = builder.worst(worst);
+        }
+        if let Some(pid) = workload {
+            builder = builder.workload(pid);
+        }
+        if let Some(period) = self.period {
+            builder = builder.period(period);
+        }
+        if let Some(priority) = self.priority {
+            builder = builder.priority(priority);
+        }
         builder.slower_than(self.slower_than.unwrap_or_default())
     }
 

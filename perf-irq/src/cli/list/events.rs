@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::io::Write;
 
-use perf_core::{CatalogueEntry, EventParser};
+use perf_core::EventParser;
+use perf_core::internal::CatalogueEntry;
 
 use super::pattern::Pattern;
 use super::section;

@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use anyhow::Context as _;
-use perf_irq::namespace::KernelFunction;
+use perf_irq::internal::KernelFunction;
 use serde_json::json;
 
 use super::pattern::Pattern;

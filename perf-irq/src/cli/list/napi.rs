@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use perf_irq::namespace::NapiDevice;
+use perf_irq::internal::NapiDevice;
 use serde_json::json;
 
 use super::pattern::Pattern;

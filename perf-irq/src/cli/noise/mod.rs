@@ -6,9 +6,9 @@ use std::io::Write;
 use std::process::ExitCode;
 use std::time::Duration;
 
+use perf_irq::CpuSet;
 use perf_irq::internal::format::noise::{records, write_text};
 use perf_irq::noise::Noise;
-use perf_irq::CpuSet;
 
 use crate::exit;
 use crate::options::{BudgetArgs, Run, RunArgs, cpu_list, duration};
@@ -64,9 +64,17 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut run = Run::hold(&args.run)?;
     let default_worst = if args.out.format == Format::Html { 6 } else { 0 };
-    let mut builder = Noise::builder().spelling(crate::flags::spell).keep_off_cpus().threshold(args.threshold).worst(args.worst.unwrap_or(default_worst));
-    for cpus in &args.cpu { builder = builder.cpus(cpus.clone()); }
-    if let Some(priority) = args.priority { builder = builder.priority(priority); }
+    let mut builder = Noise::builder()
+        .spelling(crate::flags::spell)
+        .keep_off_cpus()
+        .threshold(args.threshold)
+        .worst(args.worst.unwrap_or(default_worst));
+    for cpus in &args.cpu {
+        builder = builder.cpus(cpus.clone());
+    }
+    if let Some(priority) = args.priority {
+        builder = builder.priority(priority);
+    }
     let noise = Noise::start(if args.per_cpu { builder.per_cpu() } else { builder })?;
     let mut out = args.out.create()?;
     let cpus: CpuSet = args.cpu.iter().flat_map(CpuSet::iter).collect();

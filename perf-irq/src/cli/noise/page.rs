@@ -1,12 +1,12 @@
 //! The report of `noise` as a page.
 
 use perf_irq::internal::format::noise::{heading, notes, table, title};
-use perf_irq::noise::Report;
+use perf_irq::noise::NoiseReport;
 
 use crate::output::html::{Bars, Grid, Page, Section, Sum};
 use crate::output::number;
 
-pub fn page(report: &Report) -> Page {
+pub fn page(report: &NoiseReport) -> Page {
     let mut page = Page::new(title(report));
     page.findings(report.rows.first().map(|row| {
         let share = number::percent(report.lost_ns as f64 / report.measured_ns.max(1) as f64);

@@ -47,7 +47,7 @@ impl BudgetArgs {
     }
 
     /// As [`judge`](Self::judge), for the gaps of `noise`.
-    pub fn judge_gaps(&self, report: &noise::Report) -> anyhow::Result<bool> {
+    pub fn judge_gaps(&self, report: &noise::NoiseReport) -> anyhow::Result<bool> {
         if !self.is_set() {
             return Ok(false);
         }
@@ -94,7 +94,10 @@ fn limit(text: &str) -> Result<Limit, String> {
         Some(("total-calls", calls)) => count(calls).map(Limit::TotalCalls),
         Some(("cpu", percent)) => share(percent).map(Limit::CpuShare),
         Some(("total-cpu", percent)) => share(percent).map(Limit::TotalCpuShare),
-        _ => Err("write max=50us, p99=10us, cpu=2% or calls=0; or total-cpu=5% or total-calls=0".into()),
+        _ => {
+            Err("write max=50us, p99=10us, cpu=2% or calls=0; or total-cpu=5% or total-calls=0"
+                .into())
+        }
     }
 }
 

@@ -3,7 +3,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use clap::ValueEnum;
-use perf_irq::profile::{Histogram, Key, Options, Profile, Row, SearchPaths, TimeRange};
+use perf_irq::profile::{FunctionRow, Histogram, Key, Options, Profile, SearchPaths, TimeRange};
 
 use super::call_graph::CallGraph;
 use super::trace::TraceArgs;
@@ -174,7 +174,10 @@ impl Args {
     }
 
     /// The rows that `--percent-limit` leaves.
-    pub(super) fn shown<'a>(&self, histogram: &'a Histogram) -> impl Iterator<Item = &'a Row> {
+    pub(super) fn shown<'a>(
+        &self,
+        histogram: &'a Histogram,
+    ) -> impl Iterator<Item = &'a FunctionRow> {
         let limit = self.percent_limit / 100.0;
         histogram
             .rows

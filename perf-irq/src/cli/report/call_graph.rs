@@ -1,6 +1,7 @@
 //! `-g`: a tree of callers or callees under each row.
 
-use perf_irq::profile::{Call, Direction, Histogram, Key, Profile, Row};
+use perf_irq::internal::{Call, Direction};
+use perf_irq::profile::{FunctionRow, Histogram, Key, Profile};
 
 #[derive(Clone, Copy)]
 pub struct CallGraph {
@@ -35,7 +36,7 @@ impl CallGraph {
         self,
         profile: &Profile,
         histogram: &Histogram,
-        rows: &[&Row],
+        rows: &[&FunctionRow],
         keys: &[Key],
     ) -> Vec<Vec<Call>> {
         let least = (histogram.total.period as f64 * self.least_share).ceil() as u64;

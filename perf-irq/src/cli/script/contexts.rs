@@ -5,7 +5,7 @@
 
 use perf_core::internal::data::{Event, Header};
 use perf_core::tracepoint::{Field, Format, Value};
-use perf_irq::namespace::SOFTIRQ_NAMES;
+use perf_irq::internal::SOFTIRQ_NAMES;
 use perf_irq::{Context, ContextId};
 use rustc_hash::FxHashMap;
 

@@ -2,8 +2,10 @@
 
 use perf_core::formula::Plan;
 use perf_core::{CpuSet, EventList, Root};
-use perf_irq::runs::{Aggregation, HistogramOf, Place, Setup};
-use perf_irq::{Builder, CONTEXT_EVENTS, PLAIN_EVENTS, Split};
+use perf_irq::internal::HistogramOf;
+use perf_irq::internal::{CONTEXT_EVENTS, PLAIN_EVENTS};
+use perf_irq::runs::{Aggregation, Place, Setup};
+use perf_irq::{Builder, Split};
 
 use super::args::CountArgs;
 use crate::exit;
@@ -139,7 +141,7 @@ pub fn counts_interrupts(args: &CountArgs) -> bool {
 
 /// As in perf, whole CPUs are counted if they are named, or if no task is.
 fn is_cpu_wide(args: &CountArgs) -> bool {
-    use perf_core::system::{NamedTargets, Target};
+    use perf_core::internal::{NamedTargets, Target};
     let targets = &args.measure.targets;
     let target = Target::choose(NamedTargets {
         tasks: !targets.tasks().is_empty(),

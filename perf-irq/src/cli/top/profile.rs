@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use perf_irq::profile::{self, Key, Row};
+use perf_irq::profile::{self, FunctionRow, Key};
 use perf_irq::sample::{Options, Sampler};
 use perf_irq::{Context, ContextId, Session};
 
@@ -45,7 +45,7 @@ impl Profile {
 
     /// All that was sampled so far.
     pub fn update(&mut self, members: &[ContextId]) -> Functions {
-        let label = |row: &Row| {
+        let label = |row: &FunctionRow| {
             let id = row.origin.context.as_ref()?;
             let module = row.function.dso.as_deref().filter(|dso| *dso != "[kernel.kallsyms]");
             let module = module.filter(|_| row.function.name.is_some());

@@ -16,8 +16,8 @@
 //! # Ok::<(), perf_irq::Error>(())
 //! ```
 
-mod explain;
 mod builder;
+mod explain;
 mod report;
 mod stack;
 mod ticker;
@@ -26,8 +26,8 @@ use std::collections::{BTreeSet, VecDeque};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use explain::Evidence;
 pub use builder::LateBuilder;
+use explain::Evidence;
 pub use report::{Summary, Wakeup};
 use stack::Functions;
 

@@ -1,10 +1,10 @@
 //! Judges the gaps against a budget.
 
-use super::{CpuGaps, Report};
+use super::{CpuGaps, NoiseReport};
 use crate::analysis::{Breach, Budget, Limit, Verdict, proof};
 use crate::{Context, Error, Row, Warning, WarningKind};
 
-impl Report {
+impl NoiseReport {
     /// Judges the gaps: each CPU's with [`NoiseBuilder::per_cpu`](super::NoiseBuilder::per_cpu), and else all
     /// together. `Max` and `P99` are on a gap's length, `CpuShare` is on the share of the time that
     /// was lost, and `Calls` is on the number of gaps. A breach's row has only the CPU.
@@ -60,7 +60,9 @@ fn measure(limit: Limit, gaps: &CpuGaps) -> f64 {
     match limit {
         Limit::Max(_) => gaps.max_ns.unwrap_or(0) as f64,
         Limit::P99(_) => gaps.p99_ns.unwrap_or(0) as f64,
-        Limit::CpuShare(_) | Limit::TotalCpuShare(_) => gaps.lost_ns as f64 / gaps.measured_ns.max(1) as f64,
+        Limit::CpuShare(_) | Limit::TotalCpuShare(_) => {
+            gaps.lost_ns as f64 / gaps.measured_ns.max(1) as f64
+        }
         Limit::Calls(_) | Limit::TotalCalls(_) => gaps.gaps as f64,
     }
 }
@@ -72,8 +74,8 @@ mod tests {
     #[test]
     fn a_quiet_cpu_does_not_make_up_for_a_noisy_one() {
         let on = |cpu, lost_ns| CpuGaps { cpu, measured_ns: 100, lost_ns, ..CpuGaps::default() };
-        let together = Report { measured_ns: 200, lost_ns: 50, ..Report::default() };
-        let apart = Report { per_cpu: vec![on(2, 0), on(3, 50)], ..together.clone() };
+        let together = NoiseReport { measured_ns: 200, lost_ns: 50, ..NoiseReport::default() };
+        let apart = NoiseReport { per_cpu: vec![on(2, 0), on(3, 50)], ..together.clone() };
         let budget = Budget::new().limit(Limit::CpuShare(0.3));
         assert!(together.judge(&budget).unwrap().passed());
         let [breach] = &apart.judge(&budget).unwrap().breaches[..] else { panic!() };

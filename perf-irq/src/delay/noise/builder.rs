@@ -23,7 +23,13 @@ pub struct NoiseBuilder {
 
 impl Default for NoiseBuilder {
     fn default() -> Self {
-        Self { session: Builder::default(), threshold: Duration::from_micros(1), worst: 0, priority: None, per_cpu: false }
+        Self {
+            session: Builder::default(),
+            threshold: Duration::from_micros(1),
+            worst: 0,
+            priority: None,
+            per_cpu: false,
+        }
     }
 }
 

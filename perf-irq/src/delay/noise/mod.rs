@@ -26,7 +26,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 pub use builder::NoiseBuilder;
-pub use report::{CpuGaps, Gap, Report, Row};
+pub use report::{CpuGaps, Gap, NoiseReport, SourceRow};
 use spinner::{Absence, Spinner};
 use totals::Totals;
 
@@ -95,7 +95,7 @@ impl Noise {
     }
 
     /// The results so far.
-    pub fn report(&self) -> Result<Report, Error> {
+    pub fn report(&self) -> Result<NoiseReport, Error> {
         // Dividing the last gaps takes time, in which the loops may have ended.
         let elapsed_ns = self.started.elapsed().as_nanos() as u64;
         let (meter, state) = &mut *self.runner.lock();
@@ -155,7 +155,7 @@ impl Noise {
         // The loops need no probe, only the clock.
         let mut of_probes = super::warnings(&snapshot, Vec::new(), self.spelling);
         of_probes.retain(|warning| warning.kind != WarningKind::PoorClock);
-        Ok(Report {
+        Ok(NoiseReport {
             schema: crate::model::SCHEMA,
             started_at: snapshot.started_at,
             origin: crate::Provenance::here(),
@@ -180,7 +180,7 @@ impl Noise {
     }
 
     /// Ends the loops, and gives the results.
-    pub fn finish(mut self) -> Result<Report, Error> {
+    pub fn finish(mut self) -> Result<NoiseReport, Error> {
         self.runner.threads.stop();
         self.report()
     }

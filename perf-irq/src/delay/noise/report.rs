@@ -7,7 +7,7 @@ use crate::{Histogram, Provenance, Share, Source, Warning};
 /// What one source took.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 #[non_exhaustive]
-pub struct Row {
+pub struct SourceRow {
     /// The interrupt, the task, or what is unexplained.
     #[serde(flatten)]
     pub source: Source,
@@ -45,7 +45,7 @@ pub struct Gap {
     pub parts: Vec<Share>,
 }
 
-/// The gaps of one CPU's loop. The figures are those of a [`Report`].
+/// The gaps of one CPU's loop. The figures are those of a [`NoiseReport`].
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct CpuGaps {
@@ -66,7 +66,7 @@ pub struct CpuGaps {
 /// What the loops have lost so far, on all their CPUs together.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 #[non_exhaustive]
-pub struct Report {
+pub struct NoiseReport {
     /// The version of its JSON: 1.
     pub schema: u32,
     /// The wall-clock time at which the loops began.
@@ -100,7 +100,7 @@ pub struct Report {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub per_cpu: Vec<CpuGaps>,
     /// Costliest first.
-    pub rows: Vec<Row>,
+    pub rows: Vec<SourceRow>,
     /// The longest gaps, longest first.
     pub worst: Vec<Gap>,
     /// The lengths of the gaps.
@@ -113,9 +113,9 @@ pub struct Report {
     pub(super) of_probes: Vec<Warning>,
 }
 
-impl Report {
+impl NoiseReport {
     /// The time that a row's `lost_ns` is a share of: its own CPU's, if it has one.
-    pub fn measured_ns_of(&self, row: &Row) -> u64 {
+    pub fn measured_ns_of(&self, row: &SourceRow) -> u64 {
         let own = self.per_cpu.iter().find(|it| Some(it.cpu) == row.cpu);
         own.map_or(self.measured_ns, |it| it.measured_ns)
     }

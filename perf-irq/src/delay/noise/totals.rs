@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use perf_ebpf::histogram::{self, BUCKETS};
 
-use super::report::{CpuGaps, Gap, Row};
+use super::report::{CpuGaps, Gap, SourceRow};
 use crate::Histogram;
 use crate::analysis::worst::Worst;
 use crate::backend::clock::Steps;
@@ -45,7 +45,7 @@ pub(super) struct Totals {
     waiting: Vec<PendingGap>,
     /// By the source that opened the gap; `None` has those of all.
     remainders: BTreeMap<Option<Source>, VecDeque<u64>>,
-    rows: BTreeMap<(Source, Option<u32>), Row>,
+    rows: BTreeMap<(Source, Option<u32>), SourceRow>,
     tallies: BTreeMap<u32, Tally>,
     pub worst: Worst<Gap>,
 }
@@ -198,7 +198,7 @@ impl Totals {
         }
     }
 
-    fn row(&mut self, source: Source, cpu: u32) -> &mut Row {
+    fn row(&mut self, source: Source, cpu: u32) -> &mut SourceRow {
         let mut key = (source, Some(cpu).filter(|_| self.by_cpu));
         if key.0.kind == SourceKind::Task
             && self.rows.len() >= MAX_ROWS
@@ -206,17 +206,17 @@ impl Totals {
         {
             key.0 = Source::new(SourceKind::Task, Some("(other)"));
         }
-        self.rows.entry(key).or_insert_with_key(|(source, cpu)| Row {
+        self.rows.entry(key).or_insert_with_key(|(source, cpu)| SourceRow {
             source: source.clone(),
             cpu: *cpu,
             own_ns: (source.kind != SourceKind::Unexplained).then_some(0),
             probe_ns: (source.kind == SourceKind::Interrupt).then_some(0),
-            ..Row::default()
+            ..SourceRow::default()
         })
     }
 
     /// Costliest first.
-    pub fn rows(&self) -> Vec<Row> {
+    pub fn rows(&self) -> Vec<SourceRow> {
         let mut rows: Vec<_> = self.rows.values().cloned().collect();
         rows.sort_by_key(|row| std::cmp::Reverse(row.lost_ns));
         rows

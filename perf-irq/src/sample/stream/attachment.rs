@@ -3,7 +3,8 @@
 use std::fs::File;
 use std::os::fd::AsFd;
 
-use perf_core::system::{Target, cgroup_dir};
+use perf_core::internal::Target;
+use perf_core::system::cgroup_dir;
 use perf_core::{CpuSet, OpenOptions, Root};
 
 use crate::Error;

@@ -1,7 +1,8 @@
 use std::io;
 
+use perf_irq::internal::Call;
 use perf_irq::internal::format::json::Header;
-use perf_irq::profile::{Call, Histogram, Key, Profile, Row};
+use perf_irq::profile::{FunctionRow, Histogram, Key, Profile};
 use serde::Serialize;
 
 use crate::output::{Output, escape};
@@ -98,7 +99,7 @@ pub fn write(
 }
 
 fn json_row<'a>(
-    row: &'a Row,
+    row: &'a FunctionRow,
     histogram: &'a Histogram,
     keys: &[Key],
     children: bool,

@@ -1,6 +1,7 @@
 use std::io::{self, IsTerminal, Write};
 
-use perf_irq::profile::{Call, Histogram, Key, Profile, Row};
+use perf_irq::internal::Call;
+use perf_irq::profile::{FunctionRow, Histogram, Key, Profile};
 use rustc_hash::FxHashMap;
 
 use crate::options::sort::heading;
@@ -122,7 +123,7 @@ fn table<'a>(numbers: impl IntoIterator<Item = &'a str>, keys: &[Key]) -> Table 
     Table::new(numbers.into_iter().map(|heading| (heading, Align::Right)).chain(keys))
 }
 
-fn cells(row: &Row, keys: &[Key]) -> Vec<String> {
+fn cells(row: &FunctionRow, keys: &[Key]) -> Vec<String> {
     let cell = |&key: &Key| match (key, &row.function.file) {
         // With no function beside it, only its path tells one `main.c` from another.
         (Key::File, Some(file)) if !keys.contains(&Key::Symbol) => file.path.clone(),

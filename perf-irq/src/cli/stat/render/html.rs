@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, HashMap};
 
 use perf_core::formula::Plan;
-use perf_irq::runs::{Aggregation, HistogramOf, Measurement, Report, Run, Setup};
+use perf_irq::internal::HistogramOf;
+use perf_irq::runs::{Aggregation, Measurement, Report, Run, Setup};
 use perf_irq::{ContextId, Histogram};
 
 use super::intervals::Intervals;

@@ -22,11 +22,12 @@ pub struct Cmd {
 }
 
 impl Cmd {
-    /// Runs `program` in the C locale, with a limit of two minutes.
+    /// Runs `program` in the C locale, with a limit of eight minutes.
     pub fn new(program: impl AsRef<OsStr>) -> Self {
         let mut command = Command::new(program);
         command.env("LC_ALL", "C");
-        Self { command, timeout: Duration::from_secs(120) }
+        // This only ends a hang. In a guest on a busy host, perf-irq can take minutes to start.
+        Self { command, timeout: Duration::from_secs(480) }
     }
 
     /// Adds one argument, as it is.

@@ -64,7 +64,7 @@ mod tests {
 
     #[test]
     fn a_grandchilds_cpu_time_counts() {
-        let spin = "sh -c 'until [ $(cut -d\" \" -f14 /proc/$$/stat) -ge 2 ]; do :; done'; exit 3";
+        let spin = "sh -c 'while [ $((i += 1)) -lt 200000 ]; do :; done'; exit 3";
         let mut child = Command::new("sh").args(["-c", spin]).spawn().unwrap();
         assert!(cpu_time(&child).unwrap() >= 2 * TICK);
         assert_eq!(child.wait().unwrap().code(), Some(3));

@@ -2,10 +2,7 @@
 
 pub const MISSING: &str = "-";
 
-/// `1,234,567`.
-pub fn count(value: u64) -> String {
-    group(&value.to_string())
-}
+pub use crate::model::grouped as count;
 
 /// `1,234.57`.
 pub fn decimal(value: f64, decimals: usize) -> String {

@@ -87,7 +87,7 @@ fn dropped((reason, count): (&str, u64), shortfalls: &[Shortfall]) -> Warning {
 }
 
 /// `1,234,567`.
-pub(crate) fn grouped(count: u64) -> String {
+pub fn grouped(count: u64) -> String {
     match count {
         ..1000 => count.to_string(),
         _ => format!("{},{:03}", grouped(count / 1000), count % 1000),

@@ -24,7 +24,7 @@ mod task;
 mod untimed;
 pub mod warnings_json;
 
-pub(crate) use caveats::grouped;
+pub use caveats::grouped;
 pub use context::{Cause, Context, Sender, Victim};
 pub use context_id::ContextId;
 pub use count::{Count, CountState};

@@ -32,7 +32,7 @@ pub fn milliseconds(text: &str) -> Result<Duration, String> {
     parse(text, "ms")
 }
 
-/// The same, of at least a millisecond, as perf's `-I` takes it.
+/// A time of at least 1 ms, in milliseconds unless it has a unit, as perf's `-I` takes it.
 pub fn interval(text: &str) -> Result<Duration, String> {
     match milliseconds(text)? {
         short if short < Duration::from_millis(1) => Err("the shortest interval is 1ms".into()),

@@ -66,7 +66,7 @@ impl EventArgs {
         })
     }
 
-    /// The same for `texts`, which are the `-e` strings after formulas were expanded in them.
+    /// The events of `texts`, which are the `-e` strings after formulas were expanded in them.
     pub fn list_of(
         &self,
         texts: &[String],

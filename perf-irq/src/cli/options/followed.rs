@@ -8,7 +8,7 @@ use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
 pub struct Followed {
     id: u32,
-    /// Only a process has one. Without it, /proc has to be asked.
+    /// pidfd_open(2) takes only a thread-group leader. Other threads are looked up in /proc.
     pidfd: Option<OwnedFd>,
 }
 

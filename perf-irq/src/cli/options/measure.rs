@@ -153,7 +153,7 @@ impl MeasureArgs {
         Ok(self.builder_with(self.events.list()?, workload))
     }
 
-    /// The same, with `events` in the place of those of `-e`.
+    /// A builder with `events` in place of those of `-e`.
     pub fn builder_with(&self, events: Option<EventList>, workload: Option<u32>) -> Builder {
         let builder = self.builder_without_events(workload);
         match events {
@@ -163,7 +163,7 @@ impl MeasureArgs {
         }
     }
 
-    /// The same, for a command that chooses the events itself.
+    /// A builder with no events, for a command that chooses the events itself.
     pub fn builder_without_events(&self, workload: Option<u32>) -> Builder {
         let mut builder = self
             .targets

@@ -21,7 +21,7 @@ use crate::exit;
 
 /// How long a workload that was told to stop is waited for.
 const GRACE: Duration = Duration::from_secs(2);
-/// How often a followed thread is looked for, since its exit wakes nobody.
+/// How often a followed thread is looked up in /proc: it has no pidfd to poll.
 const THREAD_CHECK: Duration = Duration::from_millis(100);
 
 #[derive(clap::Args, Clone, Default)]
@@ -153,7 +153,7 @@ impl Run {
         matches!(self.end, Some(End::Signal(_)))
     }
 
-    /// Says so if a signal came before the end that was asked for: that of `--duration`, of the
+    /// A warning if a signal came before the end that was asked for: that of `--duration`, of the
     /// workload or, with `has_count_left`, of a count that the caller keeps. A run with none of
     /// them is meant to end by a signal.
     pub fn cut_short(&self, has_count_left: bool) -> Option<Warning> {

@@ -17,7 +17,7 @@ static ANY_CAME: AtomicBool = AtomicBool::new(false);
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Signal {
     pub number: i32,
-    /// If so, the workload has had it too.
+    /// Whether the terminal sent it to the foreground process group, and so to the workload too.
     pub from_terminal: bool,
 }
 
@@ -35,7 +35,7 @@ impl Signals {
             unsafe {
                 let mut action: libc::sigaction = std::mem::zeroed();
                 libc::sigaction(signal, std::ptr::null(), &mut action);
-                // As under nohup, or in a script's background job.
+                // A signal that is ignored stays so, as under nohup or in a script's background job.
                 let stays_ignored = matches!(signal, libc::SIGHUP | libc::SIGQUIT)
                     && action.sa_sigaction == libc::SIG_IGN;
                 action.sa_sigaction = note as *const () as usize;
@@ -48,7 +48,7 @@ impl Signals {
         Ok(Self(reader.as_fd()))
     }
 
-    /// The oldest signal that has not been taken yet.
+    /// Removes the oldest pending signal from the pipe.
     pub fn take(&self) -> Option<Signal> {
         let mut byte = [0];
         (rustix::io::read(self.0, &mut byte) == Ok(1)).then_some(Signal {
@@ -62,7 +62,7 @@ impl Signals {
     }
 }
 
-/// Whether any signal has been caught, taken or not.
+/// Whether any signal has been caught, read from the pipe or not.
 pub fn any_received() -> bool {
     ANY_CAME.load(Ordering::Relaxed)
 }

@@ -29,7 +29,7 @@ use incidents::{IncidentArgs, Keeper};
 use recent::Recent;
 use series::{Options, Series};
 
-/// For the runtime, and the files that a scrape reads.
+/// File descriptors to reserve for the async runtime, and for the files that a scrape reads.
 const OWN_DESCRIPTORS: usize = 16;
 const INCIDENT_POLL: Duration = Duration::from_millis(100);
 

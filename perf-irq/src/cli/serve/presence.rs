@@ -15,7 +15,7 @@ pub enum Presence {
     Here,
 }
 
-/// The machine at one moment.
+/// The handlers, devices and modules that the machine has, as read at one time.
 pub struct Machine<'a> {
     root: &'a Path,
     handlers: OnceCell<Option<HashSet<(u32, String)>>>,

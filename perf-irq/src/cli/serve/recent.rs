@@ -1,4 +1,4 @@
-//! The longest call of each context in the last while. Reading it changes nothing, so any number of
+//! The longest call of each context in a sliding window. Reading it changes nothing, so any number of
 //! scrapers see the same.
 
 use std::collections::{BTreeMap, VecDeque};
@@ -25,7 +25,7 @@ impl Recent {
         self.window / STEPS
     }
 
-    /// Takes in an interval that ended at `now`.
+    /// Adds an interval that ended at `now`.
     pub fn add(&mut self, interval: &Snapshot, now: Instant) {
         if self.steps.back().is_none_or(|(began, ..)| now >= *began + self.step()) {
             self.steps.push_back((now, now, BTreeMap::new()));

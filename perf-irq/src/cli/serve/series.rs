@@ -11,7 +11,8 @@ use super::exposition::label;
 use super::presence::{Machine, Presence};
 
 const OTHER: &str = "(other)";
-/// What can't be looked for is kept this many times as long as what is known to be gone.
+/// A series whose subject can't be looked up is kept this many times as long as one whose subject
+/// is known to be gone.
 const UNKNOWN_FACTOR: u32 = 10;
 /// The rows beyond the limit are counted up to this many.
 const MOST_FOLDED: usize = 10_000;
@@ -35,7 +36,7 @@ pub struct Group {
     pub latency: Distribution,
     context: ContextId,
     part: Part,
-    /// It takes what is beyond the limit, and so does not count against it.
+    /// An `(other)` series sums the rows beyond the limit, and so does not count against it.
     is_other: bool,
     last_seen: Instant,
 }
@@ -84,7 +85,7 @@ impl Series {
         }
     }
 
-    /// Takes in an interval that ended at `now`.
+    /// Adds an interval that ended at `now`.
     pub fn add(&mut self, interval: &Snapshot, now: Instant) {
         let rows: Vec<_> = interval.rows.iter().map(|row| (row, row.id(), row.part())).collect();
         let mut lacking = BTreeSet::new();
@@ -185,7 +186,8 @@ impl Series {
         }
     }
 
-    /// Whether a row has a place, or gets one. A context may take that of the longest idle part.
+    /// Whether a row has a series within the limit, or gets one. A context may evict the part that
+    /// has been idle longest.
     fn admit(
         &mut self,
         id: &ContextId,

@@ -34,7 +34,7 @@ impl Breakdown {
         let victim = |row: &Row| number::or_missing(row.victim.as_ref(), names::victim);
         let handlers = rows().filter(|row| row.irq.is_some() && row.callback.is_none());
         let handlers: BTreeMap<_, _> = handlers.map(|row| (row.id(), row)).collect();
-        // Timers and polls are listed among the parts, and here count for what ran them.
+        // Timers and NAPI polls are listed as parts. Here they are charged to the context that ran them.
         let doer = |row| match row {
             &Row { callback: None | Some(Callback::Tasklet | Callback::RemoteCall), .. } => {
                 Some(row)

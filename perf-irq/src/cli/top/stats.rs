@@ -90,7 +90,7 @@ pub struct Stats {
     pub counts_only: Option<String>,
     pub has_latency: bool,
     pub formulas: Evaluator,
-    /// `total_ns` at the end of the last interval in which an inspector's probes ran.
+    /// `total_ns` at the end of the last interval in which the detail view's probes ran.
     pub inspected_until_ns: Option<u64>,
 }
 

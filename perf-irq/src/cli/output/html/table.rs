@@ -18,7 +18,7 @@ pub struct Grid {
     contexts: Vec<String>,
     /// Each with its column, and each row's value before rounding.
     sums: Vec<(usize, Sum, Vec<Option<f64>>)>,
-    /// So many of the first rows have a timeline each.
+    /// The number of rows, from the top, that have a timeline each.
     timelines: usize,
 }
 
@@ -28,7 +28,7 @@ pub struct Grid {
 pub enum Sum {
     Count,
     Time,
-    /// From 0 to 1.
+    /// A share, from 0 to 1.
     Share,
 }
 

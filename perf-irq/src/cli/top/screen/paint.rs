@@ -36,7 +36,7 @@ pub fn left(buffer: &mut Buffer, area: Rect, text: &str, style: Style) -> Rect {
     Rect { x, width: area.right().saturating_sub(x), ..area }
 }
 
-/// The same at the right.
+/// Writes at the right of the area's first row.
 pub fn right(buffer: &mut Buffer, area: Rect, text: &str, style: Style) -> Rect {
     let text = escape::fit(text, area.width.into());
     let rest = take(&mut { area }, area.width.saturating_sub(width(&text) as u16));
@@ -76,7 +76,7 @@ pub fn paragraph(buffer: &mut Buffer, area: Rect, text: &str, style: Style) -> R
     text.lines().fold(area, |area, line| flow(buffer, area, line.split_inclusive(' '), style))
 }
 
-/// The same for pieces that must each stay on one row.
+/// Writes pieces of text over as many rows as they need, and never breaks one between rows.
 pub fn flow<'a>(
     buffer: &mut Buffer,
     mut area: Rect,

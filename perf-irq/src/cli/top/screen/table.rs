@@ -94,7 +94,7 @@ fn lay_out(view: &View, total: usize) -> Vec<(Column, usize)> {
             (width(&column.heading(view.stats)) + 1).clamp(6, WIDEST_EVENT)
         }
     };
-    // Columns are dropped from the least worth up. The sorted column always stays.
+    // The least useful columns are dropped first. The sorted column always stays.
     let worth = |column: Column| match column {
         _ if column == view.sort_column() => usize::MAX,
         Column::Cpus => 0,

@@ -37,13 +37,14 @@ def test_the_proc_back_end_has_calls_and_no_times():
 def test_a_loss_is_warned_of_once_however_it_grows():
     def model(nmis):
         untimed = [{"name": "NMI", "cpu": None, "calls": nmis}]
-        snapshot = {"backend": "ebpf", "elapsed_ns": 1, "events": [], "rows": [], "dropped": {}}
-        snapshot.update(untimed=untimed, warnings=[], warning_details=[])
+        snapshot = {"backend": "ebpf", "elapsed_ns": 1, "started_at": None, "steal_ns": None}
+        snapshot.update(untimed=untimed, dropped={}, warnings=[], warning_details=[])
         caveats = [
             {"code": "untimed", "subject": "NMI", "message": f"{nmis} NMI"},
             {"code": "blind_spot", "subject": str(nmis), "message": f"line {nmis}"},
         ]
-        return json.dumps([snapshot, caveats])
+        shown = {"rows": {"columns": [], "rows": []}, "event_columns": [], "event_keys": []}
+        return json.dumps({"snapshot": snapshot, "caveats": caveats, **shown})
 
     session = perf_irq.Session()
     with warnings.catch_warnings(record=True) as caught:

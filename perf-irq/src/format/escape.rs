@@ -47,7 +47,7 @@ pub fn csv(text: &str) -> Cow<'_, str> {
     }
 }
 
-/// As [`csv`], for perf's `-x` output, which has no quoting: the separator itself is escaped.
+/// As [`csv()`], for perf's `-x` output, which has no quoting: the separator itself is escaped.
 pub fn field(text: &str, separator: &str) -> String {
     replace(&csv(text), |c| separator.starts_with(c) || c == '"').into_owned()
 }

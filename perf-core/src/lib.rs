@@ -16,6 +16,7 @@ mod counter;
 #[cfg(feature = "data")]
 #[allow(missing_docs)]
 mod data;
+mod duration;
 mod error;
 mod event;
 pub mod formula;
@@ -54,6 +55,7 @@ pub mod testing {
 #[doc(hidden)]
 pub mod internal {
     pub use crate::counter::{check_group, hardware_counters, spin_check, watchdog_note};
+    pub use crate::duration::parse_duration;
     pub use crate::event::catalogue::CatalogueEntry;
     pub use crate::suggest::did_you_mean;
     pub use crate::system::create::{

@@ -13,6 +13,9 @@ pub fn tests() -> Vec<Test> {
         a_diff_says_what_its_runs_do_not_share,
         a_diff_says_what_its_recordings_do_not_share,
         an_older_file_is_compared_by_its_command_line,
+        an_older_file_that_is_shorter_than_its_command_asked_proves_nothing,
+        a_devices_cost_is_tested_only_where_both_runs_count_it_alike,
+        a_total_has_no_time_that_it_would_count_twice,
         each_change_says_whether_it_was_tested,
         a_diff_of_json_names_the_command_that_stores_runs,
         totals_of_one_session_become_what_each_added,
@@ -117,6 +120,76 @@ fn an_older_file_is_compared_by_its_command_line() -> Result {
     let released = checkout().join("tests/stat/fixtures/version-1.data");
     let same = perf_irq("diff").args([&released, &released]).run()?.ok()?;
     assert!(!same.stderr.contains("differ") && !same.stderr.contains("does not say"), "{same}");
+    Ok(())
+}
+
+fn an_older_file_that_is_shorter_than_its_command_asked_proves_nothing() -> Result {
+    let dir = scratch_dir()?;
+    for (options, status) in [("-r 3 --duration 2", 0), ("-r 3 --duration=1m", 1), ("-r5 true", 1)]
+    {
+        store(&dir.path().join("a"), &format!("perf-irq stat record {options}"), "db1", 2, [1; 3])?;
+        perf_irq("stat report -i a --budget calls=9").dir(&dir).run()?.exits(status)?;
+    }
+    Ok(())
+}
+
+/// Stores repeats in which a device passes up 1000 packets. A file of format version 1 may not say
+/// what it covers.
+fn store_packets(path: &Path, [device_ns, rest_ns]: [u64; 2], has_coverage: bool) -> Result {
+    let origin = json!({"command": Vec::from_iter(RECORD.split(' '))});
+    let setup: Setup = serde_json::from_value(json!({"by": ["device"], "origin": origin}))?;
+    let mut repeats = Vec::new();
+    for noise in 0..3 {
+        let row = |time_ns: u64| {
+            json!({"context": "softirq", "name": "NET_RX", "calls": 1000,
+                "time_ns": time_ns * 1000 + noise})
+        };
+        let mut device = row(device_ns);
+        device["device"] = json!({"name": "eth0"});
+        device["work"] = json!({"unit": "packets", "count": 1000, "source": "hardware"});
+        let mut snapshot = json!({"elapsed_ns": 1_000_000_000, "rows": [device, row(rest_ns)]});
+        if has_coverage {
+            snapshot["coverage"] = json!({});
+        }
+        repeats.push(Measurement::from(serde_json::from_value::<Snapshot>(snapshot)?));
+    }
+    let mut recorder = Recorder::create(path, &setup)?;
+    recorder.add(&repeats)?;
+    Ok(recorder.finish()?)
+}
+
+fn a_devices_cost_is_tested_only_where_both_runs_count_it_alike() -> Result {
+    let dir = scratch_dir()?;
+    let [a, b] = ["a", "b"].map(|name| dir.path().join(name));
+    store_packets(&a, [2300, 100], true)?;
+    for (times, has_coverage, expected, subject) in [
+        ([1600, 100], true, [Some(true); 3], None),
+        // RPS moves a part of the cost to calls that poll no device.
+        ([1600, 2900], true, [Some(true), Some(true), None], Some("rest")),
+        ([1600, 100], false, [None; 3], Some("counting")),
+    ] {
+        store_packets(&b, times, has_coverage)?;
+        let comparison = Comparison::new(&Run::load(&a)?, &Run::load(&b)?)?;
+        let context = &comparison.contexts()[0];
+        let found =
+            [comparison.total(), context.changes(), context.parts()[0].changes()].map(|all| {
+                all.iter().find(|it| it.name() == "time_ns/packet").map(|it| it.is_significant())
+            });
+        assert_eq!(found, expected.map(Some), "{comparison:?}");
+        assert_eq!(comparison.warnings().first().and_then(|it| it.subject.as_deref()), subject);
+    }
+    Ok(())
+}
+
+fn a_total_has_no_time_that_it_would_count_twice() -> Result {
+    let row = |context| json!({"context": context, "calls": 1, "time_ns": 10});
+    for (contexts, time) in
+        [(["nmi", "nmi"], Some(20)), (["nmi", "softirq"], None), (["vector", "nmi"], None)]
+    {
+        let rows: Vec<perf_irq::Row> = serde_json::from_value(json!(contexts.map(row)))?;
+        let total = perf_irq::Row::total(&rows).context("no total")?;
+        assert_eq!((total.calls, total.time_ns), (Some(2), time));
+    }
     Ok(())
 }
 

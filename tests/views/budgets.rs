@@ -10,9 +10,11 @@ pub fn tests() -> Vec<Test> {
     tests![
         a_run_that_ends_during_its_delay_proves_nothing,
         a_signal_leaves_a_budget_unproven_unless_it_is_the_only_end,
+        a_workload_that_ends_before_the_time_asked_proves_nothing,
         a_stored_run_that_was_cut_short_proves_nothing,
         work_items_are_not_selected_by_names_that_are_hidden,
         noise_judges_each_cpu_by_itself,
+        a_clock_that_only_ticks_gives_calls_and_no_times,
     ]
 }
 
@@ -52,6 +54,31 @@ fn a_signal_leaves_a_budget_unproven_unless_it_is_the_only_end() -> Result {
     Ok(())
 }
 
+fn a_workload_that_ends_before_the_time_asked_proves_nothing() -> Result {
+    need::bpf()?;
+    let early = |command: &str| -> Result {
+        let run = perf_irq(command).run()?;
+        run.exits(1)?.stderr_has("ended the run early")?;
+        Ok(())
+    };
+    for command in ["stat -n --softirq=HI", "trace -n --softirq=HI", "noise -C 0 --threshold 1ms"] {
+        early(&format!("{command} {LOOSE} --duration 60s true"))?;
+    }
+    early(&format!("stat {PROC} {LOOSE} -I 1000 --interval-count 60 true"))?;
+    let target = Cmd::new("sleep").arg("60").spawn()?;
+    let follow = format!("stat -n --softirq=HI {LOOSE} -I 20 --duration 60s -p {}", target.pid());
+    let mut following = perf_irq(&follow).spawn()?;
+    following.wait_for("HI")?;
+    target.signal(Signal::KILL)?;
+    following.wait()?.exits(1)?.stderr_has("measured tasks ended the run early")?;
+
+    let dir = scratch_dir()?;
+    perf_irq("stat record").words(PROC).words("--duration 60s true").dir(&dir).run()?.ok()?;
+    perf_irq("stat report").words(LOOSE).dir(&dir).run()?.exits(1)?.stderr_has("not proven")?;
+    perf_irq("stat --timeout 60000").words(PROC).words(LOOSE).arg("true").run()?.ok()?;
+    Ok(())
+}
+
 fn a_stored_run_that_was_cut_short_proves_nothing() -> Result {
     let dir = scratch_dir()?;
     let record = |options| perf_irq("stat record").words(PROC).words(options).dir(&dir);
@@ -86,5 +113,25 @@ fn noise_judges_each_cpu_by_itself() -> Result {
     let run = command.words("taskset -c 0 sleep 0.05").run()?.exits(3)?;
     let report = run.stderr_has("gaps on CPU 0: cpu")?.json()?;
     assert_eq!(report["per_cpu"][0]["lost_ns"], report["lost_ns"]);
+    Ok(())
+}
+
+fn a_clock_that_only_ticks_gives_calls_and_no_times() -> Result {
+    const SOURCE: &str = "/sys/devices/system/clocksource/clocksource0/current_clocksource";
+    need::bpf()?;
+    let (unshare, dir) = (need::tool("unshare")?, scratch_dir()?);
+    std::fs::write(dir.path().join("clock"), "jiffies\n")?;
+    let stat = |budget: &str| {
+        let script = format!("mount --bind clock {SOURCE} && exec \"$@\"");
+        let shell = Cmd::new(&unshare).words("-m sh -c").arg(script).arg("sh").dir(&dir);
+        let options = "stat -n --format json --softirq=NET_RX --budget";
+        let workload = ["bash", "-c", "echo > /dev/udp/127.0.0.1/9"];
+        shell.arg(perf_irq_tests::binary()).words(options).arg(budget).args(workload).run()
+    };
+    let report = stat("calls=0,max=1ns")?.exits(3)?.json()?;
+    let row = &report["rows"][0];
+    assert!(row["calls"].as_u64() > Some(0), "{row}");
+    assert!(["time_ns", "raw_time_ns", "max_ns", "p99_ns"].iter().all(|it| row[it].is_null()));
+    stat("max=1ns")?.exits(1)?.stderr_has("not proven: the clock source jiffies")?;
     Ok(())
 }

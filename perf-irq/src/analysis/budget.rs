@@ -134,6 +134,10 @@ impl Budget {
             && snapshot.rows.iter().any(|row| row.cpu.is_some());
         for &limit in limits {
             let first = breaches.len();
+            // The clock's warning leaves the other limits unproven.
+            if !limit.is_on_calls() && snapshot.lacks_a_clock() {
+                continue;
+            }
             let mut totals = BTreeMap::<_, (f64, f64, Vec<&Row>)>::new();
             for row in rows.iter().chain(untimed_rows.iter().filter(|_| limit.is_on_calls())) {
                 if limit.is_per_call() && divided.contains(&row.id()) {

@@ -71,6 +71,7 @@ impl Engine for Outside {
                 row.time_ns = Some(rest(inside.as_ref().and_then(|inside| inside.time_ns)));
                 row.raw_time_ns = Some(rest(inside.as_ref().and_then(|inside| inside.raw_time_ns)));
             }
+            take_from_shares(&mut row.cores, inside.as_ref());
             let taken = inside.iter().flat_map(|inside| &inside.events);
             for ((count, taken), from_tool) in row.events.iter_mut().zip(taken).zip(&self.from_tool)
             {
@@ -83,6 +84,7 @@ impl Engine for Outside {
             // The plain count lacks that CPU, so its interrupts can't be subtracted.
             for row in &mut rows {
                 (row.time_ns, row.raw_time_ns) = (None, None);
+                row.cores.clear();
                 row.events.fill(Count::missing(CountState::NotCounted));
             }
             let message = "counting outside interrupts does not survive CPU hotplug: run it again";
@@ -104,6 +106,21 @@ impl Engine for Outside {
 
     fn drop_privileges(&mut self) -> Result<(), Error> {
         self.inside.drop_privileges()
+    }
+}
+
+/// Takes from each kind of core's share the interrupts that ran on that kind.
+fn take_from_shares(shares: &mut [Row], inside: Option<&Row>) {
+    let count = shares.first().map_or(0, |share| share.events.len());
+    let of_cores =
+        Vec::from_iter((0..count).filter(|event| shares.iter().any(|it| !it.lacks(*event))));
+    for share in shares {
+        share.context = Context::Outside;
+        let is_alike = |it: &&Row| of_cores.iter().all(|at| it.lacks(*at) == share.lacks(*at));
+        let Some(taken) = inside.into_iter().flat_map(Row::shares).find(is_alike) else { continue };
+        for (count, taken) in share.events.iter_mut().zip(&taken.events) {
+            *count = less(count, taken);
+        }
     }
 }
 
@@ -169,6 +186,20 @@ mod tests {
         };
         let row = outside.read(Span::Total).unwrap().rows.remove(0);
         (row.time_ns, row.events[0].value)
+    }
+
+    #[test]
+    fn each_kind_of_core_loses_its_own_interrupts() {
+        let row = |counts: [Option<u64>; 2]| {
+            let missing = Count::missing(CountState::NotSupported);
+            let events = counts.map(|it| it.map_or(missing.clone(), |it| Count::covering(it, 1.0)));
+            Row { events: events.into(), ..Row::default() }
+        };
+        let mut shares = [row([Some(100), Some(50)]), row([Some(900), None])];
+        let inside = Row::total(&[row([Some(300), None]), row([Some(10), Some(5)])]);
+        take_from_shares(&mut shares, inside.as_ref());
+        let values = shares.map(|share| [0, 1].map(|event| share.events[event].value));
+        assert_eq!(values, [[Some(90), Some(45)], [Some(600), None]]);
     }
 
     #[test]

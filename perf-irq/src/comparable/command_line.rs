@@ -1,19 +1,21 @@
 //! What a file's command line says, for the files of perf and for those of ours that say no more.
 
 use std::path::Path;
+use std::time::Duration;
 
 use perf_core::CpuSet;
+use perf_core::internal::parse_duration;
 
 use crate::model::{Coverage, CoveredTask};
 
 /// The options of `record` and `stat record` that take a value, in perf and in perf-irq.
 const SHORT_WITH_VALUE: &str = "CptGefMIrDxoFcmjku";
 const LONG_WITH_VALUE: &str = "hardirq irq-thread irq softirq napi workqueue cpu pid tid cgroup event \
-    event-dir cpuid filter backend formula metric metrics by inside budget interval-print \
+    event-dir cpuid filter backend formula metric metrics by inside budget interval interval-print \
     interval-count repeat delay duration timeout format field-separator output freq count \
     call-graph mmap-pages max-size branch-filter clockid uid";
 
-pub(super) struct CommandLine<'a> {
+pub(crate) struct CommandLine<'a> {
     is_perfs: bool,
     options: Vec<(&'a str, &'a str)>,
     workload: Option<&'a str>,
@@ -60,6 +62,22 @@ impl<'a> CommandLine<'a> {
     pub fn is_timed(&self) -> bool {
         self.workload.is_none_or(|program| matches!(file_name(program), "sleep" | "timeout"))
             || self.options.iter().any(|(name, _)| matches!(*name, "duration" | "timeout"))
+    }
+
+    /// The time that `--duration` or `--interval-count` asks of each repeat.
+    pub fn time_asked(&self, interval: Option<Duration>) -> Option<Duration> {
+        let duration = self.value(&["duration"]).and_then(|it| parse_duration(it, "s").ok());
+        let count = self.value(&["interval-count"]).and_then(|it| it.parse().ok());
+        let intervals = interval.zip(count).map(|(each, count)| each.saturating_mul(count));
+        duration.into_iter().chain(intervals).min()
+    }
+
+    pub fn repeats(&self) -> usize {
+        self.value(&["r", "repeat"]).and_then(|it| it.parse().ok()).unwrap_or(1)
+    }
+
+    fn value(&self, names: &[&str]) -> Option<&'a str> {
+        self.options.iter().rfind(|(name, _)| names.contains(name)).map(|(_, value)| *value)
     }
 
     pub fn coverage(&self) -> Option<Coverage> {

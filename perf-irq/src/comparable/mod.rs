@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::time::Duration;
 
-use command_line::CommandLine;
+pub(crate) use command_line::CommandLine;
 
 use crate::model::Coverage;
 use crate::{ContextId, Provenance, Warning, WarningKind};
@@ -71,6 +71,8 @@ pub(crate) struct Mismatch {
     pub in_sums: bool,
     /// Figures of all contexts together are of other contexts.
     pub in_contexts: bool,
+    /// Packets and requests were counted by different rules.
+    pub in_work: bool,
 }
 
 impl Mismatch {

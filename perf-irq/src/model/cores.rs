@@ -19,7 +19,18 @@ impl Row {
 
     fn narrowed(&self, need: &Need) -> Cow<'_, Row> {
         let chosen = need.choose(&self.cores, |row| row);
-        chosen.and_then(Row::total).map_or(Cow::Borrowed(self), Cow::Owned)
+        let Some(mut part) = chosen.and_then(Row::total) else { return Cow::Borrowed(self) };
+        part.take_shared_events(self);
+        Cow::Owned(part)
+    }
+
+    /// Gives a part of `whole` the events that belong to no core, such as a package's.
+    pub(crate) fn take_shared_events(&mut self, whole: &Row) {
+        for (event, (count, of_whole)) in self.events.iter_mut().zip(&whole.events).enumerate() {
+            if whole.cores.iter().all(|share| share.lacks(event)) {
+                count.clone_from(of_whole);
+            }
+        }
     }
 
     /// Its share on each kind of core.
@@ -27,7 +38,7 @@ impl Row {
         if self.cores.is_empty() { std::slice::from_ref(self) } else { &self.cores }
     }
 
-    fn lacks(&self, event: usize) -> bool {
+    pub(crate) fn lacks(&self, event: usize) -> bool {
         self.events.get(event).is_none_or(|count| count.state == CountState::NotSupported)
     }
 }
@@ -40,7 +51,8 @@ pub(crate) fn by_kind<T>(
     let kind = |share: &T| -> Vec<usize> {
         let row = row(share);
         // A plain count of a package's event is on one CPU, and stands for all of them.
-        let is_plain = matches!(row.context, Context::Unbound | Context::Outside);
+        let is_plain =
+            !row.is_core_share && matches!(row.context, Context::Unbound | Context::Outside);
         (0..row.events.len()).filter(|event| !is_plain && row.lacks(*event)).collect()
     };
     let mut kinds = shares.clone().map(|share| kind(&share));

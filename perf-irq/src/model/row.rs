@@ -85,6 +85,9 @@ pub struct Row {
     /// The row's share on each kind of core, where those differ in the events that they have.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) cores: Vec<Row>,
+    /// It is such a share of a plain count, and has only the events that cores count.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_core_share: bool,
 }
 
 impl Row {
@@ -123,7 +126,12 @@ impl Row {
     /// is of one context, and no packet or request can have been counted by two of them.
     pub fn total<'a>(rows: impl IntoIterator<Item = &'a Row>) -> Option<Row> {
         let rows: Vec<_> = rows.into_iter().collect();
-        let kinds = cores::by_kind(rows.iter().flat_map(|row| row.shares()), |row| row);
+        let shares = rows.iter().flat_map(|row| row.shares());
+        let mut kinds = cores::by_kind(shares.clone(), |row| row);
+        // A plain count on one kind of core does not show its kind by itself.
+        if kinds.is_empty() && shares.clone().all(|share| share.is_core_share) {
+            kinds.push(shares.collect());
+        }
         let cores = kinds.iter().filter_map(|shares| Some(Self::total_of(shares)?.into_share()));
         Some(Self { cores: cores.collect(), ..Self::total_of(&rows)? })
     }
@@ -151,6 +159,14 @@ impl Row {
             latency,
             ..all.without_single_calls()
         })
+    }
+
+    /// Drops all that the clock measured.
+    pub(crate) fn forget_times(&mut self) {
+        (self.time_ns, self.raw_time_ns, self.max_ns, self.raw_max_ns) = (None, None, None, None);
+        (self.p50_ns, self.p99_ns, self.raw_p99_ns, self.paused) = (None, None, None, None);
+        (self.time_histogram, self.latency, self.within_noise) = (None, None, false);
+        self.cores.iter_mut().for_each(Self::forget_times);
     }
 
     fn without_single_calls(self) -> Self {
@@ -181,6 +197,12 @@ impl Row {
             total.add(row);
         }
         total.take_quantiles(probe_ns);
+        // An NMI's time is also in whatever it interrupted, which may be one of the other rows.
+        let is_nmi = |row: &Row| row.context == Context::Nmi;
+        let ran = || rows.iter().filter(|row| row.calls != Some(0));
+        if ran().any(|row| is_nmi(row)) && ran().any(|row| !is_nmi(row)) {
+            (total.time_ns, total.raw_time_ns) = (None, None);
+        }
         for (event, count) in total.events.iter_mut().enumerate() {
             if count.state == CountState::NotCounted {
                 *count = Count::estimate(rows, event).unwrap_or_else(|| count.clone());

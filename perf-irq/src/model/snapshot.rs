@@ -184,6 +184,14 @@ impl<'de> Deserialize<'de> for Snapshot {
 }
 
 impl Snapshot {
+    /// Whether the clock moves only at each tick, so that it can time no call.
+    pub(crate) fn lacks_a_clock(&self) -> bool {
+        self.warnings.iter().any(|warning| {
+            warning.kind == crate::WarningKind::PoorClock
+                && warning.subject.as_deref().is_some_and(|clock| clock.ends_with("jiffies"))
+        })
+    }
+
     pub(crate) fn respell(&mut self, spelling: super::Spelling) {
         for warning in &mut self.warnings {
             warning.message = super::Setting::respell(&warning.message, spelling);

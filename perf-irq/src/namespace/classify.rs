@@ -28,7 +28,10 @@ pub(super) const X86_DESCRIPTIONS: [(&str, &str); 8] = [
 
 /// Any row of x86 identifies the architecture, since a copy may hold only a few.
 pub(super) fn is_x86(rows: &[InterruptRow]) -> bool {
-    rows.iter().any(|row| X86_DESCRIPTIONS.contains(&(&row.label, &row.description)))
+    let has = |label: &&str| rows.iter().any(|row| row.label == *label);
+    // Only x86 has these together, and they tell it in a copy that has lost its descriptions.
+    ["LOC", "CAL", "TLB"].iter().all(has)
+        || rows.iter().any(|row| X86_DESCRIPTIONS.contains(&(&row.label, &row.description)))
 }
 
 /// Older kernels leave shootdowns out of `CAL`, which shows in a `TLB` that is the larger. On newer

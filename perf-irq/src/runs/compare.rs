@@ -15,6 +15,9 @@ use crate::{
 /// With fewer calls than this, repeats agree or differ by mere chance.
 const FEWEST_CALLS: u64 = 10;
 
+/// Two contexts' rests are alike if they differ by at most this share of the time for each packet.
+const ALIKE_RESTS: f64 = 0.2;
+
 /// Run B against run A. CPUs and victims differ from run to run, so each context is compared as
 /// a whole, and then by its [parts](ComparedContext::parts).
 ///
@@ -94,9 +97,18 @@ impl Comparison {
         }
         let mismatch = super::mismatch::between([a, b], &reports);
         if mismatch.in_sums {
-            contexts.iter_mut().for_each(ComparedContext::leave_sums_untested);
+            contexts.iter_mut().for_each(|it| it.leave_untested(|change| change.is_sum));
         }
         let mut warnings = mismatch.warnings;
+        for context in &mut contexts {
+            if mismatch.in_work {
+                context.leave_untested(Change::is_of_work);
+            } else if context.has_moved_cost() {
+                let devices = context.parts.iter_mut().filter(|it| it.change("packets").is_some());
+                devices.for_each(|device| device.leave_untested(Change::is_a_cost));
+                warnings.push(moved_cost(&context.id));
+            }
+        }
         for ((run, letter), report) in [(a, "A"), (b, "B")].into_iter().zip(&reports) {
             for mut warning in report.snapshot().caveats() {
                 warning.message = format!("{}: {warning}", run.file.as_deref().unwrap_or(letter));
@@ -113,6 +125,7 @@ impl Comparison {
         let mut total = changes(in_a, in_b);
         for change in &mut total {
             change.is_testable &= !(mismatch.in_contexts || (mismatch.in_sums && change.is_sum));
+            change.is_testable &= !(mismatch.in_work && change.is_of_work());
         }
         Ok(Self {
             contexts,
@@ -160,9 +173,27 @@ impl Comparison {
 }
 
 impl ComparedContext {
-    fn leave_sums_untested(&mut self) {
-        self.changes.iter_mut().for_each(|change| change.is_testable &= !change.is_sum);
-        self.parts.iter_mut().for_each(Self::leave_sums_untested);
+    fn leave_untested(&mut self, is_unlike: fn(&Change) -> bool) {
+        self.changes.iter_mut().for_each(|change| change.is_testable &= !is_unlike(change));
+        self.parts.iter_mut().for_each(|part| part.leave_untested(is_unlike));
+    }
+
+    /// Whether the time that no network device could be given differs much, for each packet. It
+    /// holds RPS's hand-off, so the devices' rows then have different shares of their cost.
+    fn has_moved_cost(&self) -> bool {
+        let mean = |of: &Self, name, side: usize| of.change(name)?.means[side];
+        let is_rest = |it: &&Self| it.part == Some(Part::default());
+        let per_packet = |side| {
+            let packets: f64 = self.parts.iter().filter_map(|it| mean(it, "packets", side)).sum();
+            let rest = self.parts.iter().find(is_rest).and_then(|it| mean(it, "time_ns", side));
+            let whole = mean(self, "time_ns", side)?;
+            (packets > 0.0).then(|| (rest.unwrap_or(0.0) / packets, whole / packets))
+        };
+        let (Some((rest_a, whole_a)), Some((rest_b, whole_b))) = (per_packet(0), per_packet(1))
+        else {
+            return false;
+        };
+        (rest_a - rest_b).abs() > ALIKE_RESTS * whole_a.min(whole_b)
     }
 
     /// The context as A knows it, or else as B does.
@@ -198,6 +229,18 @@ impl ComparedContext {
 }
 
 impl Change {
+    fn is_of_work(&self) -> bool {
+        let name = self.name.as_str();
+        matches!(name, "packets" | "requests")
+            || name.ends_with("/packet")
+            || name.ends_with("/request")
+    }
+
+    /// A time or an event, in all or for each call or packet.
+    fn is_a_cost(&self) -> bool {
+        self.unit == Some(Unit::Nanoseconds) || self.name.contains('/')
+    }
+
     /// The figure, event or formula, such as `calls`, `time_ns/call` or `cycles/call`.
     pub fn name(&self) -> &str {
         &self.name
@@ -247,6 +290,15 @@ struct Value {
     series: Vec<f64>,
     is_sum: bool,
     has_enough_calls: bool,
+}
+
+fn moved_cost(context: &ContextId) -> Warning {
+    let message = format!(
+        "A and B differ in how much of {} belongs to no device, as they do when one has RPS, so \
+         its devices' costs are not tested; compare the context's own time/packet",
+        context.to_string().escape_debug()
+    );
+    Warning::new(WarningKind::CoverageDiffers, message).about("rest")
 }
 
 fn report<'a>(run: &Run, setup: &'a Setup) -> Result<Report<'a>, Error> {

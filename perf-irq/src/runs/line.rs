@@ -139,7 +139,11 @@ impl Line {
 
     pub(super) fn narrowed(&self, need: &Need) -> Cow<'_, Self> {
         let chosen = need.choose(&self.cores, |line| &line.row);
-        chosen.and_then(|lines| Self::sum(&lines)).map_or(Cow::Borrowed(self), Cow::Owned)
+        let Some(mut part) = chosen.and_then(|lines| Self::sum(&lines)) else {
+            return Cow::Borrowed(self);
+        };
+        part.row.take_shared_events(&self.row);
+        Cow::Owned(part)
     }
 
     /// The sum over all repeats; [`Report::mean`](super::Report::mean) gives one repeat's share.

@@ -1,6 +1,6 @@
 //! How two stored runs differ in what they cover, and in how they were measured.
 
-use super::{Report, Run};
+use super::{Measurement, Report, Run};
 use crate::comparable::{Mismatch, Side};
 use crate::{Backend, Split};
 
@@ -20,7 +20,22 @@ pub(super) fn between(runs: [&Run; 2], reports: &[Report; 2]) -> Mismatch {
     found.note("backend", backends, "so a change may be the method's");
     let effect = "so the probes cost more in one, and only parts that are split alike are compared";
     found.note("splits", runs.map(splits), effect);
+    if let [Some(a), Some(b)] = runs.map(packet_rule) {
+        found.in_work = a != b;
+        let effect =
+            "so figures of packets and requests are not tested; record both with one release";
+        found.note("counting", [a.into(), b.into()], effect);
+    }
     found
+}
+
+/// What a run with devices took for a packet. Files that don't say what they cover counted a packet
+/// at each hop, and some requests twice.
+fn packet_rule(run: &Run) -> Option<&'static str> {
+    let repeats = run.repeats();
+    let has_work = |it: &&Measurement| it.snapshot.rows.iter().any(|row| row.work.is_some());
+    let snapshot = &repeats.iter().find(has_work)?.snapshot;
+    Some(if snapshot.coverage.is_some() { "packets received" } else { "what polls returned" })
 }
 
 fn backend(backend: Backend) -> &'static str {

@@ -3,10 +3,12 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::time::Duration;
 
 use super::increments::Increments;
 use super::measurement::join;
 use super::{Aggregation, Measurement, Place, Reader, Recorder, Setup};
+use crate::comparable::CommandLine;
 use crate::{Error, Row, Snapshot, Split, Warning};
 
 /// How many rows are gathered before they are added to the sum.
@@ -67,7 +69,7 @@ impl Run {
     #[doc(hidden)]
     pub fn note_damage(&mut self, reader: &Reader) {
         self.warnings = reader.warnings();
-        if self.warnings.is_empty() {
+        if self.warnings.is_empty() && !self.falls_short_of(reader.setup()) {
             return;
         }
         let message = "the stored run is not whole, so it may not cover all the time asked";
@@ -120,6 +122,22 @@ impl Run {
     /// The damage that was found in the file that it was loaded from.
     pub fn warnings(&self) -> &[Warning] {
         &self.warnings
+    }
+
+    /// A file that does not say what it covers does not say that it was cut short either. Its
+    /// command line has the time asked.
+    fn falls_short_of(&self, setup: &Setup) -> bool {
+        /// Counting starts a moment after the time of `--delay` does.
+        const SLACK: Duration = Duration::from_millis(10);
+        let repeats = self.repeats();
+        let is_silent = repeats.iter().all(|it| it.snapshot.coverage.is_none());
+        let Some(command) = CommandLine::parse(&setup.origin.command).filter(|_| is_silent) else {
+            return false;
+        };
+        let asked = command.time_asked(setup.interval_ns.map(Duration::from_nanos));
+        let is_short =
+            |it: &Measurement| Some(Duration::from_nanos(it.snapshot.elapsed_ns) + SLACK) < asked;
+        repeats.len() < command.repeats() || repeats.iter().any(is_short)
     }
 
     fn sum_of_intervals(&self) -> Vec<Measurement> {

@@ -71,6 +71,9 @@ impl Session {
             Span::Total => drop(self.origins[0].stamp(&mut snapshot)),
             Span::Interval => self.origins[1] = self.origins[1].stamp(&mut snapshot),
         }
+        if snapshot.lacks_a_clock() {
+            snapshot.rows.iter_mut().for_each(crate::Row::forget_times);
+        }
         snapshot.coverage = Some(self.coverage.clone());
         snapshot.warn_all(self.awaited.warnings()?);
         if self.misses_callbacks {

@@ -1,11 +1,13 @@
 //! Reads the counters of many CPUs, tasks or cgroups into rows. The native back end uses it too.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use perf_core::internal::{spin_check, watchdog_note};
 use perf_core::{Counter, CounterSet, CpuSet, Event, EventClass, Reading, Root, Tool};
 
 use super::cpu_time::{self, CpuTime, Times};
+use super::packages;
 use super::sum::Sum;
 use crate::backend::{Engine, Request, Span};
 use crate::{Backend, Count, CountState, Error, Row, Snapshot, Split, Warning, WarningKind};
@@ -166,22 +168,41 @@ impl Counting {
 
     fn between(&self, before: &Checkpoint, now: &Checkpoint) -> Snapshot {
         let mut sums = vec![vec![Sum::default(); self.events.len()]; self.blank.rows.len()];
+        // For each row and each set of events that a CPU has, the sums on such CPUs.
+        let mut kinds = BTreeMap::<(usize, Vec<usize>), Vec<Sum>>::new();
+        let is_of_core = |event: &usize| !packages::is_wide(&self.events[*event]);
         for (index, ((row, _), readings)) in self.places.iter().zip(&now.places).enumerate() {
+            let kind = BTreeSet::from_iter(readings.iter().map(|it| it.0).filter(is_of_core));
+            let of_kind = kinds
+                .entry((*row, Vec::from_iter(kind)))
+                .or_insert_with(|| vec![Sum::default(); self.events.len()]);
             for (slot, (event, reading)) in readings.iter().enumerate() {
                 let earlier = before.places.get(index).and_then(|readings| readings[slot].1);
-                sums[*row][*event].add(reading.map(|reading| {
+                let added = reading.map(|reading| {
                     let mut added = reading.since(&earlier.unwrap_or_default());
                     if self.events[*event].is_gauge() {
                         (added.value, added.enabled_ns) = (reading.value, added.running_ns);
                     }
                     added
-                }));
+                });
+                sums[*row][*event].add(added);
+                if is_of_core(event) {
+                    of_kind[*event].add(added);
+                }
             }
         }
         let mut snapshot = self.blank.clone();
         snapshot.elapsed_ns = (now.at - before.at).as_nanos() as u64;
         for (row, sums) in snapshot.rows.iter_mut().zip(&sums) {
             row.events = sums.iter().map(Sum::count).collect();
+        }
+        kinds.retain(|(_, kind), _| !kind.is_empty());
+        if BTreeSet::from_iter(kinds.keys().map(|(_, kind)| kind)).len() > 1 {
+            for ((row, _), sums) in &kinds {
+                let events = sums.iter().map(Sum::count).collect();
+                let share = Row { events, is_core_share: true, ..self.blank.rows[*row].clone() };
+                snapshot.rows[*row].cores.push(share);
+            }
         }
         self.fill_in_tool_events(&mut snapshot, cpu_time::since(now.times, before.times));
         snapshot.warn_all(self.hotplug_warnings(now));

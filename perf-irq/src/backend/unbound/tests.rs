@@ -164,3 +164,17 @@ fn a_cpu_whose_clock_has_stopped_is_reported() {
         ["CPU 2 went offline, and has not been counted since"]
     );
 }
+
+#[test]
+fn one_kind_of_cores_event_is_divided_by_that_kinds_events() {
+    for request in [Request::default(), by_cpu()] {
+        let [first, second] = count("only-big,cycles,imc/reads/", request, by_pmu);
+        let over_time = first.rows.iter().zip(&second.rows).filter_map(|(a, b)| Row::total([a, b]));
+        let total = Row::total(&Vec::from_iter(over_time)).unwrap();
+        let of = |events: &[usize]| {
+            Vec::from_iter(total.where_counted(events).events.iter().map(|count| count.value))
+        };
+        assert_eq!(of(&[0, 1]), [Some(1600), Some(1600), Some(16400)]);
+        assert_eq!(of(&[1, 2]), [Some(1600), Some(5600), Some(16400)]);
+    }
+}

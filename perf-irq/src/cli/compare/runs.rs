@@ -52,7 +52,7 @@ fn page(document: &Document) -> Page {
         let keys = [line(row), format!("{}{part}", row.name.unwrap_or_default())];
         row.measures.iter().for_each(|it| each.row(keys.clone().into_iter().chain(cells(it))));
     }
-    let note = "Time per request or packet is that of all contexts, over those of all devices.";
+    let note = "Time per packet or request counts only the contexts that work for those devices.";
     page.add(
         "All interrupt contexts together",
         format!("{SPREAD} {TESTED} {note}"),

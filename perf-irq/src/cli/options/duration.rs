@@ -2,20 +2,7 @@
 
 use std::time::Duration;
 
-const UNITS: [(&str, f64); 9] = [
-    ("ns", 1.0),
-    ("us", 1e3),
-    ("µs", 1e3),
-    ("μs", 1e3),
-    ("ms", 1e6),
-    ("s", 1e9),
-    ("m", 60e9),
-    ("min", 60e9),
-    ("h", 3600e9),
-];
-
-/// Ten years, which keeps every sum of times far from overflow.
-const MAX_NANOSECONDS: f64 = 3.2e17;
+use perf_core::internal::parse_duration as parse;
 
 /// A time with its unit; only `0` may go without.
 pub fn with_unit(text: &str) -> Result<Duration, String> {
@@ -42,19 +29,6 @@ pub fn interval(text: &str) -> Result<Duration, String> {
 
 fn above_zero(duration: Duration) -> Result<Duration, String> {
     if duration.is_zero() { Err("it must be longer than 0".into()) } else { Ok(duration) }
-}
-
-fn parse(text: &str, default_unit: &str) -> Result<Duration, String> {
-    let text = text.trim();
-    let unit = text.trim_start_matches(|c: char| c.is_ascii_digit() || c == '.');
-    let number = text[..text.len() - unit.len()].parse::<f64>().ok();
-    let unit = if unit.is_empty() { default_unit } else { unit.trim_start() };
-    let scale = UNITS.iter().find(|(name, _)| *name == unit).map(|(_, scale)| scale);
-    match number.zip(scale).map(|(number, scale)| number * scale) {
-        Some(time) if time <= MAX_NANOSECONDS => Ok(Duration::from_nanos(time.round() as u64)),
-        Some(_) => Err("the longest time is ten years".into()),
-        None => Err("write a number and one of ns, us, ms, s, m or h, such as 50us".into()),
-    }
 }
 
 #[cfg(test)]

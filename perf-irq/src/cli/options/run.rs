@@ -66,6 +66,7 @@ pub struct Run {
     end: Option<End>,
     /// Whether `--duration` had passed by the end.
     is_past_deadline: bool,
+    allows_early_exit: bool,
 }
 
 impl Run {
@@ -87,6 +88,7 @@ impl Run {
             tick: None,
             end: None,
             is_past_deadline: false,
+            allows_early_exit: false,
         })
     }
 
@@ -153,14 +155,26 @@ impl Run {
         matches!(self.end, Some(End::Signal(_)))
     }
 
-    /// A warning if a signal came before the end that was asked for: that of `--duration`, of the
+    /// Makes the duration a limit, which a workload that ends sooner does not fall short of.
+    pub fn allow_early_exit(&mut self) {
+        self.allows_early_exit = true;
+    }
+
+    /// A warning if the run ended before the end that was asked for: that of `--duration`, of the
     /// workload or, with `has_count_left`, of a count that the caller keeps. A run with none of
     /// them is meant to end by a signal.
     pub fn cut_short(&self, has_count_left: bool) -> Option<Warning> {
-        let has_own_end = self.duration.is_some() || self.workload.is_some() || has_count_left;
-        let message = "a signal ended the run early, so it does not cover all the time asked";
-        (self.interrupted() && has_own_end && !self.is_past_deadline)
-            .then(|| Warning::new(WarningKind::CutShort, message))
+        let has_duration = self.duration.is_some();
+        let is_timed = has_count_left || (has_duration && !self.allows_early_exit);
+        let cause = match self.end.filter(|_| !self.is_past_deadline)? {
+            End::Signal(_) if is_timed || has_duration || self.workload.is_some() => "a signal",
+            End::Exited if is_timed && self.workload.is_some() => "the workload's exit",
+            End::Exited if is_timed => "the exit of the measured tasks",
+            End::Signal(_) | End::Exited | End::Deadline => return None,
+        };
+        let message =
+            format!("{cause} ended the run early, so it does not cover all the time asked");
+        Some(Warning::new(WarningKind::CutShort, message))
     }
 
     /// How the workload ended, if it has.

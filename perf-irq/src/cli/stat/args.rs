@@ -81,7 +81,7 @@ pub struct ScheduleArgs {
     #[arg(short = 'D', long, value_name = "TIME", value_parser = duration::milliseconds)]
     pub delay: Option<Duration>,
 
-    /// perf's name for --duration, in milliseconds
+    /// As in perf: stop after so many milliseconds, unless the workload has ended
     #[arg(long, hide = true, value_parser = duration::interval, conflicts_with = "duration")]
     pub timeout: Option<Duration>,
 }

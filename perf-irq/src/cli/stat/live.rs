@@ -110,6 +110,9 @@ impl<'a> Counting<'a> {
         let duration = duration.map(|duration| duration + schedule.delay.unwrap_or_default());
         let mut run = Run::hold(&RunArgs { duration, workload: args.run.workload.clone() })?;
         let session = plan::builder(args, &self.setup, self.events.clone(), run.pid()).start()?;
+        if schedule.timeout.is_some() {
+            run.allow_early_exit();
+        }
         run.follow(&args.measure.targets.tasks());
         Ok(Started { run, session })
     }

@@ -1,6 +1,8 @@
 //! Detects damage in a pasted copy of /proc/interrupts, so that no count or name is misread.
 
-use super::line::{self, Line};
+use std::collections::HashSet;
+
+use super::line::{self, Line, pattern};
 use super::wrapped::NARROWEST;
 use super::{Kind, Problem, Row};
 use crate::namespace::actions::{is_known_chip, is_trigger_or_flow};
@@ -12,6 +14,13 @@ pub(super) const WRAPPED: &str =
 const CUT: &str = "the copy is cut off or was edited; copy the file itself and not the screen";
 const JOINED: &str = "the copy has lost its line breaks; put each row on a line of its own";
 const ELIDED: &str = "columns are left out with `...`; every CPU's count is needed";
+
+const NO_ROW: &str = "it is no row. If the copy's lines are wrapped, join them, or copy the file \
+                      itself and not the screen; otherwise remove it";
+const DIFF: &str =
+    "the copy is a diff of two snapshots, and has only some rows of each; give one snapshot whole";
+
+pattern!(CLOCK = r"\d+:\d\d:\d\d\S*");
 
 /// The widest gap between two words of a row, which a mailer drops where it breaks the line.
 const GAP: usize = 11;
@@ -50,6 +59,61 @@ pub(super) fn check_line(raw: &str, text: &str, line: &Line) -> Result<(), &'sta
     }
 }
 
+/// Watches what stands before the rows, which tells a diff and the mixed output of several hosts.
+#[derive(Default)]
+pub(super) struct Sources {
+    /// In the order of their first rows.
+    names: Vec<String>,
+    marks: HashSet<char>,
+}
+
+impl Sources {
+    pub fn add(&mut self, prefix: &str) -> Result<(), String> {
+        if !prefix.contains(char::is_alphabetic) {
+            let mark = prefix.trim_end().chars().next_back();
+            let is_again = mark.is_some_and(|mark| !self.marks.insert(mark));
+            let has = |pair: &[char; 2]| pair.iter().all(|mark| self.marks.contains(mark));
+            let is_diff =
+                [['-', '+'], ['<', '>']].iter().any(has) || (is_again && mark == Some('!'));
+            return if is_diff { Err(DIFF.into()) } else { Ok(()) };
+        }
+        let name = CLOCK.replace_all(prefix, "");
+        let name = name.trim_matches(|c: char| !c.is_alphanumeric());
+        match self.names.last() {
+            Some(last) if last == name => {}
+            Some(last) if self.names.iter().any(|it| it == name) => {
+                return Err(format!(
+                    "the copy mixes the rows of {name:?} and {last:?}; keep the lines of one of them"
+                ));
+            }
+            _ => self.names.push(name.into()),
+        }
+        Ok(())
+    }
+}
+
+/// Whether a line away from the table only looks like a named row, as `MTU: 9000` does.
+pub(super) fn is_stray(label: &str, rest: &str, cpus: Option<usize>) -> bool {
+    /// The labels that some kernels print with no description.
+    const BARE: [&str; 7] = ["NMI", "LOC", "RES", "CAL", "TLB", "EXT", "I/O"];
+    let is_known = label.trim_start_matches("IPI").parse::<u32>().is_ok()
+        || BARE.contains(&label)
+        || NOT_PER_CPU.contains(&label);
+    let (counts, description) = split_counts(rest, usize::MAX);
+    let is_described = description.contains(char::is_alphabetic) && !description.contains(':');
+    !is_known && (!is_described || cpus.is_some_and(|cpus| cpus != counts.len()))
+}
+
+/// A selection that starts within a row leaves it with no indent, and with a shorter number.
+fn starts_within_a_number(rows: &[Row]) -> bool {
+    let [first, second, ..] = rows else { return false };
+    first.is_numbered()
+        && second.is_numbered()
+        && first.label.len() < second.label.len()
+        && first.indent == Some(0)
+        && rows.iter().any(|row| row.indent > Some(0))
+}
+
 /// Fails on a row that is surely damaged, and gives notes on those that may be.
 pub(super) fn check_rows(
     rows: &[Row],
@@ -60,12 +124,19 @@ pub(super) fn check_rows(
     let widest = rows.iter().map(|row| row.width).max().unwrap_or(0);
     let edge = rows.iter().map(|row| row.padded_width).max().unwrap_or(0);
     let mut notes = Vec::new();
+    if let Some(row) = rows.first().filter(|_| starts_within_a_number(rows)) {
+        let cause = format!("the number of line {} may have lost its first digits", row.label);
+        if has_header {
+            return Err(Problem::at(row.number, format!("{cause}; {CUT}")));
+        }
+        notes.push(cause);
+    }
     for (index, row) in rows.iter().enumerate() {
         let is_last = index + 1 == rows.len();
         if let Some(word) = &row.text_below {
             let did_not_fit = row.padded_width + word.chars().count() + GAP > widest;
             if did_not_fit && !is_last {
-                return Err(Problem::at(row.number + 1, WRAPPED));
+                return Err(Problem::at(row.number + 1, NO_ROW));
             }
             notes.push(format!(
                 "line {} is no row, and is left out; if it is the wrapped end of the line above, join them",

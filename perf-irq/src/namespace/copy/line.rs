@@ -1,21 +1,25 @@
 //! Tells what one line of a copy is: a header, a row, or something that came along with them.
 
-use std::sync::LazyLock;
-
-use regex_lite::Regex;
-
 /// A pattern that is compiled on first use.
 macro_rules! pattern {
     ($name:ident = $text:literal) => {
-        static $name: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new($text).expect("the pattern is valid"));
+        static $name: std::sync::LazyLock<regex_lite::Regex> = std::sync::LazyLock::new(|| {
+            regex_lite::Regex::new($text).expect("the pattern is valid")
+        });
     };
 }
+pub(super) use pattern;
 
-pattern!(MARKUP = r"(?i)</?(pre|code|br|p|b|tt) ?/?>|\[/?(code|b)\]|\{(code|noformat)\}|`|\*\*");
-pattern!(REMARK = r"\s(<+[-=]|<<|←|#\s|//\s).*");
+pattern!(
+    MARKUP = r"(?i)</?(pre|code|br|p|b|tt) ?/?>|\[/?(code|b)\]|\{(code|noformat)\}|`|\*\*|\^M\$?$"
+);
+pattern!(ESCAPE = r"\\([-_*\[\]().#])");
+pattern!(BARE_UNDERSCORE = r"(^|[^\\])_");
+pattern!(REMARK = r"\s(<+[-=]|<<|←|#\s|//\s).*|\s\s\([^()]*\)\s*$|\s[!?*]+\s*$");
 pattern!(TIME = r"(^|[^\d:])\d?\d:\d\d:\d\d($|[^.]|\.\d\d)|^\d{10}(\.\d+)?$");
 pattern!(ELISION = r"(?i)^\W*(\.\.+|…|⋮|snip(ped)?|cut|truncated)\W*$|^\W*(\.\.\.|…)");
+pattern!(OMISSION = r"(?i)^[. ]+$|^\W.*\b(snip|omit|skip|elid|trim|truncat|remov|delet|more\s)");
+pattern!(PAGER = r"^(--More--|\(END\)|lines \d+-\d+|\^\^)");
 pattern!(PROMPT = r"/proc/|^[$#%❯➜] |@.*[$#%>]( |$)|[$#%]$|^Every \d");
 
 pub(super) enum Line<'a> {
@@ -33,12 +37,17 @@ pub(super) enum Line<'a> {
 
 /// Takes out what terminals, browsers and forums add.
 pub(super) fn plain(raw: &str) -> String {
-    if raw.bytes().all(|byte| matches!(byte, b' '..=b'~') && !b"&<[{`*|#/".contains(&byte)) {
+    if raw.bytes().all(|byte| matches!(byte, b' '..=b'~') && !b"&<[{`*|#/^\\".contains(&byte)) {
         return raw.into();
     }
     let text = anstream::adapter::strip_str(raw).to_string();
     let text = text.replace("&nbsp;", " ").replace("&gt;", ">").replace("&lt;", "<");
     let mut text = MARKUP.replace_all(&text, "").into_owned();
+    // Markdown escapes every underscore, and an ACPI path such as `\_SB_` does not.
+    if text.contains('\\') && !BARE_UNDERSCORE.is_match(&text) {
+        text = ESCAPE.replace_all(&text, "$1").into_owned();
+    }
+    text = text.replace(['\u{2010}', '\u{2011}', '\u{2013}', '\u{2014}', '\u{2212}'], "-");
     if text.trim_end().ends_with('|') {
         text = text.replace('|', " ");
     }
@@ -53,7 +62,9 @@ pub(super) fn classify(text: &str, is_numbered: bool) -> Line<'_> {
     }
     let is_prefix = |c: char| " >:".contains(c) || (is_numbered && c.is_ascii_digit());
     let body = text.trim_start_matches(is_prefix).trim_end();
-    if ELISION.is_match(body) {
+    if PAGER.is_match(body) {
+        Line::Decoration
+    } else if ELISION.is_match(body) || (OMISSION.is_match(body) && !PROMPT.is_match(body)) {
         Line::Elision
     } else if !body.contains(char::is_alphanumeric) || PROMPT.is_match(body) || TIME.is_match(text)
     {
@@ -84,14 +95,30 @@ fn row(text: &str) -> Option<Line<'_>> {
         let prefix = head.trim_end_matches(|c: char| c.is_ascii_alphanumeric() || "_/".contains(c));
         let label = &head[prefix.len()..];
         let first = rest.split_whitespace().next()?;
-        let has_count = is_count(first) && (rest.starts_with(' ') || first.len() >= FULL_COLUMN);
+        // A register's value has zeros in front, and a count has none.
+        let is_padded = first.len() > 1 && first.starts_with("00");
+        let has_count =
+            is_count(first) && !is_padded && (rest.starts_with(' ') || first.len() >= FULL_COLUMN);
         let is_row = is_label(label) && (has_count || label == "FIQ");
         is_row.then(|| {
-            let has_remark = rest.contains(['<', '←', '#', '/']);
+            let has_remark = rest.contains(['<', '←', '#', '/', '(', '!', '?', '*']);
             let remark = has_remark.then(|| REMARK.find(rest)).flatten();
-            Line::Row { prefix, label, rest: &rest[..remark.map_or(rest.len(), |it| it.start())] }
+            // The kernel prints a missing name so.
+            let remark = remark.filter(|remark| remark.as_str().trim() != "(null)");
+            let rest = &rest[..remark.map_or(rest.len(), |it| it.start())];
+            // A handler's name may end in anything, so there the mark needs one that opens it.
+            let may_close = prefix.contains(['"', '*']) || label.parse::<u32>().is_err();
+            let rest = if may_close { without_closing_mark(rest) } else { rest };
+            Line::Row { prefix, label, rest }
         })
     })
+}
+
+/// A quote or a star that has no partner in the row closes one from before the label.
+fn without_closing_mark(rest: &str) -> &str {
+    let end = rest.trim_end().trim_end_matches(',');
+    let open = |mark: char| end.strip_suffix(mark).filter(|inner| !inner.contains(mark));
+    open('"').or_else(|| open('*')).unwrap_or(rest)
 }
 
 /// Whether a second row follows on the line of a first.
@@ -118,6 +145,7 @@ pub(super) fn is_from_a_tool(prefix: &str) -> bool {
     let prefix = prefix.trim();
     !prefix.contains(char::is_alphabetic)
         || TIME.is_match(prefix)
+        || prefix.ends_with(['|', '│'])
         || (!prefix.contains(' ') && prefix.ends_with([':', '-', '>', '|', ']']))
         || prefix.trim_end_matches(|c: char| !c.is_alphabetic()).ends_with("interrupts")
         || prefix.trim_end_matches(|c: char| !c.is_alphabetic()).ends_with("softirqs")

@@ -1,6 +1,7 @@
 //! Finds the kernel's table in a copy, as people paste it from terminals, mail and forums.
 
 mod damage;
+mod frame;
 mod line;
 #[cfg(test)]
 mod tests;
@@ -33,6 +34,8 @@ pub(super) struct Row {
     pub label: String,
     /// All that follows the colon.
     pub rest: String,
+    /// The spaces before the label, if nothing else is there.
+    indent: Option<usize>,
     /// The length of the line, with its prefix.
     width: usize,
     /// The length of the line, with its prefix and trailing spaces.
@@ -106,6 +109,11 @@ struct Snapshots {
 }
 
 impl Snapshots {
+    /// How many columns the next row should have, if a header has told.
+    fn cpus(&self) -> Option<usize> {
+        self.header.as_ref().or(self.current.cpus.as_ref()).map(Vec::len)
+    }
+
     fn add(&mut self, row: Row) {
         if let Some(cpus) = self.header.take() {
             if self.current.cpus.as_ref() != Some(&cpus) {
@@ -162,10 +170,23 @@ pub(super) fn read(
     let mut snapshots = Snapshots::default();
     let (mut is_numbered, mut has_other_file) = (false, false);
     let (mut follows_row, mut follows_header) = (false, false);
-    let mut lines = wrapped::join(lines).into_iter();
+    let mut lines = wrapped::join(frame::strip(lines)).into_iter();
+    let mut sources = damage::Sources::default();
+    // The first line of prose since the last row, if it is not right below that.
+    let mut prose = None;
     while let Some((number, raw)) = lines.next() {
         let text = line::plain(&raw);
         let line = line::classify(&text, is_numbered);
+        if let Line::Row { label, rest, .. } = line
+            && kind == Kind::Interrupts
+            && !(follows_row || follows_header)
+            && vector_of(label).is_none()
+            && damage::is_stray(label, rest, snapshots.cpus())
+        {
+            let note = format!("line {number} is not part of the table, and is left out");
+            snapshots.current.notes.push(note);
+            continue;
+        }
         damage::check_line(&raw, &text, &line).map_err(|cause| Problem::at(number, cause))?;
         let below_row = std::mem::take(&mut follows_row);
         let below_header = std::mem::take(&mut follows_header);
@@ -177,6 +198,7 @@ pub(super) fn read(
                 }
                 is_numbered = prefix.contains(|c: char| c.is_ascii_digit());
                 (snapshots.header, follows_header) = (Some(cpus), true);
+                prose = None;
             }
             Line::Row { label, .. } if vector_of(label).is_some() != (kind == Kind::Softirqs) => {
                 (snapshots.header, has_other_file) = (None, true);
@@ -185,6 +207,7 @@ pub(super) fn read(
                 if line::is_from_a_tool(prefix) && is_kernels(label, kind) =>
             {
                 is_numbered = prefix.contains(|c: char| c.is_ascii_digit());
+                sources.add(prefix).map_err(|cause| Problem::at(number, cause))?;
                 let mut rest = rest.to_owned();
                 for (_, more) in lines.by_ref().take(newlines_in(label)) {
                     rest = format!("{rest}\n{more}");
@@ -194,10 +217,16 @@ pub(super) fn read(
                     number,
                     label: label.into(),
                     rest,
+                    indent: prefix.trim().is_empty().then_some(prefix.len()),
                     width,
                     padded_width,
                     text_below: None,
                 });
+                if let Some(line) = prose.take().filter(|_| snapshots.current.rows.len() > 1) {
+                    snapshots.current.notes.push(format!(
+                        "line {line} is no row; if it stands for rows, the total lacks them"
+                    ));
+                }
                 follows_row = true;
             }
             Line::Row { label, .. } if is_kernels(label, kind) => {
@@ -215,6 +244,7 @@ pub(super) fn read(
                     row.text_below = word.map(String::from);
                 }
             }
+            Line::Text => prose = prose.or(Some(number)),
             _ => {}
         }
     }

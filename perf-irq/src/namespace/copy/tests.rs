@@ -259,3 +259,69 @@ fn a_kernel_may_print_no_chip() {
         read("  CPU0\n 7:  36   IO-APIC-edge\n 8:  1   cpuic\n 9:  1   cpuic  a\n").unwrap().rows;
     assert!(idle[0].actions.is_empty() && idle[1].actions.is_empty());
 }
+
+/// A file in which `TLB` and `MCP` are counted twice unless their rows are recognised.
+const X86: &str = "           CPU0       CPU1       
+ 16:        300          0   IO-APIC   16-fasteoi   vmwgfx, snd_ens1371
+ 17:         20          1   IO-APIC   17-fasteoi   ata_piix
+ 18:          0       4000   IO-APIC   18-fasteoi   eth0 (queue 3)
+LOC:        100        100   Local timer interrupts
+CAL:         50         50   Function call interrupts
+TLB:          7          7   TLB shootdowns
+MCP:          2          2   Machine check polls
+ERR:          0
+";
+
+fn with_second_row(change: fn(&str) -> String) -> String {
+    each_line(X86, |number, line| if number == 3 { change(line) } else { line.into() })
+}
+
+#[test]
+fn what_surrounds_a_table_or_its_lines_is_passed_over() {
+    let file = read(X86).unwrap();
+    assert_eq!(file.total(), 4621);
+    let framed = [
+        each_line(X86, |_, line| format!("        \"{line}\",")),
+        each_line(X86, |_, line| format!("{line}^M")),
+        each_line(X86, |_, line| format!("{line}^M$")),
+        each_line(X86, |_, line| format!("{line}$")),
+        each_line(X86, |_, line| format!("│{line:90}│")),
+        each_line(X86, |_, line| format!("{line:90}│ top - load average 0.1")),
+        each_line(X86, |_, line| format!("app-1  | {line}")),
+    ];
+    let headless = framed.iter().map(|text| text.split_once('\n').unwrap().1.to_owned());
+    let others = [
+        with_second_row(|row| format!("{row}   (this one)")),
+        with_second_row(|row| format!("{row} !!!")),
+        with_second_row(|row| format!("*{row}*")),
+        with_second_row(|row| format!("{row}\n--More--(50%)")),
+        X86.replace('-', "–"),
+        X86.replace('-', "\\-").replace('_', "\\_"),
+        format!("{X86}\nThanks,\nJoe\nTEL: 555 1234\n"),
+        format!("{X86}\nMTU: 9000\n"),
+        format!("{X86}\n[ 12.5] RAX: 0000000000000000 RBX: 0000000000000001\n"),
+    ];
+    for text in framed.iter().cloned().chain(headless).chain(others) {
+        assert_eq!(read(&text).expect(&text).rows, file.rows, "{text}");
+    }
+}
+
+#[test]
+fn rows_of_two_tables_or_of_part_of_one_are_not_taken_for_a_whole() {
+    for (text, cause) in [
+        (each_line(X86, |_, line| format!("node01: {line}\nnode02: {line}")), "mixes the rows"),
+        (with_second_row(|row| format!("-{row}\n+{row}")), "a diff"),
+        (with_second_row(|row| format!("3c3\n< {row}\n---\n> {row}")), "a diff"),
+        (X86.replace(" 16:", "6:"), "lost its first digits"),
+    ] {
+        let error = read(&text).expect_err(&text);
+        assert!(error.contains(cause), "{text}: {error}");
+    }
+    let last_words = X86.replace("Local timer ", "").replace("Function call ", "");
+    let last_words = last_words.replace("TLB shoot", "shoot").replace("Machine check ", "");
+    assert_eq!(read(last_words).unwrap().total(), 4621);
+    for gap in ["<snip lots of rows>", "\n(rows omitted)\n", ".\n.\n.", "\nand so on\n"] {
+        let text = each_line(X86, |number, line| if number == 3 { gap } else { line }.into());
+        assert!(read(&text).unwrap().notes.concat().contains("the total lacks"), "{text}");
+    }
+}

@@ -32,7 +32,7 @@ impl Clock {
         let Self { source, step_ns } = self;
         let effect = match &**source {
             "hpet" | "acpi_pm" => "takes a microsecond or more to read, and each call reads it twice: the probe is that much dearer, and short calls are lost in its variation".into(),
-            "jiffies" | "refined-jiffies" => "moves only at each tick, so times mean nothing; calls and events are right".into(),
+            "jiffies" | "refined-jiffies" => "moves only at each tick, so it can't time a call; calls and events are right".into(),
             _ if *step_ns >= COARSE_NS => format!("moves in steps of {step_ns} ns: totals and means are right, but a single call, a percentile or a maximum can be off by a step"),
             _ => return None,
         };

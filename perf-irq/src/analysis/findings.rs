@@ -163,10 +163,9 @@ impl Evidence<'_> {
         let (taken, cpu) = self.moved.cpus.iter().enumerate().map(|(i, cpu)| (on(i), cpu)).max()?;
         let share = taken as f64 / total as f64;
         let busiest = queues.iter().map(|queue| queue.total()).max()?;
-        let why = match busiest as f64 >= NEARLY_ALL * total as f64 {
-            true => "the load is on one of its",
-            false => "check the affinity of its",
-        };
+        let is_one_queue = busiest as f64 >= NEARLY_ALL * total as f64;
+        let why =
+            if is_one_queue { "the load is on one of its" } else { "check the affinity of its" };
         let text = format!(
             "CPU {cpu} took {:.0}% of the interrupts of {}: {why} {} queues.",
             share * 100.0,

@@ -14,14 +14,14 @@ pub(crate) enum Span {
 }
 
 /// A back end that is counting. Dropping it stops it.
-pub(crate) trait Engine: Send {
+pub(crate) trait Engine: Send + 'static {
     fn read(&mut self, span: Span) -> Result<Snapshot, Error>;
 
     /// Forgets all that was counted so far.
     fn reset(&mut self) -> Result<(), Error>;
 
-    fn invocations(&mut self) -> Result<Vec<Invocation>, Error> {
-        Ok(Vec::new())
+    fn invocations(&mut self) -> Vec<Invocation> {
+        Vec::new()
     }
 
     /// The traced calls that found their ring full, since the start.
@@ -40,13 +40,13 @@ pub(crate) trait Engine: Send {
 
     fn set_slower_than(&mut self, _threshold: Duration) {}
 
-    /// Leaves the back end's own threads only the rights that they still need.
+    /// Called while the rights that starting took are still held, just before they are given up.
     fn drop_privileges(&mut self) -> Result<(), Error> {
         Ok(())
     }
 }
 
 /// Locks the state that a back end shares with its watcher thread, even if that has panicked.
-pub(crate) fn lock<T>(state: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(crate) fn lock<T: ?Sized>(state: &Mutex<T>) -> MutexGuard<'_, T> {
     state.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -7,14 +7,16 @@ pub(crate) mod native;
 mod outside;
 pub(crate) mod proc;
 mod request;
+mod running;
 pub(crate) mod unbound;
 
 pub(crate) use engine::{Engine, Span, lock};
 pub(crate) use request::{Request, Scope};
+pub(crate) use running::Running;
 
 use crate::{Backend, Error, ErrorKind};
 
-pub(crate) fn start(request: &Request) -> Result<Box<dyn Engine>, Error> {
+pub(crate) fn start(request: &Request) -> Result<Running, Error> {
     match (request.scope, request.backend) {
         (_, Some(Backend::Proc)) => proc::start(request),
         (Scope::Unbound, _) => unbound::start(request),
@@ -25,7 +27,7 @@ pub(crate) fn start(request: &Request) -> Result<Box<dyn Engine>, Error> {
     }
 }
 
-fn start_either(request: &Request) -> Result<Box<dyn Engine>, Error> {
+fn start_either(request: &Request) -> Result<Running, Error> {
     if native::can_serve(request) && native::is_present() {
         return native::start(request);
     }

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use perf_core::internal::Target;
 
-use super::{Engine, Request, Scope, Span, ebpf, unbound};
+use super::{Engine, Request, Running, Scope, Span, ebpf, unbound};
 use crate::selection::Selector;
 use crate::{Context, Count, CountState, Error, Row, Snapshot, Split, Warning, WarningKind};
 
 struct Outside {
-    everything: Box<dyn Engine>,
-    inside: Box<dyn Engine>,
+    everything: Running,
+    inside: Running,
     /// Whole CPUs are counted, so their time is the wall time.
     whole_cpus: bool,
     /// For each event, whether it is a tool event such as `duration_time`. Nothing is subtracted
@@ -20,7 +20,7 @@ struct Outside {
     boundary: Vec<Row>,
 }
 
-pub(super) fn start(request: &Request) -> Result<Box<dyn Engine>, Error> {
+pub(super) fn start(request: &Request) -> Result<Running, Error> {
     let mut inside = Request { scope: Scope::Contexts, ..request.clone() };
     if let Target::Workload(pid) = request.target() {
         (inside.pids, inside.from_exec) = (vec![pid], true);
@@ -40,7 +40,7 @@ pub(super) fn start(request: &Request) -> Result<Box<dyn Engine>, Error> {
     let from_tool = request.events.events().map(|event| event.tool().is_some()).collect();
     let mut outside = Outside { everything, inside, whole_cpus, from_tool, boundary: Vec::new() };
     outside.reset()?;
-    Ok(Box::new(outside))
+    Ok(Running::new(outside))
 }
 
 impl Engine for Outside {
@@ -48,9 +48,9 @@ impl Engine for Outside {
         // The plain counters and the interrupts can't be read at the same moment, so the interrupts
         // are read both before and after. One that runs between those two reads is subtracted from
         // both intervals, so the result can be slightly low but never high.
-        let before = (span == Span::Interval).then(|| self.inside.read(span)).transpose()?;
-        let everything = self.everything.read(span)?;
-        let mut snapshot = self.inside.read(span)?;
+        let before = (span == Span::Interval).then(|| self.inside.lock().read(span)).transpose()?;
+        let everything = self.everything.lock().read(span)?;
+        let mut snapshot = self.inside.lock().read(span)?;
         if let Some(before) = before {
             let last_boundary = std::mem::replace(&mut self.boundary, snapshot.rows.clone());
             snapshot.rows.extend(last_boundary.into_iter().chain(before.rows));
@@ -80,7 +80,7 @@ impl Engine for Outside {
                 }
             }
         }
-        if self.everything.misses_a_cpu() {
+        if self.everything.lock().misses_a_cpu() {
             // The plain count lacks that CPU, so its interrupts can't be subtracted.
             for row in &mut rows {
                 (row.time_ns, row.raw_time_ns) = (None, None);
@@ -100,8 +100,8 @@ impl Engine for Outside {
 
     fn reset(&mut self) -> Result<(), Error> {
         self.boundary.clear();
-        self.inside.reset()?;
-        self.everything.reset()
+        self.inside.lock().reset()?;
+        self.everything.lock().reset()
     }
 
     fn drop_privileges(&mut self) -> Result<(), Error> {
@@ -176,7 +176,7 @@ mod tests {
 
     fn outside(misses_a_cpu: bool) -> (Option<u64>, Option<u64>) {
         let (everything, inside) =
-            (Box::new(Fixed(900, misses_a_cpu)), Box::new(Fixed(200, false)));
+            (Running::new(Fixed(900, misses_a_cpu)), Running::new(Fixed(200, false)));
         let mut outside = Outside {
             everything,
             inside,

@@ -80,7 +80,6 @@ impl Request {
         self.splits.contains(&split)
     }
 
-    /// The value for [`Snapshot::events`](crate::Snapshot::events).
     pub fn call_columns(&self) -> CallColumns {
         CallColumns {
             events: Snapshot { events: self.event_infos(), ..Snapshot::default() }.event_keys(),
@@ -89,6 +88,7 @@ impl Request {
         }
     }
 
+    /// The value for [`Snapshot::events`].
     pub fn event_infos(&self) -> Vec<EventInfo> {
         let info = |event: &perf_core::Event| EventInfo {
             name: event.name().into(),

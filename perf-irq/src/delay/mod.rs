@@ -27,11 +27,7 @@ fn warnings(snapshot: &Snapshot, own: Vec<Warning>, spelling: Option<Spelling>) 
     let mut caveats = snapshot.caveats();
     caveats.retain(|it| it.kind != WarningKind::ThreadLeftOut);
     let mut warnings: Vec<_> = own.into_iter().chain(caveats).collect();
-    if let Some(spelling) = spelling {
-        for warning in &mut warnings {
-            warning.message = Setting::respell(&warning.message, spelling);
-        }
-    }
+    Setting::respell_all(&mut warnings, spelling);
     warnings
 }
 

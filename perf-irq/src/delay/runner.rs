@@ -8,7 +8,7 @@ use rustix::thread::CapabilitySet;
 
 use super::threads::Threads;
 use crate::backend::ebpf::{Meter, Purpose, WINDOW_PERIOD, Watcher};
-use crate::backend::{Request, Span, lock};
+use crate::backend::{Engine, Request, Span, lock};
 use crate::session::Origin;
 use crate::thread::affinity::KeptOff;
 use crate::{Error, Snapshot};

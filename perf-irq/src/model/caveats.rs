@@ -32,7 +32,9 @@ fn untimed(entries: &[Untimed]) -> Warning {
     let listed = cpus.iter().take(MAX_CPUS);
     let mut parts: Vec<_> =
         listed.map(|(cpu, calls)| format!("{} on CPU {cpu}", grouped(*calls))).collect();
-    parts.extend((cpus.len() > MAX_CPUS).then(|| format!("{} more CPUs", cpus.len() - MAX_CPUS)));
+    if cpus.len() > MAX_CPUS {
+        parts.push(format!("{} more CPUs", cpus.len() - MAX_CPUS));
+    }
     let places = if parts.is_empty() { String::new() } else { format!(" ({})", parts.join(", ")) };
     let message = format!(
         "untimed: {calls} {subject}{places}, counted by /proc and seen by no probe; their time is in whatever they interrupted"

@@ -51,11 +51,11 @@ impl Count {
         if coverage.is_nan() || coverage <= 0.0 {
             return Self { coverage: Some(0.0), ..Self::default() };
         }
-        let (state, value) = match coverage >= 1.0 {
-            true => (CountState::Counted, raw),
-            false => (CountState::Scaled, (raw as f64 / coverage).round() as u64),
-        };
-        let coverage = Some(coverage.min(1.0));
+        let coverage = coverage.min(1.0);
+        let is_scaled = coverage < 1.0;
+        let state = if is_scaled { CountState::Scaled } else { CountState::Counted };
+        let value = if is_scaled { (raw as f64 / coverage).round() as u64 } else { raw };
+        let coverage = Some(coverage);
         Self { state, value: Some(value), raw: Some(raw), coverage, ..Self::default() }
     }
 
@@ -110,10 +110,8 @@ impl Count {
         let (left_share, right_share) =
             (self.coverage.unwrap_or(1.0), other.coverage.unwrap_or(1.0));
         let exact = self.state == CountState::Counted && other.state == CountState::Counted;
-        let coverage = match exact || value == 0 {
-            true => left_share.min(right_share),
-            false => (left as f64 * left_share + right as f64 * right_share) / value as f64,
-        };
+        let weighted = (left as f64 * left_share + right as f64 * right_share) / value as f64;
+        let coverage = if exact || value == 0 { left_share.min(right_share) } else { weighted };
         Self {
             state: if exact { CountState::Counted } else { CountState::Scaled },
             value: Some(value),

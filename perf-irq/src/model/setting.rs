@@ -95,6 +95,13 @@ impl Setting {
         respelled + rest
     }
 
+    pub(crate) fn respell_all(warnings: &mut [super::Warning], spelling: Option<Spelling>) {
+        let Some(spelling) = spelling else { return };
+        for warning in warnings {
+            warning.message = Self::respell(&warning.message, spelling);
+        }
+    }
+
     /// The setting, its value, and the text after the closing backtick.
     fn at_start_of(text: &str) -> Option<(Self, Option<&str>, &str)> {
         SETTINGS.iter().find_map(|(setting, _, path)| {

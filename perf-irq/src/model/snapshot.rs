@@ -192,12 +192,6 @@ impl Snapshot {
         })
     }
 
-    pub(crate) fn respell(&mut self, spelling: super::Spelling) {
-        for warning in &mut self.warnings {
-            warning.message = super::Setting::respell(&warning.message, spelling);
-        }
-    }
-
     /// Adds a warning, unless it is there already.
     pub fn warn(&mut self, warning: Warning) {
         if self.warnings.iter().all(|known| known.message != warning.message) {

@@ -102,12 +102,12 @@ impl Lines {
         let (path, is_live) = (root.join(file), root == Path::new("/"));
         let file = File::open(&path).map_err(|error| {
             let message = format!("cannot read {}: {error}", path.display());
-            match is_live {
-                _ if error.raw_os_error() == Some(libc::EMFILE) => {
-                    Error::machine(format!("{message}; raise `ulimit -n`"))
-                }
-                true => Error::machine(format!("{message}; is /proc mounted?")),
-                false => Error::usage(format!("{message}; the root must hold {file}")),
+            if error.raw_os_error() == Some(libc::EMFILE) {
+                Error::machine(format!("{message}; raise `ulimit -n`"))
+            } else if is_live {
+                Error::machine(format!("{message}; is /proc mounted?"))
+            } else {
+                Error::usage(format!("{message}; the root must hold {file}"))
             }
             .with_source(error)
         })?;

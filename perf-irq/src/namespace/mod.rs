@@ -26,12 +26,10 @@ mod tests;
 mod threads;
 
 pub(crate) use classify::HIDDEN_X86_VECTORS;
-pub(crate) use devices::IrqDevice;
-pub(crate) use devices::{QueueName, bus_names, has_device, owner};
+pub(crate) use devices::{IrqDevice, QueueName, bus_names, has_device, owner};
 pub(crate) use functions::KernelFunction;
 pub use interrupts::{Affinity, InterruptRow, Interrupts};
-pub(crate) use napi::BACKLOG;
-pub(crate) use napi::NapiDevice;
+pub(crate) use napi::{BACKLOG, NapiDevice};
 pub(crate) use softirqs::SOFTIRQ_NAMES;
 pub use softirqs::{SoftirqRow, Softirqs};
 pub(crate) use steal::Steal;

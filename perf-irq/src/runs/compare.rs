@@ -282,16 +282,6 @@ impl Change {
     }
 }
 
-/// One run's side of a [`Change`].
-struct Value {
-    name: String,
-    unit: Option<Unit>,
-    mean: Option<f64>,
-    series: Vec<f64>,
-    is_sum: bool,
-    has_enough_calls: bool,
-}
-
 fn moved_cost(context: &ContextId) -> Warning {
     let message = format!(
         "A and B differ in how much of {} belongs to no device, as they do when one has RPS, so \
@@ -376,7 +366,8 @@ fn pair(mut sides: [Vec<&Line>; 2]) -> Vec<Pair<'_>> {
     pairs
 }
 
-fn values(report: &Report, line: Option<&Line>) -> Vec<Value> {
+/// The values of one run, each as the first side of a change.
+fn values(report: &Report, line: Option<&Line>) -> Vec<Change> {
     let Some(line) = line else { return Vec::new() };
     let mut values = values_of_whole(report, line);
     // An event that some CPUs lack is divided by the calls and the work of the others.
@@ -388,26 +379,27 @@ fn values(report: &Report, line: Option<&Line>) -> Vec<Value> {
             if matches!(divisor, Some("/call" | "/packet" | "/request")) {
                 let own = narrowed.iter().position(|it| it.name == value.name);
                 let own = own.map(|at| narrowed.remove(at));
-                (value.mean, value.series) = own.map(|it| (it.mean, it.series)).unwrap_or_default();
+                (value.means, value.series) =
+                    own.map(|it| (it.means, it.series)).unwrap_or_default();
             }
         }
     }
     values
 }
 
-fn values_of_whole(report: &Report, line: &Line) -> Vec<Value> {
-    let value = |name: &str, unit, (mean, series): (Option<f64>, Vec<f64>), scale: f64| Value {
+fn values_of_whole(report: &Report, line: &Line) -> Vec<Change> {
+    let value = |name: &str, unit, (mean, series): (Option<f64>, Vec<f64>), scale: f64| Change {
         name: name.into(),
         unit,
-        mean: mean.map(|mean| mean * scale),
-        series: series.into_iter().map(|value| value * scale).collect(),
+        means: [mean.map(|mean| mean * scale), None],
+        series: [series.into_iter().map(|value| value * scale).collect(), Vec::new()],
         is_sum: false,
-        has_enough_calls: line.row.calls.is_none_or(|calls| calls >= FEWEST_CALLS),
+        is_testable: line.row.calls.is_none_or(|calls| calls >= FEWEST_CALLS),
     };
-    let sum = |name: &str, unit, values, scale| Value {
+    let sum = |name: &str, unit, values, scale| Change {
         is_sum: true,
         // Counts of a few are often the same in each repeat, which would prove any change.
-        has_enough_calls: line.row.calls.is_none_or(|calls| report.mean(calls) >= FEWEST_CALLS),
+        is_testable: line.row.calls.is_none_or(|calls| report.mean(calls) >= FEWEST_CALLS),
         ..value(name, unit, values, scale)
     };
     let per_run = |measure| {
@@ -466,9 +458,10 @@ fn values_of_whole(report: &Report, line: &Line) -> Vec<Value> {
             Some("msec") => (Some(Unit::Nanoseconds), 1.0),
             _ => (Some(Unit::Count), report.scale(event)),
         };
-        values.push(match has_calls {
-            true => value(&format!("{key}/call"), unit, per_call(Measure::Event(event)), scale),
-            false => sum(key, unit, per_run(Measure::Event(event)), scale),
+        values.push(if has_calls {
+            value(&format!("{key}/call"), unit, per_call(Measure::Event(event)), scale)
+        } else {
+            sum(key, unit, per_run(Measure::Event(event)), scale)
         });
         values.extend(per_work(key, unit, Measure::Event(event), scale));
     }
@@ -478,34 +471,22 @@ fn values_of_whole(report: &Report, line: &Line) -> Vec<Value> {
 }
 
 /// Pairs the values by name: A's in their order, then those that only B has.
-fn changes(a: Vec<Value>, b: Vec<Value>) -> Vec<Change> {
-    let mut changes: Vec<Change> = Vec::new();
-    let mut unpaired = Vec::new();
-    for Value { name, unit, mean, series, is_sum, has_enough_calls: is_testable } in a {
-        unpaired.push(changes.len());
-        let (means, series) = ([mean, None], [series, Vec::new()]);
-        changes.push(Change { name, unit, means, series, is_sum, is_testable });
-    }
-    for Value { name, unit, mean, series, is_sum, has_enough_calls } in b {
-        match unpaired.iter().position(|&index| changes[index].name == name) {
-            Some(at) => {
-                let change = &mut changes[unpaired.remove(at)];
-                (change.means[1], change.series[1]) = (mean, series);
-                // From many calls to none is a change, where a mean of none is no mean.
-                if is_sum {
-                    change.is_testable |= has_enough_calls;
-                } else {
-                    change.is_testable &= has_enough_calls;
-                }
-            }
-            None => changes.push(Change {
-                name,
-                unit,
-                means: [None, mean],
-                series: [Vec::new(), series],
-                is_sum,
-                is_testable: false,
-            }),
+fn changes(mut changes: Vec<Change>, b: Vec<Change>) -> Vec<Change> {
+    let mut unpaired = Vec::from_iter(0..changes.len());
+    for mut in_b in b {
+        let Some(at) = unpaired.iter().position(|&index| changes[index].name == in_b.name) else {
+            in_b.means.reverse();
+            in_b.series.reverse();
+            changes.push(Change { is_testable: false, ..in_b });
+            continue;
+        };
+        let (change, [series, _]) = (&mut changes[unpaired.remove(at)], in_b.series);
+        (change.means[1], change.series[1]) = (in_b.means[0], series);
+        // From many calls to none is a change, where a mean of none is no mean.
+        if in_b.is_sum {
+            change.is_testable |= in_b.is_testable;
+        } else {
+            change.is_testable &= in_b.is_testable;
         }
     }
     changes

@@ -75,9 +75,10 @@ impl Rounds {
 
     fn add_stat(&mut self, event: usize, stat: &Stat, header: &Header) {
         let cpus = header.events[event].cpus.as_ref().unwrap_or(&self.cpus);
-        let cpu = match names_cpus_by_number(header) {
-            true => Some(stat.cpu as i32),
-            false => cpus.get(stat.cpu as usize).copied(),
+        let cpu = if names_cpus_by_number(header) {
+            Some(stat.cpu as i32)
+        } else {
+            cpus.get(stat.cpu as usize).copied()
         };
         let cpu = cpu.and_then(|cpu| u32::try_from(cpu).ok());
         // A task's counter is on no CPU, whichever CPUs its PMU serves.
@@ -130,11 +131,8 @@ impl Rounds {
             .filter(|(_, it)| names.insert(&it.name) || !it.ids.is_empty());
         let shown: Vec<_> = shown.collect();
         let rows = cpus.iter().map(|&cpu| {
-            let events = shown
-                .iter()
-                .map(|(index, _)| *index)
-                .map(|event| self.count(readings.get(&(cpu, event))))
-                .collect();
+            let count = |(event, _): &(usize, _)| self.count(readings.get(&(cpu, *event)));
+            let events = shown.iter().map(count).collect();
             Row { context: Context::Unbound, cpu, events, ..Row::default() }
         });
         let events = shown.iter().map(|(_, event)| EventInfo {
@@ -156,22 +154,18 @@ impl Rounds {
     }
 
     fn count(&self, reading: Option<&Reading>) -> Count {
-        let mut count = Count::default();
-        match reading {
-            // perf writes nothing for an event that it could not open.
-            None => count.state = CountState::NotSupported,
-            Some(&[_, _, 0]) => count.state = CountState::NotCounted,
-            Some(&[value, enabled, running]) => {
-                let coverage = (running as f64 / enabled as f64).min(1.0);
-                let is_scaled = coverage < 1.0 && self.config.scale;
-                count.state = if is_scaled { CountState::Scaled } else { CountState::Counted };
-                count.value =
-                    Some(if is_scaled { (value as f64 / coverage).round() as u64 } else { value });
-                (count.raw, count.coverage, count.running_ns) =
-                    (Some(value), Some(coverage), Some(running));
-            }
+        // perf writes nothing for an event that it could not open.
+        let Some(&[value, enabled, running]) = reading else {
+            return Count::missing(CountState::NotSupported);
+        };
+        if running == 0 {
+            return Count::missing(CountState::NotCounted);
         }
-        count
+        let mut count = Count::covering(value, running as f64 / enabled as f64);
+        if !self.config.scale {
+            (count.state, count.value) = (CountState::Counted, Some(value));
+        }
+        Count { running_ns: Some(running), ..count }
     }
 }
 

@@ -103,9 +103,10 @@ impl Run {
 
     /// Each repeat or, if there are only intervals, their sum.
     pub fn repeats(&self) -> Cow<'_, [Measurement]> {
-        match self.repeats.is_empty() {
-            true => self.sum_of_intervals().into(),
-            false => self.repeats.as_slice().into(),
+        if self.repeats.is_empty() {
+            self.sum_of_intervals().into()
+        } else {
+            self.repeats.as_slice().into()
         }
     }
 

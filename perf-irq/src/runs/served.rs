@@ -15,11 +15,7 @@ impl Servers {
     pub fn of<'a>(rows: impl Iterator<Item = &'a Row>) -> Self {
         // A vector, such as that of remote calls, does much else beside.
         let rows = rows.filter(|row| row.context != Context::Vector);
-        Self(
-            rows.filter_map(|row| Some((row.work?.unit, row)))
-                .map(|(unit, row)| (row.id(), unit))
-                .collect(),
-        )
+        Self(rows.filter_map(|row| row.work.map(|work| (row.id(), work.unit))).collect())
     }
 
     fn has(&self, row: &Row, unit: WorkUnit) -> bool {

@@ -102,14 +102,14 @@ pub(crate) struct Selection {
     softirqs: Vec<&'static str>,
     napi: Vec<Rule>,
     work: Vec<Rule>,
-    named: Vec<ContextId>,
+    pub named: Vec<ContextId>,
     /// The vectors that were named outright and have no tracepoints.
-    named_untimed: Vec<ContextId>,
+    pub named_untimed: Vec<ContextId>,
     /// The selectors that match nothing but such vectors.
     only_untimed: Vec<String>,
     /// The lines whose threads were asked for by name, and whose handlers may run in another's.
-    may_be_nested: Vec<u32>,
-    warnings: Vec<Warning>,
+    pub may_be_nested: Vec<u32>,
+    pub warnings: Vec<Warning>,
     /// The items that match nothing yet, each with why.
     pub awaited: Vec<(String, String)>,
 }
@@ -164,26 +164,6 @@ impl Selection {
             || self.hardirq.iter().chain(&self.thread).any(|rule| rule.may_match_line(irq))
     }
 
-    #[cfg(test)]
-    pub fn is_everything(&self) -> bool {
-        let all = |rules: &[Rule]| rules.iter().any(Rule::is_all);
-        all(&self.hardirq)
-            && all(&self.thread)
-            && self.softirqs.len() == crate::namespace::SOFTIRQ_NAMES.len()
-    }
-
-    pub fn named(&self) -> &[ContextId] {
-        &self.named
-    }
-
-    pub fn named_untimed(&self) -> &[ContextId] {
-        &self.named_untimed
-    }
-
-    pub fn may_be_nested(&self) -> &[u32] {
-        &self.may_be_nested
-    }
-
     /// These vectors are measured although they have no tracepoints.
     pub fn note_timed(&mut self, labels: &[&str]) {
         self.named.extend(self.named_untimed.extract_if(.., |it| labels.contains(&&*it.name)));
@@ -218,9 +198,5 @@ impl Selection {
                 "{item:?} can't be measured: it has no tracepoints; it can only be counted"
             )))
         })
-    }
-
-    pub fn warnings(&self) -> &[Warning] {
-        &self.warnings
     }
 }

@@ -69,10 +69,6 @@ fn near_names(item: &str, interrupts: &Interrupts) -> String {
 
 /// `did you mean "a", "b"? `, or nothing.
 pub(super) fn did_you_mean<'a>(item: &str, names: impl Iterator<Item = &'a str>) -> String {
-    suggest(nearest(item, names))
-}
-
-fn nearest<'a>(item: &str, names: impl Iterator<Item = &'a str>) -> Vec<String> {
     const LIKELY: f64 = 0.75;
     let wanted: String =
         item.to_lowercase().chars().filter(|c| !matches!(c, '*' | '?')).take(128).collect();
@@ -88,7 +84,7 @@ fn nearest<'a>(item: &str, names: impl Iterator<Item = &'a str>) -> Vec<String> 
     // When one match is very near, the more distant ones are not suggested.
     let best = scored.first().map_or(0.0, |(score, _)| *score);
     scored.retain(|(score, _)| best - score < 0.2);
-    scored.iter().take(MAX_SUGGESTIONS).map(|(_, name)| format!("{name:?}")).collect()
+    suggest(scored.iter().take(MAX_SUGGESTIONS).map(|(_, name)| format!("{name:?}")).collect())
 }
 
 fn suggest(matches: Vec<String>) -> String {

@@ -23,17 +23,17 @@ impl Selector {
             selection.add_softirq(item)?;
         }
         for item in &thread {
-            if !(self.waits && selection.awaits(Context::Thread, item, machine.find(item).err())) {
-                selection.add_thread(item, hardirq.contains(item), &machine)?;
-            } else {
+            if self.waits && selection.awaits(Context::Thread, item, machine.find(item).err()) {
                 selection.thread.extend(device::awaited(item, interrupts.root()));
+            } else {
+                selection.add_thread(item, hardirq.contains(item), &machine)?;
             }
         }
         for item in &hardirq {
-            if !(self.waits && selection.awaits(Context::Hardirq, item, machine.find(item).err())) {
-                selection.add_hardirq(item, &machine)?;
-            } else {
+            if self.waits && selection.awaits(Context::Hardirq, item, machine.find(item).err()) {
                 selection.hardirq.extend(device::awaited(item, interrupts.root()));
+            } else {
+                selection.add_hardirq(item, &machine)?;
             }
         }
         for item in &napi {
@@ -211,11 +211,8 @@ struct Machine<'a> {
 impl<'a> Machine<'a> {
     fn new(interrupts: &'a Interrupts) -> Self {
         let handlers = interrupts.rows.iter().flat_map(|row| {
-            (0..).zip(&row.actions).map(|(index, name)| ContextId {
-                context: Context::Hardirq,
-                irq: row.irq,
-                action: Some(index),
-                name: name.clone(),
+            (0..).zip(&row.actions).map(|(index, name)| {
+                ContextId::new(Context::Hardirq, name).on_line(row.irq, Some(index))
             })
         });
         let shown =

@@ -63,10 +63,7 @@ impl Rule {
 
     /// The one name that it matches, if it is no pattern.
     pub fn name(&self) -> Option<&str> {
-        match &self.actions {
-            Actions::Name(name) => Some(name),
-            _ => None,
-        }
+        if let Actions::Name(name) = &self.actions { Some(name) } else { None }
     }
 
     pub fn matches(&self, irq: Option<u32>, action: Option<u32>, name: &str) -> bool {

@@ -33,7 +33,7 @@ fn named(selection: &Selection) -> String {
         Some((irq, action)) => format!("{irq}:{action}"),
         None => named.name.clone(),
     };
-    selection.named().iter().map(text).collect::<Vec<_>>().join(" ")
+    selection.named.iter().map(text).collect::<Vec<_>>().join(" ")
 }
 
 #[test]
@@ -82,11 +82,18 @@ fn a_cut_name_still_matches() {
     }
 }
 
+fn is_everything(selection: &Selection) -> bool {
+    let all = |rules: &[Rule]| rules.iter().any(Rule::is_all);
+    all(&selection.hardirq)
+        && all(&selection.thread)
+        && selection.softirqs.len() == crate::namespace::SOFTIRQ_NAMES.len()
+}
+
 #[test]
 fn no_selector_is_everything() {
-    assert!(resolve(&[], &[], &[]).unwrap().is_everything());
-    assert!(resolve(&["all"], &["all"], &["all"]).unwrap().is_everything());
-    assert!(!resolve(&["all"], &["all"], &[]).unwrap().is_everything());
+    assert!(is_everything(&resolve(&[], &[], &[]).unwrap()));
+    assert!(is_everything(&resolve(&["all"], &["all"], &["all"]).unwrap()));
+    assert!(!is_everything(&resolve(&["all"], &["all"], &[]).unwrap()));
 }
 
 fn with_flags(message: &impl ToString) -> String {
@@ -98,9 +105,9 @@ fn with_flags(message: &impl ToString) -> String {
 #[test]
 fn threads_are_named_only_where_they_exist() {
     let both = resolve(&["11,8"], &["11,8"], &[]).unwrap();
-    assert_eq!((named(&both).as_str(), both.warnings().len()), ("8:0 11:0 11:1 11:2 11:1t", 0));
+    assert_eq!((named(&both).as_str(), both.warnings.len()), ("8:0 11:0 11:1 11:2 11:1t", 0));
     assert!(
-        with_flags(&resolve(&["11"], &[], &[]).unwrap().warnings()[0])
+        with_flags(&resolve(&["11"], &[], &[]).unwrap().warnings[0])
             .contains("--irq=11 includes it")
     );
     assert!(resolve(&[], &["8"], &[]).unwrap_err().to_string().contains("no threaded handler"));

@@ -5,7 +5,7 @@ use perf_core::{CpuSet, EventList};
 use super::absent::Absent;
 use super::{Origin, Session};
 use crate::backend::{self, Request};
-use crate::thread::affinity;
+use crate::thread::affinity::{self, KeptOff};
 use crate::{Backend, Error, Spelling, Split};
 
 #[derive(Clone, Debug)]
@@ -276,10 +276,11 @@ impl Builder {
             absent,
             coverage: request.coverage(),
             awaited: super::awaited::Awaited::new(&request.selectors),
-            misses_callbacks: super::hint::misses_callbacks(&request),
             call_columns: request.call_columns().into(),
             spelling,
-            calls: super::calls::Calls::new(&request),
+            request,
+            known_lost: 0,
+            held_calls: Vec::new(),
             _kept_off: kept_off,
         })
     }
@@ -298,14 +299,11 @@ impl Builder {
         Self { request, ..self }
     }
 
-    pub(crate) fn prepare(self) -> Result<(Request, Option<affinity::KeptOff>), Error> {
+    pub(crate) fn prepare(self) -> Result<(Request, Option<KeptOff>), Error> {
         self.prepare_noting(&mut Absent::default())
     }
 
-    fn prepare_noting(
-        self,
-        absent: &mut Absent,
-    ) -> Result<(Request, Option<affinity::KeptOff>), Error> {
+    fn prepare_noting(self, absent: &mut Absent) -> Result<(Request, Option<KeptOff>), Error> {
         let keep_off_cpus = self.keep_off_cpus;
         let request = self.into_request(absent)?;
         let kept_off = request.cpus.as_ref().filter(|_| keep_off_cpus).and_then(affinity::keep_off);

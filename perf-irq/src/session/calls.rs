@@ -1,25 +1,7 @@
 //! Fetching the single calls that a [`Session`] has traced.
 
 use super::Session;
-use crate::backend::Request;
 use crate::{Error, Incident, Invocation, Setting};
-
-#[derive(Default)]
-pub(super) struct Calls {
-    is_traced: bool,
-    has_incidents: bool,
-    /// How many of the back end's lost calls the caller knows of.
-    pub known_lost: u64,
-    /// The calls that were fetched when a loss was reported.
-    pub held: Vec<Invocation>,
-}
-
-impl Calls {
-    pub fn new(request: &Request) -> Self {
-        let (is_traced, has_incidents) = (request.trace.is_some(), request.around.is_some());
-        Self { is_traced, has_incidents, ..Self::default() }
-    }
-}
 
 impl Session {
     /// The single calls that [`trace`](super::Builder::trace) asked for, since this was last called,
@@ -32,7 +14,7 @@ impl Session {
         if lost == 0 {
             return Ok(calls);
         }
-        self.calls.held = calls;
+        self.held_calls = calls;
         Err(Error::machine(format!(
             "{lost} calls did not fit the trace buffer: fetch them more often, or raise {}",
             Setting::Trace
@@ -42,20 +24,20 @@ impl Session {
     /// As [`invocations`](Self::invocations), but a loss is no error: it gives the number of calls
     /// that were lost since the last fetch.
     pub fn invocations_and_lost(&mut self) -> Result<(Vec<Invocation>, u64), Error> {
-        if !self.calls.is_traced || self.calls.has_incidents {
+        if self.request.trace.is_none() || self.request.around.is_some() {
             return Err(Error::usage(format!(
                 "the session keeps no single calls: start it with {} and without {}",
                 Setting::Trace,
                 Setting::Around
             )));
         }
-        if !self.calls.held.is_empty() {
-            return Ok((std::mem::take(&mut self.calls.held), 0));
+        if !self.held_calls.is_empty() {
+            return Ok((std::mem::take(&mut self.held_calls), 0));
         }
-        let mut calls = self.engine.invocations()?;
+        let mut calls = self.engine.lock().invocations();
         self.name_columns(&mut calls);
-        let lost = self.engine.lost_calls().saturating_sub(self.calls.known_lost);
-        self.calls.known_lost += lost;
+        let lost = self.engine.lock().lost_calls().saturating_sub(self.known_lost);
+        self.known_lost += lost;
         Ok((calls, lost))
     }
 
@@ -63,12 +45,12 @@ impl Session {
     /// An incident is ready once the time after its slow call has passed. Some 200,000 calls can
     /// wait to be fetched; the slow calls of further incidents are counted as lost.
     pub fn incidents(&mut self) -> Result<Vec<Incident>, Error> {
-        if !self.calls.has_incidents {
+        if self.request.around.is_none() {
             let message =
                 format!("the session keeps no incidents: start it with {}", Setting::Around);
             return Err(Error::usage(message));
         }
-        let mut incidents = self.engine.incidents();
+        let mut incidents = self.engine.lock().incidents();
         for incident in &mut incidents {
             self.name_columns(incident.calls.iter_mut().chain([&mut incident.call]));
         }

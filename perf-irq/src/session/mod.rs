@@ -18,10 +18,10 @@ pub use builder::Builder;
 pub(crate) use origin::Origin;
 pub use validate::{CONTEXT_EVENTS, PLAIN_EVENTS};
 
-use crate::backend::{Engine, Span};
+use crate::backend::{Request, Running, Span};
 use crate::model::CallColumns;
 use crate::thread::{affinity, privileges};
-use crate::{Error, Snapshot, Spelling};
+use crate::{Error, Invocation, Setting, Snapshot, Spelling};
 
 /// A measurement in progress. Dropping it takes everything out of the kernel.
 ///
@@ -35,12 +35,15 @@ use crate::{Error, Snapshot, Spelling};
 /// # Ok::<(), perf_irq::Error>(())
 /// ```
 pub struct Session {
-    engine: Box<dyn Engine>,
+    engine: Running,
     absent: absent::Absent,
     coverage: crate::model::Coverage,
     awaited: awaited::Awaited,
-    calls: calls::Calls,
-    misses_callbacks: bool,
+    request: Request,
+    /// How many of the back end's lost calls the caller knows of.
+    known_lost: u64,
+    /// The calls that were fetched when a loss was reported.
+    held_calls: Vec<Invocation>,
     call_columns: Arc<CallColumns>,
     /// Of the total, and of the interval.
     origins: [Origin; 2],
@@ -66,7 +69,7 @@ impl Session {
     }
 
     fn read(&mut self, span: Span) -> Result<Snapshot, Error> {
-        let mut snapshot = self.absent.explain(self.engine.read(span)?);
+        let mut snapshot = self.absent.explain(self.engine.lock().read(span)?);
         match span {
             Span::Total => drop(self.origins[0].stamp(&mut snapshot)),
             Span::Interval => self.origins[1] = self.origins[1].stamp(&mut snapshot),
@@ -76,12 +79,10 @@ impl Session {
         }
         snapshot.coverage = Some(self.coverage.clone());
         snapshot.warn_all(self.awaited.warnings()?);
-        if self.misses_callbacks {
+        if hint::misses_callbacks(&self.request) {
             snapshot.warn_all(hint::callbacks(&snapshot));
         }
-        if let Some(spelling) = self.spelling {
-            snapshot.respell(spelling);
-        }
+        Setting::respell_all(&mut snapshot.warnings, self.spelling);
         Ok(snapshot)
     }
 
@@ -93,16 +94,16 @@ impl Session {
     /// Forgets all results so far.
     pub fn reset(&mut self) -> Result<(), Error> {
         self.origins.fill(Origin::now());
-        self.engine.reset()?;
-        self.calls.held.clear();
-        self.calls.known_lost = self.engine.lost_calls();
+        self.engine.lock().reset()?;
+        self.held_calls.clear();
+        self.known_lost = self.engine.lock().lost_calls();
         Ok(())
     }
 
     /// Changes the threshold of [`Builder::trace`]. To keep only the slowest calls, raise it as they
     /// come, and the kernel stops sending the others.
     pub fn set_slower_than(&mut self, threshold: Duration) {
-        self.engine.set_slower_than(threshold);
+        self.engine.lock().set_slower_than(threshold);
     }
 
     /// Gives up, for good, the rights that starting took. The calling thread loses all

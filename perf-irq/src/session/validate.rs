@@ -106,18 +106,15 @@ fn check_scope(request: &Request) -> Result<(), Error> {
 }
 
 fn check_inside(request: &Request) -> Result<(), Error> {
-    if request.inside.is_empty() {
-        return match request.splits_by(Split::Inside) {
-            true => Err(Error::usage(format!(
-                "no functions were chosen to split by: name them with {}",
-                Setting::Inside
-            ))),
-            false => Ok(()),
-        };
+    if request.inside.is_empty() && request.splits_by(Split::Inside) {
+        let inside = Setting::Inside;
+        return Err(Error::usage(format!(
+            "no functions were chosen to split by: name them with {inside}"
+        )));
     }
     let others =
         [(Split::Callback, Setting::SplitByCallback), (Split::Device, Setting::SplitByDevice)];
-    match others.iter().find(|(split, _)| request.splits_by(*split)) {
+    match others.iter().find(|(split, _)| !request.inside.is_empty() && request.splits_by(*split)) {
         Some((_, other)) => Err(Error::usage(format!(
             "{} and {other} each divide a call their own way: give one",
             Setting::Inside

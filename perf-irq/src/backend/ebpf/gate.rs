@@ -102,14 +102,8 @@ impl Gate {
     }
 
     /// Whether one context is selected.
-    pub fn selects(
-        &self,
-        context: Context,
-        irq: Option<u32>,
-        action: Option<u32>,
-        name: &str,
-    ) -> bool {
-        self.wants(context) && self.probe.plan.selection.matches(context, irq, action, name)
+    pub fn selects(&self, id: &ContextId) -> bool {
+        self.wants(id.context) && self.probe.plan.selection.contains(id)
     }
 
     pub fn warnings(&self) -> Vec<crate::Warning> {
@@ -156,12 +150,8 @@ impl Gate {
         }
         let source = if from_timer { "timer" } else { "nmi" };
         let name = format!("filter_{source}{}", if members.is_empty() { "" } else { "_group" });
-        let filter = self
-            .probe
-            .object
-            .load(&name, "")?
-            .fd()
-            .map_err(|error| refused("filter an event", error))?;
+        let program = self.probe.object.load(&name, "")?;
+        let filter = program.fd().map_err(|error| refused("filter an event", error))?;
         event.set_bpf(filter.as_fd())
     }
 

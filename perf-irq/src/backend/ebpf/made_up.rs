@@ -12,7 +12,7 @@ use super::load::counters::Counters;
 use super::load::plan::Plan;
 use super::load::probe::Probe;
 use super::meter::{Meter, Purpose};
-use crate::backend::{Request, Span};
+use crate::backend::{Engine, Request, Span};
 use crate::namespace::{InterruptRow, Interrupts};
 use crate::{Error, Snapshot, Split};
 

@@ -27,7 +27,7 @@ use super::rows::deltas::Deltas;
 use super::rows::identity::{Identity, Namer};
 use super::rows::period::Entry;
 use super::rows::reuse::Reuse;
-use crate::backend::{Request, Span};
+use crate::backend::{Engine, Request, Span};
 use crate::model::activity::Activity;
 use crate::{
     Backend, Context, ContextId, Count, CountState, Error, EventInfo, Incident, Invocation, Row,
@@ -178,10 +178,6 @@ impl Meter {
         if self.probe.plan.settings.window == 0 { period } else { period.min(WINDOW_PERIOD) }
     }
 
-    pub fn keep_symbols_readable(&mut self) {
-        self.namer.symbols.keep_readable();
-    }
-
     /// Call it after the rows were collected.
     fn offer_rows(&mut self) {
         self.reuse
@@ -208,82 +204,6 @@ impl Meter {
         }
     }
 
-    pub fn reset(&mut self) -> Result<(), Error> {
-        self.seen_cpus.clear();
-        self.collect();
-        self.with_trace(|trace, decoder| trace.discard(decoder.probe));
-        self.deltas.settle_pauses(true);
-        self.deltas.read_losses(&self.probe);
-        self.deltas.reopen(Span::Total);
-        self.deltas.reopen(Span::Interval);
-        self.checks = Checks::new(&self.probe, self.checks_proc)?;
-        Ok(())
-    }
-
-    pub fn read(&mut self, span: Span) -> Result<Snapshot, Error> {
-        let check = self.checks.begin_check(&self.probe, span)?;
-        let is_checked = check.is_some();
-        self.collect();
-        if let Some(seen) = check {
-            self.checks.finish_check(seen, &self.deltas)?;
-        }
-        self.offer_rows();
-        // An interval must not be held up.
-        if span == Span::Total
-            && let Some(pauses) = &mut self.deltas.pauses
-        {
-            pauses.catch_up();
-        }
-        self.deltas.settle_pauses(true);
-        let losses = self.deltas.losses(span);
-        let mut warnings: Vec<_> = self
-            .warnings
-            .iter()
-            .cloned()
-            .chain(self.checks.warnings(&self.probe, &self.namer))
-            .collect();
-        if losses.unsplit != 0 {
-            let message = format!(
-                "{} calls are in rows with no victim or cause, or with the device (other), as the table for those was full; select fewer contexts",
-                losses.unsplit
-            );
-            warnings.push(Warning::new(WarningKind::SplitTableFull, message));
-        }
-        let mut snapshot = Snapshot {
-            backend: Backend::Ebpf,
-            elapsed_ns: (self.deltas.collected - self.deltas.period(span).opened).as_nanos() as u64,
-            cpus: self.seen_cpus.iter().copied().collect(),
-            events: self.events.clone(),
-            rows: self.rows(span, &mut warnings),
-            dropped: losses.dropped,
-            probe: self.correction.probe_cost(
-                self.deltas.period(span).entries.values().map(|entry| &entry.totals),
-                self.calibration.least_costs(),
-            ),
-            ..Snapshot::default()
-        };
-        warnings.extend(pauses::warnings(&snapshot.rows));
-        let (plan, period) = (&self.probe.plan, self.deltas.period(span));
-        warnings.extend(rotation::warnings(
-            plan,
-            &self.counters,
-            &self.calibration,
-            period,
-            &snapshot.rows,
-        ));
-        snapshot.warn_all(warnings);
-        if let Some(incidents) = self.trace.as_ref().and_then(|it| it.incidents.as_ref()) {
-            snapshot.slow_calls = Some(incidents.slow_calls);
-            snapshot.dropped.lost_records += if span == Span::Total { incidents.lost } else { 0 };
-        }
-        snapshot.time_squeeze = self.checks.squeezes.as_mut().and_then(|it| it.read(span));
-        self.checks.add_missed(&mut snapshot, span, is_checked, self.by_cpu);
-        if span == Span::Interval {
-            self.deltas.reopen(span);
-        }
-        Ok(snapshot)
-    }
-
     fn rows(&self, span: Span, warnings: &mut Vec<Warning>) -> Vec<Row> {
         let entries = &self.deltas.period(span).entries;
         let mut rows: Vec<_> =
@@ -296,7 +216,7 @@ impl Meter {
             vec![None]
         };
         let lost_calls = self.deltas.losses(span).dropped.table_full != 0;
-        for source in self.probe.plan.selection.named() {
+        for source in &self.probe.plan.selection.named {
             let is_untraced = source.context == Context::Vector
                 && self.probe.blind_vectors.contains(&&*source.name);
             if is_untraced {
@@ -367,19 +287,6 @@ impl Meter {
         Some(read(trace.as_mut()?, &mut Decoder { probe, namer, correction, calibration, pauses }))
     }
 
-    /// The single calls since the last time. There are none if they go into incidents.
-    pub fn invocations(&mut self) -> Vec<Invocation> {
-        let calls = self
-            .with_trace(|trace, decoder| trace.incidents.is_none().then(|| trace.drain(decoder)));
-        calls.flatten().unwrap_or_default()
-    }
-
-    pub fn incidents(&mut self) -> Vec<Incident> {
-        self.with_trace(Trace::advance);
-        let incidents = self.trace.as_mut().and_then(|trace| trace.incidents.as_mut());
-        incidents.map(|it| it.take()).unwrap_or_default()
-    }
-
     /// What the moving window has of a time that ended before the last [`maintain`](Self::maintain).
     pub fn activity(&mut self, cpu: u32, span: &Range<u64>) -> Activity {
         self.with_trace(|trace, decoder| trace.activity(decoder, cpu, span))
@@ -396,16 +303,108 @@ impl Meter {
     pub fn cpus(&self) -> Vec<u32> {
         self.probe.plan.cpus.iter().collect()
     }
+}
 
-    pub fn lost_calls(&self) -> u64 {
+impl Engine for Meter {
+    fn read(&mut self, span: Span) -> Result<Snapshot, Error> {
+        let check = self.checks.begin_check(&self.probe, span)?;
+        let is_checked = check.is_some();
+        self.collect();
+        if let Some(seen) = check {
+            self.checks.finish_check(seen, &self.deltas)?;
+        }
+        self.offer_rows();
+        // An interval must not be held up.
+        if span == Span::Total
+            && let Some(pauses) = &mut self.deltas.pauses
+        {
+            pauses.catch_up();
+        }
+        self.deltas.settle_pauses(true);
+        let losses = self.deltas.losses(span);
+        let mut warnings = Vec::from_iter(self.warnings.iter().cloned());
+        warnings.extend(self.checks.warnings(&self.probe, &self.namer));
+        if losses.unsplit != 0 {
+            let message = format!(
+                "{} calls are in rows with no victim or cause, or with the device (other), as the table for those was full; select fewer contexts",
+                losses.unsplit
+            );
+            warnings.push(Warning::new(WarningKind::SplitTableFull, message));
+        }
+        let mut snapshot = Snapshot {
+            backend: Backend::Ebpf,
+            elapsed_ns: (self.deltas.collected - self.deltas.period(span).opened).as_nanos() as u64,
+            cpus: self.seen_cpus.iter().copied().collect(),
+            events: self.events.clone(),
+            rows: self.rows(span, &mut warnings),
+            dropped: losses.dropped,
+            probe: self.correction.probe_cost(
+                self.deltas.period(span).entries.values().map(|entry| &entry.totals),
+                self.calibration.least_costs(),
+            ),
+            ..Snapshot::default()
+        };
+        warnings.extend(pauses::warnings(&snapshot.rows));
+        let (plan, period) = (&self.probe.plan, self.deltas.period(span));
+        warnings.extend(rotation::warnings(
+            plan,
+            &self.counters,
+            &self.calibration,
+            period,
+            &snapshot.rows,
+        ));
+        snapshot.warn_all(warnings);
+        if let Some(incidents) = self.trace.as_ref().and_then(|it| it.incidents.as_ref()) {
+            snapshot.slow_calls = Some(incidents.slow_calls);
+            snapshot.dropped.lost_records += if span == Span::Total { incidents.lost } else { 0 };
+        }
+        snapshot.time_squeeze = self.checks.squeezes.as_mut().and_then(|it| it.read(span));
+        self.checks.add_missed(&mut snapshot, span, is_checked, self.by_cpu);
+        if span == Span::Interval {
+            self.deltas.reopen(span);
+        }
+        Ok(snapshot)
+    }
+
+    fn reset(&mut self) -> Result<(), Error> {
+        self.seen_cpus.clear();
+        self.collect();
+        self.with_trace(|trace, decoder| trace.discard(decoder.probe));
+        self.deltas.settle_pauses(true);
+        self.deltas.read_losses(&self.probe);
+        self.deltas.reopen(Span::Total);
+        self.deltas.reopen(Span::Interval);
+        self.checks = Checks::new(&self.probe, self.checks_proc)?;
+        Ok(())
+    }
+
+    /// The single calls since the last time. There are none if they go into incidents.
+    fn invocations(&mut self) -> Vec<Invocation> {
+        let calls = self
+            .with_trace(|trace, decoder| trace.incidents.is_none().then(|| trace.drain(decoder)));
+        calls.flatten().unwrap_or_default()
+    }
+
+    fn incidents(&mut self) -> Vec<Incident> {
+        self.with_trace(Trace::advance);
+        let incidents = self.trace.as_mut().and_then(|trace| trace.incidents.as_mut());
+        incidents.map(|it| it.take()).unwrap_or_default()
+    }
+
+    fn lost_calls(&self) -> u64 {
         self.probe.lost(perf_ebpf::layout::Loss::Record)
     }
 
-    pub fn set_slower_than(&mut self, threshold: Duration) {
+    fn set_slower_than(&mut self, threshold: Duration) {
         self.with_trace(|trace, decoder| {
             trace.threshold = threshold;
             trace.publish_threshold(decoder);
         });
+    }
+
+    fn drop_privileges(&mut self) -> Result<(), Error> {
+        self.namer.symbols.keep_readable();
+        Ok(())
     }
 }
 

@@ -12,7 +12,7 @@ use perf_core::{CounterSet, OpenOptions, Root};
 use plan::Plan;
 
 use super::unbound::counting::{Counting, Place};
-use super::{Engine, Request, Span};
+use super::{Engine, Request, Running, Span};
 use crate::namespace::Interrupts;
 use crate::{Backend, Error, Row, Setting, Snapshot, Warning, WarningKind};
 
@@ -33,8 +33,8 @@ pub(crate) fn can_serve(request: &Request) -> bool {
         && plan().is_ok_and(|plan| plan.handlers.len() == 1 && !plan.is_partial)
 }
 
-pub(crate) fn start(request: &Request) -> Result<Box<dyn Engine>, Error> {
-    Ok(Box::new(Native::start(request, Root::host())?))
+pub(crate) fn start(request: &Request) -> Result<Running, Error> {
+    Ok(Running::new(Native::start(request, Root::host())?))
 }
 
 struct Native {
@@ -63,7 +63,7 @@ impl Native {
         let row = Row::total(&plan.handlers).unwrap_or_default();
         let mut counting = Counting::new(request, Backend::Native, &root)?;
         plan.warnings.iter().for_each(|warning| counting.warn(warning.clone()));
-        for cpu in counting.cpus().clone().iter() {
+        for cpu in counting.cpus.clone().iter() {
             let options = OpenOptions::cpu(cpu).adjust(abi::set_hardirq_flag);
             let counters =
                 CounterSet::open(request.events.groups(), options, |_, on| on.serves(cpu))?;

@@ -6,7 +6,7 @@ use super::abi::{ALL_ACTIONS, Binding};
 use crate::backend::{Request, Scope};
 use crate::namespace::Interrupts;
 use crate::selection::Selection;
-use crate::{Context, Error, Row, Split, Warning, WarningKind};
+use crate::{Context, ContextId, Error, Row, Split, Warning, WarningKind};
 
 pub(super) struct Plan {
     pub bindings: Vec<Binding>,
@@ -21,14 +21,14 @@ impl Plan {
     pub fn new(request: &Request, interrupts: &Interrupts) -> Result<Self, Error> {
         check_options(request)?;
         let selection = request.selectors.resolve(interrupts)?;
-        if let Some(named) = selection.named().iter().find(|n| n.context != Context::Hardirq) {
+        if let Some(named) = selection.named.iter().find(|n| n.context != Context::Hardirq) {
             return Err(cannot(format_args!("measure the {} {:?}", named.context, named.name)));
         }
         let (bindings, handlers) = bind(&selection, interrupts)?;
         if handlers.is_empty() {
             return Err(cannot("measure anything but handlers, and none is selected"));
         }
-        let mut warnings = selection.warnings().to_vec();
+        let mut warnings = selection.warnings.clone();
         let left_out = [(Context::Vector, "system vectors"), (Context::Thread, "threads")];
         let left_out: Vec<&str> = (left_out.into_iter().chain([(Context::Softirq, "softirqs")]))
             .filter_map(|(context, name)| selection.wants(context).then_some(name))
@@ -94,12 +94,8 @@ fn bind(selection: &Selection, interrupts: &Interrupts) -> Result<(Vec<Binding>,
         };
         let actions = actions.ok_or_else(|| cannot("single out an action past a line's 64th"))?;
         bindings.push(Binding { irq: irq as i32, actions });
-        handlers.extend(selected.into_iter().map(|(action, name)| Row {
-            context: Context::Hardirq,
-            irq: line.irq,
-            action: Some(action),
-            name: Some(name.clone()),
-            ..Row::default()
+        handlers.extend(selected.into_iter().map(|(action, name)| {
+            Row::from(ContextId::new(Context::Hardirq, name).on_line(line.irq, Some(action)))
         }));
     }
     Ok((bindings, handlers))

@@ -140,9 +140,8 @@ fn auto_takes_it_for_one_handler_and_loads_no_bpf() {
     let machine = Machine::new(None);
     let kernel = Arc::new(Kernel { lines: [(irq as i32, 1)].into(), ..Kernel::default() });
     with_syscalls(kernel, || {
-        let mut engine =
-            crate::backend::start(&machine.request(&irq.to_string(), "cycles")).unwrap();
-        assert_eq!(engine.read(Span::Total).unwrap().backend, Backend::Native);
+        let running = crate::backend::start(&machine.request(&irq.to_string(), "cycles")).unwrap();
+        assert_eq!(running.lock().read(Span::Total).unwrap().backend, Backend::Native);
         assert!(!can_serve(&machine.request("all", "cycles")));
     });
 }

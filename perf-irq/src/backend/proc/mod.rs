@@ -6,53 +6,28 @@ pub(crate) mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use perf_core::CpuSet;
 use reading::{Growth, Reading, Source};
 use rustix::thread::CapabilitySet;
 
-use super::ebpf::Watcher;
-use super::engine::lock;
-use super::{Engine, Request, Scope, Span};
+use super::{Engine, Request, Running, Scope, Span};
 use crate::selection::Selection;
 use crate::{Backend, Context, ContextId, Error, Row, Snapshot, Split, Warning, WarningKind};
 
 /// /proc is read this often, so that no 32-bit counter can gain 2^31 between two readings.
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
-struct Proc {
-    watcher: Watcher,
-    counter: Arc<Mutex<Counter>>,
-}
-
-pub(super) fn start(request: &Request) -> Result<Box<dyn Engine>, Error> {
-    let counter = Arc::new(Mutex::new(Counter::start(request, Path::new("/"))?));
-    let shared = Arc::clone(&counter);
-    let watcher = Watcher::spawn(request.cpus.clone(), CapabilitySet::empty(), move || {
-        let mut counter = lock(&shared);
+pub(super) fn start(request: &Request) -> Result<Running, Error> {
+    let counter = Counter::start(request, Path::new("/"))?;
+    Running::watched(counter, request.cpus.clone(), CapabilitySet::empty(), |counter| {
         if counter.last.at.elapsed() > LONGEST_PAUSE {
             // A failure that lasts is reported by the caller's next read.
             let _ = counter.advance();
         }
         LONGEST_PAUSE
-    })?;
-    Ok(Box::new(Proc { watcher, counter }))
-}
-
-impl Engine for Proc {
-    fn read(&mut self, span: Span) -> Result<Snapshot, Error> {
-        lock(&self.counter).read(span)
-    }
-
-    fn reset(&mut self) -> Result<(), Error> {
-        lock(&self.counter).reset()
-    }
-
-    fn drop_privileges(&mut self) -> Result<(), Error> {
-        self.watcher.drop_privileges()
-    }
+    })
 }
 
 fn check(request: &Request) -> Result<(), Error> {
@@ -118,13 +93,6 @@ impl Counter {
         })
     }
 
-    fn reset(&mut self) -> Result<(), Error> {
-        self.last = Reading::take(&self.root)?;
-        self.total = Counts::new(&self.last, self.cpus.as_ref());
-        self.interval = Counts::new(&self.last, self.cpus.as_ref());
-        Ok(())
-    }
-
     fn advance(&mut self) -> Result<(), Error> {
         let now = Reading::take(&self.root)?;
         let growths = now.since(&self.last, self.cpus.as_ref());
@@ -140,10 +108,8 @@ impl Counter {
                 }
                 if self.selection.names(&context) {
                     for cpu in online.iter() {
-                        counts
-                            .calls
-                            .entry((context.clone(), self.by_cpu.then_some(cpu)))
-                            .or_default();
+                        let key = (context.clone(), self.by_cpu.then_some(cpu));
+                        counts.calls.entry(key).or_default();
                     }
                 }
             }
@@ -189,7 +155,9 @@ impl Counter {
         }
         warnings
     }
+}
 
+impl Engine for Counter {
     fn read(&mut self, span: Span) -> Result<Snapshot, Error> {
         self.advance()?;
         let counts = if span == Span::Total { &self.total } else { &self.interval };
@@ -213,6 +181,13 @@ impl Counter {
             self.interval = Counts::new(&self.last, self.cpus.as_ref());
         }
         Ok(snapshot)
+    }
+
+    fn reset(&mut self) -> Result<(), Error> {
+        self.last = Reading::take(&self.root)?;
+        self.total = Counts::new(&self.last, self.cpus.as_ref());
+        self.interval = Counts::new(&self.last, self.cpus.as_ref());
+        Ok(())
     }
 }
 

@@ -72,7 +72,8 @@ pub(crate) struct Counting {
     /// What each snapshot starts from: its rows have no counts yet.
     blank: Snapshot,
     events: Vec<Event>,
-    cpus: CpuSet,
+    /// The chosen CPUs that are online.
+    pub cpus: CpuSet,
     /// Where to look for CPUs that came online, if all were asked for.
     watch_for_cpus: Option<Root>,
     by_cpu: bool,
@@ -114,11 +115,6 @@ impl Counting {
             counting.warn(Warning::new(WarningKind::PmuInexact, warning));
         }
         Ok(counting)
-    }
-
-    /// The chosen CPUs that are online.
-    pub fn cpus(&self) -> &CpuSet {
-        &self.cpus
     }
 
     pub fn warn(&mut self, warning: Warning) {
@@ -247,14 +243,14 @@ impl Counting {
         let by_cpus = self.places.iter().any(|(_, place)| place.cpu.is_some());
         let online = self.watch_for_cpus.as_ref().filter(|_| by_cpus).map(CpuSet::online);
         let new = online.and_then(Result::ok).unwrap_or_default().difference(&self.cpus);
-        [
-            (lost, "went offline, and has not been counted since"),
-            (new, "came online and is not counted"),
-        ]
-        .iter()
-        .filter(|(cpus, _)| !cpus.is_empty())
-        .map(|(cpus, what)| cpu_warning(cpus, what))
-        .collect()
+        let mut warnings = Vec::new();
+        if !lost.is_empty() {
+            warnings.push(cpu_warning(&lost, "went offline, and has not been counted since"));
+        }
+        if !new.is_empty() {
+            warnings.push(cpu_warning(&new, "came online and is not counted"));
+        }
+        warnings
     }
 }
 

@@ -17,10 +17,6 @@ pub(super) enum CpuTime {
 }
 
 impl CpuTime {
-    pub fn of_cpus(cpus: CpuSet) -> Self {
-        Self::Cpus(cpus)
-    }
-
     pub fn of_tasks(pids: &[u32], tids: &[u32]) -> Self {
         let processes = pids.iter().map(|pid| format!("/proc/{pid}/stat"));
         let threads = tids.iter().map(|tid| format!("/proc/{tid}/task/{tid}/stat"));

@@ -17,13 +17,13 @@ use perf_core::system::cgroup_dir;
 use perf_core::{Attr, CounterSet, CpuSet, Event, Instance, OpenErrorKind, OpenOptions, Root};
 use perf_event_open_sys::bindings as abi;
 
-use super::{Engine, Request};
+use super::{Request, Running};
 use crate::{
     Backend, Context, Error, ErrorKind, Row, Setting, Split, Victim, Warning, WarningKind,
 };
 
-pub(crate) fn start(request: &Request) -> Result<Box<dyn Engine>, Error> {
-    Ok(Box::new(start_on(request, &Root::host())?))
+pub(crate) fn start(request: &Request) -> Result<Running, Error> {
+    Ok(Running::new(start_on(request, &Root::host())?))
 }
 
 fn start_on(request: &Request, root: &Root) -> Result<Counting, Error> {
@@ -72,7 +72,7 @@ fn check_target(request: &Request) -> Result<Target, Error> {
 
 fn open(request: &Request, target: &Target, root: &Root) -> Result<Counting, Error> {
     let mut counting = Counting::new(request, Backend::Perf, root)?;
-    let cpus = counting.cpus().clone();
+    let cpus = counting.cpus.clone();
     let row = Row { context: Context::Unbound, ..Row::default() };
     match target {
         Target::Cpus => {
@@ -80,7 +80,7 @@ fn open(request: &Request, target: &Target, root: &Root) -> Result<Counting, Err
                 let counters = open_on_cpu(request, OpenOptions::cpu(cpu), cpu)?;
                 counting.add(&row, Place::whole_cpu(cpu, counters));
             }
-            counting.time_with(CpuTime::of_cpus(cpus.clone()));
+            counting.time_with(CpuTime::Cpus(cpus.clone()));
         }
         Target::Cgroups => {
             for name in &request.cgroups {

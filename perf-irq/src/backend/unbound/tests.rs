@@ -9,6 +9,7 @@ use perf_core::EventParser;
 use perf_core::testing::{IoctlArg, Syscalls, with_syscalls};
 
 use super::*;
+use crate::backend::Engine;
 use crate::backend::Span;
 use crate::{Count, CountState, Snapshot};
 

@@ -11,26 +11,14 @@ use crate::{Builder, CpuSet, Spelling};
 /// ```compile_fail,E0599
 /// let builder = perf_irq::noise::Noise::builder().pid(1);
 /// ```
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct NoiseBuilder {
     pub(super) session: Builder,
-    pub(super) threshold: Duration,
+    pub(super) threshold: Option<Duration>,
     pub(super) worst: usize,
     pub(super) priority: Option<u32>,
     pub(super) per_cpu: bool,
-}
-
-impl Default for NoiseBuilder {
-    fn default() -> Self {
-        Self {
-            session: Builder::default(),
-            threshold: Duration::from_micros(1),
-            worst: 0,
-            priority: None,
-            per_cpu: false,
-        }
-    }
 }
 
 impl NoiseBuilder {
@@ -56,7 +44,7 @@ impl NoiseBuilder {
 
     /// The shortest gap that counts; 1 us by default. It is raised to eight readings of the clock.
     pub fn threshold(self, threshold: Duration) -> Self {
-        Self { threshold, ..self }
+        Self { threshold: Some(threshold), ..self }
     }
 
     /// Keeps this many of the longest gaps.

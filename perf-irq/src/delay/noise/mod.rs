@@ -23,7 +23,7 @@ mod totals;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 pub use builder::NoiseBuilder;
 pub use report::{CpuGaps, Gap, NoiseReport, SourceRow};
@@ -72,7 +72,8 @@ impl Noise {
         let spelling = builder.spelling;
         let (request, kept_off) = super::prepare(builder)?;
         let cpus = check(request.cpus.as_ref(), options)?.clone();
-        let threshold_ns = options.threshold.as_nanos().try_into().unwrap_or(u64::MAX);
+        let threshold = options.threshold.unwrap_or(Duration::from_micros(1));
+        let threshold_ns = threshold.as_nanos().try_into().unwrap_or(u64::MAX);
         let (mut threads, mut spinners) = (Threads::new(), Vec::new());
         for cpu in cpus.iter() {
             let (spinner, rests) = (Spinner::new(cpu, threshold_ns), options.priority.is_some());

@@ -30,6 +30,7 @@ pub(super) struct Absence {
 }
 
 /// What one thread shares with the collector.
+#[derive(Default)]
 pub(super) struct Spinner {
     pub cpu: u32,
     gaps: Box<[[AtomicU64; 2]]>,
@@ -52,21 +53,7 @@ impl Spinner {
     pub fn new(cpu: u32, threshold_ns: u64) -> Arc<Self> {
         // Writing each entry brings its page in, which would else be a gap of our own making.
         let gaps = (0..CAPACITY).map(|_| [1, 1].map(AtomicU64::new)).collect();
-        let (written, read, overflow, measured_ns, seen_ns, turn_ns, was_moved) =
-            Default::default();
-        let threshold_ns = threshold_ns.into();
-        Arc::new(Self {
-            cpu,
-            gaps,
-            written,
-            read,
-            overflow,
-            measured_ns,
-            seen_ns,
-            turn_ns,
-            threshold_ns,
-            was_moved,
-        })
+        Arc::new(Self { cpu, gaps, threshold_ns: threshold_ns.into(), ..Self::default() })
     }
 
     pub fn spin(&self, rests: bool, stop: &AtomicBool) {

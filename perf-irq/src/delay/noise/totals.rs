@@ -98,20 +98,12 @@ impl Totals {
             );
             let place = *places.entry(key).or_insert(hits.len());
             let (source, own_ns, probe_ns) = match (stretch.call, other) {
-                _ if key != (None, None) && place < hits.len() => (None, 0, 0),
+                (None, None) => continue,
+                _ if place < hits.len() => (None, 0, 0),
                 (Some((_, call)), _) => {
                     (Some(Source::interrupt(call)), call.time_ns, call.probe_ns)
                 }
-                (None, Some(task)) => (
-                    Some(Source {
-                        kind: SourceKind::Task,
-                        name: Some(task.comm.clone()),
-                        ..Source::task(task)
-                    }),
-                    0,
-                    0,
-                ),
-                (None, None) => continue,
+                (None, Some(task)) => (Some(Source::task(task)), 0, 0),
             };
             hits.extend(source.map(|source| Hit { source, lost_ns: 0, own_ns, probe_ns }));
             hits[place].lost_ns += stretch.ns();
@@ -181,9 +173,9 @@ impl Totals {
         (tally.sum_ns, tally.max_ns) = (tally.sum_ns + lost_ns, tally.max_ns.max(lost_ns));
         if self.worst.has_room_for(lost_ns) {
             let mut parts = Vec::new();
-            gap.hits
-                .iter()
-                .for_each(|it| Share::new(it.source.clone(), it.lost_ns).add_to(&mut parts));
+            for hit in &gap.hits {
+                Share::new(hit.source.clone(), hit.lost_ns).add_to(&mut parts);
+            }
             let PendingGap { cpu, start_ns, is_whole, .. } = gap;
             let (at, incomplete) = (steps.wall_time(start_ns), !is_whole);
             self.worst.offer(lost_ns, Gap { at, start_ns, cpu, lost_ns, incomplete, parts });

@@ -46,7 +46,8 @@ fn selects_a_running_thread(gate: &Gate) -> bool {
         thread.actions.iter().any(|&action| {
             let name =
                 interrupts.line(thread.irq).and_then(|line| line.actions.get(action as usize));
-            gate.selects(Context::Thread, Some(thread.irq), Some(action), name.map_or("", |n| n))
+            let id = crate::ContextId::new(Context::Thread, name.map_or("", |n| n));
+            gate.selects(&id.on_line(Some(thread.irq), Some(action)))
         })
     })
 }

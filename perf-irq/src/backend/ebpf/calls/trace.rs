@@ -13,7 +13,7 @@ use crate::backend::clock::{self, Steps};
 use crate::backend::ebpf::load::probe::Probe;
 use crate::backend::ebpf::load::table::Table;
 use crate::model::activity::Activity;
-use crate::{Error, Invocation, Snapshot};
+use crate::{Error, Invocation};
 
 pub(crate) struct Trace {
     records: Table<CallRecord>,
@@ -30,14 +30,11 @@ pub(crate) struct Trace {
 impl Trace {
     /// Call it before any program is attached.
     pub fn new(probe: &Probe, request: &Request, threshold: Duration) -> Result<Self, Error> {
-        let keys = Snapshot { events: request.event_infos(), ..Snapshot::default() }.event_keys();
+        let keys = request.call_columns().events;
+        let has_window = probe.plan.settings.window != 0;
         Ok(Self {
             records: probe.object.table("CALLS")?,
-            windows: if probe.plan.settings.window == 0 {
-                None
-            } else {
-                Some(Windows::new(probe)?)
-            },
+            windows: if has_window { Some(Windows::new(probe)?) } else { None },
             incidents: request.around.map(|it| Incidents::new(it, request.incident_spacing, keys)),
             threshold,
             since_ns: 0,

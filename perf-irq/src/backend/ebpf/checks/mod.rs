@@ -73,7 +73,7 @@ impl Checks {
         };
         let started = Instant::now();
         check.read_proc()?;
-        if span == Span::Interval && check.counters() > FEW_COUNTERS {
+        if span == Span::Interval && check.last.counters() > FEW_COUNTERS {
             self.next_check = Some(started + started.elapsed() * COST_SHARE);
         }
         let cpus_where = |is_in: fn(&perf_ebpf::layout::Cpu) -> bool| -> CpuSet {
@@ -102,9 +102,9 @@ impl Checks {
             }
         }
         // Each NMI runs every handler of the main list.
-        calls.extend(
-            nmi_handlers.into_values().max().map(|nmis| (Source::Vector(NMI.into()), nmis)),
-        );
+        if let Some(nmis) = nmi_handlers.into_values().max() {
+            calls.insert(Source::Vector(NMI.into()), nmis);
+        }
         check.compare(&Seen { calls, dropped: deltas.losses(Span::Total).dropped, ..seen })
     }
 
@@ -131,7 +131,7 @@ impl Checks {
             }
         }
         let ran = check.missed.untimed_since(&before);
-        if check.filters_victims() {
+        if check.coverage.filters_victims {
             let counts = Untimed::totals(ran, false).into_iter();
             let counts: Vec<_> = counts.map(|it| format!("{} {}", it.calls, it.name)).collect();
             if !counts.is_empty() {

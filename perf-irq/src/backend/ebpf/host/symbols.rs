@@ -82,7 +82,7 @@ struct SymbolTable {
 impl SymbolTable {
     fn read(kept: Option<&File>) -> Self {
         let (mut starts, mut names) = (Vec::new(), String::new());
-        for (address, symbol) in lines(KALLSYMS, kept).filter_map(|line| function(&line)) {
+        for (address, symbol) in functions(kept) {
             starts.push((address, names.len() as u32));
             names.extend([&symbol.name, " ", symbol.module.as_deref().unwrap_or_default(), "\n"]);
         }
@@ -103,16 +103,13 @@ impl SymbolTable {
 }
 
 /// Every function with its address, which is 0 if we may not know it.
-pub(crate) fn functions() -> Vec<(u64, Symbol)> {
-    lines(KALLSYMS, None).filter_map(|line| function(&line)).collect()
+pub(crate) fn functions(kept: Option<&File>) -> impl Iterator<Item = (u64, Symbol)> + use<> {
+    lines(KALLSYMS, kept).filter_map(|line| function(&line))
 }
 
 /// A work item is known by its function's address alone, so a name could never match one.
 pub(crate) fn require_addresses() -> Result<(), Error> {
-    if lines(KALLSYMS, None)
-        .find_map(|line| function(&line))
-        .is_some_and(|(address, _)| address != 0)
-    {
+    if functions(None).next().is_some_and(|(address, _)| address != 0) {
         return Ok(());
     }
     Err(Error::new(
@@ -142,7 +139,7 @@ pub(crate) fn function(line: &str) -> Option<(u64, Symbol)> {
 /// The kernel's functions in the order of their addresses, as `name` or `name [module]`. There are
 /// none if the addresses are hidden.
 pub(crate) fn kernel_functions() -> Vec<(u64, String)> {
-    let known = functions().into_iter().filter(|(address, _)| *address != 0);
+    let known = functions(None).filter(|(address, _)| *address != 0);
     let named = known.map(|(address, symbol)| match symbol.module {
         Some(module) => (address, format!("{} [{module}]", symbol.name)),
         None => (address, symbol.name),

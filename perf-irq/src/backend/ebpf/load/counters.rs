@@ -169,10 +169,9 @@ impl Counters {
         if let Some(leader) = opened.iter().flatten().next() {
             leader.enable()?;
             if pinned && leader.read()?.is_none() {
-                opened
-                    .iter_mut()
-                    .filter(|one| one.is_ok())
-                    .for_each(|one| *one = Err(CountState::NotCounted));
+                for one in opened.iter_mut().filter(|one| one.is_ok()) {
+                    *one = Err(CountState::NotCounted);
+                }
             }
         }
         Ok(Some(opened))
@@ -189,17 +188,12 @@ impl Counters {
         let mut warnings: Vec<_> = self.split_groups.iter().map(split).collect();
         for (place, event) in self.events.events().enumerate() {
             let cpus_with = |state| -> CpuSet {
-                self.open
-                    .keys()
-                    .copied()
-                    .filter(|cpu| self.gap(*cpu, place) == Some(state))
-                    .collect()
+                let cpus = self.open.keys().copied();
+                cpus.filter(|cpu| self.gap(*cpu, place) == Some(state)).collect()
             };
-            let (name, crowded, lacking) = (
-                event.name(),
-                cpus_with(CountState::NotCounted),
-                cpus_with(CountState::NotSupported),
-            );
+            let name = event.name();
+            let crowded = cpus_with(CountState::NotCounted);
+            let lacking = cpus_with(CountState::NotSupported);
             let mut warn =
                 |kind, message: String| warnings.push(Warning::new(kind, message).about(name));
             if event.tracepoint().is_some_and(marks_an_edge) {

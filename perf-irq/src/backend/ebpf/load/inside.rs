@@ -58,7 +58,7 @@ impl Inside {
         if lists.is_empty() {
             return Ok(Self::default());
         }
-        let mut inside = Self::choose_among(lists, &symbols::functions())?;
+        let mut inside = Self::choose_among(lists, &Vec::from_iter(symbols::functions(None)))?;
         let modules = inside.functions.values().filter_map(|function| function.module.as_ref());
         inside.modules = modules.map(|module| (module.clone(), inode_of(module))).collect();
         Ok(inside)

@@ -15,7 +15,7 @@ use crate::backend::ebpf::checks::isolation;
 use crate::backend::ebpf::host::kernel;
 use crate::backend::ebpf::host::offsets;
 use crate::backend::ebpf::host::vectors;
-use crate::namespace::{Interrupts, SOFTIRQ_NAMES};
+use crate::namespace::{InterruptRow, Interrupts, SOFTIRQ_NAMES};
 use crate::selection::Selection;
 use crate::{Context, Error, Split};
 
@@ -106,11 +106,9 @@ impl Plan {
         }
         kernel::read_pid_namespace(&mut settings);
         if settings.pid_namespace_inode != 0 {
-            request
-                .pids
-                .iter()
-                .chain(&request.tids)
-                .try_for_each(|id| kernel::check_same_namespace(*id))?;
+            for id in request.pids.iter().chain(&request.tids) {
+                kernel::check_same_namespace(*id)?;
+            }
         }
         settings.preemptible_softirqs =
             (settings.tracked_softirqs != 0 && kernel::is_realtime()).into();
@@ -169,13 +167,11 @@ impl Plan {
     /// vector that has never fired is not attached unless it was named. If it does fire, it shows
     /// as untimed.
     pub fn is_worth_attaching(&self, label: &str) -> bool {
-        let rows = self.interrupts.rows.iter();
+        let has_fired = |row: &InterruptRow| row.label == label && row.total() != 0;
         self.isolated.is_empty()
             || !vectors::RARE.contains(&label)
-            || rows
-                .filter(|row| row.label == label)
-                .any(|row| row.counts.iter().any(|count| *count != 0))
-            || self.selection.named().iter().any(|source| source.name == label)
+            || self.interrupts.rows.iter().any(has_fired)
+            || self.selection.named.iter().any(|source| source.name == label)
     }
 
     /// The lines that arrive as NMIs, and so can't be measured.
@@ -183,11 +179,8 @@ impl Plan {
         if !self.pseudo_nmis {
             return Vec::new();
         }
-        let pmus = self
-            .interrupts
-            .rows
-            .iter()
-            .filter(|row| row.actions.iter().any(|name| name == "arm-pmu"));
+        let is_pmu = |row: &&InterruptRow| row.actions.iter().any(|name| name == "arm-pmu");
+        let pmus = self.interrupts.rows.iter().filter(is_pmu);
         // Those for backtraces and the debugger come after the six ordinary ones.
         pmus.filter_map(|row| row.irq).chain(self.ipi_lines.keys().copied().skip(6)).collect()
     }
@@ -209,6 +202,7 @@ fn settings_for(request: &Request, selection: &Selection) -> Settings {
     let (napi, work_items) = (selection.wants(Context::Napi), selection.wants(Context::Work));
     let threads = irq_threads || napi || work_items;
     let splits_by_any = |splits: &[Split]| splits.iter().any(|split| request.splits_by(*split));
+    let parts = splits_by_any(&[Split::Callback, Split::Device, Split::Inside]);
     let selected =
         |softirq: &usize| selection.matches(Context::Softirq, None, None, SOFTIRQ_NAMES[*softirq]);
     let softirqs = (0..SOFTIRQS).filter(selected).fold(0, |mask, softirq| mask | 1 << softirq);
@@ -221,7 +215,7 @@ fn settings_for(request: &Request, selection: &Selection) -> Settings {
         work_items: work_items.into(),
         handlers: (irq_threads || selection.wants(Context::Hardirq)).into(),
         split: splits_by_any(&[Split::Victim, Split::Cgroup, Split::Cause, Split::Function]).into(),
-        parts: splits_by_any(&[Split::Callback, Split::Device, Split::Inside]).into(),
+        parts: parts.into(),
         by_callback: request.splits_by(Split::Callback).into(),
         by_device: request.splits_by(Split::Device).into(),
         by_victim: request.splits_by(Split::Victim).into(),
@@ -229,9 +223,7 @@ fn settings_for(request: &Request, selection: &Selection) -> Settings {
         by_cause: by_cause.into(),
         by_function: (by_cause || request.splits_by(Split::Function)).into(),
         latency: request.latency.into(),
-        whole_calls: (request.whole_calls
-            && splits_by_any(&[Split::Callback, Split::Device, Split::Inside]))
-        .into(),
+        whole_calls: (request.whole_calls && parts).into(),
         trace: request.trace.is_some().into(),
         window: (request.window || request.around.is_some()).into(),
         lateness: request.lateness.into(),

@@ -82,7 +82,7 @@ impl Probe {
             cpus: object.table("CPUS")?,
             rows: object.table("ROWS")?,
             blind_vectors: Vec::new(),
-            warnings: plan.selection.warnings().to_vec(),
+            warnings: plan.selection.warnings.clone(),
             object,
             plan,
             sizes,

@@ -216,14 +216,11 @@ impl Sizes {
             ("MARKS", when(settings.sampling, cpu_numbers)),
             ("AYA_LOGS", when(settings.diagnostics, 1 << 17).max(page)),
         ];
-        let whole = entries.map(|(name, entries)| MapSize { name, entries, value: None });
-        whole
-            .into_iter()
-            .chain([
-                MapSize { name: "ROWS", entries: rows, value: Some(self.row_bytes) },
-                MapSize { name: "CALLS", entries: records, value: Some(self.record_bytes) },
-            ])
-            .collect()
+        let mut maps =
+            Vec::from(entries.map(|(name, entries)| MapSize { name, entries, value: None }));
+        maps.push(MapSize { name: "ROWS", entries: rows, value: Some(self.row_bytes) });
+        maps.push(MapSize { name: "CALLS", entries: records, value: Some(self.record_bytes) });
+        maps
     }
 }
 

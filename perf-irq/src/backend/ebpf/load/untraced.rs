@@ -40,7 +40,7 @@ impl Untraced {
                 let thread = ContextId::new(Context::Thread, name).on_line(row.irq, Some(0));
                 selection.contains(&thread)
             };
-            let is_named = selection.may_be_nested().iter().any(|irq| row.irq == Some(*irq));
+            let is_named = selection.may_be_nested.iter().any(|irq| row.irq == Some(*irq));
             is_named
                 || row.is_on_slow_bus() && row.total() > 0 && row.actions.iter().any(has_thread)
         };

@@ -19,6 +19,7 @@ pub(crate) struct Handler {
     pub name: String,
 }
 
+#[derive(Default)]
 pub(crate) struct Actions {
     /// The handlers' names on each line when the selectors were resolved.
     listed: HashMap<u32, Vec<String>>,

@@ -125,7 +125,7 @@ impl Deltas {
             }
         }
         for period in [&mut self.total, &mut self.interval] {
-            period.make_room(probe.plan.selection.named());
+            period.make_room(&probe.plan.selection.named);
         }
     }
 

@@ -66,6 +66,7 @@ pub(crate) struct Known {
     pub is_nested: bool,
 }
 
+#[derive(Default)]
 pub(crate) struct Namer {
     actions: Actions,
     known: FxHashMap<u64, Known>,
@@ -79,15 +80,7 @@ pub(crate) struct Namer {
 
 impl Namer {
     pub fn new(probe: &Probe) -> Self {
-        let actions = Actions::new(&probe.plan.interrupts);
-        Self {
-            actions,
-            known: FxHashMap::default(),
-            retired: VecDeque::new(),
-            cgroups: CgroupNames::default(),
-            symbols: Symbols::default(),
-            stub: None,
-        }
+        Self { actions: Actions::new(&probe.plan.interrupts), ..Self::default() }
     }
 
     pub fn get(&self, row: u64) -> Option<&Known> {
@@ -154,9 +147,7 @@ impl Namer {
 
     fn source(&self, probe: &Probe, key: &Key) -> Option<ContextId> {
         let (kind, number) = Kind::unpack(key.context.get())?;
-        let labelled = |context, name: &str| {
-            Some(ContextId { context, irq: None, action: None, name: name.into() })
-        };
+        let labelled = |context, name: &str| Some(ContextId::new(context, name));
         let context = match (kind, probe.plan.ipi_lines.get(&number)) {
             (Kind::Softirq, _) => {
                 return labelled(Context::Softirq, SOFTIRQ_NAMES.get(number as usize)?);
@@ -175,12 +166,8 @@ impl Namer {
             (Kind::Part, _) => return None,
         };
         let handler = handler(key);
-        Some(ContextId {
-            context,
-            irq: Some(number),
-            action: self.actions.index(&handler),
-            name: self.actions.whole_name(&handler),
-        })
+        let id = ContextId::new(context, self.actions.whole_name(&handler));
+        Some(id.on_line(Some(number), self.actions.index(&handler)))
     }
 
     fn identify(&self, probe: &Probe, key: &Key) -> Option<Identity> {

@@ -152,14 +152,13 @@ impl Totals {
     /// Returns what `now` has gained over `self`, and adds that to `self`. The gain's calls, time and
     /// distributions agree with each other even if `now` was read while the kernel was writing.
     pub fn advance(&mut self, now: Self) -> Self {
+        let counts = now.counts_since(self);
         let other_time = |totals: &Self| totals.time.wrapping_sub(totals.durations.sum);
         let (other_before, other_now) = (other_time(self), other_time(&now));
         let durations = self.durations.advance(now.durations);
         let calls = durations.count();
         // The other time falls when a thread's long call ends, since parts of it were added early.
         let time = signed_change(other_now.wrapping_add(durations.sum), other_before);
-        let counts =
-            now.counts.iter().enumerate().map(|(slot, count)| count.wrapping_sub(self.count(slot)));
         let gain = Self {
             calls,
             time,
@@ -170,7 +169,7 @@ impl Totals {
             children: std::array::from_fn(|at| now.children[at].wrapping_sub(self.children[at])),
             work: now.work.wrapping_sub(self.work),
             exhausted: now.exhausted.wrapping_sub(self.exhausted).min(calls),
-            counts: counts.collect(),
+            counts,
             durations,
             latency: self.latency.advance(now.latency),
             event: self.event.advance(now.event),
@@ -187,17 +186,16 @@ impl Totals {
 
     /// The change of the sums that [`Self::read_sums`] gives.
     pub fn sums_since(&self, earlier: &Self) -> Self {
-        let counts = self
-            .counts
-            .iter()
-            .enumerate()
-            .map(|(slot, count)| count.wrapping_sub(earlier.count(slot)));
         Self {
             calls: self.calls.wrapping_sub(earlier.calls),
             time: self.time.wrapping_sub(earlier.time),
-            counts: counts.collect(),
+            counts: self.counts_since(earlier),
             ..Self::default()
         }
+    }
+
+    fn counts_since(&self, earlier: &Self) -> Vec<u64> {
+        (0..).zip(&self.counts).map(|(slot, it)| it.wrapping_sub(earlier.count(slot))).collect()
     }
 
     pub fn add(&mut self, more: &Self) {
@@ -247,9 +245,7 @@ impl Totals {
     pub fn unread(&self, settings: &Settings, slot: usize) -> u64 {
         self.count(settings.slots as usize + slot)
     }
-}
 
-impl Totals {
     /// How many times the context's own probes ran.
     pub fn pairs(&self) -> u64 {
         // Only what runs in a thread has slices.

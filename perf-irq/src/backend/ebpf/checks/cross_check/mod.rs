@@ -119,8 +119,8 @@ struct Comparison {
 
 pub(crate) struct CrossCheck {
     root: PathBuf,
-    coverage: Coverage,
-    last: Reading,
+    pub coverage: Coverage,
+    pub last: Reading,
     comparisons: BTreeMap<Source, Comparison>,
     /// The shortfall of the comparisons that have ended.
     past_shortfall: u64,
@@ -249,14 +249,6 @@ impl CrossCheck {
         }
     }
 
-    pub fn counters(&self) -> usize {
-        self.last.counters()
-    }
-
-    pub fn filters_victims(&self) -> bool {
-        self.coverage.filters_victims
-    }
-
     /// Whether a count of 0 for this context would be wrong, or unknown.
     pub fn hides(&self, named: &ContextId) -> bool {
         let context = if named.irq.is_some() { Context::Hardirq } else { named.context };
@@ -269,7 +261,7 @@ impl CrossCheck {
     /// Entries of 0 calls for what was named outright and can't be timed.
     pub fn named_untimed(&self) -> Vec<Untimed> {
         let selection = &self.coverage.selection;
-        let hidden = selection.named().iter().filter(|named| {
+        let hidden = selection.named.iter().filter(|named| {
             matches!(named.context, Context::Hardirq | Context::Vector) && self.hides(named)
         });
         let name = |named: &ContextId| {
@@ -278,15 +270,10 @@ impl CrossCheck {
         };
         let online = self.last.online(Some(&self.coverage.cpus));
         let on_each_cpu = |named: &ContextId| {
-            let (name, irq) = (name(named), named.irq);
-            online.iter().map(move |cpu| Untimed {
-                name: name.clone(),
-                irq,
-                cpu: Some(cpu),
-                calls: 0,
-            })
+            let entry = Untimed { name: name(named), irq: named.irq, cpu: None, calls: 0 };
+            online.iter().map(move |cpu| Untimed { cpu: Some(cpu), ..entry.clone() })
         };
-        hidden.chain(selection.named_untimed()).flat_map(on_each_cpu).collect()
+        hidden.chain(&selection.named_untimed).flat_map(on_each_cpu).collect()
     }
 
     pub fn blind_spots(&self) -> impl Iterator<Item = Warning> {

@@ -60,7 +60,7 @@ fn lines_that_pass_no_tracepoint_are_untimed_and_each_warned_of() {
     assert_eq!(check(&mut cross, &Seen::default()), (0, "button@0=1 lid@0=1".into()));
     let subjects: Vec<_> = cross.blind_spots().filter_map(|warning| warning.subject).collect();
     assert_eq!(subjects, ["9", "24"]);
-    assert!(cross.coverage.selection.named().iter().all(|named| cross.hides(named)));
+    assert!(cross.coverage.selection.named.iter().all(|named| cross.hides(named)));
 
     let blames_nmis = |cross: &CrossCheck| cross.blind_spots().all(|it| it.message.contains("NMI"));
     assert!(

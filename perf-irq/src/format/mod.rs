@@ -13,7 +13,7 @@ pub mod escape;
 pub mod flat;
 pub mod json;
 pub mod late;
-pub mod names;
+
 pub mod noise;
 pub mod number;
 pub mod profile_diff;

@@ -60,11 +60,7 @@ pub fn or_missing<T>(value: Option<T>, format: impl FnOnce(T) -> String) -> Stri
 
 /// `0-3,8`, from CPUs in rising order.
 pub fn cpu_list(cpus: &[u32]) -> String {
-    let runs = cpus.chunk_by(|a, b| a.checked_add(1) == Some(*b)).map(|run| match run {
-        [first, .., last] => format!("{first}-{last}"),
-        _ => run[0].to_string(),
-    });
-    runs.collect::<Vec<_>>().join(",")
+    perf_core::CpuSet::from_iter(cpus.iter().copied()).to_string()
 }
 
 fn scaled(mut value: f64, suffixes: &[&str]) -> String {

@@ -37,7 +37,7 @@ impl Records {
 
     /// Writes the header and the rows. Text is escaped here, and a null is an empty cell.
     pub fn write_csv(&self, out: &mut impl Write) -> io::Result<()> {
-        write_header(out, &self.columns)?;
+        write_cells(out, [self.columns.iter().map(|name| escape::csv(name).into_owned())])?;
         self.write_csv_rows(out)
     }
 
@@ -56,10 +56,6 @@ fn flatten(value: Value, values: &mut Vec<Value>) {
         Value::Array(items) => items.into_iter().for_each(|item| flatten(item, values)),
         single => values.push(single),
     }
-}
-
-pub(super) fn write_header(out: &mut impl Write, columns: &[String]) -> io::Result<()> {
-    write_cells(out, [columns.iter().map(|name| escape::csv(name).into_owned())])
 }
 
 /// Quotes cells that have been escaped already.

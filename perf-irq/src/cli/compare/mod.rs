@@ -1,19 +1,16 @@
 //! `perf-irq diff`, which is also `stat diff`.
 
-mod format;
 mod profiles;
 mod runs;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use format::Format;
 use perf_core::internal::data::Reader;
 
 use crate::exit;
-use crate::options::FilterArgs;
-use crate::options::files::{DEFAULT_PATH, is_same_file};
 use crate::options::sort::SortArgs;
+use crate::options::{DEFAULT_PATH, FilterArgs, is_same_file};
 use crate::output::OutputArgs;
 
 /// Compare two stored runs handler by handler, or two recordings function by function
@@ -42,22 +39,34 @@ pub struct Args {
     filter: FilterArgs,
 }
 
+#[derive(clap::ValueEnum, Clone, Copy, PartialEq)]
+enum Format {
+    Text,
+    Json,
+    Csv,
+    /// One page, with a differential flame graph for recordings
+    Html,
+    /// Each stack of two recordings, with both its periods
+    Folded,
+    /// A differential flame graph of two recordings
+    #[cfg(feature = "flamegraph")]
+    Svg,
+}
+
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let files = [args.a.as_path(), &args.b];
     if args.out.file().is_some_and(|output| files.iter().any(|file| is_same_file(output, file))) {
         return Err(exit::usage("-o would overwrite one of the two files; name another"));
     }
-    // The comparison is made first, so that bad input leaves the output file as it was.
-    let output = match files.map(holds_samples) {
-        [true, true] => profiles::compare(files, &args.sort, &args.filter, args.out.format)?,
+    match files.map(holds_samples) {
+        [true, true] => profiles::compare(files, &args)?,
         _ if !args.sort.is_empty() || args.filter != FilterArgs::default() => {
             return Err(exit::usage(
                 "--sort and the filters choose samples, so they need two recordings",
             ));
         }
-        _ => runs::compare(files, args.out.format)?,
-    };
-    args.out.write(output)?;
+        _ => runs::compare(files, &args.out)?,
+    }
     Ok(ExitCode::SUCCESS)
 }
 

@@ -6,11 +6,9 @@ use std::path::Path;
 use perf_irq::internal::format::profile_diff::{Document, NOTE};
 use perf_irq::profile::{Comparison, Key, Options, Profile};
 
-use super::format::{Format, Writer};
-use crate::options::FilterArgs;
-use crate::options::sort::SortArgs;
+use super::{Args, Format};
 use crate::output::folded::{Folded, Stacks};
-use crate::output::html::{Grid, Page, Section, Sum};
+use crate::output::html::{Flame, Grid, Page, Section, Sum};
 use crate::output::{Output, escape};
 use crate::{exit, flags};
 
@@ -20,13 +18,10 @@ struct Recordings {
     comparison: Comparison,
 }
 
-pub fn compare(
-    files: [&Path; 2],
-    sort: &SortArgs,
-    filter: &FilterArgs,
-    format: Format,
-) -> anyhow::Result<Writer> {
-    let (keys, filter) = (sort.keys(&[], &[Key::Dso, Key::Symbol]), filter.filter()?);
+/// The comparison is made first, so that bad input leaves the output file as it was.
+pub(super) fn compare(files: [&Path; 2], args: &Args) -> anyhow::Result<()> {
+    let (sort, format) = (&args.sort, args.out.format);
+    let (keys, filter) = (sort.keys(&[], &[Key::Dso, Key::Symbol]), args.filter.filter()?);
     let mut options = sort.with_fields(Options::default().keep(keys.clone()).keep(filter.keys()));
     if !matches!(format, Format::Text | Format::Json | Format::Csv) {
         options = options.keep([Key::Comm]).callers();
@@ -39,7 +34,7 @@ pub fn compare(
         ([read(files[0])?, read(files[1])?], files.map(|it| it.display().to_string()));
     let comparison = Comparison::new(&profiles[0], &profiles[1], &keys)?;
     let recordings = Recordings { files, profiles, comparison };
-    Ok(Box::new(move |out| recordings.write(out, format)))
+    args.out.write(|out| recordings.write(out, format))
 }
 
 impl Recordings {
@@ -102,7 +97,8 @@ impl Recordings {
         page.add("The greatest changes", note, Section::Table(grid));
         let functions = Comparison::new(&self.profiles[0], &self.profiles[1], &[Key::Symbol])?.rows;
         let note = "Widths are B's. Colour is a function's own change, as in the table: the reddest grew most, the bluest shrank most, and grey is within spread or not tested. What only A has is in the table.";
-        page.add("Stacks", note, Section::flame_of_changes(&self.stacks(), &functions));
+        let flame = Flame::new(&self.stacks()).with_changes(&functions);
+        page.add("Stacks", note, Section::Flame(flame));
         Ok(page)
     }
 }

@@ -1,36 +1,34 @@
 //! Two stored runs.
 
-use std::io::Write;
 use std::path::Path;
 
 use perf_irq::internal::format::run_diff::{Document, TESTED, cells, line};
 use perf_irq::runs::{Comparison, Run};
 
-use super::format::{Format, Writer};
+use super::Format;
 use crate::output::html::{Grid, Page, Section};
-use crate::output::{Align, Table, escape};
+use crate::output::{Align, OutputArgs, Table, escape};
 use crate::{exit, flags};
 
 const SPREAD: &str = "+- is the standard error of repeated runs. \"Within spread\" means that repeats differ by as much, so the change may be chance; \"beyond spread\" that they don't.";
 
-pub fn compare(files: [&Path; 2], format: Format) -> anyhow::Result<Writer> {
+pub(super) fn compare(files: [&Path; 2], output: &OutputArgs<Format>) -> anyhow::Result<()> {
     let comparison = Comparison::new(&Run::load(files[0])?, &Run::load(files[1])?)?;
-    if !matches!(format, Format::Text | Format::Json | Format::Csv | Format::Html) {
+    if !matches!(output.format, Format::Text | Format::Json | Format::Csv | Format::Html) {
         return Err(exit::usage("stored runs have no stacks; use --format html"));
     }
-    Ok(Box::new(move |out| {
-        let document = Document::new(&comparison, |warning| flags::in_message(warning));
-        let style = out.style();
-        match format {
-            Format::Json => escape::json_line(out, &document)?,
-            Format::Csv => document.records(true).write_csv(out)?,
-            Format::Html => page(&document).write(out)?,
-            _ => document.write_text(out, &style)?,
+    let document = Document::new(&comparison, |warning| flags::in_message(warning));
+    output.write(|out| match output.format {
+        Format::Json => escape::json_line(out, &document),
+        Format::Csv => document.records(true).write_csv(out),
+        Format::Html => page(&document).write(out),
+        _ => {
+            let style = out.style();
+            document.write_text(out, &style)
         }
-        out.flush()?;
-        document.warnings.iter().for_each(exit::warn);
-        Ok(())
-    }))
+    })?;
+    document.warnings.iter().for_each(exit::warn);
+    Ok(())
 }
 
 fn page(document: &Document) -> Page {

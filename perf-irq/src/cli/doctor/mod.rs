@@ -8,10 +8,10 @@ mod rights;
 use std::io::Write;
 use std::process::ExitCode;
 
-use serde::Serialize;
+use serde_json::json;
 
 use crate::output::{Format, OutputArgs, Records, escape};
-use finding::Status;
+use finding::{Finding, Status};
 
 /// Check what this kernel, CPU and user allow, and say how to fix what they don't
 ///
@@ -25,14 +25,6 @@ use finding::Status;
 pub struct Args {
     #[command(flatten)]
     out: OutputArgs<Format>,
-}
-
-#[derive(Serialize)]
-struct Check<'a> {
-    name: &'a str,
-    status: &'a str,
-    finding: &'a str,
-    fix: Option<&'a str>,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
@@ -59,29 +51,22 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         ("native-abi", kernel::native_abi()),
         ("measuring", measuring),
     ];
-    let checks = findings.each_ref().map(|(name, finding)| Check {
-        name,
-        status: finding.status.as_str(),
-        finding: &finding.text,
-        fix: finding.fix.as_deref(),
-    });
-
+    let checks = findings.iter().map(|(name, it)| (name, it.status.as_str(), &it.text, &it.fix));
     args.out.write(|out| match args.out.format {
-        Format::Text => write_text(out, &checks),
-        Format::Json => {
-            let report = serde_json::json!({ "can_measure": can_measure, "checks": checks });
-            escape::json_line(out, &report)
-        }
-        Format::Csv => Records::new(["name", "status", "finding", "fix"])
-            .with(checks.iter().map(|it| (it.name, it.status, it.finding, it.fix)))
-            .write_csv(out),
-    })?;
+        Format::Text => write_text(out, &findings),
+Format::Json => {
+let object = |(name, status, finding, fix)| json!({"name": name, "status": status, "finding": finding, "fix": fix});
+let checks: Vec<_> = checks.map(object).collect();
+escape::json_line(out, &json!({ "can_measure": can_measure, "checks": checks }))
+}
+Format::Csv => Records::new(["name", "status", "finding", "fix"]).with(checks).write_csv(out),
+})?;
     Ok(if can_measure { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-fn write_text(out: &mut impl Write, checks: &[Check<'_>]) -> std::io::Result<()> {
-    for Check { name, status, finding, fix } in checks {
-        writeln!(out, "{name:13} {status:8} {}", escape::terminal(finding))?;
+fn write_text(out: &mut impl Write, findings: &[(&str, Finding)]) -> std::io::Result<()> {
+    for (name, Finding { status, text, fix }) in findings {
+        writeln!(out, "{name:13} {:8} {}", status.as_str(), escape::terminal(text))?;
         if let Some(fix) = fix {
             writeln!(out, "{:13} {:8} {}", "", "fix:", escape::terminal(fix))?;
         }

@@ -1,8 +1,6 @@
 //! What this process may do.
 
-use std::fs::File;
-use std::io::{BufRead, BufReader};
-
+use perf_core::internal::symbols::KallsymsLine;
 use rustix::thread::CapabilitySet;
 
 use super::finding::{Finding, Status, read};
@@ -118,15 +116,14 @@ pub fn tracefs() -> Finding {
 }
 
 pub fn symbols() -> Finding {
-    let Ok(file) = File::open("/proc/kallsyms") else {
+    let Some(text) = read("/proc/kallsyms") else {
         return Finding::limited(
             "there is no /proc/kallsyms, so kernel functions have no names",
             "boot a kernel built with CONFIG_KALLSYMS=y",
         );
     };
-    let mut lines = BufReader::new(file).lines().map_while(Result::ok);
-    let address = lines.find_map(|line| Some(line.split_once(" T ")?.0.to_owned()));
-    match address.map(|address| address.bytes().any(|digit| digit != b'0')) {
+    let first = text.lines().filter_map(KallsymsLine::parse).find(KallsymsLine::is_function);
+    match first.map(|function| function.address != 0) {
         Some(true) => Finding::ok("/proc/kallsyms shows the addresses of functions"),
         Some(false) => Finding::limited(
             "/proc/kallsyms hides its addresses, so kernel functions have no names",

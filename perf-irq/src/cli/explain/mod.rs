@@ -34,7 +34,7 @@ struct Opened<'a> {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let parser = args.events.vendor.parser_at(args.listing.machine()?);
+    let parser = args.events.vendor.parser(args.listing.machine()?);
     let list = args.events.list_of(&args.events.event, &parser)?;
     let list = list.ok_or_else(|| exit::usage("name the events, as in `explain -e cycles:k`"))?;
     let opened: Vec<Opened<'_>> = (list.groups().iter().enumerate())

@@ -31,7 +31,7 @@ pub fn write(
     match format {
         Format::Text => write_text(out, &events),
         Format::Json => Ok(escape::json_line(out, &BTreeMap::from([("events", events)]))?),
-        Format::Csv => write_csv(out, &events),
+        Format::Csv => Ok(records(&events).write_csv(out)?),
     }
 }
 
@@ -55,11 +55,11 @@ fn remark(event: &CatalogueEntry) -> String {
     parts.into_iter().flatten().collect::<Vec<_>>().join("  ")
 }
 
-fn write_csv(out: &mut impl Write, events: &[CatalogueEntry]) -> anyhow::Result<()> {
+fn records(events: &[CatalogueEntry]) -> Records {
     const COLUMNS: &str = "name,aliases,kind,pmu,terms,unit,description,deprecated,supported";
     let rows = events.iter().map(|it| {
         let names = (&it.name, it.aliases.join(" "), it.kind, &it.pmu);
         (names, &it.terms, &it.unit, &it.description, it.deprecated, it.supported)
     });
-    Ok(Records::new(COLUMNS.split(',')).with(rows).write_csv(out)?)
+    Records::new(COLUMNS.split(',')).with(rows)
 }

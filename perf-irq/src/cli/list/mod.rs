@@ -75,7 +75,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         }
         kind => vec![kind.unwrap_or(Kind::Irqs)],
     };
-    let parser = args.vendor.parser_at(root);
+    let parser = args.vendor.parser(root);
     if kinds.iter().any(|kind| matches!(kind, Kind::Events | Kind::Metrics)) {
         parser.table_warnings().iter().for_each(exit::warn);
     }

@@ -48,10 +48,7 @@ impl BudgetArgs {
 
     /// As [`judge`](Self::judge), for the gaps of `noise`.
     pub fn judge_gaps(&self, report: &noise::NoiseReport) -> anyhow::Result<bool> {
-        if !self.is_set() {
-            return Ok(false);
-        }
-        announce(&report.judge(&self.limits())?)
+        Ok(self.is_set() && announce(&report.judge(&self.limits())?)?)
     }
 
     /// Each repeat is judged by itself, and the first that goes over is named.
@@ -70,10 +67,7 @@ impl BudgetArgs {
     /// Names the offenders on stderr, and returns whether there were any. A budget that was neither
     /// broken nor proven is an error, so that a script never takes it for a pass.
     pub fn judge(&self, snapshot: &Snapshot) -> anyhow::Result<bool> {
-        if !self.is_set() {
-            return Ok(false);
-        }
-        announce(&self.limits().judge(snapshot)?)
+        Ok(self.is_set() && announce(&self.limits().judge(snapshot)?)?)
     }
 }
 

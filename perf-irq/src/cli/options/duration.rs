@@ -11,7 +11,7 @@ pub fn with_unit(text: &str) -> Result<Duration, String> {
 
 /// A time above zero, in seconds unless it has a unit.
 pub fn seconds(text: &str) -> Result<Duration, String> {
-    above_zero(parse(text, "s")?)
+    at_least(parse(text, "s")?, Duration::from_nanos(1), "it must be longer than 0")
 }
 
 /// A time in milliseconds unless it has a unit, as perf's `-D` takes it.
@@ -21,14 +21,11 @@ pub fn milliseconds(text: &str) -> Result<Duration, String> {
 
 /// A time of at least 1 ms, in milliseconds unless it has a unit, as perf's `-I` takes it.
 pub fn interval(text: &str) -> Result<Duration, String> {
-    match milliseconds(text)? {
-        short if short < Duration::from_millis(1) => Err("the shortest interval is 1ms".into()),
-        interval => Ok(interval),
-    }
+    at_least(milliseconds(text)?, Duration::from_millis(1), "the shortest interval is 1ms")
 }
 
-fn above_zero(duration: Duration) -> Result<Duration, String> {
-    if duration.is_zero() { Err("it must be longer than 0".into()) } else { Ok(duration) }
+pub fn at_least(time: Duration, least: Duration, refusal: &str) -> Result<Duration, String> {
+    if time < least { Err(refusal.into()) } else { Ok(time) }
 }
 
 #[cfg(test)]

@@ -38,24 +38,16 @@ pub struct VendorArgs {
 }
 
 impl VendorArgs {
-    pub fn parser(&self) -> anyhow::Result<EventParser> {
-        Ok(self.parser_at(Root::host()))
-    }
-
-    pub fn parser_at(&self, root: Root) -> EventParser {
+    pub fn parser(&self, root: Root) -> EventParser {
         let parser = self.event_dir.iter().fold(EventParser::new(root), |p, dir| p.event_dir(dir));
         self.cpuid.iter().fold(parser, |parser, cpuid| parser.cpuid(cpuid))
     }
 }
 
 impl EventArgs {
-    pub fn parser(&self) -> anyhow::Result<EventParser> {
-        self.vendor.parser()
-    }
-
     /// The events of `-e`, or `None` if there is no `-e`.
     pub fn list(&self) -> anyhow::Result<Option<EventList>> {
-        self.list_of(&self.event, &self.parser()?).map_err(|error| {
+        self.list_of(&self.event, &self.vendor.parser(Root::host())).map_err(|error| {
             let mut names = self.event.iter().flat_map(|list| list.split(','));
             match names.find(|name| name.starts_with("formula-")) {
                 Some(name) => crate::exit::usage(format_args!(

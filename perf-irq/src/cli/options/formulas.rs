@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use perf_core::EventParser;
-use perf_core::formula::{Formulas, Plan, Recipe};
+use perf_core::formula::Formulas;
 
 #[derive(clap::Args)]
 #[command(about = None, long_about = None, next_help_heading = "Formulas")]
@@ -22,28 +22,7 @@ pub struct FormulaArgs {
 }
 
 impl FormulaArgs {
-    /// Plans a live run of these `-e` strings.
-    pub fn plan(
-        &self,
-        event_lists: &[String],
-        parser: &EventParser,
-    ) -> anyhow::Result<(Plan, Recipe)> {
-        let (recipe, plan) = Recipe::new(&self.load(parser)?, event_lists, parser)?;
-        Ok((plan, recipe))
-    }
-
-    /// Plans new formulas for a run that counted `events`.
-    pub fn plan_stored(
-        &self,
-        selectors: &[String],
-        events: &[&str],
-        recipe: &Recipe,
-        parser: &EventParser,
-    ) -> anyhow::Result<Plan> {
-        Ok(self.load(parser)?.plan(selectors, &recipe.environment(events, parser))?)
-    }
-
-    fn load(&self, parser: &EventParser) -> anyhow::Result<Formulas> {
+    pub fn load(&self, parser: &EventParser) -> anyhow::Result<Formulas> {
         let mut formulas = Formulas::new();
         for list in &self.metrics {
             let metrics = parser.metrics_called(list)?;

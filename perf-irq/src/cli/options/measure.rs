@@ -143,6 +143,11 @@ pub struct MeasureArgs {
 }
 
 impl MeasureArgs {
+    /// Whether interrupt contexts are measured, and not the rest or everything.
+    pub fn in_interrupts(&self) -> bool {
+        !self.contexts.unbound && !self.contexts.outside_irq
+    }
+
     /// Whether the back end that was asked for has calls and no times.
     pub fn counts_only(&self) -> bool {
         self.backend == BackendChoice::Proc

@@ -4,7 +4,7 @@ mod budget;
 pub mod duration;
 mod ending;
 mod events;
-pub mod files;
+
 mod filter;
 mod followed;
 mod formulas;
@@ -15,6 +15,9 @@ mod signals;
 pub mod sort;
 pub mod split;
 
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
 pub use budget::BudgetArgs;
 pub use ending::Ending;
 pub use events::{EventArgs, VendorArgs};
@@ -24,3 +27,10 @@ pub use listing::ListingArgs;
 pub use measure::{ContextArgs, MeasureArgs, TargetArgs, cpu_list};
 pub use run::{Run, RunArgs, Wake};
 pub use signals::Signals;
+
+pub const DEFAULT_PATH: &str = "perf.data";
+
+pub fn is_same_file(a: &Path, b: &Path) -> bool {
+    let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
+    identity(a).is_some_and(|a| Some(a) == identity(b))
+}

@@ -10,9 +10,7 @@ mod sink;
 pub mod stream;
 
 pub use args::OutputArgs;
-pub use perf_irq::internal::format::{
-    Align, Records, Style, Table, bars, escape, names, number, width,
-};
+pub use perf_irq::internal::format::{Align, Records, Style, Table, bars, escape, number, width};
 pub use sink::Output;
 
 /// The formats that most commands offer.

@@ -73,13 +73,11 @@ pub struct Args {
 
 impl Args {
     pub(super) fn options(&self) -> Options {
-        let mut options = match self.freq {
-            Some(Frequency::Hertz(hertz)) => Options::default().frequency(hertz),
-            Some(Frequency::Highest) => Options::default().highest_frequency(),
-            None => match self.count {
-                Some(period) => Options::default().period(period),
-                None => Options::default(),
-            },
+        let mut options = match (self.freq, self.count) {
+            (Some(Frequency::Hertz(hertz)), _) => Options::default().frequency(hertz),
+            (Some(Frequency::Highest), _) => Options::default().highest_frequency(),
+            (None, Some(period)) => Options::default().period(period),
+            (None, None) => Options::default(),
         };
         if let Some(pages) = self.mmap_pages {
             options = options.buffer_pages(pages);

@@ -1,9 +1,10 @@
 //! `perf-irq record`.
 
 mod args;
-mod signal;
 
 use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 pub use args::Args;
@@ -26,7 +27,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
     let events = args.events.list()?;
     let mut run = Run::hold(&args.run)?;
-    signal::catch_dump_requests()?;
+    let wants_dump = Arc::new(AtomicBool::new(false));
+    signal_hook::flag::register(libc::SIGUSR2, Arc::clone(&wants_dump))?;
     let mut builder = args.targets.apply(args.contexts.apply(Session::builder()));
     if let Some(pid) = run.pid() {
         builder = builder.workload(pid);
@@ -42,7 +44,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         for cpu in recorder.poll()?.iter().filter(|_| !args.quiet) {
             exit::say("note", format_args!("CPU {cpu} came online, and is being sampled"));
         }
-        if signal::take_dump_request() {
+        if wants_dump.swap(false, Ordering::Relaxed) {
             dump(&mut recorder, &args);
         }
     }

@@ -1,5 +1,5 @@
 use std::io::IsTerminal;
-use std::os::unix::fs::MetadataExt;
+
 use std::path::{Path, PathBuf};
 
 use clap::ValueEnum;
@@ -8,8 +8,8 @@ use perf_irq::profile::{FunctionRow, Histogram, Key, Options, Profile, SearchPat
 use super::call_graph::CallGraph;
 use super::trace::TraceArgs;
 use crate::exit;
-use crate::options::FilterArgs;
 use crate::options::sort::SortArgs;
+use crate::options::{FilterArgs, is_same_file};
 
 /// Summarise a recording, ours or perf's, by function
 ///
@@ -201,19 +201,14 @@ impl Args {
         if self.trace.trace.is_some() && self.keys().contains(&Key::Field) {
             return Err(exit::usage("an address trace can be sorted by symbol and file"));
         }
-        let identity = |path: &Path| {
-            path.metadata().ok().filter(|file| file.is_file()).map(|file| (file.dev(), file.ino()))
-        };
         let symbols = [&self.vmlinux, &self.kallsyms, &self.symfs].into_iter().flatten();
         if let Some(missing) = symbols.clone().find(|path| !path.exists()) {
             return Err(exit::usage(format!("{} does not exist", missing.display())));
         }
         let mut inputs = symbols.chain(self.trace.inputs()).chain([&self.input]);
-        match output.and_then(identity) {
-            Some(output) if inputs.any(|input| identity(input) == Some(output)) => {
-                Err(exit::usage("-o names an input of this report, which would be lost"))
-            }
-            _ => Ok(()),
+        if output.is_some_and(|it| it.is_file() && inputs.any(|input| is_same_file(it, input))) {
+            return Err(exit::usage("-o names an input of this report, which would be lost"));
         }
+        Ok(())
     }
 }

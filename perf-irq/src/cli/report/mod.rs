@@ -30,7 +30,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
     warnings.iter().for_each(exit::warn);
     filtered?;
-    render::check(&profile, &args)?;
+    #[cfg(feature = "flamegraph")]
+    if args.format() == args::Format::Svg && profile.is_empty() {
+        return Err(exit::usage("there are no samples to draw"));
+    }
     let mut out = Output::create(args.output.as_deref())?;
     render::write(&mut out, &profile, &warnings, &args)?;
     out.flush()?;
@@ -67,9 +70,8 @@ fn warnings(profile: &Profile) -> Vec<String> {
         missing += usize::from(names_a_binary);
         !names_a_binary || missing <= shown
     });
-    let hidden = missing.saturating_sub(shown);
-    warnings.extend(
-        (hidden > 0).then(|| format!("no symbols for {hidden} more binaries; -v lists them")),
-    );
+    if missing > shown {
+        warnings.push(format!("no symbols for {} more binaries; -v lists them", missing - shown));
+    }
     warnings
 }

@@ -19,13 +19,6 @@ impl Format {
     }
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Kind {
-    Counter,
-    Gauge,
-    Histogram,
-}
-
 /// `name="value"`, where the value may come from outside.
 pub fn label(name: &str, value: &str) -> String {
     // The format has an escape for a newline, but none for the other control characters.
@@ -46,16 +39,19 @@ impl Page {
         Self { format, text: String::new(), family: "", header: String::new() }
     }
 
-    /// Starts a family. A counter's `name` ends in `_total`.
-    pub fn family(&mut self, name: &'static str, kind: Kind, help: &str) {
+    /// Starts a family of counters, whose `name` ends in `_total`.
+    pub fn counter(&mut self, name: &'static str, help: &str) {
+        self.family(name, "counter", help);
+    }
+
+    pub fn gauge(&mut self, name: &'static str, help: &str) {
+        self.family(name, "gauge", help);
+    }
+
+    pub fn family(&mut self, name: &'static str, kind: &str, help: &str) {
         let declared = match self.format {
             Format::OpenMetrics => name.trim_end_matches("_total"),
             Format::Text => name,
-        };
-        let kind = match kind {
-            Kind::Counter => "counter",
-            Kind::Gauge => "gauge",
-            Kind::Histogram => "histogram",
         };
         self.family = name;
         self.header = format!("# HELP {declared} {help}\n# TYPE {declared} {kind}\n");

@@ -41,8 +41,7 @@ pub struct IncidentArgs {
 }
 
 fn spacing(text: &str) -> Result<Duration, String> {
-    let is_enough = |time: &Duration| *time >= Duration::from_millis(100);
-    Some(duration::with_unit(text)?).filter(is_enough).ok_or_else(|| "the least is 100ms".into())
+    duration::at_least(duration::with_unit(text)?, Duration::from_millis(100), "the least is 100ms")
 }
 
 impl IncidentArgs {

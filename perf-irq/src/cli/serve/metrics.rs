@@ -7,9 +7,12 @@ use perf_irq::{Snapshot, Warning};
 use rustix::time::{ClockId, clock_gettime};
 
 use super::counters::{BOUNDS, Counters, Distribution};
-use super::exposition::Kind::{Counter, Gauge, Histogram};
+
 use super::exposition::{Format, Page, label};
-use super::series::{Groups, Series};
+use super::series::{Group, Groups, Series};
+
+/// A metric's name and its help.
+type Family = (&'static str, &'static str);
 
 fn with_cpu(labels: &str, cpu: Option<u32>) -> String {
     cpu.map_or_else(|| labels.into(), |cpu| format!("{labels},cpu=\"{cpu}\""))
@@ -40,8 +43,8 @@ fn seconds(nanoseconds: u64) -> f64 {
     nanoseconds as f64 / 1e9
 }
 
-fn counter(page: &mut Page, groups: &Groups, figure: &Figure, (name, help): (&'static str, &str)) {
-    page.family(name, Counter, help);
+fn counter(page: &mut Page, groups: &Groups, figure: &Figure, (name, help): Family) {
+    page.counter(name, help);
     for (labels, counters) in rows(groups) {
         match (counters.get(figure), figure.unit) {
             (Some(ns), Unit::Nanoseconds) => page.sample(&[&labels], seconds(ns)),
@@ -64,52 +67,48 @@ fn parts(page: &mut Page, series: &Series, snapshot: &Snapshot) {
     let time = ("perf_irq_part_time_seconds_total", "A callback's or device's own time.");
     counter(page, &series.parts, &Figure::TIME, time);
     counters(page, &series.parts, Figure::WORK);
-    page.family("perf_irq_part_duration_seconds", Histogram, "Its own time per call.");
-    for (labels, group) in &series.parts {
-        histogram(page, labels, &group.duration);
-    }
+    let duration = ("perf_irq_part_duration_seconds", "Its own time per call.");
+    histograms(page, &series.parts, |group| &group.duration, duration);
     let help = "Perf events counted in a callback, or for a device.";
     events(page, &series.parts, snapshot, ("perf_irq_part_events_total", help));
 }
 
 fn contexts(page: &mut Page, series: &Series) {
     counters(page, &series.contexts, Figure::ALL);
-    page.family("perf_irq_cpu_time_seconds_total", Counter, "Time in all contexts on one CPU.");
+    page.counter("perf_irq_cpu_time_seconds_total", "Time in all contexts on one CPU.");
     for (cpu, time_ns) in &series.cpu_time_ns {
         page.sample(&[&label("cpu", &cpu.to_string())], seconds(*time_ns));
     }
-    page.family("perf_irq_duration_seconds", Histogram, "Time per call.");
-    for (labels, group) in &series.contexts {
-        histogram(page, labels, &group.duration);
-    }
-    page.family("perf_irq_latency_seconds", Histogram, "Wait from raise or wake-up to run.");
-    for (labels, group) in &series.contexts {
-        histogram(page, labels, &group.latency);
-    }
+    let duration = ("perf_irq_duration_seconds", "Time per call.");
+    histograms(page, &series.contexts, |group| &group.duration, duration);
+    let latency = ("perf_irq_latency_seconds", "Wait from raise or wake-up to run.");
+    histograms(page, &series.contexts, |group| &group.latency, latency);
 }
 
-fn histogram(page: &mut Page, labels: &str, distribution: &Distribution) {
-    let Some(sum_ns) = distribution.sum_ns else { return };
-    let counts = distribution.at_most;
-    for (count, (_, bound)) in counts.iter().zip(BOUNDS) {
-        page.part("_bucket", &[labels, bound], count);
+fn histograms(
+    page: &mut Page,
+    groups: &Groups,
+    of: fn(&Group) -> &Distribution,
+    (name, help): Family,
+) {
+    page.family(name, "histogram", help);
+    for (labels, group) in groups {
+        let Distribution { at_most, sum_ns: Some(sum_ns) } = of(group) else { continue };
+        for (count, (_, bound)) in at_most.iter().zip(BOUNDS) {
+            page.part("_bucket", &[labels, bound], count);
+        }
+        page.part("_sum", &[labels], seconds(*sum_ns));
+        page.part("_count", &[labels], at_most[BOUNDS.len() - 1]);
     }
-    page.part("_sum", &[labels], seconds(sum_ns));
-    page.part("_count", &[labels], counts[BOUNDS.len() - 1]);
 }
 
 fn event_labels(snapshot: &Snapshot) -> Vec<String> {
     snapshot.event_keys().iter().map(|key| label("event", key)).collect()
 }
 
-fn events(
-    page: &mut Page,
-    groups: &Groups,
-    snapshot: &Snapshot,
-    (name, help): (&'static str, &str),
-) {
+fn events(page: &mut Page, groups: &Groups, snapshot: &Snapshot, (name, help): Family) {
     let events: Vec<_> = event_labels(snapshot).into_iter().zip(&snapshot.events).collect();
-    page.family(name, Counter, help);
+    page.counter(name, help);
     for (labels, counters) in rows(groups) {
         for (total, (event, info)) in counters.events.iter().zip(&events) {
             let scale = info.scale.unwrap_or(1.0);
@@ -120,7 +119,7 @@ fn events(
 
 fn event_calls(page: &mut Page, series: &Series, snapshot: &Snapshot) {
     let help = "Calls on the CPUs that have an event, where others lack it.";
-    page.family("perf_irq_event_calls_total", Counter, help);
+    page.counter("perf_irq_event_calls_total", help);
     let events = event_labels(snapshot).into_iter().enumerate();
     for (index, event) in events.filter(|(index, _)| snapshot.is_on_some_cpus(*index)) {
         for (labels, counters) in rows(&series.contexts) {
@@ -134,7 +133,7 @@ fn event_calls(page: &mut Page, series: &Series, snapshot: &Snapshot) {
 fn coverage(page: &mut Page, series: &Series, snapshot: &Snapshot) {
     let events = event_labels(snapshot);
     let help = "Share of the time that an event was counted for, where that is less than all.";
-    page.family("perf_irq_event_coverage_ratio", Gauge, help);
+    page.gauge("perf_irq_event_coverage_ratio", help);
     for (labels, counters) in rows(&series.contexts) {
         for (total, event) in counters.events.iter().zip(&events) {
             total
@@ -146,28 +145,24 @@ fn coverage(page: &mut Page, series: &Series, snapshot: &Snapshot) {
 }
 
 fn spikes(page: &mut Page, series: &Series, snapshot: &Snapshot) {
-    page.family("perf_irq_recent_max_seconds", Gauge, "The longest call within --recent.");
+    page.gauge("perf_irq_recent_max_seconds", "The longest call within --recent.");
     series.recent.iter().for_each(|(labels, ns)| page.sample(&[labels], seconds(*ns)));
-    page.family("perf_irq_slow_calls_total", Counter, "Calls beyond --slower-than.");
+    page.counter("perf_irq_slow_calls_total", "Calls beyond --slower-than.");
     snapshot.slow_calls.inspect(|count| page.sample(&[], count));
-    page.family("perf_irq_incidents_total", Counter, "Incidents, by what became of their files.");
+    page.counter("perf_irq_incidents_total", "Incidents, by what became of their files.");
     for (outcome, count) in series.incidents.into_iter().flatten() {
         page.sample(&[&label("outcome", outcome)], count);
     }
-    page.family("perf_irq_steal_seconds_total", Counter, "What the hypervisor took from the CPUs.");
+    page.counter("perf_irq_steal_seconds_total", "What the hypervisor took from the CPUs.");
     snapshot.steal_ns.inspect(|ns| page.sample(&[], seconds(*ns)));
 }
 
 fn losses(page: &mut Page, series: &Series, snapshot: &Snapshot) {
-    page.family("perf_irq_dropped_total", Counter, "Invocations, or parts of one, that were lost.");
+    page.counter("perf_irq_dropped_total", "Invocations, or parts of one, that were lost.");
     for (reason, count) in snapshot.dropped.iter() {
         page.sample(&[&label("reason", reason)], count);
     }
-    page.family(
-        "perf_irq_untimed_total",
-        Counter,
-        "Interrupts that /proc counted and no probe can see.",
-    );
+    page.counter("perf_irq_untimed_total", "Interrupts that /proc counted and no probe can see.");
     let mut totals = BTreeMap::<String, u64>::new();
     for untimed in snapshot.untimed.iter().flatten() {
         let irq = label("irq", &untimed.irq.map(|irq| irq.to_string()).unwrap_or_default());
@@ -177,29 +172,17 @@ fn losses(page: &mut Page, series: &Series, snapshot: &Snapshot) {
     }
     totals.iter().for_each(|(labels, calls)| page.sample(&[labels], calls));
     let help = "Times that NET_RX stopped with packets still waiting.";
-    page.family("perf_irq_time_squeeze_total", Counter, help);
+    page.counter("perf_irq_time_squeeze_total", help);
     snapshot.time_squeeze.inspect(|count| page.sample(&[], count));
-    page.family("perf_irq_folded_rows", Gauge, "Rows beyond --max-rows, added up as (other).");
+    page.gauge("perf_irq_folded_rows", "Rows beyond --max-rows, added up as (other).");
     page.sample(&[], series.folded_rows());
-    page.family(
-        "perf_irq_selector_waiting",
-        Gauge,
-        "1 for each selector that matches nothing yet.",
-    );
+    page.gauge("perf_irq_selector_waiting", "1 for each selector that matches nothing yet.");
     series.awaited.iter().for_each(|item| page.sample(&[&label("selector", item)], 1));
-    page.family(
-        "perf_irq_warnings",
-        Gauge,
-        "Warnings about these figures; the log has their text.",
-    );
+    page.gauge("perf_irq_warnings", "Warnings about these figures; the log has their text.");
     let mut caveats = snapshot.caveats();
     caveats.retain(|caveat| !caveat.kind.is_note());
     page.sample(&[], caveats.len());
-    page.family(
-        "perf_irq_warning",
-        Gauge,
-        "1 for each of those warnings, by its code and subject.",
-    );
+    page.gauge("perf_irq_warning", "1 for each of those warnings, by its code and subject.");
     let labels = |caveat: &Warning| {
         let subject = caveat.subject.as_deref().unwrap_or_default();
         [label("code", &caveat.kind.to_string()), label("subject", subject)]
@@ -207,7 +190,7 @@ fn losses(page: &mut Page, series: &Series, snapshot: &Snapshot) {
     for [code, subject] in caveats.iter().map(labels).collect::<BTreeSet<_>>() {
         page.sample(&[&code, &subject], 1);
     }
-    page.family("perf_irq_cpus", Gauge, "CPUs that are measured.");
+    page.gauge("perf_irq_cpus", "CPUs that are measured.");
     page.sample(&[], snapshot.cpus.len());
 }
 
@@ -218,15 +201,15 @@ fn overhead(page: &mut Page, snapshot: &Snapshot) {
         snapshot.probe.as_ref().and_then(|probe| probe.total_ns).filter(|_| has_calls)
     {
         let help = "Time that the probes took: each call times the cost measured for its kind.";
-        page.family("perf_irq_probe_seconds_total", Counter, help);
+        page.counter("perf_irq_probe_seconds_total", help);
         page.sample(&[], seconds(total_ns));
     }
     let used = clock_gettime(ClockId::ProcessCPUTime);
-    page.family("process_cpu_seconds_total", Counter, "CPU time of the exporter's process.");
+    page.counter("process_cpu_seconds_total", "CPU time of the exporter's process.");
     page.sample(&[], seconds(used.tv_sec as u64 * 1_000_000_000 + used.tv_nsec as u64));
-    page.family("process_resident_memory_bytes", Gauge, "Resident memory of that process.");
+    page.gauge("process_resident_memory_bytes", "Resident memory of that process.");
     resident_bytes().inspect(|bytes| page.sample(&[], bytes));
-    page.family("perf_irq_build_info", Gauge, "The exporter's version.");
+    page.gauge("perf_irq_build_info", "The exporter's version.");
     page.sample(&[&label("version", env!("CARGO_PKG_VERSION"))], 1);
 }
 

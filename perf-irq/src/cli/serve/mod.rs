@@ -86,9 +86,7 @@ pub struct Args {
 }
 
 fn window(text: &str) -> Result<Duration, String> {
-    Some(duration::seconds(text)?)
-        .filter(|time| time.as_secs() > 0)
-        .ok_or_else(|| "the least is 1s".into())
+    duration::at_least(duration::seconds(text)?, Duration::from_secs(1), "the least is 1s")
 }
 
 fn address(text: &str) -> Result<SocketAddr, String> {
@@ -144,11 +142,8 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
         exit::warn("anyone who can reach this address can read the metrics; there is no login");
     }
     exit::say("note", format_args!("listening on http://{address}/metrics"));
-    run.start(Some(if exporter.keeper.is_some() {
-        INCIDENT_POLL
-    } else {
-        exporter.recent.step()
-    }))?;
+    let tick = if exporter.keeper.is_some() { INCIDENT_POLL } else { exporter.recent.step() };
+    run.start(Some(tick))?;
     serve(listener, exporter, run)?;
     Ok(ExitCode::SUCCESS)
 }

@@ -17,6 +17,7 @@ const UNKNOWN_FACTOR: u32 = 10;
 /// The rows beyond the limit are counted up to this many.
 const MOST_FOLDED: usize = 10_000;
 
+#[derive(Default)]
 pub struct Options {
     pub max_rows: usize,
     pub per_cpu: bool,
@@ -44,6 +45,7 @@ pub struct Group {
 /// By their labels.
 pub type Groups = BTreeMap<String, Group>;
 
+#[derive(Default)]
 pub struct Series {
     pub options: Options,
     /// Whole contexts, with their parts added in.
@@ -68,21 +70,7 @@ pub struct Series {
 
 impl Series {
     pub fn new(options: Options) -> Self {
-        let (contexts, parts, cpu_time_ns, recent, folded) = Default::default();
-        let (incidents, awaited, rows, last_scrape, next_sweep) = Default::default();
-        Self {
-            options,
-            contexts,
-            parts,
-            cpu_time_ns,
-            recent,
-            incidents,
-            awaited,
-            folded,
-            rows,
-            last_scrape,
-            next_sweep,
-        }
+        Self { options, ..Self::default() }
     }
 
     /// Adds an interval that ended at `now`.

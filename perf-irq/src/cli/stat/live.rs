@@ -15,12 +15,7 @@ use super::args::CountArgs;
 use super::plan;
 use super::printer::Printer;
 use crate::exit;
-use crate::options::files::DEFAULT_PATH;
-use crate::options::{Run, RunArgs, Wake};
-
-pub fn count(args: CountArgs) -> anyhow::Result<ExitCode> {
-    Counting::new(&args, None)?.run()
-}
+use crate::options::{DEFAULT_PATH, Run, RunArgs, Wake};
 
 pub fn record(args: CountArgs) -> anyhow::Result<ExitCode> {
     let path = args.view.output.as_deref().unwrap_or(Path::new(DEFAULT_PATH));
@@ -29,7 +24,12 @@ pub fn record(args: CountArgs) -> anyhow::Result<ExitCode> {
             "a stored run needs a file of its own: drop --append, or name one",
         ));
     }
-    Counting::new(&args, Some(path))?.run()
+    count(&args, Some(path))
+}
+
+pub fn count(args: &CountArgs, record_to: Option<&Path>) -> anyhow::Result<ExitCode> {
+    let (setup, events, plan) = plan::prepare(args, record_to.is_some())?;
+    Counting { args, record_to, setup, events, plan }.run()
 }
 
 struct Counting<'a> {
@@ -56,11 +56,6 @@ struct Started {
 }
 
 impl<'a> Counting<'a> {
-    fn new(args: &'a CountArgs, record_to: Option<&'a Path>) -> anyhow::Result<Self> {
-        let (setup, events, plan) = plan::prepare(args, record_to.is_some())?;
-        Ok(Self { args, record_to, setup, events, plan })
-    }
-
     fn run(&self) -> anyhow::Result<ExitCode> {
         let wanted = self.args.schedule.repeat.unwrap_or(1) as usize;
         let mut started = self.start()?;
@@ -181,7 +176,7 @@ impl<'a> Counting<'a> {
     }
 
     fn read_lines(&self) -> Option<Interrupts> {
-        (self.args.has_summary() && plan::counts_interrupts(self.args))
+        (self.args.has_summary() && self.args.measure.in_interrupts())
             .then(|| Interrupts::read("/".as_ref()).ok())?
     }
 

@@ -48,7 +48,7 @@ enum Action {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     match args.action {
-        None => live::count(args.count),
+        None => live::count(&args.count, None),
         Some(Action::Record(args)) => live::record(*args),
         Some(Action::Report(args)) => replay::run(*args),
         Some(Action::Diff(args)) => compare::run(*args),

@@ -1,9 +1,8 @@
 //! From `stat`'s options to a session, with every check that can be made before one starts.
 
-use perf_core::formula::Plan;
+use perf_core::formula::{Plan, Recipe};
 use perf_core::{CpuSet, EventList, Root};
-use perf_irq::internal::HistogramOf;
-use perf_irq::internal::{CONTEXT_EVENTS, PLAIN_EVENTS};
+use perf_irq::internal::{CONTEXT_EVENTS, HistogramOf, PLAIN_EVENTS};
 use perf_irq::runs::{Aggregation, Place, Setup};
 use perf_irq::{Builder, Split};
 
@@ -29,14 +28,13 @@ pub fn prepare(
     let mut typed = event_args.event.clone();
     match &histogram {
         Some(HistogramOf::Event(event)) if typed.is_empty() => typed.push(event.clone()),
-        _ if typed.is_empty() && args.detailed > 0 => {
-            typed.push(if counts_interrupts(args) { CONTEXT_EVENTS } else { PLAIN_EVENTS }.into())
-        }
+        _ if typed.is_empty() && args.detailed > 0 => typed
+            .push(if args.measure.in_interrupts() { CONTEXT_EVENTS } else { PLAIN_EVENTS }.into()),
         _ => {}
     }
     typed.extend(DETAILED_EVENTS.iter().take(args.detailed.into()).map(|&events| events.into()));
-    let parser = event_args.parser()?;
-    let (plan, mut formulas) = args.formulas.plan(&typed, &parser)?;
+    let parser = event_args.vendor.parser(Root::host());
+    let (mut formulas, plan) = Recipe::new(&args.formulas.load(&parser)?, &typed, &parser)?;
     let events = event_args.list_of(plan.events(), &parser)?;
     if event_args.null && events.is_some() {
         return Err(exit::usage(format_args!(
@@ -52,7 +50,7 @@ pub fn prepare(
     let aggregation = args.view.aggregation().or(by_cpu).unwrap_or_default();
     // perf stores each CPU's counts, so that a report can still split them.
     let per_cpu = aggregation != Aggregation::Global
-        || (args.view.format == PageFormat::Html && counts_interrupts(args))
+        || (args.view.format == PageFormat::Html && args.measure.in_interrupts())
         || (is_stored && args.measure.contexts.unbound && is_cpu_wide(args));
     let cpus = match args.measure.targets.cpus() {
         _ if !per_cpu => CpuSet::default(),
@@ -116,7 +114,7 @@ fn check(args: &CountArgs) -> anyhow::Result<()> {
     ];
     let refuse = |message: &str| Err(exit::usage(message));
     if let Some((option, _)) = about_interrupts.iter().find(|(_, is_given)| *is_given)
-        && !counts_interrupts(args)
+        && !args.measure.in_interrupts()
     {
         return refuse(&format!("{option} is about interrupts; drop --unbound or --outside-irq"));
     }
@@ -135,10 +133,6 @@ fn check(args: &CountArgs) -> anyhow::Result<()> {
     Ok(())
 }
 
-pub fn counts_interrupts(args: &CountArgs) -> bool {
-    !args.measure.contexts.unbound && !args.measure.contexts.outside_irq
-}
-
 /// As in perf, whole CPUs are counted if they are named, or if no task is.
 fn is_cpu_wide(args: &CountArgs) -> bool {
     use perf_core::internal::{NamedTargets, Target};
@@ -153,11 +147,7 @@ fn is_cpu_wide(args: &CountArgs) -> bool {
 }
 
 pub fn counts_the_workload(args: &CountArgs) -> bool {
-    let targets = &args.measure.targets;
-    !counts_interrupts(args)
-        && !is_cpu_wide(args)
-        && targets.pid.is_empty()
-        && targets.tid.is_empty()
+    !args.measure.in_interrupts() && !is_cpu_wide(args) && args.measure.targets.tasks().is_empty()
 }
 
 /// In perf's words.

@@ -8,8 +8,7 @@ use perf_irq::runs::{Reader, Report, Run};
 use super::args::ViewArgs;
 use super::printer::Printer;
 use crate::exit;
-use crate::options::files::{DEFAULT_PATH, is_same_file};
-use crate::options::{BudgetArgs, FormulaArgs, VendorArgs};
+use crate::options::{BudgetArgs, DEFAULT_PATH, FormulaArgs, VendorArgs, is_same_file};
 
 /// Print a stored run again, ours or perf's, in any format and with new formulas
 ///
@@ -57,8 +56,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         setup.aggregation = aggregation;
     }
     let events: Vec<&str> = reader.event_names().iter().map(String::as_str).collect();
-    let parser = args.vendor.parser()?;
-    let added = args.formulas.plan_stored(&args.event, &events, &setup.formulas, &parser)?;
+    let parser = args.vendor.parser(perf_core::Root::host());
+    let formulas = args.formulas.load(&parser)?;
+    let added = formulas.plan(&args.event, &setup.formulas.environment(&events, &parser))?;
     let plans = [setup.formulas.plan()?, added];
     plans.iter().try_for_each(|plan| plan.bind(&events).map(drop))?;
 

@@ -54,8 +54,7 @@ pub struct Args {
 }
 
 fn delay(text: &str) -> Result<Duration, String> {
-    let long_enough = |delay: &Duration| *delay >= Duration::from_millis(10);
-    Some(duration::seconds(text)?).filter(long_enough).ok_or("the shortest is 10ms".into())
+    duration::at_least(duration::seconds(text)?, Duration::from_millis(10), "the shortest is 10ms")
 }
 
 fn sort_key() -> impl TypedValueParser<Value = Column> {

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
+use perf_irq::internal::format::calls;
 use perf_irq::{Callback, Cause, Context, ContextId, Row, Session, Snapshot, Split};
 
 use super::profile::{Functions, Profile};
-use super::ranking::{Ranking, function, rank};
-use super::stats::Load;
+use super::stats::{Load, Ranking, function, rank};
 use crate::options::{ContextArgs, MeasureArgs};
-use crate::output::{names, number};
+use crate::output::number;
 
 /// The first breakdown comes sooner than a refresh would bring it.
 const FIRST_LOOK: Duration = Duration::from_millis(300);
@@ -31,7 +31,7 @@ impl Breakdown {
     /// `members` are picked out by key, since a selector can't always name them exactly.
     pub fn of(snapshot: &Snapshot, members: &[ContextId], functions: Functions) -> Self {
         let rows = || snapshot.rows.iter().filter(|row| members.contains(&row.id()));
-        let victim = |row: &Row| number::or_missing(row.victim.as_ref(), names::victim);
+        let victim = |row: &Row| number::or_missing(row.victim.as_ref(), calls::victim);
         let handlers = rows().filter(|row| row.irq.is_some() && row.callback.is_none());
         let handlers: BTreeMap<_, _> = handlers.map(|row| (row.id(), row)).collect();
         // Timers and NAPI polls are listed as parts. Here they are charged to the context that ran them.

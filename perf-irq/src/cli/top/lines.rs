@@ -4,8 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use perf_core::formula::Variables;
-use perf_irq::internal::Combine;
-use perf_irq::internal::device_name;
+use perf_irq::internal::{Combine, device_name};
 use perf_irq::{Context, ContextId, Row};
 
 use super::columns::Column;

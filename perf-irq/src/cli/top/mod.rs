@@ -11,7 +11,7 @@ mod detail;
 mod lines;
 mod live;
 mod profile;
-mod ranking;
+
 mod screen;
 mod source;
 mod state;
@@ -33,7 +33,7 @@ use lines::{Choice, View};
 use state::State;
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    if args.measure.contexts.unbound || args.measure.contexts.outside_irq {
+    if !args.measure.in_interrupts() {
         return Err(exit::usage(
             "top shows interrupt contexts; for the rest, use `stat --outside-irq -I 1000` or `perf top`",
         ));

@@ -6,8 +6,7 @@ use perf_irq::profile::{self, FunctionRow, Key};
 use perf_irq::sample::{Options, Sampler};
 use perf_irq::{Context, ContextId, Session};
 
-use super::ranking::{Ranking, function, rank};
-use super::stats::Load;
+use super::stats::{Load, Ranking, function, rank};
 use crate::options::MeasureArgs;
 
 /// In the ranking, `calls` holds a function's samples and `time_ns` the sum of their periods.

@@ -1,24 +1,22 @@
 //! Where the intervals come from: the probes, or /proc for those who may not attach them.
 
-use perf_irq::{Backend, ErrorKind, Session, Split};
+use perf_core::Root;
+use perf_core::formula::Recipe;
+use perf_irq::{Backend, Builder, ErrorKind, Session, Split};
 
 use super::args::Args;
 use super::stats::Stats;
-use crate::options::MeasureArgs;
 
 /// Starts measuring, and gives empty statistics that know their columns.
 pub fn start(args: &Args, workload: Option<u32>) -> anyhow::Result<(Session, Stats)> {
-    let MeasureArgs { events, .. } = &args.measure;
-    let parser = events.parser()?;
-    let (plan, _) = args.formulas.plan(&events.event, &parser)?;
+    let events = &args.measure.events;
+    let parser = events.vendor.parser(Root::host());
+    let (_, plan) = Recipe::new(&args.formulas.load(&parser)?, &events.event, &parser)?;
     // The intervals are added up here, so the session's own totals need no detail.
-    let contexts =
-        || args.measure.builder_without_events(workload).split(Split::Cpu).max_passing_rows(0);
-    let builder = match events.list_of(plan.events(), &parser)? {
-        Some(list) => contexts().event_list(list),
-        None if events.null => contexts().no_events(),
-        None => contexts(),
-    };
+    let by_cpu = |builder: Builder| builder.split(Split::Cpu).max_passing_rows(0);
+    let builder =
+        by_cpu(args.measure.builder_with(events.list_of(plan.events(), &parser)?, workload));
+    let fallback = by_cpu(args.measure.builder_without_events(workload)).backend(Backend::Proc);
     match if args.latency { builder.latency() } else { builder }.start() {
         Ok(mut session) => {
             let events = session.snapshot()?.events;
@@ -29,7 +27,7 @@ pub fn start(args: &Args, workload: Option<u32>) -> anyhow::Result<(Session, Sta
         }
         Err(error) if error.kind() == ErrorKind::Usage => Err(error.into()),
         // Where /proc can't answer the question either, as with -p, the first error has the fix.
-        Err(error) => match contexts().backend(Backend::Proc).start() {
+        Err(error) => match fallback.start() {
             Ok(session) => Ok((
                 session,
                 Stats { counts_only: Some(crate::flags::in_message(error)), ..Stats::default() },

@@ -10,13 +10,6 @@ use super::stats::Stats;
 
 const LONGEST_FILTER: usize = 64;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Page {
-    #[default]
-    Table,
-    Map,
-}
-
 /// What a key asks of the event loop.
 #[derive(Debug, PartialEq)]
 pub enum Request {
@@ -78,7 +71,7 @@ pub struct State {
     pub paused: Option<Stats>,
     pub choice: Choice,
     pub position: Position,
-    pub page: Page,
+    pub shows_map: bool,
     pub detail: Option<Detail>,
     pub shows_help: bool,
     pub edits_filter: bool,
@@ -163,7 +156,7 @@ impl State {
 
     fn browse(&mut self, code: KeyCode) {
         let page = self.position.page_lines as isize;
-        let on_map = self.page == Page::Map;
+        let on_map = self.shows_map;
         let cell = self.position.cpus_per_cell.max(1);
         match code {
             KeyCode::Up | KeyCode::Char('k') => self.move_by(-1),
@@ -185,9 +178,9 @@ impl State {
             KeyCode::Char('f') => self.choice.fold ^= true,
             KeyCode::Char('t') => self.choice.totals ^= true,
             KeyCode::Char('z') if on_map => self.zoomed ^= true,
-            KeyCode::Char('m') | KeyCode::Tab | KeyCode::Esc if on_map => self.page = Page::Table,
+            KeyCode::Char('m') | KeyCode::Tab | KeyCode::Esc if on_map => self.shows_map = false,
             KeyCode::Char('m') | KeyCode::Tab => {
-                (self.page, self.position.cpu_is_chosen) = (Page::Map, false);
+                (self.shows_map, self.position.cpu_is_chosen) = (true, false);
             }
             KeyCode::Esc => {
                 self.choice.filter.clear();

@@ -79,7 +79,7 @@ pub fn timeline(incident: &Incident) -> Timeline {
     slices.sort_by_key(|it| (it.cpu != slow.cpu, distance(it)));
     let mut title = heading(incident);
     if slices.len() > MAX_SLICES {
-        title += &format!("; the nearest {MAX_SLICES} calls and time_slices are drawn");
+        title += &format!("; the nearest {MAX_SLICES} calls and time slices are drawn");
         slices.truncate(MAX_SLICES);
     }
     slices.sort_by_key(|it| (it.start_ns, Reverse(it.end_ns)));

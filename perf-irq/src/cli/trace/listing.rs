@@ -6,9 +6,7 @@ use perf_irq::{Context, ContextId, Incident, Invocation, Snapshot, Task};
 /// An output format.
 pub trait Listing {
     fn add(&mut self, calls: Vec<Invocation>) -> anyhow::Result<()>;
-    fn add_incident(&mut self, incident: Incident) -> anyhow::Result<()> {
-        self.add(incident.calls)
-    }
+    fn add_incident(&mut self, incident: Incident) -> anyhow::Result<()>;
     fn finish(&mut self, snapshot: &Snapshot, totals: Totals) -> anyhow::Result<()>;
 }
 

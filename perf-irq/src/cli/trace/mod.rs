@@ -17,6 +17,7 @@ use perf_irq::{Builder, Incident, Invocation, Session, Split};
 use crate::exit;
 use crate::options::{BudgetArgs, MeasureArgs, Run, RunArgs, Wake, duration, split};
 use crate::output::OutputArgs;
+use lines::Lines;
 use listing::{Listing, Totals};
 
 const POLL: Duration = Duration::from_millis(25);
@@ -72,12 +73,6 @@ pub struct Args {
 
     #[command(flatten)]
     run: RunArgs,
-}
-
-impl Args {
-    fn has_parts(&self) -> bool {
-        !self.by.is_empty() || !self.inside.is_empty()
-    }
 }
 
 #[derive(clap::ValueEnum, Clone, Copy, PartialEq)]
@@ -205,7 +200,7 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
 }
 
 fn check(args: &Args) -> anyhow::Result<()> {
-    if args.measure.contexts.unbound || args.measure.contexts.outside_irq {
+    if !args.measure.in_interrupts() {
         return Err(exit::usage(
             "trace lists the calls of interrupt contexts; --unbound and --outside-irq have none",
         ));
@@ -218,17 +213,17 @@ fn check(args: &Args) -> anyhow::Result<()> {
             "--around has calls and task switches, which one CSV table can't hold; use --format json",
         ));
     }
-    args.budget.check_parts(args.has_parts())
+    args.budget.check_parts(!args.by.is_empty() || !args.inside.is_empty())
 }
 
 fn open(args: &Args, columns: CallColumns) -> anyhow::Result<Box<dyn Listing>> {
     let out = args.out.create()?;
     Ok(match args.out.format {
-        Format::Text => Box::new(lines::Text::new(out, columns, args.wall_clock)?),
-        Format::Json => Box::new(lines::Json(out)),
-        Format::Csv => Box::new(lines::Csv::new(out, columns)?),
         Format::Html => Box::new(html::Html::new(out, columns)),
         Format::Perfetto => Box::new(timeline::Timeline::new(out, columns.events)),
+        format => {
+            Box::new(Lines { out, format, columns, wall_clock: args.wall_clock }.with_headings()?)
+        }
     })
 }
 

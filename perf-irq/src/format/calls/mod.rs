@@ -8,7 +8,7 @@ mod text;
 
 pub use json::write_json_summary;
 pub use rows::{flat_rows, records};
-pub use text::{Text, heading};
+pub use text::{Text, heading, victim};
 
 use crate::Invocation;
 pub use crate::model::CallColumns;

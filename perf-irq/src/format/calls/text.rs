@@ -2,8 +2,8 @@ use std::fmt;
 use std::io::{self, Write};
 
 use super::{CallColumns, Totals, counts};
-use crate::format::{caveat, display, escape, names, number, width};
-use crate::{Incident, Invocation, Snapshot, Switch};
+use crate::format::{caveat, display, escape, number, width};
+use crate::{Incident, Invocation, Snapshot, Switch, Victim};
 
 const NAME_WIDTH: usize = 22;
 const EVENT_WIDTH: usize = 9;
@@ -79,7 +79,7 @@ impl<'a, W: Write> Text<'a, W> {
             call.name.as_deref().unwrap_or(number::MISSING),
             &number::time(call.time_ns),
             &number::or_missing(call.latency_ns, number::time),
-            &format!("{}{}", names::victim(&call.victim), pause.unwrap_or_default()),
+            &format!("{}{}", victim(&call.victim), pause.unwrap_or_default()),
         ];
         let part = call.longest_part.as_ref();
         let time = number::or_missing(part, |part| number::time(part.time_ns));
@@ -132,4 +132,13 @@ pub fn heading(incident: &Incident) -> String {
         number::time(call.time_ns),
         call.cpu
     )
+}
+
+/// `comm (pid)`, safe for a terminal.
+pub fn victim(victim: &Victim) -> String {
+    let comm = escape::terminal(victim.comm.as_deref().unwrap_or(number::MISSING));
+    match victim.pid {
+        Some(pid @ 1..) => format!("{comm} ({pid})"),
+        _ => comm.into_owned(),
+    }
 }

@@ -3,8 +3,7 @@
 use crate::runs::{Line, Measure, Report};
 use crate::{Backend, Combine, CountState, Figure, Unit, WorkUnit};
 
-use super::derived;
-use super::labels;
+use super::{derived, labels};
 use crate::format::number::{self, or_missing};
 use crate::format::{Align, escape, width};
 
@@ -89,10 +88,8 @@ impl Columns<'_> {
             let seconds = report.snapshot().elapsed_ns.max(1) as f64 / 1e9;
             let rate = |calls| number::decimal(calls as f64 / seconds, 1);
             let rate = self.always("calls/s", |line| or_missing(line.row().calls, rate));
-            return [calls, self.standard_error(Measure::CALLS), rate]
-                .into_iter()
-                .flatten()
-                .collect();
+            let columns = [calls, self.standard_error(Measure::CALLS), rate];
+            return columns.into_iter().flatten().collect();
         }
         let mut columns = vec![calls, self.standard_error(Measure::CALLS)];
         let (mut sums, mut per_call): (Vec<&Figure>, Vec<_>) =

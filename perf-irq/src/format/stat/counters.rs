@@ -8,9 +8,8 @@ use crate::runs::{Aggregation, Line, Report};
 use super::columns::metric_value;
 use super::labels;
 use super::readings::{self, Count, Reading, Value};
-use crate::format::Style;
 use crate::format::number::seconds;
-use crate::format::{escape, number};
+use crate::format::{Style, escape, number};
 
 pub fn write_interval_heading(out: &mut impl Write, report: &Report) -> io::Result<()> {
     let area = match report.setup().aggregation {

@@ -5,8 +5,7 @@ use std::io::{self, Write};
 
 use crate::runs::{Aggregation, Report};
 
-use crate::format::Style;
-use crate::format::{Align, Table, number};
+use crate::format::{Align, Style, Table, number};
 
 const PER_LINE: u32 = 16;
 

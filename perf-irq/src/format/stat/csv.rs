@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use crate::runs::{Aggregation, Line, Measure, Report};
 use crate::{Figure, Row, Split, Untimed};
 
-use crate::format::{escape, records};
+use crate::format::{Records, escape, records};
 
 /// The figures that come before the events. All others come last, so that no column ever moves.
 const LEADING: [&str; 8] =
@@ -27,7 +27,7 @@ pub fn write(
     if with_header {
         // The columns depend on the options alone, so any line gives their names.
         let columns = record(report, &Row::default().into(), trailing).into_iter();
-        records::write_header(out, &Vec::from_iter(columns.map(|(name, _)| name)))?;
+        Records::new(columns.map(|(name, _)| name)).write_csv(out)?;
     }
     let lines = report.lines().iter().map(|line| record(report, line, trailing));
     records::write_cells(out, lines.map(|cells| cells.into_iter().map(|(_, cell)| cell)))?;

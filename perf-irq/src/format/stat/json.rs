@@ -117,42 +117,38 @@ struct Count<'a> {
 /// The object that `perf-irq stat --format json` prints.
 impl Serialize for Report<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serialize(self, serializer)
+        let snapshot = self.snapshot();
+        let total = Line::sum(&self.lines().iter().collect::<Vec<_>>());
+        let keys = self.event_keys().iter().map(String::as_str);
+        let probe = snapshot.probe.as_ref().map(|probe| Probe {
+            corrected: probe.corrected,
+            time_ns: probe.time_ns,
+            noise_ns: probe.noise_ns,
+            pair_ns: probe.pair_ns,
+            events: Object(keys.zip(probe.events.iter().copied()).collect()),
+        });
+        let document = Document {
+            header: Header::new(snapshot.started_at, &self.setup().origin),
+            backend: snapshot.backend,
+            elapsed_ns: self.mean(snapshot.elapsed_ns),
+            interval_end_ns: self.end_ns(),
+            runs: self.runs(),
+            elapsed_spread: self.elapsed_standard_error(),
+            cpus: &snapshot.cpus,
+            rows: self.lines().iter().map(|line| row(self, line)).collect(),
+            untimed: &snapshot.untimed,
+            // Rounded up, as untimed calls are, so that what happened at all is not shown as 0.
+            time_squeeze: snapshot.time_squeeze.map(|sum| sum.div_ceil(self.runs() as u64)),
+            steal_ns: snapshot.steal_ns.map(|sum| self.mean(sum)),
+            total: total.as_ref().map(|total| figures(self, total)),
+            probe,
+            dropped: snapshot.dropped,
+            shortfalls: &snapshot.shortfalls,
+            findings: self.findings(),
+            warnings: &snapshot.warnings,
+        };
+        document.serialize(serializer)
     }
-}
-
-fn serialize<S: Serializer>(report: &Report, serializer: S) -> Result<S::Ok, S::Error> {
-    let snapshot = report.snapshot();
-    let total = Line::sum(&report.lines().iter().collect::<Vec<_>>());
-    let keys = report.event_keys().iter().map(String::as_str);
-    let probe = snapshot.probe.as_ref().map(|probe| Probe {
-        corrected: probe.corrected,
-        time_ns: probe.time_ns,
-        noise_ns: probe.noise_ns,
-        pair_ns: probe.pair_ns,
-        events: Object(keys.zip(probe.events.iter().copied()).collect()),
-    });
-    let document = Document {
-        header: Header::new(snapshot.started_at, &report.setup().origin),
-        backend: snapshot.backend,
-        elapsed_ns: report.mean(snapshot.elapsed_ns),
-        interval_end_ns: report.end_ns(),
-        runs: report.runs(),
-        elapsed_spread: report.elapsed_standard_error(),
-        cpus: &snapshot.cpus,
-        rows: report.lines().iter().map(|line| row(report, line)).collect(),
-        untimed: &snapshot.untimed,
-        // Rounded up, as untimed calls are, so that what happened at all is not shown as 0.
-        time_squeeze: snapshot.time_squeeze.map(|sum| sum.div_ceil(report.runs() as u64)),
-        steal_ns: snapshot.steal_ns.map(|sum| report.mean(sum)),
-        total: total.as_ref().map(|total| figures(report, total)),
-        probe,
-        dropped: snapshot.dropped,
-        shortfalls: &snapshot.shortfalls,
-        findings: report.findings(),
-        warnings: &snapshot.warnings,
-    };
-    document.serialize(serializer)
 }
 
 fn row<'a>(report: &'a Report, line: &'a Line) -> Row<'a, impl Serialize + use<'a>> {

@@ -39,10 +39,6 @@ impl Divided {
     }
 }
 
-pub fn name(row: &Row) -> String {
-    row.name.clone().unwrap_or_default()
-}
-
 /// The cgroup that a plain count is of, which perf puts after the event.
 pub fn counted_cgroup(row: &Row) -> Option<&str> {
     row.victim.as_ref().filter(|_| row.context == Context::Unbound)?.cgroup.as_deref()

@@ -9,9 +9,8 @@ use crate::runs::{Aggregation, Line, Measure, Report};
 use crate::{Split, WorkUnit};
 
 use super::columns::{self, Column};
-use super::labels::{self, Divided, SharedLines};
-use crate::format::Style;
-use crate::format::{Align, Table, number};
+use super::labels::{Divided, SharedLines};
+use crate::format::{Align, Style, Table, number};
 
 /// A group with more lines than this, such as a context on many CPUs, lists only the busiest.
 const MAX_UNFOLDED: usize = 16;
@@ -265,7 +264,7 @@ fn keys(report: &Report, entries: &[Entry], grouping: Grouping) -> Vec<Column> {
     let context = Some(Grouping::Context);
     let mut keys = vec![
         key("line", Align::Left, context, &|line| shared.label(line.row())),
-        key("name", Align::Elastic, context, &|line| labels::name(line.row())),
+        key("name", Align::Elastic, context, &|line| line.row().name.clone().unwrap_or_default()),
     ];
     let area_heading = match report.setup().aggregation {
         Aggregation::Cpu => Some("cpu"),

@@ -6,9 +6,8 @@ use crate::Warning;
 use crate::runs::Report;
 
 use super::{counters, cpu_grid, histogram, notes, table};
-use crate::format::Style;
 use crate::format::number::{self, seconds};
-use crate::format::{caveat, escape};
+use crate::format::{Style, caveat, escape};
 
 pub fn write(out: &mut impl Write, report: &Report, style: &Style) -> io::Result<()> {
     let has_table = report.lines().is_empty() || !report.interrupts().is_empty();

@@ -15,7 +15,7 @@ const MAX_FRAMES: usize = 40_000;
 pub struct Flame {
     names: Vec<String>,
     /// Each frame before those that it calls: its depth, its name, its count and its count before.
-    frames: Vec<(usize, usize, u64, u64)>,
+    pub(super) frames: Vec<(usize, usize, u64, u64)>,
     unit: &'static str,
     /// In a comparison, for each name: the change in its own count over all stacks, and whether
     /// that is more than sampling alone gives.
@@ -66,6 +66,7 @@ impl Flame {
         Self { names, frames, unit: stacks.unit, changes: None, left_out }
     }
 
+    /// For a comparison: colours each function by its own change.
     pub fn with_changes(self, functions: &[Difference]) -> Self {
         let changes = functions.iter().map(|it| {
             (folded::frame(it.function.name()), (it.change() as f64, it.is_significant()))
@@ -73,10 +74,6 @@ impl Flame {
         let changes: FxHashMap<_, _> = changes.collect();
         let of_each = self.names.iter().map(|name| changes.get(name).copied().unwrap_or_default());
         Self { changes: Some(of_each.collect()), ..self }
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.frames.is_empty()
     }
 }
 

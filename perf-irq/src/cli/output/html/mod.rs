@@ -8,6 +8,7 @@ mod table;
 use std::io::{self, Write};
 use std::time::SystemTime;
 
+pub use flame::Flame;
 use perf_irq::{Provenance, Warning};
 pub use sections::{Bars, Lane, Section, Series, Timeline};
 use serde::Serialize;

@@ -1,12 +1,11 @@
 //! The components that pages are made of. Each has a script of its name that draws it.
 
-use perf_irq::profile::Difference;
 use perf_irq::{Histogram, Share};
 use serde::Serialize;
 
 use super::flame::Flame;
 use super::table::Grid;
-use crate::output::folded::Stacks;
+
 use crate::output::{Table, bars, number};
 
 const MAX_GROUPS: usize = 60;
@@ -81,22 +80,13 @@ impl Section {
         Self::Bars { groups: all.by_ref().take(MAX_GROUPS).collect(), left_out: all.count() }
     }
 
-    /// The flame graph of a comparison, coloured by each function's own change.
-    pub fn flame_of_changes(stacks: &Stacks, functions: &[Difference]) -> Self {
-        Self::Flame(Flame::new(stacks).with_changes(functions))
-    }
-
-    pub fn flame(stacks: &Stacks) -> Self {
-        Self::Flame(Flame::new(stacks))
-    }
-
     pub(super) fn is_empty(&self) -> bool {
         match self {
             Self::Table(grid) => grid.is_empty(),
             Self::Heat { rows, .. } => rows.is_empty(),
             Self::Bars { groups, .. } => groups.is_empty(),
             Self::Chart { series, .. } => series.is_empty(),
-            Self::Flame(flame) => flame.is_empty(),
+            Self::Flame(flame) => flame.frames.is_empty(),
             Self::Timelines { views } => views.is_empty(),
         }
     }

@@ -2,7 +2,7 @@ use perf_irq::profile::Profile;
 
 use super::text;
 use crate::output::folded::Folded;
-use crate::output::html::{Page, Section};
+use crate::output::html::{Flame, Page, Section};
 use crate::report::args::Args;
 
 /// Each flame graph can take a megabyte.
@@ -19,9 +19,9 @@ pub fn page(profile: &Profile, warnings: &[String], args: &Args) -> Page {
         }
         page.add(text::title(histogram), note, Section::table(text::single(histogram, args)));
         if index < MAX_FLAME_GRAPHS {
-            let stacks = Folded::new(profile, &histogram.event, args.roots()).stacks();
+            let flame = Flame::new(&Folded::new(profile, &histogram.event, args.roots()).stacks());
             let note = "Each function is above those that it calls.";
-            page.add(format!("Stacks of {}", histogram.event.name), note, Section::flame(&stacks));
+            page.add(format!("Stacks of {}", histogram.event.name), note, Section::Flame(flame));
         }
     }
     page

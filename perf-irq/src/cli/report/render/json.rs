@@ -2,7 +2,7 @@ use std::io;
 
 use perf_irq::internal::Call;
 use perf_irq::internal::format::json::Header;
-use perf_irq::profile::{FunctionRow, Histogram, Key, Profile};
+use perf_irq::profile::{FunctionRow, Histogram, Key, Profile, Weight};
 use serde::Serialize;
 
 use crate::output::{Output, escape};
@@ -34,12 +34,10 @@ struct JsonRow<'a> {
     symbol: Option<&'a str>,
     dso: Option<&'a str>,
     file: Option<&'a str>,
-    samples: u64,
-    period: u64,
-    share: f64,
-    interval: (f64, f64),
+    #[serde(flatten)]
+    own: Figures,
     #[serde(skip_serializing_if = "Option::is_none")]
-    children: Option<Children>,
+    children: Option<Figures>,
     #[serde(skip_serializing_if = "Option::is_none")]
     field: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -65,7 +63,7 @@ impl From<Call> for JsonCall {
 }
 
 #[derive(Serialize)]
-struct Children {
+struct Figures {
     samples: u64,
     period: u64,
     share: f64,
@@ -106,6 +104,12 @@ fn json_row<'a>(
 ) -> JsonRow<'a> {
     let (context, total) = (row.origin.context.as_ref(), histogram.total);
     let kind = context.map_or("unbound", |context| context.context.as_str());
+    let figures = |it: Weight| Figures {
+        samples: it.samples,
+        period: it.period,
+        share: it.share_of(total),
+        interval: it.interval(total),
+    };
     JsonRow {
         event: &histogram.event.name,
         context: keys.contains(&Key::Context).then_some(kind),
@@ -119,18 +123,10 @@ fn json_row<'a>(
         symbol: keys.contains(&Key::Symbol).then(|| row.function.name()),
         dso: row.function.dso.as_deref(),
         file: row.function.file.as_ref().map(|file| file.path.as_str()),
-        samples: row.own.samples,
-        period: row.own.period,
-        share: row.own.share_of(total),
-        interval: row.own.interval(total),
+        own: figures(row.own),
         field: row.origin.field.as_deref(),
         callers: None,
         callees: None,
-        children: children.then(|| Children {
-            samples: row.inclusive.samples,
-            period: row.inclusive.period,
-            share: row.inclusive.share_of(total),
-            interval: row.inclusive.interval(total),
-        }),
+        children: children.then(|| figures(row.inclusive)),
     }
 }

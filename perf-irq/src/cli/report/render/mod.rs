@@ -15,15 +15,6 @@ use crate::exit;
 use crate::output::Output;
 use crate::output::folded::Folded;
 
-/// Refuses before the output file is emptied.
-pub fn check(profile: &Profile, args: &Args) -> anyhow::Result<()> {
-    match (args.format(), profile.is_empty()) {
-        #[cfg(feature = "flamegraph")]
-        (Format::Svg, true) => Err(exit::usage("there are no samples to draw")),
-        _ => Ok(()),
-    }
-}
-
 /// Fits the profile to the format. Returns a warning if that leaves samples out.
 pub fn fit(profile: &mut Profile, args: &Args) -> Option<String> {
     match args.format() {

@@ -6,13 +6,12 @@ use ratatui::style::Style;
 
 use super::histogram;
 use super::paint::{self, BOLD, DIM, PLAIN, left, pane, paragraph, right, take, take_rows};
-use crate::output::number;
+use crate::output::{escape, number, width};
 use crate::top::cells;
 use crate::top::columns::Column;
 use crate::top::detail::Breakdown;
 use crate::top::lines::{Line, View};
-use crate::top::ranking::{Ranking, rank};
-use crate::top::stats::{Load, Usage};
+use crate::top::stats::{Load, Ranking, Usage, rank};
 
 pub fn draw(buffer: &mut Buffer, mut area: Rect, view: &View, line: &Line, breakdown: &Breakdown) {
     let style = paint::style_of(line.key.context);
@@ -117,11 +116,8 @@ fn ranking(
         rest.iter().for_each(|(_, load)| sum += *load);
         (format!("{} more", rest.len()), sum)
     });
-    let longest = ranking
-        .iter()
-        .map(|(label, _)| crate::output::width(&crate::output::escape::terminal(label)))
-        .max()
-        .unwrap_or(0);
+    let longest =
+        ranking.iter().map(|(label, _)| width(&escape::terminal(label))).max().unwrap_or(0);
     for (label, load) in shown.iter().chain(&rest) {
         let share = weight(load) / total;
 

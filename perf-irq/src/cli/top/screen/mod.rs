@@ -12,7 +12,7 @@ use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::{Color, Style};
 
 use super::lines::View;
-use super::state::{Page, Position, State};
+use super::state::{Position, State};
 use crate::output::{number, width};
 use paint::{ACCENT, BOLD, DIM, PLAIN, left, right};
 
@@ -65,7 +65,7 @@ fn draw_page(buffer: &mut Buffer, state: &State, position: &mut Position) {
             (_, false) => "Nothing matches the filter; Esc clears it.",
         };
         left(buffer, body, why, DIM);
-    } else if state.page == Page::Map {
+    } else if state.shows_map {
         map::draw(buffer, body, &view, position, state.zoomed);
     } else {
         table::draw(buffer, body, &view, position);
@@ -110,7 +110,7 @@ fn footer(buffer: &mut Buffer, mut area: Rect, state: &State) {
         &["q quit", "Esc back"]
     } else if state.detail.is_some() {
         &["q quit", "? help", "Esc back", pause]
-    } else if state.page == Page::Map {
+    } else if state.shows_map {
         &["q quit", "? help", "m table", "←→ CPU", "z zoom", "s sort", "/ filter", "f fold", pause]
     } else {
         &[

@@ -6,8 +6,7 @@ use std::io::Write;
 use perf_core::EventParser;
 use perf_core::internal::CatalogueEntry;
 
-use super::pattern::Pattern;
-use super::section;
+use super::{Pattern, write_section};
 use crate::exit;
 use crate::output::{Format, Records, escape};
 
@@ -39,7 +38,7 @@ fn write_text(out: &mut impl Write, events: &[CatalogueEntry]) -> anyhow::Result
     for events in events.chunk_by(|a, b| a.kind == b.kind) {
         let heading = format!("{} events", events[0].kind.replace("pmu", "PMU"));
         let rows = events.iter().map(|event| (event.name.clone(), remark(event)));
-        section::write(out, &heading, rows.collect())?;
+        write_section(out, &heading, rows.collect())?;
     }
     Ok(())
 }

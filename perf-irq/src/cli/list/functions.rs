@@ -6,8 +6,7 @@ use anyhow::Context as _;
 use perf_irq::internal::KernelFunction;
 use serde_json::json;
 
-use super::pattern::Pattern;
-use super::section;
+use super::{Pattern, write_section};
 use crate::options::ListingArgs;
 use crate::output::{Format, Records, escape};
 
@@ -30,7 +29,7 @@ pub fn write(out: &mut impl Write, args: &ListingArgs, pattern: &Pattern) -> any
             let module =
                 |name: Option<String>| name.map(|it| format!("[{it}]")).unwrap_or_default();
             let rows = functions.into_iter().map(|it| (it.name, module(it.module)));
-            section::write(out, "Kernel functions, for --inside and --workqueue:", rows.collect())?;
+            write_section(out, "Kernel functions, for --inside and --workqueue:", rows.collect())?;
         }
         Format::Json => {
             let entry = |it: &KernelFunction| json!({"name": it.name, "module": it.module});

@@ -7,8 +7,7 @@ use perf_core::EventParser;
 use perf_core::formula::Formulas;
 use serde::Serialize;
 
-use super::pattern::Pattern;
-use super::section;
+use super::{Pattern, write_section};
 use crate::output::{Format, Records, escape};
 
 #[derive(Default, Serialize)]
@@ -51,7 +50,7 @@ pub fn write(
     match format {
         Format::Text => write_text(out, &metrics),
         Format::Json => Ok(escape::json_line(out, &BTreeMap::from([("metrics", metrics)]))?),
-        Format::Csv => write_csv(out, &metrics),
+        Format::Csv => Ok(records(&metrics).write_csv(out)?),
     }
 }
 
@@ -65,16 +64,15 @@ fn write_text(out: &mut impl Write, metrics: &[Entry<'_>]) -> anyhow::Result<()>
             "formula" => "formula sets, for -e",
             _ => "vendor metrics and their [groups], for -M",
         };
-        section::write(out, heading, metrics.iter().map(row).collect())?;
+        write_section(out, heading, metrics.iter().map(row).collect())?;
     }
     Ok(())
 }
 
-fn write_csv(out: &mut impl Write, metrics: &[Entry<'_>]) -> anyhow::Result<()> {
-    const COLUMNS: [&str; 6] =
-        ["name", "kind", "groups", "expression", "scale_unit", "description"];
+fn records(metrics: &[Entry<'_>]) -> Records {
+    const COLUMNS: &str = "name,kind,groups,expression,scale_unit,description";
     let rows = metrics.iter().map(|it| {
         (&it.name, it.kind, it.groups.join(";"), it.expression, it.scale_unit, &it.description)
     });
-    Ok(Records::new(COLUMNS).with(rows).write_csv(out)?)
+    Records::new(COLUMNS.split(',')).with(rows)
 }

@@ -5,8 +5,7 @@ use std::io::Write;
 use perf_irq::internal::NapiDevice;
 use serde_json::json;
 
-use super::pattern::Pattern;
-use super::section;
+use super::{Pattern, write_section};
 use crate::options::ListingArgs;
 use crate::output::{Format, Records, escape};
 
@@ -17,7 +16,7 @@ pub fn write(out: &mut impl Write, args: &ListingArgs, pattern: &Pattern) -> any
         Format::Text if devices.is_empty() => {}
         Format::Text => {
             let rows = devices.iter().map(|device| (device.name.clone(), remark(device)));
-            section::write(out, "Network devices, and what polls them:", rows.collect())?;
+            write_section(out, "Network devices, and what polls them:", rows.collect())?;
         }
         Format::Json => {
             let entry = |it: &NapiDevice| json!({"name": it.name, "threaded": it.threaded, "threads": it.threads});

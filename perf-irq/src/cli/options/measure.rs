@@ -44,10 +44,10 @@ pub struct ContextArgs {
 
 impl ContextArgs {
     pub fn apply(&self, mut builder: Builder) -> Builder {
-        builder = self.hardirq.iter().fold(builder, |builder, list| builder.hardirq(list));
-        builder = self.irq_thread.iter().fold(builder, |builder, list| builder.irq_thread(list));
-        builder = self.irq.iter().fold(builder, |builder, list| builder.irq(list));
-        builder = self.softirq.iter().fold(builder, |builder, list| builder.softirq(list));
+        builder = self.hardirq.iter().fold(builder, Builder::hardirq);
+        builder = self.irq_thread.iter().fold(builder, Builder::irq_thread);
+        builder = self.irq.iter().fold(builder, Builder::irq);
+        builder = self.softirq.iter().fold(builder, Builder::softirq);
         builder = self.napi.iter().fold(builder, Builder::napi);
         builder = self.workqueue.iter().fold(builder, Builder::workqueue);
         match (self.unbound, self.outside_irq) {
@@ -170,9 +170,8 @@ impl MeasureArgs {
 
     /// A builder with no events, for a command that chooses the events itself.
     pub fn builder_without_events(&self, workload: Option<u32>) -> Builder {
-        let mut builder = self
-            .targets
-            .apply(self.contexts.apply(Session::builder().spelling(crate::flags::spell)));
+        let builder = Session::builder().spelling(crate::flags::spell);
+        let mut builder = self.targets.apply(self.contexts.apply(builder));
         if let Some(pid) = workload {
             builder = builder.workload(pid);
         }

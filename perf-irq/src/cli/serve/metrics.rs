@@ -136,10 +136,9 @@ fn coverage(page: &mut Page, series: &Series, snapshot: &Snapshot) {
     page.gauge("perf_irq_event_coverage_ratio", help);
     for (labels, counters) in rows(&series.contexts) {
         for (total, event) in counters.events.iter().zip(&events) {
-            total
-                .coverage()
-                .filter(|&it| it < 1.0)
-                .inspect(|it| page.sample(&[&labels, event], it));
+            if let Some(share @ ..1.0) = total.coverage() {
+                page.sample(&[&labels, event], share);
+            }
         }
     }
 }

@@ -6,9 +6,9 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::path::Path;
 
 use perf_core::formula::Plan;
-use perf_irq::WarningKind;
 use perf_irq::internal::Figure;
 use perf_irq::runs::{Measurement, Report, Setup};
+use perf_irq::{Warning, WarningKind};
 
 use super::args::ViewArgs;
 use super::render;
@@ -60,7 +60,7 @@ impl<'a> Printer<'a> {
         mut self,
         setup: &Setup,
         plans: &[Plan],
-        damage: &[perf_irq::Warning],
+        damage: &[Warning],
     ) -> anyhow::Result<()> {
         if self.view.format == Format::Html {
             self.page.page(setup, plans, damage)?.write(&mut self.out)?;

@@ -54,13 +54,12 @@ impl Lane {
 
 impl<W: Write> Timeline<W> {
     pub fn new(out: W, events: Vec<String>) -> Self {
-        let (held, tracks) = Default::default();
         Self {
             out,
             events,
-            held,
+            held: Vec::new(),
             latest_ns: 0,
-            tracks,
+            tracks: BTreeMap::new(),
             last_uuid: NOTES_TRACK,
             last_incident: 0..0,
             incomplete: 0,

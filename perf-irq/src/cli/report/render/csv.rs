@@ -18,11 +18,8 @@ pub fn write(out: &mut Output, profile: &Profile, args: &Args) -> io::Result<()>
     for histogram in &profile.histograms(&keys) {
         for row in args.shown(histogram) {
             let mut cells = keys.iter().map(|&key| {
-                let cell = row.text(key);
-                format!(
-                    "\"{}\"",
-                    escape::csv(cell.as_deref().unwrap_or("UNKNOWN")).replace('"', "\"\"")
-                )
+                let cell = row.text(key).unwrap_or_else(|| "UNKNOWN".into());
+                format!("\"{}\"", escape::csv(&cell).replace('"', "\"\""))
             });
             cells.by_ref().take(2).try_for_each(|cell| write!(out, "{cell},"))?;
             let share = row.inclusive.share_of(histogram.total);

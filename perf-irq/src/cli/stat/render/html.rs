@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use perf_core::formula::Plan;
 use perf_irq::internal::HistogramOf;
 use perf_irq::runs::{Aggregation, Measurement, Report, Run, Setup};
-use perf_irq::{ContextId, Histogram};
+use perf_irq::{ContextId, Histogram, Warning};
 
 use super::intervals::Intervals;
 use super::labels::Divided;
@@ -34,12 +34,7 @@ impl Results {
         }
     }
 
-    pub fn page(
-        &self,
-        setup: &Setup,
-        plans: &[Plan],
-        damage: &[perf_irq::Warning],
-    ) -> anyhow::Result<Page> {
+    pub fn page(&self, setup: &Setup, plans: &[Plan], damage: &[Warning]) -> anyhow::Result<Page> {
         let (runs, mut shown) = (self.whole.repeats(), setup.clone());
         // A sum of intervals has no victims or causes.
         shown.by.retain(|split| self.has_summary || split.makes_parts());

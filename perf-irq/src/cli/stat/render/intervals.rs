@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use perf_irq::Snapshot;
+use perf_irq::{CountState, Snapshot};
 
 use crate::output::html::{Section, Series};
 
@@ -70,15 +70,11 @@ impl Intervals {
                 }
                 (_, Some(calls)) => add("calls a second", row.id().to_string(), Some(calls as f64)),
                 _ => {
-                    let counts = snapshot.events.iter().zip(&row.events);
-                    for (event, count) in
-                        counts.filter(|(_, it)| it.state != perf_irq::CountState::NotSupported)
-                    {
-                        add(
-                            &format!("{} a second", event.name),
-                            event.name.clone(),
-                            count.value.map(|it| it as f64),
-                        );
+                    for (event, count) in snapshot.events.iter().zip(&row.events) {
+                        if count.state != CountState::NotSupported {
+                            let value = count.value.map(|it| it as f64);
+                            add(&format!("{} a second", event.name), event.name.clone(), value);
+                        }
                     }
                 }
             }

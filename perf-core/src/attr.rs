@@ -149,6 +149,18 @@ impl Attr {
         let name = first_member(name);
         self.fields().find_map(|(field, value)| (field == name).then_some(value))
     }
+
+    /// Whether samples carry any of these `PERF_SAMPLE_*` fields.
+    #[inline]
+    pub fn has(&self, fields: u64) -> bool {
+        self.sample_type & fields != 0
+    }
+
+    /// How many bytes of a sample these one-word fields take, as far as they are present.
+    #[inline]
+    pub fn size_of(&self, fields: u64) -> usize {
+        8 * (self.sample_type & fields).count_ones() as usize
+    }
 }
 
 fn first_member(name: &str) -> &str {

@@ -1,6 +1,8 @@
-//! Text that people write: its encoding, and mistyped names.
+//! Text that people write: its encoding.
 
-use std::io::{BufReader, Read};
+use std::fs::File;
+use std::io::{self, BufReader, Read};
+use std::path::Path;
 
 /// Reads `bytes` as UTF-8, unless a byte order mark says UTF-16. The mark is dropped, and invalid
 /// bytes become U+FFFD.
@@ -10,4 +12,11 @@ pub fn decode_text(bytes: impl Read) -> impl Read {
         .encoding(Some(encoding_rs::UTF_8))
         .bom_override(true)
         .build(BufReader::new(bytes))
+}
+
+/// A file's text, cut off after `limit` bytes.
+pub(crate) fn read_text(path: &Path, limit: u64) -> io::Result<String> {
+    let mut bytes = Vec::with_capacity(128);
+    decode_text(File::open(path)?).take(limit).read_to_end(&mut bytes)?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
 }

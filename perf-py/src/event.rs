@@ -44,10 +44,10 @@ impl Event {
         if self.attr.get(field).is_none() {
             return Err(PyTypeError::new_err(format!("perf_event_attr has no field '{field}'")));
         }
-        match u64::try_from(value).is_ok_and(|value| self.attr.set(field, value)) {
-            true => Ok(()),
-            false => Err(error::usage(format!("{value} is out of range for {field}"))),
+        if !u64::try_from(value).is_ok_and(|value| self.attr.set(field, value)) {
+            return Err(error::usage(format!("{value} is out of range for {field}")));
         }
+        Ok(())
     }
 
     /// Whether its PMU serves this CPU. A hybrid processor has one for each kind of core.

@@ -50,9 +50,10 @@ impl Read for Interruptible {
 
 fn open(descriptor: BorrowedFd<'_>) -> Result<Reader, data::Error> {
     let file = File::from(descriptor.try_clone_to_owned()?);
-    match file.metadata()?.is_file() {
-        true => Reader::from_file(file),
-        false => Reader::from_pipe(Interruptible(file)),
+    if file.metadata()?.is_file() {
+        Reader::from_file(file)
+    } else {
+        Reader::from_pipe(Interruptible(file))
     }
 }
 

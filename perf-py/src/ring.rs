@@ -7,8 +7,8 @@ use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use perf_core::Attr;
+use perf_core::internal::sampling;
 use perf_core::internal::sampling::abi::field;
-use perf_core::internal::sampling::{self, Layout};
 use perf_core::tracepoint::Format;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
@@ -18,7 +18,7 @@ use crate::counter::Counter;
 use crate::{error, records, system};
 
 struct Writer {
-    layout: Layout,
+    layout: Attr,
     format: Option<Arc<Format>>,
 }
 
@@ -26,13 +26,13 @@ impl Writer {
     fn of(py: Python<'_>, counter: &perf_core::Counter) -> Self {
         // Finding a format by its id means a search of tracefs, and every CPU asks for the same.
         static FORMATS: Mutex<BTreeMap<u64, Option<Arc<Format>>>> = Mutex::new(BTreeMap::new());
-        let layout = Layout::from_attr(&counter.attr().to_bytes(Attr::SIZE));
+        let layout = *counter.attr();
         let find = || {
             let mut formats = FORMATS.lock().unwrap_or_else(PoisonError::into_inner);
             let search = || system::tracepoint_format(layout.config).map(Arc::new);
             formats.entry(layout.config).or_insert_with(search).clone()
         };
-        let has_fields = layout.pmu_type == Attr::TYPE_TRACEPOINT && layout.has(field::RAW);
+        let has_fields = layout.type_ == Attr::TYPE_TRACEPOINT && layout.has(field::RAW);
         Self { layout, format: if has_fields { py.detach(find) } else { None } }
     }
 }
@@ -85,8 +85,8 @@ impl Ring {
         self.0.with(py, |Mapped { ring, writers }| {
             let Some(raw) = ring.next_record() else { return Ok(None) };
             // Only the records of a counter without `sample_id_all` can lack its id.
-            let identified =
-                Layout { sample_type: field::IDENTIFIER, sample_id_all: true, ..Layout::default() };
+            let mut identified = Attr::default();
+            (identified.sample_type, identified.sample_id_all) = (field::IDENTIFIER, true);
             let writer = raw.event_id(&identified).and_then(|id| writers.get_key_value(&id));
             let writer =
                 writer.or_else(|| writers.iter().min_by_key(|(_, w)| w.layout.sample_id_all));

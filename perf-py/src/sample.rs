@@ -67,9 +67,8 @@ impl Sampler {
     }
 }
 
-/// It holds `None` once it has finished.
 #[pyclass(frozen, module = "perf_irq._native")]
-pub struct Recorder(Closable<Option<sample::Recorder>>);
+pub struct Recorder(Closable<sample::Recorder>);
 
 #[pymethods]
 impl Recorder {
@@ -77,7 +76,7 @@ impl Recorder {
     fn new(py: Python<'_>, request: Request, options: Options, path: PathBuf) -> PyResult<Self> {
         let builder = request.builder()?;
         let recorder = py.detach(|| sample::Recorder::start(builder, &options.into(), path));
-        Ok(Self(Closable::with_child_drop(Some(recorder.map_err(error::raise)?), std::mem::forget)))
+        Ok(Self(Closable::with_child_drop(recorder.map_err(error::raise)?, std::mem::forget)))
     }
 
     fn record_for(&self, py: Python<'_>, seconds: f64) -> PyResult<()> {
@@ -85,8 +84,6 @@ impl Recorder {
         loop {
             let left = duration.saturating_sub(started.elapsed());
             self.0.with(py, |recorder| {
-                let recorder =
-                    recorder.as_mut().ok_or_else(|| error::usage("it has been closed"))?;
                 py.detach(|| recorder.record_for(left.min(BETWEEN_SIGNALS))).map_err(error::raise)
             })?;
             py.check_signals()?;
@@ -101,9 +98,7 @@ impl Recorder {
         if self.0.is_inherited() {
             return Ok(None);
         }
-        let Some(recorder) = self.0.with(py, |recorder| Ok(recorder.take()))? else {
-            return Ok(None);
-        };
+        let recorder = self.0.take(py)?;
         let at_start = recorder.warnings().to_vec();
         let recorded = py.detach(|| recorder.finish()).map_err(error::raise)?;
         let warnings = model::warnings(&[at_start, recorded.warnings].concat());

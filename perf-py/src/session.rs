@@ -76,16 +76,12 @@ impl Request {
             Some("") => builder.no_events(),
             Some(events) => builder.events(events),
         };
+        // The Python class has refused any other name.
         Ok(match self.backend.as_deref() {
-            None => builder,
             Some("ebpf") => builder.backend(Backend::Ebpf),
             Some("native") => builder.backend(Backend::Native),
             Some("proc") => builder.backend(Backend::Proc),
-            Some(other) => {
-                return Err(error::usage(format!(
-                    "'{other}' is no back end; use ebpf, native or proc"
-                )));
-            }
+            _ => builder,
         })
     }
 }

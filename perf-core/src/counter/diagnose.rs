@@ -79,9 +79,7 @@ pub(super) fn failure(
     let opens_alone = || options.leader(None).try_open(*attr).is_ok();
     let (kind, why) = match errno.unwrap_or(0) {
         libc::EACCES | libc::EPERM => (Permission, missing_rights(options, attr)),
-        libc::ESRCH => {
-            (NoSuchTask, format!("there is no task {}", options.watched_task().unwrap_or(0)))
-        }
+        libc::ESRCH => (NoSuchTask, format!("there is no task {}", options.task.unwrap_or(0))),
         libc::EMFILE | libc::ENFILE => (
             TooManyFiles,
             "too many open files, as each event needs one for each CPU or thread; raise the limit \
@@ -144,7 +142,7 @@ fn unsupported(attr: &Attr) -> &'static str {
 }
 
 fn missing_rights(options: &OpenOptions<'_>, attr: &Attr) -> String {
-    let (needed, what) = match options.watched_task() {
+    let (needed, what) = match options.task {
         None => (0, "counting a whole CPU"),
         Some(_) if !attr.exclude_kernel => (1, "counting in the kernel"),
         Some(_) => (2, "any counting"),

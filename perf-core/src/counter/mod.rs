@@ -8,7 +8,6 @@ mod set;
 pub(crate) mod syscalls;
 #[cfg(test)]
 mod tests;
-mod width;
 
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;

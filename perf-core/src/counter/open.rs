@@ -4,9 +4,12 @@ use std::os::fd::{AsRawFd, BorrowedFd};
 use perf_event_open_sys::bindings as abi;
 
 use super::syscalls::Kernel;
-use super::{Counter, OpenError, OpenErrorKind, TIME_ENABLED, TIME_RUNNING, diagnose, width};
+use super::{Counter, OpenError, OpenErrorKind, TIME_ENABLED, TIME_RUNNING, diagnose};
 use crate::system::raise_descriptor_limit;
 use crate::{Attr, Event, EventClass, Instance};
+
+/// The format `long` of Arm's core PMUs, in `config1`.
+const ARM_LONG: u64 = 1;
 
 /// Says what a counter is to watch, and opens it.
 ///
@@ -23,7 +26,7 @@ use crate::{Attr, Event, EventClass, Instance};
 /// ```
 #[derive(Clone, Copy, Debug)]
 pub struct OpenOptions<'a> {
-    task: Option<u32>,
+    pub(super) task: Option<u32>,
     cgroup: Option<BorrowedFd<'a>>,
     pub(super) cpu: Option<u32>,
     pub(super) leader: Option<&'a Counter>,
@@ -124,8 +127,11 @@ impl<'a> OpenOptions<'a> {
         attr.read_format = TIME_ENABLED | TIME_RUNNING;
         attr.disabled = self.leader.is_none();
         (attr.sample_period, attr.freq) = (0, false);
-        if self.wide {
-            width::widen(&mut attr, instance);
+        // Arm's counters are 32 bits wide unless asked otherwise, and interrupt at each overflow.
+        let is_narrow = ["armv8", "armv9"].iter().any(|family| instance.pmu().starts_with(family));
+        // Any other bit in `config1` is the user's own choice, and some don't go with this one.
+        if self.wide && is_narrow && attr.config1 == 0 {
+            attr.config1 = ARM_LONG;
         }
         self.open_adjusted(event, instance, attr)
     }
@@ -233,10 +239,6 @@ impl<'a> OpenOptions<'a> {
             Ok(fd)
         })?;
         Ok(Counter { fd, attr, pmu: None, kernel })
-    }
-
-    pub(super) fn watched_task(&self) -> Option<u32> {
-        self.task
     }
 
     /// " on CPU 3", or nothing.

@@ -7,8 +7,6 @@ use crate::{Error, Event, EventClass, Group, Instance};
 /// The counters of a list of groups on one CPU, task or cgroup, less the unsupported events.
 #[derive(Debug, Default)]
 pub struct CounterSet {
-    /// The events' names, by index.
-    names: Vec<String>,
     members: Vec<Member>,
     leaders: Vec<usize>,
     /// A task moves between kinds of core, and each kind's counter sees a part of its time.
@@ -33,7 +31,6 @@ impl CounterSet {
         keep: impl Fn(&Event, &Instance) -> bool,
     ) -> Result<Self, OpenError> {
         let mut set = Self { follows_a_task: options.cpu.is_none(), ..Self::default() };
-        set.names = groups.iter().flat_map(Group::events).map(|it| it.name().into()).collect();
         let mut first = 0;
         for group in groups {
             let events = (first..).zip(group.events());
@@ -136,25 +133,6 @@ impl CounterSet {
             });
         }
         Ok(readings)
-    }
-
-    /// The scaled count of the first event of this name. `None` if there is no such event here,
-    /// or if it never had a counter.
-    ///
-    /// ```no_run
-    /// use perf_core::{CounterSet, EventList, OpenOptions};
-    ///
-    /// let events: EventList = "cycles,cs".parse()?;
-    /// let counters = CounterSet::open(events.groups(), OpenOptions::cpu(0), |_, _| true)?;
-    /// counters.enable()?;
-    /// println!("{:?} context switches", counters.count("cs")?);
-    /// # Ok::<(), perf_core::Error>(())
-    /// ```
-    pub fn count(&self, name: &str) -> Result<Option<u64>, Error> {
-        let index = self.names.iter().position(|known| known == name);
-        let readings = self.read()?.into_iter().filter(|(event, _)| Some(*event) == index);
-        let counts = readings.map(|(_, reading)| reading?.scaled());
-        Ok(counts.reduce(|sum, count| Some(sum?.saturating_add(count?))).flatten())
     }
 }
 

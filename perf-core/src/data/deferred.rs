@@ -7,9 +7,10 @@ use std::collections::{BTreeMap, VecDeque};
 
 use perf_event_open_sys::bindings::{PERF_CONTEXT_USER, PERF_CONTEXT_USER_DEFERRED};
 
+use crate::Attr;
 use crate::sampling::abi::kind;
 use crate::sampling::encode::{self, MAX_RECORD, Put};
-use crate::sampling::{Cursor, Layout, RawRecord, Record, Words};
+use crate::sampling::{Cursor, RawRecord, Record, Words};
 
 /// Past this size, waiting samples are released without their user half.
 const MAX_WAITING_BYTES: usize = 64 << 20;
@@ -31,7 +32,7 @@ pub(super) struct Deferred {
 
 impl Deferred {
     /// Returns whether the record was one of the halves.
-    pub fn take(&mut self, raw: RawRecord<'_>, layout: &Layout) -> bool {
+    pub fn take(&mut self, raw: RawRecord<'_>, layout: &Attr) -> bool {
         if raw.kind() == kind::CALLCHAIN_DEFERRED {
             let mut c = Cursor(raw.body());
             let (cookie, user) = (c.u64(), c.u64().and_then(|len| c.words(len)));

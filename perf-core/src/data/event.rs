@@ -3,7 +3,8 @@ use std::fmt;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::sampling::Layout;
+use crate::Attr;
+use crate::event::names;
 use crate::tracepoint::Format;
 
 /// One event of a file. In our files an event appears once for each label that its samples have.
@@ -13,7 +14,8 @@ pub struct Event {
     pub name: String,
     /// The bytes of its `perf_event_attr`.
     pub attr: Vec<u8>,
-    pub layout: Layout,
+    /// The same, decoded. It says how the records are laid out.
+    pub layout: Attr,
     pub ids: Vec<u64>,
     /// On a group's leader, the number of events in the group, which follow it; else 0.
     pub group_size: u32,
@@ -28,7 +30,7 @@ pub struct Event {
 impl Event {
     /// An event to write, from the bytes of its `perf_event_attr`.
     pub fn new(name: impl Into<String>, attr: &[u8], ids: Vec<u64>) -> Self {
-        let layout = Layout::from_attr(attr);
+        let layout = Attr::from_bytes(attr);
         Self { name: name.into(), attr: attr.to_vec(), layout, ids, ..Self::default() }
     }
 
@@ -52,21 +54,18 @@ impl Event {
 
     /// Whether it only carries mappings and task names, and never samples.
     pub fn is_dummy(&self) -> bool {
-        (self.layout.pmu_type, self.layout.config) == (1, 9)
+        (self.layout.type_, self.layout.config) == (1, 9)
     }
 
     /// A name for an event that the file does not name.
     pub(super) fn fallback_name(&self) -> String {
-        const HARDWARE: &str = "cycles instructions cache-references cache-misses branches \
-            branch-misses bus-cycles stalled-cycles-frontend stalled-cycles-backend ref-cycles";
-        const SOFTWARE: &str = "cpu-clock task-clock page-faults context-switches cpu-migrations \
-            minor-faults major-faults alignment-faults emulation-faults dummy bpf-output";
         if let Some(format) = &self.tracepoint {
             return format!("{}:{}", format.system, format.name);
         }
-        let Layout { pmu_type, config, .. } = self.layout;
-        let names = [HARDWARE, SOFTWARE].get(pmu_type as usize).copied().unwrap_or_default();
-        let name = usize::try_from(config).ok().and_then(|index| names.split(' ').nth(index));
-        name.map_or_else(|| format!("type {pmu_type} config {config:#x}"), str::to_owned)
+        let Attr { type_, config, .. } = self.layout;
+        let tables = [&names::HARDWARE[..], &names::SOFTWARE[..]];
+        let spellings = || tables.get(type_ as usize)?.get(usize::try_from(config).ok()?);
+        let name = spellings().map(|spellings| spellings[0]);
+        name.map_or_else(|| format!("type {type_} config {config:#x}"), str::to_owned)
     }
 }

@@ -47,7 +47,6 @@ impl Header {
         if !own.finished {
             self.warnings.push("the recording was not finished; reading what is there".into());
         }
-        self.format_version = Some(own.version);
         self.extra = own.extra;
         self.described.own = own.events;
         Ok(Ok(()))

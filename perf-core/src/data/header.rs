@@ -11,7 +11,8 @@ use rustc_hash::FxHashMap;
 
 use super::format::{HEADER_LEN, MAX_SECTION, OWN_MAGIC, OwnEvent};
 use super::{Error, Event};
-use crate::sampling::{Cursor, Layout, Malformed};
+use crate::Attr;
+use crate::sampling::{Cursor, Malformed};
 use crate::tracepoint::Format;
 
 /// A file's events and features. A piped file's header grows as it is read.
@@ -32,8 +33,6 @@ pub struct Header {
     pub build_ids: BTreeMap<String, BuildId>,
     /// Whether it holds counts rather than samples.
     pub is_stat: bool,
-    /// Our format version; `None` in perf's files.
-    pub format_version: Option<u32>,
     /// What the writer stored with `Writer::set_extra`.
     pub extra: serde_json::Map<String, serde_json::Value>,
     /// The kernel's constant strings by address, for tracepoint fields that point to one.
@@ -83,9 +82,8 @@ impl Header {
 
     /// Returns the event's index.
     pub fn add_event(&mut self, event: Event) -> usize {
-        const DEFER_CALLCHAIN: u64 = 1 << 38;
-        let (index, flags) = (self.events.len(), event.attr.get(40..).unwrap_or_default());
-        self.defers_stacks |= Cursor(flags).u64().is_ok_and(|it| it & DEFER_CALLCHAIN != 0);
+        let index = self.events.len();
+        self.defers_stacks |= event.layout.defer_callchain;
         self.by_id.extend(event.ids.iter().map(|&id| (id, index)));
         self.events.push(event);
         index
@@ -108,8 +106,8 @@ impl Header {
             event.labelled = own.label.clone().map(|label| (own.event.clone(), label));
         }
         for event in &mut self.events {
-            let Layout { pmu_type, config, .. } = event.layout;
-            if pmu_type == 2 {
+            let Attr { type_, config, .. } = event.layout;
+            if type_ == Attr::TYPE_TRACEPOINT {
                 event.tracepoint = formats.get(&config).cloned();
             }
             if event.name.is_empty() {

@@ -50,7 +50,7 @@ impl Block {
 
 fn put_attr<'a>(out: &'a mut Vec<u8>, event: &Event) -> &'a mut Vec<u8> {
     let rest = event.attr.get(8..).unwrap_or_default();
-    out.u32(event.layout.pmu_type).u32(ATTR_LEN as u32).fixed(rest, ATTR_LEN - 8)
+    out.u32(event.layout.type_).u32(ATTR_LEN as u32).fixed(rest, ATTR_LEN - 8)
 }
 
 fn put_string<'a>(out: &'a mut Vec<u8>, text: &str) -> &'a mut Vec<u8> {

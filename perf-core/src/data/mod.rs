@@ -20,7 +20,7 @@ use std::io;
 use std::path::Path;
 
 pub use event::Event;
-pub use format::{ATTR_LEN, FORMAT_VERSION};
+pub use format::ATTR_LEN;
 pub use header::{BuildId, Header, Topology};
 pub use losses::Losses;
 pub use members::Members;

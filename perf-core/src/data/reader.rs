@@ -11,8 +11,9 @@ use super::order::Sorter;
 use super::stream::Stream;
 use super::unread::Unread;
 use super::{Error, Event, Header};
+use crate::Attr;
 use crate::sampling::abi::kind;
-use crate::sampling::{Cursor, EventUpdate, Layout, Malformed, RawRecord, Record, SampleId};
+use crate::sampling::{Cursor, EventUpdate, Malformed, RawRecord, Record, SampleId};
 use crate::{Warning, WarningKind};
 
 /// Reads perf.data in time order, in memory that does not grow with the file.
@@ -98,20 +99,18 @@ impl Reader {
     }
 
     fn new(header: Header, stream: Stream) -> Result<Self, Error> {
-        let (sorter, note, deferred, unread) = Default::default();
-        let (held, ended, undescribed) = (false, false, false);
         let mut reader = Self {
             header,
             stream,
-            sorter,
-            held,
-            ended,
-            undescribed,
+            sorter: Sorter::default(),
+            held: false,
+            ended: false,
+            undescribed: false,
             after_loss: false,
-            note,
+            note: Vec::new(),
             skipped: 0,
-            deferred,
-            unread,
+            deferred: Deferred::default(),
+            unread: Unread::default(),
         };
         while !reader.held && reader.stream.advance()? {
             reader.held = !reader.absorb_header_record()?;
@@ -323,8 +322,8 @@ impl Header {
     }
 
     #[inline]
-    fn layout_of(&self, event: Option<usize>) -> &Layout {
-        static NONE: std::sync::LazyLock<Layout> = std::sync::LazyLock::new(Layout::default);
+    fn layout_of(&self, event: Option<usize>) -> &Attr {
+        static NONE: std::sync::LazyLock<Attr> = std::sync::LazyLock::new(Attr::default);
         self.events.get(event.unwrap_or(0)).map_or_else(|| &*NONE, |event| &event.layout)
     }
 
@@ -338,7 +337,7 @@ impl Header {
     }
 
     fn update_event(&mut self, raw: RawRecord<'_>) {
-        let Ok(Record::EventUpdate { id, update }) = raw.decode(&Layout::default()) else { return };
+        let Ok(Record::EventUpdate { id, update }) = raw.decode(&Attr::default()) else { return };
         let Some(event) = self.event_index(id).map(|index| &mut self.events[index]) else { return };
         match update {
             EventUpdate::Unit(unit) => event.unit = Some(unit).filter(|unit| !unit.is_empty()),

@@ -65,11 +65,6 @@ impl EventList {
         self.groups.iter().flat_map(|group| &group.events)
     }
 
-    /// The first event of this name, with its index in [`events`](Self::events).
-    pub fn find(&self, name: &str) -> Option<(usize, &Event)> {
-        self.events().enumerate().find(|(_, event)| event.name() == name)
-    }
-
     /// How many events there are.
     pub fn len(&self) -> usize {
         self.groups.iter().map(|group| group.events.len()).sum()

@@ -6,8 +6,8 @@
 pub(crate) mod catalogue;
 mod list;
 mod mistake;
-mod modifiers;
-mod names;
+pub(crate) mod modifiers;
+pub(crate) mod names;
 mod parser;
 mod pmu;
 mod resolve;

@@ -38,11 +38,6 @@ impl Modifiers {
         Ok(modifiers)
     }
 
-    /// Whether the text is made of modifier letters, in whatever number.
-    pub fn resembles(text: &str) -> bool {
-        text.chars().all(|letter| letter == 'p' || bit(letter) != 0)
-    }
-
     pub fn has(self, letter: char) -> bool {
         self.letters & bit(letter) != 0
     }
@@ -84,4 +79,9 @@ impl Modifiers {
 
 fn bit(letter: char) -> u16 {
     LETTERS.find(letter).map_or(0, |index| 1 << index)
+}
+
+/// Whether the text is made of modifier letters, in whatever number.
+pub(crate) fn are_modifiers(text: &str) -> bool {
+    text.chars().all(|letter| letter == 'p' || bit(letter) != 0)
 }

@@ -6,7 +6,7 @@ use crate::Attr;
 
 type Spellings = &'static [&'static str];
 
-pub(super) const HARDWARE: [Spellings; 10] = [
+pub(crate) const HARDWARE: [Spellings; 10] = [
     &["cycles", "cpu-cycles"],
     &["instructions"],
     &["cache-references"],
@@ -19,7 +19,7 @@ pub(super) const HARDWARE: [Spellings; 10] = [
     &["ref-cycles"],
 ];
 
-pub(super) const SOFTWARE: [Spellings; 12] = [
+pub(crate) const SOFTWARE: [Spellings; 12] = [
     &["cpu-clock"],
     &["task-clock"],
     &["page-faults", "faults"],

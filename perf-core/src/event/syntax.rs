@@ -10,7 +10,7 @@
 //! ```
 
 use super::mistake::{Mistake, quoted};
-use super::modifiers::Modifiers;
+use super::modifiers::are_modifiers;
 
 type Parsed<'a, T> = Result<T, Mistake<'a>>;
 
@@ -140,10 +140,10 @@ impl<'a> Cursor<'a> {
             let address = self.required_word("an address, as in mem:0x1000/8:w")?;
             let is_length = |word: &str| word.starts_with(|c: char| c.is_ascii_digit());
             let length = self.word_after('/', is_length);
-            let access = self.word_after(':', |word| !Modifiers::resembles(word));
+            let access = self.word_after(':', |word| !are_modifiers(word));
             return Ok(Head::Breakpoint { address, length, access });
         }
-        Ok(match self.word_after(':', |word| !Modifiers::resembles(word)) {
+        Ok(match self.word_after(':', |word| !are_modifiers(word)) {
             Some(second) => Head::Pair(first, second),
             None => Head::Name(first),
         })

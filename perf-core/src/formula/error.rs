@@ -3,19 +3,12 @@ use std::fmt;
 /// A mistake in a formula, or a formula file that can't be read.
 ///
 /// It displays as `file:line:column: message`, followed by the line with a caret under the place.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{text}")]
 pub struct Error {
-    message: String,
-    place: Option<Box<Place>>,
-}
-
-#[derive(Clone, Debug)]
-struct Place {
-    origin: String,
-    line: usize,
-    column: usize,
-    before: String,
-    after: String,
+    text: String,
+    /// The line and the column.
+    place: Option<(usize, usize)>,
 }
 
 /// How many characters of the line are shown on each side of the caret.
@@ -24,45 +17,32 @@ const EXCERPT: usize = 60;
 impl Error {
     /// The line of the mistake, from 1.
     pub fn line(&self) -> Option<usize> {
-        self.place.as_ref().map(|place| place.line)
+        self.place.map(|(line, _)| line)
     }
 
     /// The column of the mistake, in characters from 1.
     pub fn column(&self) -> Option<usize> {
-        self.place.as_ref().map(|place| place.column)
+        self.place.map(|(_, column)| column)
     }
 
     pub(super) fn new(message: impl fmt::Display) -> Self {
-        Self { message: message.to_string(), place: None }
+        let lines: Vec<_> = message.to_string().lines().map(|it| printable(it.chars())).collect();
+        Self { text: lines.join("\n"), place: None }
     }
 
     pub(super) fn at(origin: &str, text: &str, offset: usize, message: impl fmt::Display) -> Self {
         let (head, tail) = text.split_at(offset);
         let before = head.rsplit('\n').next().unwrap_or_default();
         let length = before.chars().count();
-        let place = Place {
-            origin: printable(origin.chars()),
-            line: head.matches('\n').count() + 1,
-            column: length + 1,
-            before: printable(before.chars().skip(length.saturating_sub(EXCERPT))),
-            after: printable(tail.chars().take_while(|&c| c != '\n').take(EXCERPT)),
-        };
-        Self { message: message.to_string(), place: Some(Box::new(place)) }
-    }
-}
-
-impl fmt::Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let lines: Vec<_> = self.message.lines().map(|line| printable(line.chars())).collect();
-        let message = lines.join("\n");
-        let Some(place) = &self.place else { return f.write_str(&message) };
-        let Place { origin, line, column, before, after } = &**place;
+        let (line, column) = (head.matches('\n').count() + 1, length + 1);
+        let before = printable(before.chars().skip(length.saturating_sub(EXCERPT)));
+        let after = printable(tail.chars().take_while(|&c| c != '\n').take(EXCERPT));
         let indent = " ".repeat(before.chars().count());
-        write!(f, "{origin}:{line}:{column}: {message}\n  {before}{after}\n  {indent}^")
+        let (origin, message) = (printable(origin.chars()), Self::new(message));
+        let text = format!("{origin}:{line}:{column}: {message}\n  {before}{after}\n  {indent}^");
+        Self { text, place: Some((line, column)) }
     }
 }
-
-impl std::error::Error for Error {}
 
 impl From<Error> for crate::Error {
     fn from(error: Error) -> Self {

@@ -1,5 +1,8 @@
 //! The little that formulas must know about event strings, which they otherwise pass on as typed.
 
+use crate::event::modifiers::are_modifiers;
+use crate::event::names::{HARDWARE, SOFTWARE};
+
 /// Splits a list at the commas that are outside groups, terms and quotes.
 pub(super) fn split(list: &str) -> Vec<&str> {
     let mut items = Vec::new();
@@ -51,24 +54,13 @@ pub(super) fn with_modifiers(event: &str, modifiers: &str) -> String {
     format!("{event}{colon}{modifiers}")
 }
 
-pub(super) fn are_modifiers(text: &str) -> bool {
-    text.chars().all(|c| "ukhpPGHSDIWebR".contains(c))
-}
-
 /// Whether two names are spellings of one event with the same modifiers.
 pub(super) fn same(left: &str, right: &str) -> bool {
-    const ALIASES: [(&str, &str); 7] = [
-        ("cpu-cycles", "cycles"),
-        ("branch-instructions", "branches"),
-        ("idle-cycles-frontend", "stalled-cycles-frontend"),
-        ("idle-cycles-backend", "stalled-cycles-backend"),
-        ("page-faults", "faults"),
-        ("context-switches", "cs"),
-        ("cpu-migrations", "migrations"),
-    ];
     fn parts(event: &str) -> (&str, &str) {
         let (base, modifiers) = event.split_once(':').unwrap_or((event, ""));
-        (ALIASES.iter().find(|(long, _)| *long == base).map_or(base, |(_, short)| short), modifiers)
+        let is_it = |spelling: &&str| spelling.eq_ignore_ascii_case(base);
+        let known = HARDWARE.into_iter().chain(SOFTWARE).find(|all| all.iter().any(is_it));
+        (known.map_or(base, |spellings| spellings[0]), modifiers)
     }
     let ((left, left_modifiers), (right, right_modifiers)) = (parts(left), parts(right));
     left.eq_ignore_ascii_case(right) && left_modifiers == right_modifiers

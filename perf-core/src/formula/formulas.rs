@@ -8,6 +8,7 @@ use super::file::{self, Set};
 use super::program::{Operator, Step};
 use super::source::{Name, Source};
 use super::{Environment, Error, Plan, StoredRun, event_text};
+use crate::event::modifiers::are_modifiers;
 
 const SHIPPED: [(&str, &str); 3] = [
     ("cpi.formula", include_str!("shipped/cpi.formula")),
@@ -169,7 +170,7 @@ impl Formulas {
     /// The sets that `NAME` or `NAME:MODIFIERS` stands for, and the modifiers.
     fn select<'a>(&self, selector: &'a str) -> Result<(Vec<&Set>, &'a str), Error> {
         let (name, modifiers) = selector.split_once(':').unwrap_or((selector, ""));
-        if !event_text::are_modifiers(modifiers) {
+        if !are_modifiers(modifiers) {
             let modifiers = quoted(modifiers);
             return Err(Error::new(format!("formula-{name}: {modifiers} are not event modifiers")));
         }
@@ -214,15 +215,11 @@ impl Formulas {
                 Source::new("`Formulas::add_vendor_metric`", text)?,
                 Name { text: text.clone(), offset: 0 },
             );
-            let metric =
-                environment.vendor_metric(text).filter(|_| !self.inline_names.contains(text));
-            let metric = metric.ok_or_else(|| {
-                if self.inline_names.contains(text) {
-                    Error::new(format!("the metric {} is defined twice", quoted(text)))
-                } else {
-                    Error::new(format!("no vendor metric is called {}", quoted(text)))
-                }
-            })?;
+            if self.inline_names.contains(text) {
+                return Err(Error::new(format!("the metric {} is defined twice", quoted(text))));
+            }
+            let unknown = || Error::new(format!("no vendor metric is called {}", quoted(text)));
+            let metric = environment.vendor_metric(text).ok_or_else(unknown)?;
             let value = compiler.vendor_metric(&source, &name, &metric.expression)?;
             let scale = compiler.push(Step::Constant(Some(metric.scale)));
             outputs.push((text, metric.unit, compiler.apply(Operator::Multiply, value, scale)));

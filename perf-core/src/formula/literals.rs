@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use crate::{CpuSet, Root};
+
 pub(crate) const NAMES: [&str; 10] = [
     "core_wide",
     "has_pmem",
@@ -32,9 +34,10 @@ pub(crate) fn read(root: &Path, name: &str) -> Option<f64> {
             .collect();
         (!values.is_empty()).then_some(values.len() as f64)
     };
+    let count = |cpus: CpuSet| (!cpus.is_empty()).then_some(cpus.len() as f64);
     match name {
-        "num_cpus" => count_cpus(&text("sys/devices/system/cpu/present")?),
-        "num_cpus_online" => count_cpus(&text("sys/devices/system/cpu/online")?),
+        "num_cpus" => count(CpuSet::present(&Root::new(root)).ok()?),
+        "num_cpus_online" => count(CpuSet::online(&Root::new(root)).ok()?),
         "num_cores" => distinct(&["thread_siblings_list"]),
         "num_dies" => distinct(&["die_cpus_list", "core_siblings_list"]),
         "num_packages" => distinct(&["core_siblings_list"]),
@@ -57,13 +60,6 @@ pub(crate) fn read(root: &Path, name: &str) -> Option<f64> {
         }
         _ => None,
     }
-}
-
-fn count_cpus(list: &str) -> Option<f64> {
-    list.split(',').try_fold(0.0, |total, range| {
-        let (first, last) = range.split_once('-').unwrap_or((range, range));
-        Some(total + last.parse::<f64>().ok()? - first.parse::<f64>().ok()? + 1.0)
-    })
 }
 
 /// The frequency in a model name that ends like `@ 2.10GHz`.

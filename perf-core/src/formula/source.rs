@@ -1,11 +1,10 @@
 //! A formula's text, and a cursor that reads it.
 
 use std::fmt;
-use std::io::Read;
 use std::path::Path;
 
 use super::{Error, MAX_BYTES};
-use crate::text::decode_text;
+use crate::text::read_text;
 
 /// Text with the name that errors give it.
 #[derive(Debug)]
@@ -16,18 +15,18 @@ pub(super) struct Source {
 
 impl Source {
     pub fn new(origin: &str, text: &str) -> Result<Self, Error> {
-        check_size(origin, text.len())?;
+        if text.len() > MAX_BYTES {
+            return Err(Error::new(format!("{origin} is over the limit of 1 MiB; split it up")));
+        }
         let text = text.replace("\r\n", "\n").replace('\r', "\n");
         Ok(Self { origin: origin.to_owned(), text })
     }
 
     pub fn read(path: &Path) -> Result<Self, Error> {
         let origin = path.display().to_string();
-        let mut bytes = Vec::new();
-        std::fs::File::open(path)
-            .and_then(|file| decode_text(file).take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes))
+        let text = read_text(path, MAX_BYTES as u64 + 1)
             .map_err(|error| Error::new(format!("can't read formula file {origin}: {error}")))?;
-        Self::new(&origin, &String::from_utf8_lossy(&bytes))
+        Self::new(&origin, &text)
     }
 
     pub fn error(&self, offset: usize, message: impl fmt::Display) -> Error {
@@ -37,13 +36,6 @@ impl Source {
     pub fn cursor(&self, offset: usize) -> Cursor<'_> {
         Cursor { source: self, offset }
     }
-}
-
-fn check_size(origin: &str, bytes: usize) -> Result<(), Error> {
-    if bytes > MAX_BYTES {
-        return Err(Error::new(format!("{origin} is over the limit of 1 MiB; split it up")));
-    }
-    Ok(())
 }
 
 pub(super) fn is_word_char(c: char) -> bool {

@@ -1,9 +1,8 @@
 //! Making records: those that describe what existed before sampling began, and those of stat files.
 
 use super::abi::{field, kind, misc};
-use super::{
-    Comm, CpuMode, EventUpdate, Ksymbol, Layout, Mmap, SampleId, Stat, StatConfig, StatRound,
-};
+use super::{Comm, CpuMode, EventUpdate, Ksymbol, Mmap, SampleId, Stat, StatConfig, StatRound};
+use crate::Attr;
 
 /// The most bytes that one record holds, its header included.
 pub const MAX_RECORD: usize = 65528;
@@ -63,7 +62,7 @@ pub fn record(kind: u32, misc: u16, fill: impl FnOnce(&mut Vec<u8>) -> &mut Vec<
 }
 
 /// The `sample_id` trailer that `layout` calls for. Missing fields are 0.
-pub fn trailer(layout: &Layout, id: &SampleId) -> Vec<u8> {
+pub fn trailer(layout: &Attr, id: &SampleId) -> Vec<u8> {
     let mut out = Vec::new();
     let wanted = |field| layout.sample_id_all && layout.has(field);
     if wanted(field::TID) {

@@ -5,7 +5,6 @@ mod bytes;
 #[allow(unsafe_code)]
 mod control;
 pub mod encode;
-mod layout;
 #[allow(unsafe_code)]
 mod lent;
 mod record;
@@ -16,7 +15,6 @@ mod stat;
 
 pub use bytes::{Cursor, Malformed, Words};
 pub use control::{lost_records, set_period};
-pub use layout::Layout;
 pub use lent::LentDescriptor;
 pub use record::{Comm, Ksymbol, Mmap, RawRecord, Record, Task, Throttle};
 pub use ring::Ring;

@@ -3,9 +3,10 @@
 use super::abi::{field, kind, misc};
 use super::stat::{decode_cpu_map, decode_thread_map};
 use super::{
-    CpuMode, Cursor, EventUpdate, Layout, Malformed, ReadValues, Sample, SampleId, Stat,
-    StatConfig, StatRound,
+    CpuMode, Cursor, EventUpdate, Malformed, ReadValues, Sample, SampleId, Stat, StatConfig,
+    StatRound,
 };
+use crate::Attr;
 
 /// The bytes of one record, its 8-byte header included.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,7 +60,6 @@ pub enum Record<'a> {
         id: u64,
         update: EventUpdate,
     },
-    FinishedRound,
     /// Data of our own, from `Writer::note`. Only a file's reader yields it.
     Note {
         tag: u32,
@@ -161,7 +161,7 @@ impl<'a> RawRecord<'a> {
     /// The id of the event that wrote this. All events of a ring or file keep it in the same
     /// place, so the layout of any of them will do.
     #[inline]
-    pub fn event_id(self, layout: &Layout) -> Option<u64> {
+    pub fn event_id(self, layout: &Attr) -> Option<u64> {
         let has_identifier = layout.has(field::IDENTIFIER);
         match self.kind {
             kind::SAMPLE if has_identifier => self.word_at(0),
@@ -181,7 +181,7 @@ impl<'a> RawRecord<'a> {
 
     /// The timestamp, without decoding the rest.
     #[inline]
-    pub fn time(self, layout: &Layout) -> Option<u64> {
+    pub fn time(self, layout: &Attr) -> Option<u64> {
         match self.kind {
             kind::SAMPLE if layout.has(field::TIME) => {
                 self.word_at(layout.size_of(field::IDENTIFIER | field::IP | field::TID))
@@ -191,26 +191,28 @@ impl<'a> RawRecord<'a> {
     }
 
     /// The `sample_id` trailer of a kernel record that is no sample; empty for any other.
-    pub fn trailer(self, layout: &Layout) -> SampleId {
+    pub fn trailer(self, layout: &Attr) -> SampleId {
         if self.kind == kind::SAMPLE || self.kind >= kind::FIRST_USER || !layout.sample_id_all {
             return SampleId::default();
         }
         let body = self.body();
-        let start = body.len().checked_sub(layout.trailer_len());
+        use field::{CPU, ID, IDENTIFIER, STREAM_ID, TID, TIME};
+        let len = layout.size_of(TID | TIME | ID | STREAM_ID | CPU | IDENTIFIER);
+        let start = body.len().checked_sub(len);
         let id = start.and_then(|at| SampleId::decode_trailer(Cursor(&body[at..]), layout).ok());
         id.unwrap_or_default()
     }
 
     /// Decodes the record with the layout of the event that wrote it.
     #[inline]
-    pub fn decode(self, layout: &Layout) -> Result<Record<'a>, Malformed> {
+    pub fn decode(self, layout: &Attr) -> Result<Record<'a>, Malformed> {
         match self.kind {
             kind::SAMPLE => Sample::decode(self.body(), self.misc, layout).map(Record::Sample),
             _ => self.decode_other(layout),
         }
     }
 
-    fn decode_other(self, layout: &Layout) -> Result<Record<'a>, Malformed> {
+    fn decode_other(self, layout: &Attr) -> Result<Record<'a>, Malformed> {
         let c = &mut Cursor(self.body());
         let flag = |bit| self.misc & bit != 0;
         Ok(match self.kind {
@@ -259,7 +261,6 @@ impl<'a> RawRecord<'a> {
                 let (what, id) = (c.u64()?, c.u64()?);
                 Record::EventUpdate { id, update: EventUpdate::decode(what, c)? }
             }
-            kind::FINISHED_ROUND => Record::FinishedRound,
             _ => Record::Other,
         })
     }

@@ -3,17 +3,15 @@
 
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
-use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
+use memmap2::{MmapOptions, MmapRaw};
+use perf_event_open_sys::bindings::perf_event_mmap_page;
 
 use super::RawRecord;
 
-const DATA_HEAD: usize =
-    std::mem::offset_of!(perf_event_open_sys::bindings::perf_event_mmap_page, data_head);
-const DATA_TAIL: usize =
-    std::mem::offset_of!(perf_event_open_sys::bindings::perf_event_mmap_page, data_tail);
+const DATA_HEAD: usize = std::mem::offset_of!(perf_event_mmap_page, data_head);
+const DATA_TAIL: usize = std::mem::offset_of!(perf_event_mmap_page, data_tail);
 const LARGEST_RECORD: usize = u16::MAX as usize;
 /// No ring has more than this by default.
 const SMALL: usize = 4 << 20;
@@ -22,7 +20,8 @@ const SMALL: usize = 4 << 20;
 #[derive(Debug)]
 pub struct Ring {
     fd: OwnedFd,
-    base: NonNull<u8>,
+    /// The control page, then the data pages.
+    map: MmapRaw,
     page_size: usize,
     size: usize,
     /// Where the next unread record starts.
@@ -33,11 +32,6 @@ pub struct Ring {
     joined: Vec<u8>,
     was_full: bool,
 }
-
-// SAFETY: the mapping belongs to this value alone and is tied to no thread.
-unsafe impl Send for Ring {}
-// SAFETY: no method that takes `&self` writes to the mapping or lends any of it out.
-unsafe impl Sync for Ring {}
 
 impl Ring {
     /// Maps `pages` data pages, a power of two. When they are full, the kernel drops new records
@@ -54,14 +48,9 @@ impl Ring {
                 .map_err(|error| io::Error::new(io::ErrorKind::OutOfMemory, error))?;
         }
         let fd = event.try_clone_to_owned()?;
-        let protection = ProtFlags::READ | ProtFlags::WRITE;
-        // SAFETY: the kernel picks the address, so no existing memory is affected.
-        let base = unsafe {
-            mmap(std::ptr::null_mut(), page_size + size, protection, MapFlags::SHARED, &fd, 0)?
-        };
-        let base = NonNull::new(base.cast()).ok_or(io::ErrorKind::OutOfMemory)?;
+        let map = MmapOptions::new().len(page_size + size).map_raw(&fd)?;
         let (position, head, joined, was_full) = Default::default();
-        Ok(Self { fd, base, page_size, size, position, head, joined, was_full })
+        Ok(Self { fd, map, page_size, size, position, head, joined, was_full })
     }
 
     /// Makes another event of the same CPU (or task) write into this ring.
@@ -105,7 +94,7 @@ impl Ring {
     fn control(&self, offset: usize) -> &AtomicU64 {
         // SAFETY: the offset is an aligned word of the control page, which is mapped as long as
         // `self` lives.
-        unsafe { AtomicU64::from_ptr(self.base.add(offset).cast().as_ptr()) }
+        unsafe { AtomicU64::from_ptr(self.map.as_mut_ptr().add(offset).cast()) }
     }
 
     fn kernel_head(&self) -> u64 {
@@ -127,9 +116,10 @@ impl Ring {
             return None;
         }
         let start = self.position as usize & (self.size - 1);
+        // SAFETY: the data pages follow the control page.
+        let data = unsafe { self.map.as_ptr().add(self.page_size) };
         // SAFETY: records are word-aligned, so the header's size field lies inside the data pages.
-        let len =
-            unsafe { self.base.add(self.page_size + start + 6).cast::<u16>().read_volatile() };
+        let len = unsafe { data.add(start + 6).cast::<u16>().read_volatile() };
         let len = usize::from(len);
         if len < 8 || len % 8 != 0 || len as u64 > unread || unread > self.size as u64 {
             self.position = self.head;
@@ -137,8 +127,6 @@ impl Ring {
         }
         self.position = self.position.wrapping_add(len as u64);
         let before_end = len.min(self.size - start);
-        // SAFETY: the data pages follow the control page.
-        let data = unsafe { self.base.add(self.page_size).as_ptr() };
         if before_end == len {
             // SAFETY: the range is inside the data pages, and the kernel leaves it alone until
             // `release`, which needs `self` and so ends this borrow.
@@ -159,12 +147,5 @@ impl Ring {
 impl AsFd for Ring {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.fd.as_fd()
-    }
-}
-
-impl Drop for Ring {
-    fn drop(&mut self) {
-        // SAFETY: this is the range that `new` mapped, and nothing borrows from it any more.
-        let _ = unsafe { munmap(self.base.as_ptr().cast(), self.page_size + self.size) };
     }
 }

@@ -1,7 +1,8 @@
 //! The body of a sample record.
 
 use super::abi::{field, read};
-use super::{Cursor, Layout, Malformed, Words};
+use super::{Cursor, Malformed, Words};
+use crate::Attr;
 
 /// The privilege level that an address belongs to.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -64,7 +65,7 @@ pub struct SampleId {
 }
 
 impl SampleId {
-    pub(super) fn decode_trailer(mut c: Cursor<'_>, layout: &Layout) -> Result<Self, Malformed> {
+    pub(super) fn decode_trailer(mut c: Cursor<'_>, layout: &Attr) -> Result<Self, Malformed> {
         let (pid, tid) = pair_if(&mut c, layout.has(field::TID))?.unzip();
         let time = c.u64_if(layout.has(field::TIME))?;
         let id = c.u64_if(layout.has(field::ID))?;
@@ -149,16 +150,11 @@ pub struct Sample<'a> {
     pub branches: Words<'a>,
     /// The registers' ABI and their values, in the order of the mask's bits.
     pub regs_user: Option<(u64, Words<'a>)>,
-    pub stack_user: &'a [u8],
     pub weight: Option<u64>,
     pub data_src: Option<u64>,
     pub transaction: Option<u64>,
     pub regs_intr: Option<(u64, Words<'a>)>,
     pub phys_addr: Option<u64>,
-    pub cgroup: Option<u64>,
-    pub data_page_size: Option<u64>,
-    pub code_page_size: Option<u64>,
-    pub aux: &'a [u8],
 }
 
 const BRANCH_HW_INDEX: u64 = perf_event_open_sys::bindings::PERF_SAMPLE_BRANCH_HW_INDEX as u64;
@@ -166,7 +162,7 @@ const BRANCH_COUNTERS: u64 = perf_event_open_sys::bindings::PERF_SAMPLE_BRANCH_C
 
 impl<'a> Sample<'a> {
     #[inline]
-    pub(super) fn decode(body: &'a [u8], misc: u16, layout: &Layout) -> Result<Self, Malformed> {
+    pub(super) fn decode(body: &'a [u8], misc: u16, layout: &Attr) -> Result<Self, Malformed> {
         let c = &mut Cursor(body);
         let mut s = Self { mode: CpuMode::from_misc(misc), ..Self::default() };
         s.id = c.u64_if(layout.has(field::IDENTIFIER))?;
@@ -195,7 +191,7 @@ impl<'a> Sample<'a> {
         Ok(s)
     }
 
-    fn decode_rare_fields(&mut self, c: &mut Cursor<'a>, layout: &Layout) -> Result<(), Malformed> {
+    fn decode_rare_fields(&mut self, c: &mut Cursor<'a>, layout: &Attr) -> Result<(), Malformed> {
         let registers = |c: &mut Cursor<'a>, field, mask: u64| match c.u64_if(layout.has(field))? {
             None | Some(0) => Ok(None),
             Some(abi) => Ok(Some((abi, c.words(mask.count_ones().into())?))),
@@ -210,18 +206,19 @@ impl<'a> Sample<'a> {
         self.regs_user = registers(c, field::REGS_USER, layout.sample_regs_user)?;
         if let Some(reserved @ 1..) = c.u64_if(layout.has(field::STACK_USER))? {
             let stack = c.take(reserved)?;
-            self.stack_user = Cursor(stack).take(c.u64()?)?;
+            let _used = Cursor(stack).take(c.u64()?)?;
         }
         self.weight = c.u64_if(layout.has(field::WEIGHT | field::WEIGHT_STRUCT))?;
         self.data_src = c.u64_if(layout.has(field::DATA_SRC))?;
         self.transaction = c.u64_if(layout.has(field::TRANSACTION))?;
         self.regs_intr = registers(c, field::REGS_INTR, layout.sample_regs_intr)?;
         self.phys_addr = c.u64_if(layout.has(field::PHYS_ADDR))?;
-        self.cgroup = c.u64_if(layout.has(field::CGROUP))?;
-        self.data_page_size = c.u64_if(layout.has(field::DATA_PAGE_SIZE))?;
-        self.code_page_size = c.u64_if(layout.has(field::CODE_PAGE_SIZE))?;
+        // Nothing shows the remaining fields, but a record that lacks them is damaged.
+        c.take(
+            layout.size_of(field::CGROUP | field::DATA_PAGE_SIZE | field::CODE_PAGE_SIZE) as u64
+        )?;
         if let Some(len) = c.u64_if(layout.has(field::AUX))? {
-            self.aux = c.take(len)?;
+            c.take(len)?;
         }
         Ok(())
     }

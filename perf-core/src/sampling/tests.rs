@@ -4,13 +4,14 @@ use proptest::test_runner::RngSeed;
 use super::abi::{field, kind, misc, read};
 use super::encode::{self, Put};
 use super::*;
+use crate::Attr;
 
-fn decode<'a>(bytes: &'a [u8], layout: &Layout) -> Record<'a> {
+fn decode<'a>(bytes: &'a [u8], layout: &Attr) -> Record<'a> {
     RawRecord::first_in(bytes).unwrap().decode(layout).unwrap()
 }
 
 fn values(format: u64, words: &[u64]) -> (Option<u64>, Vec<(u64, Option<u64>)>) {
-    let layout = Layout { sample_type: field::READ, read_format: format, ..Layout::default() };
+    let layout = Attr { sample_type: field::READ, read_format: format, ..Attr::default() };
     let bytes = encode::record(kind::SAMPLE, 0, |out| words.iter().fold(out, |o, &w| o.u64(w)));
     let Record::Sample(Sample { read: Some(read), .. }) = decode(&bytes, &layout) else { panic!() };
     (read.time_enabled, read.iter().map(|value| (value.value, value.id)).collect())
@@ -28,7 +29,7 @@ fn a_lone_value_precedes_its_times_and_a_group_follows_them() {
 
 #[test]
 fn markers_switch_the_mode_of_a_call_chain() {
-    let layout = Layout { sample_type: field::CALLCHAIN, ..Layout::default() };
+    let layout = Attr { sample_type: field::CALLCHAIN, ..Attr::default() };
     let bytes = encode::record(kind::SAMPLE, misc::KERNEL, |out| {
         out.u64(4).u64(-128i64 as u64).u64(0xc000_0000).u64(-512i64 as u64).u64(0x1000)
     });
@@ -40,7 +41,7 @@ fn markers_switch_the_mode_of_a_call_chain() {
 #[test]
 fn made_records_decode_to_what_went_in() {
     let sample_type = field::TID | field::TIME | field::CPU | field::IDENTIFIER;
-    let layout = Layout { sample_type, sample_id_all: true, ..Layout::default() };
+    let layout = Attr { sample_type, sample_id_all: true, ..Attr::default() };
     let (pid, tid, cpu) = (Some(1), Some(2), Some(3));
     let id = SampleId { pid, tid, cpu, time: Some(4), id: Some(5), stream_id: None };
     let map = Mmap { mode: CpuMode::User, build_id: b"abc", path: b"/bin/x", ..Mmap::default() };
@@ -60,7 +61,7 @@ proptest! {
         words in prop::collection::vec(prop_oneof![0..4u64, any::<u64>()], 0..40),
         (sample_type, read_format, flags) in any::<(u64, u64, u16)>(),
     ) {
-        let layout = Layout { sample_type, read_format, sample_id_all: true, ..Layout::default() };
+        let layout = Attr { sample_type, read_format, sample_id_all: true, ..Attr::default() };
         let bytes = encode::record(kind, flags, |out| words.iter().fold(out, |o, &w| o.u64(w)));
         let raw = RawRecord::first_in(&bytes).unwrap();
         let (id, time) = (raw.event_id(&layout), raw.time(&layout));

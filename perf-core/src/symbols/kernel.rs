@@ -81,8 +81,7 @@ impl RecordedKernel {
     }
 
     fn kallsyms(&self, path: &Path) -> Result<KernelSymbols, String> {
-        let text = std::fs::File::open(path)
-            .and_then(|file| std::io::read_to_string(crate::text::decode_text(file)))
+        let text = crate::text::read_text(path, u64::MAX)
             .map_err(|error| format!("cannot read {}: {error}", path.display()))?;
         let table = parse_kallsyms(&text);
         if table.is_empty() {

@@ -1,9 +1,8 @@
-use std::fs::{self, File};
-use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use crate::Error;
-use crate::text::decode_text;
+use crate::text::read_text;
 
 /// Far above any sysfs attribute. A captured tree may hold anything, even a link to a device.
 const LARGEST_ATTRIBUTE: u64 = 1 << 20;
@@ -50,10 +49,8 @@ impl Root {
 }
 
 pub(crate) fn read_trimmed(path: &Path) -> io::Result<String> {
-    let mut bytes = Vec::with_capacity(128);
-    decode_text(File::open(path)?).take(LARGEST_ATTRIBUTE).read_to_end(&mut bytes)?;
     let is_padding = |c: char| c.is_whitespace() || c == '\0';
-    Ok(String::from_utf8_lossy(&bytes).trim_matches(is_padding).to_owned())
+    Ok(read_text(path, LARGEST_ATTRIBUTE)?.trim_matches(is_padding).to_owned())
 }
 
 /// The sorted names in a directory; none if it can't be read.

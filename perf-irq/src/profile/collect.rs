@@ -110,6 +110,7 @@ fn intern(text: &str, places: &mut FxHashMap<String, u32>, list: &mut Vec<String
     })
 }
 
+#[derive(Default)]
 struct Collector {
     profile: Profile,
     /// For each of the file's events, the profile's event and context.
@@ -137,22 +138,14 @@ impl Collector {
         let Options { keys, callers, full_stacks, .. } = options;
         Self {
             profile: Profile { keys: keys.clone(), ..Profile::default() },
-            sources: Vec::new(),
-            stacks: FxHashMap::default(),
-            comms: FxHashMap::default(),
             field_names: options.fields.clone(),
-            fields: FxHashMap::default(),
             time: options.time,
-            first_ns: None,
-            span_ns: None,
-            members: Members::default(),
             entries: (*callers && !full_stacks).then(Entries::default),
             callers: *callers,
             by_comm: keys.contains(&Key::Comm),
             masks: [Key::Pid, Key::Tid, Key::Cpu]
                 .map(|key| if keys.contains(&key) { 0 } else { ABSENT }),
-            losses: Losses::default(),
-            key: Vec::new(),
+            ..Self::default()
         }
     }
 
@@ -179,7 +172,7 @@ impl Collector {
             let known = context.as_ref().and_then(|_| events.iter().position(|e| e.name == name));
             let mut origin = OriginIds::of_event(known.unwrap_or(events.len()) as u32);
             if known.is_none() {
-                let is_clock = event.layout.pmu_type == 1 && event.layout.config <= 1;
+                let is_clock = event.layout.type_ == 1 && event.layout.config <= 1;
                 events.push(Event { name: name.to_owned(), is_clock, ..Event::default() });
             }
             if let Some(context) = &context {

@@ -7,14 +7,6 @@ use super::{Function, Key, Profile};
 use crate::selection::pattern::{Pattern, nothing_matches};
 use crate::{Error, Selector, Warning, WarningKind};
 
-impl Profile {
-    /// Drops the samples that `filter` does not keep, and adds a warning if none is left. It is an
-    /// error to name an event or a context that the profile lacks.
-    pub fn filter(&mut self, filter: &Filter) -> Result<(), Error> {
-        filter.apply(self)
-    }
-}
-
 /// Which samples to keep. Names are comma lists, and may be globs. A method that is called again adds
 /// to its list. A sample must pass every list that is not empty.
 #[derive(Clone, Debug, Default)]
@@ -101,41 +93,6 @@ impl Filter {
         lists.into_iter().filter(|(_, len)| *len > 0).map(|(key, _)| key)
     }
 
-    fn apply(&self, profile: &mut Profile) -> Result<(), Error> {
-        if let Some(key) = self.keys().find(|key| !profile.keys.contains(key)) {
-            return Err(Error::usage(format!(
-                "the filter needs the key {key:?}; keep it when the profile is made"
-            )));
-        }
-        let (events, contexts) = (self.events(profile)?, self.contexts.select(&profile.contexts)?);
-        let patterns = Pattern::list(&self.comm);
-        let comms: Vec<_> = profile.comms.iter().map(|comm| allows(&patterns, [&**comm])).collect();
-        let functions = self.functions(&profile.functions);
-        let Self { pid, tid, cpu, .. } = self;
-        let keeps = |origin: OriginIds| {
-            events[origin.event as usize]
-                && contexts
-                    .get(origin.context as usize)
-                    .copied()
-                    .unwrap_or(self.contexts.is_empty())
-                && comms.get(origin.comm as usize).copied().unwrap_or(patterns.is_empty())
-                && (pid.is_empty() || pid.contains(&origin.pid))
-                && (tid.is_empty() || tid.contains(&origin.tid))
-                && (cpu.is_empty() || cpu.iter().any(|cpus| cpus.contains(origin.cpu)))
-        };
-        profile
-            .stacks
-            .retain(|stack| keeps(stack.origin()) && functions[stack.frames()[0] as usize]);
-        let message = profile.stacks.is_empty().then(|| match profile.samples {
-            0 => "there are no samples in it".into(),
-            all => format!("none of the {all} samples passes the filters"),
-        });
-        profile
-            .warnings
-            .extend(message.map(|text| Warning::new(WarningKind::NothingMeasured, text)));
-        Ok(())
-    }
-
     fn events(&self, profile: &Profile) -> Result<Vec<bool>, Error> {
         let names = || profile.events.iter().map(|event| event.name.as_str());
         // An event's own name may hold commas.
@@ -174,5 +131,42 @@ impl Filter {
                 && allows(&files, file)
         };
         functions.iter().map(kept).collect()
+    }
+}
+
+impl Profile {
+    /// Drops the samples that `filter` does not keep, and adds a warning if none is left. It is an
+    /// error to name an event or a context that the profile lacks.
+    pub fn filter(&mut self, filter: &Filter) -> Result<(), Error> {
+        if let Some(key) = filter.keys().find(|key| !self.keys.contains(key)) {
+            return Err(Error::usage(format!(
+                "the filter needs the key {key:?}; keep it when the profile is made"
+            )));
+        }
+        let (events, contexts) = (filter.events(self)?, filter.contexts.select(&self.contexts)?);
+        let patterns = Pattern::list(&filter.comm);
+        let comms: Vec<_> = self.comms.iter().map(|comm| allows(&patterns, [&**comm])).collect();
+        let functions = filter.functions(&self.functions);
+        let Filter { pid, tid, cpu, .. } = filter;
+        let keeps = |origin: OriginIds| {
+            events[origin.event as usize]
+                && contexts
+                    .get(origin.context as usize)
+                    .copied()
+                    .unwrap_or(filter.contexts.is_empty())
+                && comms.get(origin.comm as usize).copied().unwrap_or(patterns.is_empty())
+                && (pid.is_empty() || pid.contains(&origin.pid))
+                && (tid.is_empty() || tid.contains(&origin.tid))
+                && (cpu.is_empty() || cpu.iter().any(|cpus| cpus.contains(origin.cpu)))
+        };
+        self.stacks.retain(|stack| keeps(stack.origin()) && functions[stack.frames()[0] as usize]);
+        if self.stacks.is_empty() {
+            let message = match self.samples {
+                0 => "there are no samples in it".into(),
+                all => format!("none of the {all} samples passes the filters"),
+            };
+            self.warnings.push(Warning::new(WarningKind::NothingMeasured, message));
+        }
+        Ok(())
     }
 }

@@ -54,7 +54,7 @@ impl Rounds {
     fn add_tools(&mut self, round: &StatRound, header: &Header) {
         let stats = std::mem::take(&mut self.of_tools);
         let of_each = stats.chunk_by(|a, b| (a.cpu, a.thread) < (b.cpu, b.thread));
-        let events = (0..).zip(&header.events).filter(|(_, it)| it.layout.pmu_type == TOOL_PMU);
+        let events = (0..).zip(&header.events).filter(|(_, it)| it.layout.type_ == TOOL_PMU);
         if of_each.clone().count() != events.clone().count() {
             return;
         }
@@ -139,7 +139,7 @@ impl Rounds {
             name: event.name.clone(),
             scale: event.scale.filter(|&scale| scale != 1.0),
             unit: event.unit.clone().filter(|unit| !unit.is_empty()).or_else(|| {
-                (event.layout.pmu_type == TOOL_PMU && event.layout.config <= SYSTEM_TIME)
+                (event.layout.type_ == TOOL_PMU && event.layout.config <= SYSTEM_TIME)
                     .then(|| "ns".into())
             }),
             ..EventInfo::default()

@@ -32,7 +32,8 @@ pub use options::Options;
 pub use recorder::{Recorded, Recorder};
 
 pub(crate) use file::entered_through;
-/// The same for the wall-clock time of its start.
+
+/// The key, among a file's extra values, of the wall-clock time of its start.
 pub(crate) const STARTED_AT: &str = "started_at";
 /// The same for what it covers.
 pub(crate) const COVERAGE: &str = "coverage";

@@ -93,7 +93,7 @@ impl FileEvents {
 
     /// Puts the sample, as the file holds it, into the empty `out`.
     pub fn translate(&mut self, kept: &ContextSample<'_>, out: &mut Vec<u8>) {
-        let (group, layout) = (&kept.event.group, &kept.event.layout);
+        let (group, layout) = (&kept.event.group, &kept.event.attr);
         let first = self.copy_of(group.clone(), kept.context);
         out.extend_from_slice(kept.raw.bytes());
         let mut put = |word: usize, value: u64| {

@@ -3,10 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use perf_core::Attr;
 use perf_core::internal::data::Event;
-use perf_core::internal::sampling::{
-    Comm, CpuMode, Ksymbol, Layout, Mmap, RawRecord, Record, encode,
-};
+use perf_core::internal::sampling::{Comm, CpuMode, Ksymbol, Mmap, RawRecord, Record, encode};
 use perf_core::internal::symbols::{AddressSpace, Tasks};
 use rustc_hash::FxHashMap;
 
@@ -28,7 +27,7 @@ impl History {
     pub fn absorb(&mut self, raw: RawRecord<'_>) {
         self.numbered += 1;
         let code = || (self.numbered, raw.bytes().into());
-        match raw.decode(&Layout::default()) {
+        match raw.decode(&Attr::default()) {
             Ok(Record::Mmap(map)) => {
                 self.tasks.map(map.pid, map.start..map.start.saturating_add(map.len), code());
             }
@@ -49,7 +48,7 @@ impl History {
         events: &[Event],
     ) -> Vec<u8> {
         let layouts = events.iter().flat_map(|e| e.ids.iter().map(|&id| (id, &e.layout)));
-        let (layouts, plain) = (layouts.collect::<FxHashMap<_, _>>(), Layout::default());
+        let (layouts, plain) = (layouts.collect::<FxHashMap<_, _>>(), Attr::default());
         // A task that is forked inside the window has its name and code from an older one.
         let mut older_threads = FxHashMap::<u32, (u32, u32)>::default();
         let mut older_processes = FxHashMap::<u32, u32>::default();

@@ -135,7 +135,7 @@ impl Kernel {
     /// Notes the sample's functions. Returns true if its stack shows that it hit one of the probes
     /// at its context's entry or exit, which run only because we measure.
     pub fn inspect(&mut self, kept: &ContextSample<'_>) -> bool {
-        let Ok(Record::Sample(sample)) = kept.raw.decode(&kept.event.layout) else { return false };
+        let Ok(Record::Sample(sample)) = kept.raw.decode(&kept.event.attr) else { return false };
         let (mut callee, mut called_by_entry, mut in_part_probe) = (Role::Other, None, false);
         let frames = sample.ip.map(|ip| (sample.mode, ip)).into_iter().chain(sample.frames());
         for (_, address) in frames.filter(|(mode, _)| *mode == CpuMode::Kernel) {

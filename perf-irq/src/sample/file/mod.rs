@@ -9,7 +9,8 @@ mod window;
 use events::FileEvents;
 use kernel::Kernel;
 pub(crate) use kernel::entered_through;
-use perf_core::internal::sampling::{Layout, RawRecord, SampleId, encode};
+use perf_core::Attr;
+use perf_core::internal::sampling::{RawRecord, SampleId, encode};
 pub use tasks::describe_tasks;
 pub use window::Window;
 
@@ -44,8 +45,8 @@ impl Converter {
 }
 
 /// Every event's records have their id and time where this layout has them.
-pub fn common_layout() -> Layout {
-    Layout::of(&tracker(false, false))
+pub fn common_layout() -> Attr {
+    tracker(false, false)
 }
 
 /// The trailer of a synthesised record: no time, and the id that stands for the first event.

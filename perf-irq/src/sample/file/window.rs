@@ -3,9 +3,10 @@
 use std::collections::VecDeque;
 use std::io;
 
+use perf_core::Attr;
 use perf_core::internal::data::{Sorter, Writer};
 use perf_core::internal::sampling::abi::kind;
-use perf_core::internal::sampling::{Layout, RawRecord, encode};
+use perf_core::internal::sampling::{RawRecord, encode};
 
 use super::history::History;
 use super::{common_layout, records};
@@ -17,7 +18,7 @@ pub struct Window {
     /// The rings are emptied one after the other, but the history must be built in time order.
     sorter: Sorter,
     /// Every event's records have their time in the same place.
-    layout: Layout,
+    layout: Attr,
     /// Reports of losses have no time. They stay in front of the record that they came with.
     losses: Vec<Vec<u8>>,
     latest_time: u64,

@@ -1,6 +1,5 @@
 //! What each event is asked to record.
 
-use perf_core::internal::sampling::Layout;
 use perf_core::internal::sampling::abi::{field, read};
 use perf_core::{Attr, Event, EventClass, EventList};
 
@@ -54,7 +53,7 @@ pub(super) fn plan(
         let events = group.events();
         let range = planned.len()..planned.len() + events.len();
         let reads = events[0].samples_read();
-        if reads && bound && planned.iter().any(|other| other.layout.has(field::READ)) {
+        if reads && bound && planned.iter().any(SampledEvent::reads_group) {
             return Err(Error::usage("only one group can have :S; put the events in that one"));
         }
         for (position, event) in events.iter().enumerate() {
@@ -88,8 +87,8 @@ pub(super) fn plan(
                 attr.read_format = read::GROUP | read::ID;
             }
             let from_timer = blind_spots::fires_from_interrupt(event, &attr);
-            let (event, layout, group) = (event.clone(), Layout::of(&attr), range.clone());
-            planned.push(SampledEvent { event, attr, layout, group, from_timer });
+            let (event, group) = (event.clone(), range.clone());
+            planned.push(SampledEvent { event, attr, group, from_timer });
         }
     }
     Ok(planned)

@@ -84,9 +84,9 @@ pub(super) fn check(
     if gate.wants(Context::Thread) && boot_option(|option| option == "threadirqs") {
         let is_realtime =
             rustix::system::uname().version().to_string_lossy().contains("PREEMPT_RT");
-        warnings.extend((!is_realtime).then(|| {
-            format!("{first} is blind to handlers that `threadirqs` forces into threads: they run with interrupts off")
-        }));
+        if !is_realtime {
+            warnings.push(format!("{first} is blind to handlers that `threadirqs` forces into threads: they run with interrupts off"));
+        }
     }
     Ok(warnings.into_iter().map(limit_warning).collect())
 }

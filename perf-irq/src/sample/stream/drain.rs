@@ -1,7 +1,8 @@
 //! Empties the rings, and gives each sample the context of its mark.
 
+use perf_core::Attr;
 use perf_core::internal::sampling::abi::kind;
-use perf_core::internal::sampling::{Cursor, Layout, RawRecord, Record};
+use perf_core::internal::sampling::{Cursor, RawRecord, Record};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::pairing::Pairing;
@@ -59,7 +60,7 @@ impl Stream {
         visit: &mut dyn FnMut(Drained<'_>),
     ) {
         if raw.kind() != kind::SAMPLE {
-            match raw.decode(&Layout::default()) {
+            match raw.decode(&Attr::default()) {
                 Ok(Record::Lost { lost, .. }) => {
                     self.losses.entry(cpu).or_default().reported += lost;
                     let lost = self.new_losses(cpu) + pairing.lose();
@@ -99,7 +100,7 @@ impl Stream {
         if self.gate.is_none() {
             self.keep(raw, source, None, &[], visit);
         } else if self.events[index].event.tracepoint().is_some() {
-            pairing.hold_sample(index, source, raw, &self.events[index].layout);
+            pairing.hold_sample(index, source, raw, &self.events[index].attr);
         } else if let Some((Some(context), mut members)) = pairing.mark_of_sample() {
             if restarted {
                 // The mark may have measured from a value of the old counter.
@@ -149,7 +150,7 @@ impl Stream {
         let (index, place, restarted) =
             (source.event, source.place, std::mem::take(&mut source.restarted));
         let (event, context) =
-            (&self.events[index], context.map(|number| (number, self.context(number))));
+            (&self.events[index], context.map(|number| (number, &self.contexts.known[number])));
         visit(Drained::Sample(ContextSample {
             raw,
             event,

@@ -20,13 +20,13 @@ const LOOK_EVERY: Duration = Duration::from_millis(90);
 
 pub(super) struct Hotplug {
     /// Those that are to be sampled whenever they are online.
-    cpus: CpuSet,
-    online_at_start: CpuSet,
+    pub cpus: CpuSet,
+    pub online_at_start: CpuSet,
     /// The [`sysfs_inode`] of each CPU for which its events were opened.
     sampled: BTreeMap<u32, Option<u64>>,
     gaps: BTreeMap<u32, Gap>,
     /// The CPUs on which the events of tasks could not be opened, and why.
-    given_up: BTreeMap<u32, String>,
+    pub given_up: BTreeMap<u32, String>,
     looked: Instant,
     uevents: Option<OwnedFd>,
 }
@@ -58,20 +58,8 @@ impl Hotplug {
         Ok(Self { cpus, online_at_start, sampled, gaps, given_up, looked, uevents })
     }
 
-    pub fn cpus(&self) -> &CpuSet {
-        &self.cpus
-    }
-
     pub fn place(&self, cpu: u32) -> usize {
         self.cpus.iter().take_while(|&other| other < cpu).count()
-    }
-
-    pub fn was_online_at_start(&self, cpu: u32) -> bool {
-        self.online_at_start.contains(cpu)
-    }
-
-    pub fn give_up(&mut self, cpu: u32, why: &Error) {
-        self.given_up.insert(cpu, why.to_string());
     }
 
     pub fn descriptor(&self) -> Option<BorrowedFd<'_>> {

@@ -22,7 +22,7 @@ pub use attachment::Attachment;
 pub use attrs::tracker;
 use hotplug::Hotplug;
 use pairing::Pairing;
-use perf_core::internal::sampling::{Layout, RawRecord, Ring};
+use perf_core::internal::sampling::{RawRecord, Ring};
 use perf_core::{Attr, Counter, Event};
 use rustc_hash::FxHashMap;
 
@@ -33,7 +33,6 @@ use crate::{ContextId, Error, Warning, WarningKind};
 pub struct SampledEvent {
     pub event: Event,
     pub attr: Attr,
-    pub layout: Layout,
     /// The indices of the events of its group, the leader first.
     pub group: std::ops::Range<usize>,
     /// It fires from an interrupt that can't enter hardirq handlers.
@@ -146,10 +145,6 @@ impl Stream {
         self.gate.is_some()
     }
 
-    pub fn context(&self, number: usize) -> &ContextId {
-        &self.contexts.known[number]
-    }
-
     /// The side channels first, so that no sample lacks its mark.
     fn counters(&self) -> impl DoubleEndedIterator<Item = &Counter> {
         let helpers = self.side_channels.iter().chain(&self.trackers);
@@ -231,14 +226,11 @@ impl Stream {
     }
 
     pub fn why_empty(&self) -> &'static str {
-        match self.kernel_only {
-            true => {
-                "no sample landed in the chosen contexts; `perf-irq stat` with the same options \
-                 shows how much they ran. Record for longer, under load, or with a higher `sample::Options::frequency`"
-            }
-            false => {
-                "no sample was taken; record for longer, or with a higher `sample::Options::frequency` or a lower `sample::Options::period`"
-            }
+        if self.kernel_only {
+            "no sample landed in the chosen contexts; `perf-irq stat` with the same options \
+             shows how much they ran. Record for longer, under load, or with a higher `sample::Options::frequency`"
+        } else {
+            "no sample was taken; record for longer, or with a higher `sample::Options::frequency` or a lower `sample::Options::period`"
         }
     }
 }

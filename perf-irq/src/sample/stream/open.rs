@@ -4,8 +4,8 @@ use std::io;
 use std::os::fd::AsFd;
 
 use perf_core::internal::check_memory;
+use perf_core::internal::sampling::Ring;
 use perf_core::internal::sampling::abi::field;
-use perf_core::internal::sampling::{Layout, Ring};
 use perf_core::{
     Counter, CpuSet, EventList, EventParser, OpenError, OpenErrorKind, OpenOptions, Root,
 };
@@ -90,9 +90,10 @@ impl Stream {
         let (hotplug, cpus) = (Hotplug::watch(request.cpus.clone())?, attachment::cpus(request)?);
         // A task's events survive hotplug, but ones opened later would miss its children. So they are
         // opened on the offline CPUs too.
-        let offline = match attachment.follows_tasks() {
-            true => hotplug.cpus().intersection(&CpuSet::present(&Root::host())?).difference(&cpus),
-            false => CpuSet::default(),
+        let offline = if attachment.follows_tasks() {
+            hotplug.cpus.intersection(&CpuSet::present(&Root::host())?).difference(&cpus)
+        } else {
+            CpuSet::default()
         };
         let pages = options.pages.unwrap_or_else(|| default_pages(cpus.len()));
         check_room(options, pages, cpus.len() + offline.len())?;
@@ -164,13 +165,15 @@ impl Stream {
                     Err(error) if kind_of(&error) == Some(OpenErrorKind::NoSuchTask) => {
                         vanished = Some(error)
                     }
-                    Err(error) if offline.contains(cpu) => self.hotplug.give_up(cpu, &error),
+                    Err(error) if offline.contains(cpu) => {
+                        self.hotplug.given_up.insert(cpu, error.to_string());
+                    }
                     result => result?,
                 }
             }
         }
         if !attachment.follows_tasks() {
-            self.places = self.hotplug.cpus().len();
+            self.places = self.hotplug.cpus.len();
         }
         self.attachment = attachment;
         if let Some(error) = vanished.filter(|_| self.sources.is_empty()) {
@@ -230,7 +233,7 @@ impl Stream {
                         "CPU {cpu} lacks {name}; choose others with `Builder::cpus`"
                     )));
                 }
-                if fallback == Fallback::None && !self.hotplug.was_online_at_start(cpu) {
+                if fallback == Fallback::None && !self.hotplug.online_at_start.contains(cpu) {
                     return Err(Error::machine(format!(
                         "its PMU was not known when {name} was looked up"
                     )));
@@ -238,9 +241,10 @@ impl Stream {
                 continue;
             }
             let mut options = options.leader(leader.map(|at: usize| &self.sources[&at].counter));
-            match sampled.reads_group() {
-                true => options = options.inherit(false),
-                false => sampled.attr.read_format = self.tracking.read_format,
+            if sampled.reads_group() {
+                options = options.inherit(false);
+            } else {
+                sampled.attr.read_format = self.tracking.read_format;
             }
             let counter =
                 sampled.open(cpu, &options, leader.is_none(), fallback, &mut self.warnings)?;
@@ -321,7 +325,7 @@ impl Stream {
 impl SampledEvent {
     /// Whether it is of a group with `:S`.
     pub fn reads_group(&self) -> bool {
-        self.attr.sample_type & field::READ != 0
+        self.attr.has(field::READ)
     }
 
     /// Falls back to less precision, or to user space alone, and keeps that for the other CPUs.
@@ -351,7 +355,6 @@ impl SampledEvent {
                         warnings.push(limit_warning(format!("{name} has precision {got} here, not {asked}, so addresses can lag behind")));
                     }
                     self.attr.precise_ip = got;
-                    self.layout = Layout::of(&self.attr);
                     return Ok(counter);
                 }
                 Err(error) => error,

@@ -3,7 +3,8 @@
 //! A filter writes its mark before the sample, and a tracepoint's mark comes after its sample. An
 //! interrupt can put a whole pair between the two, so whichever came first waits on a stack.
 
-use perf_core::internal::sampling::{Layout, RawRecord, Record};
+use perf_core::Attr;
+use perf_core::internal::sampling::{RawRecord, Record};
 
 /// Far deeper than interrupts nest, so an entry below this depth will never be matched.
 const DEEPEST: usize = 16;
@@ -39,8 +40,7 @@ impl Pairing {
 
     /// The partner of a waiting mark or sample may be among records that are gone.
     pub fn forget(&mut self) {
-        self.marks.clear();
-        self.unpaired += self.samples.drain(..).len() as u64;
+        self.unpaired += self.lose();
     }
 
     /// The same, and returns the samples for the caller to count among the lost.
@@ -61,13 +61,7 @@ impl Pairing {
         self.marks.pop()
     }
 
-    pub fn hold_sample(
-        &mut self,
-        event: usize,
-        source: usize,
-        raw: RawRecord<'_>,
-        layout: &Layout,
-    ) {
+    pub fn hold_sample(&mut self, event: usize, source: usize, raw: RawRecord<'_>, layout: &Attr) {
         if self.samples.len() == DEEPEST {
             self.samples.remove(0);
             self.unpaired += 1;
@@ -107,7 +101,8 @@ mod tests {
 
     fn hold(pairing: &mut Pairing, source: usize, flags: u8) {
         let bytes = encode::record(kind::SAMPLE, 0, |out| out.u32(4).put(&[0, 0, flags, 0]));
-        let layout = Layout { sample_type: field::RAW, ..Layout::default() };
+        let mut layout = Attr::default();
+        layout.sample_type = field::RAW;
         pairing.hold_sample(0, source, RawRecord::first_in(&bytes).unwrap(), &layout);
     }
 

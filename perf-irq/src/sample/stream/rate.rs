@@ -21,6 +21,15 @@ pub(super) fn is_timer(attr: &Attr) -> bool {
     attr.type_ == Attr::TYPE_SOFTWARE && attr.config <= 1
 }
 
+/// The time between samples, unless it depends on how often the event occurs.
+fn period_ns(attr: &Attr) -> Option<u64> {
+    if attr.freq {
+        Some(SECOND / attr.sample_period)
+    } else {
+        is_timer(attr).then_some(attr.sample_period)
+    }
+}
+
 pub(super) struct Limits {
     highest_frequency: u64,
     tick_ns: u64,
@@ -76,11 +85,7 @@ impl Limits {
             Some(Rate::Frequency(hertz)) => (true, hertz),
             Some(Rate::Period(period)) => (false, period),
         };
-        let period_ns = match attr.freq {
-            true => SECOND / attr.sample_period,
-            false if is_timer(attr) => attr.sample_period,
-            false => return Ok(()),
-        };
+        let Some(period_ns) = period_ns(attr) else { return Ok(()) };
         if is_timer(attr) && period_ns < SHORTEST_TIMER_PERIOD {
             return Err(Error::usage(format!(
                 "{} can't fire more often than every {SHORTEST_TIMER_PERIOD} ns; raise `sample::Options::period` or lower `sample::Options::frequency`",
@@ -109,10 +114,7 @@ pub(super) struct Jitter {
 impl Jitter {
     /// Changing the period restarts it, so changes are kept at least 100 periods apart.
     pub fn new<'a>(attrs: impl Iterator<Item = &'a Attr>) -> Self {
-        let periods = attrs.filter_map(|attr| match attr.freq {
-            true => Some(SECOND / attr.sample_period),
-            false => is_timer(attr).then_some(attr.sample_period),
-        });
+        let periods = attrs.filter_map(period_ns);
         let pause = Duration::from_nanos(periods.max().unwrap_or(0).saturating_mul(100));
         let pause = pause.max(Duration::from_millis(50));
         Self { random: RandomState::new(), changes: 0, last: Instant::now(), pause }

@@ -124,14 +124,14 @@ pub fn choose(choices: &[Choice], event: &Event, call_graph: bool) -> anyhow::Re
     let layout = &event.layout;
     let place = Fields::of(&[F::Ip, F::Sym, F::Symoff, F::Dso]);
     let mut fields = Fields::of(&[F::Comm, F::Tid, F::Cpu, F::Time, F::Event]);
-    fields = fields.with(match layout.pmu_type {
+    fields = fields.with(match layout.type_ {
         Attr::TYPE_TRACEPOINT if call_graph => place.with(Fields::of(&[F::Trace])),
         Attr::TYPE_TRACEPOINT => Fields::of(&[F::Trace]),
         Attr::TYPE_RAW => place.with(Fields::of(&[F::Period, F::Addr, F::Weight, F::PhysAddr])),
         _ => place.with(Fields::of(&[F::Period])),
     });
     let mut chosen = Fields::default();
-    for choice in choices.iter().filter(|c| c.event_type.is_none_or(|t| t == layout.pmu_type)) {
+    for choice in choices.iter().filter(|c| c.event_type.is_none_or(|t| t == layout.type_)) {
         if choice.replaces {
             (fields, chosen) = Default::default();
         }

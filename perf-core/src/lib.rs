@@ -20,11 +20,13 @@ mod duration;
 mod error;
 mod event;
 pub mod formula;
+mod message;
 #[cfg(feature = "symbols")]
 pub mod recording;
 mod region;
 #[allow(missing_docs)]
 mod sampling;
+mod setting;
 mod suggest;
 #[cfg(feature = "symbols")]
 #[allow(missing_docs)]
@@ -39,7 +41,9 @@ pub use attr::Attr;
 pub use counter::{Counter, CounterSet, OpenError, OpenErrorKind, OpenOptions, Reading};
 pub use error::{Error, ErrorKind};
 pub use event::{Event, EventClass, EventList, EventParser, Group, Instance, Metric, Tool};
+pub use message::Message;
 pub use region::{Region, RegionCounts};
+pub use setting::{Setting, Spelling};
 pub use system::{CpuSet, Root};
 pub use warning::{Warning, WarningKind};
 pub use workload::{Exit, StartError, Workload};

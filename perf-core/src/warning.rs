@@ -4,6 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::{Message, Spelling};
+
 /// What a [`Warning`] is about. In JSON it is a stable code: the name in snake case.
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
@@ -150,12 +152,25 @@ pub struct Warning {
     pub subject: Option<String>,
     /// The sentence for a person. Its wording and its figures may change.
     pub message: String,
+    /// The same sentence, if it names settings.
+    #[serde(skip)]
+    with_settings: Option<Message>,
 }
 
 impl Warning {
     /// A warning with no subject.
-    pub fn new(kind: WarningKind, message: impl Into<String>) -> Self {
-        Self { kind, subject: None, message: message.into() }
+    pub fn new(kind: WarningKind, message: impl fmt::Display) -> Self {
+        let with_settings = Some(Message::new(&message)).filter(|it| it.settings().count() > 0);
+        Self { kind, subject: None, message: message.to_string(), with_settings }
+    }
+
+    /// Rewrites the sentences for good, with each setting written as `spelling` says.
+    #[doc(hidden)]
+    pub fn spell_all(warnings: &mut [Self], spelling: Option<Spelling>) {
+        let Some(spelling) = spelling else { return };
+        for it in warnings {
+            (it.message, it.with_settings) = (Message::new(&*it).spelled(spelling), None);
+        }
     }
 
     /// Gives it a subject.
@@ -175,6 +190,10 @@ impl Warning {
 
 impl fmt::Display for Warning {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&self.message)
+        match &self.with_settings {
+            // The public sentence may have been changed since.
+            Some(message) if message.to_string() == self.message => message.fmt(f),
+            _ => f.pad(&self.message),
+        }
     }
 }

@@ -44,7 +44,8 @@ pub use model::{
     Warning, WarningKind, Work, WorkUnit,
 };
 pub(crate) use model::{Combine, Figure, Unit};
-pub use perf_core::{CpuSet, Error, ErrorKind, EventList};
+use perf_core::message;
+pub use perf_core::{CpuSet, Error, ErrorKind, EventList, Message};
 pub use runs::incident_dir::IncidentDir;
 pub use selection::Selector;
 pub use session::{Builder, Session};

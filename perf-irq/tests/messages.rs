@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use perf_irq::Setting;
+use perf_irq::{Error, Message, Session, Setting, Warning, WarningKind};
 
 /// A container runtime's flags, which a message names outside backticks.
 const FOREIGN_FLAGS: [&str; 2] = ["--privileged", "--security-opt"];
@@ -24,9 +24,8 @@ fn literals(path: &Path) -> Vec<String> {
     code.split('"').skip(1).step_by(2).map(|literal| literal.replace('\0', "\"")).collect()
 }
 
-/// Flags, and Rust names that no [`Setting`] has. Whole commands stand between backticks.
+/// Flags, and Rust names that are text and not a [`Setting`]. Whole commands stand between backticks.
 fn faults(message: &str) -> Vec<String> {
-    let message = Setting::respell(message, |_, _| String::new());
     let is_flag = |word: &&str| {
         let name = word.strip_prefix("--").or_else(|| word.strip_prefix('-'));
         name.is_some_and(|name| name.starts_with(char::is_alphabetic))
@@ -42,8 +41,8 @@ fn faults(message: &str) -> Vec<String> {
 
 #[test]
 fn no_message_of_a_library_names_a_flag() {
-    let found = faults("use --unbound (-C), `-e` or `Builder::nil`, then `ulimit -n`");
-    assert_eq!(found, ["--unbound", "-C),", "-e", "Builder::nil"]);
+    let found = faults("use --unbound (-C), `-e` or `Builder::cpus`, then `ulimit -n`");
+    assert_eq!(found, ["--unbound", "-C),", "-e", "Builder::cpus"]);
 
     let here = Path::new(env!("CARGO_MANIFEST_DIR"));
     let files = [sources(&here.join("src")), sources(&here.join("../perf-core/src"))].concat();
@@ -54,4 +53,55 @@ fn no_message_of_a_library_names_a_flag() {
         found.extend(faults.map(|fault| format!("{}: {fault}", path.display())));
     }
     assert!(found.is_empty(), "name a Setting instead: {found:#?}");
+}
+
+/// `format!` would turn the setting into text, which no program can give its own name.
+#[test]
+fn no_setting_is_formatted_into_a_string() {
+    let here = Path::new(env!("CARGO_MANIFEST_DIR"));
+    for path in [sources(&here.join("src")), sources(&here.join("../perf-core/src"))].concat() {
+        for rest in fs::read_to_string(&path).unwrap().split("format!(").skip(1) {
+            let mut depth = 1;
+            let call = rest.split(|c| {
+                depth += i32::from(c == '(') - i32::from(c == ')');
+                depth == 0
+            });
+            let call: String = call.take(1).collect();
+            let is_variant = |name: &str| {
+                name.starts_with(char::is_uppercase)
+                    && name.chars().nth(1).is_some_and(char::is_lowercase)
+            };
+            let names_one = call.contains("Setting::") || call.split('{').skip(1).any(is_variant);
+            assert!(!names_one, "use message! in {}: {call}", path.display());
+        }
+    }
+}
+
+fn spell(setting: Setting, value: Option<&str>) -> String {
+    format!("<{} {}>", setting.name(), value.unwrap_or("-"))
+}
+
+#[test]
+fn settings_are_data_and_text_that_looks_like_one_is_left_alone() {
+    let (outside, irq) = (Setting::Cpus.to_string(), Setting::Irq.with("a`b"));
+    let error = Error::usage(format_args!("{outside}: use {} or {irq}", Setting::Cpus));
+    let mut warning = Warning::new(WarningKind::Other, format_args!("{error}!"));
+    assert_eq!(warning.message, "`Builder::cpus`: use `Builder::cpus` or `Builder::irq(\"a`b\")`!");
+    assert_eq!(warning.to_string(), warning.message);
+    let message = Message::new(&warning);
+    assert!(message.settings().eq([(Setting::Cpus, None), (Setting::Irq, Some("a`b"))]));
+    assert_eq!(message.spelled(spell), "`Builder::cpus`: use <cpus -> or <irq a`b>!");
+    warning.message = "changed".into();
+    assert_eq!(Message::new(&warning).spelled(spell), "changed");
+}
+
+#[test]
+fn settings_survive_the_errors_that_quote_them() {
+    let error = Session::builder().outside_irq().unbound().start().unwrap_err();
+    assert!(
+        Message::new(error).spelled(spell).starts_with("<outside_irq -> and <unbound -> exclude")
+    );
+
+    let error = perf_core::formula::Formulas::new().add_metric("ipc").unwrap_err();
+    assert!(Message::new(Error::from(error)).spelled(spell).starts_with("<metric ->:1:1: "));
 }

@@ -1,6 +1,6 @@
 //! The libraries' errors as the package's exceptions.
 
-use perf_irq::Setting;
+use perf_irq::{Message, Setting};
 use pyo3::prelude::*;
 
 mod exceptions {
@@ -23,7 +23,7 @@ pub fn permission(message: impl ToString) -> PyErr {
 
 pub fn raise<E: Into<perf_core::Error>>(error: E) -> PyErr {
     let error = error.into();
-    let message = Setting::respell(&error.to_string(), keyword);
+    let message = Message::new(&error).spelled(keyword);
     let raised = match error.kind() {
         perf_core::ErrorKind::Usage => usage(message),
         perf_core::ErrorKind::Permission => permission(message),

@@ -26,7 +26,7 @@ pub fn decode(text: &str) -> PyResult<Snapshot> {
 /// `key` tells a new warning from one that is repeated with other figures.
 pub fn warnings(warnings: &[Warning]) -> Vec<Value> {
     let encode = |warning: &Warning| {
-        let message = perf_irq::Setting::respell(&warning.message, error::keyword);
+        let message = perf_irq::Message::new(warning).spelled(error::keyword);
         let (code, key) = warning.key();
         json!({"code": code, "subject": warning.subject, "message": message, "key": key})
     };

@@ -84,7 +84,7 @@ fn the_manuals_example_loads() -> Result {
 struct Metrics(Vec<(String, VendorMetric)>);
 
 impl Environment for Metrics {
-    fn check_event(&self, event: &str) -> std::result::Result<(), String> {
+    fn check_event(&self, event: &str) -> std::result::Result<(), perf_core::Message> {
         self.vendor_metric(event).map_or(Ok(()), |_| Err("it is a metric".into()))
     }
 

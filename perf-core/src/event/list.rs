@@ -2,7 +2,7 @@ use std::collections::HashMap;
 use std::str::FromStr;
 
 use super::{Event, EventParser};
-use crate::Error;
+use crate::{Error, message};
 
 /// The most that one string may expand to. A kernel has a few thousand tracepoints.
 pub(super) const MOST_EVENTS: usize = 16_384;
@@ -87,9 +87,10 @@ impl EventList {
         let is_tracepoint = |event: &&mut Event| event.tracepoint.is_some();
         let mut tracepoints = self.events_mut().filter(is_tracepoint).peekable();
         if tracepoints.peek().is_none() {
-            return Err(Error::usage(
-                "a filter needs a tracepoint; put it after `EventParser::parse(\"SYSTEM:NAME\")`",
-            ));
+            return Err(Error::usage(message!(
+                "a filter needs a tracepoint; put it after {}",
+                crate::Setting::ParsedEvents.with("SYSTEM:NAME")
+            )));
         }
         for event in tracepoints {
             event.filter = Some(match &event.filter {

@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use crate::Error;
 use crate::suggest::did_you_mean;
+use crate::{Error, Message, message};
 
 /// How many characters are shown before the fault, and of it and what follows.
 const CONTEXT: usize = 48;
@@ -13,13 +13,13 @@ const LONGEST_QUOTE: usize = 60;
 pub(super) struct Mistake<'a> {
     /// The part of the event string that is at fault.
     span: &'a str,
-    message: String,
+    message: Message,
     cause: Option<Box<Error>>,
 }
 
 impl<'a> Mistake<'a> {
     pub fn at(span: &'a str, message: impl fmt::Display) -> Self {
-        Self { span, message: message.to_string(), cause: None }
+        Self { span, message: Message::new(message), cause: None }
     }
 
     /// An error of the machine, not of the user, while looking up `span`.
@@ -33,14 +33,15 @@ impl<'a> Mistake<'a> {
         known: impl IntoIterator<Item = S>,
         otherwise: impl fmt::Display,
     ) -> Self {
-        let hint = did_you_mean(self.span, known).unwrap_or_else(|| otherwise.to_string());
-        self.message = format!("{}; {hint}", self.message);
+        let hint =
+            did_you_mean(self.span, known).map_or_else(|| Message::new(otherwise), Message::from);
+        self.message = message!("{}; {hint}", self.message);
         self
     }
 
     /// `text` is the whole event string, of which the span is a slice.
     pub fn shown_in(self, text: &str) -> Error {
-        let error = |message: &str| match self.cause {
+        let error = |message: &Message| match self.cause {
             Some(cause) => Error::new(cause.kind(), message).with_source(*cause),
             None => Error::usage(message),
         };
@@ -56,7 +57,7 @@ impl<'a> Mistake<'a> {
         let carets = "^".repeat(printable(clipped(self.span, CONTEXT)).len().max(1));
         let shown = clipped(rest, CONTEXT);
         let (after, more) = (printable(shown), if shown.len() < rest.len() { "..." } else { "" });
-        error(&format!("{}\n  {before}{after}{more}\n  {indent}{carets}", self.message))
+        error(&message!("{}\n  {before}{after}{more}\n  {indent}{carets}", self.message))
     }
 }
 

@@ -8,8 +8,9 @@ use super::pmu::{Alias, Pmu};
 use super::syntax::{self, Item};
 use super::vendor::{self, DEFAULT_DIRS, Processor, Table};
 use super::{EventList, Group, Metric};
+use crate::Setting::{Cpuid, EventDir};
 use crate::suggest::did_you_mean;
-use crate::{Error, Root};
+use crate::{Error, Message, Root, message};
 
 const LONGEST_TEXT: usize = 64 << 10;
 
@@ -91,7 +92,15 @@ impl EventParser {
                     return Err(Error::usage(why));
                 }
                 let hint = did_you_mean(name, all.iter().flat_map(labels));
-                let hint = hint.as_deref().unwrap_or(if all.is_empty() { "metrics come from a vendor's tables, so name those with `EventParser::event_dir`" } else { "`perf-irq list metrics` shows what there is" });
+                let hint = hint.map(Message::from).unwrap_or_else(|| {
+                    if all.is_empty() {
+                        message!(
+                            "metrics come from a vendor's tables, so name those with {EventDir}"
+                        )
+                    } else {
+                        "`perf-irq list metrics` shows what there is".into()
+                    }
+                });
                 return Err(Error::usage(format_args!("unknown metric {}; {hint}", quoted(name))));
             }
             for metric in all.iter().filter(called) {
@@ -176,7 +185,7 @@ impl EventParser {
             let cpuid = processors[0].cpuid.as_deref().unwrap_or("of this machine");
             Error::usage(format_args!(
                 "{} has no tables for the processor {}; get newer ones, or name another \
-                 processor with `EventParser::cpuid`, as in GenuineIntel-6-55-4",
+                 processor with {Cpuid}, as in GenuineIntel-6-55-4",
                 dir.display(),
                 cpuid.escape_debug()
             ))

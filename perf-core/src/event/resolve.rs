@@ -1,5 +1,6 @@
 //! From an event as written to what it means on this machine.
 
+use crate::Setting::EventDir;
 use perf_event_open_sys::bindings::{HW_BREAKPOINT_X, PERF_PMU_TYPE_SHIFT};
 
 use super::mistake::{Mistake, quoted};
@@ -9,7 +10,7 @@ use super::syntax::{Head, Term, Written, number};
 use super::tracepoint::{self, SEE_THE_LIST};
 use super::{Event, EventClass, EventParser, Instance, Tool, names, terms};
 use crate::formula::literals;
-use crate::{Attr, CpuSet};
+use crate::{Attr, CpuSet, message};
 
 type Resolved<'a, T> = Result<T, Mistake<'a>>;
 
@@ -285,9 +286,9 @@ impl EventParser {
             known.extend(pmus.flat_map(|pmu| [&pmu.name, pmu.family()]).map(str::to_owned));
         }
         let otherwise = if vendors.is_empty() && name.contains('.') {
-            "a vendor's names need its tables, so name those with `EventParser::event_dir`"
+            message!("a vendor's names need its tables, so name those with {EventDir}")
         } else {
-            SEE_THE_LIST
+            SEE_THE_LIST.into()
         };
         let what = if has_slashes { "PMU or event" } else { "event" };
         let lacking: String =

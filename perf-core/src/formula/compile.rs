@@ -9,6 +9,7 @@ use super::file::Set;
 use super::program::{self, Operator, Step, StepId, VARIABLES, WORK_VARIABLES};
 use super::source::{Name, Source, is_word_char};
 use super::{Environment, Error, MAX_NESTING, event_text, literals};
+use crate::{Message, message};
 
 /// Bounds the recursion through an expression and the values that it names, taken together.
 const MAX_DEPTH: usize = 8 * MAX_NESTING;
@@ -121,7 +122,7 @@ impl<'a> Compiler<'a> {
         name: &Name,
         expression: &str,
     ) -> Result<StepId, Error> {
-        let its_source = Arc::new(Source::new(&format!("metric {}", name.text), expression)?);
+        let its_source = Arc::new(Source::new(format!("metric {}", name.text), expression)?);
         let value = parse_to_end(&its_source, 0, &|name| self.is_event(name))?;
         self.follow(source, name, &its_source, &value)
     }
@@ -235,7 +236,7 @@ impl<'a> Compiler<'a> {
         self.unit.steps.len() - 1
     }
 
-    fn unknown(&self, source: &Source, name: &Name, why_no_event: Option<String>) -> Error {
+    fn unknown(&self, source: &Source, name: &Name, why_no_event: Option<Message>) -> Error {
         // A misspelt `branch-miss-rate` was read as a subtraction, so look at the whole of it.
         let rest = &source.text[name.offset..];
         let whole = rest.split(|c| !is_word_char(c) && c != '-').next().unwrap_or_default();
@@ -247,9 +248,9 @@ impl<'a> Compiler<'a> {
         let shown = whole.unwrap_or(&name.text);
         // What is being defined can't be what was meant.
         let usable = known().filter(|it| !self.in_progress.iter().any(|busy| busy == it));
-        let mut hint = suggestion(shown, usable);
-        if let (true, Some(why)) = (hint.is_empty(), why_no_event) {
-            hint = format!(": {}", self.environment.check_event(shown).err().unwrap_or(why));
+        let mut hint = Message::from(suggestion(shown, usable));
+        if let (true, Some(why)) = (hint.to_string().is_empty(), why_no_event) {
+            hint = message!(": {}", self.environment.check_event(shown).err().unwrap_or(why));
         }
         source.error(name.offset, format_args!("unknown name {}{hint}", quoted(shown)))
     }

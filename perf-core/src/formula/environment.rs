@@ -1,13 +1,13 @@
 use std::path::Path;
 
 use super::{event_text, literals};
-use crate::EventParser;
+use crate::{EventParser, Message, message};
 
 /// What formulas may ask about the machine that they count on: an [`EventParser`] for a live run,
 /// or a [`StoredRun`].
 pub trait Environment {
     /// Whether `event` is a valid event string here, and if not, why.
-    fn check_event(&self, event: &str) -> Result<(), String>;
+    fn check_event(&self, event: &str) -> Result<(), Message>;
 
     /// The vendor's metric of this name.
     fn vendor_metric(&self, _name: &str) -> Option<VendorMetric> {
@@ -31,14 +31,14 @@ pub trait Environment {
 }
 
 impl Environment for EventParser {
-    fn check_event(&self, event: &str) -> Result<(), String> {
+    fn check_event(&self, event: &str) -> Result<(), Message> {
         // The formula's own error shows the place, so only the cause is kept.
-        let cause = |error: crate::Error| error.to_string().lines().take(1).collect::<String>();
+        let cause = |error: crate::Error| Message::new(error).first_line();
         let list = self.parse(event).map_err(cause)?;
         if list.len() == 1 || list.events().any(|it| it.name() == event_text::name(event)) {
             return Ok(());
         }
-        Err(format!("it stands for {} events; name one of them", list.len()))
+        Err(message!("it stands for {} events; name one of them", list.len()))
     }
 
     fn vendor_metric(&self, name: &str) -> Option<VendorMetric> {
@@ -117,14 +117,14 @@ impl StoredRun {
 }
 
 impl Environment for StoredRun {
-    fn check_event(&self, event: &str) -> Result<(), String> {
+    fn check_event(&self, event: &str) -> Result<(), Message> {
         let name = event_text::name(event);
         let user_only = event_text::user_only(name);
         let matches = |it: &String| event_text::same(it, name) || event_text::same(it, &user_only);
         if self.events.iter().any(matches) {
             return Ok(());
         }
-        Err(not_counted(&self.events))
+        Err(not_counted(&self.events).into())
     }
 
     fn vendor_metric(&self, name: &str) -> Option<VendorMetric> {

@@ -1,12 +1,14 @@
 use std::fmt;
 
+use crate::{Message, message};
+
 /// A mistake in a formula, or a formula file that can't be read.
 ///
 /// It displays as `file:line:column: message`, followed by the line with a caret under the place.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{text}")]
 pub struct Error {
-    text: String,
+    text: Message,
     /// The line and the column.
     place: Option<(usize, usize)>,
 }
@@ -26,11 +28,18 @@ impl Error {
     }
 
     pub(super) fn new(message: impl fmt::Display) -> Self {
-        let lines: Vec<_> = message.to_string().lines().map(|it| printable(it.chars())).collect();
-        Self { text: lines.join("\n"), place: None }
+        let text = Message::new(message).map_text(|text| {
+            text.split('\n').map(|line| printable(line.chars())).collect::<Vec<_>>().join("\n")
+        });
+        Self { text, place: None }
     }
 
-    pub(super) fn at(origin: &str, text: &str, offset: usize, message: impl fmt::Display) -> Self {
+    pub(super) fn at(
+        origin: &Message,
+        text: &str,
+        offset: usize,
+        message: impl fmt::Display,
+    ) -> Self {
         let (head, tail) = text.split_at(offset);
         let before = head.rsplit('\n').next().unwrap_or_default();
         let length = before.chars().count();
@@ -38,8 +47,9 @@ impl Error {
         let before = printable(before.chars().skip(length.saturating_sub(EXCERPT)));
         let after = printable(tail.chars().take_while(|&c| c != '\n').take(EXCERPT));
         let indent = " ".repeat(before.chars().count());
-        let (origin, message) = (printable(origin.chars()), Self::new(message));
-        let text = format!("{origin}:{line}:{column}: {message}\n  {before}{after}\n  {indent}^");
+        let origin = origin.clone().map_text(|text| printable(text.chars()));
+        let message = Self::new(message);
+        let text = message!("{origin}:{line}:{column}: {message}\n  {before}{after}\n  {indent}^");
         Self { text, place: Some((line, column)) }
     }
 }

@@ -9,6 +9,7 @@ use super::program::{Operator, Step};
 use super::source::{Name, Source};
 use super::{Environment, Error, Plan, StoredRun, event_text};
 use crate::event::modifiers::are_modifiers;
+use crate::{Setting, message};
 
 const SHIPPED: [(&str, &str); 3] = [
     ("cpi.formula", include_str!("shipped/cpi.formula")),
@@ -80,7 +81,7 @@ impl Formulas {
 
     /// Asks for a metric written as `name=expression`. It names events directly.
     pub fn add_metric(&mut self, definition: &str) -> Result<(), Error> {
-        let source = Arc::new(Source::new("`Formulas::add_metric`", definition)?);
+        let source = Arc::new(Source::new(Setting::Metric, definition)?);
         if !definition.contains('=') {
             return Err(source.error(0, "a metric needs a name, as in `ipc=instructions/cycles`"));
         }
@@ -110,7 +111,8 @@ impl Formulas {
     /// The origin and text of each loaded file, the inline metrics, and the vendor's.
     pub(super) fn sources(&self) -> (Vec<(String, String)>, Vec<String>, Vec<String>) {
         let files = self.loaded.chunk_by(|a, b| Arc::ptr_eq(&a.source, &b.source));
-        let files = files.map(|sets| (sets[0].source.origin.clone(), sets[0].source.text.clone()));
+        let files =
+            files.map(|sets| (sets[0].source.origin.to_string(), sets[0].source.text.clone()));
         let inline = self.inline.iter().map(|metric| metric.source.text.clone());
         (files.collect(), inline.collect(), self.vendor.clone())
     }
@@ -182,9 +184,10 @@ impl Formulas {
         if sets.is_empty() {
             let names: Vec<&str> = self.all_sets().map(|set| &*set.name.text).take(50).collect();
             let (hint, names) = (suggestion(name, names.iter().copied()), names.join(", "));
-            return Err(Error::new(format!(
-                "no formula set is called {}{hint}\nThe sets are {names}; `Formulas::load(\"FILE\")` loads more.",
-                quoted(name)
+            return Err(Error::new(message!(
+                "no formula set is called {}{hint}\nThe sets are {names}; {} loads more.",
+                quoted(name),
+                Setting::FormulaFile.with("FILE")
             )));
         }
         Ok((sets, modifiers))
@@ -211,10 +214,8 @@ impl Formulas {
             outputs.push((&*metric.name.text, None, compiler.name(&metric.source, &metric.name)?));
         }
         for text in &self.vendor {
-            let (source, name) = (
-                Source::new("`Formulas::add_vendor_metric`", text)?,
-                Name { text: text.clone(), offset: 0 },
-            );
+            let (source, name) =
+                (Source::new(Setting::VendorMetric, text)?, Name { text: text.clone(), offset: 0 });
             if self.inline_names.contains(text) {
                 return Err(Error::new(format!("the metric {} is defined twice", quoted(text))));
             }

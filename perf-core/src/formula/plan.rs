@@ -86,7 +86,7 @@ impl Plan {
     ) -> Result<Option<String>, Error> {
         let (unit, steps) = compile::set(set, modifiers, environment)?;
         for used in &unit.events {
-            environment.check_event(&used.event.text).map_err(|why| unusable(used, &why))?;
+            environment.check_event(&used.event.text).map_err(|why| unusable(used, why))?;
         }
         let events: Vec<&str> = unit.events.iter().map(|used| &*used.event.text).collect();
         let group = (!events.is_empty()).then(|| format!("{{{}}}", events.join(",")));
@@ -147,7 +147,7 @@ impl Plan {
     }
 }
 
-fn unusable(used: &EventUse, why: &str) -> Error {
+fn unusable(used: &EventUse, why: impl std::fmt::Display) -> Error {
     let message = format_args!("can't use the event {}: {why}", quoted(&used.event.text));
     used.source.error(used.event.offset, message)
 }
@@ -192,7 +192,7 @@ fn find_columns(
     }
     let columns = wanted.iter().zip(events);
     columns
-        .map(|(name, used)| position(name).ok_or_else(|| unusable(used, &not_counted(names))))
+        .map(|(name, used)| position(name).ok_or_else(|| unusable(used, not_counted(names))))
         .collect()
 }
 

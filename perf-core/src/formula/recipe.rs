@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{Environment, Error, Formulas, Plan, StoredRun, VendorMetric};
-use crate::EventParser;
+use crate::{EventParser, Message};
 
 /// Kept with every stored run, for formulas that are applied to it later.
 const MACHINE_FACTS: [&str; 7] =
@@ -77,7 +77,7 @@ impl Recipe {
 }
 
 impl Environment for Answers {
-    fn check_event(&self, event: &str) -> Result<(), String> {
+    fn check_event(&self, event: &str) -> Result<(), Message> {
         let known = self.events.iter().any(|known| known == event);
         if known { Ok(()) } else { Err("the run did not count it".into()) }
     }
@@ -106,7 +106,7 @@ struct Recording<'a> {
 }
 
 impl Environment for Recording<'_> {
-    fn check_event(&self, event: &str) -> Result<(), String> {
+    fn check_event(&self, event: &str) -> Result<(), Message> {
         self.machine.check_event(event)?;
         self.answers.borrow_mut().events.push(event.into());
         Ok(())
@@ -143,7 +143,7 @@ struct Past<'a> {
 }
 
 impl Environment for Past<'_> {
-    fn check_event(&self, event: &str) -> Result<(), String> {
+    fn check_event(&self, event: &str) -> Result<(), Message> {
         self.run.check_event(event)
     }
 

@@ -5,21 +5,22 @@ use std::path::Path;
 
 use super::{Error, MAX_BYTES};
 use crate::text::read_text;
+use crate::{Message, message};
 
 /// Text with the name that errors give it.
 #[derive(Debug)]
 pub(super) struct Source {
-    pub origin: String,
+    pub origin: Message,
     pub text: String,
 }
 
 impl Source {
-    pub fn new(origin: &str, text: &str) -> Result<Self, Error> {
+    pub fn new(origin: impl fmt::Display, text: &str) -> Result<Self, Error> {
         if text.len() > MAX_BYTES {
-            return Err(Error::new(format!("{origin} is over the limit of 1 MiB; split it up")));
+            return Err(Error::new(message!("{origin} is over the limit of 1 MiB; split it up")));
         }
         let text = text.replace("\r\n", "\n").replace('\r', "\n");
-        Ok(Self { origin: origin.to_owned(), text })
+        Ok(Self { origin: Message::new(origin), text })
     }
 
     pub fn read(path: &Path) -> Result<Self, Error> {

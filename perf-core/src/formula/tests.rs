@@ -165,7 +165,7 @@ fn limits_hold_and_long_flat_formulas_work() {
 struct AnyEvent(Vec<(String, VendorMetric)>);
 
 impl Environment for AnyEvent {
-    fn check_event(&self, event: &str) -> Result<(), String> {
+    fn check_event(&self, event: &str) -> Result<(), crate::Message> {
         self.vendor_metric(event).map_or(Ok(()), |_| Err("it is a metric".into()))
     }
 

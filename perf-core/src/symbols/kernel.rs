@@ -8,8 +8,12 @@ use super::{
     Elf, KERNEL, LoadedModule, SearchPaths, Symbol, SymbolTable, build_id, kernel_build_id,
     loaded_modules, module_build_id, parse_kallsyms,
 };
+use crate::Setting::{Kallsyms, Vmlinux};
+use crate::{Message, message};
 
-const NAME_IT: &str = "name that kernel's with `SearchPaths::vmlinux` or `SearchPaths::kallsyms`";
+fn name_it() -> Message {
+    message!("name that kernel's with {Vmlinux} or {Kallsyms}")
+}
 
 /// What a recording says about its kernel.
 #[derive(Debug, Default)]
@@ -34,7 +38,7 @@ pub(super) struct KernelSymbols {
     /// The recorded image ends where that of `table` does.
     has_same_size: bool,
     /// A warning, if `table` may be another kernel's.
-    pub warning: Option<String>,
+    pub warning: Option<Message>,
 }
 
 impl RecordedKernel {
@@ -99,7 +103,7 @@ impl RecordedKernel {
 
     /// Without a build id, the release proves little: a rebuilt kernel keeps it, and `perf inject`
     /// writes that of the machine that it runs on. So the image's place and size must agree too.
-    fn live_symbols(&self) -> Result<KernelSymbols, String> {
+    fn live_symbols(&self) -> Result<KernelSymbols, Message> {
         let mut symbols = self.kallsyms(Path::new("/proc/kallsyms"))?;
         symbols.live_modules = Some(loaded_modules());
         if !self.build_id.is_empty() && kernel_build_id().is_some() {
@@ -107,21 +111,25 @@ impl RecordedKernel {
         }
         let has_moved = symbols.shift != 0;
         if has_moved && !symbols.has_same_size {
-            return Err(format!("it was recorded on another kernel, of another size; {NAME_IT}"));
+            return Err(message!(
+                "it was recorded on another kernel, of another size; {}",
+                name_it()
+            ));
         }
         if has_moved || !symbols.has_same_size {
-            symbols.warning = Some(format!(
+            symbols.warning = Some(message!(
                 "the file has no build id to show that it was recorded on the running kernel, whose \
-                 functions are given; if it was not, {NAME_IT}"
+                 functions are given; if it was not, {}",
+                name_it()
             ));
         }
         Ok(symbols)
     }
 
     /// The error is a warning for the user.
-    pub fn symbols(&self, search: &SearchPaths) -> Result<KernelSymbols, String> {
+    pub fn symbols(&self, search: &SearchPaths) -> Result<KernelSymbols, Message> {
         if let Some(path) = &search.kallsyms {
-            return self.kallsyms(path);
+            return Ok(self.kallsyms(path)?);
         }
         let own = self.kallsyms.as_ref().filter(|_| search.vmlinux.is_none());
         if let Some(Ok(symbols)) = own.map(|path| self.kallsyms(path)) {
@@ -143,7 +151,7 @@ impl RecordedKernel {
                 (_, Some(release)) => format!("it was recorded on another kernel, {release}"),
                 _ => "the file does not say which kernel it was recorded on".into(),
             };
-            Err(format!("{why}; {NAME_IT}"))
+            Err(message!("{why}; {}", name_it()))
         })
     }
 }

@@ -1,5 +1,6 @@
 //! How much memory can be taken without the kernel killing a process for it.
 
+use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
 use super::mounts::mount_points;
@@ -12,7 +13,7 @@ const V1: Accounting = ["memory.limit_in_bytes", "memory.usage_in_bytes", "total
 
 /// Refuses a size that would leave the machine, or one of our cgroups, less than an eighth of
 /// the memory that it has to spare. `what` is the subject of "need", and `fix` the advice.
-pub fn check_memory(bytes: u64, what: &str, fix: &str) -> Result<(), Error> {
+pub fn check_memory(bytes: u64, what: impl Display, fix: impl Display) -> Result<(), Error> {
     let machine = number_after(Path::new("/proc/meminfo"), "MemAvailable:");
     let machine = machine.map(|kibibytes| (kibibytes << 10, "this machine".to_owned()));
     let cgroups = own_cgroups().into_iter().filter_map(|(directory, files)| {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use crate::namespace::{InterruptRow, Interrupts, IrqDevice, QueueName};
-use crate::{Context, Device, Row, Setting, Snapshot};
+use crate::{Context, Device, Message, Row, Setting, Snapshot, message};
 
 /// A finding needs at least this many interrupts, both in all and per second.
 const BUSY: u64 = 1000;
@@ -35,7 +35,7 @@ pub enum FindingKind {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Finding {
     kind: FindingKind,
-    text: String,
+    text: Message,
 }
 
 impl Finding {
@@ -47,7 +47,7 @@ impl Finding {
 
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&self.text)
+        self.text.fmt(f)
     }
 }
 
@@ -60,9 +60,9 @@ pub fn findings(snapshot: &Snapshot, moved: &Interrupts) -> Vec<Finding> {
         moved,
     };
     let found = [
-        (FindingKind::UnhandledStorm, evidence.storm()),
-        (FindingKind::OneCpuForAllQueues, evidence.one_cpu()),
-        (FindingKind::KsoftirqdSpill, evidence.spill()),
+        (FindingKind::UnhandledStorm, evidence.storm().map(Message::from)),
+        (FindingKind::OneCpuForAllQueues, evidence.one_cpu().map(Message::from)),
+        (FindingKind::KsoftirqdSpill, evidence.spill().map(Message::from)),
         (FindingKind::TimeSqueeze, squeeze(snapshot)),
     ];
     found.into_iter().filter_map(|(kind, text)| Some(Finding { kind, text: text? })).collect()
@@ -76,7 +76,7 @@ pub fn device_name(handler: &str) -> Option<String> {
     QueueName::of(handler).map(|queue| queue.pattern())
 }
 
-fn squeeze(snapshot: &Snapshot) -> Option<String> {
+fn squeeze(snapshot: &Snapshot) -> Option<Message> {
     let least = SQUEEZES.max(snapshot.elapsed_ns / 1_000_000_000 / SQUEEZES);
     let squeezes = snapshot.time_squeeze.filter(|count| *count >= least)?;
     let mut devices = BTreeMap::<&Device, (u64, u64)>::new();
@@ -90,13 +90,13 @@ fn squeeze(snapshot: &Snapshot) -> Option<String> {
     }
     let name = |device: &Device| device.to_string().escape_debug().to_string();
     let culprit = match devices.into_iter().max_by_key(|(_, load)| *load) {
-        Some((device, (0, _))) => format!("{} took the most time", name(device)),
+        Some((device, (0, _))) => message!("{} took the most time", name(device)),
         Some((device, (polls, _))) => {
-            format!("{} used up its budget most, in {polls} polls", name(device))
+            message!("{} used up its budget most, in {polls} polls", name(device))
         }
-        None => format!("{} shows for which device", Setting::SplitByDevice),
+        None => message!("{} shows for which device", Setting::SplitByDevice),
     };
-    Some(format!(
+    Some(message!(
         "NET_RX stopped {squeezes} times with packets still waiting (time_squeeze); {culprit}. Spread \
          the load over more CPUs, or raise the sysctls net.core.netdev_budget and \
          net.core.netdev_budget_usecs."

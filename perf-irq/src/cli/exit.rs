@@ -28,7 +28,7 @@ pub fn usage(message: impl Display) -> anyhow::Error {
 }
 
 pub fn with_status(status: u8, message: impl Display) -> anyhow::Error {
-    Failure { status, message: format!("{message:#}") }.into()
+    Failure { status, message: flags::in_message(format_args!("{message:#}")) }.into()
 }
 
 pub fn warn(message: impl Display) {

@@ -1,9 +1,9 @@
 //! The command's flags, in place of the settings that the library's messages name.
 
-use perf_irq::Setting;
+use perf_irq::{Message, Setting};
 
-pub fn in_message(message: impl ToString) -> String {
-    Setting::respell(&message.to_string(), spell)
+pub fn in_message(message: impl std::fmt::Display) -> String {
+    Message::new(message).spelled(spell)
 }
 
 pub fn spell(setting: Setting, value: Option<&str>) -> String {

@@ -12,7 +12,7 @@ pub use source::{Share, Source, SourceKind};
 
 use crate::backend::Request;
 use crate::thread::affinity::KeptOff;
-use crate::{Builder, Error, Setting, Snapshot, Spelling, Warning, WarningKind};
+use crate::{Builder, Error, Snapshot, Spelling, Warning, WarningKind};
 
 /// The most that a list of the worst can hold.
 const MAX_WORST: usize = 100_000;
@@ -27,7 +27,7 @@ fn warnings(snapshot: &Snapshot, own: Vec<Warning>, spelling: Option<Spelling>) 
     let mut caveats = snapshot.caveats();
     caveats.retain(|it| it.kind != WarningKind::ThreadLeftOut);
     let mut warnings: Vec<_> = own.into_iter().chain(caveats).collect();
-    Setting::respell_all(&mut warnings, spelling);
+    Warning::spell_all(&mut warnings, spelling);
     warnings
 }
 

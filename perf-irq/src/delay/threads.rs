@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock, mpsc};
 use std::thread::{self, JoinHandle};
 
 use crate::thread::{affinity, priority};
-use crate::{Error, ErrorKind, Setting};
+use crate::{Error, ErrorKind, Setting, message};
 
 /// Measuring threads, which wait until [`go`](Self::go), and end when this is dropped.
 pub(super) struct Threads {
@@ -85,7 +85,7 @@ fn pin_and_prioritise(cpu: Option<u32>, priority: Option<u32>) -> Result<(), Err
     priority::set(priority.unwrap_or(0)).or_else(|error| match priority {
         None => Ok(()),
         Some(_) => {
-            let message = format!(
+            let message = message!(
                 "can't take a real-time priority: {error}; run as root in a cgroup that allows it, or leave {} out",
                 Setting::Priority
             );
@@ -97,6 +97,6 @@ fn pin_and_prioritise(cpu: Option<u32>, priority: Option<u32>) -> Result<(), Err
 pub(super) fn check_priority(priority: Option<u32>) -> Result<(), Error> {
     match priority {
         None | Some(1..=99) => Ok(()),
-        Some(_) => Err(Error::usage(format!("{} must be from 1 to 99", Setting::Priority))),
+        Some(_) => Err(Error::usage(message!("{} must be from 1 to 99", Setting::Priority))),
     }
 }

@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
+use crate::Setting::Stacks;
 use perf_core::internal::data::{self, Header, Item, Losses, Members, Reader};
 use perf_core::internal::sampling::abi::field;
 use perf_core::internal::sampling::{Record, Sample};
@@ -14,7 +15,7 @@ use super::losses::{file_warnings, loss_warnings, stack_warning};
 use super::stacks::{ABSENT, OriginIds, PackedStack};
 use super::{Event, Function, Key, Options, Profile, SourceFile, TimeRange, Weight, fields};
 use crate::sample::{COVERAGE, ELAPSED_NS, STARTED_AT, Sampler};
-use crate::{ContextId, Error, Provenance, Warning, WarningKind};
+use crate::{ContextId, Error, Provenance, Warning, WarningKind, message};
 
 /// With so many samples, the time from the first to the last is about that of the recording.
 const SAMPLES_FOR_A_SPAN: u64 = 200;
@@ -287,7 +288,7 @@ impl Collector {
         profile.warnings.extend_from_slice(machine.warnings());
         let mut warn = |text| profile.warnings.push(Warning::new(WarningKind::SamplingLimit, text));
         if self.callers && !profile.has_stacks {
-            warn("the recording has no stacks; record with `sample::Options::stacks`");
+            warn(message!("the recording has no stacks; record with {Stacks}"));
         }
         profile.warnings.extend(stack_warning(header).filter(|_| self.callers));
         profile

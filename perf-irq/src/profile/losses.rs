@@ -1,10 +1,11 @@
 //! What a recording lacks. Every reader's warnings come from here.
 
+use crate::Setting::{BufferPages, Frequency};
 use perf_core::internal::data::{Header, Losses, Reader};
 use perf_core::internal::sampling::abi::field;
 
 use crate::model::{grouped, warnings_json};
-use crate::{Warning, WarningKind};
+use crate::{Warning, WarningKind, message};
 
 /// The file's damage, what its recorder warned of, and the losses among the records so far.
 pub fn file_warnings(losses: &Losses, reader: &Reader) -> Vec<Warning> {
@@ -26,10 +27,12 @@ pub fn stack_warning(header: &Header) -> Option<Warning> {
 
 pub(super) fn loss_warnings(losses: &Losses) -> impl Iterator<Item = Warning> + use<> {
     let (lost, times) = (grouped(losses.lost()), grouped(losses.throttled));
-    let lost = (losses.lost() > 0)
-            .then(|| format!("{lost} records were lost while recording; raise `sample::Options::buffer_pages` or lower `sample::Options::frequency`"));
-    let throttled = (losses.throttled > 0).then(|| {
-        format!("the kernel paused sampling {times} times; lower `sample::Options::frequency`")
+    let lost = (losses.lost() > 0).then(|| {
+        message!(
+            "{lost} records were lost while recording; raise {BufferPages} or lower {Frequency}"
+        )
     });
+    let throttled = (losses.throttled > 0)
+        .then(|| message!("the kernel paused sampling {times} times; lower {Frequency}"));
     lost.into_iter().chain(throttled).map(|text| Warning::new(WarningKind::SamplesLost, text))
 }

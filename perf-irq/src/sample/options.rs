@@ -1,4 +1,4 @@
-use crate::{Error, Setting};
+use crate::{Error, Setting, message};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Rate {
@@ -93,6 +93,6 @@ impl Options {
             (.., Some(..0x18000)) => (Setting::MaxSize, "96 KiB or more"),
             _ => return Ok(()),
         };
-        Err(Error::usage(format!("{setting} must be {rule}")))
+        Err(Error::usage(message!("{setting} must be {rule}")))
     }
 }

@@ -18,7 +18,7 @@ use super::file::{Converter, Window, describe_tasks};
 use super::stream::{Stream, failed};
 use super::{COVERAGE, ELAPSED_NS, Options, Recorded, STARTED_AT};
 use crate::model::{Coverage, warnings_json};
-use crate::{Error, Setting, Warning, WarningKind};
+use crate::{Error, Setting, Spelling, Warning, WarningKind, message};
 
 /// A round of large rings is written in parts, so as not to be in memory twice.
 const MOST_UNWRITTEN: u64 = 4 << 20;
@@ -43,6 +43,8 @@ struct Description {
     converter: Converter,
     tracepoints: Option<(PathBuf, Vec<Format>)>,
     warnings: Vec<Warning>,
+    /// A file holds sentences alone, so they get the program's names before they are stored.
+    spelling: Option<Spelling>,
 }
 
 /// A writer, and how much of the description it has been given.
@@ -79,7 +81,9 @@ impl OpenFile {
         let Description { converter: Converter { events, kernel, .. }, warnings, .. } = description;
         if self.warnings != *warnings {
             self.warnings.clone_from(warnings);
-            let keys = warnings_json::serialize(warnings, serde_json::value::Serializer)?;
+            let mut warnings = warnings.clone();
+            Warning::spell_all(&mut warnings, description.spelling);
+            let keys = warnings_json::serialize(&warnings, serde_json::value::Serializer)?;
             for (key, value) in keys.as_object().into_iter().flatten() {
                 self.writer.set_extra(key, value.clone());
             }
@@ -135,12 +139,18 @@ fn tracepoint_formats(stream: &Stream) -> Result<Option<(PathBuf, Vec<Format>)>,
 }
 
 impl Output {
-    pub fn create(stream: &mut Stream, options: &Options, path: &Path) -> Result<Self, Error> {
+    pub fn create(
+        stream: &mut Stream,
+        options: &Options,
+        path: &Path,
+        spelling: Option<Spelling>,
+    ) -> Result<Self, Error> {
         let mut description = Description {
             started_at: SystemTime::now(),
             coverage: stream.coverage.clone(),
             tracepoints: tracepoint_formats(stream)?,
             converter: Converter::new(stream),
+            spelling,
             warnings: Vec::new(),
         };
         stream.warnings.append(&mut description.converter.kernel.warnings);
@@ -163,7 +173,7 @@ impl Output {
     pub fn dump(&mut self, stream: &Stream) -> Result<Recorded, Error> {
         let Self { path, description, window, max_size, .. } = self;
         if window.is_none() {
-            return Err(Error::usage(format!("a dump needs {}", Setting::Overwrite)));
+            return Err(Error::usage(message!("a dump needs {}", Setting::Overwrite)));
         }
         let mut paths = (1u64..).map(|number| path.with_added_extension(number.to_string()));
         let path = paths.find(|path| path.symlink_metadata().is_err()).unwrap_or_default();
@@ -229,7 +239,7 @@ impl Output {
         // The warnings are written with each round, so that a killed recording has them too.
         self.description.warnings = [stream.warnings.clone(), stream.hidden_losses()].concat();
         if self.full {
-            let message = format!("the file reached {}, which ended the run", Setting::MaxSize);
+            let message = message!("the file reached {}, which ended the run", Setting::MaxSize);
             self.description.warnings.push(Warning::new(WarningKind::SamplingLimit, message));
         }
         if record.capacity() > 0 {

@@ -81,8 +81,9 @@ impl Recorder {
     ) -> Result<Self, Error> {
         let (path, news) = (path.as_ref(), Arc::new(event_descriptor()?));
         let recording = Drainer::start(|| {
+            let spelling = builder.spelling;
             let mut stream = Stream::open(builder, options)?;
-            let output = Some(Output::create(&mut stream, options, path)?);
+            let output = Some(Output::create(&mut stream, options, path, spelling)?);
             stream.enable()?;
             let (started, news) = (Instant::now(), news.clone());
             Ok(Recording { stream, output, started, new_cpus: Vec::new(), failure: None, news })

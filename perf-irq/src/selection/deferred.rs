@@ -6,7 +6,7 @@ use super::Selection;
 use super::near::did_you_mean;
 use super::rule::Rule;
 use crate::namespace::{BACKLOG, KernelFunction, NapiDevice};
-use crate::{Context, ContextId, Error, Setting, Warning, WarningKind};
+use crate::{Context, ContextId, Error, Message, Setting, Warning, WarningKind, message};
 
 impl Selection {
     pub(super) fn add_napi(&mut self, item: &str, root: &Path) -> Result<(), Error> {
@@ -69,27 +69,27 @@ fn names(functions: &[KernelFunction]) -> impl Iterator<Item = &str> + Clone {
     functions.iter().map(|function| function.name.as_str())
 }
 
-fn explain_napi_miss(item: &str, devices: &[NapiDevice]) -> String {
+fn explain_napi_miss(item: &str, devices: &[NapiDevice]) -> Message {
     let names = || devices.iter().map(|device| device.name.as_str());
     let in_net_rx = Setting::Softirq.with("NET_RX");
     let rule = Rule::first_by_name(item, names());
     match rule.and_then(|rule| names().find(|name| rule.matches(None, None, name))) {
-        Some(name) => format!(
+        Some(name) => message!(
             "{name:?} has no NAPI threads, so its polls are in {in_net_rx}; to switch them on, write 1 to /sys/class/net/{}/threaded",
             name.escape_debug()
         ),
-        None if item == BACKLOG => format!(
+        None if item == BACKLOG => message!(
             "the backlog has no threads, so its polls are in {in_net_rx}; to switch them on, boot Linux 6.10 or later with thread_backlog_napi"
         ),
-        None => format!(
+        None => message!(
             "no device with NAPI threads matches {item:?}; {}`perf-irq list napi` shows what there is",
             did_you_mean(item, names())
         ),
     }
 }
 
-fn explain_work_miss(item: &str, functions: &[KernelFunction]) -> String {
-    format!(
+fn explain_work_miss(item: &str, functions: &[KernelFunction]) -> Message {
+    message!(
         "no kernel function matches {item:?}; {}{} shows the work functions that run",
         did_you_mean(item, names(functions)),
         Setting::Workqueue.with("all")

@@ -10,7 +10,7 @@ mod rule;
 #[cfg(test)]
 mod tests;
 
-use crate::{Context, ContextId, Error, Warning};
+use crate::{Context, ContextId, Error, Message, Warning};
 use rule::Rule;
 
 /// Which contexts are wanted, in the grammar that [`Builder`](crate::Builder) takes.
@@ -111,7 +111,7 @@ pub(crate) struct Selection {
     pub may_be_nested: Vec<u32>,
     pub warnings: Vec<Warning>,
     /// The items that match nothing yet, each with why.
-    pub awaited: Vec<(String, String)>,
+    pub awaited: Vec<(String, Message)>,
 }
 
 impl Selection {

@@ -1,38 +1,38 @@
 //! Explains a selector that matches nothing.
 
 use super::rule::line_range;
-use crate::Setting;
 use crate::namespace::{InterruptRow, Interrupts, SOFTIRQ_NAMES, has_device};
+use crate::{Message, Setting, message};
 
 const MAX_SUGGESTIONS: usize = 5;
 const LIST_HINT: &str = "`perf-irq list irqs` shows what there is";
 
-pub(super) fn explain_miss(item: &str, interrupts: &Interrupts) -> String {
+pub(super) fn explain_miss(item: &str, interrupts: &Interrupts) -> Message {
     if item.is_empty() {
-        return format!("a selector is empty; {LIST_HINT}");
+        return message!("a selector is empty; {LIST_HINT}");
     }
     let named_row = interrupts.rows.iter().find(|row| row.label == item);
     if let Some(reason) = named_row.and_then(|row| row.unmeasurable.as_ref()) {
-        return format!("{item:?} can't be measured: {reason}");
+        return message!("{item:?} can't be measured: {reason}");
     }
     if SOFTIRQ_NAMES.contains(&item.to_uppercase().as_str()) && !is_near_handler(item, interrupts) {
-        return format!("{item:?} is a softirq; select it with {}", Setting::Softirq.with(item));
+        return message!("{item:?} is a softirq; select it with {}", Setting::Softirq.with(item));
     }
     if has_device(interrupts.root(), item) {
-        return format!(
+        return message!(
             "no interrupt matches {item:?}: that device is virtual, or its link is down; {} shows \
              what its packets or requests cost",
             Setting::SplitByDevice
         );
     }
     let Some(lines) = line_range(item.split(':').next().unwrap_or(item)) else {
-        return format!(
+        return message!(
             "no interrupt matches {item:?}; {}{LIST_HINT}",
             near_names(item, interrupts)
         );
     };
     if lines.is_empty() {
-        return format!("the range {item:?} runs backwards; put the lower line first");
+        return message!("the range {item:?} runs backwards; put the lower line first");
     }
     let mut rows: Vec<&InterruptRow> =
         interrupts.rows.iter().filter(|row| row.irq.is_some() && row.measurable()).collect();
@@ -41,11 +41,11 @@ pub(super) fn explain_miss(item: &str, interrupts: &Interrupts) -> String {
         let actions = row.actions.iter().enumerate();
         let actions: Vec<_> =
             actions.map(|(i, name)| format!("{}:{i} {name:?}", row.label)).collect();
-        return format!("no action matches {item:?}; that line has {}", actions.join(", "));
+        return message!("no action matches {item:?}; that line has {}", actions.join(", "));
     }
     let nearest =
         rows.iter().take(3).map(|row| format!("{} {:?}", row.label, row.actions.join(", ")));
-    format!("no interrupt line matches {item:?}; {}{LIST_HINT}", suggest(nearest.collect()))
+    message!("no interrupt line matches {item:?}; {}{LIST_HINT}", suggest(nearest.collect()))
 }
 
 pub(super) fn explain_softirq_miss(item: &str) -> String {

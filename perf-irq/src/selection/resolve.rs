@@ -6,7 +6,9 @@ use std::collections::{HashMap, HashSet};
 use super::rule::{self, Rule};
 use super::{Selection, Selector, device, near};
 use crate::namespace::{HIDDEN_X86_VECTORS, Interrupts, IrqDevice};
-use crate::{Context, ContextId, Error, ErrorKind, Setting, Warning, WarningKind};
+use crate::{
+    Context, ContextId, Error, ErrorKind, Message, Setting, Warning, WarningKind, message,
+};
 
 impl Selector {
     /// Fails, with near matches, on a selector that matches nothing.
@@ -74,7 +76,7 @@ impl Selection {
             _ => self.work.extend(Rule::by_name(item)),
         }
         if self.awaited.iter().all(|(known, _)| known != item) {
-            self.awaited.push((item.into(), miss.to_string()));
+            self.awaited.push((item.into(), Message::new(miss)));
         }
         true
     }
@@ -110,7 +112,7 @@ impl Selection {
             && nested.is_empty()
             && found.handlers.iter().all(|h| threaded(h) == Threading::No)
         {
-            return Err(Error::usage(format!(
+            return Err(Error::usage(message!(
                 "{item:?} has no threaded handler; select it with {} or {}",
                 Setting::Hardirq,
                 Setting::Irq
@@ -142,7 +144,7 @@ impl Selection {
                 && matches!(machine.threading(handler), Threading::Yes | Threading::Perhaps)
         });
         if let Some(handler) = left_out {
-            let message = format!(
+            let message = message!(
                 "{:?} runs threaded, and {} leaves its thread out; {} includes it",
                 handler.name,
                 Setting::Hardirq,

@@ -96,10 +96,9 @@ fn no_selector_is_everything() {
     assert!(!is_everything(&resolve(&["all"], &["all"], &[]).unwrap()));
 }
 
-fn with_flags(message: &impl ToString) -> String {
-    crate::Setting::respell(&message.to_string(), |setting, value| {
-        format!("--{}={}", setting.name(), value.unwrap_or_default())
-    })
+fn with_flags(message: &impl std::fmt::Display) -> String {
+    crate::Message::new(message)
+        .spelled(|setting, value| format!("--{}={}", setting.name(), value.unwrap_or_default()))
 }
 
 #[test]

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use perf_core::{Event, EventClass, EventList, OpenErrorKind, OpenOptions};
 
 use super::CONTEXT_EVENTS;
-use crate::{CountState, Error, Setting, Snapshot, Warning, WarningKind};
+use crate::{CountState, Error, Setting, Snapshot, Warning, WarningKind, message};
 
 const NO_PMU: &str = "this machine has no PMU; in a virtual machine, have the hypervisor expose it";
 const NO_SUCH_EVENT: &str = "the kernel or the measured CPUs have no such event";
@@ -50,7 +50,7 @@ impl Absent {
         let Some(cost) = cost.filter(|cost| *cost > DEAR_READ) else {
             return CONTEXT_EVENTS.parse();
         };
-        let message = format!(
+        let message = message!(
             "the default events are left out: reading them would add {} ns to each interrupt, as where a hypervisor traps the PMU; {} counts them all the same",
             (cost * READS_A_CALL).as_nanos(),
             Setting::Events.with(CONTEXT_EVENTS)

@@ -1,7 +1,7 @@
 //! Fetching the single calls that a [`Session`] has traced.
 
 use super::Session;
-use crate::{Error, Incident, Invocation, Setting};
+use crate::{Error, Incident, Invocation, Setting, message};
 
 impl Session {
     /// The single calls that [`trace`](super::Builder::trace) asked for, since this was last called,
@@ -15,7 +15,7 @@ impl Session {
             return Ok(calls);
         }
         self.held_calls = calls;
-        Err(Error::machine(format!(
+        Err(Error::machine(message!(
             "{lost} calls did not fit the trace buffer: fetch them more often, or raise {}",
             Setting::Trace
         )))
@@ -25,7 +25,7 @@ impl Session {
     /// that were lost since the last fetch.
     pub fn invocations_and_lost(&mut self) -> Result<(Vec<Invocation>, u64), Error> {
         if self.request.trace.is_none() || self.request.around.is_some() {
-            return Err(Error::usage(format!(
+            return Err(Error::usage(message!(
                 "the session keeps no single calls: start it with {} and without {}",
                 Setting::Trace,
                 Setting::Around
@@ -47,7 +47,7 @@ impl Session {
     pub fn incidents(&mut self) -> Result<Vec<Incident>, Error> {
         if self.request.around.is_none() {
             let message =
-                format!("the session keeps no incidents: start it with {}", Setting::Around);
+                message!("the session keeps no incidents: start it with {}", Setting::Around);
             return Err(Error::usage(message));
         }
         let mut incidents = self.engine.lock().incidents();

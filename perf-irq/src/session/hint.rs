@@ -1,7 +1,7 @@
 //! Points to the split that would answer the question.
 
 use crate::backend::Request;
-use crate::{Setting, Snapshot, Split, Warning, WarningKind};
+use crate::{Setting, Snapshot, Split, Warning, WarningKind, message};
 
 /// The contexts whose work is nearly all in timers' callbacks.
 const TIMERS: [&str; 4] = ["LOC", "arch_timer", "TIMER", "HRTIMER"];
@@ -17,7 +17,7 @@ pub(super) fn callbacks(snapshot: &Snapshot) -> Option<Warning> {
     let has_row = |name: &&str| snapshot.rows.iter().any(|row| row.name.as_deref() == Some(name));
     let timers: Vec<_> = TIMERS.into_iter().filter(has_row).collect();
     let message =
-        format!("{} shows which timers ran in {}", Setting::SplitByCallback, timers.join(" and "));
+        message!("{} shows which timers ran in {}", Setting::SplitByCallback, timers.join(" and "));
     let hint = Warning::new(WarningKind::Hint, message).about(Setting::SplitByCallback.name());
     (!timers.is_empty()).then_some(hint)
 }

@@ -21,7 +21,7 @@ pub use validate::{CONTEXT_EVENTS, PLAIN_EVENTS};
 use crate::backend::{Request, Running, Span};
 use crate::model::CallColumns;
 use crate::thread::{affinity, privileges};
-use crate::{Error, Invocation, Setting, Snapshot, Spelling};
+use crate::{Error, Invocation, Snapshot, Spelling, Warning};
 
 /// A measurement in progress. Dropping it takes everything out of the kernel.
 ///
@@ -82,7 +82,7 @@ impl Session {
         if hint::misses_callbacks(&self.request) {
             snapshot.warn_all(hint::callbacks(&snapshot));
         }
-        Setting::respell_all(&mut snapshot.warnings, self.spelling);
+        Warning::spell_all(&mut snapshot.warnings, self.spelling);
         Ok(snapshot)
     }
 

@@ -3,6 +3,7 @@
 use super::Builder;
 use crate::backend::{Request, Scope};
 use crate::{Backend, Error, EventList};
+use crate::{Message, Setting, message};
 
 impl Builder {
     /// The request, and the events if any were named. The builder loses those.
@@ -68,8 +69,12 @@ impl Builder {
             ("wait_for_matches", selectors.waits),
         ];
         if let Some((option, _)) = refused.iter().find(|(_, is_set)| *is_set) {
-            return Err(Error::usage(format!(
-                "`Builder::{option}` does not apply to sampling: leave it out, or start a session"
+            let path = format!("`Builder::{option}`");
+            let settings = [Setting::Inside, Setting::Trace, Setting::Around, Setting::Backend];
+            let setting = settings.into_iter().find(|setting| setting.to_string() == path);
+            let option = setting.map_or_else(|| path.into(), Message::new);
+            return Err(Error::usage(message!(
+                "{option} does not apply to sampling: leave it out, or start a session"
             )));
         }
         let events = events.take().map(super::validate::join).transpose()?;

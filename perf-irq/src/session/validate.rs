@@ -10,7 +10,7 @@ use perf_core::{CpuSet, EventList, Root};
 use super::absent::Absent;
 use super::builder::{Builder, Events};
 use crate::backend::{Request, Scope};
-use crate::{Backend, Error, Setting, Split};
+use crate::{Backend, Error, Message, Setting, Split, message};
 
 /// The events that a session counts in interrupt contexts, unless it is given others.
 pub const CONTEXT_EVENTS: &str = "cycles,instructions";
@@ -21,7 +21,7 @@ impl Builder {
     pub(super) fn scope(&self) -> Result<Scope, Error> {
         Ok(match (self.outside, self.unbound) {
             (true, true) => {
-                return Err(Error::usage(format!(
+                return Err(Error::usage(message!(
                     "{} and {} exclude each other: give one",
                     Setting::OutsideIrq,
                     Setting::Unbound
@@ -77,7 +77,7 @@ pub(super) fn join(lists: Vec<Events>) -> Result<EventList, Error> {
 fn check_scope(request: &Request) -> Result<(), Error> {
     let option = match request.scope {
         Scope::Contexts if request.backend == Some(Backend::Perf) => {
-            return Err(Error::usage(format!(
+            return Err(Error::usage(message!(
                 "plain perf events can't be bound to a context: use {}",
                 Setting::Unbound
             )));
@@ -99,7 +99,7 @@ fn check_scope(request: &Request) -> Result<(), Error> {
     ];
     match needs_contexts.iter().find(|(_, asked)| *asked) {
         Some((what, _)) => {
-            Err(Error::usage(format!("{option} does not go with {what}: leave one of them out")))
+            Err(Error::usage(message!("{option} does not go with {what}: leave one of them out")))
         }
         None => Ok(()),
     }
@@ -108,14 +108,14 @@ fn check_scope(request: &Request) -> Result<(), Error> {
 fn check_inside(request: &Request) -> Result<(), Error> {
     if request.inside.is_empty() && request.splits_by(Split::Inside) {
         let inside = Setting::Inside;
-        return Err(Error::usage(format!(
+        return Err(Error::usage(message!(
             "no functions were chosen to split by: name them with {inside}"
         )));
     }
     let others =
         [(Split::Callback, Setting::SplitByCallback), (Split::Device, Setting::SplitByDevice)];
     match others.iter().find(|(split, _)| !request.inside.is_empty() && request.splits_by(*split)) {
-        Some((_, other)) => Err(Error::usage(format!(
+        Some((_, other)) => Err(Error::usage(message!(
             "{} and {other} each divide a call their own way: give one",
             Setting::Inside
         ))),
@@ -126,11 +126,11 @@ fn check_inside(request: &Request) -> Result<(), Error> {
 fn check_around(request: &Request) -> Result<(), Error> {
     let (around, trace) = (Setting::Around, Setting::Trace);
     match (request.around, request.trace) {
-        (Some(_), None | Some(Duration::ZERO)) => Err(Error::usage(format!(
+        (Some(_), None | Some(Duration::ZERO)) => Err(Error::usage(message!(
             "{around} keeps what ran around slow calls: say with {trace} which those are"
         ))),
         (Some(time), _) if time > Duration::from_secs(1) => {
-            Err(Error::usage(format!("{around} can be a second at most")))
+            Err(Error::usage(message!("{around} can be a second at most")))
         }
         _ => Ok(()),
     }
@@ -154,8 +154,8 @@ fn check_histogram(request: &Request) -> Result<(), Error> {
     match &request.event_histogram {
         Some(name) if !names().any(|known| known == name) => {
             let hint = did_you_mean(name, names())
-                .unwrap_or_else(|| format!("add it with {}", Setting::Events));
-            Err(Error::usage(format!(
+                .map_or_else(|| message!("add it with {}", Setting::Events), Message::from);
+            Err(Error::usage(message!(
                 "the histogram's event '{name}' is not being counted; {hint}"
             )))
         }

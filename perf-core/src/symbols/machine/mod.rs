@@ -157,7 +157,7 @@ impl Machine {
         &self.warnings
     }
 
-    fn warn(&mut self, message: String) {
+    fn warn(&mut self, message: impl std::fmt::Display) {
         let warning = Warning::new(WarningKind::NoSymbols, message);
         if !self.warnings.contains(&warning) {
             self.warnings.push(warning);

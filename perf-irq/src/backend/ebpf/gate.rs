@@ -6,6 +6,7 @@
 use std::os::fd::{AsFd, BorrowedFd};
 use std::time::Instant;
 
+use crate::Setting::Unbound;
 use aya::programs::links::FdLink;
 use perf_core::Counter;
 use perf_core::internal::Target;
@@ -21,7 +22,7 @@ use super::rows::identity::Namer;
 use super::rows::reuse::Reuse;
 use crate::backend::{Request, Scope};
 use crate::thread::affinity::KeptOff;
-use crate::{Context, ContextId, Dropped, Error};
+use crate::{Context, ContextId, Dropped, Error, message};
 
 /// What a mark says of its sample.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -198,7 +199,7 @@ fn mark(probe: &mut Probe, tracepoints: &[(usize, &str)]) -> Result<Vec<FdLink>,
         let program = format!("mark_{}_{}", number % MARK_PROGRAMS / 8, number % 8);
         let name = tracepoint.rsplit(':').next().unwrap_or(tracepoint);
         probe.object.attach(&program, name)?.ok_or_else(|| {
-            Error::usage(format!("'{tracepoint}' is no static tracepoint, so its context can't be told; record it with `Builder::unbound`"))
+            Error::usage(message!("'{tracepoint}' is no static tracepoint, so its context can't be told; record it with {Unbound}"))
         })
     };
     tracepoints.iter().map(attach).collect()

@@ -31,7 +31,7 @@ use crate::backend::{Engine, Request, Span};
 use crate::model::activity::Activity;
 use crate::{
     Backend, Context, ContextId, Count, CountState, Error, EventInfo, Incident, Invocation, Row,
-    Snapshot, Split, Warning, WarningKind,
+    Snapshot, Split, Warning, WarningKind, message,
 };
 
 /// How many losses `-vv` logs for each layer of each CPU.
@@ -150,7 +150,7 @@ impl Meter {
     /// Does the periodic work between reads, and returns how soon to call it again.
     pub fn maintain(&mut self) -> Duration {
         if let Err(error) = self.counters.revive(&self.probe) {
-            let message = format!("events are not counted on a CPU that came online: {error}");
+            let message = message!("events are not counted on a CPU that came online: {error}");
             self.warnings.insert(Warning::new(WarningKind::EventNotCounted, message));
         }
         self.namer.update(&self.probe);

@@ -14,7 +14,7 @@ use plan::Plan;
 use super::unbound::counting::{Counting, Place};
 use super::{Engine, Request, Running, Span};
 use crate::namespace::Interrupts;
-use crate::{Backend, Error, Row, Setting, Snapshot, Warning, WarningKind};
+use crate::{Backend, Error, Row, Setting, Snapshot, Warning, WarningKind, message};
 
 pub use abi::NativeAbi;
 
@@ -53,7 +53,7 @@ impl Native {
             NativeAbi::Unknown(why) => Some(why),
         };
         if let Some(why) = why {
-            return Err(Error::machine(format!(
+            return Err(Error::machine(message!(
                 "can't use the native ABI (PERF_EVENT_IOC_SET_HARDIRQ): {why}; leave {} out to use eBPF",
                 Setting::Backend
             )));

@@ -19,7 +19,7 @@ use perf_event_open_sys::bindings as abi;
 
 use super::{Request, Running};
 use crate::{
-    Backend, Context, Error, ErrorKind, Row, Setting, Split, Victim, Warning, WarningKind,
+    Backend, Context, Error, ErrorKind, Row, Setting, Split, Victim, Warning, WarningKind, message,
 };
 
 pub(crate) fn start(request: &Request) -> Result<Running, Error> {
@@ -31,7 +31,7 @@ fn start_on(request: &Request, root: &Root) -> Result<Counting, Error> {
     let follows_tasks = matches!(target, Target::Tasks | Target::Workload(_));
     let stays_behind = request.events.events().any(|event| event.setting("no-inherit").is_some());
     if follows_tasks && stays_behind && needs_a_clock(request) {
-        return Err(Error::usage(format!(
+        return Err(Error::usage(message!(
             "for a task, no-inherit does not go with :D, {} or {}",
             Setting::Cpus,
             Setting::SplitByCpu
@@ -56,13 +56,13 @@ fn start_on(request: &Request, root: &Root) -> Result<Counting, Error> {
 
 fn check_target(request: &Request) -> Result<Target, Error> {
     match (request.target(), request.cgroups.is_empty()) {
-        (Target::Tasks, false) => Err(Error::usage(format!(
+        (Target::Tasks, false) => Err(Error::usage(message!(
             "plain counting takes {} and {} or {}, not both",
             Setting::Pid,
             Setting::Tid,
             Setting::Cgroup
         ))),
-        (_, true) if request.splits_by(Split::Cgroup) => Err(Error::usage(format!(
+        (_, true) if request.splits_by(Split::Cgroup) => Err(Error::usage(message!(
             "plain counting can't find cgroups by itself; name them with {}",
             Setting::Cgroup
         ))),

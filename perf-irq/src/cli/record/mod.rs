@@ -29,7 +29,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut run = Run::hold(&args.run)?;
     let wants_dump = Arc::new(AtomicBool::new(false));
     signal_hook::flag::register(libc::SIGUSR2, Arc::clone(&wants_dump))?;
-    let mut builder = args.targets.apply(args.contexts.apply(Session::builder()));
+    let mut builder =
+        args.targets.apply(args.contexts.apply(Session::builder().spelling(crate::flags::spell)));
     if let Some(pid) = run.pid() {
         builder = builder.workload(pid);
     }

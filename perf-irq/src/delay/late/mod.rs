@@ -41,7 +41,7 @@ use crate::backend::lock;
 use crate::model::activity::Wait;
 use crate::model::grouped;
 use crate::namespace::Steal;
-use crate::{CpuSet, Error, Setting, Source, Spelling, Split, Warning, WarningKind};
+use crate::{CpuSet, Error, Setting, Source, Spelling, Split, Warning, WarningKind, message};
 
 /// A wake-up is explained only after this long, by when a tick has accounted for any steal time.
 const HOLD_NS: u64 = 10_000_000;
@@ -133,7 +133,7 @@ impl Late {
         let (wakeups, lost) = (histogram.count(), lost + state.unfetched);
         let mut own = Vec::new();
         if lost > 0 {
-            let message = format!(
+            let message = message!(
                 "{} wake-ups came too fast to be listed; raise {}",
                 grouped(lost),
                 Setting::LateBy

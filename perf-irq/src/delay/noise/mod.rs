@@ -37,7 +37,7 @@ use crate::backend::clock::now_ns;
 use crate::backend::ebpf::Meter;
 use crate::model::grouped;
 use crate::namespace::Interrupts;
-use crate::{CpuSet, Error, Setting, Source, Spelling, Warning, WarningKind};
+use crate::{CpuSet, Error, Setting, Source, Spelling, Warning, WarningKind, message};
 
 /// A loop that has not read the clock for this long is in a gap, and not just resting.
 const SILENT_NS: u64 = 20_000_000;
@@ -142,7 +142,7 @@ impl Noise {
         }
         let unknown_gaps = state.totals.unknown_gaps();
         if unknown_gaps > 0 {
-            let message = format!(
+            let message = message!(
                 "{} gaps came too fast for their lengths to be kept; raise {}",
                 grouped(unknown_gaps),
                 Setting::Threshold
@@ -225,14 +225,14 @@ fn check<'a>(cpus: Option<&'a CpuSet>, options: &NoiseBuilder) -> Result<&'a Cpu
     super::check_worst(options.worst)?;
     threads::check_priority(options.priority)?;
     let cpus = cpus.ok_or_else(|| {
-        Error::usage(format!(
+        Error::usage(message!(
             "noise keeps each CPU that it measures busy, so name them with {}",
             Setting::Cpus
         ))
     })?;
     let others = CpuSet::online(&perf_core::Root::host())?.difference(cpus);
     if options.priority.is_some() && others.is_empty() {
-        return Err(Error::usage(format!(
+        return Err(Error::usage(message!(
             "real-time loops on every CPU would stall the machine: leave a CPU or {} out",
             Setting::Priority
         )));

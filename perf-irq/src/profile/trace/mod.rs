@@ -12,7 +12,8 @@ use table::FunctionTable;
 
 use super::stacks::{OriginIds, PackedStack};
 use super::{Event, Key, Profile, Weight};
-use crate::{Error, Warning, WarningKind};
+use crate::Setting::Delta;
+use crate::{Error, Warning, WarningKind, message};
 
 /// How to read an embedded target's samples of its program counter: a CSV file with a
 /// "Program Address" column.
@@ -50,10 +51,10 @@ impl AddressTrace {
     pub fn read(&self, path: impl AsRef<Path>) -> Result<Profile, Error> {
         let (path, functions) = (path.as_ref(), &self.functions);
         if self.delta == Some(0) {
-            return Err(Error::usage("`AddressTrace::delta` must be above 0"));
+            return Err(Error::usage(message!("{Delta} must be above 0")));
         }
         let unreadable = |path: &Path, error: io::Error| {
-            Error::usage(format!("cannot read {}: {error}", path.display())).with_source(error)
+            Error::usage(message!("cannot read {}: {error}", path.display())).with_source(error)
         };
         let read_table =
             if self.is_elf { FunctionTable::from_elf } else { FunctionTable::from_csv };
@@ -127,7 +128,9 @@ impl Counts {
             }
         };
         if delta.is_some() && cycles_at.is_none() {
-            return Err(io::Error::other("`AddressTrace::delta` needs a \"Cycles\" column"));
+            return Err(io::Error::other(Error::usage(message!(
+                "{Delta} needs a \"Cycles\" column"
+            ))));
         }
         let (mut counts, mut previous) = (Self::default(), None);
         while let Some(row) = sheet.next_row()? {

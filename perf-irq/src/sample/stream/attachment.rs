@@ -3,12 +3,13 @@
 use std::fs::File;
 use std::os::fd::AsFd;
 
+use crate::Setting::{AllCpus, Cgroup, Pid, Tid, Unbound};
 use perf_core::internal::Target;
 use perf_core::system::cgroup_dir;
 use perf_core::{CpuSet, OpenOptions, Root};
 
-use crate::Error;
 use crate::backend::Request;
+use crate::{Error, message};
 
 pub enum Attachment {
     Cpus,
@@ -25,10 +26,10 @@ impl Attachment {
             (Target::Cpus, _) => return Ok(Self::Cpus),
             (Target::Workload(pid), _) => return Ok(Self::Workload(pid)),
             (Target::Tasks, [_, ..]) => {
-                "`Builder::cgroup` can't be combined with `Builder::pid` or `Builder::tid`"
+                message!("{Cgroup} can't be combined with {Pid} or {Tid}")
             }
             (Target::Tasks, _) if request.tids.contains(&0) => {
-                "there is no thread 0; use `Builder::all_cpus`"
+                message!("there is no thread 0; use {AllCpus}")
             }
             (Target::Tasks, _) => return Ok(Self::Threads(request.threads()?)),
             (Target::Cgroups, [name, rest @ ..]) if rest.iter().all(|other| other == name) => {
@@ -39,7 +40,7 @@ impl Attachment {
                 });
             }
             (Target::Cgroups, _) => {
-                "sampling with `Builder::unbound` takes one cgroup; name a common parent"
+                message!("sampling with {Unbound} takes one cgroup; name a common parent")
             }
         };
         Err(Error::usage(mistake))

@@ -1,5 +1,6 @@
 //! What each event is asked to record.
 
+use crate::Setting::Unbound;
 use perf_core::internal::sampling::abi::{field, read};
 use perf_core::{Attr, Event, EventClass, EventList};
 
@@ -7,7 +8,7 @@ use super::rate::{self, Limits};
 use super::{SampledEvent, blind_spots};
 use crate::backend::Scope;
 use crate::sample::Options;
-use crate::{Error, Warning};
+use crate::{Error, Warning, message};
 
 /// Every event has these, so that all records of a ring or file end alike.
 const COMMON_FIELDS: u64 = field::IDENTIFIER | field::TID | field::TIME | field::CPU;
@@ -103,9 +104,9 @@ fn sampleable(event: &Event, bound: bool, leads_reads: bool) -> Result<Attr, Err
         )));
     };
     if bound && leads_reads && event.tracepoint().is_some() {
-        return Err(Error::usage(format!(
+        return Err(Error::usage(message!(
             "the tracepoint {name} can't lead a group with :S inside a context; \
-             lead with cycles or cpu-clock, or use `Builder::unbound`"
+             lead with cycles or cpu-clock, or use {Unbound}"
         )));
     }
     Ok(*instance.attr())

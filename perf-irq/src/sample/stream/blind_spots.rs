@@ -2,18 +2,25 @@
 
 use std::path::Path;
 
-use crate::Context;
+use crate::Setting::{Events, Stacks};
 use crate::backend::ebpf::Gate;
 use crate::namespace::Interrupts;
+use crate::{Context, Message, message};
 use perf_core::{Attr, Event, EventClass};
 
 use super::{SampledEvent, limit_warning, rate};
 use crate::{Error, Warning};
 
-const WHAT_WORKS: &str = "What does work there: a hardware event such as `Builder::events(\"cycles\")` on x86, or \
+fn what_works() -> Message {
+    message!(
+        "What does work there: a hardware event such as {} on x86, or \
     on arm64 booted with irqchip.gicv3_pseudo_nmi=1 (a virtual machine needs a virtual PMU); \
-    tracepoints such as `Builder::events(\"irq:softirq_raise\")` `sample::Options::stacks`; `perf-irq stat` or `trace` for their time; \
-    and `perf-irq stat --inside FUNC` for the calls and time of chosen functions within them, which needs no PMU";
+    tracepoints such as {} {Stacks}; `perf-irq stat` or `trace` for their time; \
+    and `perf-irq stat --inside FUNC` for the calls and time of chosen functions within them, which needs no PMU",
+        Events.with("cycles"),
+        Events.with("irq:softirq_raise")
+    )
+}
 
 fn boot_option(is_it: impl Fn(&str) -> bool) -> bool {
     std::fs::read_to_string("/proc/cmdline").is_ok_and(|text| text.split_whitespace().any(is_it))
@@ -74,7 +81,7 @@ pub(super) fn check(
         let has_others =
             [Context::Softirq, Context::Napi, Context::Work].into_iter().any(|it| gate.wants(it));
         if all_blind && !has_others && !selects_a_running_thread(gate) {
-            let message = format!("{why}, and nothing else is selected. {WHAT_WORKS}");
+            let message = message!("{why}, and nothing else is selected. {}", what_works());
             let is_mistake = chosen && sampling().all(|event| rate::is_timer(&event.attr));
             return Err(if is_mistake { Error::usage(message) } else { Error::machine(message) });
         }

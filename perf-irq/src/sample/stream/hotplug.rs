@@ -13,7 +13,7 @@ use super::losses::Writer;
 use super::open::Fallback;
 use super::{Attachment, Auxiliary, Stream, start};
 use crate::model::grouped;
-use crate::{Error, Warning, WarningKind};
+use crate::{Error, Message, Warning, WarningKind, message};
 
 /// A container gets no uevents, and a resume from suspend sends none.
 const LOOK_EVERY: Duration = Duration::from_millis(90);
@@ -26,7 +26,7 @@ pub(super) struct Hotplug {
     sampled: BTreeMap<u32, Option<u64>>,
     gaps: BTreeMap<u32, Gap>,
     /// The CPUs on which the events of tasks could not be opened, and why.
-    pub given_up: BTreeMap<u32, String>,
+    pub given_up: BTreeMap<u32, Message>,
     looked: Instant,
     uevents: Option<OwnedFd>,
 }
@@ -37,7 +37,7 @@ struct Gap {
     /// At most this long, over all returns.
     unsampled: Duration,
     /// Why the latest attempt to open its events failed.
-    failure: Option<String>,
+    failure: Option<Message>,
 }
 
 /// Changes each time that a CPU comes online, since the kernel then makes this directory anew.
@@ -73,8 +73,8 @@ impl Hotplug {
                 0 | 1 => String::new(),
                 returns => format!(" {} times", grouped(returns)),
             };
-            let why = gap.failure.as_ref().map(|why| format!(": {why}")).unwrap_or_default();
-            let message = format!(
+            let why = gap.failure.as_ref().map(|why| message!(": {why}")).unwrap_or_default();
+            let message = message!(
                 "CPU {cpu} came online{times} and was not sampled for up to {unsampled}{why}"
             );
             Warning::new(WarningKind::CpuNotMeasured, message).about(cpu)
@@ -116,7 +116,7 @@ impl Stream {
                 let gap = self.hotplug.gaps.entry(cpu).or_default();
                 gap.returns += u64::from(gap.failure.is_none());
                 gap.unsampled += since.elapsed();
-                gap.failure = opened.as_ref().err().map(ToString::to_string);
+                gap.failure = opened.as_ref().err().map(Message::new);
             }
             if opened.is_ok() {
                 self.hotplug.sampled.insert(cpu, sysfs_inode);

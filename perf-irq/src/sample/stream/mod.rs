@@ -17,6 +17,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 
+use crate::Setting::{BufferPages, Frequency, Period};
 use crate::backend::ebpf::Gate;
 pub use attachment::Attachment;
 pub use attrs::tracker;
@@ -27,7 +28,7 @@ use perf_core::{Attr, Counter, Event};
 use rustc_hash::FxHashMap;
 
 use crate::model::{Coverage, grouped};
-use crate::{ContextId, Error, Warning, WarningKind};
+use crate::{ContextId, Error, Message, Warning, WarningKind, message};
 
 /// An event, as it was opened.
 pub struct SampledEvent {
@@ -202,8 +203,10 @@ impl Stream {
             ),
         ]);
         if self.losses.values().any(|ring| ring.is_uncertain) {
-            let message = "a buffer was full, and this kernel has not said how many samples that \
-                           cost; raise `sample::Options::buffer_pages`";
+            let message = message!(
+                "a buffer was full, and this kernel has not said how many samples that \
+                           cost; raise {BufferPages}"
+            );
             losses.push(Warning::new(WarningKind::SamplesLost, message));
         }
         losses.extend(self.hotplug.gaps());
@@ -214,23 +217,31 @@ impl Stream {
         let mut losses = loss_warnings([
             (
                 self.lost,
-                "records were lost to full buffers; raise `sample::Options::buffer_pages` or lower `sample::Options::frequency`",
+                message!(
+                    "records were lost to full buffers; raise {BufferPages} or lower {Frequency}"
+                ),
             ),
             (
                 self.throttled,
-                "times the kernel paused sampling, as it came too fast; lower `sample::Options::frequency`",
+                message!(
+                    "times the kernel paused sampling, as it came too fast; lower {Frequency}"
+                ),
             ),
         ]);
         losses.extend(self.hidden_losses());
         losses
     }
 
-    pub fn why_empty(&self) -> &'static str {
+    pub fn why_empty(&self) -> Message {
         if self.kernel_only {
-            "no sample landed in the chosen contexts; `perf-irq stat` with the same options \
-             shows how much they ran. Record for longer, under load, or with a higher `sample::Options::frequency`"
+            message!(
+                "no sample landed in the chosen contexts; `perf-irq stat` with the same options \
+             shows how much they ran. Record for longer, under load, or with a higher {Frequency}"
+            )
         } else {
-            "no sample was taken; record for longer, or with a higher `sample::Options::frequency` or a lower `sample::Options::period`"
+            message!(
+                "no sample was taken; record for longer, or with a higher {Frequency} or a lower {Period}"
+            )
         }
     }
 }
@@ -241,13 +252,13 @@ fn start(counter: &Counter) -> Result<(), Error> {
     if attr.disabled && !attr.enable_on_exec { counter.enable() } else { Ok(()) }
 }
 
-fn loss_warnings<const N: usize>(counts: [(u64, &str); N]) -> Vec<Warning> {
+fn loss_warnings<const N: usize>(counts: [(u64, impl std::fmt::Display); N]) -> Vec<Warning> {
     let happened = counts.into_iter().filter(|(times, _)| *times > 0);
-    let messages = happened.map(|(times, what)| format!("{} {what}", grouped(times)));
+    let messages = happened.map(|(times, what)| message!("{} {what}", grouped(times)));
     messages.map(|message| Warning::new(WarningKind::SamplesLost, message)).collect()
 }
 
-fn limit_warning(message: impl Into<String>) -> Warning {
+fn limit_warning(message: impl std::fmt::Display) -> Warning {
     Warning::new(WarningKind::SamplingLimit, message)
 }
 

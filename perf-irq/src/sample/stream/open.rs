@@ -3,6 +3,7 @@
 use std::io;
 use std::os::fd::AsFd;
 
+use crate::Setting::{AllCpus, BufferPages, Cpus, MaxSize, Overwrite};
 use perf_core::internal::check_memory;
 use perf_core::internal::sampling::Ring;
 use perf_core::internal::sampling::abi::field;
@@ -18,7 +19,7 @@ use super::{
 use crate::backend::ebpf::{Gate, pid_namespace};
 use crate::backend::{Request, Scope};
 use crate::sample::Options;
-use crate::{Builder, Error, Warning};
+use crate::{Builder, Error, Message, Warning, message};
 
 /// What to do when the kernel refuses an event as it is asked for.
 #[derive(Clone, Copy, PartialEq)]
@@ -77,9 +78,9 @@ impl Stream {
         let gate_picks_tasks = kernel_only || (bound && reads);
         let attachment = if gate_picks_tasks { Attachment::Cpus } else { Attachment::of(request)? };
         if reads && attachment.follows_tasks() {
-            warnings.push(limit_warning(
-                "with :S, threads and children that start later are not sampled; `Builder::all_cpus` has them"),
-            );
+            warnings.push(limit_warning(message!(
+                "with :S, threads and children that start later are not sampled; {AllCpus} has them"
+            )));
         }
         if !attachment.follows_tasks() && pid_namespace().is_some() {
             warnings.push(limit_warning(
@@ -166,7 +167,7 @@ impl Stream {
                         vanished = Some(error)
                     }
                     Err(error) if offline.contains(cpu) => {
-                        self.hotplug.given_up.insert(cpu, error.to_string());
+                        self.hotplug.given_up.insert(cpu, Message::new(error));
                     }
                     result => result?,
                 }
@@ -229,8 +230,8 @@ impl Stream {
             if sampled.event.attr_on(cpu).is_none() {
                 let name = sampled.event.name();
                 if sampled.reads_group() {
-                    return Err(Error::machine(format!(
-                        "CPU {cpu} lacks {name}; choose others with `Builder::cpus`"
+                    return Err(Error::machine(message!(
+                        "CPU {cpu} lacks {name}; choose others with {Cpus}"
                     )));
                 }
                 if fallback == Fallback::None && !self.hotplug.online_at_start.contains(cpu) {
@@ -399,25 +400,25 @@ fn check_room(options: &Options, pages: usize, cpus: usize) -> Result<(), Error>
         (None, None) => return Ok(()),
         (None, Some(_)) => (
             rings,
-            "",
-            "lower `sample::Options::buffer_pages`, or choose fewer CPUs with `Builder::cpus`",
+            Message::default(),
+            message!("lower {BufferPages}, or choose fewer CPUs with {Cpus}"),
         ),
         (Some(window), _) => (
             window.saturating_add(rings + (2 * rings).min(MOST_UNSORTED)),
-            " and the window of `sample::Options::overwrite`",
-            "lower `sample::Options::max_size` or `sample::Options::buffer_pages`",
+            message!(" and the window of {Overwrite}"),
+            message!("lower {MaxSize} or {BufferPages}"),
         ),
     };
-    check_memory(bytes, &format!("the buffers of {cpus} CPUs{what}"), fix)
+    check_memory(bytes, message!("the buffers of {cpus} CPUs{what}"), fix)
 }
 
 fn no_ring(pages: usize, error: io::Error) -> Error {
     let fix = match error.raw_os_error() {
-        Some(libc::EMFILE) => "raise `ulimit -n`",
+        Some(libc::EMFILE) => "raise `ulimit -n`".into(),
         _ => {
-            "lower `sample::Options::buffer_pages`, or raise kernel.perf_event_mlock_kb or `ulimit -l`"
+            message!("lower {BufferPages}, or raise kernel.perf_event_mlock_kb or `ulimit -l`")
         }
     };
-    Error::machine(format!("cannot map a buffer of {pages} pages for each CPU: {error}; {fix}"))
+    Error::machine(message!("cannot map a buffer of {pages} pages for each CPU: {error}; {fix}"))
         .with_source(error)
 }

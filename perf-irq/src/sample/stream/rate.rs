@@ -3,13 +3,14 @@
 use std::hash::{BuildHasher, RandomState};
 use std::time::{Duration, Instant};
 
+use crate::Setting::{self, Frequency, Period};
 use perf_core::internal::sampling::set_period;
 use perf_core::{Attr, Counter, Event, EventClass};
 use rustix::time::{ClockId, clock_getres};
 
 use super::limit_warning;
 use crate::sample::options::{Options, Rate};
-use crate::{Error, Setting, Warning};
+use crate::{Error, Warning, message};
 
 const SECOND: u64 = 1_000_000_000;
 /// A prime near perf's 4000, so that it shares no factor with any tick.
@@ -87,17 +88,18 @@ impl Limits {
         };
         let Some(period_ns) = period_ns(attr) else { return Ok(()) };
         if is_timer(attr) && period_ns < SHORTEST_TIMER_PERIOD {
-            return Err(Error::usage(format!(
-                "{} can't fire more often than every {SHORTEST_TIMER_PERIOD} ns; raise `sample::Options::period` or lower `sample::Options::frequency`",
+            return Err(Error::usage(message!(
+                "{} can't fire more often than every {SHORTEST_TIMER_PERIOD} ns; raise {Period} or lower {Frequency}",
                 event.name()
             )));
         }
         if !occurs && !options.jitter && self.keeps_step_with_tick(period_ns) {
-            warnings.push(limit_warning(format!(
+            let jitter = Setting::Jitter;
+            warnings.push(limit_warning(message!(
                 "sampling every {period_ns} ns keeps step with the {} Hz tick, so work that the tick \
-                 starts is seen always or never; use {} or `sample::Options::jitter`",
+                 starts is seen always or never; use {} or {jitter}",
                 (SECOND + self.tick_ns / 2) / self.tick_ns,
-                Setting::Frequency.with(&self.prime_frequency((SECOND / period_ns).max(7)).to_string())
+                Frequency.with(&self.prime_frequency((SECOND / period_ns).max(7)).to_string())
             )));
         }
         Ok(())

@@ -7,11 +7,12 @@
 use std::fs;
 use std::path::Path;
 
+use crate::Setting::ProcBackend;
 use perf_core::CpuSet;
 
 use crate::backend::ebpf::host::vectors;
 use crate::namespace::Interrupts;
-use crate::{Warning, WarningKind};
+use crate::{Warning, WarningKind, message};
 
 pub(crate) fn isolated_cpus() -> CpuSet {
     let lists = [
@@ -30,9 +31,9 @@ pub(crate) fn note(isolated: &CpuSet, before: &Interrupts) -> Option<Warning> {
     let calls = now.since(before).rows.into_iter().find(|row| row.label == label)?;
     let on_isolated = now.cpus.iter().zip(calls.counts).filter(|(cpu, _)| cpus.contains(**cpu));
     let ipis = on_isolated.map(|(_, count)| count).max()?;
-    let message = format!(
+    let message = message!(
         "attaching sent up to {ipis} IPIs to each isolated CPU ({cpus}), and detaching sends about as many; \
-         they are in no row. `Backend::Proc` sends none"
+         they are in no row. {ProcBackend} sends none"
     );
     Some(Warning::new(WarningKind::IsolatedCpuInterrupted, message).about(cpus))
 }

@@ -5,8 +5,9 @@ use aya::programs::ProgramType;
 use aya::sys::{BpfHelper, is_helper_supported, is_map_supported, is_program_supported};
 use aya_obj::generated::BPF_F_MMAPABLE;
 
-use crate::Error;
+use crate::Setting::ProcBackend;
 use crate::backend::ebpf::load::sys::errno;
+use crate::{Error, message};
 
 /// A feature that every run needs, its first mainline release, and a probe for it. The answer
 /// is `None` if the kernel won't tell us.
@@ -36,11 +37,14 @@ fn describe<'a>(missing: impl Iterator<Item = &'a Feature>) -> Option<Error> {
         missing.map(|(what, since, _)| format!("{what} (Linux {since})")).collect();
     let fix = if is_locked_down() {
         "lockdown=confidentiality forbids reading kernel memory: boot with lockdown=integrity"
+            .into()
     } else {
-        "boot Linux 5.10 or later, or a kernel with these backported; `Backend::Proc` counts calls on any kernel"
+        message!(
+            "boot Linux 5.10 or later, or a kernel with these backported; {ProcBackend} counts calls on any kernel"
+        )
     };
     (!missing.is_empty())
-        .then(|| Error::machine(format!("this kernel's BPF lacks {}; {fix}", missing.join(", "))))
+        .then(|| Error::machine(message!("this kernel's BPF lacks {}; {fix}", missing.join(", "))))
 }
 
 fn is_locked_down() -> bool {

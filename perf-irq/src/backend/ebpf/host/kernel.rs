@@ -4,21 +4,22 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
+use crate::Setting::Unbound;
 use aya::programs::ProgramType;
 use aya::sys::{BpfHelper, is_helper_supported};
 use perf_ebpf::settings::Settings;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-use crate::Error;
 use crate::backend::ebpf::load::refusal::refused;
+use crate::{Error, message};
 
 const INITIAL_PID_NAMESPACE: u64 = 0xefff_fffc;
 
 pub(crate) fn check_architecture() -> Result<(), Error> {
     if cfg!(any(target_endian = "big", not(target_pointer_width = "64"))) {
-        return Err(Error::machine(
-            "the BPF programs need a 64-bit little-endian machine; `Builder::unbound` works anywhere",
-        ));
+        return Err(Error::machine(message!(
+            "the BPF programs need a 64-bit little-endian machine; {Unbound} works anywhere"
+        )));
     }
     Ok(())
 }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::os::fd::AsFd;
 
+use crate::Setting::Unbound;
 use perf_core::internal::{check_group, spin_check, watchdog_note};
 use perf_core::{Counter, CpuSet, Event, EventClass, EventList, OpenErrorKind, OpenOptions, Root};
 use perf_ebpf::layout::MAX_EVENTS;
@@ -11,7 +12,7 @@ use perf_ebpf::settings::Settings;
 use super::probe::Probe;
 use super::refusal::refused;
 use super::sys;
-use crate::{CountState, Error, Warning, WarningKind};
+use crate::{CountState, Error, Warning, WarningKind, message};
 
 /// A pinned event is much cheaper to read, since it needs no running times. More than this many
 /// are left to be multiplexed, so that other tools still get a turn on a small PMU.
@@ -56,8 +57,8 @@ pub(crate) fn check(events: &EventList) -> Result<(), Error> {
         } else {
             continue;
         };
-        return Err(Error::usage(format!(
-            "'{}' can't be bound to an interrupt context: {reason}; count it with `Builder::unbound`",
+        return Err(Error::usage(message!(
+            "'{}' can't be bound to an interrupt context: {reason}; count it with {Unbound}",
             event.name()
         )));
     }

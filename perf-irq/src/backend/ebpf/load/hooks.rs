@@ -7,7 +7,7 @@ use super::probe::Probe;
 use crate::backend::ebpf::cost::calibration::Calibration;
 use crate::backend::ebpf::host::symbols::Symbol;
 use crate::backend::ebpf::host::vectors;
-use crate::{Context, Error, Warning, WarningKind};
+use crate::{Context, Error, Message, Warning, WarningKind, message};
 
 /// More functions than this take long enough to attach that the user is told first.
 const MANY_FUNCTIONS: usize = 256;
@@ -205,7 +205,7 @@ pub(crate) fn attach_functions(
     for function in functions.values() {
         match attacher.attach_by_any(&mut probe.object, "part", function, mechanisms) {
             Ok(attached) => used.push(probe.keep("part", attached)),
-            Err(error) => probe.plan.inside.leave_out(&function.name, &error.to_string()),
+            Err(error) => probe.plan.inside.leave_out(&function.name, error),
         }
     }
     if used.is_empty() {
@@ -223,19 +223,19 @@ fn attach_untraced(
     refusals: &[String],
 ) {
     let mut attach = |probe: &mut Probe, what: &str, stem: &str, names: &[&str]| {
-        let (mut mechanism, mut reason) = (None, String::new());
+        let (mut mechanism, mut reason) = (None, Message::default());
         for name in names {
             let function = Symbol { name: (*name).into(), module: None };
             match attacher.attach_by_any(&mut probe.object, stem, &function, mechanisms) {
                 Ok(attached) => mechanism = Some(probe.keep(stem, attached)),
-                Err(error) => reason = format!("{name} can't be probed: {error}"),
+                Err(error) => reason = message!("{name} can't be probed: {error}"),
             }
         }
         if mechanisms.is_empty() {
-            reason = function_probe::cannot_trace_functions(refusals).to_string();
+            reason = Message::new(function_probe::cannot_trace_functions(refusals));
         }
         if mechanism.is_none() {
-            let message = format!("{what} can only be counted, as {reason}");
+            let message = message!("{what} can only be counted, as {reason}");
             probe.warnings.push(Warning::new(WarningKind::StaysUntimed, message).about(what));
         }
         mechanism

@@ -8,7 +8,7 @@ use perf_core::internal::did_you_mean;
 
 use crate::backend::ebpf::host::symbols::{self, Symbol};
 use crate::selection::pattern::Pattern;
-use crate::{Error, ErrorKind, Warning, WarningKind};
+use crate::{Error, ErrorKind, Message, Warning, WarningKind, message};
 
 /// The largest network driver, mlx5, has some 3000.
 const MAX_FUNCTIONS: usize = 8192;
@@ -50,7 +50,7 @@ pub(crate) struct Inside {
     /// The inode that each of their modules had in sysfs. A probe ends with its module.
     modules: BTreeMap<String, Option<u64>>,
     /// The names of those that are not probed, each with the reason.
-    left_out: Vec<(String, String)>,
+    left_out: Vec<(String, Message)>,
 }
 
 impl Inside {
@@ -94,7 +94,7 @@ impl Inside {
             let why = "it is inlined, or the kernel has no such function";
             inside.leave_out(
                 item,
-                &format!("{why}{}", near.map(|near| format!("; {near}")).unwrap_or_default()),
+                format!("{why}{}", near.map(|near| format!("; {near}")).unwrap_or_default()),
             );
         }
         if chosen.iter().any(|(address, _)| *address == 0) {
@@ -127,24 +127,26 @@ impl Inside {
         }
     }
 
-    pub fn leave_out(&mut self, name: &str, why: &str) {
+    pub fn leave_out(&mut self, name: &str, why: impl std::fmt::Display) {
         log::info!("{name:?} is not probed: {why}");
-        self.left_out.push((name.into(), why.into()));
+        self.left_out.push((name.into(), Message::new(why)));
     }
 
     pub fn warnings(&self) -> Vec<Warning> {
-        let (mut warnings, mut seen) = (Vec::new(), HashMap::<&str, usize>::new());
+        let (mut warnings, mut seen) = (Vec::new(), HashMap::<&Message, usize>::new());
         for (name, why) in &self.left_out {
             let count = seen.entry(why).or_default();
             *count += 1;
             let message = match *count {
                 ..=LISTED => {
-                    format!("{name:?} is not probed, and its time is in what calls it: {why}")
+                    message!("{name:?} is not probed, and its time is in what calls it: {why}")
                 }
                 count if count == LISTED + 1 => {
                     let more =
                         self.left_out.iter().filter(|(_, other)| other == why).count() - LISTED;
-                    format!("{more} more functions, from {name:?} on, are not probed either: {why}")
+                    message!(
+                        "{more} more functions, from {name:?} on, are not probed either: {why}"
+                    )
                 }
                 _ => continue,
             };
@@ -154,8 +156,9 @@ impl Inside {
     }
 
     pub fn nothing_to_probe(&self) -> Error {
-        let reasons = self.warnings().iter().take(5).map(ToString::to_string).collect::<Vec<_>>();
-        Error::usage(format!("there is no function to probe: {}", reasons.join("; ")))
+        let reasons = self.warnings().into_iter().take(5).map(Message::new);
+        let reasons = reasons.reduce(|all, next| message!("{all}; {next}")).unwrap_or_default();
+        Error::usage(message!("there is no function to probe: {reasons}"))
     }
 
     /// The function whose probe is at `address`.

@@ -17,7 +17,7 @@ use perf_core::CpuSet;
 use crate::backend::proc::reading::{Growth, Reading, Source};
 use crate::selection::Selection;
 use crate::{
-    Context, ContextId, Dropped, Error, Setting, Shortfall, Untimed, Warning, WarningKind,
+    Context, ContextId, Dropped, Error, Setting, Shortfall, Untimed, Warning, WarningKind, message,
 };
 
 /// On PREEMPT_RT, several tasks can be preempted inside one softirq on one CPU.
@@ -282,16 +282,16 @@ impl CrossCheck {
                 Source::Line(irq) if comparison.blind_calls <= CHANCE_MISSES => (
                     irq.to_string(),
                     format!("line {irq}"),
-                    format!("the kernel now and then runs no probe, and /proc counted only {}; measure for longer", comparison.blind_calls),
+                    message!("the kernel now and then runs no probe, and /proc counted only {}; measure for longer", comparison.blind_calls),
                 ),
                 Source::Line(irq) => (
                     irq.to_string(),
                     format!("line {irq}"),
-                    format!("its handler may run as an NMI, or in another line's thread, which {} times", Setting::Irq.with(&irq.to_string())),
+                    message!("its handler may run as an NMI, or in another line's thread, which {} times", Setting::Irq.with(&irq.to_string())),
                 ),
                 _ => (comparison.name.clone(), comparison.name.clone(), "no probe ran for it".into()),
             };
-            let message = format!(
+            let message = message!(
                 "{what} fired by /proc, but no call was seen and so it is not measured: {why}"
             );
             Warning::new(WarningKind::BlindSpot, message).about(subject)

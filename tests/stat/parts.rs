@@ -16,6 +16,7 @@ pub fn tests() -> Vec<Test> {
         function_points_to_callback_on_timers,
         stored_devices_are_compared_per_packet,
         trace_names_the_poll_behind_a_call,
+        traced_calls_add_up_to_their_parts,
         splits_that_cannot_go_together_are_refused,
     ]
 }
@@ -133,6 +134,19 @@ fn trace_names_the_poll_behind_a_call() -> Result {
         assert_eq!(call["longest_part"]["function"], "process_backlog");
         assert!(call.number(&["longest_part", "time_ns"])? <= call.number(&["time_ns"])?);
     }
+    Ok(())
+}
+
+/// The probe's time between two pieces of a call is in no row, and so in no traced call.
+fn traced_calls_add_up_to_their_parts() -> Result {
+    need::bpf()?;
+    let builder = perf_irq::Session::builder().softirq("NET_RX").no_events().raw();
+    let mut session = builder.split(perf_irq::Split::Device).trace(Duration::ZERO).start()?;
+    load::loopback(1000)?;
+    let in_rows: u64 = session.snapshot()?.rows.iter().filter_map(|row| row.raw_time_ns).sum();
+    let in_calls: u64 = session.invocations()?.iter().map(|call| call.raw_time_ns).sum();
+    let ratio = in_calls as f64 / in_rows as f64;
+    assert!((0.9..1.1).contains(&ratio), "{in_calls} ns in calls, {in_rows} in rows");
     Ok(())
 }
 

@@ -105,7 +105,7 @@ impl Call<'_> {
             && let Some(scope) = self.scope
         {
             // The row's total stays without the parts, which have rows of their own.
-            let parts = scope.sum.time.get().wrapping_sub(scope.between_pieces.get());
+            let parts = scope.parts_time();
             self.row.other_time.sub(parts);
             duration = duration.wrapping_add(parts);
         }
@@ -167,7 +167,7 @@ impl Call<'_> {
     #[inline(always)]
     pub(super) fn trace<M: Machine>(&self, m: M, cpu: &Cpu) {
         let parts = self.scope.filter(|_| m.parts() != 0);
-        let time = self.time.wrapping_add(parts.map_or(0, |scope| scope.sum.time.get()));
+        let time = self.time.wrapping_add(parts.map_or(0, Scope::parts_time));
         if m.window() != 0 {
             let slices = self.thread.map_or(1, |(_, slices)| slices);
             let ended = parts.map_or(0, |scope| scope.ended.get());
@@ -206,6 +206,7 @@ impl Call<'_> {
                     ended.set(0);
                     let Some(scope) = parts else { return };
                     record.own.add(m, &scope.sum);
+                    record.own.time.sub(scope.between_pieces.get());
                     ended.set(scope.ended.get());
                     longest.set(scope.longest[0].get());
                     longest_time.set(scope.longest[1].get());

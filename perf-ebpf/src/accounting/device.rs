@@ -287,7 +287,7 @@ fn cut_with<M: Machine>(m: M, cpu: &Cpu, place: u64, part: Part, describe: impl 
         if end != 0 && counter::read_part(m, cpu, place, &workspace.own, Edge::Start) != 0 {
             workspace.own.since(m, &level.start);
             scope.sum.add(m, &workspace.own);
-            if m.whole_calls() != 0 {
+            if m.whole_calls() | m.trace() != 0 {
                 scope.between_pieces.add(workspace.own.time.get());
             }
         }

@@ -94,7 +94,7 @@ pub(super) fn clear<M: Machine>(m: M, cpu: &Cpu, place: u64, is_nested: u64) {
     if m.by_device() != 0 {
         scope.poll.exhausted_device.set(0);
     }
-    if m.whole_calls() != 0 {
+    if m.whole_calls() | m.trace() != 0 {
         scope.between_pieces.set(0);
     }
     scope.sum.clear(m);

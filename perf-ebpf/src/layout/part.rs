@@ -138,10 +138,17 @@ pub struct Scope {
     pub poll: Poll,
     /// All that has gone to parts.
     pub sum: Reading,
-    /// The time in `sum` that the probe took between pieces. It is kept only for whole calls.
+    /// The time in `sum` that the probe took between pieces. It is kept only for whole calls and traces.
     pub between_pieces: Word,
     /// The call itself, outside its parts.
     pub rest: Level,
+}
+
+impl Scope {
+    #[inline(always)]
+    pub(crate) fn parts_time(&self) -> u64 {
+        self.sum.time.get().wrapping_sub(self.between_pieces.get())
+    }
 }
 
 /// It belongs to the running task, and is saved and restored with its [`TaskState`](super::TaskState).

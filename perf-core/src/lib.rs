@@ -34,6 +34,7 @@ mod symbols;
 pub mod system;
 mod text;
 pub mod tracepoint;
+mod unproven;
 mod warning;
 mod workload;
 
@@ -61,6 +62,7 @@ pub mod internal {
     pub use crate::counter::{check_group, hardware_counters, spin_check, watchdog_note};
     pub use crate::duration::parse_duration;
     pub use crate::event::catalogue::CatalogueEntry;
+    pub use crate::event::catalogue::{CatalogueEntry, named_events, tracepoints};
     pub use crate::suggest::did_you_mean;
     pub use crate::system::create::{
         append_file, cannot_write, create_data_file, create_file, write_error,
@@ -71,6 +73,7 @@ pub mod internal {
     pub use crate::system::root::process_of;
     pub use crate::system::target::{NamedTargets, Target};
     pub use crate::text::decode_text;
+    pub use crate::unproven::{Unproven, unproven_beside};
     pub use crate::workload::{reaped_children_times, remember_signals};
 
     #[cfg(feature = "data")]

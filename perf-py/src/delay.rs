@@ -46,7 +46,7 @@ impl Noise {
         let mut builder =
             noise::Noise::builder().spelling(error::keyword).worst(request.worst.unwrap_or(0));
         if let Some(cpus) = &request.cpus {
-            builder = builder.cpu_list(cpus);
+            builder = builder.cpus(cpus);
         }
         if let Some(ns) = request.threshold_ns {
             builder = builder.threshold(Duration::from_nanos(ns));
@@ -106,7 +106,7 @@ impl Late {
         builder = request.pids.iter().copied().fold(builder, late::LateBuilder::pid);
         builder = request.tids.iter().copied().fold(builder, late::LateBuilder::tid);
         if let Some(cpus) = &request.cpus {
-            builder = builder.cpu_list(cpus);
+            builder = builder.cpus(cpus);
         }
         if let Some(worst) = request.worst {
             builder = builder.worst(worst);

@@ -66,7 +66,7 @@ impl Request {
             builder = builder.around(Duration::from_nanos(ns));
         }
         if let Some(cpus) = &self.cpus {
-            builder = builder.cpu_list(cpus);
+            builder = builder.cpus(cpus);
         }
         for name in &self.by {
             builder = builder.split(name.parse().map_err(error::raise::<perf_core::Error>)?);

@@ -153,7 +153,7 @@ fn impossible_options_are_refused() -> Result {
         (net_rx().trace(Duration::ZERO), options(), "Builder::trace"),
         (net_rx().latency(), options(), "Builder::latency"),
         (net_rx().backend(perf_irq::Backend::Proc), options(), "Builder::backend"),
-        (net_rx().cpu_list("1-0"), options(), "runs backwards"),
+        (net_rx().cpus("1-0"), options(), "runs backwards"),
     ] {
         let error = Sampler::start(builder, &options).err().context(named)?;
         assert!(error.kind() == ErrorKind::Usage && error.to_string().contains(named), "{error}");

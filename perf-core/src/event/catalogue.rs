@@ -38,71 +38,67 @@ impl CatalogueEntry {
     }
 }
 
-impl EventParser {
-    /// Every event that has a name on the machine, except the tracepoints.
-    #[doc(hidden)]
-    pub fn named_events(&self) -> Result<Vec<CatalogueEntry>, Error> {
-        let spelled = |kind| {
-            move |spellings: &[&str]| CatalogueEntry {
-                aliases: spellings[1..].iter().map(|alias| (*alias).to_owned()).collect(),
-                ..CatalogueEntry::new(spellings[0], kind)
-            }
-        };
-        let mut entries = Vec::from(names::HARDWARE.map(spelled("hardware")));
-        entries.extend(names::cache_names().map(|name| CatalogueEntry::new(name, "cache")));
-        entries.extend(names::SOFTWARE.map(spelled("software")));
-        for entry in &mut entries {
-            entry.supported = opens(self, &entry.name);
+/// All named events but the tracepoints.
+pub fn named_events(parser: &EventParser) -> Result<Vec<CatalogueEntry>, Error> {
+    let spelled = |kind| {
+        move |spellings: &[&str]| CatalogueEntry {
+            aliases: spellings[1..].iter().map(|alias| (*alias).to_owned()).collect(),
+            ..CatalogueEntry::new(spellings[0], kind)
         }
-        let tools = names::TOOLS.map(|(name, _)| name).into_iter().chain(names::constants());
-        entries.extend(tools.map(|name| CatalogueEntry::new(name, "tool")));
+    };
+    let mut entries = Vec::from(names::HARDWARE.map(spelled("hardware")));
+    entries.extend(names::cache_names().map(|name| CatalogueEntry::new(name, "cache")));
+    entries.extend(names::SOFTWARE.map(spelled("software")));
+    for entry in &mut entries {
+        entry.supported = opens(parser, &entry.name);
+    }
+    let tools = names::TOOLS.map(|(name, _)| name).into_iter().chain(names::constants());
+    entries.extend(tools.map(|name| CatalogueEntry::new(name, "tool")));
 
-        let mut seen = HashSet::new();
-        for pmu in self.pmus() {
-            let owner = if pmu.is_core { &pmu.name } else { pmu.family() };
-            for name in pmu.alias_names().iter().filter(|name| seen.insert((owner, *name))) {
-                let Some(alias) = pmu.alias(name) else { continue };
-                let open_terms = alias.terms.split(',').filter(|term| term.ends_with("=?"));
-                let parameters: String = open_terms.flat_map(|term| [",", term]).collect();
-                entries.push(CatalogueEntry {
-                    pmu: Some(owner.to_owned()),
-                    terms: Some(alias.terms),
-                    unit: alias.unit,
-                    ..CatalogueEntry::new(format!("{owner}/{name}{parameters}/"), "pmu")
-                });
-            }
+    let mut seen = HashSet::new();
+    for pmu in parser.pmus() {
+        let owner = if pmu.is_core { &pmu.name } else { pmu.family() };
+        for name in pmu.alias_names().iter().filter(|name| seen.insert((owner, *name))) {
+            let Some(alias) = pmu.alias(name) else { continue };
+            let open_terms = alias.terms.split(',').filter(|term| term.ends_with("=?"));
+            let parameters: String = open_terms.flat_map(|term| [",", term]).collect();
+            entries.push(CatalogueEntry {
+                pmu: Some(owner.to_owned()),
+                terms: Some(alias.terms),
+                unit: alias.unit,
+                ..CatalogueEntry::new(format!("{owner}/{name}{parameters}/"), "pmu")
+            });
         }
-
-        let mut has_pmu = std::collections::HashMap::new();
-        entries.extend(self.table()?.events.iter().map(|event| {
-            let present = || self.pmus().iter().any(|pmu| event.is_on(pmu));
-            CatalogueEntry {
-                pmu: Some(event.unit.as_deref().unwrap_or("cpu").to_owned()),
-                terms: Some(event.alias.terms.clone()),
-                unit: event.alias.unit.clone(),
-                description: Some(event.description.clone()).filter(|text| !text.is_empty()),
-                deprecated: event.deprecated,
-                supported: Some(*has_pmu.entry(&event.unit).or_insert_with(present)),
-                ..CatalogueEntry::new(&event.name, "vendor")
-            }
-        }));
-        Ok(entries)
     }
 
-    /// Every tracepoint. Listing them usually needs root.
-    #[doc(hidden)]
-    pub fn tracepoints(&self) -> Result<Vec<CatalogueEntry>, Error> {
-        let events = tracefs(self.root())?.join("events");
-        let mut entries = Vec::new();
-        for system in tracepoint::directories(&events) {
-            let dir = events.join(&system);
-            let mut names = tracepoint::directories(&dir);
-            names.retain(|name| system != "ftrace" || dir.join(name).join("id").exists());
-            let entry = |name| CatalogueEntry::new(format!("{system}:{name}"), "tracepoint");
-            entries.extend(names.iter().map(entry));
+    let mut has_pmu = std::collections::HashMap::new();
+    entries.extend(parser.table()?.events.iter().map(|event| {
+        let present = || parser.pmus().iter().any(|pmu| event.is_on(pmu));
+        CatalogueEntry {
+            pmu: Some(event.unit.as_deref().unwrap_or("cpu").to_owned()),
+            terms: Some(event.alias.terms.clone()),
+            unit: event.alias.unit.clone(),
+            description: Some(event.description.clone()).filter(|text| !text.is_empty()),
+            deprecated: event.deprecated,
+            supported: Some(*has_pmu.entry(&event.unit).or_insert_with(present)),
+            ..CatalogueEntry::new(&event.name, "vendor")
         }
-        Ok(entries)
+    }));
+    Ok(entries)
+}
+
+/// Every tracepoint. This can fail by itself, since tracefs is for root alone.
+pub fn tracepoints(parser: &EventParser) -> Result<Vec<CatalogueEntry>, Error> {
+    let events = tracefs(parser.root())?.join("events");
+    let mut entries = Vec::new();
+    for system in tracepoint::directories(&events) {
+        let dir = events.join(&system);
+        let mut names = tracepoint::directories(&dir);
+        names.retain(|name| system != "ftrace" || dir.join(name).join("id").exists());
+        let entry = |name| CatalogueEntry::new(format!("{system}:{name}"), "tracepoint");
+        entries.extend(names.iter().map(entry));
     }
+    Ok(entries)
 }
 
 /// Only the kernel knows which of the generic events it can map to this CPU.

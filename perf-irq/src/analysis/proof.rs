@@ -1,104 +1,25 @@
 //! The one rule for a pass: all that a budget covers was measured, for all of the time asked.
 //!
-//! Every warning and every loss is decided here. A new kind of warning blocks every pass until
-//! it is decided too, and clippy points at it. docs/stat.md has the same table.
+//! Every loss is decided here, and every kind of warning in perf-core's `unproven.rs`, where a
+//! match on the kinds can be exhaustive.
+
+use perf_core::internal::Unproven::{Everything, Lengths, Sums, Time};
+use perf_core::internal::unproven_beside;
 
 use super::Limit;
-use crate::{Dropped, Warning, WarningKind};
-
-/// The limits that can't pass beside a warning.
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Doubt {
-    Nothing,
-    /// Those on the length of single calls.
-    Lengths,
-    /// Those on sums: the calls, and the share of a CPU.
-    Sums,
-    /// All but that on calls.
-    Time,
-    Everything,
-}
-
-impl Doubt {
-    fn reaches(self, limit: Limit) -> bool {
-        use Doubt::{Everything, Lengths, Sums, Time};
-        let reaching: &[Self] = match limit {
-            Limit::Max(_) | Limit::P99(_) => &[Lengths, Time, Everything],
-            Limit::CpuShare(_) | Limit::TotalCpuShare(_) => &[Sums, Time, Everything],
-            Limit::Calls(_) | Limit::TotalCalls(_) => &[Sums, Everything],
-        };
-        reaching.contains(&self)
-    }
-}
+use crate::{Dropped, Warning};
 
 /// The warnings that leave one of the limits unproven.
 pub(crate) fn gaps(warnings: impl IntoIterator<Item = Warning>, limits: &[Limit]) -> Vec<Warning> {
-    let is_gap = |warning: &Warning| limits.iter().any(|limit| doubt(warning).reaches(*limit));
+    let is_gap = |warning: &Warning| {
+        let unproven = unproven_beside(warning);
+        limits.iter().any(|limit| match limit {
+            Limit::Max(_) | Limit::P99(_) => matches!(unproven, Lengths | Time | Everything),
+            Limit::CpuShare(_) | Limit::TotalCpuShare(_) => matches!(unproven, Sums | Time | Everything),
+            Limit::Calls(_) | Limit::TotalCalls(_) => matches!(unproven, Sums | Everything),
+        })
+    };
     warnings.into_iter().filter(is_gap).collect()
-}
-
-#[deny(clippy::wildcard_enum_match_arm)]
-fn doubt(warning: &Warning) -> Doubt {
-    use WarningKind as Kind;
-    let subject = warning.subject.as_deref().unwrap_or_default();
-    match warning.kind {
-        // Some of the time, of the CPUs or of the calls is missing.
-        Kind::NothingMeasured
-        | Kind::CutShort
-        | Kind::CpuNotMeasured
-        | Kind::NotChecked
-        | Kind::HandlersChanged
-        | Kind::ThreadStillRunning
-        | Kind::Dropped
-        | Kind::SamplesLost
-        | Kind::SamplingLimit
-        | Kind::BadInput => Doubt::Everything,
-        // The selector may name nothing at all, and would then keep to any limit.
-        Kind::ThreadsHidden => Doubt::Everything,
-        // Nobody knows what it says.
-        Kind::Other => Doubt::Everything,
-        // A shared line's count is too high, if anything. The other subjects are left out.
-        Kind::BackendLimit if subject.parse::<u32>().is_ok() => Doubt::Nothing,
-        Kind::BackendLimit => Doubt::Everything,
-
-        // /proc has the calls, and nothing has their time.
-        Kind::BlindSpot | Kind::Untimed => Doubt::Time,
-        Kind::PoorClock if subject.ends_with("jiffies") => Doubt::Time,
-        Kind::PoorClock => Doubt::Nothing,
-        Kind::SplitIntoParts => Doubt::Lengths,
-        // The shortest gaps are not seen.
-        Kind::ThresholdRaised => Doubt::Sums,
-
-        // What these keep from the probes is among the untimed interrupts, if it ran.
-        Kind::NoTracepoint | Kind::StaysUntimed => Doubt::Nothing,
-        // The budget does not cover what was not selected.
-        Kind::ThreadLeftOut => Doubt::Nothing,
-        // The raw figures are right, or too high.
-        Kind::CheckedLate
-        | Kind::OtherTracer
-        | Kind::CountersRotated
-        | Kind::ProbeCostUnknown
-        | Kind::ProbeCostDiffers
-        | Kind::FunctionProbeCost => Doubt::Nothing,
-        // A pause only adds time. `Budget::judge` has a gap for a limit that it alone breaks.
-        Kind::Paused => Doubt::Nothing,
-        // A name, a split or an explanation is missing, and each context's sum is whole.
-        Kind::SplitTableFull | Kind::NoSymbols | Kind::FunctionNotProbed | Kind::Incomplete => {
-            Doubt::Nothing
-        }
-        // No limit is on an event.
-        Kind::EventNotCounted
-        | Kind::EventMissing
-        | Kind::EventScope
-        | Kind::EventNotSupported
-        | Kind::GroupSplit
-        | Kind::PmuInexact => Doubt::Nothing,
-        // They are about two runs side by side, and leave each one's figures as they are.
-        Kind::CoverageDiffers | Kind::CoverageUnknown => Doubt::Nothing,
-        // They affect no figure.
-        Kind::IsolatedCpuInterrupted | Kind::KernelLogOff | Kind::Hint => Doubt::Nothing,
-        _ => Doubt::Everything,
-    }
 }
 
 /// The dropped calls that could have broken a limit, when no context has more than `most_calls`.

@@ -32,7 +32,6 @@ impl Profile {
     /// A tree for each of these rows of a histogram by `keys`, the heavier path first. It has the
     /// samples of [`FunctionRow::inclusive`], and leaves out paths with a period below `least`. It takes a
     /// profile with [`Options::callers`](super::Options::callers).
-    #[doc(hidden)]
     pub fn call_trees(
         &self,
         rows: &[&FunctionRow],

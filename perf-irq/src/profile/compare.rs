@@ -119,7 +119,6 @@ impl Comparison {
     /// # use perf_irq::profile::Comparison;
     /// assert_eq!(Comparison::paired_name("bpf_prog_6deef7357e7b4530_filter"), "bpf_prog_filter");
     /// ```
-    #[doc(hidden)]
     pub fn paired_name(name: &str) -> Cow<'_, str> {
         let is_tag = |tag: &str| tag.len() == 16 && tag.bytes().all(|it| it.is_ascii_hexdigit());
         match name.strip_prefix("bpf_prog_").and_then(|rest| rest.split_once('_')) {

@@ -24,7 +24,6 @@ pub struct Setup {
     /// Whether latency was measured.
     pub latency: bool,
     /// The histogram that reports show.
-    #[doc(hidden)]
     pub histogram: Option<HistogramOf>,
     /// The run's own formulas.
     pub formulas: Recipe,

@@ -66,7 +66,6 @@ impl Run {
 
     /// Takes over the damage that `reader` has found. A run from a damaged file may lack some of
     /// its time, so it proves no budget.
-    #[doc(hidden)]
     pub fn note_damage(&mut self, reader: &Reader) {
         self.warnings = reader.warnings();
         if self.warnings.is_empty() && !self.falls_short_of(reader.setup()) {

@@ -100,19 +100,16 @@ impl Builder {
         self
     }
 
-    /// Measures only these CPUs.
-    pub fn cpus(mut self, cpus: CpuSet) -> Self {
-        self.request.cpus =
-            Some(self.request.cpus.iter().flat_map(CpuSet::iter).chain(cpus.iter()).collect());
-        self
-    }
-
-    /// The same, for a list such as `0-3,8`.
-    pub fn cpu_list(self, cpus: &str) -> Self {
-        match cpus.parse() {
-            Ok(cpus) => self.cpus(cpus),
-            Err(error) => Self { bad_cpus: Some(error), ..self },
+    /// Measures only these CPUs: a list such as `"0-3,8"`, one number, or a [`CpuSet`].
+    pub fn cpus(mut self, cpus: impl ToString) -> Self {
+        match cpus.to_string().parse::<CpuSet>() {
+            Ok(more) => {
+                let earlier = self.request.cpus.iter().flat_map(CpuSet::iter);
+                self.request.cpus = Some(earlier.chain(more.iter()).collect());
+            }
+            Err(error) => self.bad_cpus = Some(error),
         }
+        self
     }
 
     /// Counts whole CPUs even though there is a [`workload`](Self::workload). Interrupt contexts

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::Write;
 
 use perf_core::EventParser;
-use perf_core::internal::CatalogueEntry;
+use perf_core::internal::{CatalogueEntry, named_events, tracepoints};
 
 use super::{Pattern, write_section};
 use crate::exit;
@@ -16,8 +16,8 @@ pub fn write(
     parser: &EventParser,
     pattern: &Pattern,
 ) -> anyhow::Result<()> {
-    let mut events = parser.named_events()?;
-    match parser.tracepoints() {
+    let mut events = named_events(parser)?;
+    match tracepoints(parser) {
         Ok(tracepoints) => events.extend(tracepoints),
         Err(error) if parser.root().is_host() => exit::say("note", error),
         // A captured tree seldom has them.

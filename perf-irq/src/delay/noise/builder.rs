@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use crate::{Builder, CpuSet, Spelling};
+use crate::{Builder, Spelling};
 
 /// Describes a [`Noise`](super::Noise). It has only the options that apply to one:
 ///
@@ -23,13 +23,8 @@ pub struct NoiseBuilder {
 
 impl NoiseBuilder {
     /// Measures on these CPUs.
-    pub fn cpus(self, cpus: CpuSet) -> Self {
+    pub fn cpus(self, cpus: impl ToString) -> Self {
         Self { session: self.session.cpus(cpus), ..self }
-    }
-
-    /// The same, for a list such as `0-3,8`.
-    pub fn cpu_list(self, cpus: &str) -> Self {
-        Self { session: self.session.cpu_list(cpus), ..self }
     }
 
     /// As [`Builder::keep_off_cpus`].

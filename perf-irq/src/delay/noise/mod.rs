@@ -6,7 +6,7 @@
 //! ```no_run
 //! use perf_irq::noise::Noise;
 //!
-//! let noise = Noise::start(Noise::builder().cpu_list("3"))?;
+//! let noise = Noise::start(Noise::builder().cpus("3"))?;
 //! std::thread::sleep(std::time::Duration::from_secs(5));
 //! for row in noise.finish()?.rows {
 //!     println!("{}: {} ns in {} hits", row.source, row.lost_ns, row.hits);

@@ -61,7 +61,6 @@ pub mod testing {
 pub mod internal {
     pub use crate::counter::{check_group, hardware_counters, spin_check, watchdog_note};
     pub use crate::duration::parse_duration;
-    pub use crate::event::catalogue::CatalogueEntry;
     pub use crate::event::catalogue::{CatalogueEntry, named_events, tracepoints};
     pub use crate::suggest::did_you_mean;
     pub use crate::system::create::{

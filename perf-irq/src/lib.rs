@@ -39,11 +39,12 @@ pub use comparable::Significance;
 pub use delay::{Share, Source, SourceKind, late, noise};
 pub use model::{
     Backend, Bucket, Callback, Cause, Context, ContextId, Count, CountState, Device, Dropped,
-    EventInfo, Histogram, Incident, Invocation, LongestPart, Part, Paused, ProbeCost, Provenance,
-    Row, Sender, Setting, Shortfall, Snapshot, Spelling, Split, Switch, Task, Untimed, Victim,
-    Warning, WarningKind, Work, WorkUnit,
+    EventInfo, Histogram, Incident, Invocation, ProbeCost, Row, Setting, Snapshot, Spelling, Split,
+    Switch, Task, Untimed, Victim, Warning, WarningKind, Work, WorkUnit,
 };
-pub(crate) use model::{Combine, Figure, Unit};
+pub(crate) use model::{
+    Combine, Figure, LongestPart, Part, Paused, Provenance, Sender, Shortfall, Unit,
+};
 use perf_core::message;
 pub use perf_core::{CpuSet, Error, ErrorKind, EventList, Message};
 pub use runs::incident_dir::IncidentDir;
@@ -63,16 +64,18 @@ pub mod internal {
     pub use crate::analysis::worst::Worst;
     pub use crate::backend::ebpf::KernelFacts;
     pub use crate::backend::native::NativeAbi;
-    pub use crate::model::{Combine, Figure, Unit};
+    pub use crate::model::{Combine, Figure, LongestPart, Part, Provenance, Sender, Unit};
     pub use crate::namespace::devices::IrqDevice;
     pub use crate::namespace::functions::KernelFunction;
+    pub use crate::namespace::interrupts::Affinity;
     pub use crate::namespace::napi::NapiDevice;
-    pub use crate::namespace::softirqs::SOFTIRQ_NAMES;
+    pub use crate::namespace::softirqs::{SOFTIRQ_NAMES, SoftirqRow, Softirqs};
+    pub use crate::namespace::threads::IrqThread;
     pub use crate::profile::call_tree::{Call, Direction};
     pub use crate::profile::collect::origin_of;
     pub use crate::profile::losses::{file_warnings, stack_warning};
-    pub use crate::runs::measurement::HistogramOf;
-    pub use crate::runs::measurement::measurement_in;
+    pub use crate::profile::stacks::{Origin, SourceFile};
+    pub use crate::runs::measurement::{HistogramOf, Place, measurement_in};
     pub use crate::session::{CONTEXT_EVENTS, PLAIN_EVENTS};
 
     pub mod format {

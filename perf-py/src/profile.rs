@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 
 use perf_irq::Selector;
-use perf_irq::profile::{Comparison, Difference, Filter, Key, Options, Origin, Profile, TimeRange};
+use perf_irq::internal::Origin;
+use perf_irq::profile::{Comparison, Difference, Filter, Key, Options, Profile, TimeRange};
 use pyo3::prelude::*;
 use serde_json::{Value, json};
 

@@ -146,7 +146,8 @@ fn whole_cpus_and_tasks_can_be_split_by_cpu() -> Result {
     let cpus: Vec<usize> =
         (0..CpuSet::MAX_CPU).filter(|cpu| allowed.is_set(*cpu)).take(2).collect();
     let on = |cpus: &[usize]| -> Result<Builder> {
-        Ok(counting_marks()?.cpus(cpus.iter().map(|cpu| *cpu as u32).collect::<perf_core::CpuSet>()))
+        Ok(counting_marks()?
+            .cpus(cpus.iter().map(|cpu| *cpu as u32).collect::<perf_core::CpuSet>()))
     };
     let split = on(&cpus)?.split(perf_irq::Split::Cpu);
     let all = counting_marks()?.all_cpus();

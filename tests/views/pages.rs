@@ -2,7 +2,8 @@
 
 use std::fs;
 
-use perf_irq::runs::{Measurement, Place, Recorder, Setup};
+use perf_irq::internal::Place;
+use perf_irq::runs::{Measurement, Recorder, Setup};
 use perf_irq::{Snapshot, Split};
 use perf_irq_tests::{Cmd, Result, Test, checkout, load, need, perf_irq, scratch_dir, tests};
 use serde_json::{Value, json};

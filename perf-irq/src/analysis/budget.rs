@@ -38,7 +38,7 @@ pub enum Limit {
 pub struct Breach {
     /// The limit.
     pub limit: Limit,
-    /// What was measured, without [pauses](Row::paused): nanoseconds, a share or calls, as the limit is.
+    /// What was measured, without pauses of a virtual CPU: nanoseconds, a share or calls, as the limit is.
     pub measured: f64,
     /// The offender or, for a limit on the total, the sum of all contexts, named `(total)`.
     pub row: Row,

@@ -15,7 +15,9 @@ pub(crate) fn gaps(warnings: impl IntoIterator<Item = Warning>, limits: &[Limit]
         let unproven = unproven_beside(warning);
         limits.iter().any(|limit| match limit {
             Limit::Max(_) | Limit::P99(_) => matches!(unproven, Lengths | Time | Everything),
-            Limit::CpuShare(_) | Limit::TotalCpuShare(_) => matches!(unproven, Sums | Time | Everything),
+            Limit::CpuShare(_) | Limit::TotalCpuShare(_) => {
+                matches!(unproven, Sums | Time | Everything)
+            }
             Limit::Calls(_) | Limit::TotalCalls(_) => matches!(unproven, Sums | Everything),
         })
     };

@@ -115,7 +115,7 @@ impl Source {
 
 impl WorkUnit {
     /// `packet` or `request`.
-    pub fn singular(self) -> &'static str {
+    pub(crate) fn singular(self) -> &'static str {
         match self {
             Self::Packets => "packet",
             Self::Requests => "request",

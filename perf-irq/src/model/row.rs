@@ -71,7 +71,7 @@ pub struct Row {
     pub raw_p99_ns: Option<u64>,
     /// The longest calls, if they may be pauses of a virtual CPU.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub paused: Option<Paused>,
+    pub(crate) paused: Option<Paused>,
     /// The time is too small to tell from the variation of the probe's own cost.
     pub within_noise: bool,
     /// Time per call, in nanoseconds.

@@ -163,7 +163,7 @@ pub struct Snapshot {
     pub dropped: Dropped,
     /// The contexts that [`Dropped::unseen`] calls are missing from.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub shortfalls: Vec<Shortfall>,
+    pub(crate) shortfalls: Vec<Shortfall>,
     /// The probe's own cost, where it was measured.
     pub probe: Option<ProbeCost>,
     /// What a reader must know before trusting the rows. [`caveats`](Self::caveats) adds the losses.

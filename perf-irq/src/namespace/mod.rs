@@ -17,20 +17,19 @@ mod columns;
 mod copy;
 pub(crate) mod devices;
 pub(crate) mod functions;
-mod interrupts;
+pub(crate) mod interrupts;
 pub(crate) mod napi;
 pub(crate) mod softirqs;
 mod steal;
 #[cfg(test)]
 mod tests;
-mod threads;
+pub(crate) mod threads;
 
 pub(crate) use classify::HIDDEN_X86_VECTORS;
 pub(crate) use devices::{IrqDevice, QueueName, bus_names, has_device, owner};
 pub(crate) use functions::KernelFunction;
-pub use interrupts::{Affinity, InterruptRow, Interrupts};
+pub use interrupts::{InterruptRow, Interrupts};
 pub(crate) use napi::{BACKLOG, NapiDevice};
-pub(crate) use softirqs::SOFTIRQ_NAMES;
-pub use softirqs::{SoftirqRow, Softirqs};
+pub(crate) use softirqs::{SOFTIRQ_NAMES, Softirqs};
 pub(crate) use steal::Steal;
-pub use threads::IrqThread;
+pub(crate) use threads::IrqThread;

@@ -8,29 +8,19 @@ use crate::{Combine, Context, Figure, Row};
 
 /// A CPU, core or socket.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Area {
-    pub(super) order: [u32; 3],
-    pub(super) label: String,
-    pub(super) cpus: usize,
-}
-
-impl Area {
+pub(crate) struct Area {
+    pub order: [u32; 3],
     /// As perf writes it: `CPU3`, `S0-D0-C1` or `S0`.
-    pub fn label(&self) -> &str {
-        &self.label
-    }
-
+    pub label: String,
     /// How many CPUs it has.
-    pub fn cpus(&self) -> usize {
-        self.cpus
-    }
+    pub cpus: usize,
 }
 
 /// One line of a [`Report`](super::Report).
 #[derive(Clone, Debug)]
 pub struct Line {
     pub(super) row: Row,
-    pub(super) area: Option<Area>,
+    pub(crate) area: Option<Area>,
     /// For each repeat, the value of each of [`summed_figures`] and then of each event.
     pub(super) runs: Vec<Vec<u64>>,
     /// Its share on each kind of core, where those differ in the events that they have.
@@ -151,9 +141,9 @@ impl Line {
         &self.row
     }
 
-    /// The CPUs that it covers, unless that is all of them.
-    pub fn area(&self) -> Option<&Area> {
-        self.area.as_ref()
+    /// The CPU, core or socket that it covers, as perf writes them: `CPU3`, `S0-D0-C1` or `S0`.
+    pub fn area(&self) -> Option<&str> {
+        self.area.as_ref().map(|area| area.label.as_str())
     }
 
     /// Whether it is of an interrupt context, and not a plain count or what lies outside them.

@@ -37,9 +37,10 @@ mod run;
 mod served;
 
 pub use compare::{Change, ComparedContext, Comparison};
-pub use line::{Area, Line, Measure};
-pub(crate) use measurement::HistogramOf;
-pub use measurement::{Aggregation, Measurement, Place, Setup};
+use line::Area;
+pub use line::{Line, Measure};
+pub use measurement::{Aggregation, Measurement, Setup};
+pub(crate) use measurement::{HistogramOf, Place};
 pub use reader::Reader;
 pub use recorder::Recorder;
 pub use report::Report;

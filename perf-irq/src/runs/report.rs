@@ -133,7 +133,7 @@ impl<'a> Report<'a> {
     }
 
     /// [`Line::standard_error`] for the runs' length.
-    pub fn elapsed_standard_error(&self) -> Option<f64> {
+    pub(crate) fn elapsed_standard_error(&self) -> Option<f64> {
         line::standard_error(&self.elapsed_ns)
     }
 

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::io::Write;
 
-use perf_irq::internal::IrqDevice;
-use perf_irq::namespace::{Affinity, InterruptRow, Interrupts, IrqThread, SoftirqRow, Softirqs};
+use perf_irq::internal::{Affinity, IrqDevice, IrqThread, SoftirqRow, Softirqs};
+use perf_irq::namespace::{InterruptRow, Interrupts};
 use serde::Serialize;
 
 use super::pattern::Pattern;

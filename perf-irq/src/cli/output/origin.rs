@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::time::SystemTime;
 
-use perf_irq::Provenance;
+use perf_irq::internal::Provenance;
 
 use super::{escape, number};
 

@@ -4,8 +4,9 @@ use std::cell::OnceCell;
 use std::collections::HashSet;
 use std::path::Path;
 
+use perf_irq::internal::Part;
 use perf_irq::namespace::Interrupts;
-use perf_irq::{Context, ContextId, Part};
+use perf_irq::{Context, ContextId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Presence {

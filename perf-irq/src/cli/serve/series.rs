@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use perf_irq::{ContextId, Device, Part, Row, Snapshot};
+use perf_irq::internal::Part;
+use perf_irq::{ContextId, Device, Row, Snapshot};
 
 use super::counters::{Counters, Distribution};
 use super::exposition::label;

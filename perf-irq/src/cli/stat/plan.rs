@@ -2,8 +2,8 @@
 
 use perf_core::formula::{Plan, Recipe};
 use perf_core::{CpuSet, EventList, Root};
-use perf_irq::internal::{CONTEXT_EVENTS, HistogramOf, PLAIN_EVENTS};
-use perf_irq::runs::{Aggregation, Place, Setup};
+use perf_irq::internal::{CONTEXT_EVENTS, HistogramOf, PLAIN_EVENTS, Place};
+use perf_irq::runs::{Aggregation, Setup};
 use perf_irq::{Builder, Split};
 
 use super::args::CountArgs;
@@ -74,7 +74,7 @@ pub fn prepare(
     setup.latency = questions.latency;
     setup.histogram = histogram;
     setup.formulas = formulas;
-    setup.origin = perf_irq::Provenance::here();
+    setup.origin = perf_irq::internal::Provenance::here();
     Ok((setup, events, plan))
 }
 

@@ -3,8 +3,9 @@
 use std::cmp::Reverse;
 use std::io::Write;
 
+use perf_irq::internal::Provenance;
 use perf_irq::internal::format::calls::{CallColumns, counts};
-use perf_irq::{Incident, Invocation, Provenance, Snapshot};
+use perf_irq::{Incident, Invocation, Snapshot};
 
 use super::lanes::{timeline, victim};
 use super::listing::{Listing, Totals};

@@ -4,7 +4,8 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use perf_irq::{Context, Incident, Invocation, Provenance, Snapshot, Warning, WarningKind};
+use perf_irq::internal::Provenance;
+use perf_irq::{Context, Incident, Invocation, Snapshot, Warning, WarningKind};
 use prost::Message;
 
 use super::listing::{Listing, Totals, task_slices};

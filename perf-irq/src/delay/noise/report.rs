@@ -115,7 +115,7 @@ pub struct NoiseReport {
 
 impl NoiseReport {
     /// The time that a row's `lost_ns` is a share of: its own CPU's, if it has one.
-    pub fn measured_ns_of(&self, row: &SourceRow) -> u64 {
+    pub(crate) fn measured_ns_of(&self, row: &SourceRow) -> u64 {
         let own = self.per_cpu.iter().find(|it| Some(it.cpu) == row.cpu);
         own.map_or(self.measured_ns, |it| it.measured_ns)
     }

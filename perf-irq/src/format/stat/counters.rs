@@ -31,9 +31,9 @@ pub fn write(out: &mut impl Write, report: &Report, style: &Style) -> io::Result
     let unit_width = units.map(|unit| unit.len()).fold(4, usize::max);
     for (line, reading) in readings::of(report, &lines) {
         let time = report.end_ns().map(|end_ns| format!("{:>16} ", seconds(end_ns)));
-        let area = line.area().map(|area| match report.setup().aggregation {
-            Aggregation::Cpu => format!("{:<8}", area.label()),
-            _ => format!("{:<12}{:>4} ", area.label(), area.cpus()),
+        let area = line.area.as_ref().map(|area| match report.setup().aggregation {
+            Aggregation::Cpu => format!("{:<8}", area.label),
+            _ => format!("{:<12}{:>4} ", area.label, area.cpus),
         });
         let figures = match reading {
             Reading::Count(count) => count_text(line, &count, unit_width, style),

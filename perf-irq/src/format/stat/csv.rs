@@ -79,7 +79,7 @@ fn add_keys(record: &mut Record, report: &Report, line: &Line) {
     record.number("action", row.action);
     record.text("name", row.name.as_ref());
     record.number("cpu", row.cpu);
-    let area = line.area().map(|area| area.label());
+    let area = line.area();
     match report.setup().aggregation {
         Aggregation::Core => record.text("core", area),
         Aggregation::Socket => record.text("socket", area),

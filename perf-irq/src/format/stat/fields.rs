@@ -87,7 +87,7 @@ fn place(report: &Report, line: &Line) -> Vec<(&'static str, Field)> {
         let key = if *by == Split::Cgroup { "victim-cgroup" } else { by.as_str() };
         fields.push((key, Field::Text(labels::split(*by, row))));
     }
-    let (label, cpus) = line.area().map_or(("", 0), |area| (area.label(), area.cpus()));
+    let (label, cpus) = line.area.as_ref().map_or(("", 0), |area| (&area.label, area.cpus));
     match report.setup().aggregation {
         Aggregation::Global => {}
         Aggregation::Cpu => {

@@ -55,7 +55,7 @@ pub fn title(report: &Report, line: &Line, divided: &Divided) -> String {
         let label = Split::labels(&[by]).next()?.of(row)?;
         Some(if by == Split::Cause { format!("from {label}") } else { label })
     });
-    let area = line.area().into_iter().map(|area| area.label().to_owned());
+    let area = line.area().into_iter().map(str::to_owned);
     let part = row.part().map(|part| part.to_string()).or_else(|| divided.rest(row));
     let parts = [row.id().to_string()].into_iter().chain(area).chain(splits).chain(part);
     parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join(", ")

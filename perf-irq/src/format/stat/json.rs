@@ -153,7 +153,7 @@ impl Serialize for Report<'_> {
 
 fn row<'a>(report: &'a Report, line: &'a Line) -> Row<'a, impl Serialize + use<'a>> {
     let (row, setup) = (line.row(), report.setup());
-    let area = line.area().map(|area| area.label());
+    let area = line.area();
     Row {
         context: row.context,
         irq: row.irq,

@@ -238,7 +238,7 @@ fn entries<'a>(lines: &[&'a Line], grouping: Grouping, fold: bool) -> Vec<Entry<
                 group.push(others.remove(at));
             }
         } else if grouping == Grouping::Context {
-            group.sort_by_key(|line| (line.area(), !line.row().is_part()));
+            group.sort_by_key(|line| (line.area.as_ref(), !line.row().is_part()));
         }
         entries.extend(group.into_iter().map(Entry::single));
         entries.extend(Entry::sum(&others, Role::Others(others.len())));
@@ -312,5 +312,5 @@ fn keys(report: &Report, entries: &[Entry], grouping: Grouping) -> Vec<Column> {
 }
 
 fn area(line: &Line) -> String {
-    number::or_missing(line.area(), |area| area.label().trim_start_matches("CPU").into())
+    number::or_missing(line.area(), |area| area.trim_start_matches("CPU").into())
 }

@@ -9,7 +9,8 @@ use std::io::{self, Write};
 use std::time::SystemTime;
 
 pub use flame::Flame;
-use perf_irq::{Provenance, Warning};
+use perf_irq::Warning;
+use perf_irq::internal::Provenance;
 pub use sections::{Bars, Lane, Section, Series, Timeline};
 use serde::Serialize;
 use serde_json::Value;

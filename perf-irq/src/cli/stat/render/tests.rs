@@ -1,5 +1,5 @@
-use perf_irq::internal::Figure;
-use perf_irq::runs::{Aggregation, Measurement, Place, Report, Setup};
+use perf_irq::internal::{Figure, Place};
+use perf_irq::runs::{Aggregation, Measurement, Report, Setup};
 use perf_irq::{Context, Count, CountState, EventInfo, Row, Snapshot};
 
 use super::*;

@@ -39,11 +39,11 @@ pub use comparable::Significance;
 pub use delay::{Share, Source, SourceKind, late, noise};
 pub use model::{
     Backend, Bucket, Callback, Cause, Context, ContextId, Count, CountState, Device, Dropped,
-    EventInfo, Histogram, Incident, Invocation, ProbeCost, Row, Setting, Snapshot, Spelling, Split,
-    Switch, Task, Untimed, Victim, Warning, WarningKind, Work, WorkUnit,
+    EventInfo, Histogram, Incident, Invocation, Row, Setting, Snapshot, Spelling, Split, Switch,
+    Task, Untimed, Victim, Warning, WarningKind, Work, WorkUnit,
 };
 pub(crate) use model::{
-    Combine, Figure, LongestPart, Part, Paused, Provenance, Sender, Shortfall, Unit,
+    Combine, Figure, LongestPart, Part, Paused, ProbeCost, Provenance, Sender, Shortfall, Unit,
 };
 use perf_core::message;
 pub use perf_core::{CpuSet, Error, ErrorKind, EventList, Message};
@@ -64,7 +64,9 @@ pub mod internal {
     pub use crate::analysis::worst::Worst;
     pub use crate::backend::ebpf::KernelFacts;
     pub use crate::backend::native::NativeAbi;
-    pub use crate::model::{Combine, Figure, LongestPart, Part, Provenance, Sender, Unit};
+    pub use crate::model::{
+        Combine, Figure, LongestPart, Part, ProbeCost, Provenance, Sender, Unit,
+    };
     pub use crate::namespace::devices::IrqDevice;
     pub use crate::namespace::functions::KernelFunction;
     pub use crate::namespace::interrupts::Affinity;

@@ -10,7 +10,9 @@ const FOREIGN_FLAGS: [&str; 2] = ["--privileged", "--security-opt"];
 
 fn sources(dir: &Path) -> Vec<PathBuf> {
     let paths = fs::read_dir(dir).unwrap().map(|entry| entry.unwrap().path());
-    let paths = paths.filter(|path| !path.ends_with("cli") && !path.ends_with("tests.rs"));
+    // format/ has the command's own text, which `Display` gives unchanged.
+    let paths =
+        paths.filter(|path| !["cli", "format", "tests.rs"].iter().any(|it| path.ends_with(it)));
     let paths = paths.flat_map(|path| if path.is_dir() { sources(&path) } else { vec![path] });
     paths.filter(|path| path.extension().is_some_and(|extension| extension == "rs")).collect()
 }

@@ -114,7 +114,7 @@ impl fmt::Display for Source {
 }
 
 /// One source's part of a gap or of a late wake-up.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Share {
     /// What took it.

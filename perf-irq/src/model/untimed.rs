@@ -21,7 +21,7 @@ pub struct Untimed {
 
 impl Untimed {
     /// Adds up the entries of each interrupt: on each CPU if `by_cpu`, or else on all together.
-    pub fn totals(entries: impl IntoIterator<Item = Self>, by_cpu: bool) -> Vec<Self> {
+    pub(crate) fn totals(entries: impl IntoIterator<Item = Self>, by_cpu: bool) -> Vec<Self> {
         let mut sums = BTreeMap::<_, u64>::new();
         for Self { name, irq, cpu, calls } in entries {
             let sum = sums.entry((irq, name, cpu.filter(|_| by_cpu))).or_default();

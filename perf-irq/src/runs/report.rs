@@ -90,12 +90,12 @@ impl<'a> Report<'a> {
     }
 
     /// [`Measurement::end_ns`], if it is of an interval.
-    pub fn end_ns(&self) -> Option<u64> {
+    pub(crate) fn end_ns(&self) -> Option<u64> {
         self.end_ns
     }
 
     /// [`Measurement::workload_ns`], if it is of a single run.
-    pub fn workload_ns(&self) -> Option<[u64; 2]> {
+    pub(crate) fn workload_ns(&self) -> Option<[u64; 2]> {
         self.workload_ns
     }
 

@@ -5,12 +5,12 @@ use serde::Serialize;
 use crate::{Histogram, Provenance, Share, Task, Warning};
 
 /// One late wake-up.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(tag = "type", rename = "late")]
 #[non_exhaustive]
 pub struct Wakeup {
     /// The version of its JSON: 1.
-    pub schema: u32,
+    pub(crate) schema: u32,
     /// The wall-clock time at which it was due.
     #[serde(with = "humantime_serde")]
     pub at: Option<SystemTime>,
@@ -33,12 +33,12 @@ pub struct Wakeup {
 }
 
 /// All wake-ups so far, late or not.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(tag = "type", rename = "summary")]
 #[non_exhaustive]
 pub struct Summary {
     /// The version of its JSON: 1.
-    pub schema: u32,
+    pub(crate) schema: u32,
     /// The wall-clock time at which the run began.
     #[serde(with = "humantime_serde")]
     pub started_at: Option<SystemTime>,

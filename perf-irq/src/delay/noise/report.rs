@@ -27,7 +27,7 @@ pub struct SourceRow {
 }
 
 /// One time that the loop did not run.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Gap {
     /// The wall-clock time at which it began.
@@ -68,7 +68,7 @@ pub struct CpuGaps {
 #[non_exhaustive]
 pub struct NoiseReport {
     /// The version of its JSON: 1.
-    pub schema: u32,
+    pub(crate) schema: u32,
     /// The wall-clock time at which the loops began.
     #[serde(with = "humantime_serde")]
     pub started_at: Option<SystemTime>,

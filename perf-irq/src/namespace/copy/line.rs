@@ -19,7 +19,7 @@ pattern!(REMARK = r"\s(<+[-=]|<<|←|#\s|//\s).*|\s\s\([^()]*\)\s*$|\s[!?*]+\s*$
 pattern!(TIME = r"(^|[^\d:])\d?\d:\d\d:\d\d($|[^.]|\.\d\d)|^\d{10}(\.\d+)?$");
 pattern!(ELISION = r"(?i)^\W*(\.\.+|…|⋮|snip(ped)?|cut|truncated)\W*$|^\W*(\.\.\.|…)");
 pattern!(OMISSION = r"(?i)^[. ]+$|^\W.*\b(snip|omit|skip|elid|trim|truncat|remov|delet|more\s)");
-pattern!(PAGER = r"^(--More--|\(END\)|lines \d+-\d+|\^\^)");
+pattern!(PAGER = r"^(-+More-+|\(END\)|lines \d+-\d+|\^\^)");
 pattern!(PROMPT = r"/proc/|^[$#%❯➜] |@.*[$#%>]( |$)|[$#%]$|^Every \d");
 
 pub(super) enum Line<'a> {

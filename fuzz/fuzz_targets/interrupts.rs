@@ -1,8 +1,8 @@
 //! Two readings of /proc/interrupts or /proc/softirqs, and the difference between them.
 #![no_main]
 
-use perf_irq::namespace::{Interrupts};
-use perf_irq::internal::{Softirqs};
+use perf_irq::internal::Softirqs;
+use perf_irq::namespace::Interrupts;
 use perf_irq_fuzz::{file, halves, root};
 
 fn read(text: &[u8]) -> (Option<Interrupts>, Option<Softirqs>) {

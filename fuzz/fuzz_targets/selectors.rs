@@ -3,8 +3,8 @@
 
 use std::sync::LazyLock;
 
-use perf_irq::namespace::{Interrupts};
-use perf_irq::internal::{SOFTIRQ_NAMES};
+use perf_irq::internal::SOFTIRQ_NAMES;
+use perf_irq::namespace::Interrupts;
 use perf_irq::{Context, ContextId, ErrorKind, Selector};
 use perf_irq_fuzz::{file, root};
 

@@ -42,7 +42,12 @@ fn stacks(script: &str) -> BTreeMap<Vec<&str>, usize> {
     }
     let mut stacks = BTreeMap::new();
     for sample in script.split("\n\n").filter(|sample| !sample.trim().is_empty()) {
-        *stacks.entry(sample.trim().lines().map(name).collect()).or_default() += 1;
+        let mut stack: Vec<_> = sample.trim().lines().map(name).collect();
+        // A task that exits never gets its deferred frames. perf then shows their cookie as a frame.
+        if stack.contains(&"do_exit") {
+            stack.retain(|frame| *frame != "?");
+        }
+        *stacks.entry(stack).or_default() += 1;
     }
     stacks
 }

@@ -5,7 +5,6 @@ use std::fmt::{self, Write};
 use crate::{Setting, Spelling};
 
 /// Like `format!`, but keeps the settings that its arguments name.
-#[doc(hidden)]
 #[macro_export]
 macro_rules! message {
     ($($arguments:tt)*) => { $crate::Message::new(format_args!($($arguments)*)) };

@@ -80,7 +80,6 @@ impl Setting {
     }
 
     /// Names the setting together with a value for it.
-    #[doc(hidden)]
     pub fn with(self, value: &str) -> Message {
         Message(vec![Piece::Setting(self, Some(value.escape_debug().to_string()))])
     }

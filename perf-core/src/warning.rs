@@ -165,7 +165,6 @@ impl Warning {
     }
 
     /// Rewrites the sentences for good, with each setting written as `spelling` says.
-    #[doc(hidden)]
     pub fn spell_all(warnings: &mut [Self], spelling: Option<Spelling>) {
         let Some(spelling) = spelling else { return };
         for it in warnings {

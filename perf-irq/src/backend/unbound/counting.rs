@@ -7,13 +7,16 @@ use perf_core::internal::{spin_check, watchdog_note};
 use perf_core::{Counter, CounterSet, CpuSet, Event, EventClass, Reading, Root, Tool};
 
 use super::cpu_time::{self, CpuTime, Times};
-use super::packages;
 use super::sum::Sum;
 use crate::backend::{Engine, Request, Span};
 use crate::{Backend, Count, CountState, Error, Row, Snapshot, Split, Warning, WarningKind};
 
 /// Readings with their event's index; see [`CounterSet::read`].
 type Readings = Vec<(usize, Option<Reading>)>;
+
+pub(super) fn is_package_wide(event: &Event) -> bool {
+    event.class() == EventClass::PackageWide || event.is_per_package()
+}
 
 /// The counters of one CPU, task or cgroup.
 pub(crate) struct Place {
@@ -166,7 +169,7 @@ impl Counting {
         let mut sums = vec![vec![Sum::default(); self.events.len()]; self.blank.rows.len()];
         // For each row and each set of events that a CPU has, the sums on such CPUs.
         let mut kinds = BTreeMap::<(usize, Vec<usize>), Vec<Sum>>::new();
-        let is_of_core = |event: &usize| !packages::is_wide(&self.events[*event]);
+        let is_of_core = |event: &usize| !is_package_wide(&self.events[*event]);
         for (index, ((row, _), readings)) in self.places.iter().zip(&now.places).enumerate() {
             let kind = BTreeSet::from_iter(readings.iter().map(|it| it.0).filter(is_of_core));
             let of_kind = kinds

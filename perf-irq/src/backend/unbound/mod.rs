@@ -121,7 +121,7 @@ fn open(request: &Request, target: &Target, root: &Root) -> Result<Counting, Err
         }
     }
 
-    let wide = || request.events.events().filter(|event| packages::is_wide(event));
+    let wide = || request.events.events().filter(|event| counting::is_package_wide(event));
     for place in packages::open(request, &cpus, root)? {
         counting.add(&row, place);
     }
@@ -138,7 +138,7 @@ fn open(request: &Request, target: &Target, root: &Root) -> Result<Counting, Err
 
 /// Opens a CPU's events, except the package-wide ones. A CPU that has just gone offline has none.
 fn open_on_cpu(request: &Request, options: OpenOptions<'_>, cpu: u32) -> Result<CounterSet, Error> {
-    let keep = |event: &Event, on: &Instance| !packages::is_wide(event) && on.serves(cpu);
+    let keep = |event: &Event, on: &Instance| !counting::is_package_wide(event) && on.serves(cpu);
     match CounterSet::open(request.events.groups(), options, keep) {
         Err(error) if error.kind() == OpenErrorKind::CpuOffline => Ok(CounterSet::default()),
         result => Ok(result?),
@@ -160,7 +160,7 @@ fn follow(
     let place = |cpu: Option<u32>| {
         let task = cpu.map_or(task, |cpu| task.on_cpu(cpu));
         let keep = |event: &Event, on: &Instance| {
-            !packages::is_wide(event) && cpu.is_none_or(|cpu| on.serves(cpu))
+            !counting::is_package_wide(event) && cpu.is_none_or(|cpu| on.serves(cpu))
         };
         let place = Place::new(cpu, CounterSet::open(groups, task, keep)?);
         Ok(if needs_a_clock(request) { place.timed_by(task.open_attr(&dummy)?) } else { place })

@@ -4,17 +4,13 @@ use std::collections::HashSet;
 
 use perf_core::{CounterSet, CpuSet, Event, EventClass, Instance, OpenOptions, Root};
 
-use super::counting::Place;
+use super::counting::{Place, is_package_wide};
 use crate::Error;
 use crate::backend::Request;
 
-pub(super) fn is_wide(event: &Event) -> bool {
-    event.class() == EventClass::PackageWide || event.is_per_package()
-}
-
 /// Opens the package-wide events, for each package that holds one of `cpus`.
 pub(super) fn open(request: &Request, cpus: &CpuSet, root: &Root) -> Result<Vec<Place>, Error> {
-    if !request.events.events().any(is_wide) {
+    if !request.events.events().any(is_package_wide) {
         return Ok(Vec::new());
     }
     let package = |cpu: u32| {
@@ -27,7 +23,7 @@ pub(super) fn open(request: &Request, cpus: &CpuSet, root: &Root) -> Result<Vec<
     for cpu in CpuSet::online(root)?.iter().filter(|cpu| packages.contains(&package(*cpu))) {
         let keep = |event: &Event, instance: &Instance| match (event.class(), instance.cpus()) {
             (EventClass::PackageWide, Some(readers)) => readers.contains(cpu),
-            _ => is_wide(event) && firsts.contains(cpu),
+            _ => is_package_wide(event) && firsts.contains(cpu),
         };
         let counters = CounterSet::open(request.events.groups(), OpenOptions::cpu(cpu), keep)?;
         if counters.counters().next().is_some() {

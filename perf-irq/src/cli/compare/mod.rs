@@ -1,5 +1,6 @@
 //! `perf-irq diff`, which is also `stat diff`.
 
+mod format;
 mod profiles;
 mod runs;
 
@@ -8,6 +9,7 @@ use std::process::ExitCode;
 
 use perf_core::internal::data::Reader;
 
+use self::format::Format;
 use crate::exit;
 use crate::options::sort::SortArgs;
 use crate::options::{DEFAULT_PATH, FilterArgs, is_same_file};
@@ -39,27 +41,13 @@ pub struct Args {
     filter: FilterArgs,
 }
 
-#[derive(clap::ValueEnum, Clone, Copy, PartialEq)]
-enum Format {
-    Text,
-    Json,
-    Csv,
-    /// One page, with a differential flame graph for recordings
-    Html,
-    /// Each stack of two recordings, with both its periods
-    Folded,
-    /// A differential flame graph of two recordings
-    #[cfg(feature = "flamegraph")]
-    Svg,
-}
-
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let files = [args.a.as_path(), &args.b];
     if args.out.file().is_some_and(|output| files.iter().any(|file| is_same_file(output, file))) {
         return Err(exit::usage("-o would overwrite one of the two files; name another"));
     }
     match files.map(holds_samples) {
-        [true, true] => profiles::compare(files, &args)?,
+        [true, true] => profiles::compare(files, &args.sort, &args.filter, &args.out)?,
         _ if !args.sort.is_empty() || args.filter != FilterArgs::default() => {
             return Err(exit::usage(
                 "--sort and the filters choose samples, so they need two recordings",

@@ -6,10 +6,12 @@ use std::path::Path;
 use perf_irq::internal::format::profile_diff::{Document, NOTE};
 use perf_irq::profile::{Comparison, Key, Options, Profile};
 
-use super::{Args, Format};
+use super::format::Format;
+use crate::options::FilterArgs;
+use crate::options::sort::SortArgs;
 use crate::output::folded::{Folded, Stacks};
 use crate::output::html::{Flame, Grid, Page, Section, Sum};
-use crate::output::{Output, escape};
+use crate::output::{Output, OutputArgs, escape};
 use crate::{exit, flags};
 
 struct Recordings {
@@ -19,9 +21,14 @@ struct Recordings {
 }
 
 /// The comparison is made first, so that bad input leaves the output file as it was.
-pub(super) fn compare(files: [&Path; 2], args: &Args) -> anyhow::Result<()> {
-    let (sort, format) = (&args.sort, args.out.format);
-    let (keys, filter) = (sort.keys(&[], &[Key::Dso, Key::Symbol]), args.filter.filter()?);
+pub(super) fn compare(
+    files: [&Path; 2],
+    sort: &SortArgs,
+    filter: &FilterArgs,
+    output: &OutputArgs<Format>,
+) -> anyhow::Result<()> {
+    let format = output.format;
+    let (keys, filter) = (sort.keys(&[], &[Key::Dso, Key::Symbol]), filter.filter()?);
     let mut options = sort.with_fields(Options::default().keep(keys.clone()).keep(filter.keys()));
     if !matches!(format, Format::Text | Format::Json | Format::Csv) {
         options = options.keep([Key::Comm]).callers();
@@ -34,7 +41,7 @@ pub(super) fn compare(files: [&Path; 2], args: &Args) -> anyhow::Result<()> {
         ([read(files[0])?, read(files[1])?], files.map(|it| it.display().to_string()));
     let comparison = Comparison::new(&profiles[0], &profiles[1], &keys)?;
     let recordings = Recordings { files, profiles, comparison };
-    args.out.write(|out| recordings.write(out, format))
+    output.write(|out| recordings.write(out, format))
 }
 
 impl Recordings {

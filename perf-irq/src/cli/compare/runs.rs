@@ -5,7 +5,7 @@ use std::path::Path;
 use perf_irq::internal::format::run_diff::{Document, TESTED, cells, line};
 use perf_irq::runs::{Comparison, Run};
 
-use super::Format;
+use super::format::Format;
 use crate::output::html::{Grid, Page, Section};
 use crate::output::{Align, OutputArgs, Table, escape};
 use crate::{exit, flags};

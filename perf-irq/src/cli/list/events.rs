@@ -6,7 +6,8 @@ use std::io::Write;
 use perf_core::EventParser;
 use perf_core::internal::{CatalogueEntry, named_events, tracepoints};
 
-use super::{Pattern, write_section};
+use super::pattern::Pattern;
+use super::section::write_section;
 use crate::exit;
 use crate::output::{Format, Records, escape};
 

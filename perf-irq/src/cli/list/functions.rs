@@ -6,7 +6,8 @@ use anyhow::Context as _;
 use perf_irq::internal::KernelFunction;
 use serde_json::json;
 
-use super::{Pattern, write_section};
+use super::pattern::Pattern;
+use super::section::write_section;
 use crate::options::ListingArgs;
 use crate::output::{Format, Records, escape};
 

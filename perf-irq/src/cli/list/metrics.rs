@@ -7,7 +7,8 @@ use perf_core::EventParser;
 use perf_core::formula::Formulas;
 use serde::Serialize;
 
-use super::{Pattern, write_section};
+use super::pattern::Pattern;
+use super::section::write_section;
 use crate::output::{Format, Records, escape};
 
 #[derive(Default, Serialize)]

@@ -6,15 +6,16 @@ mod irqs;
 mod metrics;
 mod napi;
 mod pattern;
+mod section;
 
-use std::io::{self, Write};
+use std::io::Write;
 use std::process::ExitCode;
 
 use clap::ValueEnum;
 
 use crate::exit;
 use crate::options::{ListingArgs, VendorArgs};
-use crate::output::{Format, escape};
+use crate::output::Format;
 use pattern::Pattern;
 
 /// Show what can be selected or counted here
@@ -92,20 +93,4 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
     args.listing.out.write(|out| out.write_all(list.strip_prefix(b"\n").unwrap_or(&list)))?;
     Ok(ExitCode::SUCCESS)
-}
-
-/// Names with a remark beside each. One long name does not push all the remarks out.
-fn write_section(
-    out: &mut impl Write,
-    heading: &str,
-    rows: Vec<(String, String)>,
-) -> io::Result<()> {
-    const WIDEST: usize = 44;
-    let width = rows.iter().map(|(name, _)| name.len()).max().unwrap_or(0).min(WIDEST);
-    writeln!(out, "\n{heading}")?;
-    for (name, remark) in &rows {
-        let line = format!("  {:width$}  {}", escape::terminal(name), escape::terminal(remark));
-        writeln!(out, "{}", line.trim_end())?;
-    }
-    Ok(())
 }

@@ -5,7 +5,8 @@ use std::io::Write;
 use perf_irq::internal::NapiDevice;
 use serde_json::json;
 
-use super::{Pattern, write_section};
+use super::pattern::Pattern;
+use super::section::write_section;
 use crate::options::ListingArgs;
 use crate::output::{Format, Records, escape};
 

@@ -5,8 +5,7 @@ use std::io::Write;
 use perf_irq::internal::format::calls::{self, CallColumns, Text, Totals};
 use perf_irq::{Incident, Invocation, Snapshot};
 
-use super::Format;
-use super::listing::Listing;
+use super::listing::{Format, Listing};
 use crate::output::{Output, escape};
 
 pub(super) struct Lines {

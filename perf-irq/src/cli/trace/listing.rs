@@ -48,3 +48,12 @@ pub fn task_slices(incident: &Incident) -> Vec<Invocation> {
         .map(as_call)
         .collect()
 }
+
+#[derive(clap::ValueEnum, Clone, Copy, PartialEq)]
+pub(super) enum Format {
+    Text,
+    Json,
+    Csv,
+    Perfetto,
+    Html,
+}

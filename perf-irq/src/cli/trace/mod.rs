@@ -18,7 +18,7 @@ use crate::exit;
 use crate::options::{BudgetArgs, MeasureArgs, Run, RunArgs, Wake, duration, split};
 use crate::output::OutputArgs;
 use lines::Lines;
-use listing::{Listing, Totals};
+use listing::{Format, Listing, Totals};
 
 const POLL: Duration = Duration::from_millis(25);
 
@@ -73,15 +73,6 @@ pub struct Args {
 
     #[command(flatten)]
     run: RunArgs,
-}
-
-#[derive(clap::ValueEnum, Clone, Copy, PartialEq)]
-enum Format {
-    Text,
-    Json,
-    Csv,
-    Perfetto,
-    Html,
 }
 
 /// The listing; `None` once its pipe is closed.

@@ -114,7 +114,7 @@ pub struct Cause {
     pub action: Option<u32>,
     /// The action, vector label or softirq.
     pub name: Option<String>,
-    /// Who sent an IPI, where the kernel has the tracepoints to tell.
+    /// The `cpu`, `pid` and `comm` that sent an IPI, where the kernel has the tracepoints to tell.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sender: Option<Sender>,
     /// The callback that was running in that context, when rows are also split by callback.

@@ -8,7 +8,7 @@ use super::{Invocation, Provenance, Switch};
 pub struct Incident {
     /// The wall-clock time at which the slow call began.
     pub at: Option<SystemTime>,
-    /// Where it was measured.
+    /// Where it was measured: the `host`, its `kernel` release, and the `command`'s words.
     pub origin: Provenance,
     /// The slow call. If several came close together, it is the slowest.
     pub call: Invocation,

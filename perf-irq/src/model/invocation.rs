@@ -41,7 +41,7 @@ pub struct Invocation {
     pub victim: Victim,
     /// Each event's count; `None` for a counter that did not run throughout.
     pub events: Vec<Option<u64>>,
-    /// What took the most of it, when rows are split by callback, by device or by chosen functions.
+    /// Its longest part's `function`, `module`, `device` and `time_ns`, if calls are cut in parts.
     pub longest_part: Option<LongestPart>,
     /// Set by the session, so that the call can be printed without it.
     #[serde(skip)]

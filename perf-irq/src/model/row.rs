@@ -99,6 +99,7 @@ impl Row {
     }
 
     /// Which [part](Self::is_part) it is, if it is one.
+    /// It has `function`, `module`, `callback`, `device` and `inside`, and prints as its name.
     pub fn part(&self) -> Option<Part> {
         let has_function = self.callback.is_some() || self.inside.is_some();
         self.is_part().then(|| Part {

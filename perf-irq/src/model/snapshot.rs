@@ -164,7 +164,7 @@ pub struct Snapshot {
     /// The contexts that [`Dropped::unseen`] calls are missing from.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) shortfalls: Vec<Shortfall>,
-    /// The probe's own cost, where it was measured.
+    /// The probe's own cost: `time_ns`, `noise_ns`, `pair_ns`, `total_ns`, `events`, `corrected`.
     pub probe: Option<ProbeCost>,
     /// What a reader must know before trusting the rows. [`caveats`](Self::caveats) adds the losses.
     #[serde(flatten, with = "super::warnings_json")]

@@ -52,7 +52,7 @@ pub(crate) struct ProfileInfo {
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Difference {
-    /// Where its samples were taken.
+    /// Its samples' `context`, `comm`, `pid`, `tid`, `cpu` and tracepoint `field`.
     pub origin: Origin,
     /// The function.
     pub function: Function,

@@ -23,7 +23,7 @@ pub struct Histogram {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct FunctionRow {
-    /// Where its samples were taken.
+    /// Its samples' `context`, `comm`, `pid`, `tid`, `cpu` and tracepoint `field`.
     pub origin: Origin,
     /// The function.
     pub function: Function,

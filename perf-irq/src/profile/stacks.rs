@@ -80,7 +80,7 @@ pub struct Function {
     pub name: Option<String>,
     /// Its binary: `libc.so.6`, `[kernel.kallsyms]`, `[e1000]` or `[bpf]`.
     pub dso: Option<String>,
-    /// Its source file.
+    /// Its source file: a short `name`, and the `path` that the compiler saw.
     pub file: Option<SourceFile>,
 }
 
@@ -118,7 +118,7 @@ pub struct Origin {
 pub struct Stack<'a> {
     /// Their event.
     pub event: &'a Event,
-    /// Where they were taken.
+    /// Their `context`, `comm`, `pid`, `tid`, `cpu` and tracepoint `field`.
     pub origin: Origin,
     /// Indices into [`Profile::functions`], the leaf first. There is at least one.
     pub frames: &'a [u32],
@@ -284,6 +284,7 @@ impl Profile {
     }
 
     /// Where it was recorded.
+    /// It has the `host`, its `kernel` release, and the `command`'s words.
     pub fn provenance(&self) -> &Provenance {
         &self.provenance
     }

@@ -213,6 +213,7 @@ impl ComparedContext {
     }
 
     /// Which of a context's [`parts`](Self::parts) it is; `None` for a whole context.
+    /// It has `function`, `module`, `callback`, `device` and `inside`, and prints as its name.
     pub fn part(&self) -> Option<&Part> {
         self.part.as_ref()
     }

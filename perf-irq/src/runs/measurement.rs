@@ -17,7 +17,7 @@ pub struct Setup {
     pub by: Vec<Split>,
     /// Which CPUs share a line of a report.
     pub aggregation: Aggregation,
-    /// The CPUs in rising order; empty unless the rows were measured per CPU.
+    /// An opaque entry for each CPU, in rising order; empty unless the rows were measured per CPU.
     pub places: Vec<Place>,
     /// The length of an interval, if the run has intervals.
     pub interval_ns: Option<u64>,
@@ -27,7 +27,7 @@ pub struct Setup {
     pub histogram: Option<HistogramOf>,
     /// The run's own formulas.
     pub formulas: Recipe,
-    /// Where it was measured.
+    /// Where it was measured: the `host`, its `kernel` release, and the `command`'s words.
     pub origin: Provenance,
 }
 

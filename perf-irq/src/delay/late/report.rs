@@ -42,7 +42,7 @@ pub struct Summary {
     /// The wall-clock time at which the run began.
     #[serde(with = "humantime_serde")]
     pub started_at: Option<SystemTime>,
-    /// Where it was measured.
+    /// Where it was measured: the `host`, its `kernel` release, and the `command`'s words.
     pub origin: Provenance,
     /// The time since it began.
     pub elapsed_ns: u64,

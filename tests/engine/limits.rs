@@ -77,10 +77,12 @@ fn a_full_trace_buffer_is_counted() -> Result {
         load::loopback(120_000)
     };
     std::thread::spawn(send).join().expect("the sender does not panic")?;
-    let snapshot = session.snapshot()?;
     let error = session.invocations().unwrap_err().to_string();
     assert!(error.contains("calls did not fit the trace buffer"), "{error}");
+    // The retry gives the calls that were kept, and those that have come since.
+    load::loopback(100)?;
     let kept = session.invocations()?.len() as u64;
+    let snapshot = session.snapshot()?;
     assert!(session.incidents().is_err());
     assert!(start(net_rx())?.invocations().is_err());
     assert!(snapshot.dropped.lost_records > 0);

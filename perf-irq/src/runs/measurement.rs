@@ -17,7 +17,7 @@ pub struct Setup {
     pub by: Vec<Split>,
     /// Which CPUs share a line of a report.
     pub aggregation: Aggregation,
-    /// An opaque entry for each CPU, in rising order; empty unless the rows were measured per CPU.
+    /// Each `cpu` in rising order, with its `position`; empty unless the rows were measured per CPU.
     pub places: Vec<Place>,
     /// The length of an interval, if the run has intervals.
     pub interval_ns: Option<u64>,
@@ -62,8 +62,10 @@ pub enum HistogramOf {
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Place {
-    pub(super) cpu: u32,
-    pub(super) position: Option<[u32; 3]>,
+    /// Its number.
+    pub cpu: u32,
+    /// Its socket, die and core, if those are known.
+    pub position: Option<[u32; 3]>,
 }
 
 impl Place {

@@ -10,8 +10,11 @@ impl Session {
     /// Each CPU holds some 60,000 on a small machine and 8000 on a large one, and fewer with events.
     /// If more came, this fails and says how many were lost. The next call gives those that were kept.
     pub fn invocations(&mut self) -> Result<Vec<Invocation>, Error> {
+        let has_just_failed = !self.held_calls.is_empty();
         let (calls, lost) = self.invocations_and_lost()?;
-        if lost == 0 {
+        if lost == 0 || has_just_failed {
+            // Failing twice in a row would hold the calls for ever. The next fetch tells of this loss.
+            self.known_lost -= lost;
             return Ok(calls);
         }
         self.held_calls = calls;
@@ -31,10 +34,8 @@ impl Session {
                 Setting::Around
             )));
         }
-        if !self.held_calls.is_empty() {
-            return Ok((std::mem::take(&mut self.held_calls), 0));
-        }
-        let mut calls = self.engine.lock().invocations();
+        let mut calls = std::mem::take(&mut self.held_calls);
+        calls.extend(self.engine.lock().invocations());
         self.name_columns(&mut calls);
         let lost = self.engine.lock().lost_calls().saturating_sub(self.known_lost);
         self.known_lost += lost;

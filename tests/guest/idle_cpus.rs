@@ -15,8 +15,13 @@ pub fn tests(_: Guest) -> Vec<Test> {
 fn a_softirq_from_a_remote_call_is_never_the_tasks() -> Result {
     const PACKETS: u64 = 200;
     let _steered = Setting::new("/sys/class/net/lo/queues/rx-0/rps_cpus", 2)?;
+    // One run of NET_RX can take two packets, so /proc says how many runs there were.
+    let runs = || anyhow::Ok(Interrupts::read_softirqs()?.line("NET_RX")?.counts[1]);
+    let before = runs()?;
     let report =
         stat("-n -C 1 --softirq=NET_RX --by cause", || on_cpu(0, || load::loopback(PACKETS)))?;
+    let runs = runs()? - before;
+    ensure!(runs > PACKETS / 2);
     let calls_of = |context: &str, name: Option<&str>| {
         let rows = report.rows()?.iter();
         let rows = rows.filter(|row| {
@@ -25,7 +30,7 @@ fn a_softirq_from_a_remote_call_is_never_the_tasks() -> Result {
         rows.map(Row::calls).sum::<Result<u64>>()
     };
     let (remote, idle) = (calls_of("vector", Some("CAL"))?, calls_of("idle", None)?);
-    ensure!(calls_of("task", None)? == 0 && remote + idle == PACKETS);
+    ensure!(calls_of("task", None)? == 0 && remote + idle == runs);
     // Only newer kernels have tracepoints around remote calls.
     ensure!(if Guest::this().old { idle > 0 } else { idle == 0 });
     Ok(())

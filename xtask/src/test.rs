@@ -4,6 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::process::{Command, Stdio};
+use std::sync::Mutex;
 use std::time::Instant;
 use std::{env, thread};
 
@@ -33,8 +34,9 @@ pub struct Args {
 const QUIET_AREA: &str = "record";
 
 pub fn run(args: Args) -> Result<()> {
-    // The host's tests run one at a time and mostly sleep. The guests' builds take what is left.
-    let mut lab_builds = (!args.no_lab).then(|| thread::spawn(lab::prepare_when_idle));
+    // The host's tests run one at a time and mostly sleep. The guests' builds take what is left,
+    // and then the guests.
+    let lab_builds = (!args.no_lab).then(|| thread::spawn(lab::prepare_when_idle));
     let filter = Vec::from_iter(args.filter);
     let start = Instant::now();
     // One command for both, or the dependencies are built twice with different features.
@@ -54,23 +56,38 @@ pub fn run(args: Args) -> Result<()> {
     doctests.args(["test", "--doc", "--no-fail-fast", "--"]).args(&filter);
     let mut tally = count("documentation", &mut doctests)?;
 
-    let mut tests = Vec::from_iter(programs.iter().filter(|it| it.is_test && it.name != "guest"));
-    tests.sort_by_key(|program| program.name == QUIET_AREA);
-    for program in tests {
-        if let Some(builds) = lab_builds.take_if(|_| program.name == QUIET_AREA) {
-            let start = Instant::now();
-            builds.join().expect("the lab's builds don't panic");
-            println!("\n== the guests' builds took {} s more", start.elapsed().as_secs());
-        }
+    let test = |program: &Executable| {
         let is_end_to_end = program.package == checkout().join("tests");
         let sudo = is_end_to_end && !args.no_sudo && can_sudo();
-        tally += count(&program.name, command(program, binary, &path, sudo)?.args(&filter))?;
-    }
-    if !args.no_lab {
-        println!("\n== guests");
-        let start = Instant::now();
-        tally += lab::test(&filter, args.require_lab);
-        println!("== the guests took {} s", start.elapsed().as_secs());
+        count(&program.name, command(program, binary, &path, sudo)?.args(&filter))
+    };
+    let tests = programs.iter().filter(|it| it.is_test && it.name != "guest");
+    let (quiet, others): (Vec<_>, Vec<_>) = tests.partition(|it| it.name == QUIET_AREA);
+    let host_core = Mutex::new(());
+    thread::scope(|scope| {
+        let in_use = host_core.lock();
+        let guests = lab_builds.map(|builds| {
+            scope.spawn(|| {
+                builds.join().expect("the lab's builds don't panic");
+                println!(
+                    "== the guests' programs were ready after {} s",
+                    start.elapsed().as_secs()
+                );
+                lab::test(&filter, args.require_lab, &host_core)
+            })
+        });
+        for program in others {
+            tally += test(program)?;
+        }
+        drop(in_use);
+        if let Some(guests) = guests {
+            tally += guests.join().expect("the lab doesn't panic");
+            println!("== the guests were done after {} s", start.elapsed().as_secs());
+        }
+        anyhow::Ok(())
+    })?;
+    for program in quiet {
+        tally += test(program)?;
     }
     timing::print_slowest_tests();
     println!();

@@ -83,15 +83,16 @@ pub struct Guest {
     pub covered_by: Option<&'static str>,
 }
 
-/// The guests that `cargo xtask test` boots. The slowest come first, so that all end together.
+/// The guests that `cargo xtask test` boots. The first two run beside the host's tests, since their
+/// clocks count instructions and so ignore the load. Then come the slowest, so that all end together.
 pub const STOCK: [Guest; 10] = [
+    Guest::arm64("arm64-6.12", Source::Debian("6.12-arm64")).beyond("x86-6.12"),
+    Guest::arm64("arm64-6.1", Source::Debian("arm64")).beyond("x86-6.12"),
     Guest::x86("x86-6.12", Source::Debian("6.12-amd64")).with_disks(),
     Guest::x86("x86-5.10-rt-parallel", Source::Bullseye("rt-amd64")).in_parallel(),
     Guest::x86("x86-5.10-rt", Source::Bullseye("rt-amd64")).with_disks(),
-    Guest::x86("x86-6.1", Source::Debian("amd64")).beyond("x86-6.12"),
     Guest::x86("x86-7.3-rt", Source::Backports("rt-amd64")).beyond("x86-5.10-rt"),
-    Guest::arm64("arm64-6.12", Source::Debian("6.12-arm64")).beyond("x86-6.12"),
-    Guest::arm64("arm64-6.1", Source::Debian("arm64")).beyond("x86-6.12"),
+    Guest::x86("x86-6.1", Source::Debian("amd64")).beyond("x86-6.12"),
     Guest::x86("x86-6.12-nohz", Source::Debian("6.12-amd64")).with("nohz_full=2 isolcpus=2"),
     Guest::x86("x86-6.12-poll", Source::Debian("6.12-amd64")).with("idle=poll"),
     Guest::x86("x86-6.1-poll", Source::Debian("amd64")).with("idle=poll"),

@@ -12,6 +12,7 @@ mod programs;
 mod progress;
 mod suite;
 
+use std::sync::Mutex;
 use std::time::Duration;
 use std::{env, fmt, process};
 
@@ -98,9 +99,9 @@ pub fn prepare_when_idle() {
     }
 }
 
-/// Runs the tests of the guests that CI boots.
-pub fn test(arguments: &[String], no_skip: bool) -> Tally {
-    Suite { guests: &guest::STOCK, arguments, no_skip }.run()
+/// Runs the tests of the guests that CI boots. One core is left alone while `core` is locked.
+pub fn test(arguments: &[String], no_skip: bool, core: &Mutex<()>) -> Tally {
+    Suite { guests: &guest::STOCK, arguments, no_skip }.run_beside(core)
 }
 
 /// Runs the guests that CI has no time for, and in full those that it runs in part.

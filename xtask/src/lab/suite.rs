@@ -30,6 +30,11 @@ pub struct Suite<'a> {
 
 impl Suite<'_> {
     pub fn run(&self) -> Tally {
+        self.run_beside(&Mutex::new(()))
+    }
+
+    /// Leaves one core alone for as long as `core` is locked.
+    pub fn run_beside(&self, core: &Mutex<()>) -> Tally {
         let mut tally = Tally::default();
         let mut ready = Vec::new();
         for arch in [Arch::X86, Arch::Arm64] {
@@ -54,7 +59,13 @@ impl Suite<'_> {
                 *tally.lock().expect("no worker panics") += result;
             }
         };
-        thread::scope(|scope| (0..workers).for_each(|_| drop(scope.spawn(work))));
+        thread::scope(|scope| {
+            for _ in 1..workers {
+                scope.spawn(work);
+            }
+            drop(core.lock());
+            work();
+        });
         tally.into_inner().expect("no worker panics")
     }
 

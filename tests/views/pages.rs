@@ -65,7 +65,7 @@ fn a_large_machines_page_is_small_and_keeps_names_as_typed() -> Result {
         "warnings": [HOSTILE, "try `--by device`"], "rows": Vec::from_iter((0..16_000).map(row)),
     }))?;
     let mut setup = Setup::default();
-    setup.places = (0..256).map(|cpu| Place::new(cpu, None)).collect();
+    setup.places = (0..256).map(|cpu| Place { cpu, position: None }).collect();
     let page = page_of("stat report", &setup, &[run])?;
     assert!(page.len() < 500_000, "{} bytes", page.len());
     check(&page, &[&["large_machine", HOSTILE], &["any_page"]])

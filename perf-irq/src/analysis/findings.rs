@@ -1,7 +1,6 @@
 //! Spots common problems in a snapshot. The thresholds are set so that a quiet machine has none.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
 use crate::namespace::{InterruptRow, Interrupts, IrqDevice, QueueName};
 use crate::{Context, Device, Message, Row, Setting, Snapshot, message};
@@ -32,7 +31,8 @@ pub enum FindingKind {
 }
 
 /// Something that the numbers show. It displays as one sentence, with drivers' names escaped.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, derive_more::Display)]
+#[display("{text}")]
 pub struct Finding {
     kind: FindingKind,
     text: Message,
@@ -42,12 +42,6 @@ impl Finding {
     /// What it is about.
     pub fn kind(&self) -> FindingKind {
         self.kind
-    }
-}
-
-impl fmt::Display for Finding {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.text.fmt(f)
     }
 }
 

@@ -2,7 +2,8 @@
 
 use std::cmp::Reverse;
 
-use rustc_hash::FxHashMap;
+use indexmap::IndexSet;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::stacks::OriginIds;
 use super::{Event, Function, Key, Origin, Profile, Weight};
@@ -88,20 +89,17 @@ impl Profile {
 
 /// The distinct functions as `keys` see them, and which of those each function is.
 pub(super) fn classify(functions: &[Function], keys: &[Key]) -> (Vec<Function>, Vec<u32>) {
-    let (mut classes, mut known) = (Vec::new(), FxHashMap::default());
+    let mut classes = IndexSet::with_hasher(FxBuildHasher);
     let class_of = functions.iter().map(|function| {
         let class = Function {
             name: function.name.clone().filter(|_| keys.contains(&Key::Symbol)),
             dso: function.dso.clone().filter(|_| keys.contains(&Key::Dso)),
             file: function.file.clone().filter(|_| keys.contains(&Key::File)),
         };
-        *known.entry(class).or_insert_with_key(|class| {
-            classes.push(class.clone());
-            classes.len() as u32 - 1
-        })
+        classes.insert_full(class).0 as u32
     });
     let class_of = class_of.collect();
-    (classes, class_of)
+    (Vec::from_iter(classes), class_of)
 }
 
 impl Histogram {

@@ -2,7 +2,8 @@
 
 use std::fmt::Display;
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, derive_more::Display)]
+#[display(rename_all = "lowercase")]
 pub enum Status {
     Ok,
     /// Interrupts can be measured, but some events or commands won't work.
@@ -10,17 +11,6 @@ pub enum Status {
     Failed,
     /// Another failure kept this from being checked.
     Unknown,
-}
-
-impl Status {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Ok => "ok",
-            Self::Limited => "limited",
-            Self::Failed => "failed",
-            Self::Unknown => "unknown",
-        }
-    }
 }
 
 pub struct Finding {

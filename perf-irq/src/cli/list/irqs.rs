@@ -35,27 +35,13 @@ struct Entry<'a> {
     description: &'a str,
     affinity: Option<String>,
     effective_affinity: Option<String>,
-    threads: Option<Vec<Thread<'a>>>,
+    threads: Option<Vec<&'a IrqThread>>,
     /// One for each action.
-    devices: Vec<Device<'a>>,
-}
-
-#[derive(Serialize)]
-struct Device<'a> {
-    names: &'a [String],
-    aliases: &'a [String],
-    address: Option<&'a str>,
+    devices: Vec<&'a IrqDevice>,
 }
 
 /// The device of each handler, by line and action.
 type Devices<'a> = HashMap<(Option<u32>, Option<u32>), &'a IrqDevice>;
-
-#[derive(Serialize)]
-struct Thread<'a> {
-    pid: u32,
-    comm: &'a str,
-    actions: &'a [u32],
-}
 
 #[derive(Serialize)]
 struct Softirq<'a> {
@@ -136,8 +122,7 @@ impl<'a> Entry<'a> {
     ) -> Self {
         let affinity = row.irq.map_or_else(Affinity::default, |irq| all.affinity(irq));
         let own_threads = |threads: &'a [IrqThread]| {
-            let own = threads.iter().filter(|thread| Some(thread.irq) == row.irq);
-            own.map(|t| Thread { pid: t.pid, comm: &t.comm, actions: &t.actions }).collect()
+            threads.iter().filter(|thread| Some(thread.irq) == row.irq).collect()
         };
         Self {
             label: &row.label,
@@ -152,13 +137,7 @@ impl<'a> Entry<'a> {
             affinity: affinity.allowed,
             effective_affinity: affinity.effective,
             threads: threads.map(own_threads),
-            devices: devices_of(row, devices)
-                .map(|it| Device {
-                    names: &it.names,
-                    aliases: &it.aliases,
-                    address: it.address.as_deref(),
-                })
-                .collect(),
+            devices: devices_of(row, devices).collect(),
         }
     }
 
@@ -181,7 +160,7 @@ impl<'a> Entry<'a> {
     /// Its interfaces and disks, or else its address.
     fn device(&self, action: Option<u32>) -> String {
         match action.and_then(|action| self.devices.get(action as usize)) {
-            Some(Device { names: [], address, .. }) => address.unwrap_or_default().into(),
+            Some(device) if device.names.is_empty() => device.address.clone().unwrap_or_default(),
             Some(device) => device.names.join(" "),
             None => String::new(),
         }

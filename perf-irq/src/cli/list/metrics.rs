@@ -36,12 +36,12 @@ pub fn write(
         ..Entry::default()
     });
     let vendors = parser.metrics()?.iter().map(|metric| Entry {
-        name: metric.name().to_owned(),
+        name: metric.name.clone(),
         kind: "vendor",
-        groups: metric.groups(),
-        expression: Some(metric.expression()),
-        scale_unit: metric.scale_unit(),
-        description: metric.description().to_owned(),
+        groups: &metric.groups,
+        expression: Some(&metric.expression),
+        scale_unit: metric.scale_unit.as_deref(),
+        description: metric.description.clone(),
     });
     let is_wanted = |entry: &Entry<'_>| {
         let mut names = [&entry.name].into_iter().chain(entry.groups);

@@ -13,18 +13,20 @@ pub fn bucket(value: u64) -> usize {
     let (mut value, mut shift) = (value, 0);
     // A context's calls tend to be of similar length, so these branches are predicted well.
     if opaque(value) >= 1 << 11 {
-        if value >= 1 << 19 {
-            (value, shift) = (value.min(GREATEST) >> 16, 16);
-        }
-        if value >= 1 << 11 {
-            (value, shift) = (opaque(value >> 8), shift + 8);
+        if value < 1 << 19 {
+            (value, shift) = (opaque(value >> 8), 8);
+        } else {
+            core::hint::cold_path();
+            shift = if value < 1 << 27 { 16 } else { 24 };
+            value = opaque(value.min(GREATEST) >> shift);
         }
     }
     if value >= 1 << 7 {
         (value, shift) = (opaque(value >> 4), shift + 4);
     }
-    // Two bits for each value of the top nibble: its base-2 logarithm.
-    let rest = (0xffff_aa50u64 >> (value >> 2 & 30)) & 3;
+    // Two bits for each value of the top nibble: its base-2 logarithm. With ones above them,
+    // the constant takes one instruction.
+    let rest = (0xffff_ffff_ffff_aa50u64 >> (value >> 2 & 30)) & 3;
     (opaque((shift + rest) * 8 + (value >> rest)) % BUCKETS as u64) as usize
 }
 

@@ -6,6 +6,9 @@
 
 /// The upper half of an immediate that stands for a setting.
 pub const MARKER: u32 = 0x5e77_1465;
+/// The same for a setting that is the offset of the load after it. The loader writes the value into
+/// that load, and removes the immediate.
+pub const OFFSET_MARKER: u32 = MARKER + 1;
 
 /// The programs that run for each interrupt are compiled once for each tier, with the settings of
 /// higher tiers fixed at 0. What the verifier leaves of unused code is slower than what the
@@ -13,8 +16,10 @@ pub const MARKER: u32 = 0x5e77_1465;
 pub mod tier {
     /// Calls and time.
     pub const TIME: u8 = 0;
-    pub const EVENTS: u8 = 1;
-    pub const FULL: u8 = 2;
+    /// One event without running times. Its own settings are fixed at 1, so it has no loops.
+    pub const ONE_EVENT: u8 = 1;
+    pub const EVENTS: u8 = 2;
+    pub const FULL: u8 = 3;
 }
 
 macro_rules! settings {
@@ -32,10 +37,22 @@ macro_rules! settings {
             #[cfg(not(target_arch = "bpf"))]
             fn settings(self) -> Settings;
 
+            /// The tier whose shortcuts apply. The simulation has one build for all tiers.
+            #[inline(always)]
+            fn tier(self) -> u8 {
+                #[cfg(not(target_arch = "bpf"))]
+                return self.settings().tier();
+                #[cfg(target_arch = "bpf")]
+                return Self::TIER;
+            }
+
             $($(#[$doc])* #[inline(always)]
             fn $name(self) -> u64 {
                 if !matches!(Self::TIER, tier::$tier..) {
                     return 0;
+                }
+                if matches!((Self::TIER, tier::$tier), (tier::ONE_EVENT, tier::ONE_EVENT)) {
+                    return 1;
                 }
                 #[cfg(not(target_arch = "bpf"))]
                 return self.settings().$name;
@@ -44,8 +61,9 @@ macro_rules! settings {
             })*
         }
 
-        #[allow(non_camel_case_types)]
-        enum Number {
+        /// The settings' numbers.
+        #[allow(non_camel_case_types, missing_docs)]
+        pub enum Number {
             $($name,)*
         }
 
@@ -63,7 +81,11 @@ macro_rules! settings {
 
             /// The lowest tier that has all of these settings.
             pub fn tier(&self) -> u8 {
-                [$((self.$name, tier::$tier),)*].into_iter().filter(|(value, _)| *value != 0).fold(tier::TIME, |highest, (_, tier)| highest.max(tier))
+                let mut highest = if self.events > 1 { tier::EVENTS } else { tier::TIME };
+                $(if self.$name != 0 {
+                    highest = tier::$tier.max(highest);
+                })*
+                highest
             }
         }
     };
@@ -80,13 +102,36 @@ fn immediate<const MARKED: u64>() -> u64 {
     value
 }
 
+/// Loads the word that lies a setting's value behind `address`, in one instruction.
+///
+/// # Safety
+///
+/// That word must be readable.
+#[cfg(target_arch = "bpf")]
+#[inline(always)]
+pub unsafe fn load_at<const NUMBER: u64>(address: u64) -> u64 {
+    let value;
+    // SAFETY: the caller vouches for the load, and it does nothing else.
+    unsafe {
+        core::arch::asm!(
+            "{0} = {2} ll",
+            "{0} = *(u64 *)({1} + 0)",
+            out(reg) value,
+            in(reg) address,
+            const (OFFSET_MARKER as u64) << 32 | NUMBER,
+            options(readonly, nostack)
+        )
+    };
+    value
+}
+
 settings! {
     /// How many events are counted.
-    events: EVENTS,
+    events: ONE_EVENT,
     /// How many of them, from the first, are read with their enabled and running times.
     timed_events: EVENTS,
     /// `events + 2 * timed_events`.
-    slots: EVENTS,
+    slots: ONE_EVENT,
     /// Bit `n`: softirq `n` is selected.
     softirqs: TIME,
     /// Bit `n`: softirq `n` is selected, or can matter to something that is.

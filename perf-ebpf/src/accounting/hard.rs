@@ -9,6 +9,7 @@ use super::reading::Edge;
 use super::{cause, device, lose, rows, scope, victim_counts};
 use crate::fingerprint::Fingerprint;
 use crate::layout::{Cpu, HardFrame, IGNORED, Kind, Layer, Loss, NO_ROW, mode};
+use crate::settings::tier;
 use crate::word::element;
 use crate::{Handler, Machine};
 
@@ -16,13 +17,13 @@ use crate::{Handler, Machine};
 trait Source: Copy {
     /// The value that pairs this entry with its exit: the action's address, or the vector.
     fn token(self) -> u64;
-    /// Its row, with [`IGNORED`] if it is not selected. `None` if there is nothing to measure.
+    /// Its row. `None` if there is nothing to measure.
     fn row<M: Machine>(
         self,
         m: M,
         cpu: &Cpu,
         frame: &HardFrame,
-        is_nested: impl Fn() -> bool,
+        is_nested: impl Fn() -> bool + Copy,
     ) -> Option<u64>;
 }
 
@@ -58,7 +59,7 @@ impl<H: Handler> Source for Line<H> {
         m: M,
         cpu: &Cpu,
         frame: &HardFrame,
-        is_nested: impl Fn() -> bool,
+        is_nested: impl Fn() -> bool + Copy,
     ) -> Option<u64> {
         let handler = self.handler;
         // `__handle_irq_event_percpu` calls a line's actions in list order. So an action that is
@@ -70,12 +71,13 @@ impl<H: Handler> Source for Line<H> {
         frame.next_action.set(handler.next());
         if cache::is_used(m) {
             match cache::handler_row(m, cpu, place, handler, is_nested) {
-                Cached::Row(row) => return Some(row),
+                Cached::Row(row) => return Some(row & !IGNORED),
                 Cached::LeftOut => return None,
                 Cached::Unknown => {}
             }
         }
-        Some(look_up_handler(m, cpu, frame, handler.dev_id(), handler.name()))
+        let row = look_up_handler(m, cpu, frame, handler.dev_id(), handler.name());
+        unless_left_out(m, row, is_nested)
     }
 }
 
@@ -91,15 +93,22 @@ impl Source for Vector {
         m: M,
         cpu: &Cpu,
         frame: &HardFrame,
-        _: impl Fn() -> bool,
+        is_nested: impl Fn() -> bool + Copy,
     ) -> Option<u64> {
         if cache::is_used(m)
             && let Some(row) = cache::vector_row(cpu, self.0)
         {
-            return Some(row);
+            return unless_left_out(m, row, is_nested);
         }
-        Some(look_up_vector(m, cpu, frame))
+        unless_left_out(m, look_up_vector(m, cpu, frame), is_nested)
     }
+}
+
+/// A nested handler is counted even if it is not selected. Its probe then costs the outer frame
+/// what calibration measured, which is what user space subtracts.
+#[inline(always)]
+fn unless_left_out<M: Machine>(m: M, row: u64, is_nested: impl Fn() -> bool) -> Option<u64> {
+    (row & IGNORED == 0 || m.sampling() == 0 && is_nested()).then_some(row & !IGNORED)
 }
 
 #[inline(never)]
@@ -183,29 +192,26 @@ fn open<M: Machine>(
         frame.mode.set(mode::TRACKED);
     }
     cpu.hard_depth.set(if in_hardirq { cpu.hard_depth.get() + 1 } else { 1 });
-    let Some(mut row) = (if wanted { source.row(m, cpu, frame, is_nested) } else { Some(NO_ROW) })
+    let Some(row) = (if wanted { source.row(m, cpu, frame, is_nested) } else { Some(NO_ROW) })
     else {
         return frame.mode.set(mode::TRACKED);
     };
-    // A nested handler is counted even if it is not selected. Its probe then costs the outer
-    // frame what calibration measured, which is what user space subtracts.
-    if in_hardirq && m.sampling() == 0 {
-        row &= !IGNORED;
-    } else if row & IGNORED != 0 {
-        if m.sampling() != 0 || !is_nested() {
-            return frame.mode.set(mode::TRACKED);
-        }
-        row -= IGNORED;
-    }
     if row != NO_ROW && victim_counts(m, cpu) {
         frame.row.set(row);
         frame.mode.set(mode::COUNTED);
     } else if is_nested() {
+        core::hint::cold_path();
+        if m.tier() != tier::FULL {
+            frame.row.set(NO_ROW);
+        }
         frame.mode.set(mode::MEASURED);
     } else {
         return frame.mode.set(mode::TRACKED);
     }
     if m.sampling() == 0 {
+        if m.tier() != tier::ONE_EVENT {
+            cpu.hard_end.warm(m);
+        }
         let now = frame.start.take(m, cpu, Edge::Start);
         if m.trace() != 0 {
             frame.entered.at.set(now);
@@ -252,10 +258,13 @@ fn close<M: Machine>(m: M, cpu: &Cpu, frame: &HardFrame, was_handled: impl FnOnc
         scope::close(m, cpu, place);
         device::end_piece(m, cpu, place);
     }
-    let end = cpu.hard_end.take_end(m, cpu);
+    let (end, count) = cpu.hard_end.take_end(m, cpu);
     // Look the row up first, so that the results below need not be spilled around the helper call.
     let id = frame.row.get();
-    let row = if frame.mode.get() == mode::COUNTED { m.row(id) } else { None };
+    // Only the full tier keeps the row of a frame that is not counted, as a cause or a parent.
+    let may_count = m.tier() != tier::FULL || frame.mode.get() == mode::COUNTED;
+    let row = if may_count { m.row(id) } else { None };
+    let count = frame.start.close_one_event(cpu, count);
     let (mut time, mut nested) = cpu.hard_end.close(m, cpu, &frame.start, end);
     if let Some(row) = row {
         let (own, entered, scope) = (&cpu.hard_end, &frame.entered, scope::at(m, cpu, place));
@@ -274,7 +283,11 @@ fn close<M: Machine>(m: M, cpu: &Cpu, frame: &HardFrame, was_handled: impl FnOnc
                     row.unhandled.add(1);
                 }
                 row.nested.add(nested);
-                row.add_events(m, own);
+                if m.tier() == tier::ONE_EVENT {
+                    row.add_one_event(count);
+                } else {
+                    row.add_events(m, own);
+                }
             },
         );
     }

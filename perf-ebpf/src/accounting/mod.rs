@@ -32,6 +32,7 @@ pub mod sample;
 mod scope;
 pub mod soft;
 mod soft_row;
+mod soft_time;
 pub mod task;
 pub mod thread;
 pub mod wakeup;

@@ -1,6 +1,7 @@
 //! Taking readings, and arithmetic on them. All of it wraps: only differences have a meaning.
 
 use crate::layout::{Cpu, MAX_SLOTS, Reading};
+use crate::settings::tier;
 use crate::{Machine, Word};
 
 /// Which end of a frame a reading marks. The clock is read last at the start and first at the end,
@@ -34,10 +35,11 @@ impl Reading {
         if edge == Edge::End {
             now = m.clock();
         }
+        // Before the events, so that the cache misses on these lines are not counted in the frame.
+        self.nested.set(cpu.hard_total.nested.get().wrapping_neg());
         if m.events() != 0 {
             self.take_events(m, cpu);
         }
-        self.nested.set(cpu.hard_total.nested.get().wrapping_neg());
         if edge == Edge::Start {
             now = m.clock();
         }
@@ -45,14 +47,38 @@ impl Reading {
         now
     }
 
-    /// Reads the events at the end of a hardirq frame, and returns the clock. `close` does the rest.
+    /// Fetches the line that an exit writes before it reads the events, so that it is no miss in the frame.
     #[inline(always)]
-    pub(super) fn take_end<M: Machine>(&self, m: M, cpu: &Cpu) -> u64 {
+    pub(super) fn warm<M: Machine>(&self, m: M) {
+        if m.events() != 0 {
+            self.unread.get();
+        }
+    }
+
+    /// Reads the events at the end of a hardirq frame, and returns the clock. `close` does the rest.
+    ///
+    /// The tier for one event returns its count too, and leaves `self` alone. See `close_one_event`.
+    #[inline(always)]
+    pub(super) fn take_end<M: Machine>(&self, m: M, cpu: &Cpu) -> (u64, Option<u64>) {
         let now = m.clock();
+        if m.tier() == tier::ONE_EVENT {
+            return (now, m.read_count(cpu.first_counter.get()));
+        }
         if m.events() != 0 {
             self.take_events(m, cpu);
         }
-        now
+        (now, None)
+    }
+
+    /// What `close` does for the events, in registers, for a hardirq frame that began at `self`.
+    /// It returns the frame's own count, unless either end could not be read.
+    #[inline(always)]
+    pub(super) fn close_one_event(&self, cpu: &Cpu, count: Option<u64>) -> Option<u64> {
+        let count = count.filter(|_| self.unread.get() | cpu.dead_counters.get() == 0)?;
+        let (total, before) =
+            (count.wrapping_sub(self.slots[0].get()), cpu.hard_total.slots[0].get());
+        cpu.hard_total.slots[0].set(total);
+        Some(total.wrapping_sub(before))
     }
 
     /// Ends a hardirq frame: computes its own cost and adds that to `hard_total`.
@@ -63,7 +89,7 @@ impl Reading {
     #[inline(always)]
     pub(super) fn close<M: Machine>(&self, m: M, cpu: &Cpu, start: &Self, now: u64) -> (u64, u64) {
         let total = &cpu.hard_total;
-        if m.events() != 0 {
+        if m.events() != 0 && m.tier() != tier::ONE_EVENT {
             each_slot(m, |slot| self.slots[slot].sub(start.slots[slot].get()));
             self.add_unread(m, start);
             if self.unread.is_set() {

@@ -3,17 +3,26 @@
 //!
 //! [`handle_softirqs`]: https://elixir.bootlin.com/linux/v6.12/source/kernel/softirq.c
 
+use core::hint::cold_path;
+
 use super::call::Call;
 use super::reading::Edge;
-use super::{cause, counter, device, lose, scope, soft_row, victim_counts};
+use super::{cause, counter, device, lose, scope, soft_row, soft_time, victim_counts};
 use crate::Machine;
-use crate::layout::{Cpu, Kind, Layer, Loss, Reading, SOFT_SCOPE, Workspace, mode};
+use crate::layout::{Cpu, Kind, Layer, Loss, Reading, SOFT_SCOPE, SOFTIRQS, Workspace, mode};
 use crate::settings::tier;
+
+/// Whether a setting has the softirq's bit. If it has all, the verifier removes the test.
+#[inline(always)]
+pub fn is_among(softirqs: u64, softirq: u64) -> bool {
+    softirqs == (1 << SOFTIRQS) - 1 || softirqs >> (softirq & 63) & 1 != 0
+}
 
 #[inline(always)]
 pub fn enter<M: Machine>(m: M, cpu: &Cpu, softirq: u32) {
     let frame = &cpu.task.soft;
     if frame.open.is_set() {
+        cold_path();
         lose(m, cpu, Layer::Soft, Loss::Unpaired, Kind::Softirq.context(softirq));
     }
     // Open the frame first, so that a hardirq or a task switch from here on sees the softirq.
@@ -23,7 +32,7 @@ pub fn enter<M: Machine>(m: M, cpu: &Cpu, softirq: u32) {
         scope::clear(m, cpu, SOFT_SCOPE, interrupts_parts.into());
     }
     let raised_at = cause::take_raises(m, cpu, softirq);
-    if m.softirqs() >> (softirq & 63) & 1 != 0 && victim_counts(m, cpu) {
+    if is_among(m.softirqs(), softirq.into()) && victim_counts(m, cpu) {
         frame.mode.set(mode::COUNTED);
     } else if m.threads() != 0 && cpu.task.call.action.is_set() {
         frame.mode.set(mode::MEASURED);
@@ -34,6 +43,10 @@ pub fn enter<M: Machine>(m: M, cpu: &Cpu, softirq: u32) {
     if m.sampling() != 0 {
         return;
     }
+    if m.tier() == tier::TIME && soft_time::start(m, cpu) {
+        return;
+    }
+    frame.end.warm(m);
     let Some(now) = read(m, cpu, &frame.start, Edge::Start) else {
         frame.mode.set(mode::TRACKED);
         return;
@@ -50,7 +63,13 @@ pub fn enter<M: Machine>(m: M, cpu: &Cpu, softirq: u32) {
 pub fn exit<M: Machine>(m: M, cpu: &Cpu, softirq: u32) {
     let frame = &cpu.task.soft;
     if frame.open.get() != u64::from(softirq) + 1 {
-        lose(m, cpu, Layer::Soft, Loss::Unpaired, Kind::Softirq.context(softirq));
+        cold_path();
+        // A CPU that is not measured has no frames.
+        if cpu.measured.is_set() {
+            lose(m, cpu, Layer::Soft, Loss::Unpaired, Kind::Softirq.context(softirq));
+        }
+    } else if m.tier() == tier::TIME && soft_time::end(m, cpu, softirq) {
+        // It is counted.
     } else if m.sampling() == 0 && frame.mode.get() != mode::TRACKED {
         if scope::is_kept(m, cpu) {
             scope::close(m, cpu, SOFT_SCOPE);

@@ -244,7 +244,7 @@ pub struct Cpu {
     pub first_counter: Word,
     /// Bit `n`: event `n` has no live counter here. Hotplug sets all; user space clears them.
     pub dead_counters: Word,
-    /// The last task seen in a softirq, shifted left, and whether it is ksoftirqd.
+    /// The address of the last task but ksoftirqd that was seen in a softirq.
     pub softirq_host: Word,
     /// Calls shorter than this are not traced.
     pub trace_threshold: Word,
@@ -285,6 +285,8 @@ pub struct Cpu {
     pub soft_pool: Pool,
     /// Its entry in the table of [`Window`](super::Window)s.
     pub window: Word,
+    /// The address of this CPU's ksoftirqd, once seen. It never exits, so no other task gets that address.
+    pub ksoftirqd: Word,
 }
 
 impl Cpu {

@@ -14,7 +14,7 @@ use perf_ebpf::layout::{
     STACK_FRAMES, SampleMark, TaskState, WAKE_TIME_BITS, Window, WindowRecord, line, link,
     task_kind, unit, watched,
 };
-use perf_ebpf::settings::{Configured, tier};
+use perf_ebpf::settings::{Configured, Number, load_at, tier};
 use perf_ebpf::{Action, Handler, Machine, Queues, ThreadWakeup, Word, Words};
 
 use crate::maps;
@@ -68,9 +68,9 @@ pub struct TypedAction(pub u64);
 
 impl TypedAction {
     #[inline(always)]
-    fn member(self, offset: u64) -> u64 {
+    fn member<const OFFSET: u64>(self) -> u64 {
         // SAFETY: the verifier checks the load against the kernel's BTF.
-        unsafe { ((self.0 + offset) as *const u64).read_volatile() }
+        unsafe { load_at::<OFFSET>(self.0) }
     }
 }
 
@@ -82,17 +82,17 @@ impl Handler for TypedAction {
 
     #[inline(always)]
     fn next(self) -> u64 {
-        self.member(FULL.action_next())
+        self.member::<{ Number::action_next as u64 }>()
     }
 
     #[inline(always)]
     fn dev_id(self) -> u64 {
-        self.member(FULL.action_dev_id())
+        self.member::<{ Number::action_dev_id as u64 }>()
     }
 
     #[inline(always)]
     fn name(self) -> u64 {
-        self.member(FULL.action_name())
+        self.member::<{ Number::action_name as u64 }>()
     }
 }
 
@@ -261,7 +261,11 @@ impl<const TIER: u8> Machine for Kernel<TIER> {
         // SAFETY: the map is a perf event array.
         let count = unsafe { helpers::bpf_perf_event_read(self.counter_map() as _, counter) };
         // The helper folds its errors into the count.
-        (count < -4095i64 as u64).then_some(count)
+        if count >= -4095i64 as u64 {
+            core::hint::cold_path();
+            return None;
+        }
+        Some(count)
     }
 
     #[inline(always)]
@@ -444,15 +448,19 @@ impl<const TIER: u8> Machine for Kernel<TIER> {
 
     #[inline(always)]
     fn current_is_ksoftirqd(self, cpu: &Cpu) -> bool {
-        let thread = self.ids() & 0xffff_ffff;
-        if cpu.softirq_host.get() >> 1 != thread {
-            let mut comm = [0u64; 2];
-            // SAFETY: the size is that of `comm`.
-            unsafe { helpers::bpf_get_current_comm(comm.as_mut_ptr().cast(), 16) };
-            cpu.softirq_host
-                .set(thread << 1 | u64::from(comm[0] == u64::from_ne_bytes(*b"ksoftirq")));
+        // SAFETY: the helper takes no argument.
+        let task = unsafe { helpers::bpf_get_current_task() };
+        if task == cpu.softirq_host.get() {
+            return false;
         }
-        cpu.softirq_host.get() & 1 != 0
+        core::hint::cold_path();
+        if task == cpu.ksoftirqd.get() {
+            return true;
+        }
+        let is_ksoftirqd = peek::<u64>(task + self.task_comm()) == u64::from_ne_bytes(*b"ksoftirq")
+            && peek::<u32>(task + self.task_flags()) & PF_KTHREAD != 0;
+        if is_ksoftirqd { &cpu.ksoftirqd } else { &cpu.softirq_host }.set(task);
+        is_ksoftirqd
     }
 
     #[inline(always)]

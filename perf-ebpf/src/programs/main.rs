@@ -21,13 +21,14 @@ use perf_ebpf::settings::{Configured, tier};
 use perf_ebpf::{Handler, Machine};
 
 /// Declares a raw tracepoint program whose body can leave early with `?`.
-/// With three names, it declares one for each tier.
+/// With four names, it declares one for each tier.
 macro_rules! program {
     ($(#[$doc:meta])* fn $name:ident($m:pat_param, $context:pat_param) $body:block) => {
         program!(@tier FULL, $(#[$doc])* $name, $m, $context, $body);
     };
-    (fn $time:ident | $events:ident | $full:ident($m:pat_param, $context:pat_param) $body:block) => {
+    (fn $time:ident | $one:ident | $events:ident | $full:ident($m:pat_param, $context:pat_param) $body:block) => {
         program!(@tier TIME, $time, $m, $context, $body);
+        program!(@tier ONE_EVENT, $one, $m, $context, $body);
         program!(@tier EVENTS, $events, $m, $context, $body);
         program!(@tier FULL, $full, $m, $context, $body);
     };
@@ -63,7 +64,7 @@ fn is_wanted_vector(m: impl Machine, vector: u32) -> bool {
 #[inline(always)]
 fn tracked_softirq(m: impl Machine, context: &RawTracePointContext) -> Option<u32> {
     let softirq = arg(context, 0);
-    (softirq < SOFTIRQS as u64 && m.tracked_softirqs() >> softirq & 1 != 0)
+    (softirq < SOFTIRQS as u64 && soft::is_among(m.tracked_softirqs(), softirq))
         .then_some(softirq as u32)
 }
 
@@ -93,9 +94,9 @@ macro_rules! handler_entry {
     )*};
 }
 
-handler_entry!(handler_entry_0: TIME, handler_entry_1: EVENTS, handler_entry: FULL);
+handler_entry!(handler_entry_0: TIME, handler_entry_1: ONE_EVENT, handler_entry_2: EVENTS, handler_entry: FULL);
 
-program! { fn handler_exit_0 | handler_exit_1 | handler_exit(m, context) {
+program! { fn handler_exit_0 | handler_exit_1 | handler_exit_2 | handler_exit(m, context) {
     // A CPU that is not measured has no frames.
     let cpu = m.any_cpu(m.cpu_number().into())?;
     if !hard::exit(m, cpu, arg(context, 1), || arg(context, 2) & 3 != 0) && cpu.measured.is_set() {
@@ -106,26 +107,26 @@ program! { fn handler_exit_0 | handler_exit_1 | handler_exit(m, context) {
     }
 }}
 
-program! { fn vector_entry_0 | vector_entry_1 | vector_entry(m, context) {
+program! { fn vector_entry_0 | vector_entry_1 | vector_entry_2 | vector_entry(m, context) {
     let vector = arg(context, 0) as u32;
     hard::enter_vector(m, m.this_cpu()?, vector, is_wanted_vector(m, vector));
 }}
 
-program! { fn vector_exit_0 | vector_exit_1 | vector_exit(m, context) {
+program! { fn vector_exit_0 | vector_exit_1 | vector_exit_2 | vector_exit(m, context) {
     let (cpu, vector) = (m.this_cpu()?, arg(context, 0) as u32);
     if !hard::exit(m, cpu, vector.into(), || true) && is_wanted_vector(m, vector) {
         lose(m, cpu, Layer::Hard, Loss::Unpaired, Kind::Vector.context(vector));
     }
 }}
 
-program! { fn softirq_entry_0 | softirq_entry_1 | softirq_entry(m, context) {
+program! { fn softirq_entry_0 | softirq_entry_1 | softirq_entry_2 | softirq_entry(m, context) {
     let softirq = tracked_softirq(m, context)?;
     soft::enter(m, m.this_cpu()?, softirq);
 }}
 
-program! { fn softirq_exit_0 | softirq_exit_1 | softirq_exit(m, context) {
+program! { fn softirq_exit_0 | softirq_exit_1 | softirq_exit_2 | softirq_exit(m, context) {
     let softirq = tracked_softirq(m, context)?;
-    soft::exit(m, m.this_cpu()?, softirq);
+    soft::exit(m, m.any_cpu(m.cpu_number().into())?, softirq);
 }}
 
 program! { fn softirq_raise(m, context) {
@@ -133,7 +134,7 @@ program! { fn softirq_raise(m, context) {
     cause::raise(m, m.this_cpu()?, softirq);
 }}
 
-program! { fn task_switch_0 | task_switch_1 | task_switch(m, context) {
+program! { fn task_switch_0 | task_switch_1 | task_switch_2 | task_switch(m, context) {
     let cpu = m.this_cpu()?;
     // The verifier lets a pointer become a number only by way of a map.
     let stack_mark = &cpu.action[0];
@@ -261,19 +262,19 @@ impl Handler for SignalledTask<'_> {
     }
 }
 
-program! { fn cal_hard_entry_0 | cal_hard_entry_1 | cal_hard_entry(m, context) {
+program! { fn cal_hard_entry_0 | cal_hard_entry_1 | cal_hard_entry_2 | cal_hard_entry(m, context) {
     // No line has this number, so it is looked up like any other and then wanted.
     enter_handler(m, calibration_state(0)?, i32::MAX as u64, SignalledTask(context));
 }}
 
-program! { fn cal_hard_exit_0 | cal_hard_exit_1 | cal_hard_exit(m, context) {
+program! { fn cal_hard_exit_0 | cal_hard_exit_1 | cal_hard_exit_2 | cal_hard_exit(m, context) {
     hard::exit(m, calibration_state(0)?, arg(context, 2), || true);
 }}
 
-program! { fn cal_soft_entry_0 | cal_soft_entry_1 | cal_soft_entry(m, _) {
+program! { fn cal_soft_entry_0 | cal_soft_entry_1 | cal_soft_entry_2 | cal_soft_entry(m, _) {
     soft::enter(m, calibration_state(CALIBRATING_SOFTIRQS)?, m.calibration_softirq() as u32);
 }}
 
-program! { fn cal_soft_exit_0 | cal_soft_exit_1 | cal_soft_exit(m, _) {
+program! { fn cal_soft_exit_0 | cal_soft_exit_1 | cal_soft_exit_2 | cal_soft_exit(m, _) {
     soft::exit(m, calibration_state(CALIBRATING_SOFTIRQS)?, m.calibration_softirq() as u32);
 }}

@@ -11,7 +11,7 @@ use super::script::{self, Activity, Disturbance, Handler, Part, Softirq, UNWANTE
 use super::world::{self, COUNTERS, Truth, memory, world};
 use crate::accounting::hard;
 use crate::layout::{Kind, Loss, Row, cause};
-use crate::settings::Settings;
+use crate::settings::{Settings, tier};
 
 /// Softirq 2 is not selected.
 const SELECTED_SOFTIRQS: u64 = 0b11;
@@ -30,6 +30,18 @@ pub fn settings(preemptible: bool, split: bool) -> Settings {
         task_stack_pointer: 1,
         ..Settings::default()
     }
+}
+
+fn time_alone() -> Settings {
+    let settings = Settings { events: 0, timed_events: 0, slots: 0, ..settings(false, false) };
+    assert_eq!(settings.tier(), tier::TIME);
+    settings
+}
+
+fn one_event() -> Settings {
+    let settings = Settings { events: 1, slots: 1, ..time_alone() };
+    assert_eq!(settings.tier(), tier::ONE_EVENT);
+    settings
 }
 
 pub fn calls(row: &Row) -> u64 {
@@ -68,7 +80,7 @@ fn check(
 
     let mut measured = BTreeMap::<u64, Truth>::new();
     for row in rows() {
-        let (time, work) = (time(row), row.counts[1].get());
+        let (time, work) = (time(row), row.counts[settings.events as usize - 1].get());
         let sum = measured.entry(row.key.context.get()).or_default();
         (sum.calls, sum.work) = (sum.calls + calls(row), sum.work + work);
         prop_assert!((work..=elapsed).contains(&time), "time {time} for work {work} in {elapsed}");
@@ -129,6 +141,36 @@ fn a_disturbance_before_any_step_leaves_every_row_exact() {
     }
 }
 
+/// The programs' own time is in every row, so times are compared in units far above it.
+#[test]
+fn with_time_alone_a_disturbance_before_any_step_stays_out_of_the_softirqs() {
+    const LONG: u64 = 1_000_000;
+    let softirq = |number| Softirq { number, work: LONG / 2, tasklet: None };
+    let thread = vec![Part::Work(LONG), Part::Softirq(softirq(1)), Part::Softirq(softirq(2))];
+    let activities = [Activity::Softirq(softirq(0)), Activity::Thread(thread)];
+    let run = |disturbances| {
+        world::reset(time_alone(), disturbances);
+        script::run(&activities);
+        let rows = rows().map(|row| (row.key.context.get(), (calls(row), time(row) / LONG)));
+        rows.collect::<BTreeMap<_, _>>()
+    };
+    let contexts = [Kind::Softirq.context(0), Kind::Softirq.context(1), Kind::Thread.context(9)];
+    let mut expected = BTreeMap::from(contexts.map(|context| (context, (1, 1))));
+    assert_eq!(run(Vec::new()), expected);
+    expected.insert(Kind::Hardirq.context(1), (1, 10));
+    let mut parents = std::collections::BTreeSet::new();
+    for step in 0..world().open_steps.get() {
+        let interrupt = Disturbance::Interrupt(plain_handler(1, 5 * LONG));
+        assert_eq!(run(vec![(step, interrupt)]), expected, "at step {step}");
+        assert_eq!(lost(Loss::Interrupted) + lost(Loss::Unpaired), 0);
+        let nested =
+            |context| rows().find(|row| row.key.context.get() == context).unwrap().nested.get();
+        parents.insert(contexts.map(nested));
+    }
+    // The thread has two softirqs in it, and the handler is in one context at most.
+    assert!(parents.into_iter().eq([[0, 0, 2], [0, 0, 3], [0, 1, 2], [1, 0, 2]]));
+}
+
 #[test]
 fn a_tasklet_is_a_call_of_its_functions_row_and_its_run_is_none() {
     let run = |tasklet| Activity::Softirq(Softirq { number: 0, work: 5, tasklet });
@@ -140,12 +182,11 @@ fn a_tasklet_is_a_call_of_its_functions_row_and_its_run_is_none() {
 #[test]
 fn a_softirq_that_never_gets_a_quiet_reading_is_counted_as_lost() {
     let flood = vec![(2, Disturbance::Interrupt(plain_handler(1, 10))); 200];
-    check(
-        settings(false, false),
-        &[Activity::Softirq(Softirq { number: 0, work: 5, tasklet: None })],
-        flood,
-    )
-    .unwrap();
+    let activities = [Activity::Softirq(Softirq { number: 0, work: 5, tasklet: None })];
+    check(settings(false, false), &activities, flood.clone()).unwrap();
+    assert_eq!((lost(Loss::Interrupted), calls(&memory().rows[0])), (1, 0));
+    world::reset(time_alone(), flood);
+    script::run(&activities);
     assert_eq!((lost(Loss::Interrupted), calls(&memory().rows[0])), (1, 0));
 }
 
@@ -171,6 +212,22 @@ fn a_parent_counts_only_the_pairs_directly_inside_it() {
             ((Kind::Hardirq, 1), 0)
         ]
     );
+}
+
+#[test]
+fn a_single_event_that_is_dead_at_either_end_counts_as_unread() {
+    world::reset(one_event(), Vec::new());
+    let cpu = &memory().cpu;
+    for (at_entry, at_exit) in [(0, 0), (u64::MAX, 0), (0, u64::MAX), (0, 0)] {
+        cpu.dead_counters.set(at_entry);
+        hard::enter_handler(Simulated, cpu, 1, 0x100, true);
+        world().work.set(world().work.get() + 50);
+        cpu.dead_counters.set(at_exit);
+        assert!(hard::exit(Simulated, cpu, 0x100, || true));
+    }
+    let row = rows().next().unwrap();
+    assert_eq!((calls(row), row.counts[0].get(), row.counts[1].get()), (4, 100, 2));
+    assert_eq!(cpu.hard_total.slots[0].get(), 100);
 }
 
 #[test]
@@ -287,6 +344,14 @@ pub fn disturbance() -> impl Strategy<Value = (u64, Disturbance)> {
 
 proptest! {
     #![proptest_config(ProptestConfig { cases: 1500, rng_seed: RngSeed::Fixed(2014), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn any_interleaving_leaves_a_single_event_exact(
+        activities in prop::collection::vec(activity(), 1..6),
+        disturbances in prop::collection::vec(disturbance(), 0..12),
+    ) {
+        check(one_event(), &activities, disturbances)?;
+    }
 
     #[test]
     fn any_interleaving_leaves_every_row_exact(

@@ -3,11 +3,14 @@
 use std::mem::offset_of;
 
 use aya::bpf_map_def;
-use aya_obj::generated::{BPF_DW, BPF_LD, BPF_PSEUDO_MAP_FD};
+use aya_obj::generated::{BPF_DW, BPF_JMP, BPF_LD, BPF_PSEUDO_MAP_FD};
 use object::{Object, ObjectSection, ObjectSymbol, SectionKind};
-use perf_ebpf::settings::{MARKER, Settings};
+use perf_ebpf::settings::{MARKER, OFFSET_MARKER, Settings};
 
 use super::sizes::MapSize;
+
+/// A jump to the next instruction, which the verifier removes.
+const NOTHING: [u8; 8] = (BPF_JMP as u64).to_le_bytes();
 
 /// `None` if the committed object is damaged.
 pub(crate) fn patched(settings: &Settings, sizes: &[MapSize]) -> Option<Vec<u8>> {
@@ -19,7 +22,7 @@ pub(crate) fn patched(settings: &Settings, sizes: &[MapSize]) -> Option<Vec<u8>>
         write_settings(
             settings,
             bytes.get_mut(start as usize..(start + length) as usize)?.as_chunks_mut().0,
-        );
+        )?;
     }
     for (name, value_size) in sizes.iter().filter_map(|size| Some((size.name, size.value?))) {
         let symbol = elf.symbol_by_name(name)?;
@@ -32,19 +35,28 @@ pub(crate) fn patched(settings: &Settings, sizes: &[MapSize]) -> Option<Vec<u8>>
 
 /// An instruction is its opcode, its registers, an offset and an immediate. A 64-bit immediate has
 /// its upper half in the instruction that follows.
-fn write_settings(settings: &Settings, code: &mut [[u8; 8]]) {
+fn write_settings(settings: &Settings, code: &mut [[u8; 8]]) -> Option<()> {
     let immediate = |instruction: [u8; 8]| (u64::from_le_bytes(instruction) >> 32) as u32;
     for at in 1..code.len() {
+        if u32::from(code[at - 1][0]) != BPF_LD | BPF_DW {
+            continue;
+        }
         let number = immediate(code[at - 1]);
-        if u32::from(code[at - 1][0]) == BPF_LD | BPF_DW
-            && immediate(code[at]) == MARKER
-            && let Some(value) = settings.value(number)
-        {
-            code[at - 1][4..].copy_from_slice(&value.to_le_bytes()[..4]);
-            code[at][4..].copy_from_slice(&value.to_le_bytes()[4..]);
-            if number == Settings::COUNTER_MAP {
-                code[at - 1][1] |= (BPF_PSEUDO_MAP_FD as u8) << 4;
+        match (immediate(code[at]), settings.value(number)) {
+            (MARKER, Some(value)) => {
+                code[at - 1][4..].copy_from_slice(&value.to_le_bytes()[..4]);
+                code[at][4..].copy_from_slice(&value.to_le_bytes()[4..]);
+                if number == Settings::COUNTER_MAP {
+                    code[at - 1][1] |= (BPF_PSEUDO_MAP_FD as u8) << 4;
+                }
             }
+            (OFFSET_MARKER, Some(value)) => {
+                let offset = i16::try_from(value).ok()?;
+                code.get_mut(at + 1)?[2..4].copy_from_slice(&offset.to_le_bytes());
+                code[at - 1..=at].fill(NOTHING);
+            }
+            _ => {}
         }
     }
+    Some(())
 }

@@ -19,7 +19,10 @@ pub fn tests(guest: Guest) -> Vec<Test> {
             pinned_events_that_do_not_fit_are_not_counted,
         ],
         guest.arm64 => [a_group_that_needs_a_held_counter_falls_apart_or_says_so],
-        guest.arm64 && guest.old => [many_rotated_events_are_all_corrected],
+        guest.arm64 && guest.old => [
+            many_rotated_events_are_all_corrected,
+            pinning_leaves_a_counter_for_other_tools,
+        ],
         // It spins for two billion instructions, so one guest is enough.
         guest.arm64 && guest.old => [the_default_counters_raise_no_interrupts],
         true => [sixteen_events_count_at_once],
@@ -88,6 +91,17 @@ fn an_occupied_pmu_is_not_read_as_zero() -> Result {
         Ok(())
     })
     .map(drop)
+}
+
+fn pinning_leaves_a_counter_for_other_tools() -> Result {
+    for events in [GENERAL_COUNTERS - 1, GENERAL_COUNTERS] {
+        stat(format!("--softirq=all{}", named("instructions", events, "k")), || {
+            let other = stat(format!("--unbound -a{}", named("instructions", 1, "D")), || Ok(()))?;
+            ensure!(other["total"]["events"]["e0"]["state"] == "counted", "beside {events} events");
+            Ok(())
+        })?;
+    }
+    Ok(())
 }
 
 fn has_warning(report: &serde_json::Value, code: &str) -> bool {

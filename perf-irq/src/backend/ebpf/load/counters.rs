@@ -15,8 +15,10 @@ use super::sys;
 use crate::{CountState, Error, Warning, WarningKind, message};
 
 /// A pinned event is much cheaper to read, since it needs no running times. More than this many
-/// are left to be multiplexed, so that other tools still get a turn on a small PMU.
-const MOST_PINNED: usize = 3;
+/// are pinned only if a counter stays free, so that other tools still get a turn on a small PMU.
+const ALWAYS_PINNED: usize = 3;
+/// More than this many seldom fit, and trying would open them all twice.
+const MOST_PINNED: usize = 8;
 
 /// One event on one CPU, or why it is not counted there.
 type Opened = Result<Counter, CountState>;
@@ -71,7 +73,9 @@ impl Counters {
             events.events().filter(|event| event.class() == EventClass::Hardware).count();
         if running_times && (1..=MOST_PINNED).contains(&hardware) {
             let pinned = Self::open_all(events, cpus, true)?;
-            if !pinned.open.values().flatten().any(is_crowded_out) {
+            if !pinned.open.values().flatten().any(is_crowded_out)
+                && (hardware <= ALWAYS_PINNED || pinned.leaves_a_counter())
+            {
                 return Ok(pinned);
             }
         }
@@ -102,6 +106,16 @@ impl Counters {
         let weak_pmu = weak_pmu.map(|message| Warning::new(WarningKind::PmuInexact, message));
         counters.warnings = weak_pmu.into_iter().chain(counters.gaps()).collect();
         Ok(counters)
+    }
+
+    /// Whether each CPU has a general counter to spare. A second copy of an event needs one.
+    fn leaves_a_counter(&self) -> bool {
+        self.open.iter().all(|(cpu, opened)| {
+            let mut events = self.events.events().zip(opened);
+            events
+                .find(|(event, opened)| opened.is_ok() && event.class() == EventClass::Hardware)
+                .is_none_or(|(event, _)| Self::fits(*cpu, std::slice::from_ref(event)))
+        })
     }
 
     /// For each event, whether it can lose its place on the PMU without a read failing.

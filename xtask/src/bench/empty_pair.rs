@@ -26,13 +26,14 @@ pub fn bpf(command: u32, attr: &[u64]) -> io::Result<OwnedFd> {
 
 /// The pair stays attached until the descriptors are dropped.
 pub fn attach(tracepoints: [&CStr; 2], reads_clock: bool) -> io::Result<Vec<OwnedFd>> {
-    let code: Vec<u64> =
-        reads_clock.then_some(CALL_KTIME_GET_NS).into_iter().chain(RETURN_ZERO).collect();
-    let attach = |tracepoint: &CStr| {
-        let header = RAW_TRACEPOINT_TYPE | (code.len() as u64) << 32;
-        let program =
-            bpf(PROG_LOAD, &[header, code.as_ptr() as u64, c"Dual MIT/GPL".as_ptr() as u64])?;
-        bpf(RAW_TRACEPOINT_OPEN, &[tracepoint.as_ptr() as u64, program.as_raw_fd() as u64])
-    };
-    tracepoints.into_iter().map(attach).collect()
+    let code: &[u64] = if reads_clock { &[CALL_KTIME_GET_NS] } else { &[] };
+    tracepoints.into_iter().map(|tracepoint| attach_code(tracepoint, code)).collect()
+}
+
+/// Attaches a program that runs `code` and returns 0.
+pub fn attach_code(tracepoint: &CStr, code: &[u64]) -> io::Result<OwnedFd> {
+    let code = [code, &RETURN_ZERO].concat();
+    let header = RAW_TRACEPOINT_TYPE | (code.len() as u64) << 32;
+    let program = bpf(PROG_LOAD, &[header, code.as_ptr() as u64, c"Dual MIT/GPL".as_ptr() as u64])?;
+    bpf(RAW_TRACEPOINT_OPEN, &[tracepoint.as_ptr() as u64, program.as_raw_fd() as u64])
 }

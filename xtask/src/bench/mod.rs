@@ -1,5 +1,7 @@
 //! What perf-irq costs, as ratios to its peers in the same run. docs/performance.md has the method.
 
+mod clock_pair;
+mod cold;
 mod empty_pair;
 mod loads;
 mod noise;
@@ -24,6 +26,8 @@ enum Part {
     Overhead,
     /// Added time per callback, poll and work item, against bpftrace
     Splits,
+    /// What a short interrupt reads on a warm, a cold and an idle CPU
+    Cold,
     /// What `noise` says that a disk's interrupt takes, against a plain clock loop
     Noise,
     /// Time and memory of `stat -- true`
@@ -60,6 +64,7 @@ pub fn run(args: Args) -> Result<()> {
         match part {
             Part::Overhead => overhead::run(&binary, args.against.as_deref())?,
             Part::Splits => splits::run(&binary)?,
+            Part::Cold => cold::run(&binary)?,
             Part::Noise => noise::run(&binary)?,
             Part::Snapshots => {
                 shell::cargo().args(["run", "--quiet", "--bin", "snapshot_scale"]).run()?

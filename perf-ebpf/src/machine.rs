@@ -50,6 +50,8 @@ pub trait Machine: Configured {
     fn read_count(self, counter: u64) -> Option<u64>;
     /// The count, the time enabled and the time running.
     fn read_timed(self, counter: u64) -> Option<[u64; 3]>;
+    /// Reads a word of one of the gauge's pages, which hold zeros.
+    fn read_gauge_page(self, page: u64) -> u64;
 
     fn row(self, id: u64) -> Option<&'static Row>;
     fn details(self, cpu: &Cpu) -> Option<&'static Details>;

@@ -151,6 +151,8 @@ settings! {
     /// Either of those two, with which any task can have a call open.
     task_calls: FULL,
     nmi_handlers: TIME,
+    /// A call that ends after a pause gauges how cold the probe is.
+    gauges: TIME,
     /// Calls are divided into parts: callbacks, devices or chosen functions.
     parts: FULL,
     by_callback: FULL,

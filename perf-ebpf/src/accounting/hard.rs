@@ -6,9 +6,9 @@
 use super::cache::{self, Cached, NEXT_ACTION};
 use super::call::Call;
 use super::reading::Edge;
-use super::{cause, device, lose, rows, scope, victim_counts};
+use super::{cause, cold, device, lose, rows, scope, victim_counts};
 use crate::fingerprint::Fingerprint;
-use crate::layout::{Cpu, HardFrame, IGNORED, Kind, Layer, Loss, NO_ROW, mode};
+use crate::layout::{Cpu, HardFrame, IGNORED, Kind, Layer, Loss, NO_ROW, Way, mode};
 use crate::settings::tier;
 use crate::word::element;
 use crate::{Handler, Machine};
@@ -235,12 +235,18 @@ fn nested_frame<M: Machine>(m: M, cpu: &Cpu) -> &HardFrame {
 
 /// Closes the frame of the handler or vector that `token` names. False if it had no frame.
 #[inline(always)]
-pub fn exit<M: Machine>(m: M, cpu: &Cpu, token: u64, was_handled: impl FnOnce() -> bool) -> bool {
+pub fn exit<M: Machine>(
+    m: M,
+    cpu: &Cpu,
+    way: Way,
+    token: u64,
+    was_handled: impl FnOnce() -> bool,
+) -> bool {
     if cpu.hard_depth.get() == 1 && cpu.hard[0].token.get() == token {
-        close(m, cpu, &cpu.hard[0], was_handled);
+        close(m, cpu, way, &cpu.hard[0], was_handled);
         cpu.hard_depth.set(0);
     } else if let Some(frame) = unwind_to(m, cpu, token) {
-        close(m, cpu, frame, was_handled);
+        close(m, cpu, way, frame, was_handled);
         cpu.hard_depth.sub(1);
     } else {
         return false;
@@ -249,7 +255,13 @@ pub fn exit<M: Machine>(m: M, cpu: &Cpu, token: u64, was_handled: impl FnOnce() 
 }
 
 #[inline(always)]
-fn close<M: Machine>(m: M, cpu: &Cpu, frame: &HardFrame, was_handled: impl FnOnce() -> bool) {
+fn close<M: Machine>(
+    m: M,
+    cpu: &Cpu,
+    way: Way,
+    frame: &HardFrame,
+    was_handled: impl FnOnce() -> bool,
+) {
     if m.sampling() != 0 || frame.mode.get() == mode::TRACKED {
         return;
     }
@@ -290,6 +302,7 @@ fn close<M: Machine>(m: M, cpu: &Cpu, frame: &HardFrame, was_handled: impl FnOnc
                 }
             },
         );
+        cold::gauge(m, cpu, way, row, end);
     }
 }
 

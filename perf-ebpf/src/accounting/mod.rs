@@ -20,6 +20,7 @@
 mod cache;
 mod call;
 pub mod cause;
+pub mod cold;
 mod counter;
 pub mod device;
 pub mod hard;

@@ -7,9 +7,9 @@ use core::hint::cold_path;
 
 use super::call::Call;
 use super::reading::Edge;
-use super::{cause, counter, device, lose, scope, soft_row, soft_time, victim_counts};
+use super::{cause, cold, counter, device, lose, scope, soft_row, soft_time, victim_counts};
 use crate::Machine;
-use crate::layout::{Cpu, Kind, Layer, Loss, Reading, SOFT_SCOPE, SOFTIRQS, Workspace, mode};
+use crate::layout::{Cpu, Kind, Layer, Loss, Reading, SOFT_SCOPE, SOFTIRQS, Way, Workspace, mode};
 use crate::settings::tier;
 
 /// Whether a setting has the softirq's bit. If it has all, the verifier removes the test.
@@ -168,4 +168,5 @@ fn count<M: Machine>(m: M, cpu: &Cpu, end: u64) {
             row.add_counts(m, own);
         },
     );
+    cold::gauge(m, cpu, Way::Softirq, row, end);
 }

@@ -1,4 +1,4 @@
-use super::{MAX_SLOTS, Pool, Process, Row, SOFTIRQS, task_kind};
+use super::{Gauge, MAX_SLOTS, Pool, Process, Row, SOFTIRQS, WAYS, task_kind};
 use crate::Word;
 use crate::ring::Ring;
 use crate::word::element;
@@ -251,6 +251,8 @@ pub struct Cpu {
     pub hotplug_steps: Word,
     /// A function is running at another CPU's request.
     pub in_remote_call: Word,
+    /// When the last counted call of each [`Way`](super::Way) ended.
+    pub last_ends: [Word; WAYS],
     /// The first words of the name of the handler that is being called.
     pub name: [Word; CACHED_NAME_WORDS],
     pub hard: [HardFrame; MAX_DEPTH],
@@ -280,6 +282,7 @@ pub struct Cpu {
     pub member_count: Word,
     /// The group members' counts at the last sample.
     pub members: [Word; super::MAX_MEMBERS],
+    pub gauges: [Gauge; WAYS],
     pub row_cache: [CachedRow; CACHED_ROWS],
     pub hard_pool: Pool,
     pub soft_pool: Pool,

@@ -193,7 +193,9 @@ pub struct Row {
     /// The entry of the CPU's row cache that may point here.
     pub cache_entry: Word,
     /// It keeps the words that each call changes in one cache line.
-    pub padding: [Word; 3],
+    pub padding: [Word; 2],
+    /// Signed: the nanoseconds that the cold added to the [gauge](crate::accounting::cold) after its calls.
+    pub cold: Word,
     /// Signed: this row's share of softirq runs with several causes, less what it has been charged.
     pub deficit: Word,
     /// Time that belongs to no call. The calls' time is `durations.sum`.

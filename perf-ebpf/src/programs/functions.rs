@@ -4,7 +4,7 @@ use aya_ebpf::EbpfContext;
 use aya_ebpf::macros::{fentry, fexit, kprobe, kretprobe};
 use aya_ebpf::programs::{FEntryContext, FExitContext, ProbeContext, RetProbeContext};
 use perf_ebpf::accounting::{hard, lose, nested, part};
-use perf_ebpf::layout::{CALIBRATING_PARTS, Cpu, Kind, Layer, Loss, Mechanism};
+use perf_ebpf::layout::{CALIBRATING_PARTS, Cpu, Kind, Layer, Loss, Mechanism, Way};
 use perf_ebpf::settings::Configured;
 
 use crate::kernel::{FULL, peek};
@@ -152,7 +152,7 @@ fn enter_vector(cpu: &Cpu, vector: u32) {
 
 #[inline(never)]
 fn exit_vector(cpu: &Cpu, vector: u32) {
-    if !hard::exit(FULL, cpu, vector.into(), || true) {
+    if !hard::exit(FULL, cpu, Way::Vector, vector.into(), || true) {
         lose(FULL, cpu, Layer::Hard, Loss::Unpaired, Kind::Vector.context(vector));
     }
 }

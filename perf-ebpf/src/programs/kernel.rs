@@ -286,6 +286,11 @@ impl<const TIER: u8> Machine for Kernel<TIER> {
     }
 
     #[inline(always)]
+    fn read_gauge_page(self, page: u64) -> u64 {
+        element(&maps::GAUGE_PAGES, page).map_or(0, |page| page[0].get())
+    }
+
+    #[inline(always)]
     fn row(self, id: u64) -> Option<&'static Row> {
         element(&maps::ROWS, id.wrapping_sub(1))
     }

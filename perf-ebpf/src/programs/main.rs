@@ -15,7 +15,7 @@ use aya_ebpf::programs::{BtfTracePointContext, RawTracePointContext};
 use kernel::{FULL, Kernel, TypedAction, peek};
 use perf_ebpf::accounting::{cause, hard, lose, nmi, soft, task, work};
 use perf_ebpf::layout::{
-    CALIBRATING_SOFTIRQS, Cpu, Ipi, Kind, Layer, Loss, SOFTIRQS, line, watched,
+    CALIBRATING_SOFTIRQS, Cpu, Ipi, Kind, Layer, Loss, SOFTIRQS, Way, line, watched,
 };
 use perf_ebpf::settings::{Configured, tier};
 use perf_ebpf::{Handler, Machine};
@@ -99,7 +99,7 @@ handler_entry!(handler_entry_0: TIME, handler_entry_1: ONE_EVENT, handler_entry_
 program! { fn handler_exit_0 | handler_exit_1 | handler_exit_2 | handler_exit(m, context) {
     // A CPU that is not measured has no frames.
     let cpu = m.any_cpu(m.cpu_number().into())?;
-    if !hard::exit(m, cpu, arg(context, 1), || arg(context, 2) & 3 != 0) && cpu.measured.is_set() {
+    if !hard::exit(m, cpu, Way::Handler, arg(context, 1), || arg(context, 2) & 3 != 0) && cpu.measured.is_set() {
         let irq = arg(context, 0) as u32;
         if m.line(irq) == line::WANTED {
             lose(m, cpu, Layer::Hard, Loss::Unpaired, Kind::Hardirq.context(irq));
@@ -114,7 +114,7 @@ program! { fn vector_entry_0 | vector_entry_1 | vector_entry_2 | vector_entry(m,
 
 program! { fn vector_exit_0 | vector_exit_1 | vector_exit_2 | vector_exit(m, context) {
     let (cpu, vector) = (m.this_cpu()?, arg(context, 0) as u32);
-    if !hard::exit(m, cpu, vector.into(), || true) && is_wanted_vector(m, vector) {
+    if !hard::exit(m, cpu, Way::Vector, vector.into(), || true) && is_wanted_vector(m, vector) {
         lose(m, cpu, Layer::Hard, Loss::Unpaired, Kind::Vector.context(vector));
     }
 }}
@@ -268,7 +268,7 @@ program! { fn cal_hard_entry_0 | cal_hard_entry_1 | cal_hard_entry_2 | cal_hard_
 }}
 
 program! { fn cal_hard_exit_0 | cal_hard_exit_1 | cal_hard_exit_2 | cal_hard_exit(m, context) {
-    hard::exit(m, calibration_state(0)?, arg(context, 2), || true);
+    hard::exit(m, calibration_state(0)?, Way::Handler, arg(context, 2), || true);
 }}
 
 program! { fn cal_soft_entry_0 | cal_soft_entry_1 | cal_soft_entry_2 | cal_soft_entry(m, _) {

@@ -1,7 +1,7 @@
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::script::{self, NAPI_TASK, THREAD_ACTION, THREAD_TASK};
-use super::world::{Words, memory, step, words, world};
+use super::world::{MISS_NS, Words, memory, step, words, world};
 use crate::layout::{
     CallRecord, Cpu, Details, Distribution, Extra, IndexEntry, Key, LateWakeup, Loss, NAME_WORDS,
     PartStack, Process, Row, Sleepers, TaskState, TimerInterrupt, Window, WindowRecord, task_kind,
@@ -64,6 +64,15 @@ impl Machine for Simulated {
 
     fn read_timed(self, _: u64) -> Option<[u64; 3]> {
         Some([self.clock(); 3])
+    }
+
+    fn read_gauge_page(self, _: u64) -> u64 {
+        if let Some(misses) = world().cold_pages.get().checked_sub(1) {
+            world().cold_pages.set(misses);
+            world().clock.set(world().clock.get().wrapping_add(MISS_NS));
+            world().work.set(world().work.get().wrapping_add(1));
+        }
+        0
     }
 
     fn row(self, id: u64) -> Option<&'static Row> {

@@ -15,7 +15,7 @@ use super::tests::{calls, lost, settings};
 use super::world::{self, Truth, count_call, memory, with_interrupts, work, world};
 use crate::accounting::device::{self, Completion, EndedPoll, Packet};
 use crate::accounting::{hard, part, soft, work as item};
-use crate::layout::{Cpu, Kind, Loss, MAX_PART_DEPTH, Mechanism, Part, Row, softirq};
+use crate::layout::{Cpu, Kind, Loss, MAX_PART_DEPTH, Mechanism, Part, Row, Way, softirq};
 use crate::settings::Settings;
 
 const TICK_LINE: u32 = 1;
@@ -78,7 +78,7 @@ fn handler(line: u32, body: impl FnOnce(u64)) {
     with_interrupts(false, || {
         hard::enter_handler(M, cpu(), line.into(), action, true);
         body(context);
-        hard::exit(M, cpu(), action, || true);
+        hard::exit(M, cpu(), Way::Handler, action, || true);
     });
     count_call(context);
 }

@@ -8,7 +8,7 @@ use proptest::test_runner::RngSeed;
 use super::script::{self, Disturbance};
 use super::tests::{activity, calls, disturbance, lost, plain_handler, settings};
 use super::world::{self, RING, memory, world};
-use crate::layout::{CallRecord, Layer, Loss};
+use crate::layout::{CallRecord, Layer, Loss, Way};
 use crate::settings::Settings;
 
 /// The work of each call that a ring holds, and how many were overwritten.
@@ -85,7 +85,7 @@ fn the_window_has_the_newest_calls_whatever_the_threshold() {
     for length in 1..=10 {
         hard::enter_vector(m, cpu, 0xec, true);
         world::work(None, 1000 * length);
-        hard::exit(m, cpu, 0xec, || true);
+        hard::exit(m, cpu, Way::Vector, 0xec, || true);
     }
     let ring = &memory().window.rings[0];
     let length = |position| {

@@ -6,7 +6,7 @@ use std::vec::Vec;
 use super::machine::Simulated as M;
 use super::world::{count_call, memory, with_interrupts, work, world};
 use crate::accounting::{cause, hard, part, soft, task};
-use crate::layout::{self, Kind};
+use crate::layout::{self, Kind, Way};
 
 pub const FIRST_TASK: u64 = 1;
 pub const THREAD_TASK: u64 = 2;
@@ -109,7 +109,7 @@ fn run_handler(handler: &Handler, depth: u64) {
     handler.raises.into_iter().for_each(|softirq| cause::raise(M, cpu, softirq));
     handler.nested.iter().for_each(|nested| run_handler(nested, depth + 1));
     work(Some(context), handler.work);
-    hard::exit(M, cpu, action, || true);
+    hard::exit(M, cpu, Way::Handler, action, || true);
     count_call(context);
 }
 

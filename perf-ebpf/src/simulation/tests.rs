@@ -10,7 +10,7 @@ use super::machine::Simulated;
 use super::script::{self, Activity, Disturbance, Handler, Part, Softirq, UNWANTED_LINE};
 use super::world::{self, COUNTERS, Truth, memory, world};
 use crate::accounting::hard;
-use crate::layout::{Kind, Loss, Row, cause};
+use crate::layout::{Kind, Loss, Row, Way, cause};
 use crate::settings::{Settings, tier};
 
 /// Softirq 2 is not selected.
@@ -234,11 +234,11 @@ fn a_single_event_that_is_dead_at_either_end_counts_as_unread() {
 fn an_exit_drops_the_frames_whose_exits_were_missed() {
     world::reset(settings(false, false), Vec::new());
     let cpu = &memory().cpu;
-    assert!(!hard::exit(Simulated, cpu, 0x100, || true));
+    assert!(!hard::exit(Simulated, cpu, Way::Handler, 0x100, || true));
     hard::enter_handler(Simulated, cpu, 1, 0x100, true);
     hard::enter_handler(Simulated, cpu, 2, 0x200, true);
-    assert!(!hard::exit(Simulated, cpu, 0x700, || true));
-    assert!(hard::exit(Simulated, cpu, 0x100, || true));
+    assert!(!hard::exit(Simulated, cpu, Way::Handler, 0x700, || true));
+    assert!(hard::exit(Simulated, cpu, Way::Handler, 0x100, || true));
     assert_eq!((cpu.hard_depth.get(), lost(Loss::Unpaired), rows().count()), (0, 1, 1));
 }
 

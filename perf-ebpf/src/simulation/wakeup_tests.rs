@@ -14,7 +14,7 @@ use super::script::{Disturbance, FIRST_TASK, OTHER_CPU, WATCHED_TASKS};
 use super::world::{self, RING, memory, with_interrupts, work, world};
 use crate::accounting::hard;
 use crate::accounting::wakeup::{self, Hrtimer, TASK_WAKING};
-use crate::layout::LateWakeup;
+use crate::layout::{LateWakeup, Way};
 use crate::settings::Settings;
 
 const TASK: u64 = WATCHED_TASKS.start;
@@ -72,7 +72,7 @@ fn in_hardirq(body: impl FnOnce()) {
     with_interrupts(false, || {
         hard::enter_vector(M, &memory().cpu, 0xec, true);
         body();
-        hard::exit(M, &memory().cpu, 0xec, || true);
+        hard::exit(M, &memory().cpu, Way::Vector, 0xec, || true);
     });
 }
 

@@ -19,6 +19,7 @@ pub const INDEX: usize = 64;
 /// The rows of each workspace, which come after those. A quarter are for whole contexts.
 const WORKSPACE_ROWS: usize = 16;
 pub const RING: usize = 4;
+pub const MISS_NS: u64 = 100;
 
 /// Counter 0 is read with its times. It and the clock also count the probe's own steps.
 /// Counter 1 counts work alone, so it must come out exact.
@@ -50,6 +51,8 @@ pub struct World {
     pub settings: Cell<Settings>,
     pub clock: Cell<u64>,
     pub work: Cell<u64>,
+    /// So many more reads of the gauge's pages miss. Each takes [`MISS_NS`], and counts as one of `work`.
+    pub cold_pages: Cell<u64>,
     /// Steps taken with interrupts on.
     pub open_steps: Cell<u64>,
     pub interrupts_on: Cell<bool>,
@@ -135,6 +138,7 @@ pub fn reset(settings: Settings, pending: Vec<(u64, Disturbance)>) {
     world.work.set(u64::MAX - 50_000);
     world.open_steps.set(0);
     world.skipped.set(0);
+    world.cold_pages.set(0);
     world.stack_gap.set(72);
     world.task.set(script::FIRST_TASK);
     *world.pending.borrow_mut() = pending.into();

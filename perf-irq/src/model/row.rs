@@ -74,6 +74,9 @@ pub struct Row {
     pub(crate) paused: Option<Paused>,
     /// The time is too small to tell from the variation of the probe's own cost.
     pub within_noise: bool,
+    /// How far the probe can have put the total time off, and then each event. Empty if unknown.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) noise: Vec<u64>,
     /// Time per call, in nanoseconds.
     pub time_histogram: Option<Histogram>,
     /// Nanoseconds from raise or wake-up to run, when asked for.
@@ -248,6 +251,10 @@ impl Row {
         });
         self.within_noise =
             all_noise([&*self, other].map(|row| (row.within_noise, row.calls == Some(0))));
+        self.noise.resize(self.noise.len().max(other.noise.len()), 0);
+        for (noise, more) in self.noise.iter_mut().zip(&other.noise) {
+            *noise = noise.saturating_add(*more);
+        }
         self.paused = Paused::of_both([self, other]);
         Figure::ALL.iter().for_each(|figure| figure.add(self, other));
         add_histogram(&mut self.time_histogram, &other.time_histogram);

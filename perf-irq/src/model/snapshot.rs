@@ -112,7 +112,7 @@ pub struct ProbeCost {
     pub corrected: bool,
     /// The time that lands inside each measured call.
     pub time_ns: u64,
-    /// How much that time varies.
+    /// How far that time, and so the time of an average call, can be from the truth.
     pub noise_ns: u64,
     /// The time of a whole entry and exit pair, inside the call and around it.
     pub pair_ns: u64,
@@ -120,6 +120,8 @@ pub struct ProbeCost {
     pub total_ns: Option<u64>,
     /// The same as `time_ns` for each event; `None` for one that is not corrected.
     pub events: Vec<Option<u64>>,
+    /// The same as `noise_ns` for each event. It is empty in a stored run that lacks it.
+    pub event_noise: Vec<Option<u64>>,
 }
 
 /// The results of a session, or of one interval of it.

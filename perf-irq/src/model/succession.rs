@@ -64,7 +64,11 @@ impl Snapshot {
         self.rows.iter_mut().for_each(|row| row.events.resize(places.len(), Count::default()));
         self.rows.extend(later.rows.iter().map(|row| {
             let counts = places.iter().map(|place| row.events.get((*place)?).cloned());
-            Row { events: counts.map(Option::unwrap_or_default).collect(), ..row.clone() }
+            let noise = [Some(0)].into_iter().chain(places.iter().map(|place| Some(1 + (*place)?)));
+            let noise =
+                noise.map(|place| place.and_then(|at| row.noise.get(at)).map_or(0, |it| *it));
+            let events = counts.map(Option::unwrap_or_default).collect();
+            Row { events, noise: noise.collect(), ..row.clone() }
         }));
     }
 }
@@ -92,6 +96,9 @@ impl Row {
         if let Some((work, before)) = self.work.as_mut().zip(earlier.work) {
             work.count = work.count.saturating_sub(before.count);
             take_off(&mut work.budget_exhausted, before.budget_exhausted);
+        }
+        for (noise, before) in self.noise.iter_mut().zip(&earlier.noise) {
+            *noise = noise.saturating_sub(*before);
         }
         for (count, before) in self.events.iter_mut().zip(&earlier.events) {
             take_off(&mut count.value, before.value);

@@ -70,6 +70,8 @@ pub struct Change {
     means: [Option<f64>; 2],
     /// The value in each repeat, where that is known.
     series: [Vec<f64>; 2],
+    /// How far the probe can have put the two means off, together. Repeats don't lessen it.
+    noise: f64,
     /// It grows with the CPUs, the tasks and the time that a run covers.
     is_sum: bool,
     is_testable: bool,
@@ -271,9 +273,10 @@ impl Change {
         }
     }
 
-    /// Whether chance explains the change less than one time in twenty; `None` if it was not tested.
+    /// Whether chance explains the change less than one time in twenty, and the error of the probe's
+    /// cost can't; `None` if it was not tested.
     pub fn is_significant(&self) -> Option<bool> {
-        differ(&self.series[0], &self.series[1]).filter(|_| self.is_testable)
+        differ(&self.series[0], &self.series[1], self.noise).filter(|_| self.is_testable)
     }
 
     /// The same in words. A test takes repeats of both runs, and enough calls. Quantiles, maxima
@@ -380,20 +383,24 @@ fn values(report: &Report, line: Option<&Line>) -> Vec<Change> {
             if matches!(divisor, Some("/call" | "/packet" | "/request")) {
                 let own = narrowed.iter().position(|it| it.name == value.name);
                 let own = own.map(|at| narrowed.remove(at));
-                (value.means, value.series) =
-                    own.map(|it| (it.means, it.series)).unwrap_or_default();
+                (value.means, value.series, value.noise) =
+                    own.map(|it| (it.means, it.series, it.noise)).unwrap_or_default();
             }
         }
     }
     values
 }
 
+/// A mean, the value in each repeat, and the probe's error in the mean.
+type Values = (Option<f64>, Vec<f64>, f64);
+
 fn values_of_whole(report: &Report, line: &Line) -> Vec<Change> {
-    let value = |name: &str, unit, (mean, series): (Option<f64>, Vec<f64>), scale: f64| Change {
+    let value = |name: &str, unit, (mean, series, noise): Values, scale: f64| Change {
         name: name.into(),
         unit,
         means: [mean.map(|mean| mean * scale), None],
         series: [series.into_iter().map(|value| value * scale).collect(), Vec::new()],
+        noise: noise * scale,
         is_sum: false,
         is_testable: line.row.calls.is_none_or(|calls| calls >= FEWEST_CALLS),
     };
@@ -404,13 +411,16 @@ fn values_of_whole(report: &Report, line: &Line) -> Vec<Change> {
         ..value(name, unit, values, scale)
     };
     let per_run = |measure| {
-        (line.total(measure).map(|sum| sum as f64 / report.runs() as f64), line.series(measure))
+        let runs = report.runs() as f64;
+        let mean = line.total(measure).map(|sum| sum as f64 / runs);
+        (mean, line.series(measure), line.noise(measure) / runs)
     };
     let per = |line: &Line, measure, divisor: Measure, count: Option<u64>| {
         let runs = line.series(measure).into_iter().zip(line.values_of(divisor.index()));
         let series = runs.filter(|(_, count)| *count > 0.0).map(|(sum, count)| sum / count);
         let sums = line.total(measure).zip(count.filter(|count| *count > 0));
-        (sums.map(|(sum, count)| sum as f64 / count as f64), series.collect())
+        let noise = sums.map_or(0.0, |(_, count)| line.noise(measure) / count as f64);
+        (sums.map(|(sum, count)| sum as f64 / count as f64), series.collect(), noise)
     };
     let per_call = |measure| per(line, measure, Measure::CALLS, line.row.calls);
     let has_calls = line.row.calls.is_some();
@@ -423,7 +433,12 @@ fn values_of_whole(report: &Report, line: &Line) -> Vec<Change> {
         let (name, unit, measure) = (figure.name, Some(figure.unit), Measure::Figure(figure));
         if figure.combine != Combine::Sum {
             let of_all_calls = line.total(measure).filter(|_| line.row.calls > Some(0));
-            values.push(value(name, unit, (of_all_calls.map(|it| it as f64), Vec::new()), 1.0));
+            values.push(value(
+                name,
+                unit,
+                (of_all_calls.map(|it| it as f64), Vec::new(), 0.0),
+                1.0,
+            ));
             continue;
         }
         values.push(sum(name, unit, per_run(measure), 1.0));
@@ -432,8 +447,11 @@ fn values_of_whole(report: &Report, line: &Line) -> Vec<Change> {
         }
     }
     if !has_calls {
-        let elapsed =
-            (Some(report.mean(report.snapshot().elapsed_ns) as f64), report.elapsed_ns.clone());
+        let elapsed = (
+            Some(report.mean(report.snapshot().elapsed_ns) as f64),
+            report.elapsed_ns.clone(),
+            0.0,
+        );
         values.push(value("elapsed_ns", Some(Unit::Nanoseconds), elapsed, 1.0));
     }
     let works = served::UNITS.map(|unit| {
@@ -441,7 +459,8 @@ fn values_of_whole(report: &Report, line: &Line) -> Vec<Change> {
         Some((unit, measure, line.total(measure)?, line))
     });
     for (unit, measure, count, line) in works.iter().flatten() {
-        let counts = (Some(*count as f64 / report.runs() as f64), line.values_of(measure.index()));
+        let counts =
+            (Some(*count as f64 / report.runs() as f64), line.values_of(measure.index()), 0.0);
         values.push(sum(&format!("{}s", unit.singular()), Some(Unit::Count), counts, 1.0));
     }
     let others = Figure::WORK[works.len()..].iter().filter(|it| it.of(&line.row).is_some());
@@ -467,7 +486,7 @@ fn values_of_whole(report: &Report, line: &Line) -> Vec<Change> {
         values.extend(per_work(key, unit, Measure::Event(event), scale));
     }
     let metrics = report.metrics().iter().zip(report.evaluate(line));
-    values.extend(metrics.map(|(it, mean)| value(it.name(), None, (mean, Vec::new()), 1.0)));
+    values.extend(metrics.map(|(it, mean)| value(it.name(), None, (mean, Vec::new(), 0.0), 1.0)));
     values
 }
 
@@ -483,6 +502,7 @@ fn changes(mut changes: Vec<Change>, b: Vec<Change>) -> Vec<Change> {
         };
         let (change, [series, _]) = (&mut changes[unpaired.remove(at)], in_b.series);
         (change.means[1], change.series[1]) = (in_b.means[0], series);
+        change.noise += in_b.noise;
         // From many calls to none is a change, where a mean of none is no mean.
         if in_b.is_sum {
             change.is_testable |= in_b.is_testable;
@@ -494,14 +514,15 @@ fn changes(mut changes: Vec<Change>, b: Vec<Change>) -> Vec<Change> {
 }
 
 /// Welch's test at 95%, with the degrees of freedom of the shorter series, which is cautious.
-fn differ(a: &[f64], b: &[f64]) -> Option<bool> {
+/// It tests what is left of the difference beyond `noise`.
+fn differ(a: &[f64], b: &[f64], noise: f64) -> Option<bool> {
     const STUDENT: [f64; 10] = [12.71, 4.30, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26, 2.23];
     let mean = |values: &[f64]| values.iter().sum::<f64>() / values.len() as f64;
     let error = |values: &[f64]| Some(standard_error(values)? * mean(values));
     let combined = error(a)?.hypot(error(b)?);
     let freedom = a.len().min(b.len()) - 1;
     let threshold = STUDENT.get(freedom - 1).copied().unwrap_or(1.96 + 2.6 / freedom as f64);
-    Some((mean(a) - mean(b)).abs() > threshold * combined)
+    Some((mean(a) - mean(b)).abs() - noise > threshold * combined)
 }
 
 #[cfg(test)]
@@ -528,8 +549,27 @@ mod tests {
 
     #[test]
     fn a_change_must_exceed_the_standard_error() {
-        assert_eq!(differ(&[100.0, 101.0, 99.0], &[110.0, 111.0, 109.0]), Some(true));
-        assert_eq!(differ(&[100.0, 120.0, 80.0], &[110.0, 130.0, 90.0]), Some(false));
-        assert_eq!(differ(&[100.0], &[110.0, 111.0]), None);
+        assert_eq!(differ(&[100.0, 101.0, 99.0], &[110.0, 111.0, 109.0], 0.0), Some(true));
+        assert_eq!(differ(&[100.0, 120.0, 80.0], &[110.0, 130.0, 90.0], 0.0), Some(false));
+        assert_eq!(differ(&[100.0], &[110.0, 111.0], 0.0), None);
+    }
+
+    #[test]
+    fn a_change_must_exceed_the_probes_error_in_both_runs() {
+        let run = |time_ns: u64, noise: u64| {
+            Run::new([0, 1, 2].map(|jitter| {
+                let (calls, time_ns) = (Some(100), Some(100 * time_ns + jitter));
+                let row =
+                    crate::Row { calls, time_ns, noise: vec![100 * noise], ..Default::default() };
+                crate::Snapshot { rows: vec![row], ..Default::default() }
+            }))
+        };
+        for (time_ns, is_significant) in [(700, false), (800, true)] {
+            let comparison = Comparison::new(&run(100, 50), &run(time_ns, 600)).unwrap();
+            for name in ["time_ns", "time_ns/call"] {
+                let change = comparison.contexts()[0].change(name).unwrap();
+                assert_eq!(change.is_significant(), Some(is_significant), "{name}");
+            }
+        }
     }
 }

@@ -175,6 +175,16 @@ impl Line {
         standard_error(&self.series(measure))
     }
 
+    /// How far the probe can have put the [`total`](Self::total) off.
+    pub(super) fn noise(&self, measure: Measure) -> f64 {
+        let place = match measure {
+            Measure::Figure(figure) if *figure == Figure::TIME => 0,
+            Measure::Figure(_) => return 0.0,
+            Measure::Event(event) => 1 + event,
+        };
+        self.row.noise.get(place).map_or(0.0, |noise| *noise as f64)
+    }
+
     /// The value in each repeat.
     pub(super) fn series(&self, measure: Measure) -> Vec<f64> {
         self.values_of(self.total(measure).and(measure.index()))

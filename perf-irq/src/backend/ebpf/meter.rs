@@ -73,6 +73,9 @@ impl Meter {
         let mut plan = Plan::for_counting(request)?;
         let mut counters = Counters::open(&request.events, &plan.cpus, plan.running_times)?;
         counters.configure(&mut plan.settings, request.event_histogram.as_deref());
+        // A subtraction and the moving window account for all of the probe's time, and know of no gauge.
+        plan.settings.gauges =
+            (matches!(purpose, Purpose::Report) && plan.settings.window == 0).into();
         let mut probe = Probe::new(plan, request)?;
         if probe.plan.settings.events != 0 {
             probe.hook("cpu_hotplug", "cpuhp_enter")?;

@@ -43,6 +43,8 @@ struct Probe<'a> {
     noise_ns: u64,
     pair_ns: u64,
     events: Object<'a, Option<u64>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    event_noise: Option<Object<'a, Option<u64>>>,
 }
 
 /// In an `Option<Option<_>>`, the outer says whether the key was asked for, and the inner whether
@@ -125,7 +127,9 @@ impl Serialize for Report<'_> {
             time_ns: probe.time_ns,
             noise_ns: probe.noise_ns,
             pair_ns: probe.pair_ns,
-            events: Object(keys.zip(probe.events.iter().copied()).collect()),
+            events: Object(keys.clone().zip(probe.events.iter().copied()).collect()),
+            event_noise: (!probe.event_noise.is_empty())
+                .then(|| Object(keys.zip(probe.event_noise.iter().copied()).collect())),
         });
         let document = Document {
             header: Header::new(snapshot.started_at, &self.setup().origin),

@@ -54,10 +54,12 @@ pub fn method(report: &Report) -> Vec<String> {
 fn probe_cost(report: &Report, probe: &ProbeCost) -> String {
     let time = format!("{} (+-{})", number::time(probe.time_ns), number::time(probe.noise_ns));
     let events = probe.events.iter().zip(&report.snapshot().events).zip(report.event_keys());
-    let events = events.filter_map(|((cost, event), key)| {
+    let events = events.enumerate().filter_map(|(place, ((cost, event), key))| {
         // A clock event's probe cost only repeats the time, so it is left out.
         let cost = cost.filter(|_| event.unit.is_none())?;
-        Some(format!(", {} {key}", number::count(cost)))
+        let noise = probe.event_noise.get(place).copied().flatten().filter(|noise| *noise != 0);
+        let noise = noise.map(|noise| format!(" (+-{})", number::count(noise))).unwrap_or_default();
+        Some(format!(", {}{noise} {key}", number::count(cost)))
     });
     format!(
         "Probe cost: {time}{} inside each call, {}; {} a call in all.",

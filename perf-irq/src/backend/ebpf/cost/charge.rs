@@ -42,7 +42,7 @@ pub(crate) struct Cost {
     pub softirq: PairCost,
     /// By mechanism. It is 0 for those that the run does not use.
     pub parts: [PairCost; MECHANISMS],
-    /// How much a handler's `inside` varies.
+    /// How far a handler's `inside` can be from that of a real call on a warm CPU.
     pub noise: u64,
 }
 
@@ -76,6 +76,7 @@ pub(crate) struct Charge {
     pub nested: u64,
     /// What the probes of its parts added to its whole calls. Their rows add their own share.
     pub parts: u64,
+    /// How far `inside` can be from the truth.
     pub noise: u64,
     /// The longest call, less its own pair's cost. Only the time has it.
     pub max: u64,
@@ -127,7 +128,11 @@ impl Charge {
         self.inside / self.pairs.max(1)
     }
 
-    /// Whether `raw` is too small to tell from the variation of the probe's cost.
+    pub fn noise_each(&self) -> u64 {
+        self.noise.div_ceil(self.pairs.max(1))
+    }
+
+    /// Whether `raw` is too small to tell from the error of the probe's cost.
     pub fn hides(&self, raw: u64) -> bool {
         let own = self.inside.saturating_add(self.noise);
         own != 0 && raw <= own.saturating_add(self.nested)

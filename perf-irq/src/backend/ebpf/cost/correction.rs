@@ -40,6 +40,9 @@ impl Correction {
         row.calls = Some(totals.calls);
         (row.time_ns, row.raw_time_ns) = (Some(time), Some(totals.time));
         row.within_noise = charge.hides(totals.time);
+        let of_events =
+            self.slots.iter().map(|it| it.map_or(0, |it| totals.charge_of(1 + it).noise));
+        row.noise = [charge.noise].into_iter().chain(of_events).collect();
         if row.context == Context::Softirq && !row.is_part() {
             row.ksoftirqd_calls = Some(totals.ksoftirqd_calls);
         }
@@ -141,13 +144,18 @@ impl Correction {
         Some(ProbeCost {
             corrected: self.treatment != Treatment::Leave,
             time_ns: time.inside_each(),
-            noise_ns: time.noise / time.pairs,
+            noise_ns: time.noise_each(),
             pair_ns: time.inside.saturating_add(time.around) / time.pairs,
             total_ns,
             events: self
                 .slots
                 .iter()
                 .map(|slot| Some(mean(1 + slot.ok()?)?.inside_each()))
+                .collect(),
+            event_noise: self
+                .slots
+                .iter()
+                .map(|slot| Some(mean(1 + slot.ok()?)?.noise_each()))
                 .collect(),
         })
     }
@@ -187,7 +195,7 @@ mod tests {
     /// A row with a multiplexed hardware event, a tracepoint and an unsupported event.
     fn row(treatment: Treatment, mut totals: Totals) -> Row {
         if totals.charges.is_empty() {
-            totals.charge(HANDLER, &[cost(100), cost(100), None]);
+            totals.charge(HANDLER, &[cost(100), cost(100), None], None);
         }
         let correction = Correction {
             settings: Settings { events: 2, timed_events: 1, slots: 4, ..Settings::default() },
@@ -251,7 +259,7 @@ mod tests {
         let (mut total, mut times) = (Totals::default(), Vec::new());
         for (time, inside) in [(10_000, 100), (10_000, 300), (2000, 900)] {
             let mut gain = ten_calls(time, [0; 6]);
-            gain.charge(HANDLER, &[cost(inside)]);
+            gain.charge(HANDLER, &[cost(inside)], None);
             total.add(&gain);
             let row = row(Treatment::TakeOff, total.clone());
             times.push((row.time_ns.unwrap(), row.max_ns.unwrap()));

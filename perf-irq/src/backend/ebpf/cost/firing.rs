@@ -45,7 +45,7 @@ pub(crate) enum Trigger {
 pub(crate) struct Firing {
     /// The whole system call.
     pub whole: Option<u64>,
-    /// What the pair measured between its two readings, and how much that varies.
+    /// What the pair measured between its two readings, and its error.
     pub gap: Option<u64>,
     pub noise: u64,
 }
@@ -143,14 +143,24 @@ pub(crate) fn fire(
         .chain(events.iter().map(|event| event.map_or(1, |(_, step)| step)));
     let summarise = |(mut samples, step): (Samples, u64)| {
         let gap = clock_source::undisturbed(&mut samples.gap, step);
-        let high = samples.gap.get(samples.gap.len() * 3 / 4).copied().unwrap_or(0);
         Firing {
             whole: clock_source::undisturbed(&mut samples.whole, step),
             gap,
-            noise: high.saturating_sub(gap.unwrap_or(0)),
+            noise: warm_error(&samples.gap, gap.unwrap_or(0)),
         }
     };
     samples.into_iter().zip(steps).map(summarise).collect()
+}
+
+/// How far `gap`, the usual one of the sorted `gaps`, can be from that of a real call on a warm CPU.
+///
+/// What repeats exactly, as instructions do, is the same in a real call. What does not depends on the
+/// core's speed, its sibling and its predictors, which change far more in a run than in these firings.
+fn warm_error(gaps: &[u64], gap: u64) -> u64 {
+    let percentile = |percent: usize| gaps.get(gaps.len() * percent / 100).copied().unwrap_or(0);
+    let spread = percentile(75).saturating_sub(gap);
+    let repeats = percentile(90) - percentile(2) <= gap / 50;
+    if repeats { spread } else { spread.max(gap) }
 }
 
 fn fire_once(

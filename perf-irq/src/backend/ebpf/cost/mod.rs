@@ -2,5 +2,6 @@
 
 pub(super) mod calibration;
 pub(super) mod charge;
+pub(super) mod cold;
 pub(super) mod correction;
 pub(super) mod firing;

@@ -12,6 +12,7 @@ use super::totals::{KernelRow, Totals};
 use crate::backend::Span;
 use crate::backend::ebpf::checks::pauses::Pauses;
 use crate::backend::ebpf::cost::calibration::Calibration;
+use crate::backend::ebpf::cost::cold::Cold;
 use crate::backend::ebpf::load::counters::Counters;
 use crate::backend::ebpf::load::probe::Probe;
 use crate::backend::ebpf::load::table::Table;
@@ -104,7 +105,9 @@ impl Deltas {
                     (0..).zip(&places).filter(|(_, place)| counters.gap(number, **place).is_none());
                 self.losses.dropped.failed_reads +=
                     expected.map(|(slot, _)| gain.unread(settings, slot)).max().unwrap_or(0);
-                gain.charge(known.probes, calibration.costs(number));
+                let traces = settings.trace != 0;
+                let cold = Cold::new(cpu, known.probes, gain.pairs(), gain.cold, traces);
+                gain.charge(known.probes, calibration.costs(number), Some(&cold));
                 for (slot, place) in places.iter().enumerate() {
                     if is_lacking(&place) {
                         gain.mark_absent(settings, slot);

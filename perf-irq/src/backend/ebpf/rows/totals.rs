@@ -8,6 +8,7 @@ use perf_ebpf::settings::Settings;
 use perf_ebpf::{Word, histogram};
 
 use crate::backend::ebpf::cost::charge::{Charge, Cost, Probes};
+use crate::backend::ebpf::cost::cold::Cold;
 
 /// In a flood, a row may change during every attempt to read it. The last attempt is then used.
 const READ_ATTEMPTS: usize = 8;
@@ -32,6 +33,8 @@ pub(crate) struct Totals {
     pub children: [u64; MECHANISMS],
     pub work: u64,
     pub exhausted: u64,
+    /// As [`Row::cold`]. It is not added up, since the charges hold what follows from it.
+    pub cold: u64,
     /// As [`Row::counts`], then perhaps how often each event was absent. Empty if nothing ran.
     pub counts: Vec<u64>,
     pub durations: RawHistogram,
@@ -144,6 +147,7 @@ impl Totals {
             children: row.children.each_ref().map(Word::get),
             work: row.work.get(),
             exhausted: row.exhausted.get(),
+            cold: row.cold.get(),
             counts: counts.iter().map(Word::get).collect(),
             ..Self::default()
         }
@@ -169,6 +173,7 @@ impl Totals {
             children: std::array::from_fn(|at| now.children[at].wrapping_sub(self.children[at])),
             work: now.work.wrapping_sub(self.work),
             exhausted: now.exhausted.wrapping_sub(self.exhausted).min(calls),
+            cold: signed_change(now.cold, self.cold),
             counts,
             durations,
             latency: self.latency.advance(now.latency),
@@ -178,6 +183,7 @@ impl Totals {
         (self.nested, self.slices, self.counts) = (now.nested, now.slices, now.counts);
         (self.children, self.work) = (now.children, now.work);
         self.exhausted += gain.exhausted;
+        self.cold = self.cold.wrapping_add(gain.cold);
         self.time = self.time.wrapping_add(time);
         self.unhandled += gain.unhandled;
         self.ksoftirqd_calls += gain.ksoftirqd_calls;
@@ -253,12 +259,18 @@ impl Totals {
     }
 
     /// Computes the probe cost to subtract from what one CPU has just gained.
-    pub fn charge(&mut self, probes: Probes, costs: &[Option<Cost>]) {
+    pub fn charge(&mut self, probes: Probes, costs: &[Option<Cost>], cold: Option<&Cold>) {
         let charge = |cost: &Option<Cost>| {
             Charge::new(*cost, probes, self.pairs(), self.nested)
                 .with_children(*cost, self.children)
         };
         let mut charges: Vec<_> = costs.iter().map(charge).collect();
+        for (place, charge) in charges.iter_mut().enumerate() {
+            // What has no cost, such as a count of occurrences, has no pairs.
+            if let Some(cold) = cold.filter(|_| charge.pairs != 0) {
+                cold.add_to(charge, place);
+            }
+        }
         if let Some(time) = charges.first_mut() {
             time.max = self.durations.max.saturating_sub(time.inside_each());
             // The time charged is capped at the gain, so the corrected time never falls.

@@ -1,0 +1,41 @@
+use super::MAX_EVENTS;
+use crate::Word;
+
+/// The pairs of programs whose coldness is gauged. Each is as cold as its own calls are rare.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Way {
+    Handler,
+    Vector,
+    Softirq,
+}
+pub const WAYS: usize = 3;
+
+/// How many pages one walk reads.
+pub const GAUGE_STEPS: u64 = 4;
+/// A page and a line, so that no two steps share a page or a set of the cache.
+pub type GaugePage = [Word; 520];
+
+/// What the first walks took more than the second, on one CPU and way. The sums are signed.
+#[derive(Default)]
+#[repr(C)]
+pub struct Gauge {
+    /// The event that the next walks read.
+    pub event: Word,
+    /// For the walks in progress: the second's time and count less the first's, and whether the
+    /// event failed to count.
+    pub time: Word,
+    pub count: Word,
+    pub missed: Word,
+    /// How many pairs of walks there were, and the sum of their nanoseconds.
+    pub walks: Word,
+    pub cold: Word,
+    pub events: [GaugedEvent; MAX_EVENTS],
+}
+
+/// The sums of the walks that read one event.
+#[derive(Default)]
+#[repr(C)]
+pub struct GaugedEvent {
+    pub count: Word,
+    pub time: Word,
+}

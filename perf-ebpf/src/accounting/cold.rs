@@ -7,11 +7,13 @@
 //! the cold alone, so on a machine without caches it is exactly 0.
 
 use crate::Machine;
-use crate::layout::{Cpu, GAUGE_STEPS, Row, Way};
+use crate::layout::{Cpu, GAUGE_STEPS, Gauge, Row, Way};
 use crate::word::{element, opaque};
 
-/// Calls that end closer together than this are taken to be warm. It also bounds the gauge's cost.
+/// Calls that end closer together than this are taken to be warm.
 pub const PAUSE_NS: u64 = 50_000;
+/// The gauge runs at most twice in this time, which bounds its cost.
+pub const PERIOD_NS: u64 = 4_000_000;
 /// A walk that takes longer was interrupted.
 const LONGEST_NS: u64 = 20_000;
 
@@ -24,24 +26,73 @@ pub(super) fn gauge<M: Machine>(m: M, cpu: &Cpu, way: Way, row: &Row, now: u64) 
     let last_end = &cpu.last_ends[way as usize];
     let pause = now.wrapping_sub(last_end.get());
     last_end.set(now);
-    if pause < PAUSE_NS {
-        return;
-    }
-    core::hint::cold_path();
-    // The walks would be in the time of what this call interrupted, or in what calibration measures.
-    let mut is_inside = cpu.task.call.action.get() | cpu.counts_any_task.get();
-    if way != Way::Softirq {
-        is_inside |= cpu.task.soft.open.get() | cpu.hard_depth.get() >> 1;
-    }
-    if is_inside == 0 {
-        walk_twice(m, cpu, way as u64, row);
+    if pause >= PAUSE_NS {
+        core::hint::cold_path();
+        let gauge = &cpu.gauges[way as usize];
+        gauge.unused_ns.add(pause);
+        if gauge.unused_ns.get() >= PERIOD_NS || gauge.walked_last.is_set() {
+            take_reading(m, cpu, way as u64, pause);
+        }
+        let (latest, passes) = (gauge.latest.get(), cpu.passes[way as usize].get());
+        cpu.passes[way as usize].set(0);
+        if passes == 0 {
+            row.cold.add(latest);
+        } else if latest as i64 > 0 {
+            // Those calls warmed the probe and not the gauge, and we don't know when they came.
+            let surely = latest / (passes + 1);
+            row.cold.add(surely);
+            row.perhaps_cold.add(latest - surely);
+        }
     }
 }
 
-/// The events take turns, so that the gauge's cost does not grow with their number.
+/// A call that is not counted has passed through the exit program.
+#[inline(always)]
+pub fn pass<M: Machine>(m: M, cpu: &Cpu, way: Way) {
+    if m.gauges() != 0 {
+        cpu.passes[way as usize].add(1);
+    }
+}
+
+/// The gauge is as cold as the probe only if it was last used when the probe was. So among frequent
+/// calls, one warms it and the next one reads it.
 #[inline(never)]
-fn walk_twice<M: Machine>(m: M, cpu: &Cpu, way: u64, row: &Row) {
+fn take_reading<M: Machine>(m: M, cpu: &Cpu, way: u64, pause: u64) {
     let Some(gauge) = element(&cpu.gauges, way) else { return };
+    // The walks would be in the time of what this call interrupted, or in what calibration measures.
+    let mut is_inside = cpu.task.call.action.get() | cpu.counts_any_task.get();
+    if way != Way::Softirq as u64 {
+        is_inside |= cpu.task.soft.open.get() | cpu.hard_depth.get() >> 1;
+    }
+    gauge.walked_last.set(0);
+    if is_inside != 0 {
+        return;
+    }
+    let is_as_cold = gauge.unused_ns.get() == pause;
+    gauge.walked_last.set((gauge.unused_ns.get() >= PERIOD_NS).into());
+    gauge.unused_ns.set(0);
+    if !walk_twice(m, cpu, gauge, way) || !is_as_cold {
+        return;
+    }
+    gauge.latest.set(gauge.time.get().wrapping_neg());
+    gauge.cold.sub(gauge.time.get());
+    gauge.walks.add(1);
+    if m.events() != 0 {
+        if !gauge.missed.is_set()
+            && let Some(event) = element(&gauge.events, gauge.event.get())
+        {
+            event.count.sub(gauge.count.get());
+            event.time.sub(gauge.time.get());
+        }
+        // The events take turns, so that the gauge's cost does not grow with their number.
+        let next = gauge.event.get() + 1;
+        gauge.event.set(if next < m.events() { next } else { 0 });
+    }
+}
+
+/// False if it was interrupted.
+#[inline(always)]
+fn walk_twice<M: Machine>(m: M, cpu: &Cpu, gauge: &Gauge, way: u64) -> bool {
     let interruptions = cpu.hard_total.nested.get();
     // Both walks must run the same instructions. Each leaves its figures less the other's.
     gauge.time.set(0);
@@ -53,28 +104,13 @@ fn walk_twice<M: Machine>(m: M, cpu: &Cpu, way: u64, row: &Row) {
         let time = walk(m, way).wrapping_sub(start);
         let after = read(m, cpu, gauge.event.get());
         if time > LONGEST_NS {
-            return;
+            return false;
         }
         gauge.time.set(time.wrapping_sub(gauge.time.get()));
         gauge.count.set(after.0.wrapping_sub(before.0).wrapping_sub(gauge.count.get()));
         gauge.missed.add(after.1.wrapping_sub(before.1) | (after.0 | before.0) >> 63);
     }
-    if cpu.hard_total.nested.get() != interruptions {
-        return;
-    }
-    row.cold.sub(gauge.time.get());
-    gauge.cold.sub(gauge.time.get());
-    gauge.walks.add(1);
-    if m.events() != 0 {
-        if !gauge.missed.is_set()
-            && let Some(event) = element(&gauge.events, gauge.event.get())
-        {
-            event.count.sub(gauge.count.get());
-            event.time.sub(gauge.time.get());
-        }
-        let next = gauge.event.get() + 1;
-        gauge.event.set(if next < m.events() { next } else { 0 });
-    }
+    cpu.hard_total.nested.get() == interruptions
 }
 
 /// An event's count, which is all ones if it can't be read, and its time off the PMU.

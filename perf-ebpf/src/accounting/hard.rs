@@ -249,6 +249,7 @@ pub fn exit<M: Machine>(
         close(m, cpu, way, frame, was_handled);
         cpu.hard_depth.sub(1);
     } else {
+        cold::pass(m, cpu, way);
         return false;
     }
     true
@@ -263,7 +264,7 @@ fn close<M: Machine>(
     was_handled: impl FnOnce() -> bool,
 ) {
     if m.sampling() != 0 || frame.mode.get() == mode::TRACKED {
-        return;
+        return cold::pass(m, cpu, way);
     }
     let place = if m.scopes() == 0 { 0 } else { cpu.hard_depth.get().wrapping_sub(1) };
     if m.scopes() != 0 {
@@ -303,6 +304,8 @@ fn close<M: Machine>(
             },
         );
         cold::gauge(m, cpu, way, row, end);
+    } else {
+        cold::pass(m, cpu, way);
     }
 }
 

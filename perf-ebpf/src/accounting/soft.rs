@@ -70,7 +70,9 @@ pub fn exit<M: Machine>(m: M, cpu: &Cpu, softirq: u32) {
         }
     } else if m.tier() == tier::TIME && soft_time::end(m, cpu, softirq) {
         // It is counted.
-    } else if m.sampling() == 0 && frame.mode.get() != mode::TRACKED {
+    } else if m.sampling() != 0 || frame.mode.get() == mode::TRACKED {
+        cold::pass(m, cpu, Way::Softirq);
+    } else {
         if scope::is_kept(m, cpu) {
             scope::close(m, cpu, SOFT_SCOPE);
             device::end_piece(m, cpu, SOFT_SCOPE);
@@ -94,6 +96,8 @@ fn count_run<M: Machine>(m: M, cpu: &Cpu) {
         && cpu.task.soft.mode.get() == mode::COUNTED
     {
         count(m, cpu, end);
+    } else {
+        cold::pass(m, cpu, Way::Softirq);
     }
     if let Some(workspace) = shared_with_tasklets(m, cpu) {
         workspace.release();
@@ -168,5 +172,6 @@ fn count<M: Machine>(m: M, cpu: &Cpu, end: u64) {
             row.add_counts(m, own);
         },
     );
-    cold::gauge(m, cpu, Way::Softirq, row, end);
+    // By the same clock as in `soft_time`.
+    cold::gauge(m, cpu, Way::Softirq, row, end.wrapping_sub(cpu.hard_total.time.get()));
 }

@@ -4,8 +4,9 @@
 
 use core::hint::cold_path;
 
+use super::cold;
 use crate::Machine;
-use crate::layout::{Cpu, mode};
+use crate::layout::{Cpu, Way, mode};
 
 #[inline(always)]
 pub(super) fn start<M: Machine>(m: M, cpu: &Cpu) -> bool {
@@ -22,8 +23,8 @@ pub(super) fn end<M: Machine>(m: M, cpu: &Cpu, softirq: u32) -> bool {
         cold_path();
         return false;
     }
-    let Some((time, hard_nested)) = read(m, cpu) else { return false };
-    let time = time.wrapping_sub(frame.start.time.get());
+    let Some((now, hard_nested)) = read(m, cpu) else { return false };
+    let time = now.wrapping_sub(frame.start.time.get());
     let nested = hard_nested.wrapping_add(frame.start.nested.get()).wrapping_neg();
     if m.threads() != 0 {
         // As in `Reading::absorb`.
@@ -41,6 +42,7 @@ pub(super) fn end<M: Machine>(m: M, cpu: &Cpu, softirq: u32) -> bool {
                 }
             },
         );
+        cold::gauge(m, cpu, Way::Softirq, row, now);
     }
     true
 }

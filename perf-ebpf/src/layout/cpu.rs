@@ -253,6 +253,8 @@ pub struct Cpu {
     pub in_remote_call: Word,
     /// When the last counted call of each [`Way`](super::Way) ended.
     pub last_ends: [Word; WAYS],
+    /// The calls that were not counted, since the last pause of each way.
+    pub passes: [Word; WAYS],
     /// The first words of the name of the handler that is being called.
     pub name: [Word; CACHED_NAME_WORDS],
     pub hard: [HardFrame; MAX_DEPTH],

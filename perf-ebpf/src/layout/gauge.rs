@@ -19,6 +19,11 @@ pub type GaugePage = [Word; 520];
 #[derive(Default)]
 #[repr(C)]
 pub struct Gauge {
+    /// The pauses since the last walks, and whether the call before this one made them.
+    pub unused_ns: Word,
+    pub walked_last: Word,
+    /// The nanoseconds of the latest reading. Each call after a pause is charged with it.
+    pub latest: Word,
     /// The event that the next walks read.
     pub event: Word,
     /// For the walks in progress: the second's time and count less the first's, and whether the
@@ -26,7 +31,7 @@ pub struct Gauge {
     pub time: Word,
     pub count: Word,
     pub missed: Word,
-    /// How many pairs of walks there were, and the sum of their nanoseconds.
+    /// How many readings there were, and the sum of their nanoseconds.
     pub walks: Word,
     pub cold: Word,
     pub events: [GaugedEvent; MAX_EVENTS],

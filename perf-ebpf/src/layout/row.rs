@@ -193,9 +193,11 @@ pub struct Row {
     /// The entry of the CPU's row cache that may point here.
     pub cache_entry: Word,
     /// It keeps the words that each call changes in one cache line.
-    pub padding: [Word; 2],
-    /// Signed: the nanoseconds that the cold added to the [gauge](crate::accounting::cold) after its calls.
+    pub padding: Word,
+    /// Signed: the sum of what the [gauge](crate::accounting::cold) read for its calls, in nanoseconds.
     pub cold: Word,
+    /// The rest of those readings, for calls whose probe may have been warmer than the gauge.
+    pub perhaps_cold: Word,
     /// Signed: this row's share of softirq runs with several causes, less what it has been charged.
     pub deficit: Word,
     /// Time that belongs to no call. The calls' time is `durations.sum`.

@@ -1,6 +1,7 @@
 //! What a cold probe costs beyond what calibration measured, from the programs' gauge.
 
 use perf_ebpf::Word;
+use perf_ebpf::accounting::cold::PAUSE_NS;
 use perf_ebpf::layout::{Cpu, Gauge, Way};
 
 use super::charge::{Charge, Probes};
@@ -13,55 +14,83 @@ const WAY_PER_WALK: f64 = 1.0;
 const TIME_ERROR: f64 = 0.5;
 const EVENT_ERROR: f64 = 1.0;
 
+/// Without a reading, the cold may add this many times the warm probe's error, and this many
+/// misses. The first is the most that the benchmark has shown, the second the lines on the way.
+const UNGAUGED_ERRORS: u64 = 15;
+const UNGAUGED_MISSES: u64 = 30;
+
 /// The cold probe's cost in what one row has gained on one CPU.
 pub(crate) struct Cold<'a> {
-    gauge: &'a Gauge,
-    time_ns: f64,
-    /// Whether it is known well enough to be taken off. If not, all of it is error.
-    is_taken_off: bool,
+    /// `None` if the CPU has taken no reading.
+    gauge: Option<&'a Gauge>,
+    /// What is taken off, and what only goes into the error.
+    sure_ns: f64,
+    unsure_ns: f64,
+    /// How many of the row's calls can have followed a pause.
+    paused: u64,
 }
 
 impl<'a> Cold<'a> {
-    /// `walked_ns` is the gain of the row's own gauge. A trace's single calls keep the cold probe, so
-    /// its rows do too.
-    pub fn new(cpu: &'a Cpu, probes: Probes, pairs: u64, walked_ns: u64, traces: bool) -> Self {
+    /// A trace's single calls keep the cold probe, so its rows do too.
+    pub fn new(cpu: &'a Cpu, probes: Probes, gain: Gain, traces: bool) -> Self {
         let way = match probes {
-            Probes::Of(Context::Hardirq) => Way::Handler,
-            Probes::Of(Context::Vector) => Way::Vector,
-            Probes::Of(Context::Softirq) => Way::Softirq,
-            _ => return Self::ungauged(cpu, pairs),
+            Probes::Of(Context::Hardirq) => Some(Way::Handler),
+            Probes::Of(Context::Vector) => Some(Way::Vector),
+            Probes::Of(Context::Softirq) => Some(Way::Softirq),
+            _ => None,
         };
-        let time_ns = WAY_PER_WALK * walked_ns as f64;
-        Self { gauge: &cpu.gauges[way as usize], time_ns, is_taken_off: !traces }
+        let paused = gain.pairs.min(1 + gain.elapsed_ns / PAUSE_NS);
+        let has_read = |gauge: &&Gauge| gauge.walks.is_set();
+        if let gauge @ Some(_) = way.map(|way| &cpu.gauges[way as usize]).filter(has_read) {
+            let sure_ns = if traces { 0 } else { gain.cold_ns };
+            let unsure_ns = gain.cold_ns - sure_ns + gain.perhaps_cold_ns;
+            return Self { gauge, sure_ns: sure_ns as f64, unsure_ns: unsure_ns as f64, paused };
+        }
+        // Threads and parts have no gauge. They may be as cold as the coldest way of their CPU.
+        let mean_ns = |gauge: &Gauge| positive(&gauge.cold) / gauge.walks.get() as f64;
+        let gauge = cpu.gauges.iter().filter(has_read);
+        let gauge = gauge.max_by(|a, b| mean_ns(a).total_cmp(&mean_ns(b)));
+        Self { gauge, sure_ns: 0.0, unsure_ns: gauge.map_or(0.0, mean_ns) * paused as f64, paused }
     }
 
-    /// Threads and parts have no gauge. They may be as cold as the coldest way of their CPU.
-    fn ungauged(cpu: &'a Cpu, pairs: u64) -> Self {
-        let walked_ns = |gauge: &Gauge| {
-            let walks = gauge.walks.get();
-            positive(&gauge.cold) * pairs.min(walks) as f64 / walks.max(1) as f64
-        };
-        let coldest = cpu.gauges.iter().max_by(|a, b| walked_ns(a).total_cmp(&walked_ns(b)));
-        let gauge = coldest.unwrap_or(&cpu.gauges[0]);
-        Self { gauge, time_ns: WAY_PER_WALK * walked_ns(gauge), is_taken_off: false }
+    /// Adds it to the charges for the time and then each event.
+    pub fn add_to(&self, charges: &mut [Charge]) {
+        // An emulator that counts instructions has no caches, and its probe never varies.
+        let varies = charges.first().is_some_and(|time| time.noise >= time.inside / 2);
+        // What has no cost, such as a count of occurrences, has no pairs.
+        for (place, charge) in charges.iter_mut().enumerate().filter(|(_, it)| it.pairs != 0) {
+            let Some(gauge) = self.gauge else {
+                let may_be_misses = varies && charge.inside_each() < UNGAUGED_MISSES;
+                let least = if may_be_misses { UNGAUGED_MISSES } else { 0 };
+                let each = if varies { UNGAUGED_ERRORS * charge.noise_each() } else { 0 };
+                charge.noise = charge.noise.saturating_add(self.paused * each.max(least));
+                continue;
+            };
+            let (per_ns, error) = match place.checked_sub(1) {
+                None => (1.0, TIME_ERROR),
+                Some(slot) => (events_per_ns(gauge, slot), EVENT_ERROR),
+            };
+            let [sure, unsure] =
+                [self.sure_ns, self.unsure_ns].map(|ns| ns * WAY_PER_WALK * per_ns);
+            charge.inside = charge.inside.saturating_add(sure as u64);
+            charge.noise = charge.noise.saturating_add((unsure + (sure + unsure) * error) as u64);
+        }
     }
+}
 
-    /// Adds it to the charge for the time at `place` 0, or for the event of slot `place - 1`.
-    pub fn add_to(&self, charge: &mut Charge, place: usize) {
-        let (cost, error) = match place.checked_sub(1) {
-            None => (self.time_ns, TIME_ERROR),
-            Some(slot) => (self.time_ns * self.events_per_ns(slot), EVENT_ERROR),
-        };
-        let taken_off = if self.is_taken_off { cost } else { 0.0 };
-        charge.inside = charge.inside.saturating_add(taken_off as u64);
-        charge.noise = charge.noise.saturating_add((cost - taken_off + cost * error) as u64);
-    }
+/// What a row gained on one CPU, and in what time.
+#[derive(Clone, Copy)]
+pub(crate) struct Gain {
+    pub pairs: u64,
+    pub cold_ns: u64,
+    pub perhaps_cold_ns: u64,
+    pub elapsed_ns: u64,
+}
 
-    /// How much of an event comes with a nanosecond of cold.
-    fn events_per_ns(&self, slot: usize) -> f64 {
-        let event = self.gauge.events.get(slot).filter(|event| positive(&event.time) > 0.0);
-        event.map_or(0.0, |event| positive(&event.count) / positive(&event.time))
-    }
+/// How much of an event comes with a nanosecond of cold.
+fn events_per_ns(gauge: &Gauge, slot: usize) -> f64 {
+    let event = gauge.events.get(slot).filter(|event| positive(&event.time) > 0.0);
+    event.map_or(0.0, |event| positive(&event.count) / positive(&event.time))
 }
 
 fn positive(sum: &Word) -> f64 {
@@ -74,27 +103,41 @@ mod tests {
 
     /// The charges for the time, cycles, cache misses and instructions, where each cold nanosecond
     /// comes with 3 cycles and 0.01 misses.
-    fn charges(is_taken_off: bool) -> [(u64, u64); 4] {
+    fn charges(sure_ns: f64, unsure_ns: f64) -> [(u64, u64); 4] {
         let gauge = Gauge::default();
         for (event, count) in gauge.events.iter().zip([3000, 10, 0]) {
             event.count.set(count);
             event.time.set(1000);
         }
-        let cold = Cold { gauge: &gauge, time_ns: 2000.0, is_taken_off };
-        std::array::from_fn(|place| {
-            let mut charge = Charge::default();
-            cold.add_to(&mut charge, place);
-            (charge.inside, charge.noise)
-        })
+        let mut charges = [Charge { pairs: 1, ..Charge::default() }; 4];
+        Cold { gauge: Some(&gauge), sure_ns, unsure_ns, paused: 1 }.add_to(&mut charges);
+        charges.map(|charge| (charge.inside, charge.noise))
     }
 
     #[test]
     fn each_event_loses_what_the_cold_adds_to_it() {
-        assert_eq!(charges(true), [(2000, 1000), (6000, 6000), (20, 20), (0, 0)]);
+        assert_eq!(charges(2000.0, 0.0), [(2000, 1000), (6000, 6000), (20, 20), (0, 0)]);
     }
 
     #[test]
     fn what_is_not_taken_off_is_in_the_error() {
-        assert_eq!(charges(false), [(0, 3000), (0, 12_000), (0, 40), (0, 0)]);
+        assert_eq!(charges(0.0, 2000.0), [(0, 3000), (0, 12_000), (0, 40), (0, 0)]);
+    }
+
+    #[test]
+    fn without_a_reading_the_error_is_a_bound_for_each_class_of_event() {
+        let errors = |costs: [(u64, u64); 3]| {
+            let mut charges = costs.map(|(inside, noise)| Charge {
+                pairs: 1,
+                inside,
+                noise,
+                ..Charge::default()
+            });
+            Cold { gauge: None, sure_ns: 0.0, unsure_ns: 0.0, paused: 1 }.add_to(&mut charges);
+            charges.map(|charge| charge.noise)
+        };
+        // The time, cache misses and instructions, on a real CPU and on an emulated one.
+        assert_eq!(errors([(100, 100), (0, 0), (600, 0)]), [1600, 30, 0]);
+        assert_eq!(errors([(600, 2), (0, 0), (600, 0)]), [2, 0, 0]);
     }
 }

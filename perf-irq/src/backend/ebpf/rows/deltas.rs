@@ -12,7 +12,7 @@ use super::totals::{KernelRow, Totals};
 use crate::backend::Span;
 use crate::backend::ebpf::checks::pauses::Pauses;
 use crate::backend::ebpf::cost::calibration::Calibration;
-use crate::backend::ebpf::cost::cold::Cold;
+use crate::backend::ebpf::cost::cold::{Cold, Gain};
 use crate::backend::ebpf::load::counters::Counters;
 use crate::backend::ebpf::load::probe::Probe;
 use crate::backend::ebpf::load::table::Table;
@@ -92,6 +92,7 @@ impl Deltas {
         // Read the losses first, so that the rows include every call whose record is counted as
         // lost.
         self.read_losses(probe);
+        let elapsed_ns = self.collected.elapsed().as_nanos() as u64;
         self.collected = Instant::now();
         for (number, cpu) in probe.cpus() {
             let is_lacking =
@@ -106,7 +107,13 @@ impl Deltas {
                 self.losses.dropped.failed_reads +=
                     expected.map(|(slot, _)| gain.unread(settings, slot)).max().unwrap_or(0);
                 let traces = settings.trace != 0;
-                let cold = Cold::new(cpu, known.probes, gain.pairs(), gain.cold, traces);
+                let gauged = Gain {
+                    pairs: gain.pairs(),
+                    cold_ns: gain.cold,
+                    perhaps_cold_ns: gain.perhaps_cold,
+                    elapsed_ns,
+                };
+                let cold = Cold::new(cpu, known.probes, gauged, traces);
                 gain.charge(known.probes, calibration.costs(number), Some(&cold));
                 for (slot, place) in places.iter().enumerate() {
                     if is_lacking(&place) {

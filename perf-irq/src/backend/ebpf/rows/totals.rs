@@ -33,8 +33,9 @@ pub(crate) struct Totals {
     pub children: [u64; MECHANISMS],
     pub work: u64,
     pub exhausted: u64,
-    /// As [`Row::cold`]. It is not added up, since the charges hold what follows from it.
+    /// As in [`Row`]. They are not added up, since the charges hold what follows from them.
     pub cold: u64,
+    pub perhaps_cold: u64,
     /// As [`Row::counts`], then perhaps how often each event was absent. Empty if nothing ran.
     pub counts: Vec<u64>,
     pub durations: RawHistogram,
@@ -148,6 +149,7 @@ impl Totals {
             work: row.work.get(),
             exhausted: row.exhausted.get(),
             cold: row.cold.get(),
+            perhaps_cold: row.perhaps_cold.get(),
             counts: counts.iter().map(Word::get).collect(),
             ..Self::default()
         }
@@ -174,6 +176,7 @@ impl Totals {
             work: now.work.wrapping_sub(self.work),
             exhausted: now.exhausted.wrapping_sub(self.exhausted).min(calls),
             cold: signed_change(now.cold, self.cold),
+            perhaps_cold: now.perhaps_cold.wrapping_sub(self.perhaps_cold),
             counts,
             durations,
             latency: self.latency.advance(now.latency),
@@ -184,6 +187,7 @@ impl Totals {
         (self.children, self.work) = (now.children, now.work);
         self.exhausted += gain.exhausted;
         self.cold = self.cold.wrapping_add(gain.cold);
+        self.perhaps_cold = now.perhaps_cold;
         self.time = self.time.wrapping_add(time);
         self.unhandled += gain.unhandled;
         self.ksoftirqd_calls += gain.ksoftirqd_calls;
@@ -265,11 +269,8 @@ impl Totals {
                 .with_children(*cost, self.children)
         };
         let mut charges: Vec<_> = costs.iter().map(charge).collect();
-        for (place, charge) in charges.iter_mut().enumerate() {
-            // What has no cost, such as a count of occurrences, has no pairs.
-            if let Some(cold) = cold.filter(|_| charge.pairs != 0) {
-                cold.add_to(charge, place);
-            }
+        if let Some(cold) = cold {
+            cold.add_to(&mut charges);
         }
         if let Some(time) = charges.first_mut() {
             time.max = self.durations.max.saturating_sub(time.inside_each());

@@ -39,7 +39,7 @@ pub(super) fn gauge<M: Machine>(m: M, cpu: &Cpu, way: Way, row: &Row, now: u64) 
             row.cold.add(latest);
         } else if latest as i64 > 0 {
             // Those calls warmed the probe and not the gauge, and we don't know when they came.
-            let surely = latest / (passes + 1);
+            let surely = latest.checked_div(passes + 1).unwrap_or(0);
             row.cold.add(surely);
             row.perhaps_cold.add(latest - surely);
         }

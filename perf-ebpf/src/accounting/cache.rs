@@ -66,12 +66,10 @@ pub(super) fn handler_row<M: Machine>(
     if entry.place.get() != place || entry.dev_id.get() != handler.dev_id() {
         return Cached::Unknown;
     }
-    if entry.row.get() & IGNORED == 0 || is_nested() {
-        return if has_name(m, cpu, entry, handler.name()) {
-            Cached::Row(entry.row.get())
-        } else {
-            Cached::Unknown
-        };
+    let row = entry.row.get();
+    if row & IGNORED == 0 || is_nested() {
+        let is_same = has_name(m, cpu, entry, handler.name());
+        return if is_same { Cached::Row(row & !IGNORED) } else { Cached::Unknown };
     }
     let tick = m.tick();
     if entry.tick.get() != tick {

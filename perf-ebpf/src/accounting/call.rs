@@ -33,16 +33,6 @@ impl Row {
         }
     }
 
-    /// `add_events` for a run with one event. `None` counts as a failed read.
-    #[inline(always)]
-    pub(super) fn add_one_event(&self, count: Option<u64>) {
-        if count.is_none() {
-            core::hint::cold_path();
-            self.counts[1].add(1);
-        }
-        self.counts[0].add(count.unwrap_or(0));
-    }
-
     #[inline(always)]
     pub(super) fn add_events<M: Machine>(&self, m: M, own: &Reading) {
         each_slot(m, |slot| self.counts[slot].add(own.slots[slot].get()));

@@ -20,13 +20,10 @@ const LONGEST_NS: u64 = 20_000;
 /// Call it when a call that ended at `now` has been counted in `row`.
 #[inline(always)]
 pub(super) fn gauge<M: Machine>(m: M, cpu: &Cpu, way: Way, row: &Row, now: u64) {
-    if m.gauges() == 0 {
-        return;
-    }
     let last_end = &cpu.last_ends[way as usize];
     let pause = now.wrapping_sub(last_end.get());
     last_end.set(now);
-    if pause >= PAUSE_NS {
+    if pause >= PAUSE_NS && m.gauges() != 0 {
         core::hint::cold_path();
         let gauge = &cpu.gauges[way as usize];
         gauge.unused_ns.add(pause);
@@ -48,10 +45,8 @@ pub(super) fn gauge<M: Machine>(m: M, cpu: &Cpu, way: Way, row: &Row, now: u64) 
 
 /// A call that is not counted has passed through the exit program.
 #[inline(always)]
-pub fn pass<M: Machine>(m: M, cpu: &Cpu, way: Way) {
-    if m.gauges() != 0 {
-        cpu.passes[way as usize].add(1);
-    }
+pub(super) fn pass(cpu: &Cpu, way: Way) {
+    cpu.passes[way as usize].add(1);
 }
 
 /// The gauge is as cold as the probe only if it was last used when the probe was. So among frequent

@@ -71,7 +71,7 @@ impl<H: Handler> Source for Line<H> {
         frame.next_action.set(handler.next());
         if cache::is_used(m) {
             match cache::handler_row(m, cpu, place, handler, is_nested) {
-                Cached::Row(row) => return Some(row & !IGNORED),
+                Cached::Row(row) => return Some(row),
                 Cached::LeftOut => return None,
                 Cached::Unknown => {}
             }
@@ -249,7 +249,7 @@ pub fn exit<M: Machine>(
         close(m, cpu, way, frame, was_handled);
         cpu.hard_depth.sub(1);
     } else {
-        cold::pass(m, cpu, way);
+        cold::pass(cpu, way);
         return false;
     }
     true
@@ -264,7 +264,7 @@ fn close<M: Machine>(
     was_handled: impl FnOnce() -> bool,
 ) {
     if m.sampling() != 0 || frame.mode.get() == mode::TRACKED {
-        return cold::pass(m, cpu, way);
+        return cold::pass(cpu, way);
     }
     let place = if m.scopes() == 0 { 0 } else { cpu.hard_depth.get().wrapping_sub(1) };
     if m.scopes() != 0 {
@@ -277,7 +277,8 @@ fn close<M: Machine>(
     // Only the full tier keeps the row of a frame that is not counted, as a cause or a parent.
     let may_count = m.tier() != tier::FULL || frame.mode.get() == mode::COUNTED;
     let row = if may_count { m.row(id) } else { None };
-    let count = frame.start.close_one_event(cpu, count);
+    let has_one_event = m.tier() == tier::ONE_EVENT;
+    let count = if has_one_event { frame.start.close_one_event(cpu, count, row) } else { 0 };
     let (mut time, mut nested) = cpu.hard_end.close(m, cpu, &frame.start, end);
     if let Some(row) = row {
         let (own, entered, scope) = (&cpu.hard_end, &frame.entered, scope::at(m, cpu, place));
@@ -296,8 +297,8 @@ fn close<M: Machine>(
                     row.unhandled.add(1);
                 }
                 row.nested.add(nested);
-                if m.tier() == tier::ONE_EVENT {
-                    row.add_one_event(count);
+                if has_one_event {
+                    row.counts[0].add(count);
                 } else {
                     row.add_events(m, own);
                 }
@@ -305,7 +306,7 @@ fn close<M: Machine>(
         );
         cold::gauge(m, cpu, way, row, end);
     } else {
-        cold::pass(m, cpu, way);
+        cold::pass(cpu, way);
     }
 }
 

@@ -1,6 +1,6 @@
 //! Taking readings, and arithmetic on them. All of it wraps: only differences have a meaning.
 
-use crate::layout::{Cpu, MAX_SLOTS, Reading};
+use crate::layout::{Cpu, MAX_SLOTS, Reading, Row};
 use crate::settings::tier;
 use crate::{Machine, Word};
 
@@ -71,14 +71,20 @@ impl Reading {
     }
 
     /// What `close` does for the events, in registers, for a hardirq frame that began at `self`.
-    /// It returns the frame's own count, unless either end could not be read.
+    /// It returns the frame's own count. If either end could not be read, that is 0, and `row` counts a failure.
     #[inline(always)]
-    pub(super) fn close_one_event(&self, cpu: &Cpu, count: Option<u64>) -> Option<u64> {
-        let count = count.filter(|_| self.unread.get() | cpu.dead_counters.get() == 0)?;
+    pub(super) fn close_one_event(&self, cpu: &Cpu, count: Option<u64>, row: Option<&Row>) -> u64 {
+        let Some(count) = count.filter(|_| self.unread.get() | cpu.dead_counters.get() == 0) else {
+            core::hint::cold_path();
+            if let Some(row) = row {
+                row.counts[1].add(1);
+            }
+            return 0;
+        };
         let (total, before) =
             (count.wrapping_sub(self.slots[0].get()), cpu.hard_total.slots[0].get());
         cpu.hard_total.slots[0].set(total);
-        Some(total.wrapping_sub(before))
+        total.wrapping_sub(before)
     }
 
     /// Ends a hardirq frame: computes its own cost and adds that to `hard_total`.

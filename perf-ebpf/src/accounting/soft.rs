@@ -71,7 +71,7 @@ pub fn exit<M: Machine>(m: M, cpu: &Cpu, softirq: u32) {
     } else if m.tier() == tier::TIME && soft_time::end(m, cpu, softirq) {
         // It is counted.
     } else if m.sampling() != 0 || frame.mode.get() == mode::TRACKED {
-        cold::pass(m, cpu, Way::Softirq);
+        cold::pass(cpu, Way::Softirq);
     } else {
         if scope::is_kept(m, cpu) {
             scope::close(m, cpu, SOFT_SCOPE);
@@ -97,7 +97,7 @@ fn count_run<M: Machine>(m: M, cpu: &Cpu) {
     {
         count(m, cpu, end);
     } else {
-        cold::pass(m, cpu, Way::Softirq);
+        cold::pass(cpu, Way::Softirq);
     }
     if let Some(workspace) = shared_with_tasklets(m, cpu) {
         workspace.release();

@@ -13,7 +13,7 @@ use aya_ebpf::EbpfContext;
 use aya_ebpf::macros::{btf_tracepoint, raw_tracepoint};
 use aya_ebpf::programs::{BtfTracePointContext, RawTracePointContext};
 use kernel::{FULL, Kernel, TypedAction, peek};
-use perf_ebpf::accounting::{cause, cold, hard, lose, nmi, soft, task, work};
+use perf_ebpf::accounting::{cause, hard, lose, nmi, soft, task, work};
 use perf_ebpf::layout::{
     CALIBRATING_SOFTIRQS, Cpu, Ipi, Kind, Layer, Loss, SOFTIRQS, Way, line, watched,
 };
@@ -125,11 +125,8 @@ program! { fn softirq_entry_0 | softirq_entry_1 | softirq_entry_2 | softirq_entr
 }}
 
 program! { fn softirq_exit_0 | softirq_exit_1 | softirq_exit_2 | softirq_exit(m, context) {
-    let cpu = m.any_cpu(m.cpu_number().into())?;
-    match tracked_softirq(m, context) {
-        Some(softirq) => soft::exit(m, cpu, softirq),
-        None => cold::pass(m, cpu, Way::Softirq),
-    }
+    let softirq = tracked_softirq(m, context)?;
+    soft::exit(m, m.any_cpu(m.cpu_number().into())?, softirq);
 }}
 
 program! { fn softirq_raise(m, context) {

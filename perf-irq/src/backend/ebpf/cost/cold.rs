@@ -2,7 +2,8 @@
 
 use perf_ebpf::Word;
 use perf_ebpf::accounting::cold::PAUSE_NS;
-use perf_ebpf::layout::{Cpu, Gauge, Way};
+use perf_ebpf::layout::{Cpu, Gauge, SOFTIRQS, Way};
+use perf_ebpf::settings::Settings;
 
 use super::charge::{Charge, Probes};
 use crate::Context;
@@ -31,8 +32,7 @@ pub(crate) struct Cold<'a> {
 }
 
 impl<'a> Cold<'a> {
-    /// A trace's single calls keep the cold probe, so its rows do too.
-    pub fn new(cpu: &'a Cpu, probes: Probes, gain: Gain, traces: bool) -> Self {
+    pub fn new(cpu: &'a Cpu, probes: Probes, gain: Gain, settings: &Settings) -> Self {
         let way = match probes {
             Probes::Of(Context::Hardirq) => Some(Way::Handler),
             Probes::Of(Context::Vector) => Some(Way::Vector),
@@ -42,7 +42,17 @@ impl<'a> Cold<'a> {
         let paused = gain.pairs.min(1 + gain.elapsed_ns / PAUSE_NS);
         let has_read = |gauge: &&Gauge| gauge.walks.is_set();
         if let gauge @ Some(_) = way.map(|way| &cpu.gauges[way as usize]).filter(has_read) {
-            let sure_ns = if traces { 0 } else { gain.cold_ns };
+            let hides_others =
+                way == Some(Way::Softirq) && settings.tracked_softirqs != (1 << SOFTIRQS) - 1;
+            let sure_ns = if settings.trace != 0 {
+                // Single calls keep the cold probe, so their rows do too.
+                0
+            } else if hides_others {
+                // The other softirqs return before they can be counted, and may have warmed the probe.
+                gain.cold_ns / 2
+            } else {
+                gain.cold_ns
+            };
             let unsure_ns = gain.cold_ns - sure_ns + gain.perhaps_cold_ns;
             return Self { gauge, sure_ns: sure_ns as f64, unsure_ns: unsure_ns as f64, paused };
         }
@@ -55,14 +65,12 @@ impl<'a> Cold<'a> {
 
     /// Adds it to the charges for the time and then each event.
     pub fn add_to(&self, charges: &mut [Charge]) {
-        // An emulator that counts instructions has no caches, and its probe never varies.
-        let varies = charges.first().is_some_and(|time| time.noise >= time.inside / 2);
         // What has no cost, such as a count of occurrences, has no pairs.
         for (place, charge) in charges.iter_mut().enumerate().filter(|(_, it)| it.pairs != 0) {
             let Some(gauge) = self.gauge else {
-                let may_be_misses = varies && charge.inside_each() < UNGAUGED_MISSES;
+                let may_be_misses = charge.inside_each() < UNGAUGED_MISSES;
                 let least = if may_be_misses { UNGAUGED_MISSES } else { 0 };
-                let each = if varies { UNGAUGED_ERRORS * charge.noise_each() } else { 0 };
+                let each = UNGAUGED_ERRORS * charge.noise_each();
                 charge.noise = charge.noise.saturating_add(self.paused * each.max(least));
                 continue;
             };
@@ -136,8 +144,7 @@ mod tests {
             Cold { gauge: None, sure_ns: 0.0, unsure_ns: 0.0, paused: 1 }.add_to(&mut charges);
             charges.map(|charge| charge.noise)
         };
-        // The time, cache misses and instructions, on a real CPU and on an emulated one.
+        // The time, cache misses and instructions.
         assert_eq!(errors([(100, 100), (0, 0), (600, 0)]), [1600, 30, 0]);
-        assert_eq!(errors([(600, 2), (0, 0), (600, 0)]), [2, 0, 0]);
     }
 }

@@ -106,14 +106,13 @@ impl Deltas {
                     (0..).zip(&places).filter(|(_, place)| counters.gap(number, **place).is_none());
                 self.losses.dropped.failed_reads +=
                     expected.map(|(slot, _)| gain.unread(settings, slot)).max().unwrap_or(0);
-                let traces = settings.trace != 0;
                 let gauged = Gain {
                     pairs: gain.pairs(),
                     cold_ns: gain.cold,
                     perhaps_cold_ns: gain.perhaps_cold,
                     elapsed_ns,
                 };
-                let cold = Cold::new(cpu, known.probes, gauged, traces);
+                let cold = Cold::new(cpu, known.probes, gauged, settings);
                 gain.charge(known.probes, calibration.costs(number), Some(&cold));
                 for (slot, place) in places.iter().enumerate() {
                     if is_lacking(&place) {

@@ -50,8 +50,8 @@ pub trait Machine: Configured {
     fn read_count(self, counter: u64) -> Option<u64>;
     /// The count, the time enabled and the time running.
     fn read_timed(self, counter: u64) -> Option<[u64; 3]>;
-    /// Reads a word of one of the gauge's pages, which hold zeros.
-    fn read_gauge_page(self, page: u64) -> u64;
+    /// Runs some of the kernel that only the [gauge](crate::accounting::cold) uses.
+    fn run_unused_code(self);
 
     fn row(self, id: u64) -> Option<&'static Row>;
     fn details(self, cpu: &Cpu) -> Option<&'static Details>;

@@ -1,5 +1,5 @@
 //! Gauges how cold the probe is. Between a call's two readings lies the kernel's way to the exit
-//! program: some code, and a few lines of memory on as many pages. After a pause they have left the
+//! program: a few pages of code, and a few lines of memory. After a pause they have left the
 //! caches and the TLB, and the way takes ten times what calibration measured.
 //!
 //! A program can't time that way. So after a pause the exit walks one of its own, which has lain
@@ -7,7 +7,7 @@
 //! the cold alone, so on a machine without caches it is exactly 0.
 
 use crate::Machine;
-use crate::layout::{Cpu, GAUGE_STEPS, Gauge, Row, Way};
+use crate::layout::{Cpu, Gauge, Row, Way};
 use crate::word::{element, opaque};
 
 /// Calls that end closer together than this are taken to be warm.
@@ -66,7 +66,7 @@ fn take_reading<M: Machine>(m: M, cpu: &Cpu, way: u64, pause: u64) {
     let is_as_cold = gauge.unused_ns.get() == pause;
     gauge.walked_last.set((gauge.unused_ns.get() >= PERIOD_NS).into());
     gauge.unused_ns.set(0);
-    if !walk_twice(m, cpu, gauge, way) || !is_as_cold {
+    if !walk_twice(m, cpu, gauge) || !is_as_cold {
         return;
     }
     gauge.latest.set(gauge.time.get().wrapping_neg());
@@ -87,7 +87,7 @@ fn take_reading<M: Machine>(m: M, cpu: &Cpu, way: u64, pause: u64) {
 
 /// False if it was interrupted.
 #[inline(always)]
-fn walk_twice<M: Machine>(m: M, cpu: &Cpu, gauge: &Gauge, way: u64) -> bool {
+fn walk_twice<M: Machine>(m: M, cpu: &Cpu, gauge: &Gauge) -> bool {
     let interruptions = cpu.hard_total.nested.get();
     // Both walks must run the same instructions. Each leaves its figures less the other's.
     gauge.time.set(0);
@@ -96,7 +96,7 @@ fn walk_twice<M: Machine>(m: M, cpu: &Cpu, gauge: &Gauge, way: u64) -> bool {
     for _ in 0..opaque(2) {
         let before = read(m, cpu, gauge.event.get());
         let start = m.clock();
-        let time = walk(m, way).wrapping_sub(start);
+        let time = walk(m, gauge).wrapping_sub(start);
         let after = read(m, cpu, gauge.event.get());
         if time > LONGEST_NS {
             return false;
@@ -122,13 +122,11 @@ fn read<M: Machine>(m: M, cpu: &Cpu, event: u64) -> (u64, u64) {
     (m.read_count(counter).unwrap_or(u64::MAX), 0)
 }
 
-/// Returns the clock at its end. Each step reads a 0 that the next one needs, so no two misses overlap.
+/// Returns the clock at its end. Each program has its own copy of this function.
 #[inline(never)]
-fn walk<M: Machine>(m: M, way: u64) -> u64 {
-    let mut page = way * GAUGE_STEPS;
-    for _ in 0..GAUGE_STEPS {
-        page += 1 + m.read_gauge_page(page);
-    }
-    // The kernel's clock waits for the loads before it.
+fn walk<M: Machine>(m: M, gauge: &Gauge) -> u64 {
+    m.run_unused_code();
+    gauge.unused[gauge.unused.len() / 2].get();
+    // The kernel's clock waits for the instructions before it.
     m.clock()
 }

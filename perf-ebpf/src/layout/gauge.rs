@@ -10,11 +10,6 @@ pub enum Way {
 }
 pub const WAYS: usize = 3;
 
-/// How many pages one walk reads.
-pub const GAUGE_STEPS: u64 = 4;
-/// A page and a line, so that no two steps share a page or a set of the cache.
-pub type GaugePage = [Word; 520];
-
 /// What the first walks took more than the second, on one CPU and way. The sums are signed.
 #[derive(Default)]
 #[repr(C)]
@@ -35,6 +30,8 @@ pub struct Gauge {
     pub walks: Word,
     pub cold: Word,
     pub events: [GaugedEvent; MAX_EVENTS],
+    /// A walk reads the middle word. Nothing else is in its line, or in those that are fetched with it.
+    pub unused: [Word; 32],
 }
 
 /// The sums of the walks that read one event.

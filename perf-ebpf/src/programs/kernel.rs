@@ -286,8 +286,11 @@ impl<const TIER: u8> Machine for Kernel<TIER> {
     }
 
     #[inline(always)]
-    fn read_gauge_page(self, page: u64) -> u64 {
-        element(&maps::GAUGE_PAGES, page).map_or(0, |page| page[0].get())
+    fn run_unused_code(self) {
+        let mut comm = MaybeUninit::<[u8; 16]>::uninit();
+        // SAFETY: the size is that of `comm`. It takes no lock, and its code is on a page that an
+        // interrupt has no other use for.
+        unsafe { helpers::bpf_get_current_comm(comm.as_mut_ptr().cast(), 16) };
     }
 
     #[inline(always)]

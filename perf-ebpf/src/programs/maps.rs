@@ -5,8 +5,8 @@ use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, CgroupArray, HashMap, PerfEventArray};
 use perf_ebpf::Word;
 use perf_ebpf::layout::{
-    CallRecord, Cpu, Details, Distribution, GAUGE_STEPS, GaugePage, IndexEntry, LateWakeup,
-    PartStack, Row, Sleepers, TaskState, TimerInterrupt, WAYS, Window, WindowRecord, watched,
+    CallRecord, Cpu, Details, Distribution, IndexEntry, LateWakeup, PartStack, Row, Sleepers,
+    TaskState, TimerInterrupt, Window, WindowRecord, watched,
 };
 
 /// By CPU number, then one entry for calibration.
@@ -25,10 +25,6 @@ pub static LATENCIES: Array<Distribution> = Array::with_max_entries(1, BPF_F_MMA
 pub static EVENT_COUNTS: Array<Distribution> = Array::with_max_entries(1, BPF_F_MMAPABLE);
 #[map]
 pub static LINES: Array<Word> = Array::with_max_entries(1, BPF_F_MMAPABLE);
-/// All CPUs share it, as they share the programs. The flag gives it small pages, like theirs.
-#[map]
-pub static GAUGE_PAGES: Array<GaugePage> =
-    Array::with_max_entries(WAYS as u32 * GAUGE_STEPS as u32, BPF_F_MMAPABLE);
 /// What a task had open when it was switched out, by its address, and a call that awaits a secondary
 /// thread, by that action's. It is preallocated, and only the task switch program uses it.
 #[map]

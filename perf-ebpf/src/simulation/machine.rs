@@ -66,13 +66,10 @@ impl Machine for Simulated {
         Some([self.clock(); 3])
     }
 
-    fn read_gauge_page(self, _: u64) -> u64 {
-        if let Some(misses) = world().cold_pages.get().checked_sub(1) {
-            world().cold_pages.set(misses);
-            world().clock.set(world().clock.get().wrapping_add(MISS_NS));
-            world().work.set(world().work.get().wrapping_add(1));
-        }
-        0
+    fn run_unused_code(self) {
+        let misses = world().cold_pages.take();
+        world().clock.set(world().clock.get().wrapping_add(misses * MISS_NS));
+        world().work.set(world().work.get().wrapping_add(misses));
     }
 
     fn row(self, id: u64) -> Option<&'static Row> {

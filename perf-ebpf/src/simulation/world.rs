@@ -51,7 +51,7 @@ pub struct World {
     pub settings: Cell<Settings>,
     pub clock: Cell<u64>,
     pub work: Cell<u64>,
-    /// So many more reads of the gauge's pages miss. Each takes [`MISS_NS`], and counts as one of `work`.
+    /// The gauge's next walk has so many misses. Each takes [`MISS_NS`], and counts as one of `work`.
     pub cold_pages: Cell<u64>,
     /// Steps taken with interrupts on.
     pub open_steps: Cell<u64>,

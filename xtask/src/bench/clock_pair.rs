@@ -17,6 +17,7 @@ const CALL: u8 = 0x85;
 const KTIME_GET_NS: i32 = 5;
 const GET_SMP_PROCESSOR_ID: i32 = 8;
 const SKIP_UNLESS_EQUAL: u8 = 0x55;
+const SKIP_IF_GREATER: u8 = 0x25;
 const LOAD_ADDRESS: u8 = 0x18;
 const PSEUDO_MAP_VALUE: u64 = 2;
 const LOAD: u8 = 0x79;
@@ -25,6 +26,9 @@ const MOVE: u8 = 0xbf;
 const ADD: u8 = 0x0f;
 const ADD_CONSTANT: u8 = 0x07;
 const SUBTRACT: u8 = 0x1f;
+
+/// A longer window holds a pause of the virtual CPU, and is left out.
+const PAUSE_NS: i32 = 20_000;
 
 /// Offsets in the map's one value.
 const START: u16 = 0;
@@ -59,6 +63,7 @@ impl ClockPair {
         let adds = on_cpu(&[
             op(LOAD, 1, 6, START, 0),
             op(SUBTRACT, 7, 1, 0, 0),
+            op(SKIP_IF_GREATER, 7, 0, 6, PAUSE_NS),
             op(LOAD, 1, 6, SUM, 0),
             op(ADD, 1, 7, 0, 0),
             op(STORE, 6, 1, SUM, 0),
@@ -70,13 +75,13 @@ impl ClockPair {
         Ok(Self { links: vec![attach_code(first, &opens)?, attach_code(second, &closes)?], map })
     }
 
-    /// The mean nanoseconds between the two programs while `load` runs.
-    pub fn mean_during(&self, load: impl FnOnce() -> Result<()>) -> Result<f64> {
+    /// The mean nanoseconds between the two programs while `load` runs, if they ran.
+    pub fn mean_during(&self, load: impl FnOnce() -> Result<()>) -> Result<Option<f64>> {
         let [_, sum_before, calls_before] = self.read()?;
         load()?;
         let [_, sum, calls] = self.read()?;
-        ensure!(calls > calls_before, "the load raised no such interrupt");
-        Ok(sum.wrapping_sub(sum_before) as f64 / (calls - calls_before) as f64)
+        let mean = sum.wrapping_sub(sum_before) as f64 / (calls - calls_before) as f64;
+        Ok((calls > calls_before).then_some(mean))
     }
 
     fn read(&self) -> Result<[u64; 3]> {

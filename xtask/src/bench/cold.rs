@@ -44,7 +44,7 @@ const CASES: [(Between, u64); 5] = [
 pub fn run(binary: &Path) -> Result<()> {
     let mut buffer = vec![1; BUFFER_BYTES];
     println!("Mean ns for each call on CPU {CPU}, the median of {ROUNDS} rounds");
-    println!("The CPU   Gap us  Vector  Empty  Truth    Raw   Ours  Error  Probe left");
+    println!("The CPU   Gap us  Vector  Empty  Truth    Raw  Probe   Ours  Error  Probe left");
     for (between, gap_us) in CASES {
         // An idle CPU is woken by a function call.
         let (vector, entry, exit): (_, &CStr, &CStr) = match between {
@@ -56,16 +56,21 @@ pub fn run(binary: &Path) -> Result<()> {
         for _ in 0..ROUNDS {
             let empty = ClockPair::attach([entry, entry], CPU)?.mean_during(&mut load)?;
             let whole = ClockPair::attach([entry, exit], CPU)?.mean_during(&mut load)?;
-            let [raw, ours, error] = stat(binary, vector, &mut load)?;
-            rounds.push([empty, whole - empty, raw, ours, error]);
+            let Some((empty, whole)) = empty.zip(whole) else { break };
+            let [raw, probe, ours, error] = stat(binary, vector, &mut load)?;
+            rounds.push([empty, whole - empty, raw, probe, ours, error]);
         }
-        let [empty, truth, raw, ours, error] = std::array::from_fn(|figure| {
+        if rounds.len() < ROUNDS {
+            println!("{between:?}: not measured, since the load raised no {vector}");
+            continue;
+        }
+        let [empty, truth, raw, probe, ours, error] = std::array::from_fn(|figure| {
             rounds.sort_by(|a, b| a[figure].total_cmp(&b[figure]));
             rounds[ROUNDS / 2][figure]
         });
         let (off, between_name) = ((ours - truth).abs(), format!("{between:?}"));
         print!(
-            "{between_name:8} {gap_us:7} {vector:>7} {empty:6.0} {truth:6.0} {raw:6.0} {ours:6.0} {error:6.0} {:10.0}%",
+            "{between_name:8} {gap_us:7} {vector:>7} {empty:6.0} {truth:6.0} {raw:6.0} {probe:6.0} {ours:6.0} {error:6.0} {:10.0}%",
             100.0 * (ours - truth) / (raw - truth)
         );
         print!("  within the error: {}", verdict(off, error));
@@ -78,8 +83,8 @@ pub fn run(binary: &Path) -> Result<()> {
     Ok(())
 }
 
-/// The raw and the corrected time of a call while `load` runs, and the stated error.
-fn stat(binary: &Path, vector: &str, load: impl FnOnce() -> Result<()>) -> Result<[f64; 3]> {
+/// A call's raw time while `load` runs, the probe's part, the corrected time and its stated error.
+fn stat(binary: &Path, vector: &str, load: impl FnOnce() -> Result<()>) -> Result<[f64; 4]> {
     let output = tempfile::NamedTempFile::new()?;
     let mut stat = Command::new(binary);
     stat.args(["stat", "-n", "--format", "json", "-C", &CPU.to_string()]);
@@ -96,7 +101,8 @@ fn stat(binary: &Path, vector: &str, load: impl FnOnce() -> Result<()>) -> Resul
     let row = &report["rows"][0];
     let calls = number(&row["calls"])?;
     let [raw, ours] = [number(&row["raw_time_ns"])? / calls, number(&row["time_ns"])? / calls];
-    Ok([raw, ours, number(&report["probe"]["noise_ns"])?])
+    let probe = &report["probe"];
+    Ok([raw, number(&probe["time_ns"])?, ours, number(&probe["noise_ns"])?])
 }
 
 /// CPU 0 wakes a thread on the measured CPU after each `gap`.

@@ -82,7 +82,9 @@ struct Dispatch {
 
 impl Dispatch {
     fn pair(self, idle: Firing, at_work: Firing) -> Option<PairCost> {
-        let inside = at_work.gap? + self.tracepoint;
+        // A real CPU runs the tracepoints' own instructions beside the handler's, so they add less
+        // time than they do to a system call. Subtracting it would leave a short handler nothing.
+        let inside = at_work.gap? + if at_work.repeats { self.tracepoint } else { 0 };
         let whole =
             at_work.whole?.saturating_sub(idle.whole?) + self.two_programs + 2 * self.tracepoint;
         Some(PairCost { inside, around: whole.saturating_sub(inside) })
@@ -410,7 +412,7 @@ mod tests {
     fn the_cost_of_a_tracepoint_is_told_from_that_of_its_programs() {
         // A system call of 1000, a tracepoint of 30, programs that return at once of 100 each, and
         // a pair that takes 400 more when it works.
-        let firing = |whole, gap| Firing { whole: Some(whole), gap, noise: 0 };
+        let firing = |whole, gap| Firing { whole: Some(whole), gap, noise: 0, repeats: true };
         let idle = [1000, 1230, 1430].map(|whole| firing(whole, None));
         let (cost, _) = Cost::from_firings([
             idle[0],

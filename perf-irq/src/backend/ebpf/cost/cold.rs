@@ -8,17 +8,12 @@ use perf_ebpf::settings::Settings;
 use super::charge::{Charge, Probes};
 use crate::Context;
 
-/// What the cold adds to the way between two readings, for each nanosecond that it adds to the
-/// gauge's walk. `cargo xtask bench cold` checks it.
-const WAY_PER_WALK: f64 = 1.0;
-/// The error of that estimate, as a share of it. No machine with a PMU has checked the events'.
-const TIME_ERROR: f64 = 0.5;
-const EVENT_ERROR: f64 = 1.0;
-
-/// Without a reading, the cold may add this many times the warm probe's error, and this many
-/// misses. The first is the most that the benchmark has shown, the second the lines on the way.
+/// Without a reading, the cold may add this many times the warm probe's error. It is the most that
+/// `cargo xtask bench cold` has shown.
 const UNGAUGED_ERRORS: u64 = 15;
-const UNGAUGED_MISSES: u64 = 30;
+/// The way between two readings has fewer lines of code and data than this, and fewer branches. The
+/// gauge has too few to say how many of them miss.
+const MOST_MISSES: u64 = 30;
 
 /// The cold probe's cost in what one row has gained on one CPU.
 pub(crate) struct Cold<'a> {
@@ -67,21 +62,23 @@ impl<'a> Cold<'a> {
     pub fn add_to(&self, charges: &mut [Charge]) {
         // What has no cost, such as a count of occurrences, has no pairs.
         for (place, charge) in charges.iter_mut().enumerate().filter(|(_, it)| it.pairs != 0) {
-            let Some(gauge) = self.gauge else {
-                let may_be_misses = charge.inside_each() < UNGAUGED_MISSES;
-                let least = if may_be_misses { UNGAUGED_MISSES } else { 0 };
-                let each = UNGAUGED_ERRORS * charge.noise_each();
-                charge.noise = charge.noise.saturating_add(self.paused * each.max(least));
-                continue;
-            };
-            let (per_ns, error) = match place.checked_sub(1) {
-                None => (1.0, TIME_ERROR),
-                Some(slot) => (events_per_ns(gauge, slot), EVENT_ERROR),
-            };
+            let per_ns = self.gauge.map(|gauge| match place.checked_sub(1) {
+                None => 1.0,
+                Some(slot) => events_per_ns(gauge, slot),
+            });
             let [sure, unsure] =
-                [self.sure_ns, self.unsure_ns].map(|ns| ns * WAY_PER_WALK * per_ns);
-            charge.inside = charge.inside.saturating_add(sure as u64);
-            charge.noise = charge.noise.saturating_add((unsure + (sure + unsure) * error) as u64);
+                [self.sure_ns, self.unsure_ns].map(|ns| (ns * per_ns.unwrap_or(0.0)) as u64);
+            // The way can be as warm as in calibration, or twice as cold as the gauge.
+            let mut error = sure + 2 * unsure;
+            if per_ns.is_none() {
+                error = self.paused * UNGAUGED_ERRORS * charge.noise_each();
+            }
+            let is_rare_when_warm = place != 0 && charge.inside_each() < MOST_MISSES;
+            if is_rare_when_warm && per_ns != Some(0.0) {
+                error = error.max(self.paused * MOST_MISSES);
+            }
+            charge.inside = charge.inside.saturating_add(sure);
+            charge.noise = charge.noise.saturating_add(error);
         }
     }
 }
@@ -124,12 +121,12 @@ mod tests {
 
     #[test]
     fn each_event_loses_what_the_cold_adds_to_it() {
-        assert_eq!(charges(2000.0, 0.0), [(2000, 1000), (6000, 6000), (20, 20), (0, 0)]);
+        assert_eq!(charges(2000.0, 0.0), [(2000, 2000), (6000, 6000), (20, 30), (0, 0)]);
     }
 
     #[test]
     fn what_is_not_taken_off_is_in_the_error() {
-        assert_eq!(charges(0.0, 2000.0), [(0, 3000), (0, 12_000), (0, 40), (0, 0)]);
+        assert_eq!(charges(0.0, 2000.0), [(0, 4000), (0, 12_000), (0, 40), (0, 0)]);
     }
 
     #[test]

@@ -48,6 +48,8 @@ pub(crate) struct Firing {
     /// What the pair measured between its two readings, and its error.
     pub gap: Option<u64>,
     pub noise: u64,
+    /// It comes out the same each time, as instructions do and an emulator's clock does.
+    pub repeats: bool,
 }
 
 #[derive(Clone, Default)]
@@ -143,24 +145,24 @@ pub(crate) fn fire(
         .chain(events.iter().map(|event| event.map_or(1, |(_, step)| step)));
     let summarise = |(mut samples, step): (Samples, u64)| {
         let gap = clock_source::undisturbed(&mut samples.gap, step);
-        Firing {
-            whole: clock_source::undisturbed(&mut samples.whole, step),
-            gap,
-            noise: warm_error(&samples.gap, gap.unwrap_or(0)),
-        }
+        let whole = clock_source::undisturbed(&mut samples.whole, step);
+        let repeats = repeats(&samples.gap, step) && repeats(&samples.whole, step);
+        // What does not repeat depends on the core's speed, its sibling and its predictors, which
+        // change far more in a run than in these firings.
+        let spread = percentile(&samples.gap, 75).saturating_sub(gap.unwrap_or(0));
+        let noise = if repeats { spread } else { spread.max(gap.unwrap_or(0)) };
+        Firing { whole, gap, noise, repeats }
     };
     samples.into_iter().zip(steps).map(summarise).collect()
 }
 
-/// How far `gap`, the usual one of the sorted `gaps`, can be from that of a real call on a warm CPU.
-///
-/// What repeats exactly, as instructions do, is the same in a real call. What does not depends on the
-/// core's speed, its sibling and its predictors, which change far more in a run than in these firings.
-fn warm_error(gaps: &[u64], gap: u64) -> u64 {
-    let percentile = |percent: usize| gaps.get(gaps.len() * percent / 100).copied().unwrap_or(0);
-    let spread = percentile(75).saturating_sub(gap);
-    let repeats = percentile(90) - percentile(2) <= gap / 50;
-    if repeats { spread } else { spread.max(gap) }
+fn percentile(sorted: &[u64], percent: usize) -> u64 {
+    sorted.get(sorted.len() * percent / 100).copied().unwrap_or(0)
+}
+
+fn repeats(sorted: &[u64], step: u64) -> bool {
+    let least = percentile(sorted, 2);
+    percentile(sorted, 90) - least <= step.max(least / 200)
 }
 
 fn fire_once(

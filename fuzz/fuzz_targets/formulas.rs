@@ -1,30 +1,12 @@
 //! Formula files, `--metric` and vendors' expressions, as far as their values.
 #![no_main]
 
-use perf_core::Message;
-use perf_core::formula::{Environment, Error, Formulas, StoredRun, Variables, VendorMetric};
+use perf_core::formula::{Error, Formulas, StoredRun, Variables, VendorMetric};
 
 const EVENTS: [&str; 5] = ["cycles", "instructions", "branches", "a", "b"];
 const COUNTS: [Option<f64>; 4] = [Some(300.0), Some(0.0), None, Some(1e19)];
 
-/// A run of `EVENTS` whose vendor has one metric, `m`.
-struct Run(VendorMetric);
-
-impl Environment for Run {
-    fn check_event(&self, event: &str) -> Result<(), Message> {
-        StoredRun::new(EVENTS).check_event(event)
-    }
-
-    fn vendor_metric(&self, name: &str) -> Option<VendorMetric> {
-        name.eq_ignore_ascii_case("m").then(|| self.0.clone())
-    }
-
-    fn literal(&self, _name: &str) -> Option<f64> {
-        None
-    }
-}
-
-fn evaluate(formulas: &Formulas, run: &Run) -> Result<(), Error> {
+fn evaluate(formulas: &Formulas, run: &StoredRun) -> Result<(), Error> {
     let evaluator = formulas.plan(&[] as &[&str], run)?.bind(&EVENTS)?;
     let variables = Variables::new().calls(3).time_ns(0).elapsed_ns(u64::MAX);
     let values = evaluator.evaluate(|event| COUNTS[event % COUNTS.len()], variables);
@@ -34,7 +16,7 @@ fn evaluate(formulas: &Formulas, run: &Run) -> Result<(), Error> {
 }
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
-    let run = Run(VendorMetric::new(text, Some(text)));
+    let run = StoredRun::new(EVENTS).with_vendor_metric("m", VendorMetric::new(text, Some(text)));
     let [mut file, mut inline, mut vendor] = std::array::from_fn(|_| Formulas::new());
     vendor.add_vendor_metric("m");
     let results = [

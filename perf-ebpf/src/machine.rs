@@ -1,7 +1,7 @@
 use crate::Word;
 use crate::layout::{
-    CallRecord, Cpu, Details, Distribution, Extra, IndexEntry, Key, LateWakeup, Loss, PartStack,
-    Process, Row, Sleepers, TaskState, TimerInterrupt, Window, WindowRecord,
+    CallRecord, Cpu, Details, Distribution, Extra, IndexEntry, Key, LateWakeup, LedgerPage, Loss,
+    PartStack, Process, Row, Sleepers, TaskState, TimerInterrupt, Window, WindowRecord,
 };
 use crate::settings::Configured;
 
@@ -58,6 +58,7 @@ pub trait Machine: Configured {
     fn call_record(self, index: u64) -> Option<&'static CallRecord>;
     fn window_of(self, cpu: &Cpu) -> Option<&'static Window>;
     fn window_record(self, index: u64) -> Option<&'static WindowRecord>;
+    fn ledger_page(self, index: u64) -> Option<&'static LedgerPage>;
     /// Tells `-vv` of a loss.
     fn log(self, loss: Loss, context: u64);
 

@@ -110,6 +110,12 @@ settings! {
     parts: FULL,
     by_callback: FULL,
     by_device: FULL,
+    /// It excludes `by_device`.
+    by_owner: FULL,
+    /// Who asks for work is noted. That takes knowing of every interrupt, selected or not.
+    notes_owners: FULL,
+    /// So CPUs that are not measured must know when they are in one.
+    marks_unmeasured: FULL,
     /// `parts` or `nested_threads`.
     scopes: FULL,
     /// Each tasklet is a call of its softirq, in its function's row. It excludes `parts`.
@@ -220,6 +226,21 @@ settings! {
     request_disk: TIME,
     queue_disk: TIME,
     disk_name: TIME,
+    request_bio: TIME,
+    bio_sector: TIME,
+    /// The tracepoints of bios have the queue for their first argument.
+    bio_follows_queue: TIME,
+    clock_base_running: TIME,
+    task_mm: TIME,
+    task_active_mm: TIME,
+    sock_family: TIME,
+    sock_socket: TIME,
+    /// 0 if sockets have no cgroup.
+    sock_cgroup: TIME,
+    /// From a `struct socket` to the number of its inode.
+    socket_inode: TIME,
+    cgroup_node: TIME,
+    node_id: TIME,
     /// In the `struct pt_regs` of a kprobe: the instruction, the stack and the first argument.
     regs_instruction: TIME,
     regs_stack: TIME,

@@ -39,8 +39,8 @@ pub use comparable::Significance;
 pub use delay::{Share, Source, SourceKind, late, noise};
 pub use model::{
     Backend, Bucket, Callback, Cause, Context, ContextId, Count, CountState, Device, Dropped,
-    EventInfo, Histogram, Incident, Invocation, Row, Setting, Snapshot, Spelling, Split, Switch,
-    Task, Untimed, Victim, Warning, WarningKind, Work, WorkUnit,
+    EventInfo, Fate, Histogram, Incident, Invocation, Owner, Row, Setting, Snapshot, Spelling,
+    Split, Switch, Task, Untimed, Victim, Warning, WarningKind, Work, WorkUnit,
 };
 pub(crate) use model::{
     Combine, Figure, LongestPart, Part, Paused, ProbeCost, Provenance, Sender, Shortfall, Unit,

@@ -39,8 +39,16 @@ pub fn keyword(setting: Setting, value: Option<&str>) -> String {
     match (setting, value) {
         (Setting::SplitByCpu, _) => "by=\"cpu\"".into(),
         (Setting::SplitByCallback, _) => "by=\"callback\"".into(),
+        (Setting::SplitByOwner, _) => "by=\"owner\"".into(),
         (Setting::SplitByDevice, _) => "by=\"device\"".into(),
-        (Setting::Unbound | Setting::OutsideIrq | Setting::Stacks | Setting::Jitter, _) => {
+        (
+            Setting::Unbound
+            | Setting::OutsideIrq
+            | Setting::Stacks
+            | Setting::Jitter
+            | Setting::AllCgroups,
+            _,
+        ) => {
             format!("{}=True", setting.name())
         }
         (Setting::ProcBackend, _) => "backend=\"proc\"".into(),

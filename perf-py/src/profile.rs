@@ -10,11 +10,12 @@ use serde_json::{Value, json};
 
 use crate::{error, model};
 
-const KEYS: [(&str, Key); 8] = [
+const KEYS: [(&str, Key); 9] = [
     ("context", Key::Context),
     ("comm", Key::Comm),
     ("pid", Key::Pid),
     ("tid", Key::Tid),
+    ("cgroup", Key::Cgroup),
     ("cpu", Key::Cpu),
     ("symbol", Key::Symbol),
     ("dso", Key::Dso),

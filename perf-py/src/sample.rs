@@ -24,14 +24,18 @@ struct Options {
     buffer_pages: Option<usize>,
     stacks: bool,
     jitter: bool,
+    all_cgroups: bool,
 }
 
 impl From<Options> for sample::Options {
-    fn from(Options { frequency, period, buffer_pages, stacks, jitter }: Options) -> Self {
+    fn from(
+        Options { frequency, period, buffer_pages, stacks, jitter, all_cgroups }: Options,
+    ) -> Self {
         let options = frequency.into_iter().fold(Self::default(), Self::frequency);
         let options = period.into_iter().fold(options, Self::period);
         let options = buffer_pages.into_iter().fold(options, Self::buffer_pages);
         let options = if jitter { options.jitter() } else { options };
+        let options = if all_cgroups { options.all_cgroups() } else { options };
         if stacks { options.stacks() } else { options }
     }
 }

@@ -8,7 +8,7 @@ use crate::machine::{Guest, load_drivers, on_cpu};
 use crate::measure::{Report, figure, stat};
 
 const READS: u64 = 3000;
-const DISKS: [&str; 2] = ["vda", "nvme0n1"];
+pub const DISKS: [&str; 2] = ["vda", "nvme0n1"];
 
 pub fn tests(guest: Guest) -> Vec<Test> {
     on![guest.disks => [each_direct_read_is_one_request_of_its_disk]]
@@ -20,17 +20,19 @@ fn completed(disk: &str) -> Result<u64> {
     Ok(figures.split_whitespace().next().context("no figures")?.parse()?)
 }
 
-fn read(disk: &str, count: u64) -> Result {
+pub fn read(disk: &str, count: u64) -> Result {
     let dd = format!("if=/dev/{disk} of=/dev/null bs=4096 count={count} iflag=direct");
     on_cpu(1, || Cmd::new("dd").words(&dd).run()?.ok().map(drop))
 }
 
-fn each_direct_read_is_one_request_of_its_disk() -> Result {
+pub fn load() -> Result {
     load_drivers("disks")?;
     // A disk opens once the kernel has looked for its partitions.
-    for disk in DISKS {
-        wait_until(disk, || Ok(read(disk, 1).is_ok()))?;
-    }
+    DISKS.iter().try_for_each(|disk| wait_until(disk, || Ok(read(disk, 1).is_ok())))
+}
+
+fn each_direct_read_is_one_request_of_its_disk() -> Result {
+    load()?;
     let before = DISKS.map(completed);
     let report = stat("-n --by device", || DISKS.iter().try_for_each(|disk| read(disk, READS)))?;
     for (disk, before) in DISKS.into_iter().zip(before) {

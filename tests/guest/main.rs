@@ -45,6 +45,7 @@ mod native;
 mod nesting;
 mod network;
 mod noise;
+mod owners;
 mod parallel;
 mod probe_cost;
 mod questions;
@@ -111,6 +112,7 @@ fn tests_of(guest: Guest) -> Vec<Test> {
         network::tests(guest),
         untraced::tests(guest),
         disks::tests(guest),
+        owners::tests(guest),
     ];
     groups.into_iter().flatten().collect()
 }

@@ -13,7 +13,7 @@ use crate::module::{Lab, run, runs, tune};
 use crate::network::POLL_BUDGET;
 
 const FLOOD: Duration = Duration::from_secs(10);
-const CPUS: u32 = 3;
+pub const CPUS: u32 = 3;
 pub const ADDRESS: &str = "127.0.0.1:9469";
 
 /// For the commands, the real check is the one on the kernel's log, which follows every test.
@@ -45,7 +45,7 @@ fn flood() -> Result {
     })
 }
 
-fn on_each_cpu(work: impl Fn(u32) -> Result + Sync) -> Result {
+pub fn on_each_cpu(work: impl Fn(u32) -> Result + Sync) -> Result {
     let work = &work;
     thread::scope(|scope| {
         let start = |cpu| scope.spawn(move || on_cpu(cpu, || work(cpu)));

@@ -31,7 +31,7 @@ impl Namespace {
         format!("/proc/{}/{file}", self.0.pid())
     }
 
-    fn enter<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    pub fn enter<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
         let entered = || {
             move_into_link_name_space(File::open(self.path("ns/net"))?.as_fd(), None)?;
             work()

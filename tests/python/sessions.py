@@ -195,6 +195,7 @@ def test_every_row_has_the_keys_of_its_split():
     for by, keys in {
         "function": {"function", "module"},
         "cause": {"cause.name", "cause.sender.pid", "function"},
+        "owner": {"owner.pid", "owner.comm", "owner.cgroup", "owner.fate", "is_part"},
     }.items():
         with perf_irq.Session(events=[], by=by) as session:
             send_datagrams(10)

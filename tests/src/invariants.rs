@@ -110,9 +110,9 @@ fn report(report: &Value) -> Result {
     Ok(())
 }
 
-/// A callback, a device or a chosen function. Its calls are not its context's.
+/// A callback, a device, an owner or a chosen function. Its calls are not its context's.
 fn is_part(row: &Value) -> bool {
-    ["callback", "device", "inside"].iter().any(|key| !row[key].is_null())
+    ["callback", "device", "inside", "owner"].iter().any(|key| !row[key].is_null())
 }
 
 fn one_row(row: &Value, runs: u128) -> Result {

@@ -15,6 +15,7 @@
 //! }
 //! ```
 
+mod cgroup;
 mod command;
 pub mod example;
 mod harness;
@@ -28,6 +29,7 @@ mod process;
 pub mod readme;
 
 pub use anyhow::{Context, bail, ensure};
+pub use cgroup::Cgroup;
 pub use command::{Cmd, Run, perf_irq};
 pub use harness::{Skip, Test, run_tests, skip, wait_until};
 pub use interrupts::{Interrupts, Line};

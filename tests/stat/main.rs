@@ -1,11 +1,15 @@
 //! End-to-end tests of `stat` and `list irqs`.
 
+#[allow(dead_code)]
+#[path = "../../xtask/src/bench/loads.rs"]
+mod bench_loads;
 mod comparisons;
 mod counting;
 mod from_proc;
 mod hybrid;
 mod library;
 mod list;
+mod owners;
 mod parts;
 mod pastes;
 mod perf_habits;
@@ -29,6 +33,7 @@ fn main() -> std::process::ExitCode {
         comparisons::tests(),
         questions::tests(),
         parts::tests(),
+        owners::tests(),
         hybrid::tests(),
         library::tests(),
     ])

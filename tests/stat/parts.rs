@@ -31,14 +31,14 @@ fn work_of(report: &Value, device: &str) -> Result<u64> {
 }
 
 /// All that the run says it has lost.
-fn dropped(report: &Value) -> u64 {
+pub fn dropped(report: &Value) -> u64 {
     report["dropped"].as_object().into_iter().flatten().filter_map(|(_, it)| it.as_u64()).sum()
 }
 
 /// The same, for work that ends in a hardirq. The kernel can pass over a hardirq's probe without
 /// counting a miss. Only `dropped.unseen` shows that, and it leaves out one call on each CPU: see
 /// "What no probe sees" in docs/accuracy.md.
-fn dropped_hardirqs(report: &Value) -> u64 {
+pub fn dropped_hardirqs(report: &Value) -> u64 {
     dropped(report) + report["cpus"].as_array().map_or(0, Vec::len) as u64
 }
 
@@ -153,6 +153,7 @@ fn traced_calls_add_up_to_their_parts() -> Result {
 fn splits_that_cannot_go_together_are_refused() -> Result {
     for (options, fix) in [
         ("--inside net_rx_action --by device", "give one"),
+        ("--by owner,device", "give one"),
         ("--by inside", "name them with --inside"),
         ("--by callback --budget max=1ms", "judge them in a run without those"),
         ("--napi=no-such-device", "no-such-device"),

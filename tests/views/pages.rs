@@ -15,6 +15,7 @@ pub fn tests() -> Vec<Test> {
         a_live_runs_page_has_every_picture,
         a_large_machines_page_is_small_and_keeps_names_as_typed,
         a_page_sums_each_cause_and_what_its_filter_leaves,
+        a_page_draws_who_pays_for_whom,
         a_pages_chart_has_the_total_and_its_peak,
         a_page_says_how_many_histograms_it_leaves_out,
         the_page_of_two_runs_is_in_plain_words,
@@ -65,7 +66,7 @@ fn a_large_machines_page_is_small_and_keeps_names_as_typed() -> Result {
         "warnings": [HOSTILE, "try `--by device`"], "rows": Vec::from_iter((0..16_000).map(row)),
     }))?;
     let mut setup = Setup::default();
-    setup.places = (0..256).map(|cpu| Place { cpu, position: None }).collect();
+    setup.places = (0..256).map(|cpu| Place::new(cpu, None)).collect();
     let page = page_of("stat report", &setup, &[run])?;
     assert!(page.len() < 500_000, "{} bytes", page.len());
     check(&page, &[&["large_machine", HOSTILE], &["any_page"]])
@@ -90,6 +91,27 @@ fn a_page_sums_each_cause_and_what_its_filter_leaves() -> Result {
 }
 
 /// The highest total is not where any one context is highest.
+fn a_page_draws_who_pays_for_whom() -> Result {
+    let pod = |number: u64| format!("/kubepods.slice/pod{number}-{}.scope", "0123abcd".repeat(8));
+    let row = |owner: u64, payer: u64| {
+        json!({
+            "context": "softirq", "name": "NET_RX", "calls": 10, "time_ns": 1000 * (owner + payer),
+            "owner": {"pid": owner, "comm": "nginx", "cgroup": pod(owner)},
+            "victim": {"cgroup": pod(payer)},
+        })
+    };
+    let run = one_second(
+        (1..=15)
+            .flat_map(|owner| (1..=15).map(move |payer| (owner, payer)))
+            .map(|(owner, payer)| row(owner, payer)),
+    )?;
+    let mut setup = Setup::default();
+    setup.by = vec![Split::Owner, Split::Cgroup];
+    // The greatest payer has 1 + … + 15 us from the owners' numbers, and 15 times its own.
+    let title = format!("{} paid 345us", pod(15));
+    check(&page_of("stat report", &setup, &[run])?, &[&["any_page", &title]])
+}
+
 fn a_pages_chart_has_the_total_and_its_peak() -> Result {
     let mut intervals = Vec::new();
     for (end, shares) in (1..).zip([[1, 1], [25, 25], [40, 1], [1, 30]]) {

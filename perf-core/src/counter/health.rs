@@ -4,9 +4,8 @@ use std::hint::black_box;
 
 use perf_event_open_sys::bindings as abi;
 
-use super::{OpenError, OpenOptions};
+use super::{OpenError, OpenOptions, TIME_ENABLED, TIME_RUNNING};
 use crate::Attr;
-use crate::sampling::abi::read;
 
 const CYCLES: u64 = abi::PERF_COUNT_HW_CPU_CYCLES as u64;
 const INSTRUCTIONS: u64 = abi::PERF_COUNT_HW_INSTRUCTIONS as u64;
@@ -19,7 +18,7 @@ const FLOORS: [(&str, u64, u64); 2] =
     [("instructions", INSTRUCTIONS, TURNS / 2), ("cycles", CYCLES, TURNS / 32)];
 
 fn in_user_mode(config: u64) -> Attr {
-    let read_format = read::ENABLED | read::RUNNING;
+    let read_format = TIME_ENABLED | TIME_RUNNING;
     let generic = Attr::new(Attr::TYPE_HARDWARE, config);
     Attr { read_format, exclude_kernel: true, exclude_hv: true, ..generic }
 }

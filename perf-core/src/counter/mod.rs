@@ -20,10 +20,11 @@ use perf_event_open_sys::bindings as abi;
 pub use set::{CounterSet, check_group};
 use syscalls::{IoctlArg, Kernel};
 
-use crate::sampling::abi::read;
 use crate::{Attr, Error};
 
 const WHOLE_GROUP: usize = abi::PERF_IOC_FLAG_GROUP as usize;
+const TIME_ENABLED: u64 = abi::PERF_FORMAT_TOTAL_TIME_ENABLED as u64;
+const TIME_RUNNING: u64 = abi::PERF_FORMAT_TOTAL_TIME_RUNNING as u64;
 
 /// A counter's value, with how long it was meant to count and how long it did.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -44,15 +45,6 @@ impl Reading {
             value: self.value.saturating_sub(earlier.value),
             enabled_ns: self.enabled_ns.saturating_sub(earlier.enabled_ns),
             running_ns: self.running_ns.saturating_sub(earlier.running_ns),
-        }
-    }
-
-    /// Both together, as for two CPUs.
-    pub fn plus(&self, other: &Self) -> Self {
-        Self {
-            value: self.value.saturating_add(other.value),
-            enabled_ns: self.enabled_ns.saturating_add(other.enabled_ns),
-            running_ns: self.running_ns.saturating_add(other.running_ns),
         }
     }
 
@@ -99,7 +91,7 @@ impl Counter {
     /// stays off until it is enabled again. Times that the attr does not ask for are 0.
     pub fn read(&self) -> Result<Option<Reading>, Error> {
         let format = self.attr.read_format;
-        if format & read::GROUP != 0 {
+        if format & u64::from(abi::PERF_FORMAT_GROUP) != 0 {
             return Err(Error::usage("a counter with PERF_FORMAT_GROUP has no single value"));
         }
         // The value, two times, the id and the lost count.
@@ -112,8 +104,8 @@ impl Counter {
         let mut next_if = |present| if present { words.next().unwrap_or(0) } else { 0 };
         Ok(Some(Reading {
             value: next_if(true),
-            enabled_ns: next_if(format & read::ENABLED != 0),
-            running_ns: next_if(format & read::RUNNING != 0),
+            enabled_ns: next_if(format & TIME_ENABLED != 0),
+            running_ns: next_if(format & TIME_RUNNING != 0),
         }))
     }
 

@@ -4,8 +4,7 @@ use std::os::fd::{AsRawFd, BorrowedFd};
 use perf_event_open_sys::bindings as abi;
 
 use super::syscalls::Kernel;
-use super::{Counter, OpenError, OpenErrorKind, diagnose};
-use crate::sampling::abi::read;
+use super::{Counter, OpenError, OpenErrorKind, TIME_ENABLED, TIME_RUNNING, diagnose};
 use crate::system::raise_descriptor_limit;
 use crate::{Attr, Event, EventClass, Instance};
 
@@ -125,7 +124,7 @@ impl<'a> OpenOptions<'a> {
     /// Opens one of [`Event::instances`] for counting.
     pub fn open_instance(&self, event: &Event, instance: &Instance) -> Result<Counter, OpenError> {
         let mut attr = *instance.attr();
-        attr.read_format = read::ENABLED | read::RUNNING;
+        attr.read_format = TIME_ENABLED | TIME_RUNNING;
         attr.disabled = self.leader.is_none();
         (attr.sample_period, attr.freq) = (0, false);
         // Arm's counters are 32 bits wide unless asked otherwise, and interrupt at each overflow.

@@ -124,8 +124,9 @@ impl CounterSet {
             readings.dedup_by(|(event, part), (same, whole)| {
                 if event == same {
                     *whole = whole.zip(*part).map(|(whole, part)| Reading {
+                        value: whole.value.saturating_add(part.value),
                         enabled_ns: whole.enabled_ns.max(part.enabled_ns),
-                        ..whole.plus(&part)
+                        running_ns: whole.running_ns.saturating_add(part.running_ns),
                     });
                 }
                 event == same

@@ -104,7 +104,7 @@ impl EventParser {
                 return Err(Error::usage(format_args!("unknown metric {}; {hint}", quoted(name))));
             }
             for metric in all.iter().filter(called) {
-                if !found.iter().any(|earlier| earlier.name == metric.name) {
+                if !found.iter().any(|earlier| earlier.name() == metric.name()) {
                     found.push(metric);
                 }
             }
@@ -209,5 +209,5 @@ impl EventParser {
 
 /// What a metric can be asked for by.
 fn labels(metric: &Metric) -> impl Iterator<Item = &str> {
-    [&metric.name].into_iter().chain(&metric.groups).map(String::as_str)
+    [metric.name()].into_iter().chain(metric.groups().iter().map(String::as_str))
 }

@@ -42,8 +42,8 @@ impl Environment for EventParser {
     }
 
     fn vendor_metric(&self, name: &str) -> Option<VendorMetric> {
-        let metric = self.metrics().ok()?.iter().find(|it| it.name.eq_ignore_ascii_case(name))?;
-        Some(VendorMetric::new(&metric.expression, metric.scale_unit.as_deref()))
+        let metric = self.metrics().ok()?.iter().find(|it| it.name().eq_ignore_ascii_case(name))?;
+        Some(VendorMetric::new(metric.expression(), metric.scale_unit()))
     }
 
     fn literal(&self, name: &str) -> Option<f64> {
@@ -88,17 +88,31 @@ impl VendorMetric {
     }
 }
 
-/// The environment of a run that is over: only the events that it counted exist, and nothing is
-/// known of its machine. [`Recipe::environment`](super::Recipe::environment) adds what it kept.
+/// The environment of a run that is over: only the events that it counted exist, and only the
+/// facts that it kept about its machine are known.
 #[derive(Clone, Debug, Default)]
 pub struct StoredRun {
     events: Vec<String>,
+    literals: Vec<(String, f64)>,
+    metrics: Vec<(String, VendorMetric)>,
 }
 
 impl StoredRun {
     /// A run that counted the events of these names.
     pub fn new(events: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Self { events: events.into_iter().map(Into::into).collect() }
+        Self { events: events.into_iter().map(Into::into).collect(), ..Self::default() }
+    }
+
+    /// Gives `#name` its value. The others are undefined.
+    pub fn with_literal(mut self, name: &str, value: f64) -> Self {
+        self.literals.push((name.to_ascii_lowercase(), value));
+        self
+    }
+
+    /// Makes a vendor's metric known.
+    pub fn with_vendor_metric(mut self, name: &str, metric: VendorMetric) -> Self {
+        self.metrics.push((name.to_owned(), metric));
+        self
     }
 }
 
@@ -113,8 +127,13 @@ impl Environment for StoredRun {
         Err(not_counted(&self.events).into())
     }
 
-    fn literal(&self, _name: &str) -> Option<f64> {
-        None
+    fn vendor_metric(&self, name: &str) -> Option<VendorMetric> {
+        let found = self.metrics.iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
+        found.map(|(_, metric)| metric.clone())
+    }
+
+    fn literal(&self, name: &str) -> Option<f64> {
+        self.literals.iter().find(|(known, _)| known == name).map(|&(_, value)| value)
     }
 }
 

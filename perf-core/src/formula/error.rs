@@ -6,17 +6,32 @@ use crate::{Message, message};
 ///
 /// It displays as `file:line:column: message`, followed by the line with a caret under the place.
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Error(Message);
+#[error("{text}")]
+pub struct Error {
+    text: Message,
+    /// The line and the column.
+    place: Option<(usize, usize)>,
+}
 
 /// How many characters of the line are shown on each side of the caret.
 const EXCERPT: usize = 60;
 
 impl Error {
+    /// The line of the mistake, from 1.
+    pub fn line(&self) -> Option<usize> {
+        self.place.map(|(line, _)| line)
+    }
+
+    /// The column of the mistake, in characters from 1.
+    pub fn column(&self) -> Option<usize> {
+        self.place.map(|(_, column)| column)
+    }
+
     pub(super) fn new(message: impl fmt::Display) -> Self {
-        Self(Message::new(message).map_text(|text| {
+        let text = Message::new(message).map_text(|text| {
             text.split('\n').map(|line| printable(line.chars())).collect::<Vec<_>>().join("\n")
-        }))
+        });
+        Self { text, place: None }
     }
 
     pub(super) fn at(
@@ -34,7 +49,8 @@ impl Error {
         let indent = " ".repeat(before.chars().count());
         let origin = origin.clone().map_text(|text| printable(text.chars()));
         let message = Self::new(message);
-        Self(message!("{origin}:{line}:{column}: {message}\n  {before}{after}\n  {indent}^"))
+        let text = message!("{origin}:{line}:{column}: {message}\n  {before}{after}\n  {indent}^");
+        Self { text, place: Some((line, column)) }
     }
 }
 

@@ -1,6 +1,6 @@
 use std::collections::HashSet;
 use std::path::Path;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use super::compile::{self, Compiler};
 use super::error::{quoted, suggestion};
@@ -11,20 +11,16 @@ use super::{Environment, Error, Plan, StoredRun, event_text};
 use crate::event::modifiers::are_modifiers;
 use crate::{Setting, message};
 
-const SHIPPED_FILES: [(&str, &str); 3] = [
+const SHIPPED: [(&str, &str); 3] = [
     ("cpi.formula", include_str!("shipped/cpi.formula")),
     ("branch.formula", include_str!("shipped/branch.formula")),
     ("cache.formula", include_str!("shipped/cache.formula")),
 ];
 
-static SHIPPED: LazyLock<Vec<Set>> = LazyLock::new(|| {
-    let parse = |(origin, text)| Source::new(origin, text).and_then(file::parse_sets);
-    SHIPPED_FILES.into_iter().flat_map(|it| parse(it).expect("shipped sets are valid")).collect()
-});
-
 /// The sets that can be selected, and the metrics that were asked for.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Formulas {
+    shipped: Vec<Set>,
     loaded: Vec<Set>,
     inline: Vec<InlineMetric>,
     inline_names: HashSet<String>,
@@ -38,10 +34,24 @@ struct InlineMetric {
     expression_start: usize,
 }
 
+impl Default for Formulas {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
 impl Formulas {
     /// The shipped sets `cpi`, `branch` and `cache`, and no metrics.
     pub fn new() -> Self {
-        Self::default()
+        let parse = |(origin, text)| Source::new(origin, text).and_then(file::parse_sets);
+        let shipped = SHIPPED.into_iter().flat_map(|it| parse(it).expect("shipped sets are valid"));
+        Self {
+            shipped: shipped.collect(),
+            loaded: Vec::new(),
+            inline: Vec::new(),
+            inline_names: HashSet::new(),
+            vendor: Vec::new(),
+        }
     }
 
     /// Reads the sets of a formula file. One that has a shipped set's name takes its place.
@@ -109,7 +119,7 @@ impl Formulas {
 
     fn all_sets(&self) -> impl Iterator<Item = &Set> {
         let is_replaced = |set: &Set| self.loaded.iter().any(|it| it.name.text == set.name.text);
-        self.loaded.iter().chain(SHIPPED.iter().filter(move |set| !is_replaced(set)))
+        self.loaded.iter().chain(self.shipped.iter().filter(move |set| !is_replaced(set)))
     }
 
     /// Works out what to count and compute for these event lists, in which `formula-NAME` selects
@@ -167,7 +177,7 @@ impl Formulas {
             return Err(Error::new(format!("formula-{name}: {modifiers} are not event modifiers")));
         }
         let sets: Vec<&Set> = match name {
-            "all" if self.loaded.is_empty() => SHIPPED.iter().collect(),
+            "all" if self.loaded.is_empty() => self.shipped.iter().collect(),
             "all" => self.loaded.iter().collect(),
             _ => self.all_sets().find(|set| set.name.text == name).into_iter().collect(),
         };

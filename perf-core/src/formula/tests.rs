@@ -13,10 +13,8 @@ fn loaded(text: &str) -> Result<Formulas, Error> {
 /// The outputs as `name=value`, for a row of 4 calls in 1000 ns.
 fn shown(formulas: &Formulas, lists: &[&str], counts: &[(&str, f64)]) -> Result<String, Error> {
     let names: Vec<&str> = counts.iter().map(|(name, _)| *name).collect();
-    let facts = serde_json::json!({"answers": {"literals": {"num_cpus": 8.0, "smt_on": 0.0}}});
-    let recipe: Recipe = serde_json::from_value(facts).unwrap();
-    let no_tables = crate::EventParser::default();
-    let run = recipe.environment(&names, &no_tables);
+    let run =
+        StoredRun::new(names.clone()).with_literal("num_cpus", 8.0).with_literal("smt_on", 0.0);
     let evaluator = formulas.plan(lists, &run)?.bind(&names)?;
     let variables = Variables::new().calls(4).time_ns(1000).elapsed_ns(500_000_000);
     let values = evaluator.evaluate(|index| Some(counts[index].1), variables);
@@ -39,11 +37,6 @@ fn metric(expression: &str) -> Result<Option<f64>, Error> {
         ("p/e=1,u=2/k", 7.0),
     ];
     Ok(shown(&formulas, &[], &counts)?[2..].parse().ok())
-}
-
-/// The line and the column that an error names.
-fn place(error: &Error) -> [usize; 2] {
-    [1, 2].map(|part| error.to_string().split(':').nth(part).unwrap().parse().unwrap())
 }
 
 fn failure(text: &str) -> String {
@@ -244,10 +237,7 @@ fn the_event_parser_tells_hyphenated_events_from_subtractions() {
     let events = plan("m = page-faults-minor-faults + L1-dcache-load-misses:k-cs").unwrap();
     assert_eq!(events.events(), ["cs", "{page-faults,minor-faults,L1-dcache-load-misses:k}:W"]);
     let typo = plan("m = 1 / page-fautls").unwrap_err();
-    assert!(
-        typo.to_string().contains(":1:9: ") && typo.to_string().contains("page-faults"),
-        "{typo}"
-    );
+    assert!(typo.column() == Some(9) && typo.to_string().contains("page-faults"), "{typo}");
 }
 
 #[test]
@@ -298,9 +288,8 @@ proptest! {
     fn a_damaged_file_loads_or_says_where(at in 0..CPI.len(), cut in 0..6usize, noise in r"[-+*/(){}=@\\#,;.e1é\x1b\n ]{0,6}") {
         let text = format!("{}{noise}{}", &CPI[..at], &CPI[(at + cut).min(CPI.len())..]);
         if let Err(error) = loaded(&text) {
-            let [line, column] = place(&error);
-            let line = text.split('\n').nth(line - 1).unwrap();
-            prop_assert!(column <= line.chars().count() + 1);
+            let line = text.split('\n').nth(error.line().unwrap() - 1).unwrap();
+            prop_assert!(error.column().unwrap() <= line.chars().count() + 1);
             prop_assert!(!error.to_string().contains('\x1b'));
         }
     }

@@ -20,6 +20,7 @@ pub mod kind {
     pub const SWITCH: u32 = sys::PERF_RECORD_SWITCH;
     pub const SWITCH_CPU_WIDE: u32 = sys::PERF_RECORD_SWITCH_CPU_WIDE;
     pub const KSYMBOL: u32 = sys::PERF_RECORD_KSYMBOL;
+    pub const CGROUP: u32 = sys::PERF_RECORD_CGROUP;
     pub const CALLCHAIN_DEFERRED: u32 = sys::PERF_RECORD_CALLCHAIN_DEFERRED;
     pub const FIRST_USER: u32 = 64;
     pub const HEADER_ATTR: u32 = 64;

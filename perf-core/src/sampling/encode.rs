@@ -118,6 +118,10 @@ pub fn ksymbol(symbol: &Ksymbol<'_>, trailer: &[u8]) -> Vec<u8> {
     })
 }
 
+pub fn cgroup(id: u64, path: &[u8], trailer: &[u8]) -> Vec<u8> {
+    record(kind::CGROUP, 0, |out| out.u64(id).text(path).put(trailer))
+}
+
 pub fn lost(id: u64, lost: u64, trailer: &[u8]) -> Vec<u8> {
     record(kind::LOST, 0, |out| out.u64(id).u64(lost).put(trailer))
 }

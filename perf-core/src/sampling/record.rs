@@ -49,6 +49,10 @@ pub enum Record<'a> {
         values: ReadValues<'a>,
     },
     Ksymbol(Ksymbol<'a>),
+    Cgroup {
+        id: u64,
+        path: &'a [u8],
+    },
     Stat(Stat),
     StatRound(StatRound),
     StatConfig(StatConfig),
@@ -250,6 +254,7 @@ impl<'a> RawRecord<'a> {
                 let unregister = flags & 1 != 0;
                 Record::Ksymbol(Ksymbol { addr, len, unregister, name: c.c_string() })
             }
+            kind::CGROUP => Record::Cgroup { id: c.u64()?, path: c.c_string() },
             kind::STAT => Record::Stat(Stat::decode(c)?),
             kind::STAT_ROUND => {
                 Record::StatRound(StatRound { is_final: c.u64()? == 1, time: c.u64()? })

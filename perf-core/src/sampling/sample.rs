@@ -155,6 +155,8 @@ pub struct Sample<'a> {
     pub transaction: Option<u64>,
     pub regs_intr: Option<(u64, Words<'a>)>,
     pub phys_addr: Option<u64>,
+    /// The id of the running task's cgroup.
+    pub cgroup: Option<u64>,
 }
 
 const BRANCH_HW_INDEX: u64 = perf_event_open_sys::bindings::PERF_SAMPLE_BRANCH_HW_INDEX as u64;
@@ -213,10 +215,9 @@ impl<'a> Sample<'a> {
         self.transaction = c.u64_if(layout.has(field::TRANSACTION))?;
         self.regs_intr = registers(c, field::REGS_INTR, layout.sample_regs_intr)?;
         self.phys_addr = c.u64_if(layout.has(field::PHYS_ADDR))?;
+        self.cgroup = c.u64_if(layout.has(field::CGROUP))?;
         // Nothing shows the remaining fields, but a record that lacks them is damaged.
-        c.take(
-            layout.size_of(field::CGROUP | field::DATA_PAGE_SIZE | field::CODE_PAGE_SIZE) as u64
-        )?;
+        c.take(layout.size_of(field::DATA_PAGE_SIZE | field::CODE_PAGE_SIZE) as u64)?;
         if let Some(len) = c.u64_if(layout.has(field::AUX))? {
             c.take(len)?;
         }

@@ -1,7 +1,6 @@
 //! The records that perf makes in user space to describe counts, CPUs and threads.
 
 use super::{Cursor, Malformed};
-use crate::Reading;
 
 /// One reading of one counter. With intervals, the values are totals since the start.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -43,10 +42,6 @@ pub enum EventUpdate {
 }
 
 impl Stat {
-    pub fn reading(&self) -> Reading {
-        Reading { value: self.value, enabled_ns: self.enabled, running_ns: self.running }
-    }
-
     pub(super) fn decode(c: &mut Cursor<'_>) -> Result<Self, Malformed> {
         let (id, cpu, thread) = (c.u64()?, c.u32()?, c.u32()?);
         Ok(Self { id, cpu, thread, value: c.u64()?, enabled: c.u64()?, running: c.u64()? })

@@ -1,9 +1,11 @@
 //! Who raised a softirq, woke a thread or queued a work item, and when. Who sent an IPI.
 
-use super::{part, scope};
+use super::{part, rows, scope};
 use crate::Machine;
 use crate::fingerprint::Fingerprint;
-use crate::layout::{Cpu, Ipi, IpiSender, Key, MAX_CAUSES, Part, SOFT_SCOPE, cause, task_kind};
+use crate::layout::{
+    Cpu, Ipi, IpiSender, Key, Kind, MAX_CAUSES, NO_ROW, Part, SOFT_SCOPE, cause, softirq, task_kind,
+};
 use crate::word::element;
 
 /// Records who raises a softirq. `__raise_softirq_irqoff` fires the tracepoint with interrupts off.
@@ -15,7 +17,14 @@ pub fn raise<M: Machine>(m: M, cpu: &Cpu, softirq: u32) {
     if waiting == 0 {
         raises.first_at.set(m.clock());
     }
-    let raiser = if m.by_cause() == 0 { cause::UNKNOWN } else { running_context(m, cpu) };
+    let raiser = if m.by_cause() == 0 {
+        cause::UNKNOWN
+    } else {
+        take_steering(cpu, softirq.into()).unwrap_or_else(
+            #[inline(always)]
+            || running_context(m, cpu),
+        )
+    };
     for earlier in 0..MAX_CAUSES as u64 {
         if earlier == waiting {
             raises.causes[made as usize % MAX_CAUSES].set(raiser);
@@ -52,8 +61,48 @@ fn running_context<M: Machine>(m: M, cpu: &Cpu) -> u64 {
     } else if m.current_is_idle() {
         cause::IDLE
     } else {
-        cause::TASK
+        task_row(m, cpu)
     }
+}
+
+/// The row that stands for the current process, as a cause. Interrupts are off.
+#[inline(never)]
+fn task_row<M: Machine>(m: M, cpu: &Cpu) -> u64 {
+    let (pool, key) = (&cpu.hard_pool, &cpu.hard_pool.key);
+    key.begin(m, Kind::Task.context(0));
+    key.split.set(1);
+    key.sender_cpu.set(cpu.measured.get());
+    m.describe_current(&key.sender);
+    let print = Fingerprint::of(key.context.get()).and_process(&key.sender);
+    match rows::find_or_claim(m, cpu, pool, &pool.split, print.value(), || {}) {
+        NO_ROW => cause::TASK,
+        row => row,
+    }
+}
+
+/// `cpu` is sending `target` a remote call. From NET_RX or a NAPI thread, that is RPS's.
+#[inline(always)]
+pub fn steer(cpu: &Cpu, target: &Cpu) {
+    let task = &cpu.task;
+    if cpu.hard_depth.is_set() {
+        return;
+    }
+    if task.soft.open.get() == softirq::NET_RX + 1 {
+        target.steered_by.set(task.soft.causes[0].get());
+    } else if !task.soft.open.is_set() && task.call.kind() == task_kind::NAPI {
+        target.steered_by.set(task.call.cause.get());
+    }
+}
+
+/// The cause of the packets that were steered here, if this is RPS's raise for them.
+#[inline(always)]
+fn take_steering(cpu: &Cpu, softirq: u64) -> Option<u64> {
+    if softirq != softirq::NET_RX || !cpu.in_remote_call.is_set() {
+        return None;
+    }
+    let cause = cpu.steered_by.get();
+    cpu.steered_by.set(cause::UNKNOWN);
+    (cause != cause::UNKNOWN).then_some(cause)
 }
 
 /// A tasklet passes its own cause on, as its softirq does. A timer is a cause itself.

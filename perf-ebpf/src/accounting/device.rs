@@ -72,7 +72,7 @@ fn polls(cpu: &Cpu, place: u64) -> bool {
 }
 
 #[inline(always)]
-fn polling_scope<M: Machine>(m: M, cpu: &Cpu) -> Option<(u64, &'static Scope)> {
+pub(super) fn polling_scope<M: Machine>(m: M, cpu: &Cpu) -> Option<(u64, &'static Scope)> {
     let place = scope::innermost(cpu);
     if !polls(cpu, place) || !scope::is_counted(cpu, place) {
         return None;
@@ -219,10 +219,18 @@ pub fn completion<M: Machine>(m: M, cpu: &Cpu, read: impl FnOnce() -> (u64, Comp
     served.count.add(is_last);
 }
 
-/// Gives the device that the context at `place` is working for, if any, the time up to now. A poll
-/// thread is left alone: it can sleep within a poll, and always ends with one.
+/// Gives the device or owner that the context at `place` is working for, if any, the time up to now.
+/// A poll thread is left alone: it can sleep within a poll, and always ends with one.
 #[inline(always)]
 pub(super) fn end_piece<M: Machine>(m: M, cpu: &Cpu, place: u64) {
+    if m.by_owner() != 0
+        && let Some(scope) = scope::get(m, cpu, place)
+        && scope.rest.owner.state.is_set()
+        && scope::is_counted(cpu, place)
+        && (place == SOFT_SCOPE || !polls(cpu, place))
+    {
+        cut(m, cpu, place, Part::Owned);
+    }
     if m.by_device() != 0
         && let Some(Details { stack, .. }) = m.details(cpu)
         && let Some(scope) = element(&stack.scopes, place)
@@ -237,25 +245,29 @@ pub(super) fn end_piece<M: Machine>(m: M, cpu: &Cpu, place: u64) {
 
 /// Ends a piece where no poll ends.
 #[inline(never)]
-fn cut<M: Machine>(m: M, cpu: &Cpu, place: u64, part: Part) {
-    cut_with(m, cpu, place, part, || {
-        describe_piece(m, cpu, place);
-        true
-    });
+pub(super) fn cut<M: Machine>(m: M, cpu: &Cpu, place: u64, part: Part) {
+    cut_with(m, cpu, place, part, || describe_piece(m, cpu, place));
 }
 
 /// It has a frame of its own, as the calls below `cut` leave none of BPF's 512 bytes of stack.
 #[inline(never)]
-fn describe_piece<M: Machine>(m: M, cpu: &Cpu, place: u64) {
-    let Some(Scope { poll, rest, .. }) = scope::at(m, cpu, place) else { return };
+fn describe_piece<M: Machine>(m: M, cpu: &Cpu, place: u64) -> bool {
+    let Some(Details { stack, .. }) = m.details(cpu) else { return false };
+    let Some(scope @ Scope { poll, rest, .. }) = element(&stack.scopes, place) else {
+        return false;
+    };
     // Only a poll's end tells its function.
     rest.function.set(0);
+    if m.by_owner() != 0 {
+        return stack.top(scope).owner.state.is_set();
+    }
     if rest.part.get() == Part::NapiPoll as u64 {
         describe_packets(m, &rest.served);
         if poll.follows_exhausted(&rest.served) {
             rest.served.queue.set(poll.exhausted_queue.get());
         }
     }
+    true
 }
 
 /// Ends a piece of the level that is running, and starts the next. `part` says what the piece is if

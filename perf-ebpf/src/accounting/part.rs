@@ -5,12 +5,12 @@
 
 use super::call::Call;
 use super::reading::Edge;
-use super::{counter, lose, rows, scope, soft_row};
+use super::{counter, ledger, lose, rows, scope, soft_row};
 use crate::Machine;
 use crate::fingerprint::Fingerprint;
 use crate::layout::{
     Cpu, Details, Key, Kind, LAYERS, LEVELS, Layer, Level, Loss, MAX_PART_DEPTH, Mechanism, NO_ROW,
-    Part, Pool, SOFT_SCOPE, Scope, THREAD_SCOPE, Workspace, softirq, unit,
+    Part, Pool, SOFT_SCOPE, Scope, THREAD_SCOPE, Workspace, ownership, softirq, unit,
 };
 use crate::word::{element, opaque};
 
@@ -27,6 +27,13 @@ fn runs_in(cpu: &Cpu, place: u64, part: Part) -> bool {
     }
 }
 
+/// No tracepoint tells who schedules a tasklet.
+#[inline(always)]
+fn has_owner<M: Machine>(m: M, part: Part) -> bool {
+    matches!(part, Part::Hrtimer | Part::Timer | Part::RemoteCall | Part::BhWork)
+        && m.by_owner() != 0
+}
+
 #[inline(always)]
 pub fn enter_callback<M: Machine>(
     m: M,
@@ -37,7 +44,8 @@ pub fn enter_callback<M: Machine>(
 ) {
     let place = scope::innermost(cpu);
     let is_counted = || scope::is_counted(cpu, place);
-    if !runs_in(cpu, place, part) || m.by_cause() == 0 && !is_counted() {
+    let is_followed = m.by_cause() | m.by_owner() != 0;
+    if !runs_in(cpu, place, part) || !is_followed && !is_counted() {
         return;
     }
     let function = function();
@@ -47,8 +55,13 @@ pub fn enter_callback<M: Machine>(
         scope.callback[1].set(function);
         scope.callback[0].set(part as u64);
     }
-    if m.by_cause() == 0 || is_counted() {
+    if !is_followed || is_counted() {
         enter(m, cpu, place, (part, Mechanism::Tracepoint), function, token);
+    } else if has_owner(m, part)
+        && let Some(scope) = scope::get(m, cpu, place)
+    {
+        // It is not selected, and still passes its owner on.
+        ledger::look_up(m, token, function, &scope.rest.owner);
     }
 }
 
@@ -60,6 +73,10 @@ pub fn exit_callback<M: Machine>(m: M, cpu: &Cpu, part: Part, token: u64) {
     }
     if scope::is_counted(cpu, place) {
         exit(m, cpu, place, token);
+    } else if has_owner(m, part)
+        && let Some(scope) = scope::get(m, cpu, place)
+    {
+        scope.rest.owner.state.set(ownership::NONE);
     }
     if m.by_cause() != 0
         && let Some(scope) = scope::at(m, cpu, place)
@@ -116,6 +133,12 @@ pub(super) fn enter<M: Machine>(
     level.function.set(function);
     level.token.set(token);
     level.clear(m);
+    if has_owner(m, part) {
+        ledger::recall(m, cpu, scope::layer(place), (token, function), &level.owner);
+        if m.by_callback() == 0 {
+            level.function.set(0);
+        }
+    }
     if m.tasklet_calls() & m.latency() != 0 {
         // Only the first tasklet of a run has waited since the raise.
         let is_first = place == SOFT_SCOPE && !scope.ended.is_set();
@@ -292,6 +315,12 @@ fn find_row<M: Machine>(m: M, cpu: &Cpu, place: u64, workspace: &Workspace, leve
         print = print.and(served.address.get()).and(key.queue.get()).and(key.xdp.get());
         print = key.name[..4].iter().fold(print, |print, word| print.and(word.get()));
     }
+    if m.by_owner() != 0 && level.owner.state.is_set() {
+        key.cause.set(level.owner.state.get());
+        key.cgroup.set(level.owner.cgroup.get());
+        key.sender.copy_from(&level.owner.process);
+        print = print.and(key.cause.get()).and(key.cgroup.get()).and_process(&key.sender);
+    }
     find_part(m, cpu, pool, print, || {
         if m.by_device() != 0 && key.unit.get() == unit::PACKETS {
             key.netns.set(m.network_namespace(served.address.get()));
@@ -328,7 +357,7 @@ fn find_part<M: Machine>(
 }
 
 impl Key {
-    /// Starts the key of a part that has no device.
+    /// Starts the key of a part that has no device and no owner.
     #[inline(always)]
     fn name_part(&self, parent: u64, part: u64, function: u64) -> Fingerprint {
         self.context.set(Kind::Part.context(part as u32));
@@ -336,6 +365,7 @@ impl Key {
         self.function.set(function);
         self.mechanism.set(Mechanism::Tracepoint as u64);
         self.unit.set(0);
+        self.cause.set(ownership::NONE);
         Fingerprint::of(parent).and(self.context.get()).and(function)
     }
 }

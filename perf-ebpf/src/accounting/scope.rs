@@ -8,7 +8,7 @@ use super::lose;
 use crate::Machine;
 use crate::layout::{
     Cpu, Details, Layer, Level, Loss, PartStack, SCOPES, SOFT_SCOPE, Scope, THREAD_SCOPE,
-    Workspace, mode, softirq,
+    Workspace, mode, ownership, softirq,
 };
 use crate::word::{element, opaque};
 
@@ -119,6 +119,9 @@ impl Level {
         self.children.iter().for_each(|children| children.set(0));
         if m.by_device() != 0 {
             self.served.address.set(0);
+        }
+        if m.by_owner() != 0 {
+            self.owner.state.set(ownership::NONE);
         }
     }
 }

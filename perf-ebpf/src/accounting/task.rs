@@ -78,7 +78,8 @@ fn is_ended_by_its_task<M: Machine>(m: M, cpu: &Cpu) -> bool {
 #[inline(never)]
 fn switch_out<M: Machine>(m: M, cpu: &Cpu, task: u64, preempted: bool, stack_mark: u64) {
     let (state, now) = (&cpu.task, &cpu.hard_end);
-    if m.by_device() != 0 && !preempted && !in_softirq(m, cpu) && !is_ended_by_its_task(m, cpu) {
+    let has_pieces = m.by_device() | m.by_owner() != 0;
+    if has_pieces && !preempted && !in_softirq(m, cpu) && !is_ended_by_its_task(m, cpu) {
         // The call may end here.
         device::end_piece(m, cpu, THREAD_SCOPE);
     }

@@ -92,8 +92,10 @@ pub(super) fn begin_slice<M: Machine>(m: M, cpu: &Cpu) {
 /// Whether some of the call's time so far may yet turn out to be a part's.
 #[inline(always)]
 pub(super) fn may_go_to_a_part<M: Machine>(m: M, cpu: &Cpu) -> bool {
-    let is_cut_later =
-        || m.by_device() != 0 || m.by_callback() != 0 && cpu.task.call.kind() == task_kind::NAPI;
+    let is_cut_later = || {
+        m.by_device() | m.by_owner() != 0
+            || m.by_callback() != 0 && cpu.task.call.kind() == task_kind::NAPI
+    };
     m.scopes() != 0 && (is_cut_later() || m.details(cpu).is_some_and(|it| it.stack.depth.is_set()))
 }
 

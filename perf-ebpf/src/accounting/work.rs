@@ -3,7 +3,7 @@
 
 use super::call::Call;
 use super::reading::Edge;
-use super::{counter, device, lose, rows, scope, thread, victim_counts};
+use super::{counter, device, ledger, lose, rows, scope, thread, victim_counts};
 use crate::Machine;
 use crate::fingerprint::Fingerprint;
 use crate::layout::{Cpu, Kind, Layer, Loss, THREAD_SCOPE, Workspace, task_kind};
@@ -35,6 +35,11 @@ pub fn start<M: Machine>(m: M, cpu: &Cpu, work: u64, function: impl FnOnce() -> 
     // An item that is not selected still passes its cause on.
     if m.by_cause() == 0 && !call.counted.is_set() {
         return call.action.set(0);
+    }
+    // The whole item is one piece, which `end` cuts.
+    if m.by_owner() != 0 && call.counted.is_set() {
+        let owner = &details.stack.scopes[THREAD_SCOPE as usize].rest.owner;
+        ledger::recall(m, cpu, Layer::Task, (work, call.function.get()), owner);
     }
     if m.trace() != 0 {
         m.describe_current(&call.victim);

@@ -1,4 +1,4 @@
-use super::{MAX_SLOTS, Pool, Process, Row, SOFTIRQS, task_kind};
+use super::{MAX_SLOTS, Pool, Process, Row, SOFTIRQS, Unmeasured, task_kind};
 use crate::Word;
 use crate::ring::Ring;
 use crate::word::element;
@@ -211,7 +211,7 @@ pub enum Loss {
     TableFull,
     Interrupted,
     Record,
-    /// The call was counted, but in a row that is not split.
+    /// The call was counted, but in a row that is not split, or whose owner is unknown for lack of room.
     Split,
     /// A part was not measured, and is still in what called it.
     Part,
@@ -266,6 +266,9 @@ pub struct Cpu {
     pub stack_offset: StackOffset,
     pub raises: [Raises; SOFTIRQS],
     pub ipi_senders: [IpiSender; 3],
+    /// The cause of the NET_RX on another CPU that has steered packets here. That CPU writes it.
+    pub steered_by: Word,
+    pub unmeasured: Unmeasured,
     pub lost: [[Word; LOSSES]; LAYERS],
     /// How many more losses may be logged. Each log record raises an interrupt to wake its reader,
     /// and that one can be lost too, so without a limit the log could feed itself.

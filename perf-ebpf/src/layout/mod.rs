@@ -1,12 +1,14 @@
 //! What the maps hold. Every type is made of [`Word`](crate::Word)s alone, so all zeros is valid.
 
 mod cpu;
+mod owner;
 mod part;
 mod record;
 mod row;
 mod window;
 
 pub use cpu::*;
+pub use owner::*;
 pub use part::*;
 pub use record::*;
 pub use row::*;

@@ -1,6 +1,6 @@
 //! The state of runs that look inside contexts. It is in a map of its own, which other runs leave empty.
 
-use super::{EntryTime, LAYERS, MAX_DEPTH, Pool, Reading};
+use super::{EntryTime, LAYERS, MAX_DEPTH, Owner, Pool, Reading};
 use crate::Word;
 
 /// How deep parts can nest in one context.
@@ -28,6 +28,8 @@ pub enum Part {
     Function,
     /// A threaded handler that another thread calls. The key has its line for a function.
     NestedThread,
+    /// What a context does for an owner outside any callback.
+    Owned,
 }
 
 impl Part {
@@ -43,6 +45,7 @@ impl Part {
             Completions,
             Function,
             NestedThread,
+            Owned,
         ];
         all.into_iter().find(|part| *part as u32 == number)
     }
@@ -105,6 +108,7 @@ pub struct Level {
     /// The parts that ran directly inside it, by their mechanisms.
     pub children: [Word; MECHANISMS],
     pub served: Served,
+    pub owner: Owner,
     pub entered: EntryTime,
     pub start: Reading,
 }
@@ -119,6 +123,9 @@ pub struct Poll {
     pub exhausted_device: Word,
     pub exhausted_napi: Word,
     pub exhausted_queue: Word,
+    /// The `struct sk_buff` whose piece is running, and its TCP socket; 0 if unknown.
+    pub packet: Word,
+    pub socket: Word,
 }
 
 /// The parts of one call of a context.

@@ -24,6 +24,8 @@ pub enum Kind {
     Nmi,
     /// Its number is a [`Part`](super::Part).
     Part,
+    /// A process that is a cause. The key has it for a sender, and the row stays empty.
+    Task,
 }
 
 impl Kind {
@@ -35,12 +37,12 @@ impl Kind {
 
     pub fn unpack(context: u64) -> Option<(Self, u32)> {
         use Kind::*;
-        let kinds = [Hardirq, Vector, Softirq, Thread, NestedThread, Napi, Work, Nmi, Part];
+        let kinds = [Hardirq, Vector, Softirq, Thread, NestedThread, Napi, Work, Nmi, Part, Task];
         Some((kinds.into_iter().find(|kind| *kind as u64 == context >> 32)?, context as u32))
     }
 }
 
-/// Values of [`Key::cause`]; any other is the row of a handler, vector, thread or callback.
+/// Values of [`Key::cause`]; any other is the row of a handler, vector, thread, callback or task.
 pub mod cause {
     pub const UNKNOWN: u64 = super::NO_ROW;
     pub const TASK: u64 = u64::MAX;
@@ -86,6 +88,7 @@ pub struct Key {
     /// Whether the fields below apply. They don't once the pool has run out of split rows.
     pub split: Word,
     pub victim: Process,
+    /// The victim's. A part has its [`Owner`](super::Owner) in `cgroup`, `cause` and `sender`.
     pub cgroup: Word,
     pub cause: Word,
     /// The tasklet, the thread's handler or the function that an IPI asked for. A part, a work item

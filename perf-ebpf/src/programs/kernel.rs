@@ -10,9 +10,9 @@ use aya_ebpf::bindings::{BPF_F_CURRENT_CPU, bpf_perf_event_value, bpf_pidns_info
 use aya_ebpf::helpers::generated as helpers;
 use aya_log_ebpf::debug;
 use perf_ebpf::layout::{
-    CallRecord, Cpu, Details, Distribution, Extra, IndexEntry, Key, Loss, PartStack, Process, Row,
-    STACK_FRAMES, SampleMark, TaskState, WAKE_TIME_BITS, Window, WindowRecord, line, link,
-    task_kind, unit, watched,
+    CallRecord, Cpu, Details, Distribution, Extra, IndexEntry, Key, LedgerPage, Loss, PartStack,
+    Process, Row, STACK_FRAMES, SampleMark, TaskState, WAKE_TIME_BITS, Window, WindowRecord, line,
+    link, task_kind, unit, watched,
 };
 use perf_ebpf::settings::{Configured, tier};
 use perf_ebpf::{Action, Handler, Machine, Queues, ThreadWakeup, Word, Words};
@@ -137,7 +137,13 @@ impl<const TIER: u8> Kernel<TIER> {
         unsafe { helpers::bpf_get_current_pid_tgid() }
     }
 
-    /// The same in our own namespace, if the task is in it.
+    #[inline(always)]
+    pub fn current_task(self) -> u64 {
+        // SAFETY: the helper takes no argument.
+        unsafe { helpers::bpf_get_current_task() }
+    }
+
+    /// [`ids`](Self::ids) in our own namespace, if the task is in it.
     #[inline(always)]
     pub fn ids_in_namespace(self) -> Option<u64> {
         let mut ids = bpf_pidns_info { pid: 0, tgid: 0 };
@@ -317,6 +323,11 @@ impl<const TIER: u8> Machine for Kernel<TIER> {
     #[inline(always)]
     fn window_record(self, index: u64) -> Option<&'static WindowRecord> {
         element(&maps::WINDOW_RECORDS, index)
+    }
+
+    #[inline(always)]
+    fn ledger_page(self, index: u64) -> Option<&'static LedgerPage> {
+        element(&maps::LEDGER, index)
     }
 
     #[inline(always)]

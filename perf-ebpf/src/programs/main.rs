@@ -47,6 +47,7 @@ macro_rules! program {
 }
 
 mod functions;
+mod owners;
 mod parts;
 mod scheduling;
 
@@ -85,6 +86,7 @@ macro_rules! handler_entry {
         #[btf_tracepoint]
         pub fn $name(context: BtfTracePointContext) -> u32 {
             let m = Kernel::<{ tier::$tier }>;
+            owners::mark(m, Layer::Hard, true);
             if let Some(cpu) = m.any_cpu(m.cpu_number().into()) {
                 enter_handler(m, cpu, context.arg(0), TypedAction(context.arg(1)));
             }
@@ -96,6 +98,7 @@ macro_rules! handler_entry {
 handler_entry!(handler_entry_0: TIME, handler_entry_1: EVENTS, handler_entry: FULL);
 
 program! { fn handler_exit_0 | handler_exit_1 | handler_exit(m, context) {
+    owners::mark(m, Layer::Hard, false);
     // A CPU that is not measured has no frames.
     let cpu = m.any_cpu(m.cpu_number().into())?;
     if !hard::exit(m, cpu, arg(context, 1), || arg(context, 2) & 3 != 0) && cpu.measured.is_set() {
@@ -108,10 +111,12 @@ program! { fn handler_exit_0 | handler_exit_1 | handler_exit(m, context) {
 
 program! { fn vector_entry_0 | vector_entry_1 | vector_entry(m, context) {
     let vector = arg(context, 0) as u32;
+    owners::mark(m, Layer::Hard, true);
     hard::enter_vector(m, m.this_cpu()?, vector, is_wanted_vector(m, vector));
 }}
 
 program! { fn vector_exit_0 | vector_exit_1 | vector_exit(m, context) {
+    owners::mark(m, Layer::Hard, false);
     let (cpu, vector) = (m.this_cpu()?, arg(context, 0) as u32);
     if !hard::exit(m, cpu, vector.into(), || true) && is_wanted_vector(m, vector) {
         lose(m, cpu, Layer::Hard, Loss::Unpaired, Kind::Vector.context(vector));
@@ -120,11 +125,13 @@ program! { fn vector_exit_0 | vector_exit_1 | vector_exit(m, context) {
 
 program! { fn softirq_entry_0 | softirq_entry_1 | softirq_entry(m, context) {
     let softirq = tracked_softirq(m, context)?;
+    owners::mark(m, Layer::Soft, true);
     soft::enter(m, m.this_cpu()?, softirq);
 }}
 
 program! { fn softirq_exit_0 | softirq_exit_1 | softirq_exit(m, context) {
     let softirq = tracked_softirq(m, context)?;
+    owners::mark(m, Layer::Soft, false);
     soft::exit(m, m.this_cpu()?, softirq);
 }}
 
@@ -209,7 +216,9 @@ program! { fn ipi_send(m, context) {
 }}
 
 program! { fn ipi_queue(m, context) {
-    cause::send_ipi(m, m.cpu(arg(context, 0) & 0xffff_ffff)?, Ipi::Call, m.cpu_number(), arg(context, 2));
+    let target = m.cpu(arg(context, 0) & 0xffff_ffff)?;
+    cause::send_ipi(m, target, Ipi::Call, m.cpu_number(), arg(context, 2));
+    cause::steer(m.this_cpu()?, target);
 }}
 
 program! {

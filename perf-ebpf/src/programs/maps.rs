@@ -5,8 +5,8 @@ use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, CgroupArray, HashMap, PerfEventArray};
 use perf_ebpf::Word;
 use perf_ebpf::layout::{
-    CallRecord, Cpu, Details, Distribution, IndexEntry, LateWakeup, PartStack, Row, Sleepers,
-    TaskState, TimerInterrupt, Window, WindowRecord, watched,
+    CallRecord, Cpu, Details, Distribution, IndexEntry, LateWakeup, LedgerPage, PartStack, Row,
+    Sleepers, TaskState, TimerInterrupt, Window, WindowRecord, watched,
 };
 
 /// By CPU number, then one entry for calibration.
@@ -35,6 +35,8 @@ pub static PARKED_PARTS: HashMap<u64, PartStack> = HashMap::with_max_entries(1, 
 /// See `Machine::wakeup`.
 #[map]
 pub static WAKEUPS: Array<[Word; 3]> = Array::with_max_entries(1, 0);
+#[map]
+pub static LEDGER: Array<LedgerPage> = Array::with_max_entries(1, 0);
 #[map]
 pub static WATCHED: Array<[u8; watched::PAGE]> = Array::with_max_entries(1, 0);
 #[map]

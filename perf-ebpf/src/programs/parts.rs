@@ -151,13 +151,15 @@ fn disk_of(request: u64) -> u64 {
     }
 }
 
-program! { fn part_completion(m, context) {
+#[inline(always)]
+pub fn completion_of(context: &RawTracePointContext) -> Completion {
     let (request, bytes) = (arg(context, 0), arg(context, 2) & 0xffff_ffff);
-    device::completion(m, m.this_cpu()?, || {
-        let operation = peek::<u32>(request + m.request_flags()) & REQ_OP_MASK;
-        let left = peek::<u32>(request + m.request_length());
-        (disk_of(request), Completion { operation, bytes, left })
-    });
+    let operation = peek::<u32>(request + FULL.request_flags()) & REQ_OP_MASK;
+    Completion { operation, bytes, left: peek::<u32>(request + FULL.request_length()) }
+}
+
+program! { fn part_completion(m, context) {
+    device::completion(m, m.this_cpu()?, || (disk_of(arg(context, 0)), completion_of(context)));
 }}
 
 program! { fn cal_part_entry(m, context) {

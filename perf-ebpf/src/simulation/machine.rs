@@ -3,8 +3,9 @@ use core::sync::atomic::Ordering::Relaxed;
 use super::script::{self, NAPI_TASK, THREAD_ACTION, THREAD_TASK};
 use super::world::{Words, memory, step, words, world};
 use crate::layout::{
-    CallRecord, Cpu, Details, Distribution, Extra, IndexEntry, Key, LateWakeup, Loss, NAME_WORDS,
-    PartStack, Process, Row, Sleepers, TaskState, TimerInterrupt, Window, WindowRecord, task_kind,
+    CallRecord, Cpu, Details, Distribution, Extra, IndexEntry, Key, LateWakeup, LedgerPage, Loss,
+    NAME_WORDS, PartStack, Process, Row, Sleepers, TaskState, TimerInterrupt, Window, WindowRecord,
+    task_kind,
 };
 use crate::settings::{Configured, Settings, tier};
 use crate::{Action, Handler, Machine, Queues, Scheduler, ThreadWakeup, Word};
@@ -94,6 +95,11 @@ impl Machine for Simulated {
         memory().window_records.get(index as usize)
     }
 
+    /// All objects share one.
+    fn ledger_page(self, _: u64) -> Option<&'static LedgerPage> {
+        Some(&memory().ledger)
+    }
+
     fn log(self, _: Loss, _: u64) {}
 
     fn describe_action(self, _: &Cpu, action: u64, key: &Key) -> Action {
@@ -149,7 +155,7 @@ impl Machine for Simulated {
     }
 
     fn current_cgroup(self) -> u64 {
-        0
+        world().task.get()
     }
 
     fn current_is_watched(self) -> bool {

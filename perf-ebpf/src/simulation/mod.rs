@@ -3,6 +3,7 @@
 //! The simulation knows who owns each instant, so it knows what every row must hold.
 
 mod machine;
+mod owner_tests;
 mod part_tests;
 mod reuse_tests;
 mod ring_tests;

@@ -22,7 +22,7 @@ const TICK_LINE: u32 = 1;
 const TICK: u64 = 0x71c;
 const BUDGET: u64 = 4;
 
-fn cpu() -> &'static Cpu {
+pub fn cpu() -> &'static Cpu {
     &memory().cpu
 }
 
@@ -73,7 +73,7 @@ fn function(function: u64, token: u64, body: impl FnOnce()) {
     count_call(function);
 }
 
-fn handler(line: u32, body: impl FnOnce(u64)) {
+pub fn handler(line: u32, body: impl FnOnce(u64)) {
     let (context, action) = (Kind::Hardirq.context(line), u64::from(line) << 8);
     with_interrupts(false, || {
         hard::enter_handler(M, cpu(), line.into(), action, true);
@@ -90,7 +90,7 @@ pub fn tick(amount: u64) {
     });
 }
 
-fn softirq(number: u64, body: impl FnOnce(u64)) {
+pub fn softirq(number: u64, body: impl FnOnce(u64)) {
     let context = Kind::Softirq.context(number as u32);
     script::guarded("entry", || soft::enter(M, cpu(), number as u32));
     body(context);
@@ -213,7 +213,7 @@ fn everything() {
     count_call(context);
 }
 
-fn run(settings: Settings, disturbances: Vec<(u64, Disturbance)>, script: impl FnOnce()) {
+pub fn run(settings: Settings, disturbances: Vec<(u64, Disturbance)>, script: impl FnOnce()) {
     world::reset(settings, disturbances);
     with_interrupts(true, script);
 }

@@ -209,12 +209,9 @@ fn two_causes_take_turns_with_the_runs_that_they_share() {
 
 #[test]
 fn a_raise_outside_interrupts_is_the_remote_calls_or_the_idle_tasks_or_the_tasks() {
-    for (task, in_remote_call, expected) in [
-        (0, 1, cause::REMOTE_CALL),
-        (7, 1, cause::REMOTE_CALL),
-        (0, 0, cause::IDLE),
-        (7, 0, cause::TASK),
-    ] {
+    for (task, in_remote_call, expected) in
+        [(0, 1, cause::REMOTE_CALL), (7, 1, cause::REMOTE_CALL), (0, 0, cause::IDLE)]
+    {
         world::reset(Settings { by_cause: 1, ..settings(false, true) }, Vec::new());
         world().task.set(task);
         memory().cpu.in_remote_call.set(in_remote_call);
@@ -222,6 +219,29 @@ fn a_raise_outside_interrupts_is_the_remote_calls_or_the_idle_tasks_or_the_tasks
         script::run(&[Activity::Softirq(Softirq { number: 0, work: 5, tasklet: None })]);
         assert_eq!(rows().map(|row| row.key.cause.get()).collect::<Vec<_>>(), [expected]);
     }
+}
+
+#[test]
+fn a_task_that_raises_is_named_even_through_the_ipi_of_rps() {
+    use crate::accounting::{cause, soft};
+    world::reset(Settings { by_cause: 1, softirqs: u64::MAX, ..settings(false, true) }, Vec::new());
+    let (cpu, net_rx) = (&memory().cpu, 3);
+    world().task.set(7);
+    cause::raise(Simulated, cpu, net_rx);
+    soft::enter(Simulated, cpu, net_rx);
+    cause::steer(cpu, cpu);
+    soft::exit(Simulated, cpu, net_rx);
+    world().task.set(8);
+    cpu.in_remote_call.set(1);
+    for _ in 0..2 {
+        cause::raise(Simulated, cpu, net_rx);
+        script::run(&[Activity::Softirq(Softirq { number: net_rx, work: 5, tasklet: None })]);
+    }
+    let raiser = |row: &Row| {
+        let task = memory().rows.iter().find(|it| it.id.get() == row.key.cause.get());
+        (task.map(|task| task.key.sender.pid.get()), calls(row))
+    };
+    assert_eq!(rows().map(raiser).collect::<Vec<_>>(), [(Some(7), 2), (None, 1)]);
 }
 
 #[test]

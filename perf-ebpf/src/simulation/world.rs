@@ -9,8 +9,8 @@ use std::vec::Vec;
 use super::script::{self, Disturbance};
 use crate::Word;
 use crate::layout::{
-    CallRecord, Cpu, Details, IndexEntry, Kind, LAYERS, LateWakeup, PartStack, Row, SOFTIRQS,
-    Sleepers, TaskState, TimerInterrupt, WINDOW_RINGS, Window, WindowRecord,
+    CallRecord, Cpu, Details, IndexEntry, Kind, LAYERS, LateWakeup, LedgerPage, PartStack, Row,
+    SOFTIRQS, Sleepers, TaskState, TimerInterrupt, WINDOW_RINGS, Window, WindowRecord,
 };
 use crate::settings::Settings;
 
@@ -38,6 +38,7 @@ pub struct Memory {
     pub index: [IndexEntry; INDEX * (1 + LAYERS)],
     pub records: [CallRecord; LAYERS * RING],
     pub wakeup: [Word; 3],
+    pub ledger: LedgerPage,
     pub window: Window,
     pub window_records: [WindowRecord; WINDOW_RINGS * RING],
     pub sleepers: Sleepers,

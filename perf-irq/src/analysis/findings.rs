@@ -1,6 +1,7 @@
 //! Spots common problems in a snapshot. The thresholds are set so that a quiet machine has none.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
 use crate::namespace::{InterruptRow, Interrupts, IrqDevice, QueueName};
 use crate::{Context, Device, Message, Row, Setting, Snapshot, message};
@@ -31,8 +32,7 @@ pub enum FindingKind {
 }
 
 /// Something that the numbers show. It displays as one sentence, with drivers' names escaped.
-#[derive(Clone, Debug, PartialEq, Eq, derive_more::Display)]
-#[display("{text}")]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Finding {
     kind: FindingKind,
     text: Message,
@@ -42,6 +42,12 @@ impl Finding {
     /// What it is about.
     pub fn kind(&self) -> FindingKind {
         self.kind
+    }
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.text.fmt(f)
     }
 }
 

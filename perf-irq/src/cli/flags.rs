@@ -25,6 +25,7 @@ pub fn spell(setting: Setting, value: Option<&str>) -> String {
         Setting::ProcBackend => return "`--backend proc`".into(),
         Setting::SplitByCallback => return "`--by callback`".into(),
         Setting::SplitByDevice => return "`--by device`".into(),
+        Setting::SplitByOwner => return "`--by owner`".into(),
         _ => {
             let long = setting.name().replace('_', "-");
             return value.map_or_else(|| format!("--{long}"), |value| format!("--{long}={value}"));

@@ -3,6 +3,7 @@
 mod command_line;
 
 use std::collections::BTreeSet;
+use std::fmt;
 use std::time::Duration;
 
 pub(crate) use command_line::CommandLine;
@@ -15,8 +16,7 @@ const ALIKE_LENGTHS: f64 = 1.05;
 
 /// What a comparison's test made of a change. It prints as `beyond spread`, `within spread` or
 /// `not tested`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, derive_more::Display)]
-#[display("{}", self.as_str())]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Significance {
     /// Chance explains it less than one time in twenty.
@@ -43,6 +43,12 @@ impl Significance {
             Self::WithinSpread => "within spread",
             Self::NotTested => "not tested",
         }
+    }
+}
+
+impl fmt::Display for Significance {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
     }
 }
 

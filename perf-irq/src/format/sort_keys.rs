@@ -3,11 +3,12 @@
 use crate::profile::Key;
 
 /// Each sort key with its names and its column's heading.
-const KEYS: [(Key, &[&str], &str); 9] = [
+const KEYS: [(Key, &[&str], &str); 10] = [
     (Key::Context, &["context"], "Context"),
     (Key::Comm, &["comm"], "Command"),
     (Key::Pid, &["pid"], "PID"),
     (Key::Tid, &["tid", "thread"], "TID"),
+    (Key::Cgroup, &["cgroup"], "Cgroup"),
     (Key::Cpu, &["cpu"], "CPU"),
     (Key::Symbol, &["symbol", "sym", "function"], "Function"),
     (Key::Dso, &["dso", "module"], "Module"),

@@ -114,7 +114,8 @@ pub struct Cause {
     pub action: Option<u32>,
     /// The action, vector label or softirq.
     pub name: Option<String>,
-    /// The `cpu`, `pid` and `comm` that sent an IPI, where the kernel has the tracepoints to tell.
+    /// The `cpu`, `pid` and `comm` of the task that is the cause, or that sent an IPI, where the
+    /// kernel has the tracepoints to tell.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sender: Option<Sender>,
     /// The callback that was running in that context, when rows are also split by callback.
@@ -122,11 +123,11 @@ pub struct Cause {
     pub function: Option<String>,
 }
 
-/// The sender of an IPI.
+/// The sender of an IPI, or the task that set work off.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Sender {
-    /// The CPU that sent it.
+    /// The CPU that it did so on.
     pub cpu: u32,
     /// The process that was running there; 0 is the idle task.
     pub pid: Option<u32>,

@@ -1,8 +1,10 @@
-//! The parts that a context's calls can be divided into: callbacks, devices and chosen functions.
+//! The parts that a context's calls can be divided into: callbacks, devices, owners and chosen functions.
 
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+
+use super::Owner;
 
 /// What kind of callback a row's function is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -42,14 +44,18 @@ pub struct Device {
     /// The inode of its network namespace, as `lsns` shows it, unless that is our own.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub netns: Option<u32>,
+    /// That namespace's name in `ip netns`, or else the cgroup or the name and id of its first process.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub netns_name: Option<String>,
 }
 
-/// `eth0`, `eth0 queue 3` or `eth0 netns 4026532281`.
+/// `eth0`, `eth0 queue 3` or `eth0 netns blue`. A namespace that has no name goes by its inode.
 impl fmt::Display for Device {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.name)?;
         self.queue.map_or(Ok(()), |queue| write!(f, " queue {queue}"))?;
-        self.netns.map_or(Ok(()), |netns| write!(f, " netns {netns}"))
+        let netns = self.netns_name.clone().or(self.netns.map(|inode| inode.to_string()));
+        netns.map_or(Ok(()), |netns| write!(f, " netns {netns}"))
     }
 }
 
@@ -172,6 +178,9 @@ pub struct Part {
     pub device: Option<Device>,
     /// The chosen function.
     pub inside: Option<String>,
+    /// For whom it was done.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub owner: Option<Owner>,
 }
 
 /// `ice_napi_poll [ice], eth0 queue 3`, or `(rest)`. It comes from outside: escape it for display.
@@ -180,7 +189,13 @@ impl fmt::Display for Part {
         if *self == Self::default() {
             return f.write_str("(rest)");
         }
-        write_part(f, self.function.as_ref().or(self.inside.as_ref()), &self.module, &self.device)
+        write_part(
+            f,
+            self.function.as_ref().or(self.inside.as_ref()),
+            &self.module,
+            &self.device,
+            &self.owner,
+        )
     }
 }
 
@@ -189,12 +204,16 @@ fn write_part(
     function: Option<&String>,
     module: &Option<String>,
     device: &Option<Device>,
+    owner: &Option<Owner>,
 ) -> fmt::Result {
     let module = module.as_ref().map(|module| format!(" [{module}]")).unwrap_or_default();
-    match (function, device) {
-        (Some(function), Some(device)) => write!(f, "{function}{module}, {device}"),
+    // No part has both.
+    let served =
+        device.as_ref().map(ToString::to_string).or(owner.as_ref().map(ToString::to_string));
+    match (function, served) {
+        (Some(function), Some(served)) => write!(f, "{function}{module}, {served}"),
         (Some(function), None) => write!(f, "{function}{module}"),
-        (None, Some(device)) => write!(f, "{device}"),
+        (None, Some(served)) => f.write_str(&served),
         (None, None) => f.write_str("?"),
     }
 }
@@ -210,6 +229,9 @@ pub struct LongestPart {
     pub module: Option<String>,
     /// The device.
     pub device: Option<Device>,
+    /// For whom it was done.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub owner: Option<Owner>,
     /// Its own time in the call, without the probe's cost.
     pub time_ns: u64,
 }
@@ -217,6 +239,6 @@ pub struct LongestPart {
 /// As [`Part`], without the time.
 impl fmt::Display for LongestPart {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write_part(f, self.function.as_ref(), &self.module, &self.device)
+        write_part(f, self.function.as_ref(), &self.module, &self.device, &self.owner)
     }
 }

@@ -1,8 +1,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Callback, Cause, Context, Count, CountState, Device, Figure, Histogram, Part, Paused, Victim,
-    Work, WorkUnit, cores,
+    Callback, Cause, Context, Count, CountState, Device, Figure, Histogram, Owner, Part, Paused,
+    Victim, Work, WorkUnit, cores,
 };
 
 /// What one context cost. Whatever does not apply, or was not measured, is `None`.
@@ -47,6 +47,10 @@ pub struct Row {
     /// The function, of those that [`Builder::inside`](crate::Builder::inside) chose.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub inside: Option<String>,
+    /// For whom the work was done, when rows are split by owner. Such a row's `calls` are
+    /// callbacks, work items, packets or requests.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub owner: Option<Owner>,
     /// Completed invocations.
     pub calls: Option<u64>,
     /// Calls that returned `IRQ_HANDLED` or `IRQ_WAKE_THREAD`; `None` where only a stub runs.
@@ -91,15 +95,18 @@ pub struct Row {
 }
 
 impl Row {
-    /// Whether the row is a callback, a device or a chosen function, and so a part of its context's
-    /// calls. Its `calls` are its own. The context keeps a row for what is left, which has the
+    /// Whether the row is a callback, a device, an owner or a chosen function, and so a part of its
+    /// context's calls. Its `calls` are its own. The context keeps a row for what is left, which has the
     /// context's calls. Time and events add up over both kinds of row.
     pub fn is_part(&self) -> bool {
-        self.callback.is_some() || self.device.is_some() || self.inside.is_some()
+        self.callback.is_some()
+            || self.device.is_some()
+            || self.inside.is_some()
+            || self.owner.is_some()
     }
 
     /// Which [part](Self::is_part) it is, if it is one.
-    /// It has `function`, `module`, `callback`, `device` and `inside`, and prints as its name.
+    /// It has `function`, `module`, `callback`, `device`, `inside` and `owner`, and prints as its name.
     pub fn part(&self) -> Option<Part> {
         let has_function = self.callback.is_some() || self.inside.is_some();
         self.is_part().then(|| Part {
@@ -108,6 +115,7 @@ impl Row {
             callback: self.callback,
             device: self.device.clone(),
             inside: self.inside.clone(),
+            owner: self.owner.clone(),
         })
     }
 
@@ -239,6 +247,7 @@ impl Row {
         keep_if_shared(&mut self.device, &other.device);
         keep_if_shared(&mut self.serves, &other.serves);
         keep_if_shared(&mut self.inside, &other.inside);
+        keep_if_shared(&mut self.owner, &other.owner);
         self.work = self.work.zip(other.work).and_then(|(work, mut more)| {
             // A device that was made again under its name is still one device.
             if self.device.is_some() {

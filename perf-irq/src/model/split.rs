@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Callback, Cause, Device, Row, Sender, Victim};
+use super::{Callback, Cause, Device, Owner, Row, Sender, Victim};
 use crate::Error;
 
 /// A way of dividing a context's row further.
@@ -30,6 +30,9 @@ pub enum Split {
     Device,
     /// By the functions that [`Builder::inside`](crate::Builder::inside) chose, which sets it.
     Inside,
+    /// By the process and cgroup for whom the work was done: see [`Owner`]. It excludes
+    /// [`Split::Device`] and [`Split::Inside`].
+    Owner,
 }
 
 /// A column that says which part of a context a row is.
@@ -55,6 +58,7 @@ enum Key<'a> {
     Cause(&'a Option<Cause>),
     Callback(&'a Option<Callback>),
     Device(&'a Option<Device>),
+    Owner(&'a Option<Owner>),
     Text(&'a Option<String>),
 }
 
@@ -123,7 +127,7 @@ const DIMENSIONS: &[Dimension] = &[
     Dimension {
         split: Split::Cause,
         name: "cause",
-        about: "The interrupt that raised a softirq, or the sender of an IPI",
+        about: "The interrupt or task that raised a softirq, or the sender of an IPI",
         implies: Some(Split::Function),
         makes_parts: false,
         keys: &[("cause", |row| Key::Cause(&row.cause))],
@@ -183,8 +187,16 @@ const DIMENSIONS: &[Dimension] = &[
             column("device_name", |row| Some(row.device.as_ref()?.name.clone())),
             column("device_queue", |row| text(row.device.as_ref()?.queue)),
             column("device_netns", |row| text(row.device.as_ref()?.netns)),
+            column("device_netns_name", |row| row.device.as_ref()?.netns_name.clone()),
         ],
-        paths: &["device.name", "device.queue", "device.netns", "work.unit", "work.count"],
+        paths: &[
+            "device.name",
+            "device.queue",
+            "device.netns",
+            "device.netns_name",
+            "work.unit",
+            "work.count",
+        ],
         labels: &[column("device", |row| or_dash(text(row.device.as_ref())))],
     },
     Dimension {
@@ -197,6 +209,27 @@ const DIMENSIONS: &[Dimension] = &[
         fields: &[MODULE, column("inside", |row| row.inside.clone())],
         paths: &["inside", "module"],
         labels: &[column("inside", |row| or_dash(in_module(&row.inside, row)))],
+    },
+    Dimension {
+        split: Split::Owner,
+        name: "owner",
+        about: "The process and cgroup whose packet, request, timer, work item or remote call it was",
+        implies: None,
+        makes_parts: true,
+        keys: &[("owner", |row| Key::Owner(&row.owner))],
+        fields: &[
+            column("owner_pid", |row| text(row.owner.as_ref()?.pid)),
+            column("owner_comm", |row| row.owner.as_ref()?.comm.clone()),
+            column("owner_cgroup", |row| row.owner.as_ref()?.cgroup.clone()),
+            column("owner_fate", |row| text(row.owner.as_ref()?.fate)),
+            // Without it, a row whose owner is unknown would read as the rest of its context.
+            column("is_part", |row| Some(row.is_part().to_string())),
+        ],
+        paths: &["owner.pid", "owner.comm", "owner.cgroup", "owner.fate"],
+        labels: &[
+            column("owner", |row| or_dash(row.owner.as_ref().and_then(Owner::without_cgroup))),
+            column("owner's cgroup", |row| row.owner.as_ref()?.cgroup.clone()),
+        ],
     },
 ];
 

@@ -8,7 +8,7 @@ use super::interrupts::read;
 
 /// A function that [`Builder::inside`](crate::Builder::inside) or
 /// [`Builder::workqueue`](crate::Builder::workqueue) can name.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub struct KernelFunction {
     /// The module that holds it. It comes from outside: escape it for display.

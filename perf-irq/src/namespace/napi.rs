@@ -11,7 +11,7 @@ use super::threads::kernel_threads;
 pub(crate) const BACKLOG: &str = "backlog";
 
 /// A network device, or `backlog`, as threaded NAPI knows it.
-#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct NapiDevice {
     /// Its name. It comes from outside: escape it for display.

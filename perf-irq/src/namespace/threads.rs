@@ -8,7 +8,7 @@ use super::InterruptRow;
 use super::interrupts::read;
 
 /// The kernel thread of a threaded handler.
-#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct IrqThread {
     /// Its process id.
@@ -16,7 +16,6 @@ pub struct IrqThread {
     /// Its name.
     pub comm: String,
     /// Its line.
-    #[serde(skip)]
     pub irq: u32,
     /// The index of its action. There are several when actions share a name and the thread could
     /// be that of any of them.

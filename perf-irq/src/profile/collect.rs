@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use crate::Setting::Stacks;
+use crate::Setting::{AllCgroups, Stacks};
 use perf_core::internal::data::{self, Header, Item, Losses, Members, Reader};
 use perf_core::internal::sampling::abi::field;
 use perf_core::internal::sampling::{Record, Sample};
@@ -120,6 +120,9 @@ struct Collector {
     comms: FxHashMap<String, u32>,
     field_names: Vec<String>,
     fields: FxHashMap<String, u32>,
+    by_cgroup: bool,
+    cgroup_paths: FxHashMap<u64, String>,
+    cgroups: FxHashMap<String, u32>,
     time: Option<TimeRange>,
     first_ns: Option<u64>,
     /// The times of the first and the last sample that were kept.
@@ -144,6 +147,7 @@ impl Collector {
             entries: (*callers && !full_stacks).then(Entries::default),
             callers: *callers,
             by_comm: keys.contains(&Key::Comm),
+            by_cgroup: keys.contains(&Key::Cgroup),
             masks: [Key::Pid, Key::Tid, Key::Cpu]
                 .map(|key| if keys.contains(&key) { 0 } else { ABSENT }),
             ..Self::default()
@@ -155,6 +159,9 @@ impl Collector {
         match (&item.record, item.event) {
             (Record::Sample(sample), Some(event)) => {
                 self.add_sample(machine, sample, event, item.header)
+            }
+            (Record::Cgroup { id, path }, _) if self.by_cgroup => {
+                self.cgroup_paths.insert(*id, String::from_utf8_lossy(path).into_owned());
             }
             _ => {
                 self.losses.add(item);
@@ -205,6 +212,10 @@ impl Collector {
         origin.cpu = sample.cpu.unwrap_or(ABSENT) | self.masks[2];
         if let Some(tid) = sample.tid.filter(|_| self.by_comm) {
             origin.comm = intern(&machine.comm(tid), &mut self.comms, &mut self.profile.comms);
+        }
+        if let Some(id) = sample.cgroup.filter(|_| self.by_cgroup) {
+            let path = self.cgroup_paths.entry(id).or_insert_with(|| format!("id:{id}"));
+            origin.cgroup = intern(path, &mut self.cgroups, &mut self.profile.cgroups);
         }
         if !self.field_names.is_empty()
             && let Some(text) =
@@ -289,6 +300,9 @@ impl Collector {
         let mut warn = |text| profile.warnings.push(Warning::new(WarningKind::SamplingLimit, text));
         if self.callers && !profile.has_stacks {
             warn(message!("the recording has no stacks; record with {Stacks}"));
+        }
+        if self.by_cgroup && !header.events.iter().any(|event| event.layout.has(field::CGROUP)) {
+            warn(message!("the recording has no cgroups; record with {AllCgroups}"));
         }
         profile.warnings.extend(stack_warning(header).filter(|_| self.callers));
         profile

@@ -52,6 +52,6 @@ pub fn check(names: &[String], header: &Header) -> Result<(), Error> {
         list => format!("the fields are {list}"),
     };
     Err(Error::usage(format!(
-        "{unknown:?} is no sort key and no field; the keys are context, comm, pid, tid, cpu, symbol, dso and file, and {fields}"
+        "{unknown:?} is no sort key and no field; the keys are context, comm, pid, tid, cgroup, cpu, symbol, dso and file, and {fields}"
     )))
 }

@@ -2,8 +2,7 @@
 
 use std::cmp::Reverse;
 
-use indexmap::IndexSet;
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::FxHashMap;
 
 use super::stacks::OriginIds;
 use super::{Event, Function, Key, Origin, Profile, Weight};
@@ -89,17 +88,20 @@ impl Profile {
 
 /// The distinct functions as `keys` see them, and which of those each function is.
 pub(super) fn classify(functions: &[Function], keys: &[Key]) -> (Vec<Function>, Vec<u32>) {
-    let mut classes = IndexSet::with_hasher(FxBuildHasher);
+    let (mut classes, mut known) = (Vec::new(), FxHashMap::default());
     let class_of = functions.iter().map(|function| {
         let class = Function {
             name: function.name.clone().filter(|_| keys.contains(&Key::Symbol)),
             dso: function.dso.clone().filter(|_| keys.contains(&Key::Dso)),
             file: function.file.clone().filter(|_| keys.contains(&Key::File)),
         };
-        classes.insert_full(class).0 as u32
+        *known.entry(class).or_insert_with_key(|class| {
+            classes.push(class.clone());
+            classes.len() as u32 - 1
+        })
     });
     let class_of = class_of.collect();
-    (Vec::from_iter(classes), class_of)
+    (classes, class_of)
 }
 
 impl Histogram {

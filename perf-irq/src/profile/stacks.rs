@@ -31,6 +31,9 @@ pub enum Key {
     File,
     /// The values of the fields that [`Options::field`](super::Options::field) named.
     Field,
+    /// The cgroup of the thread that was running, if
+    /// [`all_cgroups`](crate::sample::Options::all_cgroups) recorded it.
+    Cgroup,
 }
 
 /// Samples, added up by event, origin and stack.
@@ -42,6 +45,7 @@ pub struct Profile {
     pub(super) contexts: Vec<ContextId>,
     pub(super) comms: Vec<String>,
     pub(super) fields: Vec<String>,
+    pub(super) cgroups: Vec<String>,
     pub(super) functions: Vec<Function>,
     pub(super) stacks: Vec<PackedStack>,
     pub(super) samples: u64,
@@ -110,6 +114,8 @@ pub struct Origin {
     pub cpu: Option<u32>,
     /// The values of the tracepoint's chosen fields.
     pub field: Option<String>,
+    /// The path of the running thread's cgroup, or `id:N` where the recording lacks it.
+    pub cgroup: Option<String>,
 }
 
 /// The samples of one event that share an origin and a call stack.
@@ -136,6 +142,7 @@ pub(super) struct OriginIds {
     pub tid: u32,
     pub cpu: u32,
     pub field: u32,
+    pub cgroup: u32,
 }
 
 #[derive(Clone, Debug)]
@@ -179,13 +186,14 @@ impl Origin {
             Key::Tid => self.tid.map(|tid| tid.to_string()),
             Key::Cpu => self.cpu.map(|cpu| cpu.to_string()),
             Key::Field => self.field.clone(),
+            Key::Cgroup => self.cgroup.clone(),
             Key::Symbol | Key::Dso | Key::File => None,
         }
     }
 }
 
 impl OriginIds {
-    pub const LEN: usize = 7;
+    pub const LEN: usize = 8;
 
     pub fn of_event(event: u32) -> Self {
         Self {
@@ -196,11 +204,12 @@ impl OriginIds {
             tid: ABSENT,
             cpu: ABSENT,
             field: ABSENT,
+            cgroup: ABSENT,
         }
     }
 
     pub fn words(self) -> [u32; Self::LEN] {
-        [self.event, self.context, self.comm, self.pid, self.tid, self.cpu, self.field]
+        [self.event, self.context, self.comm, self.pid, self.tid, self.cpu, self.field, self.cgroup]
     }
 
     /// Without what `keys` don't ask for.
@@ -214,15 +223,16 @@ impl OriginIds {
             tid: kept(Key::Tid, self.tid),
             cpu: kept(Key::Cpu, self.cpu),
             field: kept(Key::Field, self.field),
+            cgroup: kept(Key::Cgroup, self.cgroup),
         }
     }
 }
 
 impl PackedStack {
     pub fn origin(&self) -> OriginIds {
-        let [event, context, comm, pid, tid, cpu, field] =
+        let [event, context, comm, pid, tid, cpu, field, cgroup] =
             std::array::from_fn(|index| self.words[index]);
-        OriginIds { event, context, comm, pid, tid, cpu, field }
+        OriginIds { event, context, comm, pid, tid, cpu, field, cgroup }
     }
 
     pub fn frames(&self) -> &[u32] {
@@ -320,6 +330,7 @@ impl Profile {
             tid: known(ids.tid),
             cpu: known(ids.cpu),
             field: self.fields.get(ids.field as usize).cloned(),
+            cgroup: self.cgroups.get(ids.cgroup as usize).cloned(),
         }
     }
 }

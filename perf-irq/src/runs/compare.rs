@@ -293,7 +293,11 @@ fn moved_cost(context: &ContextId) -> Warning {
 }
 
 fn report<'a>(run: &Run, setup: &'a Setup) -> Result<Report<'a>, Error> {
-    Report::new(setup, &run.repeats(), &[setup.formulas.plan()?])
+    let mut repeats = run.repeats().into_owned();
+    // A process that is started again has another id, so owners are compared by name and cgroup.
+    let rows = repeats.iter_mut().flat_map(|repeat| &mut repeat.snapshot.rows);
+    rows.filter_map(|row| row.owner.as_mut()).for_each(|owner| owner.pid = None);
+    Report::new(setup, &repeats, &[setup.formulas.plan()?])
 }
 
 type Pair<'a> = (Option<&'a Line>, Option<&'a Line>);
@@ -315,7 +319,7 @@ fn parts(context: &ComparedContext, [a, b]: &[Report; 2]) -> Vec<ComparedContext
             let mut part = line.row.part();
             // A namespace that is made again has another inode.
             if let Some(device) = part.as_mut().and_then(|part| part.device.as_mut()) {
-                device.netns = device.netns.map(|_| 0);
+                (device.netns, device.netns_name) = (device.netns.map(|_| 0), None);
             }
             namesakes.entry(part).or_default()[side].push(line);
         }

@@ -2,13 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use perf_core::Reading;
 use perf_core::internal::data::{Header, Item};
 use perf_core::internal::sampling::{Record, Stat, StatConfig, StatRound};
 
 use super::{Aggregation, Measurement, Place, Setup};
 use crate::{Backend, Context, Count, CountState, EventInfo, Row, Snapshot};
 
+/// The value, the time enabled and the time running.
+type Reading = [u64; 3];
 /// By CPU, if the counter has one, and by event.
 type Readings = BTreeMap<(Option<u32>, usize), Reading>;
 
@@ -82,10 +83,12 @@ impl Rounds {
         let cpu = cpu.and_then(|cpu| u32::try_from(cpu).ok());
         // A task's counter is on no CPU, whichever CPUs its PMU serves.
         let cpu = cpu.filter(|_| self.cpus != [-1]);
-        let now = stat.reading();
+        let now = [stat.value, stat.enabled, stat.running];
         let before = self.totals.insert((event, stat.cpu, stat.thread), now).unwrap_or_default();
-        let sum = self.pending.entry((cpu, event)).or_default();
-        *sum = sum.plus(&now.since(&before));
+        let sums = self.pending.entry((cpu, event)).or_default();
+        for (sum, (now, before)) in sums.iter_mut().zip(now.into_iter().zip(before)) {
+            *sum = sum.saturating_add(now.saturating_sub(before));
+        }
     }
 
     /// perf reads every CPU in every round, so the first shows which there are.
@@ -152,17 +155,17 @@ impl Rounds {
 
     fn count(&self, reading: Option<&Reading>) -> Count {
         // perf writes nothing for an event that it could not open.
-        let Some(&Reading { value, enabled_ns, running_ns, .. }) = reading else {
+        let Some(&[value, enabled, running]) = reading else {
             return Count::missing(CountState::NotSupported);
         };
-        if running_ns == 0 {
+        if running == 0 {
             return Count::missing(CountState::NotCounted);
         }
-        let mut count = Count::covering(value, running_ns as f64 / enabled_ns as f64);
+        let mut count = Count::covering(value, running as f64 / enabled as f64);
         if !self.config.scale {
             (count.state, count.value) = (CountState::Counted, Some(value));
         }
-        Count { running_ns: Some(running_ns), ..count }
+        Count { running_ns: Some(running), ..count }
     }
 }
 

@@ -69,6 +69,11 @@ pub struct Place {
 }
 
 impl Place {
+    /// A CPU with its socket, die and core, if those are known.
+    pub fn new(cpu: u32, position: Option<[u32; 3]>) -> Self {
+        Self { cpu, position }
+    }
+
     /// A CPU of this machine.
     pub fn read(cpu: u32) -> Self {
         let id = |name| {

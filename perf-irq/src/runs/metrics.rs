@@ -1,6 +1,5 @@
 //! The formulas of several plans, as one list.
 
-use indexmap::IndexMap;
 use perf_core::formula::{Evaluator, Output, Plan, Variables};
 
 use crate::Error;
@@ -20,13 +19,20 @@ impl Metrics {
     pub fn bind(plans: &[Plan], events: &[&str]) -> Result<Self, Error> {
         let evaluators = plans.iter().map(|plan| plan.bind(events));
         let evaluators = evaluators.collect::<Result<Vec<_>, _>>()?;
-        let (mut by_name, mut slots) = (IndexMap::new(), Vec::new());
-        for (output, inputs) in
-            evaluators.iter().flat_map(|it| it.outputs().iter().zip(it.inputs()))
-        {
-            slots.push(by_name.insert_full(output.name(), (output.clone(), inputs)).0);
+        let (mut outputs, mut slots) = (Vec::new(), Vec::new());
+        let mut by_name = std::collections::BTreeMap::new();
+        for output in evaluators.iter().flat_map(Evaluator::outputs) {
+            let slot = *by_name.entry(output.name()).or_insert(outputs.len());
+            match outputs.get_mut(slot) {
+                Some(earlier) => *earlier = output.clone(),
+                None => outputs.push(output.clone()),
+            }
+            slots.push(slot);
         }
-        let (outputs, inputs) = by_name.into_values().unzip();
+        let mut inputs = vec![Vec::new(); outputs.len()];
+        for (events, &slot) in evaluators.iter().flat_map(Evaluator::inputs).zip(&slots) {
+            inputs[slot] = events;
+        }
         Ok(Self { evaluators, outputs, inputs, slots })
     }
 

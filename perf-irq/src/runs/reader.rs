@@ -19,8 +19,6 @@ use crate::{Error, Provenance};
 /// }
 /// # Ok::<(), perf_irq::Error>(())
 /// ```
-#[derive(derive_more::Debug)]
-#[debug("Reader {{ path: {path:?}, .. }}")]
 pub struct Reader {
     path: PathBuf,
     records: data::Reader,
@@ -124,6 +122,12 @@ impl Iterator for Reader {
         let next = self.first.take().map(Ok).or_else(|| self.read().transpose());
         self.has_ended = !matches!(next, Some(Ok(_)));
         next
+    }
+}
+
+impl fmt::Debug for Reader {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Reader").field("path", &self.path).finish_non_exhaustive()
     }
 }
 

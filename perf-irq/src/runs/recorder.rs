@@ -1,8 +1,8 @@
 //! Writes a stored run, one measurement at a time.
 
 use std::collections::BTreeMap;
-use std::io;
 use std::path::{Path, PathBuf};
+use std::{fmt, io};
 
 use perf_core::internal::create_data_file;
 use perf_core::internal::data::{ATTR_LEN, Event, Writer};
@@ -33,8 +33,6 @@ use crate::{Context, ContextId, Error, EventInfo, Row};
 /// recorder.finish()?;
 /// # Ok::<(), perf_irq::Error>(())
 /// ```
-#[derive(derive_more::Debug)]
-#[debug("Recorder {{ path: {path:?}, .. }}")]
 pub struct Recorder {
     writer: Writer,
     path: PathBuf,
@@ -200,4 +198,10 @@ fn note(writer: &mut Writer, tag: u32, value: &impl serde::Serialize) -> io::Res
 
 fn named(path: &Path, result: io::Result<()>) -> Result<(), Error> {
     result.map_err(|error| perf_core::internal::write_error(path, error))
+}
+
+impl fmt::Debug for Recorder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Recorder").field("path", &self.path).finish_non_exhaustive()
+    }
 }

@@ -159,6 +159,7 @@ fn setup_of(repeats: &[Measurement]) -> Setup {
         Split::Function => rows().any(|row| row.function.is_some() && row.callback.is_none()),
         Split::Callback => rows().any(|row| row.callback.is_some()),
         Split::Inside => rows().any(|row| row.inside.is_some()),
+        Split::Owner => rows().any(|row| row.owner.is_some()),
         _ => {
             let first_field = Split::fields(std::slice::from_ref(split)).next();
             first_field.is_some_and(|field| rows().any(|row| field.of(row).is_some()))

@@ -1,3 +1,4 @@
+use std::fmt;
 use std::time::{Duration, Instant, SystemTime};
 
 use perf_core::internal::data::{Header, Item, Sorter};
@@ -18,8 +19,6 @@ use crate::{Builder, Error, Warning, WarningKind};
 /// million without stacks. Those that don't fit are counted as lost.
 ///
 /// [`Profile::sample`]: crate::profile::Profile::sample
-#[derive(derive_more::Debug)]
-#[debug("Sampler {{ .. }}")]
 pub struct Sampler {
     source: Drainer<Source>,
     /// The header that a file of these samples would have.
@@ -167,4 +166,10 @@ fn decode<'a>(record: &'a [u8], header: &'a Header) -> Option<Item<'a>> {
     let event = raw.event_id(&header.events.first()?.layout).and_then(|id| header.event_index(id));
     let record = raw.decode(&header.events[event.unwrap_or(0)].layout).ok()?;
     Some(Item { record, raw, event, id: SampleId::default(), header, follows_loss: false })
+}
+
+impl fmt::Debug for Sampler {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Sampler").finish_non_exhaustive()
+    }
 }

@@ -16,6 +16,7 @@ pub struct Options {
     pub(super) jitter: bool,
     pub(super) stacks: bool,
     pub(super) addresses: bool,
+    pub(super) cgroups: bool,
     pub(super) without_tasks: bool,
     pub(super) pages: Option<usize>,
     pub(super) max_size: Option<u64>,
@@ -52,6 +53,12 @@ impl Options {
     /// Records the data address of each sample.
     pub fn data_addresses(self) -> Self {
         Self { addresses: true, ..self }
+    }
+
+    /// Records the cgroup of the task that each sample interrupts, for
+    /// [`Key::Cgroup`](crate::profile::Key::Cgroup).
+    pub fn all_cgroups(self) -> Self {
+        Self { cgroups: true, ..self }
     }
 
     /// Saves the work of following tasks. Threads and user-space functions then have no names.

@@ -10,6 +10,7 @@ mod origin;
 mod sampling;
 mod validate;
 
+use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -33,8 +34,6 @@ use crate::{Error, Invocation, Snapshot, Spelling, Warning};
 /// }
 /// # Ok::<(), perf_irq::Error>(())
 /// ```
-#[derive(derive_more::Debug)]
-#[debug("Session {{ .. }}")]
 pub struct Session {
     engine: Running,
     absent: absent::Absent,
@@ -121,5 +120,11 @@ impl CallColumns {
     /// Those of the calls that `session` traces.
     pub fn of(session: &Session) -> Self {
         Self::clone(&session.call_columns)
+    }
+}
+
+impl fmt::Debug for Session {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Session").finish_non_exhaustive()
     }
 }

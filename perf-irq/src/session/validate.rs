@@ -39,7 +39,7 @@ impl Builder {
         }
         let mut request = Request { scope: self.scope()?, ..self.request };
         check_scope(&request)?;
-        check_inside(&request)?;
+        check_parts(&request)?;
         check_around(&request)?;
         // perf names a cgroup once for each event, as in `-G web,web`.
         let mut named = HashSet::new();
@@ -90,7 +90,7 @@ fn check_scope(request: &Request) -> Result<(), Error> {
         ("a selection of interrupts", !request.selectors.is_empty()),
         ("measuring functions inside contexts", !request.inside.is_empty()),
         (
-            "splitting by victim, cause, function, callback or device",
+            "splitting by victim, cause, function, callback, device or owner",
             request.splits.iter().any(|split| !matches!(split, Split::Cpu | Split::Cgroup)),
         ),
         ("latency", request.latency),
@@ -105,19 +105,21 @@ fn check_scope(request: &Request) -> Result<(), Error> {
     }
 }
 
-fn check_inside(request: &Request) -> Result<(), Error> {
+fn check_parts(request: &Request) -> Result<(), Error> {
     if request.inside.is_empty() && request.splits_by(Split::Inside) {
         let inside = Setting::Inside;
         return Err(Error::usage(message!(
             "no functions were chosen to split by: name them with {inside}"
         )));
     }
-    let others =
-        [(Split::Callback, Setting::SplitByCallback), (Split::Device, Setting::SplitByDevice)];
-    match others.iter().find(|(split, _)| !request.inside.is_empty() && request.splits_by(*split)) {
-        Some((_, other)) => Err(Error::usage(message!(
-            "{} and {other} each divide a call their own way: give one",
-            Setting::Inside
+    let (inside, callback) =
+        ((Split::Inside, Setting::Inside), (Split::Callback, Setting::SplitByCallback));
+    let (device, owner) =
+        ((Split::Device, Setting::SplitByDevice), (Split::Owner, Setting::SplitByOwner));
+    let rivals = [[inside, callback], [inside, device], [inside, owner], [device, owner]];
+    match rivals.iter().find(|pair| pair.iter().all(|(split, _)| request.splits_by(*split))) {
+        Some([(_, one), (_, other)]) => Err(Error::usage(message!(
+            "{one} and {other} each divide a call their own way: give one"
         ))),
         None => Ok(()),
     }

@@ -38,7 +38,7 @@ _SELECTORS = " ".join(_Selection.__annotations__)
 
 
 def _requests(
-    selection: _Selection, *, stacks: bool, jitter: bool, **numbers: int | None
+    selection: _Selection, *, stacks: bool, jitter: bool, all_cgroups: bool, **numbers: int | None
 ) -> tuple[Mapping[str, object], Mapping[str, object]]:
     for name in selection:
         if name not in _SELECTORS.split():
@@ -46,7 +46,7 @@ def _requests(
     if numbers["frequency"] is not None and numbers["period"] is not None:
         raise UsageError("frequency and period exclude each other: give one")
     wholes = {name: whole(name, number) for name, number in numbers.items()}
-    flags = {"stacks": flag("stacks", stacks), "jitter": flag("jitter", jitter)}
+    flags = {"stacks": flag("stacks", stacks), "jitter": flag("jitter", jitter), "all_cgroups": flag("all_cgroups", all_cgroups)}
     return Session(**selection)._request, {**wholes, **flags}
 
 
@@ -76,6 +76,7 @@ class Sampler:
         period: int | None = None,
         stacks: bool = False,
         jitter: bool = False,
+        all_cgroups: bool = False,
         buffer_pages: int | None = None,
         **selection: Unpack[_Selection],
     ) -> None:
@@ -83,6 +84,7 @@ class Sampler:
             selection,
             stacks=stacks,
             jitter=jitter,
+            all_cgroups=all_cgroups,
             frequency=frequency,
             period=period,
             buffer_pages=buffer_pages,
@@ -138,6 +140,7 @@ class Recorder:
         period: int | None = None,
         stacks: bool = False,
         jitter: bool = False,
+        all_cgroups: bool = False,
         buffer_pages: int | None = None,
         **selection: Unpack[_Selection],
     ) -> None:
@@ -146,6 +149,7 @@ class Recorder:
             selection,
             stacks=stacks,
             jitter=jitter,
+            all_cgroups=all_cgroups,
             frequency=frequency,
             period=period,
             buffer_pages=buffer_pages,

@@ -39,6 +39,15 @@ pub fn datagrams() -> Result<Batch> {
 
 /// Timers that are all due at once, so that one interrupt runs every callback.
 pub fn hrtimers() -> Result<Batch> {
+    timers(false)
+}
+
+/// The same, with the time that arming them takes.
+pub fn armed_hrtimers() -> Result<Batch> {
+    timers(true)
+}
+
+fn timers(with_arming: bool) -> Result<Batch> {
     const TIME_TO_SET: Duration = Duration::from_millis(2);
     let create = |_| timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::NONBLOCK);
     let timers = (0..UNITS).map(create).collect::<Result<Vec<_>, _>>()?;
@@ -49,11 +58,12 @@ pub fn hrtimers() -> Result<Batch> {
         for timer in &timers {
             timerfd_settime(timer, TimerfdTimerFlags::ABSTIME, &once)?;
         }
-        let were_set_in_time = now()? < due;
+        let set = now()?;
+        let arming = if with_arming { set + TIME_TO_SET - due } else { Duration::ZERO };
         // They expire in the order in which they were set.
         let last = timers.last().context("no timer")?;
         while rustix::io::read(last, &mut [0; 8]) == Err(rustix::io::Errno::AGAIN) {}
-        Ok(if were_set_in_time { now()? - due } else { Duration::MAX })
+        Ok(if set < due { now()? - due + arming } else { Duration::MAX })
     }))
 }
 

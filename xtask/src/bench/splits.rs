@@ -1,4 +1,4 @@
-//! The time that each split adds to a callback, a poll or a work item, against bpftrace's.
+//! The time that each split adds to a callback, a poll, a packet or a work item, against bpftrace's.
 
 use std::path::Path;
 
@@ -11,6 +11,8 @@ use super::verdict;
 
 const ROUNDS: usize = 25;
 const TARGET: f64 = 0.5;
+/// The name of this process, which makes the loads.
+const OURSELVES: &str = "xtask";
 
 struct Split {
     /// What the load is made of.
@@ -19,13 +21,13 @@ struct Split {
     /// The run without the split.
     base: &'static str,
     option: &'static str,
-    /// The function or device whose row the load should fill.
+    /// The function, device or owner whose row the load should fill.
     row: &'static str,
     /// It gives the calls, time and histogram of each row, though not the maximum.
     one_liner: &'static str,
 }
 
-const SPLITS: [Split; 4] = [
+const SPLITS: [Split; 7] = [
     Split {
         unit: "hrtimer callback",
         load: loads::hrtimers,
@@ -69,6 +71,41 @@ const SPLITS: [Split; 4] = [
         one_liner: "t:workqueue:workqueue_execute_start { @t[tid] = nsecs }
             t:workqueue:workqueue_execute_end /@t[tid]/ { $ns = nsecs - @t[tid];
                 @ns[ksym(args->function)] = sum($ns); @calls[ksym(args->function)] = hist($ns) }",
+    },
+    Split {
+        unit: "hrtimer armed and run",
+        load: loads::armed_hrtimers,
+        base: "-n --hardirq=all",
+        option: "--by owner",
+        row: OURSELVES,
+        one_liner: "t:timer:hrtimer_start { @who[args->hrtimer] = (comm, pid, cgroup) }
+            t:timer:hrtimer_expire_entry { @t[cpu] = nsecs }
+            t:timer:hrtimer_expire_exit /@t[cpu]/ { $ns = nsecs - @t[cpu]; $o = @who[args->hrtimer];
+                @ns[$o.0, $o.1, $o.2] = sum($ns); @calls[$o.0, $o.1, $o.2] = hist($ns) }",
+    },
+    Split {
+        unit: "packet",
+        load: loads::datagrams,
+        base: "-n --softirq=NET_RX",
+        option: "--by owner",
+        row: OURSELVES,
+        one_liner: "t:sock:sock_recv_length, t:sock:sock_send_length { @who[args->sk] = (comm, pid) }
+            t:irq:softirq_entry /args->vec == 3/ { @t[cpu] = nsecs }
+            t:sock:sk_data_ready /@t[cpu]/ { @sk[cpu] = args->skaddr }
+            t:napi:napi_poll /@t[cpu]/ { $now = nsecs; $ns = $now - @t[cpu]; @t[cpu] = $now;
+                $o = @who[@sk[cpu]]; $id = ((struct sock *)@sk[cpu])->sk_cgrp_data.cgroup->kn->id;
+                @ns[$o.0, $o.1, $id] = sum($ns); @calls[$o.0, $o.1, $id] = hist($ns) }",
+    },
+    Split {
+        unit: "work item",
+        load: loads::work_items,
+        base: "-n --workqueue=all",
+        option: "--by owner",
+        row: OURSELVES,
+        one_liner: "t:workqueue:workqueue_queue_work { @who[args->work] = (comm, pid, cgroup) }
+            t:workqueue:workqueue_execute_start { @t[tid] = nsecs }
+            t:workqueue:workqueue_execute_end /@t[tid]/ { $ns = nsecs - @t[tid]; $o = @who[args->work];
+                @ns[$o.0, $o.1, $o.2] = sum($ns); @calls[$o.0, $o.1, $o.2] = hist($ns) }",
     },
 ];
 
@@ -115,7 +152,7 @@ impl Split {
         let ours = Probe::stat(binary, &format!("{} {} --format json", self.base, self.option));
         let report: Value = serde_json::from_str(&ours.round(self.load)?.1)?;
         let is_loaded = |row: &&Value| {
-            [&row["name"], &row["function"], &row["device"]["name"]]
+            [&row["name"], &row["function"], &row["device"]["name"], &row["owner"]["comm"]]
                 .iter()
                 .any(|it| *it == self.row)
         };
@@ -123,7 +160,10 @@ impl Split {
         let calls: u64 = rows.filter_map(|row| row["calls"].as_u64()).sum();
         ensure!(calls >= Probe::UNITS * 9 / 10, "we saw {calls} calls of {}", Probe::UNITS);
         let printed = peer.round(self.load)?.1;
-        ensure!(printed.contains(&format!("@ns[{}]", self.row)), "bpftrace printed {printed:.300}");
+        ensure!(
+            [']', ','].iter().any(|end| printed.contains(&format!("@ns[{}{end}", self.row))),
+            "bpftrace printed {printed:.300}"
+        );
         Ok(())
     }
 }

@@ -326,7 +326,7 @@ impl Engine for Meter {
         warnings.extend(self.checks.warnings(&self.probe, &self.namer));
         if losses.unsplit != 0 {
             let message = format!(
-                "{} calls are in rows with no victim or cause, or with the device (other), as the table for those was full; select fewer contexts",
+                "{} calls are in rows with no victim, cause or owner, or with the device (other), as the table for those was full; select fewer contexts",
                 losses.unsplit
             );
             warnings.push(Warning::new(WarningKind::SplitTableFull, message));

@@ -18,6 +18,7 @@ mod watcher;
 pub(crate) use calls::wakeups::Wakeups;
 pub(crate) use gate::Gate;
 pub use host::btf::fuzz_btf;
+pub(crate) use host::cgroups::cgroup_paths;
 pub use host::facts::KernelFacts;
 pub use host::kernel::pid_namespace;
 pub(crate) use host::symbols::kernel_functions;

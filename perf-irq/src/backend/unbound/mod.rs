@@ -13,7 +13,6 @@ use std::os::fd::AsFd;
 use counting::{Counting, Place};
 use cpu_time::CpuTime;
 use perf_core::internal::Target;
-use perf_core::internal::sampling::abi::read;
 use perf_core::system::cgroup_dir;
 use perf_core::{Attr, CounterSet, CpuSet, Event, Instance, OpenErrorKind, OpenOptions, Root};
 use perf_event_open_sys::bindings as abi;
@@ -156,7 +155,8 @@ fn follow(
     let (task, groups) = (task.inherit(true), request.events.groups());
     let mut dummy = Attr::new(Attr::TYPE_SOFTWARE, abi::PERF_COUNT_SW_DUMMY.into());
     (dummy.disabled, dummy.exclude_kernel, dummy.exclude_hv) = (true, true, true);
-    dummy.read_format = read::ENABLED | read::RUNNING;
+    dummy.read_format =
+        (abi::PERF_FORMAT_TOTAL_TIME_ENABLED | abi::PERF_FORMAT_TOTAL_TIME_RUNNING).into();
     let place = |cpu: Option<u32>| {
         let task = cpu.map_or(task, |cpu| task.on_cpu(cpu));
         let keep = |event: &Event, on: &Instance| {

@@ -2,8 +2,7 @@
 
 use std::fmt::Display;
 
-#[derive(Clone, Copy, PartialEq, derive_more::Display)]
-#[display(rename_all = "lowercase")]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Status {
     Ok,
     /// Interrupts can be measured, but some events or commands won't work.
@@ -11,6 +10,17 @@ pub enum Status {
     Failed,
     /// Another failure kept this from being checked.
     Unknown,
+}
+
+impl Status {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Ok => "ok",
+            Self::Limited => "limited",
+            Self::Failed => "failed",
+            Self::Unknown => "unknown",
+        }
+    }
 }
 
 pub struct Finding {

@@ -51,7 +51,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         ("native-abi", kernel::native_abi()),
         ("measuring", measuring),
     ];
-    let checks = findings.iter().map(|(name, it)| (name, it.status.to_string(), &it.text, &it.fix));
+    let checks = findings.iter().map(|(name, it)| (name, it.status.as_str(), &it.text, &it.fix));
     args.out.write(|out| match args.out.format {
         Format::Text => write_text(out, &findings),
 Format::Json => {
@@ -66,7 +66,7 @@ Format::Csv => Records::new(["name", "status", "finding", "fix"]).with(checks).w
 
 fn write_text(out: &mut impl Write, findings: &[(&str, Finding)]) -> std::io::Result<()> {
     for (name, Finding { status, text, fix }) in findings {
-        writeln!(out, "{name:13} {:8} {}", status.to_string(), escape::terminal(text))?;
+        writeln!(out, "{name:13} {:8} {}", status.as_str(), escape::terminal(text))?;
         if let Some(fix) = fix {
             writeln!(out, "{:13} {:8} {}", "", "fix:", escape::terminal(fix))?;
         }

@@ -32,7 +32,11 @@ pub fn write(out: &mut impl Write, args: &ListingArgs, pattern: &Pattern) -> any
             let rows = functions.into_iter().map(|it| (it.name, module(it.module)));
             write_section(out, "Kernel functions, for --inside and --workqueue:", rows.collect())?;
         }
-        Format::Json => escape::json_line(out, &json!({ "functions": functions }))?,
+        Format::Json => {
+            let entry = |it: &KernelFunction| json!({"name": it.name, "module": it.module});
+            let functions: Vec<_> = functions.iter().map(entry).collect();
+            escape::json_line(out, &json!({ "functions": functions }))?;
+        }
         Format::Csv => {
             let rows = functions.iter().map(|it| (&it.name, &it.module));
             Records::new(["name", "module"]).with(rows).write_csv(out)?;

@@ -35,13 +35,27 @@ struct Entry<'a> {
     description: &'a str,
     affinity: Option<String>,
     effective_affinity: Option<String>,
-    threads: Option<Vec<&'a IrqThread>>,
+    threads: Option<Vec<Thread<'a>>>,
     /// One for each action.
-    devices: Vec<&'a IrqDevice>,
+    devices: Vec<Device<'a>>,
+}
+
+#[derive(Serialize)]
+struct Device<'a> {
+    names: &'a [String],
+    aliases: &'a [String],
+    address: Option<&'a str>,
 }
 
 /// The device of each handler, by line and action.
 type Devices<'a> = HashMap<(Option<u32>, Option<u32>), &'a IrqDevice>;
+
+#[derive(Serialize)]
+struct Thread<'a> {
+    pid: u32,
+    comm: &'a str,
+    actions: &'a [u32],
+}
 
 #[derive(Serialize)]
 struct Softirq<'a> {
@@ -122,7 +136,8 @@ impl<'a> Entry<'a> {
     ) -> Self {
         let affinity = row.irq.map_or_else(Affinity::default, |irq| all.affinity(irq));
         let own_threads = |threads: &'a [IrqThread]| {
-            threads.iter().filter(|thread| Some(thread.irq) == row.irq).collect()
+            let own = threads.iter().filter(|thread| Some(thread.irq) == row.irq);
+            own.map(|t| Thread { pid: t.pid, comm: &t.comm, actions: &t.actions }).collect()
         };
         Self {
             label: &row.label,
@@ -137,7 +152,13 @@ impl<'a> Entry<'a> {
             affinity: affinity.allowed,
             effective_affinity: affinity.effective,
             threads: threads.map(own_threads),
-            devices: devices_of(row, devices).collect(),
+            devices: devices_of(row, devices)
+                .map(|it| Device {
+                    names: &it.names,
+                    aliases: &it.aliases,
+                    address: it.address.as_deref(),
+                })
+                .collect(),
         }
     }
 
@@ -160,7 +181,7 @@ impl<'a> Entry<'a> {
     /// Its interfaces and disks, or else its address.
     fn device(&self, action: Option<u32>) -> String {
         match action.and_then(|action| self.devices.get(action as usize)) {
-            Some(device) if device.names.is_empty() => device.address.clone().unwrap_or_default(),
+            Some(Device { names: [], address, .. }) => address.unwrap_or_default().into(),
             Some(device) => device.names.join(" "),
             None => String::new(),
         }

@@ -36,12 +36,12 @@ pub fn write(
         ..Entry::default()
     });
     let vendors = parser.metrics()?.iter().map(|metric| Entry {
-        name: metric.name.clone(),
+        name: metric.name().to_owned(),
         kind: "vendor",
-        groups: &metric.groups,
-        expression: Some(&metric.expression),
-        scale_unit: metric.scale_unit.as_deref(),
-        description: metric.description.clone(),
+        groups: metric.groups(),
+        expression: Some(metric.expression()),
+        scale_unit: metric.scale_unit(),
+        description: metric.description().to_owned(),
     });
     let is_wanted = |entry: &Entry<'_>| {
         let mut names = [&entry.name].into_iter().chain(entry.groups);

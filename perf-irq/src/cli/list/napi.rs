@@ -19,7 +19,11 @@ pub fn write(out: &mut impl Write, args: &ListingArgs, pattern: &Pattern) -> any
             let rows = devices.iter().map(|device| (device.name.clone(), remark(device)));
             write_section(out, "Network devices, and what polls them:", rows.collect())?;
         }
-        Format::Json => escape::json_line(out, &json!({ "devices": devices }))?,
+        Format::Json => {
+            let entry = |it: &NapiDevice| json!({"name": it.name, "threaded": it.threaded, "threads": it.threads});
+            let devices: Vec<_> = devices.iter().map(entry).collect();
+            escape::json_line(out, &json!({ "devices": devices }))?;
+        }
         Format::Csv => {
             let rows = devices.iter().map(|it| (&it.name, it.threaded, pids(it)));
             Records::new(["name", "threaded", "threads"]).with(rows).write_csv(out)?;

@@ -26,7 +26,7 @@ impl FormulaArgs {
         let mut formulas = Formulas::new();
         for list in &self.metrics {
             let metrics = parser.metrics_called(list)?;
-            metrics.iter().for_each(|metric| formulas.add_vendor_metric(&metric.name));
+            metrics.iter().for_each(|metric| formulas.add_vendor_metric(metric.name()));
         }
         self.metric.iter().try_for_each(|definition| formulas.add_metric(definition))?;
         self.formula.iter().try_for_each(|path| formulas.load(path))?;

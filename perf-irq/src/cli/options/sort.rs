@@ -7,7 +7,7 @@ use perf_irq::profile::{Key, Options};
 #[derive(clap::Args, Default)]
 #[command(about = None, long_about = None)]
 pub struct SortArgs {
-    /// What tells rows apart: context, comm, pid, tid, cpu, symbol, dso, file, or a tracepoint's
+    /// What tells rows apart: context, comm, pid, tid, cgroup, cpu, symbol, dso, file, or a tracepoint's
     /// field as field:NAME
     #[arg(short, long, value_name = "KEYS", value_delimiter = ',')]
     sort: Vec<String>,

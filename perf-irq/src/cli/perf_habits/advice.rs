@@ -46,7 +46,7 @@ const MEASURING: Table = &[
     ("-u --uid", "choose the user's tasks with -G CGROUP or -p"),
     ("-r --realtime", "run perf-irq under `chrt`"),
     ("-b --branch-any -j --branch-filter --branch-history", "for branch records use `perf record`"),
-    ("--all-cgroups --namespaces", "choose a cgroup with -G, or use `perf-irq stat --by cgroup`"),
+    ("--namespaces", "--all-cgroups records the cgroup of each sample"),
     (
         "--num-thread-synthesize --proc-map-timeout --synth --tail-synthesize",
         "leave it out: running tasks are always described at the start",

@@ -42,6 +42,10 @@ pub struct Args {
     #[arg(short, long)]
     pub(super) data: bool,
 
+    /// Record the cgroup of each sample, for `report --sort cgroup`
+    #[arg(long)]
+    all_cgroups: bool,
+
     /// The size of each CPU's buffer, in pages or with a unit such as 4M
     #[arg(short, long, value_name = "PAGES", value_parser = pages)]
     pub(super) mmap_pages: Option<usize>,
@@ -85,10 +89,11 @@ impl Args {
         if let Some(bytes) = self.max_size {
             options = options.max_size(bytes);
         }
-        let switches: [(bool, fn(_) -> _); 4] = [
+        let switches: [(bool, fn(_) -> _); 5] = [
             (self.jitter, Options::jitter),
             (self.stacks(), Options::stacks),
             (self.data, Options::data_addresses),
+            (self.all_cgroups, Options::all_cgroups),
             (self.overwrite, Options::overwrite),
         ];
         switches.into_iter().filter(|(on, _)| *on).fold(options, |options, (_, set)| set(options))

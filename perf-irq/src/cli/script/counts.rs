@@ -2,12 +2,38 @@
 
 use std::collections::BTreeMap;
 
-use perf_core::Reading;
 use perf_core::internal::data::Item;
 use perf_core::internal::sampling::{Record, StatConfig};
 
 /// `perf stat`'s default, in which CPUs and threads are added up.
 const GLOBAL_AGGREGATION: u64 = 1;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Reading {
+    pub value: u64,
+    pub enabled: u64,
+    pub running: u64,
+}
+
+impl Reading {
+    fn combine(self, other: Self, operation: fn(u64, u64) -> u64) -> Self {
+        Self {
+            value: operation(self.value, other.value),
+            enabled: operation(self.enabled, other.enabled),
+            running: operation(self.running, other.running),
+        }
+    }
+
+    pub fn add(&mut self, other: Self) {
+        *self = self.combine(other, u64::saturating_add);
+    }
+
+    fn scaled(self) -> Self {
+        let whole = u128::from(self.value) * u128::from(self.enabled.max(self.running));
+        let value = whole.checked_div(self.running.into()).unwrap_or(0);
+        Self { value: value.try_into().unwrap_or(u64::MAX), ..self }
+    }
+}
 
 /// Where a count was taken. A CPU or thread of -1 is any, or all.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -44,7 +70,9 @@ impl Counts {
                     cpu = cpus.get(stat.cpu as usize).copied().unwrap_or(cpu);
                 }
                 let thread = self.threads.get(stat.thread as usize).copied().unwrap_or(-1);
-                self.totals.insert(Place { event, thread, cpu }, stat.reading());
+                let place = Place { event, thread, cpu };
+                let (value, enabled, running) = (stat.value, stat.enabled, stat.running);
+                self.totals.insert(place, Reading { value, enabled, running });
             }
             Record::StatRound(round) => return Some(round.time),
             _ => {}
@@ -69,11 +97,10 @@ impl Counts {
                 GLOBAL_AGGREGATION => Place { thread: -1, cpu: -1, ..place },
                 _ => place,
             };
-            let sum = interval.entry(place).or_default();
-            *sum = sum.plus(&total.since(&before));
+            interval.entry(place).or_default().add(total.combine(before, u64::saturating_sub));
         }
         if self.config.scale {
-            interval.values_mut().for_each(|reading| reading.value = reading.scaled().unwrap_or(0));
+            interval.values_mut().for_each(|reading| *reading = reading.scaled());
         }
         interval
     }
@@ -81,8 +108,6 @@ impl Counts {
 
 #[cfg(test)]
 mod tests {
-    use perf_core::internal::sampling::Stat;
-
     use super::*;
 
     #[test]
@@ -92,11 +117,10 @@ mod tests {
         let mut interval = |totals: [[u64; 3]; 2]| {
             for (cpu, [value, enabled, running]) in (0..).zip(totals) {
                 let place = Place { event: 0, thread: -1, cpu };
-                let stat = Stat { value, enabled, running, ..Stat::default() };
-                counts.totals.insert(place, stat.reading());
+                counts.totals.insert(place, Reading { value, enabled, running });
             }
             let sum = counts.take_interval()[&Place { event: 0, thread: -1, cpu: -1 }];
-            [sum.value, sum.enabled_ns, sum.running_ns]
+            [sum.value, sum.enabled, sum.running]
         };
         assert_eq!(interval([[5, 100, 100], [7, 100, 100]]), [12, 200, 200]);
         assert_eq!(interval([[8, 200, 150], [8, 200, 150]]), [8, 200, 100]);

@@ -33,6 +33,7 @@ pub fn render(series: &Series, snapshot: &Snapshot, format: Format) -> String {
     event_calls(&mut page, series, snapshot);
     coverage(&mut page, series, snapshot);
     parts(&mut page, series, snapshot);
+    cgroups(&mut page, series, snapshot);
     spikes(&mut page, series, snapshot);
     losses(&mut page, series, snapshot);
     overhead(&mut page, snapshot);
@@ -62,15 +63,24 @@ fn counters(page: &mut Page, groups: &Groups, figures: &[Figure]) {
 
 /// Parts have metrics of their own, so that a sum over a context's metric counts nothing twice.
 fn parts(page: &mut Page, series: &Series, snapshot: &Snapshot) {
-    let calls = ("perf_irq_part_calls_total", "Calls of a callback, or for a device.");
+    let calls = ("perf_irq_part_calls_total", "Calls of a callback, or for a device or an owner.");
     counter(page, &series.parts, &Figure::CALLS, calls);
-    let time = ("perf_irq_part_time_seconds_total", "A callback's or device's own time.");
+    let time = ("perf_irq_part_time_seconds_total", "A callback's, device's or owner's own time.");
     counter(page, &series.parts, &Figure::TIME, time);
     counters(page, &series.parts, Figure::WORK);
     let duration = ("perf_irq_part_duration_seconds", "Its own time per call.");
     histograms(page, &series.parts, |group| &group.duration, duration);
-    let help = "Perf events counted in a callback, or for a device.";
+    let help = "Perf events counted in a callback, or for a device or an owner.";
     events(page, &series.parts, snapshot, ("perf_irq_part_events_total", help));
+}
+
+fn cgroups(page: &mut Page, series: &Series, snapshot: &Snapshot) {
+    let calls = ("perf_irq_cgroup_calls_total", "Calls of the context that interrupted a cgroup.");
+    counter(page, &series.cgroups, &Figure::CALLS, calls);
+    let time = ("perf_irq_cgroup_time_seconds_total", "Time that the context took from a cgroup.");
+    counter(page, &series.cgroups, &Figure::TIME, time);
+    let help = "Perf events counted in the context while it interrupted a cgroup.";
+    events(page, &series.cgroups, snapshot, ("perf_irq_cgroup_events_total", help));
 }
 
 fn contexts(page: &mut Page, series: &Series) {

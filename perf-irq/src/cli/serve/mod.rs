@@ -5,6 +5,7 @@ mod exposition;
 mod http;
 mod incidents;
 mod metrics;
+mod place;
 mod presence;
 mod recent;
 mod series;
@@ -39,6 +40,7 @@ const INCIDENT_POLL: Duration = Duration::from_millis(100);
 ///   perf-irq serve                          calls and time, on 127.0.0.1:9469
 ///   perf-irq serve -e cycles,instructions   with events, which are off by default
 ///   perf-irq serve --by device              with packets and time for each queue and disk
+///   perf-irq serve --by owner,cgroup        for whom they ran, and who paid
 ///   perf-irq serve --incidents /var/irq     and keep what ran around each slow call
 ///   perf-irq serve --listen '[::]:9469'     for other machines too
 #[derive(clap::Args)]
@@ -52,9 +54,9 @@ pub struct Args {
     #[arg(short = 'A', long, visible_alias = "no-aggr")]
     per_cpu: bool,
 
-    /// Split the counters further; victims and causes have no bound, so they are not offered
+    /// Split the counters further; victims and causes are not offered, and owners go by name, not by id
     #[arg(long, value_name = "KEY", value_delimiter = ',')]
-    #[arg(value_parser = split::parser([Split::Cpu, Split::Callback, Split::Device]))]
+    #[arg(value_parser = split::parser([Split::Cpu, Split::Callback, Split::Device, Split::Owner, Split::Cgroup]))]
     by: Vec<Split>,
 
     /// Add a histogram of the wait from raise or wake-up to run

@@ -4,14 +4,16 @@ use std::cell::OnceCell;
 use std::collections::HashSet;
 use std::path::Path;
 
-use perf_irq::internal::Part;
+use perf_irq::Context;
 use perf_irq::namespace::Interrupts;
-use perf_irq::{Context, ContextId};
+
+use super::place::Place;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Presence {
     Gone,
-    /// It is, or may be, in another network namespace, where we can't look.
+    /// It is, or may be, in another network namespace, where we can't look. Owners and cgroups
+    /// are not looked for.
     Unknown,
     Here,
 }
@@ -27,7 +29,7 @@ impl<'a> Machine<'a> {
         Self { root, handlers: OnceCell::new() }
     }
 
-    pub fn presence(&self, context: &ContextId, part: &Part) -> Presence {
+    pub fn presence(&self, Place { id: context, part, cgroup, .. }: &Place) -> Presence {
         let of_context = match (context.context, context.irq) {
             (Context::Hardirq | Context::Thread, Some(irq)) => self.handler(irq, &context.name),
             (Context::Napi, _) => self.device(&context.name).max(Presence::Unknown),
@@ -38,7 +40,8 @@ impl<'a> Machine<'a> {
             None => self.device(&device.name),
         });
         let of_module = part.module.as_ref().map(|module| self.entry("sys/module", module));
-        of_device.into_iter().chain(of_module).fold(of_context, Presence::min)
+        let of_tasks = (part.owner.is_some() || cgroup.is_some()).then_some(Presence::Unknown);
+        of_device.into_iter().chain(of_module).chain(of_tasks).fold(of_context, Presence::min)
     }
 
     fn handler(&self, irq: u32, name: &str) -> Presence {

@@ -111,6 +111,40 @@ fn what_has_gone_expires_and_leaves_its_place_to_the_living() {
 }
 
 #[test]
+fn owners_go_by_name_and_share_the_limit_with_cgroups() {
+    let row = |owner: Value, payer: &str| {
+        json!({
+            "context": "softirq", "name": "NET_RX", "calls": 1, "time_ns": 1_000_000_000,
+            "owner": owner, "victim": {"cgroup": payer},
+        })
+    };
+    let redis = |pid: u32| json!({"pid": pid, "comm": "redis", "cgroup": "/a"});
+    let rows = json!([
+        row(Value::Null, "/c"),
+        row(redis(1), "/c"),
+        row(redis(2), "/c"),
+        row(json!({}), "/d"),
+        row(json!({"fate": "dropped"}), "/d"),
+    ]);
+    let page = scrape(&mut limited_to(5), rows, Format::Text);
+    let of = |metric: &str| {
+        let prefix =
+            format!(r#"perf_irq_{metric}{{context="softirq",irq="",action="",name="NET_RX""#);
+        samples(&page, &prefix)
+    };
+    assert_eq!((of("calls_total"), of("time_seconds_total")), (vec!["} 1"], vec!["} 5"]));
+    assert_eq!(of("cgroup_time_seconds_total"), [r#",cgroup="/c"} 3"#, r#",cgroup="/d"} 2"#]);
+    assert_eq!(
+        of("part_calls_total"),
+        [
+            r#",owner="(other)",cgroup="(other)"} 1"#,
+            r#",owner="(unknown)",cgroup="/d"} 1"#,
+            r#",owner="redis",owner_cgroup="/a",cgroup="/c"} 2"#,
+        ]
+    );
+}
+
+#[test]
 fn rows_beyond_the_limit_are_added_up() {
     let mut series = limited_to(2);
     let row = |irq: u32| json!({"irq": irq, "calls": 10});

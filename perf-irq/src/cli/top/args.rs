@@ -2,15 +2,17 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use perf_irq::Split;
 
 use super::columns::{Column, SORT_KEYS};
-use crate::options::{FormulaArgs, MeasureArgs, RunArgs, duration};
+use crate::options::{FormulaArgs, MeasureArgs, RunArgs, duration, split};
 
 /// Watch interrupt contexts live
 ///
 /// Examples:
 ///   perf-irq top                           everything; ? lists the keys
 ///   perf-irq top --fold -e formula-cpi     one row a device, with cycles per instruction
+///   perf-irq top --by owner,cgroup         for whom they ran, and who paid
 ///   perf-irq top -n 5 -d 2 > irq.log       five tables of plain text, two seconds apart
 #[derive(clap::Args)]
 #[command(verbatim_doc_comment, mut_arg("null", |null| null.short(None)))]
@@ -34,6 +36,11 @@ pub struct Args {
     /// The column to sort by
     #[arg(short, long, value_name = "KEY", default_value = "time", value_parser = sort_key())]
     pub(super) sort: Column,
+
+    /// Give each owner, or each cgroup that was interrupted, lines of its own
+    #[arg(long, value_name = "KEY", value_delimiter = ',')]
+    #[arg(value_parser = split::parser([Split::Owner, Split::Cgroup]))]
+    pub(super) by: Vec<Split>,
 
     /// Add up each device's queues in one row
     #[arg(long)]

@@ -16,7 +16,7 @@ pub fn write(out: &mut impl Write, view: &View, width: usize) -> io::Result<()> 
     let columns = Column::all(view.stats);
     let mut table = Table::new(columns.iter().map(|&column| {
         let align = match column {
-            Column::Name => Align::Elastic,
+            Column::Name | Column::Owner | Column::Cgroup => Align::Elastic,
             _ if column.is_text() => Align::Left,
             _ => Align::Right,
         };

@@ -19,6 +19,10 @@ pub fn text(column: Column, line: &Line, view: &View) -> String {
         Column::Context => line.key.context.to_string(),
         Column::Irq => line.irq_label(),
         Column::Name => escape::terminal(&line.key.name).into_owned(),
+        Column::Owner => escape::terminal(&line.key.owner_label()).into_owned(),
+        Column::Cgroup => {
+            number::or_missing(line.key.cgroup.as_ref(), |path| escape::terminal(path).into_owned())
+        }
         Column::Figure(figure) => show(false, &|value| match (figure.combine, figure.unit) {
             (Combine::Sum, Unit::Nanoseconds) => number::percent(view.share(value as u64)),
             (Combine::Sum, _) => number::compact(view.per_second(value as u64)),

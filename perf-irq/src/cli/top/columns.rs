@@ -1,5 +1,6 @@
 //! Which columns the table has, and their headings.
 
+use perf_irq::Split;
 use perf_irq::internal::{Combine, Figure};
 
 use super::stats::Stats;
@@ -10,6 +11,9 @@ pub enum Column {
     Context,
     Irq,
     Name,
+    Owner,
+    /// The one that was interrupted.
+    Cgroup,
     /// A sum is shown as a rate, or as a share of a CPU.
     Figure(&'static Figure),
     Mean,
@@ -41,6 +45,8 @@ impl Column {
         let shown =
             |figures: &'static [Figure]| figures.iter().filter(|it| it.live_heading.is_some());
         let mut columns = vec![Self::Context, Self::Irq, Self::Name];
+        let splits = [(Split::Owner, Self::Owner), (Split::Cgroup, Self::Cgroup)];
+        columns.extend(splits.iter().filter(|(by, _)| stats.by.contains(by)).map(|it| it.1));
         if stats.has_times() {
             let (sums, mut per_call): (Vec<&Figure>, Vec<_>) =
                 shown(Figure::ALL).partition(|figure| figure.combine == Combine::Sum);
@@ -58,11 +64,11 @@ impl Column {
     }
 
     pub fn is_sortable(self) -> bool {
-        !matches!(self, Self::Context | Self::Cpus)
+        !matches!(self, Self::Context | Self::Owner | Self::Cgroup | Self::Cpus)
     }
 
     pub fn is_text(self) -> bool {
-        matches!(self, Self::Context | Self::Name | Self::Cpus)
+        matches!(self, Self::Context | Self::Name | Self::Owner | Self::Cgroup | Self::Cpus)
     }
 
     pub fn heading(self, stats: &Stats) -> String {
@@ -70,6 +76,8 @@ impl Column {
             Self::Context => "CONTEXT",
             Self::Irq => "IRQ",
             Self::Name => "NAME",
+            Self::Owner => "OWNER",
+            Self::Cgroup => "PAID BY",
             Self::Figure(figure) => figure.live_heading.unwrap_or(figure.name),
             Self::Mean => "AVG",
             Self::Cpus => "ON CPU",

@@ -9,6 +9,7 @@ use perf_irq::{Context, ContextId, Row};
 
 use super::columns::Column;
 use super::stats::{Entry, Load, Rate, Stats, Usage};
+use super::subject::Subject;
 use crate::output::number;
 
 /// What the user chose to see.
@@ -25,8 +26,8 @@ pub struct Choice {
 /// One context, or the queues of one device.
 pub struct Line<'a> {
     /// For a device, it has the device's name and no line number.
-    pub key: Cow<'a, ContextId>,
-    pub members: Vec<(&'a ContextId, &'a Entry)>,
+    pub key: Cow<'a, Subject>,
+    pub members: Vec<(&'a Subject, &'a Entry)>,
     pub usage: Cow<'a, Usage>,
 }
 
@@ -58,7 +59,7 @@ pub struct View<'a> {
 impl<'a> View<'a> {
     pub fn new(stats: &'a Stats, choice: &'a Choice) -> Self {
         let filter = choice.filter.to_lowercase();
-        let mut groups = BTreeMap::<Cow<ContextId>, Vec<(&ContextId, &Entry)>>::new();
+        let mut groups = BTreeMap::<Cow<Subject>, Vec<(&Subject, &Entry)>>::new();
         for (key, entry) in stats.entries.iter().filter(|(key, _)| matches(key, &filter)) {
             let device = || Cow::Owned(device_key(key));
             let group =
@@ -125,7 +126,12 @@ impl<'a> View<'a> {
                 let inputs = &self.stats.formulas.inputs()[index];
                 self.formulas(&row?.for_formula(inputs, &self.stats.last.events))[index]
             }
-            Column::Context | Column::Irq | Column::Name | Column::Cpus => None,
+            Column::Context
+            | Column::Irq
+            | Column::Name
+            | Column::Owner
+            | Column::Cgroup
+            | Column::Cpus => None,
         }
     }
 
@@ -164,10 +170,14 @@ impl<'a> View<'a> {
     /// Two lines that sum the view up.
     pub fn summary(&self) -> [String; 2] {
         let mut kinds = BTreeMap::<Context, Load>::new();
-        let mut all = Load::default();
+        let (mut all, mut probed) = (Load::default(), 0);
         for line in &self.lines {
-            *kinds.entry(line.key.context).or_default() += line.usage.load();
-            all += line.usage.load();
+            let mut load = line.usage.load();
+            probed += load.calls;
+            // An owner's calls are made within its context's.
+            load.calls *= u64::from(line.key.owner.is_none());
+            *kinds.entry(line.key.context).or_default() += load;
+            all += load;
         }
         let rate = |load: &Load| number::compact(self.per_second(load.calls));
         let (timed, count) = (self.stats.has_times(), self.stats.last.cpus.len());
@@ -189,17 +199,20 @@ impl<'a> View<'a> {
         }
         let mut parts: Vec<_> =
             kinds.iter().map(|(kind, load)| format!("{kind} {}", amount(load))).collect();
-        let probes =
-            self.stats.last.probe.as_ref().map(|probe| self.share(probe.pair_ns * all.calls));
+        let probes = self.stats.last.probe.as_ref().map(|probe| self.share(probe.pair_ns * probed));
         parts.extend(probes.map(|share| format!("our probes {}", number::percent(share))));
         [first, parts.join("  ")]
     }
 }
 
-/// Every word must be part of the name or the kind of context, or be the line's number.
-fn matches(key: &ContextId, filter: &str) -> bool {
+/// Every word must be part of the name, the owner, the cgroup or the kind of context, or be the
+/// line's number.
+fn matches(key: &Subject, filter: &str) -> bool {
     filter.split_whitespace().all(|word| {
-        key.name.to_lowercase().contains(word)
+        let has_word = |text: &String| text.to_lowercase().contains(word);
+        has_word(&key.name)
+            || key.owner.as_ref().is_some_and(|owner| has_word(&owner.to_string()))
+            || key.cgroup.as_ref().is_some_and(has_word)
             || (word.len() > 3 && key.context.as_str().starts_with(word))
             || word.parse().is_ok_and(|irq| key.irq == Some(irq))
     })
@@ -212,6 +225,7 @@ fn natural(name: &str) -> Vec<(usize, Vec<u8>)> {
     runs.map(|run| (if run[0].is_ascii_digit() { run.len() } else { 0 }, run.to_vec())).collect()
 }
 
-fn device_key(key: &ContextId) -> ContextId {
-    ContextId::new(key.context, device_name(&key.name).unwrap_or_else(|| key.name.clone()))
+fn device_key(key: &Subject) -> Subject {
+    let name = device_name(&key.name).unwrap_or_else(|| key.name.clone());
+    Subject { id: ContextId::new(key.context, name), ..key.clone() }
 }

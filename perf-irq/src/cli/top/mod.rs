@@ -16,6 +16,7 @@ mod screen;
 mod source;
 mod state;
 mod stats;
+mod subject;
 mod terminal;
 #[cfg(test)]
 mod tests;

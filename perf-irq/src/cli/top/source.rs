@@ -13,7 +13,9 @@ pub fn start(args: &Args, workload: Option<u32>) -> anyhow::Result<(Session, Sta
     let parser = events.vendor.parser(Root::host());
     let (_, plan) = Recipe::new(&args.formulas.load(&parser)?, &events.event, &parser)?;
     // The intervals are added up here, so the session's own totals need no detail.
-    let by_cpu = |builder: Builder| builder.split(Split::Cpu).max_passing_rows(0);
+    let by_cpu = |builder: Builder| {
+        args.by.iter().copied().fold(builder, Builder::split).split(Split::Cpu).max_passing_rows(0)
+    };
     let builder =
         by_cpu(args.measure.builder_with(events.list_of(plan.events(), &parser)?, workload));
     let fallback = by_cpu(args.measure.builder_without_events(workload)).backend(Backend::Proc);
@@ -23,7 +25,8 @@ pub fn start(args: &Args, workload: Option<u32>) -> anyhow::Result<(Session, Sta
             let names: Vec<_> = events.iter().map(|event| &event.name).collect();
             let (formulas, has_latency) = (plan.bind(&names)?, args.latency);
             let counts_only = args.measure.counts_only().then(|| "--backend proc".into());
-            Ok((session, Stats { formulas, has_latency, counts_only, ..Stats::default() }))
+            let by = args.by.clone();
+            Ok((session, Stats { by, formulas, has_latency, counts_only, ..Stats::default() }))
         }
         Err(error) if error.kind() == ErrorKind::Usage => Err(error.into()),
         // Where /proc can't answer the question either, as with -p, the first error has the fix.

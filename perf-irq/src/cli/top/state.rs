@@ -7,6 +7,7 @@ use super::columns::Column;
 use super::detail::Breakdown;
 use super::lines::{Choice, View};
 use super::stats::Stats;
+use super::subject::Subject;
 
 const LONGEST_FILTER: usize = 64;
 
@@ -22,7 +23,7 @@ pub enum Request {
 
 /// The detail view of one line, or without a key, the functions of all.
 pub struct Detail {
-    pub key: Option<ContextId>,
+    pub key: Option<Subject>,
     pub breakdown: Breakdown,
 }
 
@@ -30,7 +31,7 @@ pub struct Detail {
 #[derive(Default)]
 pub struct Position {
     /// The line that the cursor follows when the order changes. Without one it stays at the top.
-    pub selected: Option<ContextId>,
+    pub selected: Option<Subject>,
     pub first_line: usize,
     pub page_lines: usize,
     /// On the map: an index into the measured CPUs.
@@ -137,13 +138,13 @@ impl State {
     fn inspect(&mut self) -> Option<Request> {
         let view = self.view();
         let line = view.lines.get(self.position.index(&view))?;
-        let members = line.members.iter().map(|&(key, _)| key.clone()).collect();
+        let members = line.members.iter().map(|&(key, _)| key.id.clone()).collect();
         let key = line.key.clone().into_owned();
         self.position.selected = Some(key.clone());
         self.open_detail(Some(key), members)
     }
 
-    fn open_detail(&mut self, key: Option<ContextId>, members: Vec<ContextId>) -> Option<Request> {
+    fn open_detail(&mut self, key: Option<Subject>, members: Vec<ContextId>) -> Option<Request> {
         let can_measure = self.stats.has_times();
         let breakdown = if can_measure {
             Breakdown::Pending

@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use perf_core::formula::Evaluator;
-use perf_irq::{ContextId, Row, Snapshot};
+use perf_irq::{ContextId, Row, Snapshot, Split};
+
+use super::subject::Subject;
 
 /// How many intervals a sparkline can show.
 const HISTORY: usize = 120;
@@ -80,7 +82,8 @@ pub struct Rate {
 /// A context that has run once keeps its entry, so that rows don't come and go, up to a limit.
 #[derive(Clone, Default)]
 pub struct Stats {
-    pub entries: BTreeMap<ContextId, Entry>,
+    pub entries: BTreeMap<Subject, Entry>,
+    pub by: Vec<Split>,
     /// The last interval, without its rows.
     pub last: Snapshot,
     pub total_ns: u64,
@@ -96,9 +99,9 @@ pub struct Stats {
 
 impl Stats {
     pub fn add(&mut self, mut interval: Snapshot) {
-        let mut rows = BTreeMap::<ContextId, Vec<Row>>::new();
+        let mut rows = BTreeMap::<Subject, Vec<Row>>::new();
         for row in std::mem::take(&mut interval.rows) {
-            rows.entry(row.id()).or_default().push(row);
+            rows.entry(Subject::of(&row)).or_default().push(row);
         }
         for entry in self.entries.values_mut() {
             entry.recent = Usage::default();
@@ -124,12 +127,12 @@ impl Stats {
         self.last = interval;
     }
 
-    /// Handlers and NAPI threads come and go. The totals of the longest idle go to `(other)`.
+    /// Handlers and NAPI threads come and go, and owners and cgroups far faster. The totals of the
+    /// longest idle go to `(other)`.
     fn fold_idle(&mut self) {
-        let idle = self
-            .entries
-            .iter()
-            .filter(|(key, entry)| entry.idle_intervals > HISTORY && key.name != OTHER);
+        let idle = self.entries.iter().filter(|(key, entry)| {
+            entry.idle_intervals > if key.is_split() { 0 } else { HISTORY } && key.name != OTHER
+        });
         let mut idle: Vec<_> = idle.map(|(key, entry)| (entry.idle_intervals, key)).collect();
         if idle.len() <= MOST_IDLE {
             return;
@@ -138,7 +141,10 @@ impl Stats {
         let oldest: Vec<_> = idle[MOST_IDLE..].iter().map(|(_, key)| (*key).clone()).collect();
         for key in oldest {
             let gone = self.entries.remove(&key).unwrap_or_default();
-            let other = self.entries.entry(ContextId::new(key.context, OTHER)).or_default();
+            // An owner's calls are not its context's, so the two stay apart.
+            let mut other = Subject::from(ContextId::new(key.context, OTHER));
+            other.owner = key.owner.map(|_| Default::default());
+            let other = self.entries.entry(other).or_default();
             other.total = Usage::total([&other.total, &gone.total].into_iter());
         }
     }

@@ -51,8 +51,6 @@ const STEAL_READINGS: usize = 1024;
 const MAX_WAITING: usize = 100_000;
 
 /// The measurement, while it runs. Dropping it takes everything out of the kernel.
-#[derive(derive_more::Debug)]
-#[debug("Late {{ .. }}")]
 pub struct Late {
     runner: Runner<State>,
     /// The CPUs that a thread of ours was moved off.
@@ -176,6 +174,12 @@ impl Late {
         state.collect(meter);
         let done = std::mem::take(&mut state.done);
         Ok((state.worst.take().map_or(done, Worst::slowest_first), summary))
+    }
+}
+
+impl std::fmt::Debug for Late {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Late").finish_non_exhaustive()
     }
 }
 

@@ -43,8 +43,6 @@ use crate::{CpuSet, Error, Setting, Source, Spelling, Warning, WarningKind, mess
 const SILENT_NS: u64 = 20_000_000;
 
 /// The loops, while they run. Dropping it ends them, and takes everything out of the kernel.
-#[derive(derive_more::Debug)]
-#[debug("Noise {{ .. }}")]
 pub struct Noise {
     runner: Runner<State>,
     started: Instant,
@@ -186,6 +184,12 @@ impl Noise {
     pub fn finish(mut self) -> Result<NoiseReport, Error> {
         self.runner.threads.stop();
         self.report()
+    }
+}
+
+impl std::fmt::Debug for Noise {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Noise").finish_non_exhaustive()
     }
 }
 

@@ -16,7 +16,7 @@ use super::{InterruptRow, Interrupts};
 use crate::{Context, ContextId};
 
 /// A NIC, a disk's controller or another device, with its handlers.
-#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct IrqDevice {
     /// Its interfaces and disks, from sysfs: `eth0`, `nvme0n1`. Escape them for display.
@@ -27,7 +27,6 @@ pub struct IrqDevice {
     /// Its name on its bus, such as `0000:3b:00.0`.
     pub address: Option<String>,
     /// Its handlers, in the order of /proc/interrupts.
-    #[serde(skip)]
     pub handlers: Vec<ContextId>,
 }
 

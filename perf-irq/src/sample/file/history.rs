@@ -11,6 +11,9 @@ use rustc_hash::FxHashMap;
 
 use super::blank_trailer;
 
+/// The kernel does not report the end of a cgroup, so past this many the oldest lose their paths.
+const MOST_CGROUPS: usize = 1 << 16;
+
 /// The record that announced a mapping or a BPF program, with its sequence number.
 type Code = (u64, Arc<[u8]>);
 
@@ -19,6 +22,7 @@ type Code = (u64, Arc<[u8]>);
 pub struct History {
     tasks: Tasks<Code>,
     kernel_code: AddressSpace<Code>,
+    cgroups: BTreeMap<u64, Arc<[u8]>>,
     numbered: u64,
 }
 
@@ -37,6 +41,12 @@ impl History {
             Ok(Record::Ksymbol(Ksymbol { addr, len, .. })) => {
                 self.kernel_code.cover(addr..addr.saturating_add(len.into()), code());
             }
+            Ok(Record::Cgroup { id, path }) => {
+                self.cgroups.insert(id, path.into());
+                if self.cgroups.len() > MOST_CGROUPS {
+                    self.cgroups.pop_first();
+                }
+            }
             _ => {}
         }
     }
@@ -53,6 +63,7 @@ impl History {
         let mut older_threads = FxHashMap::<u32, (u32, u32)>::default();
         let mut older_processes = FxHashMap::<u32, u32>::default();
         let (mut threads, mut code) = (BTreeSet::new(), BTreeMap::new());
+        let mut cgroups = BTreeSet::new();
         for raw in window {
             let id = events.first().and_then(|first| raw.event_id(&first.layout));
             let layout = id.and_then(|id| layouts.get(&id).copied()).unwrap_or(&plain);
@@ -65,6 +76,7 @@ impl History {
                     older_processes.insert(task.pid, process);
                 }
                 Ok(Record::Sample(sample)) => {
+                    cgroups.extend(sample.cgroup);
                     let Some((pid, tid)) = sample.pid.zip(sample.tid) else { continue };
                     threads.insert(thread(pid, tid));
                     let leaf = sample.ip.map(|ip| (sample.mode, ip));
@@ -83,6 +95,9 @@ impl History {
         }
 
         let (mut preface, trailer) = (Vec::new(), blank_trailer());
+        for (id, path) in cgroups.iter().filter_map(|id| self.cgroups.get_key_value(id)) {
+            preface.extend(encode::cgroup(*id, path, &trailer));
+        }
         for (pid, tid) in threads {
             let Some(name) = self.tasks.name(tid).map(str::as_bytes) else { continue };
             preface.extend(encode::comm(&Comm { pid, tid, name, exec: false }, &trailer));

@@ -1,16 +1,16 @@
-//! Describes the threads and mappings that existed before the kernel began to report them.
+//! Describes the threads, mappings and cgroups that existed before the kernel began to report them.
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-use crate::backend::ebpf::pid_namespace;
+use crate::backend::ebpf::{cgroup_paths, pid_namespace};
 use perf_core::internal::process_of;
-use perf_core::internal::sampling::abi::kind;
+use perf_core::internal::sampling::abi::{field, kind};
 use perf_core::internal::sampling::{Comm, CpuMode, Cursor, Mmap, RawRecord, encode};
 use perf_core::internal::symbols::file_build_id;
-use perf_core::system::threads_of;
+use perf_core::system::{cgroup_dir, threads_of};
 use rustc_hash::FxHashMap;
 
 use super::blank_trailer;
@@ -18,6 +18,11 @@ use crate::sample::stream::{Attachment, Stream};
 
 /// Whatever exits or is hidden from us meanwhile is left out.
 pub fn describe_tasks(stream: &Stream, store: &mut dyn FnMut(Vec<u8>)) {
+    if stream.events.iter().any(|event| event.attr.has(field::CGROUP)) {
+        for (id, path) in cgroup_dir("/").map(cgroup_paths).unwrap_or_default() {
+            store(encode::cgroup(id, path.as_bytes(), &blank_trailer()));
+        }
+    }
     if !stream.tracks_tasks() {
         return;
     }

@@ -134,6 +134,7 @@ fn fields(event: &Event, attr: &Attr, options: &Options) -> Result<u64, Error> {
         (field::PERIOD, period),
         (field::RAW, event.tracepoint().is_some()),
         (field::ADDR, options.addresses),
+        (field::CGROUP, options.cgroups),
     ];
     let wanted = optional.into_iter().filter(|(_, wanted)| *wanted);
     Ok(wanted.fold(COMMON_FIELDS | field::IP, |all, (field, _)| all | field))

@@ -121,7 +121,7 @@ impl Stream {
             return pairing.forget();
         };
         let in_hardirq = matches!(mark.id.context, Context::Hardirq | Context::Vector);
-        let context = mark.selected.then(|| self.contexts.insert_full(mark.id).0);
+        let context = mark.selected.then(|| self.contexts.number(mark.id));
         let Some(tracepoint) = mark.tracepoint else {
             return pairing.hold_mark(context, mark.members);
         };
@@ -150,7 +150,7 @@ impl Stream {
         let (index, place, restarted) =
             (source.event, source.place, std::mem::take(&mut source.restarted));
         let (event, context) =
-            (&self.events[index], context.map(|number| (number, &self.contexts[number])));
+            (&self.events[index], context.map(|number| (number, &self.contexts.known[number])));
         visit(Drained::Sample(ContextSample {
             raw,
             event,

@@ -22,11 +22,10 @@ use crate::backend::ebpf::Gate;
 pub use attachment::Attachment;
 pub use attrs::tracker;
 use hotplug::Hotplug;
-use indexmap::IndexSet;
 use pairing::Pairing;
 use perf_core::internal::sampling::{RawRecord, Ring};
 use perf_core::{Attr, Counter, Event};
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::FxHashMap;
 
 use crate::model::{Coverage, grouped};
 use crate::{ContextId, Error, Message, Warning, WarningKind, message};
@@ -94,8 +93,7 @@ pub struct Stream {
     gate: Option<Gate>,
     /// The events of each tracepoint that the gate marks.
     marked: Vec<Vec<usize>>,
-    /// Numbered in the order in which they are met.
-    contexts: IndexSet<ContextId, FxBuildHasher>,
+    contexts: Contexts,
     jitter: Option<rate::Jitter>,
     stopped: bool,
     lost: u64,
@@ -125,6 +123,22 @@ pub struct ContextSample<'a> {
     pub members: &'a [Option<u64>],
     /// The group's counters have started again from 0 since the place's last sample.
     pub restarted: bool,
+}
+
+/// Numbers the contexts in the order in which they are met.
+#[derive(Default)]
+struct Contexts {
+    known: Vec<ContextId>,
+    numbers: FxHashMap<ContextId, usize>,
+}
+
+impl Contexts {
+    fn number(&mut self, context: ContextId) -> usize {
+        *self.numbers.entry(context).or_insert_with_key(|context| {
+            self.known.push(context.clone());
+            self.known.len() - 1
+        })
+    }
 }
 
 impl Stream {

@@ -98,6 +98,9 @@ impl Stream {
         };
         let pages = options.pages.unwrap_or_else(|| default_pages(cpus.len()));
         check_room(options, pages, cpus.len() + offline.len())?;
+        let has_tasks = !options.without_tasks;
+        let mut tracking = attrs::tracker(has_tasks, has_tasks && !kernel_only);
+        tracking.cgroup = options.cgroups;
         let mut stream = Self {
             jitter: options.jitter.then(|| Jitter::new(events.iter().map(|event| &event.attr))),
             events,
@@ -107,10 +110,7 @@ impl Stream {
             warnings,
             sources: <_>::default(),
             opened_sources: 0,
-            tracking: attrs::tracker(
-                !options.without_tasks,
-                !options.without_tasks && !kernel_only,
-            ),
+            tracking,
             pages,
             hotplug,
             losses: <_>::default(),

@@ -10,7 +10,7 @@ use crate::backend::ebpf::cost::calibration::Calibration;
 use crate::backend::ebpf::cost::charge::{CallProbes, Charge};
 use crate::backend::ebpf::cost::correction::Correction;
 use crate::backend::ebpf::load::probe::Probe;
-use crate::backend::ebpf::rows::identity::{self, Known, Namer};
+use crate::backend::ebpf::rows::identity::{Known, Namer};
 use crate::backend::ebpf::rows::names;
 use crate::backend::ebpf::rows::totals::Totals;
 use crate::model::activity::{Activity, Call};
@@ -101,7 +101,7 @@ impl Decoder<'_> {
         Some(Invocation {
             longest_part,
             latency_ns: record.latency.get().checked_sub(1),
-            victim: identity::process(&record.victim),
+            victim: names::process(&record.victim),
             events: self.correction.slots.iter().map(|slot| whole_count(slot.ok()?)).collect(),
             ..bare_invocation(cpu, &call)
         })

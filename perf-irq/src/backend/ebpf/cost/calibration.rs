@@ -215,14 +215,16 @@ impl Calibration {
         attacher: &mut Attacher,
     ) -> Result<(), Error> {
         let settings = probe.plan.settings;
-        if settings.by_callback | settings.by_device | settings.tasklet_calls != 0
+        if settings.by_callback | settings.by_device | settings.by_owner | settings.tasklet_calls
+            != 0
             && probe.hook("cal_part_entry", TRACEPOINT)?
             && probe.hook("cal_part_exit", TRACEPOINT)?
         {
             let idle = self.fire_on_each(probe, counters, (Trigger::Signal, Pair::Neither));
             self.measure_part(probe, counters, Mechanism::Tracepoint, idle);
         }
-        if settings.by_device != 0 && probe.hook("cal_tally", TRACEPOINT)? {
+        let tally = if settings.by_owner == 0 { "cal_tally" } else { "cal_readable" };
+        if settings.by_device | settings.by_owner != 0 && probe.hook(tally, TRACEPOINT)? {
             let idle = self.fire_on_each(probe, counters, (Trigger::Signal, Pair::Neither));
             self.measure_part(probe, counters, Mechanism::Tally, idle);
         }

@@ -60,7 +60,7 @@ impl CgroupNames {
             self.listed.get(id).map(|path| self.given.insert(*id, path.clone())).is_none()
         });
         if !new.is_empty() {
-            self.listed = paths();
+            self.listed = mount().map(cgroup_paths).unwrap_or_default();
         }
         for id in new {
             self.given
@@ -74,10 +74,9 @@ impl CgroupNames {
     }
 }
 
-/// Each cgroup's path by its id, which is its directory's inode number.
-fn paths() -> HashMap<u64, String> {
+/// The path of each cgroup of a hierarchy by its id, which is its directory's inode number.
+pub(crate) fn cgroup_paths(mount: PathBuf) -> HashMap<u64, String> {
     let mut paths = HashMap::new();
-    let Some(mount) = mount() else { return paths };
     paths.extend(fs::metadata(&mount).map(|root| (root.ino(), "/".to_owned())));
     let mut pending = vec![(mount, String::new())];
     while let Some((dir, path)) = pending.pop() {

@@ -7,6 +7,7 @@ pub(super) mod cores;
 pub(super) mod facts;
 pub(super) mod features;
 pub(super) mod kernel;
+pub(super) mod netns;
 pub(super) mod offsets;
 pub(super) mod symbols;
 pub(super) mod vectors;

@@ -92,10 +92,10 @@ pub(crate) fn without_tracepoint(wanted: &[(&'static str, &str)]) -> Option<Vec<
 /// Only the structs of what the run looks at are needed, and a kernel may be built without the rest.
 fn read_details(btf: &Btf<'_>, settings: &mut Settings) -> Result<(), Error> {
     let members_of = |name| members_of(btf, name);
-    if settings.work_items | settings.by_callback != 0 {
+    if settings.work_items | settings.by_callback | settings.by_owner != 0 {
         settings.work_func = members_of("work_struct")(&["func"])?;
     }
-    if settings.by_callback != 0 {
+    if settings.by_callback | settings.by_owner != 0 {
         let hrtimer = members_of("hrtimer");
         settings.hrtimer_function = hrtimer(&["function"])?;
         settings.hrtimer_is_soft = hrtimer(&["is_soft"])?;
@@ -151,6 +151,9 @@ fn read_details(btf: &Btf<'_>, settings: &mut Settings) -> Result<(), Error> {
         }
         settings.disk_name = members_of("gendisk")(&["disk_name"])?;
     }
+    if settings.by_owner != 0 {
+        read_owners(btf, settings)?;
+    }
     if settings.scopes != 0 {
         // x86, arm64 and RISC-V. Elsewhere these stay 0, and kprobes are not used.
         let registers = members_of("pt_regs");
@@ -158,6 +161,31 @@ fn read_details(btf: &Btf<'_>, settings: &mut Settings) -> Result<(), Error> {
         settings.regs_stack = registers(&["sp"]).unwrap_or(0);
         settings.regs_argument = registers(&["di", "regs", "a0"]).unwrap_or(0);
         settings.return_pop = if cfg!(target_arch = "x86_64") { 8 } else { 0 };
+    }
+    Ok(())
+}
+
+fn read_owners(btf: &Btf<'_>, settings: &mut Settings) -> Result<(), Error> {
+    let members_of = |name| members_of(btf, name);
+    let (task, request, sock) =
+        (members_of("task_struct"), members_of("request"), members_of("sock"));
+    (settings.task_mm, settings.task_active_mm) = (task(&["mm"])?, task(&["active_mm"])?);
+    settings.hrtimer_base = members_of("hrtimer")(&["base"])?;
+    settings.clock_base_running = members_of("hrtimer_clock_base")(&["running"])?;
+    settings.request_flags = request(&["cmd_flags"])?;
+    settings.request_length = request(&["__data_len"])?;
+    settings.request_bio = request(&["bio"])?;
+    settings.bio_sector = members_of("bio")(&["bi_iter.bi_sector"])?;
+    // This tracepoint went in the release in which the others lost their first argument.
+    settings.bio_follows_queue = btf.tracepoint("block_sleeprq").is_some().into();
+    settings.skb_input_index = members_of("sk_buff")(&["skb_iif"])?;
+    settings.sock_family = sock(&["__sk_common.skc_family"])?;
+    settings.sock_socket = sock(&["sk_socket"])?;
+    settings.socket_inode = members_of("socket_alloc")(&["vfs_inode.i_ino"])?;
+    if let Ok(cgroup) = sock(&["sk_cgrp_data.cgroup", "sk_cgrp_data.val"]) {
+        settings.sock_cgroup = cgroup;
+        settings.cgroup_node = members_of("cgroup")(&["kn"])?;
+        settings.node_id = members_of("kernfs_node")(&["id"])?;
     }
     Ok(())
 }

@@ -51,10 +51,10 @@ pub(crate) fn cannot_trace_functions(refusals: &[String]) -> Error {
     ))
 }
 
-/// Both programs stay attached for as long as this lives.
+/// Its programs stay attached for as long as this lives.
 pub(crate) struct FunctionProbe {
     /// The entry's link comes first, and so goes first.
-    _links: [Box<dyn Send + Sync>; 2],
+    _links: Vec<Box<dyn Send + Sync>>,
     /// The programs that were loaded for this function alone.
     programs: Vec<ProgramFd>,
     pub mechanism: Mechanism,
@@ -111,7 +111,24 @@ impl Attacher {
         };
         let exit = attach("fexit", "kretprobe")?;
         let entry = attach("fentry", "kprobe")?;
-        Ok(FunctionProbe { _links: [entry, exit], programs, mechanism })
+        Ok(FunctionProbe { _links: vec![entry, exit], programs, mechanism })
+    }
+
+    /// Attaches `{stem}_fentry` or `{stem}_kprobe` alone.
+    pub fn attach_entry(
+        &mut self,
+        object: &mut Loaded,
+        stem: &str,
+        function: &Symbol,
+        mechanism: Mechanism,
+    ) -> Result<FunctionProbe, Error> {
+        let (link, program) = if mechanism == Mechanism::Fentry {
+            let (link, program) = self.trace(object, &format!("{stem}_fentry"), function)?;
+            (link, Some(program))
+        } else {
+            (probe(object, &format!("{stem}_kprobe"), function)?, None)
+        };
+        Ok(FunctionProbe { _links: vec![link], programs: Vec::from_iter(program), mechanism })
     }
 
     /// An fentry program is loaded for one function. Its link keeps it when aya unloads it.

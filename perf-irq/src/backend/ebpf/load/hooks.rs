@@ -71,6 +71,7 @@ pub(crate) fn attach(probe: &mut Probe) -> Result<(), Error> {
     }
     attach_details(probe)?;
     attach_parts(probe)?;
+    attach_owners(probe)?;
     attach_scheduling(probe)
 }
 
@@ -105,9 +106,17 @@ fn attach_details(probe: &mut Probe) -> Result<(), Error> {
     {
         probe.hook("remote_call_entry", "csd_function_entry")?;
     }
+    // RPS hands NET_RX its cause with an IPI.
+    let (has_ipis, has_net_rx) = (
+        probe.plan.selection.wants(Context::Vector),
+        settings.softirqs >> softirq::NET_RX & 1 != 0,
+    );
+    let sees_calls = settings.by_cause != 0
+        && (has_ipis || has_net_rx)
+        && probe.hook("ipi_queue", "csd_queue_cpu")?;
     if settings.by_cause != 0
-        && probe.plan.selection.wants(Context::Vector)
-        && !(probe.hook("ipi_send", "ipi_send_cpu")? && probe.hook("ipi_queue", "csd_queue_cpu")?)
+        && has_ipis
+        && !(sees_calls && probe.hook("ipi_send", "ipi_send_cpu")?)
     {
         let message = "the senders of IPIs are not known: that takes the tracepoints of Linux 6.5";
         probe.warnings.push(Warning::new(WarningKind::NoTracepoint, message).about("senders"));
@@ -145,8 +154,9 @@ fn attach_parts(probe: &mut Probe) -> Result<(), Error> {
     let runs = |softirq: u64| settings.softirqs >> softirq & 1 != 0;
     let has_tasklets = runs(softirq::HI) || runs(softirq::TASKLET);
     let polls = runs(softirq::NET_RX) || settings.napi != 0;
-    if settings.by_callback != 0 {
-        let is_cause = settings.by_cause != 0;
+    if settings.by_callback | settings.notes_owners != 0 {
+        // A timer that is not selected can be the cause of what is, or pass its owner on.
+        let is_cause = settings.by_cause | settings.notes_owners != 0;
         if in_hardirqs || runs(softirq::HRTIMER) || is_cause {
             hook_pair(probe, ["part_hrtimer_entry", "part_hrtimer_exit"], "hrtimer_expire")?;
         }
@@ -154,10 +164,8 @@ fn attach_parts(probe: &mut Probe) -> Result<(), Error> {
             hook_pair(probe, ["part_timer_entry", "part_timer_exit"], "timer_expire")?;
         }
         let call_label = vectors::call_label(&probe.plan.interrupts);
-        if probe.plan.selection.matches(Context::Vector, None, None, &call_label)
-            && !hook_pair(probe, ["part_call_entry", "part_call_exit"], "csd_function")?
-        {
-            lacks(probe, "remote calls", "csd_function_entry");
+        if probe.plan.selection.matches(Context::Vector, None, None, &call_label) {
+            attach_remote_calls(probe)?;
         }
         if has_tasklets {
             let (end, start) = ("workqueue_execute_end", "workqueue_execute_start");
@@ -170,7 +178,9 @@ fn attach_parts(probe: &mut Probe) -> Result<(), Error> {
     {
         lacks(probe, "tasklets", "tasklet_entry");
     }
-    if polls && settings.by_callback | settings.by_device != 0 {
+    if polls && settings.by_owner != 0 {
+        attach_packets(probe)?;
+    } else if polls && settings.by_callback | settings.by_device != 0 {
         require(probe, &[("part_poll", "napi_poll")])?;
     }
     if polls && settings.by_device != 0 {
@@ -178,6 +188,82 @@ fn attach_parts(probe: &mut Probe) -> Result<(), Error> {
     }
     if settings.by_device != 0 && !probe.hook("part_completion", "block_rq_complete")? {
         lacks(probe, "disks", "block_rq_complete");
+    }
+    Ok(())
+}
+
+fn attach_remote_calls(probe: &mut Probe) -> Result<(), Error> {
+    let by_owner = probe.plan.settings.by_owner != 0;
+    if hook_pair(probe, ["part_call_entry", "part_call_exit"], "csd_function")? {
+        if by_owner {
+            require(probe, &[("owner_call", "csd_queue_cpu")])?;
+        }
+    } else if by_owner
+        && probe.plan.interrupts.is_x86()
+        && probe.hook("part_shootdown", "tlb_flush")?
+    {
+        lacks(probe, "remote calls other than TLB shootdowns", "csd_function_entry");
+    } else {
+        lacks(probe, "remote calls", "csd_function_entry");
+    }
+    Ok(())
+}
+
+/// Where a packet gets to. All of these only watch: none can change what becomes of it.
+fn attach_packets(probe: &mut Probe) -> Result<(), Error> {
+    let hooks = [
+        ("part_polled", "napi_poll"),
+        ("part_passed_up", "netif_receive_skb"),
+        ("part_forwarded", "net_dev_queue"),
+        ("part_dropped", "kfree_skb"),
+        ("part_overflow", "udp_fail_queue_rcv_skb"),
+        ("part_segment", "tcp_probe"),
+    ];
+    require(probe, &hooks)?;
+    if probe.hook("owner_socket", "sock_recv_length")? {
+        probe.hook("owner_socket", "sock_send_length")?;
+    } else {
+        probe.hook("owner_socket", "tcp_rcv_space_adjust")?;
+    }
+    if probe.hook("part_readable", "sk_data_ready")? {
+        return Ok(());
+    }
+    // Linux 6.3 put that tracepoint at the start of this function.
+    let function = Symbol { name: "sock_def_readable".into(), module: None };
+    let mut attacher = Attacher::default();
+    for mechanism in function_probe::mechanisms() {
+        match attacher.attach_entry(&mut probe.object, "part_readable", &function, mechanism) {
+            Ok(attached) => {
+                probe.keep("part_readable", attached);
+                return Ok(());
+            }
+            Err(error) => log::info!("{mechanism:?} can't be used: {error}"),
+        }
+    }
+    lacks(probe, "the owners of datagrams", "sk_data_ready");
+    Ok(())
+}
+
+/// Where work other than packets is asked for, and where requests end.
+fn attach_owners(probe: &mut Probe) -> Result<(), Error> {
+    let settings = probe.plan.settings;
+    if settings.notes_owners == 0 {
+        return Ok(());
+    }
+    require(probe, &[("owner_hrtimer", "hrtimer_start"), ("owner_timer", "timer_start")])?;
+    if settings.work_items != 0
+        || settings.softirqs & (1 << softirq::HI | 1 << softirq::TASKLET) != 0
+    {
+        require(probe, &[("owner_work", "workqueue_queue_work")])?;
+    }
+    let sees_bios = if settings.bio_follows_queue != 0 {
+        probe.hook("owner_queue_bio", "block_getrq")?
+    } else {
+        probe.hook("owner_bio", "block_getrq")?
+            && probe.hook("owner_bio", "block_bio_frontmerge")?
+    };
+    if !(sees_bios && probe.hook("part_request", "block_rq_complete")?) {
+        lacks(probe, "the owners of requests", "block_rq_complete");
     }
     Ok(())
 }

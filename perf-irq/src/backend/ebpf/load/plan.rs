@@ -114,7 +114,7 @@ impl Plan {
             (settings.tracked_softirqs != 0 && kernel::is_realtime()).into();
         if interrupts.is_x86() {
             settings.vectors = vectors::x86_mask(|label| {
-                settings.by_cause != 0 || selection.matches(Context::Vector, None, None, label)
+                follows_all(&settings) || selection.matches(Context::Vector, None, None, label)
             });
         }
         let ipi_lines = vectors::ipi_lines(&interrupts);
@@ -191,8 +191,13 @@ impl Plan {
             Some(label) => self.selection.matches(Context::Vector, None, None, label),
             None => self.settings.handlers != 0 && self.selection.may_match_line(irq),
         };
-        if selected || self.settings.by_cause != 0 { line::WANTED } else { line::UNWANTED }
+        if selected || follows_all(&self.settings) { line::WANTED } else { line::UNWANTED }
     }
+}
+
+/// Whether interrupts that are not selected must be known too, as what sets work off.
+fn follows_all(settings: &Settings) -> bool {
+    settings.by_cause | settings.notes_owners != 0
 }
 
 fn settings_for(request: &Request, selection: &Selection) -> Settings {
@@ -202,22 +207,31 @@ fn settings_for(request: &Request, selection: &Selection) -> Settings {
     let (napi, work_items) = (selection.wants(Context::Napi), selection.wants(Context::Work));
     let threads = irq_threads || napi || work_items;
     let splits_by_any = |splits: &[Split]| splits.iter().any(|split| request.splits_by(*split));
-    let parts = splits_by_any(&[Split::Callback, Split::Device, Split::Inside]);
+    let parts = splits_by_any(&[Split::Callback, Split::Device, Split::Inside, Split::Owner]);
     let selected =
         |softirq: &usize| selection.matches(Context::Softirq, None, None, SOFTIRQ_NAMES[*softirq]);
     let softirqs = (0..SOFTIRQS).filter(selected).fold(0, |mask, softirq| mask | 1 << softirq);
     let has_victims = request.pids.len() + request.tids.len() + request.cgroups.len() > 0;
+    // A packet's owner is found from its socket. That of any other work is noted when it is asked for.
+    let by_owner = request.splits_by(Split::Owner);
+    let others = [Context::Hardirq, Context::Vector, Context::Thread, Context::Work];
+    let notes_owners = by_owner
+        && (softirqs & !(1 << softirq::NET_RX) != 0
+            || others.iter().any(|it| selection.wants(*it)));
     Settings {
         softirqs,
-        tracked_softirqs: if threads { (1 << SOFTIRQS) - 1 } else { softirqs },
+        tracked_softirqs: if threads || notes_owners { (1 << SOFTIRQS) - 1 } else { softirqs },
         threads: threads.into(),
         napi: napi.into(),
         work_items: work_items.into(),
-        handlers: (irq_threads || selection.wants(Context::Hardirq)).into(),
+        handlers: (irq_threads || notes_owners || selection.wants(Context::Hardirq)).into(),
         split: splits_by_any(&[Split::Victim, Split::Cgroup, Split::Cause, Split::Function]).into(),
         parts: parts.into(),
         by_callback: request.splits_by(Split::Callback).into(),
         by_device: request.splits_by(Split::Device).into(),
+        by_owner: by_owner.into(),
+        notes_owners: notes_owners.into(),
+        marks_unmeasured: (notes_owners && request.cpus.is_some()).into(),
         by_victim: request.splits_by(Split::Victim).into(),
         by_cgroup: request.splits_by(Split::Cgroup).into(),
         by_cause: by_cause.into(),

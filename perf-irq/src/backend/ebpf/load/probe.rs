@@ -155,12 +155,16 @@ impl Probe {
 
     /// It leaves out the programs that the accounting does not depend on.
     pub fn skipped(&self) -> Skipped {
-        let names =
-            self.attached.iter().filter(|it| !it.starts_with("ipi_") && !it.starts_with("cal_"));
-        let kprobes = ["part_kprobe", "part_kretprobe"];
+        let is_optional =
+            |name: &str| ["ipi_", "cal_", "owner_socket"].iter().any(|it| name.starts_with(it));
+        let names = self.attached.iter().filter(|it| !is_optional(it));
+        let kprobes = ["part_kprobe", "part_kretprobe", "part_readable_kprobe"];
         let of_programs = names.chain(&kprobes).filter_map(|name| {
             let program = self.object.loaded(name)?.fd().ok()?;
-            Some((sys::recursion_misses(program.as_fd()).ok()?, name.starts_with("part_")))
+            Some((
+                sys::recursion_misses(program.as_fd()).ok()?,
+                name.starts_with("part_") || name.starts_with("owner_"),
+            ))
         });
         let of_functions = self.functions.iter().map(|(it, is_part)| (it.skipped(), *is_part));
         let mut skipped = Skipped::default();
@@ -264,7 +268,11 @@ impl Probe {
 
     /// How most parts are probed.
     pub fn usual_part(&self) -> Probes {
-        let chosen = self.functions.iter().filter(|(_, is_part)| *is_part);
+        // The function that `--by owner` probes only tells of a packet, and measures nothing.
+        let chosen = self
+            .functions
+            .iter()
+            .filter(|(_, is_part)| *is_part && self.plan.settings.by_owner == 0);
         let count = |by: &Mechanism| chosen.clone().filter(|(it, _)| it.mechanism == *by).count();
         let most = [Mechanism::Kprobe, Mechanism::Fentry, Mechanism::Tracepoint]
             .into_iter()
@@ -275,7 +283,7 @@ impl Probe {
     /// Keeps a function probed for as long as the probe lives. `stem` names its programs.
     pub fn keep(&mut self, stem: &str, function: FunctionProbe) -> Mechanism {
         let mechanism = function.mechanism;
-        self.functions.push((function, stem == "part"));
+        self.functions.push((function, stem.starts_with("part")));
         mechanism
     }
 }

@@ -3,8 +3,8 @@
 use std::mem::offset_of;
 
 use perf_ebpf::layout::{
-    CallRecord, LAYERS, MAX_MEMBERS, MECHANISMS, Reading, Row, SLEEPERS, SOFTIRQS, WAKE_TIME_BITS,
-    WINDOW_RINGS, WindowRecord, watched,
+    CallRecord, LAYERS, LEDGER_BITS, MAX_MEMBERS, MECHANISMS, Reading, Row, SLEEPERS, SOFTIRQS,
+    WAKE_TIME_BITS, WINDOW_RINGS, WindowRecord, watched,
 };
 use perf_ebpf::settings::Settings;
 
@@ -205,6 +205,7 @@ impl Sizes {
             ("PARKED", parked),
             ("PARKED_PARTS", when(settings.scopes | preemptible_tasklets, parked)),
             ("WAKEUPS", when(settings.latency | settings.by_cause, 1 << WAKE_TIME_BITS)),
+            ("LEDGER", when(settings.by_owner, 1 << LEDGER_BITS)),
             ("WATCHED", when(settings.watch_processes | settings.watch_threads, watched_pages)),
             ("CGROUPS", settings.watch_cgroups as u32),
             ("WINDOWS", when(settings.window, cpu_numbers + 1)),

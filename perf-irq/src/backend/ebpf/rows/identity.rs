@@ -4,14 +4,15 @@ use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use perf_ebpf::Word;
-use perf_ebpf::layout::{Key, Kind, Mechanism, Process, REUSE, cause};
+use perf_ebpf::layout::{Key, Kind, Mechanism, REUSE, cause};
 use rustc_hash::FxHashMap;
 
 use super::actions::{Actions, Handler};
-use super::names::{device_name, text};
-use super::part::PartId;
+use super::names::{device_name, process, text};
+use super::part::{self, PartId};
 use crate::backend::ebpf::cost::charge::Probes;
 use crate::backend::ebpf::host::cgroups::CgroupNames;
+use crate::backend::ebpf::host::netns::NetnsNames;
 use crate::backend::ebpf::host::symbols::{Symbol, Symbols};
 use crate::backend::ebpf::host::vectors;
 use crate::backend::ebpf::load::probe::Probe;
@@ -73,6 +74,7 @@ pub(crate) struct Namer {
     /// The ids whose rows have been reused, and when we noticed.
     retired: VecDeque<(Instant, u64)>,
     cgroups: CgroupNames,
+    namespaces: NetnsNames,
     pub symbols: Symbols,
     /// The address of the stub that stands in for a handler which was forced into a thread.
     pub stub: Option<u64>,
@@ -104,6 +106,9 @@ impl Namer {
         if settings.by_cgroup != 0 {
             self.cgroups.learn(keys().filter(|key| key.split.is_set()).map(|key| key.cgroup.get()));
         }
+        let parts = || keys().filter(|key| kind(key) == Some(Kind::Part));
+        self.cgroups.learn(parts().filter_map(part::owners_cgroup));
+        self.namespaces.learn(parts().filter_map(part::namespace));
         self.symbols.learn(keys().filter_map(|key| function(probe, key)).collect());
         // Naming a row can depend on the row of its cause or context, which can depend on another.
         let mut waiting: Vec<_> = new.iter().collect();
@@ -116,7 +121,8 @@ impl Namer {
     /// False if the row can't be named yet.
     fn name(&mut self, probe: &Probe, id: u64, key: &Key) -> bool {
         let Some(identity) = self.identify(probe, key) else { return false };
-        let selected = probe.plan.selection.contains(&identity.source);
+        let selected =
+            kind(key) != Some(Kind::Task) && probe.plan.selection.contains(&identity.source);
         if !selected {
             probe.ignore(id);
         }
@@ -163,6 +169,7 @@ impl Namer {
                 let function = self.symbols.get(key.function.get());
                 return labelled(context, function.map_or("[unknown]", |it| &it.name));
             }
+            (Kind::Task, _) => return labelled(Context::Task, ""),
             (Kind::Part, _) => return None,
         };
         let handler = handler(key);
@@ -173,10 +180,20 @@ impl Namer {
     fn identify(&self, probe: &Probe, key: &Key) -> Option<Identity> {
         let settings = &probe.plan.settings;
         if kind(key) == Some(Kind::Part) {
-            let part = Some(PartId::new(&probe.plan, key, &self.symbols)?);
+            let part = Some(PartId::new(
+                &probe.plan,
+                key,
+                &self.symbols,
+                &self.cgroups,
+                &self.namespaces,
+            )?);
             return Some(Identity { part, ..self.get(key.parent.get())?.identity.clone() });
         }
         let mut identity = Identity::whole(self.source(probe, key)?);
+        if kind(key) == Some(Kind::Task) {
+            let cause = Cause { context: Context::Task, sender: sender(key), ..Cause::default() };
+            return Some(Identity { cause: Some(cause), ..identity });
+        }
         let is_split = key.split.is_set();
         if settings.by_victim | settings.by_cgroup != 0 {
             let mut victim = if is_split && settings.by_victim != 0 {
@@ -215,6 +232,9 @@ impl Namer {
             (cause::IDLE, _) => plain(Context::Idle, None),
             (cause::REMOTE_CALL, _) => {
                 plain(Context::Vector, Some(vectors::call_label(&probe.plan.interrupts)))
+            }
+            (_, Some(known)) if known.identity.source.context == Context::Task => {
+                known.identity.cause.clone()
             }
             (_, Some(known)) => Some(Cause {
                 function: known.identity.part.as_ref().and_then(PartId::function),
@@ -275,10 +295,4 @@ fn as_cause(source: ContextId) -> Cause {
 fn sender(key: &Key) -> Option<Sender> {
     let Victim { pid, comm, .. } = process(&key.sender);
     Some(Sender { cpu: key.sender_cpu.get().checked_sub(1)? as u32, pid, comm })
-}
-
-pub(crate) fn process(process: &Process) -> Victim {
-    let (pid, comm) = (process.pid.get(), process.comm.iter().map(Word::get));
-    let comm = if pid == 0 { "idle".into() } else { text(comm) };
-    Victim { pid: (pid != Process::FOREIGN).then_some(pid as u32), comm: Some(comm), cgroup: None }
 }

@@ -167,7 +167,7 @@ fn without_details(identity: &Identity) -> Identity {
         }
     }
     if let Some(part) = &mut plain.part {
-        part.forget_device();
+        part.forget_names();
     }
     plain
 }

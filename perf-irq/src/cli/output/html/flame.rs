@@ -2,7 +2,6 @@
 
 use std::cmp::Reverse;
 
-use indexmap::IndexSet;
 use perf_irq::profile::Difference;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
@@ -53,12 +52,17 @@ impl Flame {
         counts.sort_unstable_by_key(|count| Reverse(*count));
         let too_narrow = counts.get(MAX_FRAMES).copied().unwrap_or(0);
         let left_out = counts.iter().filter(|count| (1..=too_narrow).contains(*count)).count();
-        frames.retain(|frame| frame.2 > too_narrow);
-        let mut names = IndexSet::new();
-        let numbered =
-            |(depth, name, count, before)| (depth, names.insert_full(name).0, count, before);
-        let frames = frames.into_iter().map(numbered).collect();
-        let names = names.into_iter().map(String::from).collect();
+        let (mut names, mut places) = (Vec::new(), FxHashMap::default());
+        let kept = frames.into_iter().filter(|frame| frame.2 > too_narrow).map(
+            |(depth, name, count, before)| {
+                let place = *places.entry(name).or_insert(names.len());
+                if place == names.len() {
+                    names.push(name.to_owned());
+                }
+                (depth, place, count, before)
+            },
+        );
+        let frames = kept.collect();
         Self { names, frames, unit: stacks.unit, changes: None, left_out }
     }
 

@@ -106,6 +106,11 @@ impl Bars {
         (histogram.count() > 0).then_some(Self { title, rows, notes: Vec::new() })
     }
 
+    pub fn times(title: String, times: Vec<(String, u64)>) -> Self {
+        let rows = times.into_iter().map(|(label, ns)| (label, ns, number::time(ns))).collect();
+        Self { title, rows, notes: Vec::new() }
+    }
+
     /// The parts of a gap or of a late wake-up, in order, with their stacks below.
     pub fn shares(title: String, shares: &[Share], note: Option<&str>) -> Self {
         let rows = shares.iter().map(|it| (it.source.to_string(), it.ns, number::time(it.ns)));

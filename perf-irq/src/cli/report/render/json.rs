@@ -41,6 +41,8 @@ struct JsonRow<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     field: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    cgroup: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     callers: Option<Vec<JsonCall>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     callees: Option<Vec<JsonCall>>,
@@ -125,6 +127,7 @@ fn json_row<'a>(
         file: row.function.file.as_ref().map(|file| file.path.as_str()),
         own: figures(row.own),
         field: row.origin.field.as_deref(),
+        cgroup: row.origin.cgroup.as_deref(),
         callers: None,
         callees: None,
         children: children.then(|| figures(row.inclusive)),

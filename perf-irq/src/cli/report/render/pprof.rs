@@ -4,7 +4,6 @@ use std::io::{self, Write};
 use std::time::UNIX_EPOCH;
 
 use flate2::write::GzEncoder;
-use indexmap::IndexSet;
 use perf_irq::profile::{self, Key};
 use prost::Message;
 use rustc_hash::FxHashMap;
@@ -99,14 +98,17 @@ struct Function {
 #[derive(Default)]
 struct Builder {
     profile: Profile,
-    strings: IndexSet<String>,
+    strings: FxHashMap<String, i64>,
     /// Ids by the string index of the binary's name.
     mappings: FxHashMap<i64, u64>,
 }
 
 impl Builder {
     fn string(&mut self, text: &str) -> i64 {
-        self.strings.insert_full(text.to_owned()).0 as i64
+        *self.strings.entry(text.to_owned()).or_insert_with(|| {
+            self.profile.string_table.push(text.to_owned());
+            self.profile.string_table.len() as i64 - 1
+        })
     }
 
     /// Adds a function and its one location, which share the id that is returned.
@@ -174,7 +176,6 @@ pub fn write(
     builder.profile.comment = comments.map(|it| builder.string(&escape::terminal(&it))).collect();
     let since_1970 = profile.started_at().and_then(|at| at.duration_since(UNIX_EPOCH).ok());
     builder.profile.time_nanos = since_1970.map_or(0, |time| time.as_nanos() as i64);
-    builder.profile.string_table.extend(builder.strings);
     let mut zipped = GzEncoder::new(out, flate2::Compression::default());
     zipped.write_all(&builder.profile.encode_to_vec())?;
     zipped.try_finish()

@@ -1,8 +1,8 @@
 use std::io::{self, IsTerminal, Write};
 
-use indexmap::IndexMap;
 use perf_irq::internal::Call;
 use perf_irq::profile::{FunctionRow, Histogram, Key, Profile};
+use rustc_hash::FxHashMap;
 
 use crate::options::sort::heading;
 use crate::output::number::{MISSING, count, percent, time};
@@ -158,15 +158,18 @@ pub fn single(histogram: &Histogram, args: &Args) -> Table {
 fn side_by_side(group: &[Histogram], args: &Args) -> Table {
     let keys = filled_keys(group, args);
     let mut table = table(group.iter().map(|h| h.event.name.as_str()), &keys);
-    let mut lines = IndexMap::new();
+    let (mut lines, mut positions) = (Vec::new(), FxHashMap::default());
     for (column, histogram) in group.iter().enumerate() {
         for row in &histogram.rows {
-            let line = lines.entry((&row.origin, &row.function));
-            let (_, shares) = line.or_insert_with(|| (row, vec![0.0; group.len()]));
-            shares[column] = row.inclusive.share_of(histogram.total);
+            let identity = (&row.origin, &row.function);
+            let position = *positions.entry(identity).or_insert_with(|| {
+                lines.push((row, vec![0.0; group.len()]));
+                lines.len() - 1
+            });
+            lines[position].1[column] = row.inclusive.share_of(histogram.total);
         }
     }
-    for (row, shares) in lines.into_values() {
+    for (row, shares) in lines {
         if shares.iter().any(|share| 100.0 * share >= args.percent_limit) {
             table.row(shares.into_iter().map(percent).chain(cells(row, &keys)));
         }

@@ -10,13 +10,12 @@ use std::collections::BTreeMap;
 use std::io::ErrorKind;
 use std::process::ExitCode;
 
-use perf_core::Reading;
 use perf_core::internal::data::{Header, Item};
 use perf_core::internal::sampling::Record;
 use perf_core::internal::symbols::Machine;
 
 use super::contexts::why_unpairable;
-use super::counts::{Counts, Place};
+use super::counts::{Counts, Place, Reading};
 use super::interpreter::{Handler, Handlers, Interpreter, interrupted};
 use super::language::{Language, Script, stat_handler};
 use super::sample_info::SampleInfo;
@@ -162,8 +161,7 @@ impl Sink for Feed<'_> {
             if own.is_none() && !takes_context(handler) {
                 place.event = *first_of_its_name.entry(event.base_name()).or_insert(place.event);
             }
-            let (_, sum) = calls.entry(place).or_insert((handler, Reading::default()));
-            *sum = sum.plus(&reading);
+            calls.entry(place).or_insert((handler, Reading::default())).1.add(reading);
         }
         self.calls.begin_interval();
         let split_time = [time / NANOS, time % NANOS].map(number);
@@ -175,7 +173,7 @@ impl Sink for Feed<'_> {
             } else {
                 [number(place.thread), number(time)]
             });
-            arguments.extend([reading.value, reading.enabled_ns, reading.running_ns].map(number));
+            arguments.extend([reading.value, reading.enabled, reading.running].map(number));
             let context = header.events[place.event].label();
             if takes_context(handler) {
                 arguments.push(Argument::Context(context.as_ref()));

@@ -229,7 +229,7 @@ impl Sink for Printer<'_> {
         }
         for (place, reading) in counts.take_printed() {
             write!(self.out, "{:3} {:8} ", place.cpu, place.thread)?;
-            for number in [reading.value, reading.enabled_ns, reading.running_ns, time] {
+            for number in [reading.value, reading.enabled, reading.running, time] {
                 write!(self.out, "{number:15} ")?;
             }
             write!(self.out, "{}", terminal(&header.events[place.event].name))?;

@@ -9,7 +9,7 @@ use perf_irq::{ContextId, Histogram, Warning};
 
 use super::intervals::Intervals;
 use super::labels::Divided;
-use super::{histogram, html_tables};
+use super::{histogram, html_owners, html_tables};
 use crate::output::html::{Bars, Page, Section};
 use crate::output::number;
 
@@ -60,6 +60,7 @@ impl Results {
             snapshot.started_at,
             &[("Length", length), ("Steal time", steal)],
         );
+        html_owners::add(&mut page, &report);
         html_tables::add(&mut page, &report);
         if let Some(heat) = heat {
             page.add("Where they ran", "Each context on each CPU. A blank cell had no call.", heat);

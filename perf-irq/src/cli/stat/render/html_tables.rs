@@ -15,6 +15,7 @@ pub fn add(page: &mut Page, report: &Report) {
         (Split::Cause, "cause", "All that each one cost: itself, and the work that it set off."),
         (Split::Victim, "victim", "All that interrupts took from each process."),
         (Split::Cgroup, "cgroup", "All that interrupts took from each cgroup."),
+        (Split::Owner, "owner", "All that interrupts did for each process."),
     ];
     for (split, name, note) in sums {
         if report.setup().by.contains(&split) {
@@ -28,9 +29,12 @@ pub fn add(page: &mut Page, report: &Report) {
     }
 }
 
-/// One sum for each cause, victim or cgroup, the costliest first.
+/// One sum for each cause, victim, cgroup or owner, the costliest first.
 fn each(report: &Report, split: Split, heading: &str) -> Grid {
     let label = |row: &Row| {
+        if split == Split::Owner {
+            return row.owner.as_ref().map_or_else(|| "(rest)".into(), ToString::to_string);
+        }
         if split != Split::Cause {
             return labels::split(split, row);
         }

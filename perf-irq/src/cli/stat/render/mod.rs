@@ -1,6 +1,7 @@
 //! The report as a page. Its other formats are in the library.
 
 pub mod html;
+mod html_owners;
 mod html_tables;
 mod intervals;
 #[cfg(test)]

@@ -148,7 +148,7 @@ fn a_sockets_event_is_counted_once_for_it() {
         row
     };
     let mut setup = setup_by(Aggregation::Socket);
-    setup.places = (0..4).map(|cpu| Place { cpu, position: Some([cpu / 2, 0, cpu % 2]) }).collect();
+    setup.places = (0..4).map(|cpu| Place::new(cpu, Some([cpu / 2, 0, cpu % 2]))).collect();
     let lines = render(&setup, &[second(&["cs", "imc"], (0..4).map(on_cpu).collect())], "-x");
     let starts: Vec<_> = lines.lines().map(|line| line.split(",0,100").next().unwrap()).collect();
     assert_eq!(starts, ["S0,2,20,,cs", "S0,2,7,,imc", "S1,2,20,,cs", "S1,2,7,,imc"]);

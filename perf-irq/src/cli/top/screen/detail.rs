@@ -16,7 +16,7 @@ use crate::top::stats::{Load, Ranking, Usage, rank};
 pub fn draw(buffer: &mut Buffer, mut area: Rect, view: &View, line: &Line, breakdown: &Breakdown) {
     let style = paint::style_of(line.key.context);
     let title = left(buffer, take_rows(&mut area, 1), &format!("{} ", line.key.context), style);
-    let title = left(buffer, title, &line.key.name, BOLD);
+    let title = left(buffer, title, &line.key.label(), BOLD);
     match (line.members.len(), line.key.irq) {
         (1, None) => title,
         (1, Some(_)) => left(buffer, title, &format!("  line {}", line.irq_label()), PLAIN),

@@ -88,7 +88,7 @@ pub fn draw(
         view.lines.iter().enumerate().skip(position.first_line).zip(body.rows())
     {
         let style = if index == cursor { CURSOR } else { paint::style_of(line.key.context) };
-        paint::name(buffer, take(&mut row, label_width - 1), &line.key.name, style);
+        paint::name(buffer, take(&mut row, label_width - 1), &line.key.label(), style);
         take(&mut row, 1);
         grid.row(buffer, row, &line.usage.cpus);
     }
@@ -155,7 +155,7 @@ impl Grid<'_> {
     /// The figures of the cell under the cursor.
     fn describe(&self, index: usize, cpus: &[u32]) -> String {
         let (view, line) = (self.view, &self.view.lines[index]);
-        let name = format!("{} {}", line.key.context, escape::fit(&line.key.name, 30));
+        let name = format!("{} {}", line.key.context, escape::fit(&line.key.label(), 30));
         let Some((cpu, load)) = hottest(self.view, cpus, &line.usage.cpus) else {
             return format!("{name} on CPU {}: no calls", number::cpu_list(cpus));
         };

@@ -88,6 +88,10 @@ fn lay_out(view: &View, total: usize) -> Vec<(Column, usize)> {
     let room = |column: Column| match column {
         Column::Irq => widest(&|line| line.irq_label().len()).max(4),
         Column::Name => NARROWEST_NAME,
+        Column::Owner | Column::Cgroup => {
+            let most = total / (2 + view.stats.by.len());
+            widest(&|line| width(&cells::text(column, line, view))).min(most).max(7)
+        }
         Column::Context | Column::Cpus | Column::Mean => 7,
         Column::Figure(_) => (width(&column.heading(view.stats)) + 1).max(7),
         Column::Event(_) | Column::Formula(_) => {
@@ -108,6 +112,7 @@ fn lay_out(view: &View, total: usize) -> Vec<(Column, usize)> {
         _ if column == Column::CALLS || column == Column::TIME => 105,
         Column::Formula(_) | Column::Figure(_) => 103,
         Column::Irq => 104,
+        Column::Owner | Column::Cgroup => 106,
         Column::Name => usize::MAX,
     };
     let mut columns: Vec<_> =

@@ -47,6 +47,7 @@ settings! {
     Period "period" "sample::Options::period",
     Jitter "jitter" "sample::Options::jitter",
     Stacks "stacks" "sample::Options::stacks",
+    Packets "packets" "sample::Options::packets",
     BufferPages "buffer_pages" "sample::Options::buffer_pages",
     MaxSize "max_size" "sample::Options::max_size",
     AllCgroups "all_cgroups" "sample::Options::all_cgroups",

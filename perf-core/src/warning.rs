@@ -38,7 +38,7 @@ pub enum WarningKind {
     /// Only one of two compared runs has the probe's cost taken off.
     ProbeCostDiffers,
     /// The two sides of a comparison cover different things. The subject is `cpus`, `tasks`,
-    /// `contexts`, `duration`, `splits`, `backend`, `stacks` or `host`.
+    /// `contexts`, `duration`, `splits`, `backend`, `stacks`, `packets` or `host`.
     CoverageDiffers,
     /// One side of a comparison does not say what it covers. The subject is `A` or `B`.
     CoverageUnknown,

@@ -4,13 +4,14 @@ use std::path::PathBuf;
 
 use perf_irq::Selector;
 use perf_irq::internal::Origin;
+use perf_irq::internal::format::profile_diff::packet_columns;
 use perf_irq::profile::{Comparison, Difference, Filter, Key, Options, Profile, TimeRange};
 use pyo3::prelude::*;
 use serde_json::{Value, json};
 
 use crate::{error, model};
 
-const KEYS: [(&str, Key); 9] = [
+const KEYS: [(&str, Key); 10] = [
     ("context", Key::Context),
     ("comm", Key::Comm),
     ("pid", Key::Pid),
@@ -20,6 +21,7 @@ const KEYS: [(&str, Key); 9] = [
     ("symbol", Key::Symbol),
     ("dso", Key::Dso),
     ("file", Key::File),
+    ("layer", Key::Layer),
 ];
 
 #[derive(FromPyObject)]
@@ -71,6 +73,9 @@ impl View {
 
     pub fn encode(&self, mut profile: Profile) -> PyResult<String> {
         profile.filter(&self.filter).map_err(error::raise)?;
+        if self.keys().contains(&Key::Layer) {
+            profile.layers().map_err(error::raise)?;
+        }
         let mut rows = Vec::new();
         for histogram in profile.histograms(&self.keys()) {
             for row in &histogram.rows {
@@ -98,6 +103,7 @@ impl View {
             "rows": rows,
             "stacks": stacks.collect::<Vec<_>>(),
             "samples": profile.samples(),
+            "packets": profile.packets(),
             "lost": profile.lost(),
             "throttled": profile.throttled(),
             "warnings": model::warnings(profile.warnings()),
@@ -142,6 +148,7 @@ fn filter(only: Vec<(String, String)>) -> PyResult<Filter> {
             "cpu" => filter = filter.cpus(list.parse().map_err(error::raise::<perf_core::Error>)?),
             "symbol" => filter = filter.symbol(list),
             "dso" => filter = filter.dso(list),
+            "layer" => filter = filter.layer(list),
             "file" => filter = filter.file(list),
             _ => {
                 let keys = KEYS.map(|(name, _)| name).join(", ");
@@ -177,11 +184,13 @@ pub fn compare_profiles(
     let comparison = Comparison::new(&a, &b, &view.keys()).map_err(error::raise)?;
     let figures = |row: &Difference| {
         let [a, b] = row.weights;
-        json!({
+        let mut figures = json!({
             "a_samples": a.samples, "b_samples": b.samples, "a_period": a.period, "b_period": b.period,
             "change": i64::try_from(row.change()).ok(), "margin": row.margin(),
             "significant": row.is_significant(), "verdict": row.significance().as_str(),
-        })
+        });
+        packet_columns(row).for_each(|(name, value)| figures[name] = value);
+        figures
     };
     let row = |row: &Difference| view.with_keys(figures(row), &row.origin, |key| row.text(key));
     let rows: Vec<_> = comparison.rows.iter().map(row).collect();

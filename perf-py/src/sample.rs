@@ -25,17 +25,19 @@ struct Options {
     stacks: bool,
     jitter: bool,
     all_cgroups: bool,
+    packets: bool,
 }
 
 impl From<Options> for sample::Options {
     fn from(
-        Options { frequency, period, buffer_pages, stacks, jitter, all_cgroups }: Options,
+        Options { frequency, period, buffer_pages, stacks, jitter, all_cgroups, packets }: Options,
     ) -> Self {
         let options = frequency.into_iter().fold(Self::default(), Self::frequency);
         let options = period.into_iter().fold(options, Self::period);
         let options = buffer_pages.into_iter().fold(options, Self::buffer_pages);
         let options = if jitter { options.jitter() } else { options };
         let options = if all_cgroups { options.all_cgroups() } else { options };
+        let options = if packets { options.packets() } else { options };
         if stacks { options.stacks() } else { options }
     }
 }

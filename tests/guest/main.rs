@@ -37,6 +37,7 @@ mod inside;
 mod kernel_log;
 mod lab;
 mod late;
+mod layers;
 mod long_runs;
 mod machine;
 mod measure;
@@ -110,6 +111,7 @@ fn tests_of(guest: Guest) -> Vec<Test> {
         idle_cpus::tests(guest),
         // These leave drivers and counts of NMIs behind, which the others don't expect.
         network::tests(guest),
+        layers::tests(guest),
         untraced::tests(guest),
         disks::tests(guest),
         owners::tests(guest),

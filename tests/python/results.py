@@ -191,12 +191,15 @@ def test_recordings_are_compared_and_cut_to_a_time():
     need_btf()
     options = {"softirq": "NET_RX", "events": "net:netif_receive_skb", "pid": os.getpid()}
     for path, datagrams in [("a.data", 500), ("b.data", 1500)]:
-        with perf_irq.Recorder(path, period=1, **options):
+        with perf_irq.Recorder(path, period=1, stacks=True, packets=True, **options):
             send_datagrams(datagrams)
     comparison = perf_irq.ProfileComparison("a.data", "b.data", by="context")
     (row,) = comparison.rows
     assert row["a_samples"] >= 450 and row["b_samples"] >= 1400, row
     assert row["change"] == row["b_period"] - row["a_period"] == comparison.total["change"]
+    assert abs(row["per_packet.b"] - 1) < 0.1 and row["per_packet.verdict"] == "within spread", row
+    layers = perf_irq.Profile.read("a.data", by="layer", only={"layer": "netdev"})
+    assert [row["layer"] for row in layers.rows] == ["netdev"] and layers.packets >= 450
     assert perf_irq.Profile.read("a.data", time="+0,").rows
     assert not perf_irq.Profile.read("a.data", time="+1000,").rows
 

@@ -2,6 +2,7 @@
 
 mod contexts;
 mod files;
+mod layers;
 mod library;
 mod long_runs;
 mod programs;
@@ -12,6 +13,7 @@ fn main() -> std::process::ExitCode {
         programs::tests(),
         contexts::tests(),
         files::tests(),
+        layers::tests(),
         library::tests(),
         long_runs::tests(),
     ])

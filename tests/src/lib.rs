@@ -23,6 +23,7 @@ mod interrupts;
 mod invariants;
 mod json;
 pub mod load;
+pub mod marks;
 pub mod need;
 mod paths;
 mod process;

@@ -64,6 +64,10 @@ fn details_are_measured_only_while_they_are_shown() -> Result {
         load::loopback(5000).is_ok()
             && ["udp", "ip_", "net"].iter().any(|it| functions.contains(it))
     })?;
+    terminal.wait("UDP among the layers", |screen| {
+        let layers = screen.split_once("Layers").map_or("", |(_, below)| below);
+        load::loopback(5000).is_ok() && layers.lines().take(3).any(|line| line.contains("udp "))
+    })?;
     terminal.press(&["Enter", "F"])?;
     terminal.wait("functions with their context", |screen| {
         load::loopback(5000).is_ok() && screen.contains(" in NET_RX")

@@ -3,7 +3,7 @@
 use crate::profile::Key;
 
 /// Each sort key with its names and its column's heading.
-const KEYS: [(Key, &[&str], &str); 10] = [
+const KEYS: [(Key, &[&str], &str); 11] = [
     (Key::Context, &["context"], "Context"),
     (Key::Comm, &["comm"], "Command"),
     (Key::Pid, &["pid"], "PID"),
@@ -13,6 +13,7 @@ const KEYS: [(Key, &[&str], &str); 10] = [
     (Key::Symbol, &["symbol", "sym", "function"], "Function"),
     (Key::Dso, &["dso", "module"], "Module"),
     (Key::File, &["file", "srcfile"], "File"),
+    (Key::Layer, &["layer"], "Layer"),
     (Key::Field, &["field"], "Field"),
 ];
 

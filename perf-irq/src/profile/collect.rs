@@ -6,15 +6,16 @@ use std::time::{Duration, SystemTime};
 use crate::Setting::{AllCgroups, Stacks};
 use perf_core::internal::data::{self, Header, Item, Losses, Members, Reader};
 use perf_core::internal::sampling::abi::field;
-use perf_core::internal::sampling::{Record, Sample};
+use perf_core::internal::sampling::{CpuMode, Record, Sample};
 use perf_core::internal::symbols::{FunctionId, Machine, SourceFiles};
 use rustc_hash::FxHashMap;
 
 use super::entries::Entries;
+use super::layers::Marks;
 use super::losses::{file_warnings, loss_warnings, stack_warning};
 use super::stacks::{ABSENT, OriginIds, PackedStack};
-use super::{Event, Function, Key, Options, Profile, SourceFile, TimeRange, Weight, fields};
-use crate::sample::{COVERAGE, ELAPSED_NS, STARTED_AT, Sampler};
+use super::{Event, Function, Key, Layer, Options, Profile, SourceFile, TimeRange, Weight, fields};
+use crate::sample::{COVERAGE, ELAPSED_NS, PACKETS, STARTED_AT, Sampler};
 use crate::{ContextId, Error, Provenance, Warning, WarningKind, message};
 
 /// With so many samples, the time from the first to the last is about that of the recording.
@@ -89,6 +90,8 @@ impl Profile {
         collector.profile.coverage =
             extra(COVERAGE).and_then(|it| serde_json::from_value(it.clone()).ok());
         collector.profile.elapsed_ns = extra(ELAPSED_NS).and_then(|it| it.as_u64());
+        let packets = extra(PACKETS).filter(|_| options.time.is_none());
+        collector.profile.packets = packets.and_then(|it| serde_json::from_value(it.clone()).ok());
         collector.profile.warnings = file_warnings(&collector.losses, &reader);
         collector.profile.file = Some(shown.to_string());
         Ok(collector.finish(reader.header(), &mut machine))
@@ -129,6 +132,7 @@ struct Collector {
     span_ns: Option<[u64; 2]>,
     members: Members,
     entries: Option<Entries>,
+    marks: Option<Marks>,
     callers: bool,
     by_comm: bool,
     /// `ABSENT` for each of pid, tid and CPU that is of no interest, and else 0.
@@ -145,6 +149,7 @@ impl Collector {
             field_names: options.fields.clone(),
             time: options.time,
             entries: (*callers && !full_stacks).then(Entries::default),
+            marks: keys.contains(&Key::Layer).then(Marks::default),
             callers: *callers,
             by_comm: keys.contains(&Key::Comm),
             by_cgroup: keys.contains(&Key::Cgroup),
@@ -231,7 +236,20 @@ impl Collector {
         }
         self.key.clear();
         self.key.extend(origin.words());
-        machine.functions_of(sample, self.callers, &mut self.key);
+        machine.functions_of(sample, self.callers || self.marks.is_some(), &mut self.key);
+        if let Some(marks) = &mut self.marks {
+            // A leaf alone would make `other` of every lock and copy.
+            let layer = match sample.mode {
+                _ if !header.events[event].layout.has(field::CALLCHAIN) => None,
+                CpuMode::Kernel => marks.layer(machine, &self.key[OriginIds::LEN..]),
+                _ => Some(Layer::Other),
+            };
+            origin.layer = layer.map_or(ABSENT, |layer| layer as u32);
+            self.key[..OriginIds::LEN].copy_from_slice(&origin.words());
+            if !self.callers {
+                self.key.truncate(OriginIds::LEN + 1);
+            }
+        }
         if let Some((entries, context)) =
             self.entries.as_mut().zip(self.profile.contexts.get(origin.context as usize))
         {

@@ -13,7 +13,8 @@ use crate::{Error, Significance, Warning};
 const FEWEST_SAMPLES: u64 = 10;
 
 /// Profile B against profile A, for one event. It compares periods and not shares, since one
-/// function that grows lowers the share of every other. So both should cover the same work.
+/// function that grows lowers the share of every other. So both should cover the same work,
+/// unless both counted their [packets](Profile::packets).
 ///
 /// ```no_run
 /// use perf_irq::profile::{Comparison, Key, Profile};
@@ -31,7 +32,7 @@ pub struct Comparison {
     pub event: Event,
     /// All of its samples.
     pub total: Difference,
-    /// The greatest change first, up or down.
+    /// The greatest change first, up or down: for each packet, where both counted those.
     pub rows: Vec<Difference>,
     /// How the profiles differ in what they cover. Each has its own [`Profile::warnings`] too.
     pub warnings: Vec<Warning>,
@@ -45,6 +46,7 @@ pub(crate) struct ProfileInfo {
     pub file: Option<String>,
     pub started_at: Option<std::time::SystemTime>,
     pub origin: crate::Provenance,
+    pub packets: Option<u64>,
     pub warnings: Vec<Warning>,
 }
 
@@ -60,12 +62,43 @@ pub struct Difference {
     pub weights: [Weight; 2],
     /// Whether A and B cover the same CPUs, tasks and contexts, as far as this row goes.
     is_comparable: bool,
+    /// The same for each packet, if both profiles counted their [packets](Profile::packets).
+    pub per_packet: Option<PerPacket>,
+}
+
+/// A [`Difference`] for each packet that was received. It holds even if the traffic differed.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct PerPacket {
+    /// The period in A and in B: events, or nanoseconds for a clock.
+    pub periods: [f64; 2],
+    /// B's minus A's.
+    pub change: f64,
+    /// The sampling error of the change, at 95% confidence.
+    pub margin: f64,
+    /// A test takes ten samples, of profiles that cover the same contexts.
+    pub significance: Significance,
+}
+
+impl PerPacket {
+    fn new(weights: [Weight; 2], packets: [u64; 2], is_comparable: bool) -> Self {
+        let packets = packets.map(|count| count as f64);
+        let periods = [0, 1].map(|side| weights[side].period as f64 / packets[side]);
+        let (change, margin) = (periods[1] - periods[0], Weight::margin_for_each(weights, packets));
+        let samples = weights[0].samples.saturating_add(weights[1].samples);
+        let is_tested = is_comparable && samples >= FEWEST_SAMPLES;
+        let significance = Significance::of(is_tested.then_some(change.abs() > margin));
+        Self { periods, change, margin, significance }
+    }
 }
 
 impl Comparison {
     /// Tells rows apart by `keys`, as [`Profile::histograms`] does.
     pub fn new(a: &Profile, b: &Profile, keys: &[Key]) -> Result<Self, Error> {
         let (profiles, mismatch) = ([a, b], mismatch([a, b]));
+        if keys.contains(&Key::Layer) {
+            profiles.into_iter().try_for_each(Profile::check_layers)?;
+        }
         let [in_a, in_b] = profiles.map(|profile| profile.histograms(keys));
         let namesake = |it: &Histogram| in_b.iter().find(|other| other.event.name == it.event.name);
         let Some((a, b)) = in_a.iter().find_map(|it| Some((it, namesake(it)?))) else {
@@ -94,18 +127,27 @@ impl Comparison {
         }
         rows.sort_by_key(|row| std::cmp::Reverse(row.change().abs()));
         let is_comparable = !mismatch.in_sums && !mismatch.in_contexts;
+        let packets = profiles[0].packets().zip(profiles[1].packets()).map(<[_; 2]>::from);
         for row in &mut rows {
             let is_in_both = row.origin.context.as_ref().is_some_and(|context| {
                 let is_it = |id: &crate::ContextId| id.clone().on_line(None, None) == *context;
                 profiles.iter().all(|profile| profile.contexts.iter().any(is_it))
             });
             row.is_comparable = is_comparable || (is_in_both && !mismatch.in_sums);
+            let is_comparable = is_in_both || !mismatch.in_contexts;
+            row.per_packet = packets.map(|it| PerPacket::new(row.weights, it, is_comparable));
         }
-        let total = Difference { weights: [a.total, b.total], is_comparable, ..<_>::default() };
+        // Without packets all are equal, and keep their order.
+        let size = |row: &Difference| row.per_packet.map_or(0.0, |it| it.change.abs());
+        rows.sort_by(|a, b| size(b).total_cmp(&size(a)));
+        let weights = [a.total, b.total];
+        let per_packet = packets.map(|it| PerPacket::new(weights, it, !mismatch.in_contexts));
+        let total = Difference { weights, is_comparable, per_packet, ..<_>::default() };
         let sides = profiles.map(|profile| ProfileInfo {
             file: profile.file.clone(),
             started_at: profile.started_at,
             origin: profile.provenance.clone(),
+            packets: profile.packets(),
             warnings: profile.warnings.clone(),
         });
         let (event, warnings) = (a.event.clone(), mismatch.warnings);
@@ -145,6 +187,8 @@ fn mismatch(profiles: [&Profile; 2]) -> Mismatch {
         let stacks = profiles.map(|it| if it.has_stacks { "recorded" } else { "none" }.into());
         found.note("stacks", stacks, "so only one leaves out the samples that hit the probes");
     }
+    let packets = profiles.map(|it| if it.packets.is_some() { "counted" } else { "none" }.into());
+    found.note("packets", packets, "so there are no figures for each");
     found
 }
 

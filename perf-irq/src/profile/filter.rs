@@ -3,7 +3,7 @@
 use perf_core::CpuSet;
 
 use super::stacks::{OriginIds, UNKNOWN};
-use super::{Function, Key, Profile};
+use super::{Function, Key, Layer, Profile};
 use crate::selection::pattern::{Pattern, nothing_matches};
 use crate::{Error, Selector, Warning, WarningKind};
 
@@ -21,6 +21,7 @@ pub struct Filter {
     dso: Vec<String>,
     symbol: Vec<String>,
     file: Vec<String>,
+    layer: Vec<String>,
 }
 
 fn allows<'a>(patterns: &[Pattern], names: impl IntoIterator<Item = &'a str>) -> bool {
@@ -81,6 +82,12 @@ impl Filter {
         self
     }
 
+    /// Keeps samples in these [layers](Layer).
+    pub fn layer(mut self, list: impl Into<String>) -> Self {
+        self.layer.push(list.into());
+        self
+    }
+
     /// The keys that a profile must [keep](super::Options::keep) for this filter.
     pub fn keys(&self) -> impl Iterator<Item = Key> + use<> {
         let lists = [
@@ -89,6 +96,7 @@ impl Filter {
             (Key::Tid, self.tid.len()),
             (Key::Cpu, self.cpu.len()),
             (Key::File, self.file.len()),
+            (Key::Layer, self.layer.len()),
         ];
         lists.into_iter().filter(|(_, len)| *len > 0).map(|(key, _)| key)
     }
@@ -113,6 +121,18 @@ impl Filter {
             ));
         }
         Ok(names().map(|name| allows(&patterns, [name])).collect())
+    }
+
+    fn layers(&self, profile: &Profile) -> Result<Vec<bool>, Error> {
+        let (patterns, names) = (Pattern::list(&self.layer), Layer::ALL.map(Layer::as_str));
+        if let Some(unknown) = patterns.iter().find(|p| !names.iter().any(|name| p.matches(name))) {
+            let (unknown, names) = (&unknown.text, names.join(", "));
+            return Err(Error::usage(format!("no layer matches '{unknown}'; choose from {names}")));
+        }
+        if !patterns.is_empty() {
+            profile.check_layers()?;
+        }
+        Ok(names.map(|name| allows(&patterns, [name])).into())
     }
 
     fn functions(&self, functions: &[Function]) -> Vec<bool> {
@@ -147,7 +167,13 @@ impl Profile {
         let patterns = Pattern::list(&filter.comm);
         let comms: Vec<_> = self.comms.iter().map(|comm| allows(&patterns, [&**comm])).collect();
         let functions = filter.functions(&self.functions);
+        let layers = filter.layers(self)?;
         let Filter { pid, tid, cpu, .. } = filter;
+        let by_task_or_cpu = patterns.len() + pid.len() + tid.len() + cpu.len() > 0;
+        self.packets.take_if(|packets| {
+            let mut dropped = self.contexts.iter().zip(&contexts).filter(|(_, kept)| !**kept);
+            by_task_or_cpu || dropped.any(|(id, _)| packets.contexts.contains(id))
+        });
         let keeps = |origin: OriginIds| {
             events[origin.event as usize]
                 && contexts
@@ -155,6 +181,7 @@ impl Profile {
                     .copied()
                     .unwrap_or(filter.contexts.is_empty())
                 && comms.get(origin.comm as usize).copied().unwrap_or(patterns.is_empty())
+                && layers.get(origin.layer as usize).copied().unwrap_or(filter.layer.is_empty())
                 && (pid.is_empty() || pid.contains(&origin.pid))
                 && (tid.is_empty() || tid.contains(&origin.tid))
                 && (cpu.is_empty() || cpu.iter().any(|cpus| cpus.contains(origin.cpu)))

@@ -2,7 +2,8 @@
 
 use std::time::SystemTime;
 
-use super::Weight;
+use super::{Layer, Weight};
+use crate::sample::Packets;
 use crate::{ContextId, Provenance, Warning};
 
 pub(super) const UNKNOWN: &str = "UNKNOWN";
@@ -34,6 +35,8 @@ pub enum Key {
     /// The cgroup of the thread that was running, if
     /// [`all_cgroups`](crate::sample::Options::all_cgroups) recorded it.
     Cgroup,
+    /// The part of the network or block stack. It takes samples with stacks.
+    Layer,
 }
 
 /// Samples, added up by event, origin and stack.
@@ -60,6 +63,8 @@ pub struct Profile {
     pub(super) elapsed_ns: Option<u64>,
     /// Whether the samples that hit our probes were left out, which takes their stacks.
     pub(super) has_stacks: bool,
+    /// Those that its samples cover, if they were counted.
+    pub(super) packets: Option<Packets>,
 }
 
 /// An event that was sampled.
@@ -116,6 +121,8 @@ pub struct Origin {
     pub field: Option<String>,
     /// The path of the running thread's cgroup, or `id:N` where the recording lacks it.
     pub cgroup: Option<String>,
+    /// The part of the network or block stack.
+    pub layer: Option<Layer>,
 }
 
 /// The samples of one event that share an origin and a call stack.
@@ -143,6 +150,7 @@ pub(super) struct OriginIds {
     pub cpu: u32,
     pub field: u32,
     pub cgroup: u32,
+    pub layer: u32,
 }
 
 #[derive(Clone, Debug)]
@@ -187,13 +195,14 @@ impl Origin {
             Key::Cpu => self.cpu.map(|cpu| cpu.to_string()),
             Key::Field => self.field.clone(),
             Key::Cgroup => self.cgroup.clone(),
+            Key::Layer => self.layer.map(|layer| layer.to_string()),
             Key::Symbol | Key::Dso | Key::File => None,
         }
     }
 }
 
 impl OriginIds {
-    pub const LEN: usize = 8;
+    pub const LEN: usize = 9;
 
     pub fn of_event(event: u32) -> Self {
         Self {
@@ -205,11 +214,22 @@ impl OriginIds {
             cpu: ABSENT,
             field: ABSENT,
             cgroup: ABSENT,
+            layer: ABSENT,
         }
     }
 
     pub fn words(self) -> [u32; Self::LEN] {
-        [self.event, self.context, self.comm, self.pid, self.tid, self.cpu, self.field, self.cgroup]
+        [
+            self.event,
+            self.context,
+            self.comm,
+            self.pid,
+            self.tid,
+            self.cpu,
+            self.field,
+            self.cgroup,
+            self.layer,
+        ]
     }
 
     /// Without what `keys` don't ask for.
@@ -224,15 +244,16 @@ impl OriginIds {
             cpu: kept(Key::Cpu, self.cpu),
             field: kept(Key::Field, self.field),
             cgroup: kept(Key::Cgroup, self.cgroup),
+            layer: kept(Key::Layer, self.layer),
         }
     }
 }
 
 impl PackedStack {
     pub fn origin(&self) -> OriginIds {
-        let [event, context, comm, pid, tid, cpu, field, cgroup] =
+        let [event, context, comm, pid, tid, cpu, field, cgroup, layer] =
             std::array::from_fn(|index| self.words[index]);
-        OriginIds { event, context, comm, pid, tid, cpu, field, cgroup }
+        OriginIds { event, context, comm, pid, tid, cpu, field, cgroup, layer }
     }
 
     pub fn frames(&self) -> &[u32] {
@@ -288,6 +309,13 @@ impl Profile {
         self.throttled
     }
 
+    /// The packets that its contexts received, if it was recorded with
+    /// [`packets`](crate::sample::Options::packets). `None` after a filter that may have left out
+    /// the samples of some: one by time, task or CPU, or without a context that received any.
+    pub fn packets(&self) -> Option<u64> {
+        self.packets.as_ref().map(|packets| packets.count).filter(|&count| count > 0)
+    }
+
     /// The warnings to show with the shares.
     pub fn warnings(&self) -> &[Warning] {
         &self.warnings
@@ -331,6 +359,7 @@ impl Profile {
             cpu: known(ids.cpu),
             field: self.fields.get(ids.field as usize).cloned(),
             cgroup: self.cgroups.get(ids.cgroup as usize).cloned(),
+            layer: Layer::ALL.get(ids.layer as usize).copied(),
         }
     }
 }

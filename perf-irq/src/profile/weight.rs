@@ -45,6 +45,11 @@ impl Weight {
         Z * (self.squares + other.squares).sqrt()
     }
 
+    /// The same if each period is first divided by its count.
+    pub(super) fn margin_for_each([a, b]: [Self; 2], [in_a, in_b]: [f64; 2]) -> f64 {
+        Z * (a.squares / (in_a * in_a) + b.squares / (in_b * in_b)).sqrt()
+    }
+
     /// Wilson's 95% interval for the share, which holds up for rare functions too.
     pub fn interval(self, total: Self) -> (f64, f64) {
         let (p, n) = (self.share_of(total), total.effective_samples());

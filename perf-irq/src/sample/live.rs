@@ -11,7 +11,7 @@ use super::drainer::{Drain, Drainer, LONGEST_WAIT};
 use super::file::{Converter, common_layout, describe_tasks, records};
 use super::stream::Stream;
 use crate::model::{Coverage, grouped};
-use crate::{Builder, Error, Warning, WarningKind};
+use crate::{Builder, Error, Setting, Warning, WarningKind, message};
 
 /// Samples until it is dropped, without a file. [`Profile::sample`] takes the samples out.
 ///
@@ -70,6 +70,10 @@ impl Drain for Source {
 impl Sampler {
     /// Starts sampling what `builder` selects. It fails if none of that can be sampled here.
     pub fn start(builder: Builder, options: &Options) -> Result<Self, Error> {
+        if options.packets {
+            let packets = Setting::Packets;
+            return Err(Error::usage(message!("{packets} needs a recorder: leave it out")));
+        }
         let (header, mut sorter) = (Header::default(), Sorter::default());
         let source = Drainer::start(|| {
             let stream = Stream::open(builder, options)?;

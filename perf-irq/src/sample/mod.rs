@@ -24,6 +24,7 @@ mod file;
 mod live;
 mod options;
 mod output;
+mod packets;
 mod recorder;
 mod stream;
 
@@ -32,6 +33,7 @@ pub use options::Options;
 pub use recorder::{Recorded, Recorder};
 
 pub(crate) use file::entered_through;
+pub(crate) use packets::Packets;
 
 /// The key, among a file's extra values, of the wall-clock time of its start.
 pub(crate) const STARTED_AT: &str = "started_at";
@@ -39,3 +41,5 @@ pub(crate) const STARTED_AT: &str = "started_at";
 pub(crate) const COVERAGE: &str = "coverage";
 /// The same for how long it sampled, if it holds all of that time.
 pub(crate) const ELAPSED_NS: &str = "elapsed_ns";
+/// The same for its [`Packets`].
+pub(crate) const PACKETS: &str = "packets";

@@ -15,6 +15,7 @@ pub struct Options {
     pub(super) rate: Option<Rate>,
     pub(super) jitter: bool,
     pub(super) stacks: bool,
+    pub(super) packets: bool,
     pub(super) addresses: bool,
     pub(super) cgroups: bool,
     pub(super) without_tasks: bool,
@@ -48,6 +49,12 @@ impl Options {
     /// Records call stacks. Samples that hit perf-irq's own probes are then left out.
     pub fn stacks(self) -> Self {
         Self { stacks: true, ..self }
+    }
+
+    /// A [`Recorder`](super::Recorder) also counts the packets that the contexts receive, as
+    /// [`Split::Device`](crate::Split::Device) does, so that a comparison has figures for each.
+    pub fn packets(self) -> Self {
+        Self { packets: true, ..self }
     }
 
     /// Records the data address of each sample.
@@ -88,6 +95,12 @@ impl Options {
     }
 
     pub(super) fn check(&self) -> Result<(), Error> {
+        if self.packets && self.overwrite {
+            let (packets, overwrite) = (Setting::Packets, Setting::Overwrite);
+            return Err(Error::usage(message!(
+                "{packets} counts over the whole run, of which {overwrite} keeps only the end; leave one out"
+            )));
+        }
         let bad_pages = |pages: usize| !pages.is_power_of_two() || pages > 1 << 20;
         let (setting, rule) = match (self.rate, self.pages, self.max_size) {
             (Some(Rate::Frequency(0)), ..) => (Setting::Frequency, "above 0"),

@@ -16,7 +16,7 @@ use perf_core::tracepoint::Format;
 
 use super::file::{Converter, Window, describe_tasks};
 use super::stream::{Stream, failed};
-use super::{COVERAGE, ELAPSED_NS, Options, Recorded, STARTED_AT};
+use super::{COVERAGE, ELAPSED_NS, Options, PACKETS, Packets, Recorded, STARTED_AT, packets};
 use crate::model::{Coverage, warnings_json};
 use crate::{Error, Setting, Spelling, Warning, WarningKind, message};
 
@@ -184,16 +184,30 @@ impl Output {
         Ok(Recorded { path, samples, bytes, is_full: false, samples_in_probes, warnings })
     }
 
-    pub fn finish(self, stream: &Stream, elapsed: Duration) -> Result<Recorded, Error> {
-        let Self { path, mut file, description, mut window, max_size, full, samples } = self;
+    pub fn finish(
+        self,
+        stream: &Stream,
+        elapsed: Duration,
+        packets: Option<Result<Packets, Warning>>,
+    ) -> Result<Recorded, Error> {
+        let Self { path, mut file, mut description, mut window, max_size, full, samples } = self;
         if window.is_none() && !full {
             file.writer.set_extra(ELAPSED_NS, (elapsed.as_nanos() as u64).into());
         }
+        let mut uncounted = None;
+        match packets {
+            // Packets went on being counted when the samples had stopped.
+            Some(Ok(_)) if full => uncounted = Some(packets::warning("the file became full")),
+            Some(Ok(packets)) => file.writer.set_extra(PACKETS, serde_json::json!(packets)),
+            Some(Err(warning)) => uncounted = Some(warning),
+            None => {}
+        }
+        description.warnings.extend(uncounted.clone());
         let written = file.finish(&description, window.as_mut(), max_size);
         let (dumped, bytes) = written.map_err(|error| cut_short(write_error(&path, error)))?;
         let Converter { kernel, in_probes: samples_in_probes, .. } = description.converter;
         let (samples, mut warnings) = (samples + dumped, kernel.warnings);
-        warnings.extend(stream.losses());
+        warnings.extend(stream.losses().into_iter().chain(uncounted));
         if samples == 0 {
             warnings.push(Warning::new(WarningKind::NothingMeasured, stream.why_empty()));
         }

@@ -7,11 +7,11 @@ use std::time::{Duration, Instant};
 use perf_core::CpuSet;
 use rustix::event::{PollFd, PollFlags, poll};
 
-use super::Options;
 use super::drainer::{Drain, Drainer, LONGEST_WAIT, event_descriptor, notify};
 use super::output::Output;
 use super::stream::Stream;
-use crate::{Builder, Error, Warning};
+use super::{Options, packets};
+use crate::{Builder, Error, Session, Warning};
 
 /// Samples into a perf.data file, which perf can read too.
 ///
@@ -20,6 +20,8 @@ use crate::{Builder, Error, Warning};
 /// also reports errors and losses.
 pub struct Recorder {
     recording: Drainer<Recording>,
+    /// It counts the packets.
+    session: Option<Session>,
     path: PathBuf,
     warnings: Vec<Warning>,
     news: Arc<OwnedFd>,
@@ -80,6 +82,7 @@ impl Recorder {
         path: impl AsRef<Path>,
     ) -> Result<Self, Error> {
         let (path, news) = (path.as_ref(), Arc::new(event_descriptor()?));
+        let mut session = options.packets.then(|| packets::start(builder.clone())).transpose()?;
         let recording = Drainer::start(|| {
             let spelling = builder.spelling;
             let mut stream = Stream::open(builder, options)?;
@@ -88,8 +91,9 @@ impl Recorder {
             let (started, news) = (Instant::now(), news.clone());
             Ok(Recording { stream, output, started, new_cpus: Vec::new(), failure: None, news })
         })?;
+        session.iter_mut().try_for_each(Session::reset)?;
         let warnings = recording.lock().stream.warnings.clone();
-        Ok(Self { recording, path: path.into(), warnings, news })
+        Ok(Self { recording, session, path: path.into(), warnings, news })
     }
 
     /// What was known at the start, such as the contexts that the events can't sample.
@@ -152,9 +156,10 @@ impl Recorder {
         let Recording { stream, output, started, failure, .. } = &mut *self.recording.lock();
         let (mut output, elapsed) = (output.take().ok_or_else(ended)?, started.elapsed());
         stream.disable();
+        let packets = self.session.take().as_mut().map(packets::count);
         failure.take().map_or(Ok(()), Err)?;
         output.take_round(stream)?;
-        output.finish(stream, elapsed)
+        output.finish(stream, elapsed, packets)
     }
 }
 

@@ -22,6 +22,8 @@ class Profile:
     """With `callers`, each distinct stack. Its `frames` are function names, the leaf first."""
     samples: int
     """The samples of all events, before `only` was applied."""
+    packets: int | None
+    """Those received, if they were recorded, and `only` and `time` left all their samples."""
     lost: int
     throttled: int
     warning_details: list[dict[str, Any]]
@@ -89,6 +91,7 @@ def from_model(model_json: str, warned: set[Any]) -> Profile:
     model, made = json.loads(model_json), Profile()
     made.rows, made.stacks = model["rows"], model["stacks"]
     made.samples, made.lost, made.throttled = model["samples"], model["lost"], model["throttled"]
+    made.packets = model["packets"]
     made.warning_details = without_keys(model["warnings"])
     warn_once(model["warnings"], warned, stacklevel=4)
     return made

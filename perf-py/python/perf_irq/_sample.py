@@ -38,7 +38,13 @@ _SELECTORS = " ".join(_Selection.__annotations__)
 
 
 def _requests(
-    selection: _Selection, *, stacks: bool, jitter: bool, all_cgroups: bool, **numbers: int | None
+    selection: _Selection,
+    *,
+    stacks: bool,
+    jitter: bool,
+    all_cgroups: bool,
+    packets: bool,
+    **numbers: int | None,
 ) -> tuple[Mapping[str, object], Mapping[str, object]]:
     for name in selection:
         if name not in _SELECTORS.split():
@@ -46,7 +52,12 @@ def _requests(
     if numbers["frequency"] is not None and numbers["period"] is not None:
         raise UsageError("frequency and period exclude each other: give one")
     wholes = {name: whole(name, number) for name, number in numbers.items()}
-    flags = {"stacks": flag("stacks", stacks), "jitter": flag("jitter", jitter), "all_cgroups": flag("all_cgroups", all_cgroups)}
+    flags = {
+        "stacks": flag("stacks", stacks),
+        "jitter": flag("jitter", jitter),
+        "all_cgroups": flag("all_cgroups", all_cgroups),
+    }
+    flags["packets"] = flag("packets", packets)
     return Session(**selection)._request, {**wholes, **flags}
 
 
@@ -85,6 +96,7 @@ class Sampler:
             stacks=stacks,
             jitter=jitter,
             all_cgroups=all_cgroups,
+            packets=False,
             frequency=frequency,
             period=period,
             buffer_pages=buffer_pages,
@@ -141,6 +153,7 @@ class Recorder:
         stacks: bool = False,
         jitter: bool = False,
         all_cgroups: bool = False,
+        packets: bool = False,
         buffer_pages: int | None = None,
         **selection: Unpack[_Selection],
     ) -> None:
@@ -150,6 +163,7 @@ class Recorder:
             stacks=stacks,
             jitter=jitter,
             all_cgroups=all_cgroups,
+            packets=packets,
             frequency=frequency,
             period=period,
             buffer_pages=buffer_pages,

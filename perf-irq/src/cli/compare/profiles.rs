@@ -18,6 +18,7 @@ struct Recordings {
     files: [String; 2],
     profiles: [Profile; 2],
     comparison: Comparison,
+    layers: Option<Comparison>,
 }
 
 /// The comparison is made first, so that bad input leaves the output file as it was.
@@ -33,6 +34,8 @@ pub(super) fn compare(
     if !matches!(format, Format::Text | Format::Json | Format::Csv) {
         options = options.keep([Key::Comm]).callers();
     }
+    let shows_layers = sort.is_empty() && matches!(format, Format::Text | Format::Html);
+    options = options.keep(shows_layers.then_some(Key::Layer));
     let read = |file| {
         let mut profile = Profile::read(file, &options)?;
         profile.filter(&filter).map(|()| profile)
@@ -40,13 +43,20 @@ pub(super) fn compare(
     let (profiles, files) =
         ([read(files[0])?, read(files[1])?], files.map(|it| it.display().to_string()));
     let comparison = Comparison::new(&profiles[0], &profiles[1], &keys)?;
-    let recordings = Recordings { files, profiles, comparison };
+    let has_layers = |profile: &Profile| profile.layers().is_ok();
+    let layers = (shows_layers
+        && profiles.iter().any(Profile::is_layered)
+        && profiles.iter().all(has_layers))
+    .then(|| Comparison::new(&profiles[0], &profiles[1], &[Key::Layer]))
+    .transpose()?;
+    let recordings = Recordings { files, profiles, comparison, layers };
     output.write(|out| recordings.write(out, format))
 }
 
 impl Recordings {
     fn write(&self, out: &mut Output, format: Format) -> anyhow::Result<()> {
         let mut document = Document::new(&self.comparison, |warning| flags::in_message(warning));
+        document.layers = self.layers.as_ref();
         let sampled = |it: &Profile| it.events().iter().filter(|event| event.samples > 0).count();
         if self.profiles.iter().any(|profile| sampled(profile) > 1) {
             let event = &self.comparison.event.name;
@@ -88,9 +98,15 @@ impl Recordings {
     fn page(&self, document: &Document) -> anyhow::Result<Page> {
         let ([a, b], Comparison { event, rows, .. }) = (&self.files, &self.comparison);
         let mut page = Page::new(format!("From recording A, {a}, to recording B, {b}"));
+        page.findings(document.findings());
         page.warnings(&document.warnings);
         for (side, (letter, profile)) in ["A", "B"].into_iter().zip(&self.profiles).enumerate() {
             page.side(letter, document.describe(side), profile.provenance(), profile.started_at());
+        }
+        if let Some(table) = document.layer_table() {
+            let note =
+                "A sample belongs to the innermost function on its stack that marks a layer.";
+            page.add("Layers", note, Section::table(table));
         }
         let sum = if event.is_clock { Sum::Time } else { Sum::Count };
         let periods = |side: usize| rows.iter().map(move |it| Some(it.weights[side].period as f64));
@@ -103,7 +119,7 @@ impl Recordings {
         );
         page.add("The greatest changes", note, Section::Table(grid));
         let functions = Comparison::new(&self.profiles[0], &self.profiles[1], &[Key::Symbol])?.rows;
-        let note = "Widths are B's. Colour is a function's own change, as in the table: the reddest grew most, the bluest shrank most, and grey is within spread or not tested. What only A has is in the table.";
+        let note = "Widths are B's. Colour is a function's own change over the whole recording: the reddest grew most, the bluest shrank most, and grey is within spread or not tested. What only A has is in the table.";
         let flame = Flame::new(&self.stacks()).with_changes(&functions);
         page.add("Stacks", note, Section::Flame(flame));
         Ok(page)

@@ -67,6 +67,10 @@ pub struct FilterArgs {
     /// Samples in the functions of these source files
     #[arg(long, value_name = "NAME", alias = "srcfile")]
     file: Vec<String>,
+
+    /// Samples in these layers, such as driver, netfilter or tcp; needs record -g
+    #[arg(long, value_name = "NAME")]
+    layer: Vec<String>,
 }
 
 impl FilterArgs {
@@ -87,6 +91,7 @@ impl FilterArgs {
         filter = self.dso.iter().fold(filter, Filter::dso);
         filter = self.symbol.iter().fold(filter, Filter::symbol);
         filter = self.file.iter().fold(filter, Filter::file);
+        filter = self.layer.iter().fold(filter, Filter::layer);
         filter = self.pid.iter().copied().fold(filter, Filter::pid);
         filter = self.tid.iter().copied().fold(filter, Filter::tid);
         Ok(self.cpu.iter().cloned().fold(filter, Filter::cpus))

@@ -7,8 +7,8 @@ use perf_irq::profile::{Key, Options};
 #[derive(clap::Args, Default)]
 #[command(about = None, long_about = None)]
 pub struct SortArgs {
-    /// What tells rows apart: context, comm, pid, tid, cgroup, cpu, symbol, dso, file, or a tracepoint's
-    /// field as field:NAME
+    /// What tells rows apart: context, comm, pid, tid, cgroup, cpu, symbol, dso, file, layer (of the
+    /// network or block stack), or a tracepoint's field as field:NAME
     #[arg(short, long, value_name = "KEYS", value_delimiter = ',')]
     sort: Vec<String>,
 }

@@ -38,6 +38,10 @@ pub struct Args {
     #[arg(long, value_name = "HOW", value_parser = ["fp"])]
     call_graph: Option<String>,
 
+    /// Also count the packets received, so that diff gives each change for one packet
+    #[arg(long)]
+    packets: bool,
+
     /// Record the data address of each sample
     #[arg(short, long)]
     pub(super) data: bool,
@@ -89,9 +93,10 @@ impl Args {
         if let Some(bytes) = self.max_size {
             options = options.max_size(bytes);
         }
-        let switches: [(bool, fn(_) -> _); 5] = [
+        let switches: [(bool, fn(_) -> _); 6] = [
             (self.jitter, Options::jitter),
             (self.stacks(), Options::stacks),
+            (self.packets, Options::packets),
             (self.data, Options::data_addresses),
             (self.all_cgroups, Options::all_cgroups),
             (self.overwrite, Options::overwrite),

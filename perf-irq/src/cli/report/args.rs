@@ -17,6 +17,7 @@ use crate::options::{FilterArgs, is_same_file};
 ///   perf-irq report                                 the hottest functions in perf.data
 ///   perf-irq report --softirq=NET_RX --children     one context, with what each function calls
 ///   perf-irq report -g                              with who called each
+///   perf-irq report --sort layer                    driver, netfilter, TCP and so on
 ///   perf-irq report --format html -o report.html    a page with a flame graph
 ///   perf-irq report --trace pc.csv --elf app.out    an embedded target's address trace
 #[derive(clap::Args)]
@@ -158,6 +159,7 @@ impl Args {
         (search.vmlinux, search.kallsyms, search.symfs) =
             (self.vmlinux.clone(), self.kallsyms.clone(), self.symfs.clone());
         let keys = self.keys().into_iter().chain((!self.is_histogram()).then_some(Key::Comm));
+        let keys = keys.chain((self.format() == Format::Html).then_some(Key::Layer));
         let options = Options::default().keep(keys).search_paths(search);
         let mut options = self.sort.with_fields(options);
         if let Some(range) = self.time {
@@ -198,7 +200,9 @@ impl Args {
                 "-g makes trees, which CSV can't hold; use --format json or folded",
             ));
         }
-        if self.trace.trace.is_some() && self.keys().contains(&Key::Field) {
+        if self.trace.trace.is_some()
+            && self.keys().iter().any(|it| matches!(it, Key::Field | Key::Layer))
+        {
             return Err(exit::usage("an address trace can be sorted by symbol and file"));
         }
         let symbols = [&self.vmlinux, &self.kallsyms, &self.symfs].into_iter().flatten();

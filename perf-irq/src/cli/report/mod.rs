@@ -11,7 +11,7 @@ use std::time::Duration;
 
 pub use args::Args;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use perf_irq::profile::{Options, Profile};
+use perf_irq::profile::{Key, Options, Profile};
 
 use crate::output::Output;
 use crate::{exit, flags};
@@ -30,6 +30,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
     warnings.iter().for_each(exit::warn);
     filtered?;
+    if args.keys().contains(&Key::Layer) {
+        profile.layers()?;
+    }
     #[cfg(feature = "flamegraph")]
     if args.format() == args::Format::Svg && profile.is_empty() {
         return Err(exit::usage("there are no samples to draw"));

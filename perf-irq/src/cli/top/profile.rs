@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use perf_irq::profile::{self, FunctionRow, Key};
+use perf_irq::profile::{self, FunctionRow, Key, Layer};
 use perf_irq::sample::{Options, Sampler};
 use perf_irq::{Context, ContextId, Session};
 
@@ -13,6 +13,8 @@ use crate::options::MeasureArgs;
 #[derive(Clone, Default)]
 pub struct Functions {
     pub ranking: Ranking,
+    /// The same by layer, for one line. It is empty if all is in no layer.
+    pub layers: Ranking,
     /// What could not be sampled.
     pub caveat: Option<String>,
 }
@@ -20,6 +22,7 @@ pub struct Functions {
 pub struct Profile {
     sampler: Option<Sampler>,
     functions: Functions,
+    layers: Ranking,
 }
 
 impl Profile {
@@ -39,7 +42,7 @@ impl Profile {
             Ok(sampler) => (Some(sampler), None),
             Err(error) => (None, Some(crate::flags::in_message(error))),
         };
-        Self { sampler, functions: Functions { ranking: Ranking::new(), caveat } }
+        Self { sampler, functions: Functions { caveat, ..<_>::default() }, layers: Ranking::new() }
     }
 
     /// All that was sampled so far.
@@ -56,14 +59,32 @@ impl Profile {
                 members.iter().any(|key| is_same(key, id)).then_some(function)
             }
         };
+        let layer = |row: &FunctionRow| {
+            let id = row.origin.context.as_ref()?;
+            let layer = row.text(Key::Layer).unwrap_or_else(|| "unknown".into());
+            members.iter().any(|key| is_same(key, id)).then_some(layer)
+        };
         let histograms = self.sampler.iter_mut().flat_map(|sampler| {
-            let profile = profile::Profile::sample(sampler, Duration::ZERO, &<_>::default());
-            profile.histograms(&[Key::Context, Key::Dso, Key::Symbol])
+            let options = profile::Options::default().keep([Key::Layer]);
+            let profile = profile::Profile::sample(sampler, Duration::ZERO, &options);
+            profile.histograms(&[Key::Context, Key::Layer, Key::Dso, Key::Symbol])
         });
-        let new = histograms.flat_map(|histogram| histogram.rows).filter_map(|row| {
-            Some((label(&row)?, Load { calls: row.own.samples, time_ns: row.own.period }))
-        });
-        self.functions.ranking = rank(self.functions.ranking.drain(..).chain(new));
+        let rows = Vec::from_iter(histograms.flat_map(|histogram| histogram.rows));
+        let add = |ranking: &mut Ranking, label: &dyn Fn(&FunctionRow) -> Option<String>| {
+            let new = rows.iter().filter_map(|row| {
+                Some((label(row)?, Load { calls: row.own.samples, time_ns: row.own.period }))
+            });
+            *ranking = rank(ranking.drain(..).chain(new));
+        };
+        add(&mut self.functions.ranking, &label);
+        add(&mut self.layers, &layer);
+        if self
+            .layers
+            .iter()
+            .any(|(name, _)| ![Layer::Other.as_str(), "unknown"].contains(&&**name))
+        {
+            self.functions.layers.clone_from(&self.layers);
+        }
         self.functions.clone()
     }
 }

@@ -130,7 +130,7 @@ fn enter_shows_victims_and_causes_of_that_line_only() {
         part("RCU", "other", 5, Value::Null, 9999),
     ];
     let ranking = vec![("ice_napi_poll [ice]".into(), Load { calls: 12, time_ns: 12_000 })];
-    let functions = profile::Functions { ranking, caveat: None };
+    let functions = profile::Functions { ranking, ..<_>::default() };
     let breakdown = Breakdown::of(&snapshot(256, rows), &members, functions);
     state.detail.as_mut().unwrap().breakdown = breakdown;
     insta::assert_snapshot!("detail", text(&mut state, 80, 24));

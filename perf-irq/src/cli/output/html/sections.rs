@@ -1,5 +1,6 @@
 //! The components that pages are made of. Each has a script of its name that draws it.
 
+use perf_irq::profile::{self, Key};
 use perf_irq::{Histogram, Share};
 use serde::Serialize;
 
@@ -109,6 +110,15 @@ impl Bars {
     pub fn times(title: String, times: Vec<(String, u64)>) -> Self {
         let rows = times.into_iter().map(|(label, ns)| (label, ns, number::time(ns))).collect();
         Self { title, rows, notes: Vec::new() }
+    }
+
+    /// The shares of a profile's histogram by layer.
+    pub fn layers(title: String, histogram: &profile::Histogram) -> Self {
+        let rows = histogram.rows.iter().map(|row| {
+            let layer = number::or_missing(row.text(Key::Layer), |name| name);
+            (layer, row.own.period, number::percent(row.own.share_of(histogram.total)))
+        });
+        Self { title, rows: rows.collect(), notes: Vec::new() }
     }
 
     /// The parts of a gap or of a late wake-up, in order, with their stacks below.

@@ -1,8 +1,8 @@
-use perf_irq::profile::Profile;
+use perf_irq::profile::{Key, Profile};
 
 use super::text;
 use crate::output::folded::Folded;
-use crate::output::html::{Flame, Page, Section};
+use crate::output::html::{Bars, Flame, Page, Section};
 use crate::report::args::Args;
 
 /// Each flame graph can take a megabyte.
@@ -12,6 +12,12 @@ pub fn page(profile: &Profile, warnings: &[String], args: &Args) -> Page {
     let mut page = Page::new("Where the samples fell");
     page.warnings(warnings);
     page.origin(profile.provenance(), profile.started_at(), &[]);
+    if profile.is_layered() && args.keys() != [Key::Layer] {
+        let note = "A sample belongs to the innermost function on its stack that marks a layer.";
+        let histograms = profile.histograms(&[Key::Layer]);
+        let bars = histograms.iter().map(|it| Bars::layers(text::title(it), it));
+        page.add("Layers", note, Section::bars(bars));
+    }
     for (index, histogram) in args.histograms(profile).iter().enumerate() {
         let mut note = "The interval says how far sampling alone can move a share.".to_owned();
         if index >= MAX_FLAME_GRAPHS {

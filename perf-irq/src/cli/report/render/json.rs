@@ -2,7 +2,7 @@ use std::io;
 
 use perf_irq::internal::Call;
 use perf_irq::internal::format::json::Header;
-use perf_irq::profile::{FunctionRow, Histogram, Key, Profile, Weight};
+use perf_irq::profile::{FunctionRow, Histogram, Key, Layer, Profile, Weight};
 use serde::Serialize;
 
 use crate::output::{Output, escape};
@@ -34,6 +34,7 @@ struct JsonRow<'a> {
     symbol: Option<&'a str>,
     dso: Option<&'a str>,
     file: Option<&'a str>,
+    layer: Option<&'a str>,
     #[serde(flatten)]
     own: Figures,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -125,6 +126,7 @@ fn json_row<'a>(
         symbol: keys.contains(&Key::Symbol).then(|| row.function.name()),
         dso: row.function.dso.as_deref(),
         file: row.function.file.as_ref().map(|file| file.path.as_str()),
+        layer: row.origin.layer.map(Layer::as_str),
         own: figures(row.own),
         field: row.origin.field.as_deref(),
         cgroup: row.origin.cgroup.as_deref(),

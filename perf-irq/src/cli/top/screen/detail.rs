@@ -1,4 +1,4 @@
-//! One line in depth: its histogram, CPUs, victims, causes, parts and functions.
+//! One line in depth: its histogram, CPUs, victims, causes, parts, layers and functions.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Rect};
@@ -31,6 +31,11 @@ pub fn draw(buffer: &mut Buffer, mut area: Rect, view: &View, line: &Line, break
         let top = pane(buffer, take_rows(&mut area, rows), "Callbacks and devices, since Enter");
         ranking(buffer, top, parts, time, style);
     }
+    if let Breakdown::Found { functions, .. } = breakdown
+        && !functions.layers.is_empty()
+    {
+        area = layers(buffer, area, &functions.layers);
+    }
     let [first, second] = Layout::horizontal([Constraint::Fill(1); 2]).spacing(2).areas(area);
     let [times, cpus, hit] = Layout::vertical([7, 4, 7].map(Constraint::Fill)).areas(first);
     let [why, hot] = Layout::vertical([7, 11].map(Constraint::Fill)).areas(second);
@@ -54,6 +59,19 @@ pub fn draw(buffer: &mut Buffer, mut area: Rect, view: &View, line: &Line, break
     }
     let hot = pane(buffer, hot, "Functions, in samples since Enter");
     functions(buffer, hot, breakdown, style);
+}
+
+/// The shares side by side, since there are few rows to spare. Returns the area below them.
+fn layers(buffer: &mut Buffer, area: Rect, layers: &Ranking) -> Rect {
+    let mut total = Load::default();
+    layers.iter().for_each(|(_, load)| total += *load);
+    let share = |load: &Load| match 100.0 * load.time_ns as f64 / total.time_ns.max(1) as f64 {
+        ..0.5 => "<1".into(),
+        percent => format!("{percent:.0}"),
+    };
+    let shares = Vec::from_iter(layers.iter().map(|(name, it)| format!("{name} {}%  ", share(it))));
+    let area = pane(buffer, area, &format!("Layers, of {} samples since Enter", count(&total)));
+    paint::flow(buffer, area, shares.iter().map(String::as_str), PLAIN)
 }
 
 /// The hottest functions, or why there is no breakdown.

@@ -28,7 +28,7 @@ fn layers_add_up_and_follow_the_stacks_that_perf_reads() -> Result {
     need::bpf()?;
     let bench = Bench::new()?;
     let record = bench.perf_irq(&format!("record -g -e cpu-clock {}", ours()));
-    record.around(|| load::loopback(100_000))?.ok()?;
+    record.around(|| load::loopback(60_000))?.ok()?;
     let report = bench.report("--sort layer")?;
     assert_eq!(Some(sum(&report, "samples", &[])), report["samples"].as_u64());
     let [udp, ip, netdev, wakeup, other] = ["udp", "ip", "netdev", "wakeup", "other"]

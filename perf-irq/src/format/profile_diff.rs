@@ -10,7 +10,7 @@ use super::flat::at_path;
 use super::sort_keys::{heading, name};
 use super::{Align, Records, Style, Table, display, escape, number};
 use crate::model::SCHEMA;
-use crate::profile::{Comparison, Difference, Event, Key};
+use crate::profile::{Comparison, Difference, Event, Key, Layer};
 use crate::{Significance, Warning};
 
 pub const NOTE: &str = "+- is how far sampling alone moves a change, 19 times in 20. A test takes 10 samples, of recordings that cover the same.";
@@ -64,7 +64,8 @@ impl<'a> Document<'a> {
             let each = row.per_packet.filter(|it| it.significance == Significance::BeyondSpread)?;
             let unit = if event.is_clock { String::new() } else { format!(" {}", event.name) };
             let change = signed(each.change, for_each(event));
-            Some(format!("{} {change}{unit} a packet", row.origin.layer?))
+            let layer = row.origin.layer.filter(|layer| *layer != Layer::Other)?;
+            Some(format!("{layer} {change}{unit} a packet"))
         };
         rows.iter().filter_map(finding).collect()
     }
@@ -200,7 +201,7 @@ fn for_each(event: &Event) -> fn(f64) -> String {
         return number::compact;
     }
     |ns| match ns {
-        _ if ns > 0.0 && ns < 9.95 => format!("{}ns", number::compact(ns)),
+        _ if ns > 0.0 && ns < 9.95 => format!("{ns:.1}ns"),
         _ => number::time(ns.round() as u64),
     }
 }

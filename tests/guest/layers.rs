@@ -10,7 +10,7 @@ use crate::veth::{Mode, Network};
 
 pub fn tests(guest: Guest) -> Vec<Test> {
     on![
-        guest.arm64 && guest.debian => [five_hundred_rules_are_the_largest_layer_and_agree_with_inside],
+        guest.arm64 && guest.old => [five_hundred_rules_are_the_largest_layer_and_agree_with_inside],
         guest.debian => [the_marks_fit_this_kernel],
     ]
 }
@@ -29,7 +29,7 @@ fn five_hundred_rules_are_the_largest_layer_and_agree_with_inside() -> Result {
     load_drivers("nftables")?;
     let pair = network.pair(9, Mode::Backlog)?;
     let record = |file: &str, packets| {
-        let record = perf_irq("record --softirq=NET_RX -g --packets -e cycles -c 20011 -o");
+        let record = perf_irq("record --softirq=NET_RX -g --packets -e cycles -c 50021 -o");
         noted(record.arg(file).around(|| pair.datagrams(packets))?).ok()
     };
     record("/tmp/open.data", PACKETS[0])?;
@@ -42,6 +42,7 @@ fn five_hundred_rules_are_the_largest_layer_and_agree_with_inside() -> Result {
     let run = |words: &str| noted(perf_irq(words).dir("/tmp").run()?).ok();
     let report = run("report -i filtered.data --sort layer --format json")?.json()?;
     let largest = report.rows()?.first().context("no samples")?;
+    ensure!(report["throttled"] == 0 && report["lost"] == 0);
     ensure!(largest["layer"] == "netfilter" && largest["share"].as_f64() > Some(0.8));
     run("diff open.data filtered.data")?.stdout_has("\n netfilter +")?;
     let diff = run("diff open.data filtered.data --sort layer --format json")?.json()?;

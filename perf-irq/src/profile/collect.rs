@@ -15,7 +15,7 @@ use super::layers::Marks;
 use super::losses::{file_warnings, loss_warnings, stack_warning};
 use super::stacks::{ABSENT, OriginIds, PackedStack};
 use super::{Event, Function, Key, Layer, Options, Profile, SourceFile, TimeRange, Weight, fields};
-use crate::sample::{COVERAGE, ELAPSED_NS, PACKETS, STARTED_AT, Sampler};
+use crate::sample::{COVERAGE, ELAPSED_NS, PACKETS, STARTED_AT, Sampler, packets_warning};
 use crate::{ContextId, Error, Provenance, Warning, WarningKind, message};
 
 /// With so many samples, the time from the first to the last is about that of the recording.
@@ -308,6 +308,11 @@ impl Collector {
 
         profile.lost += self.losses.lost();
         profile.throttled = self.losses.throttled;
+        // Packets are counted even while samples are not.
+        if profile.throttled > 0 || profile.lost > profile.samples / 100 {
+            let warning = packets_warning("samples were lost, or the kernel paused sampling");
+            profile.warnings.extend(profile.packets.take().map(|_| warning));
+        }
         profile.has_stacks = header.events.iter().any(|event| event.layout.has(field::CALLCHAIN));
         if self.time.is_some() || profile.elapsed_ns.is_none() {
             let kept: u64 = profile.stacks.iter().map(|stack| stack.weight.samples).sum();

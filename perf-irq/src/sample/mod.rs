@@ -33,7 +33,7 @@ pub use options::Options;
 pub use recorder::{Recorded, Recorder};
 
 pub(crate) use file::entered_through;
-pub(crate) use packets::Packets;
+pub(crate) use packets::{Packets, warning as packets_warning};
 
 /// The key, among a file's extra values, of the wall-clock time of its start.
 pub(crate) const STARTED_AT: &str = "started_at";

@@ -32,7 +32,7 @@ pub(super) fn count(session: &mut Session) -> Result<Packets, Warning> {
     packets.map_err(|why| warning(&why))
 }
 
-pub(super) fn warning(why: &str) -> Warning {
+pub(crate) fn warning(why: &str) -> Warning {
     let message = format!("there are no figures for each packet: {why}");
     Warning::new(WarningKind::SamplingLimit, message).about("packets")
 }

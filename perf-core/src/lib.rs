@@ -73,7 +73,7 @@ pub mod internal {
     pub use crate::system::target::{NamedTargets, Target};
     pub use crate::text::decode_text;
     pub use crate::unproven::{Unproven, unproven_beside};
-    pub use crate::workload::{reaped_children_times, remember_signals};
+    pub use crate::workload::{hold_redirected, reaped_children_times, remember_signals};
 
     #[cfg(feature = "data")]
     pub mod data {

@@ -34,6 +34,7 @@ mod session;
 #[doc(hidden)]
 pub mod testing;
 mod thread;
+pub mod trial;
 
 pub use comparable::Significance;
 pub use delay::{Share, Source, SourceKind, late, noise};
@@ -79,6 +80,7 @@ pub mod internal {
     pub use crate::profile::stacks::{Origin, SourceFile};
     pub use crate::runs::measurement::{HistogramOf, Place, measurement_in};
     pub use crate::session::{CONTEXT_EVENTS, PLAIN_EVENTS};
+    pub use crate::trial::workload::exit_status;
 
     pub mod format {
         pub use crate::format::*;

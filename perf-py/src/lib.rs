@@ -17,6 +17,7 @@ mod runs;
 mod sample;
 mod session;
 mod system;
+mod trial;
 
 use pyo3::prelude::*;
 use pyo3::types::IntoPyDict;
@@ -38,6 +39,10 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<sample::Recorder>()?;
     module.add_class::<sample::Sampler>()?;
     module.add_class::<session::Session>()?;
+    module.add_class::<trial::TrialReport>()?;
+    module.add_function(wrap_pyfunction!(trial::plan_trial, module)?)?;
+    module.add_function(wrap_pyfunction!(trial::run_trial, module)?)?;
+    module.add_function(wrap_pyfunction!(trial::undo_trial, module)?)?;
     module.add_function(wrap_pyfunction!(event::parse_events, module)?)?;
     module.add_function(wrap_pyfunction!(budget::judge, module)?)?;
     module.add_function(wrap_pyfunction!(profile::compare_profiles, module)?)?;

@@ -56,6 +56,7 @@ mod recording;
 mod rights;
 mod sampling;
 mod threads;
+mod trials;
 mod untimed;
 mod untraced;
 mod veth;
@@ -115,6 +116,7 @@ fn tests_of(guest: Guest) -> Vec<Test> {
         untraced::tests(guest),
         disks::tests(guest),
         owners::tests(guest),
+        trials::tests(guest),
     ];
     groups.into_iter().flatten().collect()
 }

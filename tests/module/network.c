@@ -2,6 +2,7 @@
 /* A network device whose poll function has a known length, and receives packets that nothing wants. */
 
 #include <linux/etherdevice.h>
+#include <linux/ethtool.h>
 #include <linux/netdevice.h>
 
 #include "irq_lab.h"
@@ -62,6 +63,37 @@ int lab_await_poll(void)
 	return error;
 }
 
+static u32 rx_usecs = 48, is_adaptive = 1;
+
+#if LINUX_VERSION_CODE < KERNEL_VERSION(5, 15, 0)
+#define COALESCE_EXTRAS
+#else
+#define COALESCE_EXTRAS , struct kernel_ethtool_coalesce *more, struct netlink_ext_ack *ack
+#endif
+
+static int get_coalesce(struct net_device *unused, struct ethtool_coalesce *values COALESCE_EXTRAS)
+{
+	values->rx_coalesce_usecs = rx_usecs;
+	values->use_adaptive_rx_coalesce = is_adaptive;
+	return 0;
+}
+
+/* Like real drivers, it rounds the delay, and refuses a new one while it adapts. */
+static int set_coalesce(struct net_device *unused, struct ethtool_coalesce *values COALESCE_EXTRAS)
+{
+	if (values->use_adaptive_rx_coalesce && values->rx_coalesce_usecs != rx_usecs)
+		return -EINVAL;
+	rx_usecs = values->rx_coalesce_usecs & ~1;
+	is_adaptive = values->use_adaptive_rx_coalesce;
+	return 0;
+}
+
+static const struct ethtool_ops coalescing = {
+	.supported_coalesce_params = ETHTOOL_COALESCE_RX_USECS | ETHTOOL_COALESCE_USE_ADAPTIVE_RX,
+	.get_coalesce = get_coalesce,
+	.set_coalesce = set_coalesce,
+};
+
 /* The device is never up, so it is never asked to send. */
 static const struct net_device_ops no_operations;
 
@@ -76,6 +108,7 @@ int lab_network_add(void)
 	if (!new)
 		return -ENOMEM;
 	new->netdev_ops = &no_operations;
+	new->ethtool_ops = &coalescing;
 	error = register_netdev(new);
 	if (error) {
 		free_netdev(new);

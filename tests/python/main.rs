@@ -127,6 +127,7 @@ fn main() -> std::process::ExitCode {
         python_tests("results"),
         python_tests("sessions"),
         python_tests("stand_in"),
+        python_tests("trials"),
     ];
     let status =
         run_tests(groups.map(|group| group.into_iter().map(|t| t.timeout(WITH_BUILD)).collect()));

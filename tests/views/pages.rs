@@ -22,6 +22,7 @@ pub fn tests() -> Vec<Test> {
         pages_of_profiles_zoom_search_and_show_what_grew,
         a_page_of_slow_calls_shows_who_was_hit,
         noise_and_late_have_pages,
+        a_trial_has_a_page,
     ]
 }
 
@@ -166,6 +167,20 @@ fn a_page_of_slow_calls_shows_who_was_hit() -> Result {
     let trace = perf_irq("trace -n --softirq=NET_RX --around 100us --worst 8 --format html");
     let page = trace.around(|| load::loopback(3000))?.ok()?.stdout;
     check(&page, &[&["who_was_hit"], &["any_page", "the slowest was softirq:NET_RX"]])
+}
+
+/// It changes only a file, and has a /run of its own for the journal.
+fn a_trial_has_a_page() -> Result {
+    need::root()?;
+    let dir = scratch_dir()?;
+    let trial = Cmd::new(need::tool("unshare")?)
+        .args(["-m", "sh", "-c", r#"mount -t tmpfs run /run && exec "$0" "$@""#])
+        .arg(perf_irq_tests::binary())
+        .words("try --backend proc --pause 0 --rounds 4 --format html --score =(.+)")
+        .args(["--apply", &format!("touch on # {HOSTILE}"), "--revert", "rm on"])
+        .args(["--", "sh", "-c", "if [ -e on ]; then echo =9; else echo =10; fi"]);
+    let page = trial.dir(dir.path()).run()?.ok()?.stdout;
+    check(&page, &[&["any_page", "better: score -10.0%", "Each round", "To keep it", HOSTILE]])
 }
 
 fn noise_and_late_have_pages() -> Result {

@@ -46,14 +46,15 @@ pub(super) fn fork_held(
     argv: &[CString],
     gate: UnixStream,
     parents_end: BorrowedFd<'_>,
+    streams: Option<[BorrowedFd<'_>; 3]>,
 ) -> io::Result<Pid> {
     remember_signals();
     let ignored = IGNORED_AT_START.get().copied().unwrap_or(0);
     let limit = original_descriptor_limit();
     let argv: Vec<*const c_char> = argv.iter().map(|a| a.as_ptr()).chain([ptr::null()]).collect();
 
-    // SAFETY: the signal sets are live values, and the child calls only `run`, which is safe after
-    // a fork and never returns. Signals are blocked so that none of our handlers runs in the child.
+    // SAFETY: the signal sets are live values, and the child calls only what is safe after a fork,
+    // and never returns. Signals are blocked so that none of our handlers runs in the child.
     unsafe {
         if is_ignored(libc::SIGCHLD) {
             // With SIGCHLD ignored, the kernel would discard the exit status.
@@ -65,6 +66,9 @@ pub(super) fn fork_held(
         let pid = libc::fork();
         if pid == 0 {
             libc::close(parents_end.as_raw_fd());
+            for (number, stream) in (0..).zip(streams.into_iter().flatten()) {
+                libc::dup2(stream.as_raw_fd(), number);
+            }
             run(&argv, gate.as_raw_fd(), ignored, limit);
         }
         let error = io::Error::last_os_error();

@@ -72,6 +72,13 @@ pub struct Workload {
 impl Workload {
     /// Forks a child for `command`: a program, looked up in `PATH`, and its arguments.
     pub fn hold(command: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Result<Self, Error> {
+        Self::hold_with(command, None)
+    }
+
+    fn hold_with(
+        command: impl IntoIterator<Item = impl AsRef<OsStr>>,
+        streams: Option<[BorrowedFd<'_>; 3]>,
+    ) -> Result<Self, Error> {
         let argv: Result<Vec<CString>, _> =
             command.into_iter().map(|arg| CString::new(arg.as_ref().as_bytes())).collect();
         let argv = argv.map_err(|_| Error::usage("the command holds a NUL byte"))?;
@@ -80,7 +87,7 @@ impl Workload {
 
         let failed = |error| Error::io("start the workload", error);
         let (gate, childs_end) = UnixStream::pair().map_err(failed)?;
-        let pid = child::fork_held(&argv, childs_end, gate.as_fd()).map_err(failed)?;
+        let pid = child::fork_held(&argv, childs_end, gate.as_fd(), streams).map_err(failed)?;
         let exited = exit_notice(pid).map_err(failed)?;
         Ok(Self { pid, program, gate: Some(gate), exited, exit: None })
     }
@@ -174,6 +181,14 @@ impl Drop for Workload {
     fn drop(&mut self) {
         let _ = if self.gate.is_some() { self.wait().map(Some) } else { self.try_wait() };
     }
+}
+
+/// As [`Workload::hold`], with `streams` as its standard input, output and error.
+pub fn hold_redirected(
+    command: impl IntoIterator<Item = impl AsRef<OsStr>>,
+    streams: [BorrowedFd<'_>; 3],
+) -> Result<Workload, Error> {
+    Workload::hold_with(command, Some(streams))
 }
 
 /// The user and system time of all children that this process has waited for.

@@ -20,6 +20,7 @@ mod serve;
 mod stat;
 mod top;
 mod trace;
+mod trial;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -54,6 +55,7 @@ enum Command {
     Trace(Box<trace::Args>),
     Noise(Box<noise::Args>),
     Late(Box<late::Args>),
+    Try(Box<trial::Args>),
     Serve(Box<serve::Args>),
     Record(Box<record::Args>),
     Report(Box<report::Args>),
@@ -80,6 +82,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Trace(args) => trace::run(*args),
         Command::Noise(args) => noise::run(*args),
         Command::Late(args) => late::run(*args),
+        Command::Try(args) => trial::run(*args),
         Command::Serve(args) => serve::run(*args),
         Command::Record(args) => record::run(*args),
         Command::Report(args) => report::run(*args),

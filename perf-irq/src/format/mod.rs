@@ -24,6 +24,7 @@ pub mod sort_keys;
 pub mod stat;
 mod style;
 mod table;
+pub mod trial;
 pub mod verdict;
 
 use std::{fmt, io};

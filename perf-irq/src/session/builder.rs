@@ -24,7 +24,7 @@ pub struct Builder {
     pub(super) events: Option<Vec<Events>>,
     pub(super) outside: bool,
     pub(super) unbound: bool,
-    pub(super) keep_off_cpus: bool,
+    pub(crate) keep_off_cpus: bool,
     /// A list of CPUs that could not be parsed, for `start` to report.
     pub(super) bad_cpus: Option<Error>,
     pub(crate) spelling: Option<Spelling>,
@@ -288,6 +288,10 @@ impl Builder {
         let mut session = self.start()?;
         let result = work();
         Ok((result, session.snapshot()?))
+    }
+
+    pub(crate) fn is_outside_contexts(&self) -> bool {
+        self.outside || self.unbound
     }
 
     /// The same contexts, on every CPU and for every task.

@@ -23,6 +23,7 @@ from ._runs import Comparison, Run
 from ._sample import Recorder, Sampler
 from ._session import Session
 from ._snapshot import Snapshot
+from ._trial import Trial
 
 __all__ = [
     "Budget",
@@ -42,6 +43,7 @@ __all__ = [
     "Sampler",
     "Session",
     "Snapshot",
+    "Trial",
     "UsageError",
     "Verdict",
     "__version__",

@@ -36,6 +36,8 @@ pub struct Args {
 enum Part {
     /// tests/faults at full size: 200 kills, ten seconds stopped
     Faults,
+    /// tests/trial at full size: 300 kills, twenty trials that change nothing
+    Trials,
     /// The exporter's memory stays flat and under 20 MB
     Exporter,
     /// Each parser under libFuzzer
@@ -54,7 +56,8 @@ pub fn run(args: Args) -> Result<()> {
     let mut failures = Vec::new();
     for part in parts {
         let result = match part {
-            Part::Faults => binary().and_then(|binary| faults(&binary)),
+            Part::Faults => binary().and_then(|binary| at_full_size("faults", &binary)),
+            Part::Trials => binary().and_then(|binary| at_full_size("trial", &binary)),
             Part::Exporter => binary().and_then(|binary| exporter::run(&binary, duration)),
             Part::Fuzz => binary().and_then(|it| fuzz::run(&it, &args.target, args.jobs, duration)),
             Part::Lab => lab::soak(),
@@ -65,8 +68,8 @@ pub fn run(args: Args) -> Result<()> {
     Ok(())
 }
 
-fn faults(binary: &Path) -> Result<()> {
-    let programs = shell::build(cargo().args(["test", "--no-run", "--test", "faults"]))?;
+fn at_full_size(area: &str, binary: &Path) -> Result<()> {
+    let programs = shell::build(cargo().args(["test", "--no-run", "--test", area]))?;
     let tests = programs.iter().find(|program| program.is_test).context("cargo built no test")?;
     // sudo clears the environment, so the variables go through env.
     let binary = OsString::from_iter(["PERF_IRQ_BIN=".as_ref(), binary.as_os_str()]);

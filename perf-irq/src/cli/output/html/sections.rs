@@ -121,6 +121,15 @@ impl Bars {
         Self { title, rows: rows.collect(), notes: Vec::new() }
     }
 
+    /// A bar for each labelled value, as long as its magnitude.
+    pub fn values(title: String, rows: Vec<(String, f64)>, format: impl Fn(f64) -> String) -> Self {
+        let most = rows.iter().map(|(_, value)| value.abs()).fold(0.0, f64::max);
+        let row = |(label, value): (String, f64)| {
+            (label, (value.abs() / most * 1e4) as u64, format(value))
+        };
+        Self { title, rows: rows.into_iter().map(row).collect(), notes: Vec::new() }
+    }
+
     /// The parts of a gap or of a late wake-up, in order, with their stacks below.
     pub fn shares(title: String, shares: &[Share], note: Option<&str>) -> Self {
         let rows = shares.iter().map(|it| (it.source.to_string(), it.ns, number::time(it.ns)));

@@ -1,0 +1,17 @@
+//! `perf-irq try`, on veths in a namespace of the tests' own. The guests have the other settings.
+//! `cargo xtask soak trials` runs these at full size.
+
+mod safety;
+mod sandbox;
+mod verdicts;
+
+use std::process::ExitCode;
+
+use perf_irq_tests::run_tests;
+
+fn main() -> ExitCode {
+    if std::env::args().nth(1).as_deref() == Some(sandbox::SEND) {
+        return sandbox::send();
+    }
+    run_tests([verdicts::tests(), safety::tests()])
+}

@@ -12,6 +12,7 @@ use crate::model::SCHEMA;
 use crate::trial::{Plan, Restoration, Score, TrialReport, Verdict};
 
 const MOST_MOVED: usize = 8;
+const FEWEST_UNITS: f64 = 100.0;
 
 pub const KEEP: &str = "To keep it, run this as root. Only what it writes under /etc outlasts a reboot: have a boot script run the rest, and mind that lines can get other numbers.";
 
@@ -125,8 +126,16 @@ pub fn totals(report: &TrialReport) -> Table {
         ("", Left),
     ]);
     let document = run_diff::Document::new(&report.comparison, ToString::to_string);
-    for (change, measure) in report.comparison.total().iter().zip(&document.total) {
-        if !["p99_ns", "max_ns"].contains(&change.name())
+    let total = report.comparison.total();
+    // A few stray packets or requests say nothing about their cost.
+    let is_scarce = |unit: &str| {
+        let counts = total.iter().filter(|it| it.name().strip_suffix('s') == Some(unit));
+        counts.flat_map(|it| it.means()).flatten().all(|count| count < FEWEST_UNITS)
+    };
+    let mut hidden = vec!["p99_ns", "max_ns"];
+    hidden.extend(["packet", "request"].into_iter().filter(|unit| is_scarce(unit)));
+    for (change, measure) in total.iter().zip(&document.total) {
+        if !hidden.iter().any(|it| change.name().contains(it))
             && change.means().iter().flatten().any(|it| *it > 0.0)
         {
             let [name, a, _, b, _, change, verdict] = run_diff::cells(measure);

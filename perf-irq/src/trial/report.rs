@@ -12,6 +12,8 @@ use super::statistics::{CONFIDENCE, Score, Test, Verdict};
 use crate::runs::{Comparison, Run};
 use crate::{Error, Provenance, Snapshot, Warning, WarningKind};
 
+const NOTABLE_BIAS: f64 = 0.001;
+
 /// What a trial found. `Display` and `Serialize` give what `perf-irq try` prints.
 ///
 /// The verdict, the score and all that follows from them are those of the first candidate.
@@ -91,6 +93,15 @@ pub(super) struct Side {
     pub snapshots: Vec<Snapshot>,
 }
 
+impl Side {
+    /// The calls that are in no row, as a fraction of those that are.
+    fn lost_share(&self) -> f64 {
+        let rows = self.snapshots.iter().flat_map(|it| &it.rows).filter(|row| !row.is_part());
+        let lost: u64 = self.snapshots.iter().map(|it| it.dropped.calls()).sum();
+        lost as f64 / rows.filter_map(|row| row.calls).sum::<u64>().max(1) as f64
+    }
+}
+
 impl TrialReport {
     /// `sides` has A, and then the plan's candidates.
     pub(super) fn new(
@@ -100,10 +111,13 @@ impl TrialReport {
         mut sides: Vec<Side>,
         restoration: Restoration,
     ) -> Result<Self, Error> {
+        let is_of_calls = matches!(scoring, Scoring::Own(figure) if !figure.is_lateness());
+        let bias =
+            if is_of_calls { sides.iter().map(Side::lost_share).fold(0.0, f64::max) } else { 0.0 };
         let Side { scores: a_scores, snapshots } = sides.remove(0);
         let (a_run, margin, higher_is_better) =
             (Run::new(snapshots), options.margin, options.higher_is_better);
-        let test = Test { margin, higher_is_better, candidates: sides.len() };
+        let test = Test { margin, higher_is_better, candidates: sides.len(), bias };
         let judge = |(Side { scores, snapshots }, name): (Side, String)| {
             let (verdict, score, rounds_needed) = test.judge(&a_scores, &scores);
             Candidate { name, verdict, score, rounds_needed, scores, run: Run::new(snapshots) }
@@ -124,10 +138,12 @@ impl TrialReport {
             .flat_map(|it| it.writes.iter().map(|it| &it.command).chain(&it.for_boots));
         let mut notes = restoration.notes;
         notes.extend(doubts(test, &a_scores, &candidates));
-        // Both sides did the same work, however long it took them.
-        let is_of_length = |it: &&Warning| {
-            it.kind == WarningKind::CoverageDiffers && it.subject.as_deref() == Some("duration")
-        };
+        if bias >= NOTABLE_BIAS {
+            notes.push(format!(
+                "the interval is widened by {:.1}%, the share of calls that the probes missed",
+                bias * 100.0
+            ));
+        }
         let (figure, unit) = match scoring {
             Scoring::Output(_) => ("score".into(), None),
             Scoring::WallTime => ("wall time".into(), Some("ns")),
@@ -150,12 +166,7 @@ impl TrialReport {
             notes,
             started_at: comparison.started_at().into_iter().flatten().min(),
             origin: Provenance::here(),
-            warnings: comparison
-                .warnings()
-                .iter()
-                .filter(|it| !is_of_length(it))
-                .cloned()
-                .collect(),
+            warnings: caveats(&comparison, scoring),
             comparison,
             a_scores,
             candidates,
@@ -187,4 +198,35 @@ fn doubts(test: Test, a_scores: &[f64], candidates: &[Candidate]) -> Option<Stri
     let is_tied = first.verdict == Verdict::Better
         && test.judge(&second.scores, &first.scores).0 != Verdict::Better;
     is_tied.then(|| format!("the trial does not show that {} beats {}", first.name, second.name))
+}
+
+/// The comparison's warnings. What both sides have is said once.
+fn caveats(comparison: &Comparison, scoring: &Scoring) -> Vec<Warning> {
+    let times_wakeups = matches!(scoring, Scoring::Own(figure) if figure.is_lateness());
+    let mut caveats: Vec<Warning> = Vec::new();
+    for mut warning in comparison.warnings().iter().cloned() {
+        match (warning.kind, warning.subject.as_deref()) {
+            // Both sides did the same work, however long it took them.
+            (WarningKind::CoverageDiffers, Some("duration")) => continue,
+            (WarningKind::OtherTracer, _) if times_wakeups => {
+                let side = warning.message.get(..3).unwrap_or_default();
+                let message = format!(
+                    "{side}the probes that time wake-ups, and any other BPF tool, add to the interrupts' times"
+                );
+                warning = Warning::new(WarningKind::OtherTracer, message);
+            }
+            _ => {}
+        }
+        let twin = warning.message.strip_prefix("B: ").and_then(|text| {
+            Some((
+                caveats.iter().position(|it| it.message.strip_prefix("A: ") == Some(text))?,
+                text,
+            ))
+        });
+        match twin {
+            Some((index, text)) => caveats[index].message = text.into(),
+            None => caveats.push(warning),
+        }
+    }
+    caveats
 }

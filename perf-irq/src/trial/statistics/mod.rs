@@ -58,6 +58,8 @@ pub(super) struct Test {
     pub higher_is_better: bool,
     /// How many are compared with A. They share the chance of a false alarm.
     pub candidates: usize,
+    /// How far the scores themselves may be off, as a fraction. No number of rounds lessens that.
+    pub bias: f64,
 }
 
 impl Test {
@@ -73,7 +75,8 @@ impl Test {
         if effect != 0.0 && deviation <= effect.abs() * 1e-9 && rounds < ROUNDS_WITHOUT_SPREAD {
             return (Verdict::Inconclusive, score, Some(ROUNDS_WITHOUT_SPREAD as u64));
         }
-        let reach = self.quantile(rounds) * deviation / (rounds as f64).sqrt();
+        let bias = self.bias * size.max(score.b.abs());
+        let reach = bias + self.quantile(rounds) * deviation / (rounds as f64).sqrt();
         // Scores that are never negative can't fall by more than all.
         let floor = if a.iter().chain(b).all(|it| *it >= 0.0) { -size } else { f64::MIN };
         (score.low, score.high) = (share((effect - reach).max(floor)), share(effect + reach));
@@ -84,8 +87,12 @@ impl Test {
             let is_better = (effect > 0.0) == self.higher_is_better;
             (if is_better { Verdict::Better } else { Verdict::Worse }, score, None)
         } else {
-            let room = effect.abs().max(margin - effect.abs());
-            (Verdict::Inconclusive, score, self.rounds_needed(rounds, deviation / room))
+            let room = Some(effect.abs().max(margin - effect.abs()) - bias).filter(|it| *it > 0.0);
+            (
+                Verdict::Inconclusive,
+                score,
+                room.and_then(|room| self.rounds_needed(rounds, deviation / room)),
+            )
         }
     }
 

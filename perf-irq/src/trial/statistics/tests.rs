@@ -65,7 +65,7 @@ fn trial(
         let effect = side.checked_sub(1).map_or(0.0, |candidate| effects[candidate]);
         scores[side].push(100.0 + effect + machine(run as f64, &mut state, random));
     }
-    let test = Test { margin, higher_is_better: false, candidates: effects.len() };
+    let test = Test { margin, higher_is_better: false, candidates: effects.len(), bias: 0.0 };
     scores[1..].iter().map(|b| test.judge(&scores[0], b)).collect()
 }
 
@@ -156,7 +156,7 @@ fn every_side_has_the_same_mean_place() {
 
 #[test]
 fn zeroes_and_directions_are_judged() {
-    let test = Test { margin: 0.02, higher_is_better: true, candidates: 1 };
+    let test = Test { margin: 0.02, higher_is_better: true, candidates: 1, bias: 0.0 };
     let (verdict, score, _) = test.judge(&[0.0; 4], &[5.0, 6.0, 5.0, 6.0]);
     assert_eq!((verdict, score.change, score.high), (Verdict::Better, None, None));
     assert_eq!(test.judge(&[0.0; 4], &[0.0; 4]).0, Verdict::Same);
@@ -164,4 +164,6 @@ fn zeroes_and_directions_are_judged() {
     let wide =
         |candidates| Test { candidates, ..test }.judge(&[9.0; 4], &[5.0, 6.0, 5.0, 6.0]).1.high;
     assert!(wide(3) > wide(1));
+    let lossy = Test { bias: 0.15, ..test }.judge(&[10.0; 4], &[9.0; 4]);
+    assert_eq!((lossy.0, lossy.2), (Verdict::Inconclusive, None));
 }

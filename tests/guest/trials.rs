@@ -17,7 +17,8 @@ const BUDGET: &str = "/proc/sys/net/core/netdev_budget";
 
 pub fn tests(guest: Guest) -> Vec<Test> {
     on![
-        guest.disks && !guest.old || guest.x86 && guest.rt && !guest.old && !guest.newest || guest.oldest => [
+        // CI runs these on x86-6.12 alone. The soak adds x86-5.10 and x86-6.12-rt.
+        guest.x86 && !guest.newest && (!guest.old || guest.oldest && !guest.rt) => [
             each_setting_is_applied_and_put_back_even_after_a_kill,
             what_cannot_be_set_or_is_moved_by_others_stops_the_trial,
         ],

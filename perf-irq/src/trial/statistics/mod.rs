@@ -99,13 +99,11 @@ impl Test {
     /// The fewest even rounds whose interval fits in the room; `noise` is in units of that room.
     fn rounds_needed(self, done: usize, noise: f64) -> Option<u64> {
         /// From here on the quantile hardly falls.
-        const MANY: usize = 200;
-        let needed = |rounds: usize| ((self.quantile(rounds.min(MANY)) + POWER) * noise).powi(2);
-        let first = (done + 1).next_multiple_of(2);
-        let few = (first..MANY).step_by(2).find(|rounds| needed(*rounds) <= *rounds as f64);
-        let many = Some(needed(MANY).ceil()).filter(|rounds| *rounds < 1e9);
-        let rounds = few.or(many.map(|rounds| (rounds as usize).max(first).max(MANY)))?;
-        Some(rounds.next_multiple_of(2) as u64)
+        const MANY: usize = 40;
+        let needed = |rounds: usize| ((self.quantile(rounds) + POWER) * noise).powi(2);
+        let least = Some(needed(MANY).ceil()).filter(|rounds| *rounds < 1e9)? as usize;
+        let mut counts = (least.max(done + 1).next_multiple_of(2)..).step_by(2);
+        Some(counts.find(|it| *it >= MANY || needed(*it) <= *it as f64)? as u64)
     }
 
     /// Bonferroni's correction makes all candidates' intervals hold together.
@@ -131,7 +129,7 @@ fn student(probability: f64, freedom: usize) -> f64 {
         if freedom % 2 == 1 { (angle + sine * sum) / FRAC_PI_2 } else { sine * sum }
     };
     let (mut low, mut high) = (0.0, FRAC_PI_2);
-    for _ in 0..40 {
+    for _ in 0..24 {
         let middle = f64::midpoint(low, high);
         *(if within(middle) < probability { &mut low } else { &mut high }) = middle;
     }
@@ -140,24 +138,27 @@ fn student(probability: f64, freedom: usize) -> f64 {
 
 /// The order of the sides in each round; side 0 is the machine as it was.
 ///
-/// Each order comes with its reverse, so a steady drift within rounds cancels. The rounds are
-/// shuffled, so that nothing periodic can keep step with one side. The last run is side 0's,
-/// whose interrupts then take a line back to its CPU.
+/// The orders are the rows of random Latin squares, so each side has each place equally often, and
+/// drift within rounds cancels. The rounds are shuffled, so that nothing periodic can keep step
+/// with one side. The last run is side 0's, whose interrupts then take a line back to its CPU.
 pub(super) fn orders(
     sides: usize,
     rounds: usize,
     random: &mut dyn FnMut() -> u64,
 ) -> Vec<Vec<usize>> {
-    let mut orders: Vec<Vec<usize>> = vec![(0..sides).rev().collect()];
+    let mut shuffled = || {
+        let mut numbers = Vec::from_iter(0..sides);
+        numbers.sort_by_cached_key(|_| random());
+        numbers
+    };
+    let mut orders: Vec<Vec<usize>> = Vec::new();
     while orders.len() < rounds {
-        let mut order = orders[orders.len() - 1].clone();
-        if orders.len() % 2 == 1 {
-            order.reverse();
-        } else {
-            order.sort_by_cached_key(|_| random());
-        }
-        orders.push(order);
+        let (rows, columns, names) = (shuffled(), shuffled(), shuffled());
+        let order = |row| columns.iter().map(|column| names[(row + column) % sides]).collect();
+        orders.extend(rows.into_iter().map(order));
     }
+    orders[..sides].sort_by_key(|order| order[sides - 1] != 0);
+    orders.truncate(rounds);
     orders[1..].sort_by_cached_key(|_| random());
     orders.reverse();
     orders

@@ -70,8 +70,8 @@ pub fn method(report: &TrialReport) -> String {
 pub fn scores(report: &TrialReport) -> Table {
     let heading = format!("{:.0}% interval", report.confidence * 100.0);
     let columns = [
-        ("", Left),
-        ("", Elastic),
+        ("side", Left),
+        ("tried", Elastic),
         (&*report.figure, Right),
         ("change", Right),
         (&*heading, Right),
@@ -123,7 +123,7 @@ pub fn totals(report: &TrialReport) -> Table {
         ("A", Right),
         ("B", Right),
         ("change", Right),
-        ("", Left),
+        ("test", Left),
     ]);
     let document = run_diff::Document::new(&report.comparison, ToString::to_string);
     let total = report.comparison.total();

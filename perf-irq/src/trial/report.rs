@@ -206,8 +206,8 @@ fn caveats(comparison: &Comparison, scoring: &Scoring) -> Vec<Warning> {
     let mut caveats: Vec<Warning> = Vec::new();
     for mut warning in comparison.warnings().iter().cloned() {
         match (warning.kind, warning.subject.as_deref()) {
-            // Both sides did the same work, however long it took them.
-            (WarningKind::CoverageDiffers, Some("duration")) => continue,
+            // Both sides did the same work, however long it took them, and no device's row is shown.
+            (WarningKind::CoverageDiffers, Some("duration" | "rest")) => continue,
             (WarningKind::OtherTracer, _) if times_wakeups => {
                 let side = warning.message.get(..3).unwrap_or_default();
                 let message = format!(

@@ -35,8 +35,8 @@ pub fn page(report: &TrialReport) -> Page {
     page.add("All interrupts", "The mean of a run, in A and in B.", Section::table(totals(report)));
     let note = "The contexts that changed beyond the spread of their runs, or went to another CPU.";
     page.add("What moved", note, Section::table(moved(report, usize::MAX)));
-    let mut commands = Table::new([("command", Align::Left)]);
-    report.keep.iter().for_each(|command| commands.row([command]));
+    let mut commands = Table::new([("step", Align::Right), ("command", Align::Left)]);
+    (1..).zip(&report.keep).for_each(|(step, it)| commands.row([&step.to_string(), it]));
     page.add("To keep it", KEEP, Section::table(commands));
     page
 }

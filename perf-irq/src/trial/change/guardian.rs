@@ -117,9 +117,8 @@ fn guard(lock: &Lock, socket: &UnixStream, trial: &OwnedFd) -> io::Result<()> {
         }
         // Whatever is still being applied would outlast the revert.
         Some((kind, group, process)) if kind == Child::Apply as u8 => {
-            if !ends_within(process.as_fd(), GRACE) {
+            while !ends_within(process.as_fd(), GRACE) {
                 let _ = kill_process_group(group, Signal::KILL);
-                ends_within(process.as_fd(), GRACE);
             }
         }
         Some((_, _, revert)) => while !ends_within(revert.as_fd(), GRACE) {},

@@ -34,13 +34,14 @@ mod session;
 #[doc(hidden)]
 pub mod testing;
 mod thread;
+pub mod trial;
 
 pub use comparable::Significance;
 pub use delay::{Share, Source, SourceKind, late, noise};
 pub use model::{
     Backend, Bucket, Callback, Cause, Context, ContextId, Count, CountState, Device, Dropped,
-    EventInfo, Histogram, Incident, Invocation, Row, Setting, Snapshot, Spelling, Split, Switch,
-    Task, Untimed, Victim, Warning, WarningKind, Work, WorkUnit,
+    EventInfo, Fate, Histogram, Incident, Invocation, Owner, Row, Setting, Snapshot, Spelling,
+    Split, Switch, Task, Untimed, Victim, Warning, WarningKind, Work, WorkUnit,
 };
 pub(crate) use model::{
     Combine, Figure, LongestPart, Part, Paused, ProbeCost, Provenance, Sender, Shortfall, Unit,
@@ -79,6 +80,7 @@ pub mod internal {
     pub use crate::profile::stacks::{Origin, SourceFile};
     pub use crate::runs::measurement::{HistogramOf, Place, measurement_in};
     pub use crate::session::{CONTEXT_EVENTS, PLAIN_EVENTS};
+    pub use crate::trial::workload::exit_status;
 
     pub mod format {
         pub use crate::format::*;

@@ -37,6 +37,7 @@ mod inside;
 mod kernel_log;
 mod lab;
 mod late;
+mod layers;
 mod long_runs;
 mod machine;
 mod measure;
@@ -45,6 +46,7 @@ mod native;
 mod nesting;
 mod network;
 mod noise;
+mod owners;
 mod parallel;
 mod probe_cost;
 mod questions;
@@ -54,6 +56,7 @@ mod recording;
 mod rights;
 mod sampling;
 mod threads;
+mod trials;
 mod untimed;
 mod untraced;
 mod veth;
@@ -109,8 +112,11 @@ fn tests_of(guest: Guest) -> Vec<Test> {
         idle_cpus::tests(guest),
         // These leave drivers and counts of NMIs behind, which the others don't expect.
         network::tests(guest),
+        layers::tests(guest),
         untraced::tests(guest),
         disks::tests(guest),
+        owners::tests(guest),
+        trials::tests(guest),
     ];
     groups.into_iter().flatten().collect()
 }

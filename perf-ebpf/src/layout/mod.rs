@@ -2,6 +2,7 @@
 
 mod cpu;
 mod gauge;
+mod owner;
 mod part;
 mod record;
 mod row;
@@ -9,6 +10,7 @@ mod window;
 
 pub use cpu::*;
 pub use gauge::*;
+pub use owner::*;
 pub use part::*;
 pub use record::*;
 pub use row::*;

@@ -4,6 +4,7 @@
 
 mod cold_tests;
 mod machine;
+mod owner_tests;
 mod part_tests;
 mod reuse_tests;
 mod ring_tests;

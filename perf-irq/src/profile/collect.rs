@@ -3,18 +3,19 @@
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use crate::Setting::Stacks;
+use crate::Setting::{AllCgroups, Stacks};
 use perf_core::internal::data::{self, Header, Item, Losses, Members, Reader};
 use perf_core::internal::sampling::abi::field;
-use perf_core::internal::sampling::{Record, Sample};
+use perf_core::internal::sampling::{CpuMode, Record, Sample};
 use perf_core::internal::symbols::{FunctionId, Machine, SourceFiles};
 use rustc_hash::FxHashMap;
 
 use super::entries::Entries;
+use super::layers::Marks;
 use super::losses::{file_warnings, loss_warnings, stack_warning};
 use super::stacks::{ABSENT, OriginIds, PackedStack};
-use super::{Event, Function, Key, Options, Profile, SourceFile, TimeRange, Weight, fields};
-use crate::sample::{COVERAGE, ELAPSED_NS, STARTED_AT, Sampler};
+use super::{Event, Function, Key, Layer, Options, Profile, SourceFile, TimeRange, Weight, fields};
+use crate::sample::{COVERAGE, ELAPSED_NS, PACKETS, STARTED_AT, Sampler, packets_warning};
 use crate::{ContextId, Error, Provenance, Warning, WarningKind, message};
 
 /// With so many samples, the time from the first to the last is about that of the recording.
@@ -89,6 +90,8 @@ impl Profile {
         collector.profile.coverage =
             extra(COVERAGE).and_then(|it| serde_json::from_value(it.clone()).ok());
         collector.profile.elapsed_ns = extra(ELAPSED_NS).and_then(|it| it.as_u64());
+        let packets = extra(PACKETS).filter(|_| options.time.is_none());
+        collector.profile.packets = packets.and_then(|it| serde_json::from_value(it.clone()).ok());
         collector.profile.warnings = file_warnings(&collector.losses, &reader);
         collector.profile.file = Some(shown.to_string());
         Ok(collector.finish(reader.header(), &mut machine))
@@ -120,12 +123,16 @@ struct Collector {
     comms: FxHashMap<String, u32>,
     field_names: Vec<String>,
     fields: FxHashMap<String, u32>,
+    by_cgroup: bool,
+    cgroup_paths: FxHashMap<u64, String>,
+    cgroups: FxHashMap<String, u32>,
     time: Option<TimeRange>,
     first_ns: Option<u64>,
     /// The times of the first and the last sample that were kept.
     span_ns: Option<[u64; 2]>,
     members: Members,
     entries: Option<Entries>,
+    marks: Option<Marks>,
     callers: bool,
     by_comm: bool,
     /// `ABSENT` for each of pid, tid and CPU that is of no interest, and else 0.
@@ -142,8 +149,10 @@ impl Collector {
             field_names: options.fields.clone(),
             time: options.time,
             entries: (*callers && !full_stacks).then(Entries::default),
+            marks: keys.contains(&Key::Layer).then(Marks::default),
             callers: *callers,
             by_comm: keys.contains(&Key::Comm),
+            by_cgroup: keys.contains(&Key::Cgroup),
             masks: [Key::Pid, Key::Tid, Key::Cpu]
                 .map(|key| if keys.contains(&key) { 0 } else { ABSENT }),
             ..Self::default()
@@ -155,6 +164,9 @@ impl Collector {
         match (&item.record, item.event) {
             (Record::Sample(sample), Some(event)) => {
                 self.add_sample(machine, sample, event, item.header)
+            }
+            (Record::Cgroup { id, path }, _) if self.by_cgroup => {
+                self.cgroup_paths.insert(*id, String::from_utf8_lossy(path).into_owned());
             }
             _ => {
                 self.losses.add(item);
@@ -206,6 +218,10 @@ impl Collector {
         if let Some(tid) = sample.tid.filter(|_| self.by_comm) {
             origin.comm = intern(&machine.comm(tid), &mut self.comms, &mut self.profile.comms);
         }
+        if let Some(id) = sample.cgroup.filter(|_| self.by_cgroup) {
+            let path = self.cgroup_paths.entry(id).or_insert_with(|| format!("id:{id}"));
+            origin.cgroup = intern(path, &mut self.cgroups, &mut self.profile.cgroups);
+        }
         if !self.field_names.is_empty()
             && let Some(text) =
                 fields::text(&self.field_names, &header.events[event], sample.raw, machine)
@@ -220,7 +236,20 @@ impl Collector {
         }
         self.key.clear();
         self.key.extend(origin.words());
-        machine.functions_of(sample, self.callers, &mut self.key);
+        machine.functions_of(sample, self.callers || self.marks.is_some(), &mut self.key);
+        if let Some(marks) = &mut self.marks {
+            // A leaf alone would make `other` of every lock and copy.
+            let layer = match sample.mode {
+                _ if !header.events[event].layout.has(field::CALLCHAIN) => None,
+                CpuMode::Kernel => marks.layer(machine, &self.key[OriginIds::LEN..]),
+                _ => Some(Layer::Other),
+            };
+            origin.layer = layer.map_or(ABSENT, |layer| layer as u32);
+            self.key[..OriginIds::LEN].copy_from_slice(&origin.words());
+            if !self.callers {
+                self.key.truncate(OriginIds::LEN + 1);
+            }
+        }
         if let Some((entries, context)) =
             self.entries.as_mut().zip(self.profile.contexts.get(origin.context as usize))
         {
@@ -279,6 +308,11 @@ impl Collector {
 
         profile.lost += self.losses.lost();
         profile.throttled = self.losses.throttled;
+        // Packets are counted even while samples are not.
+        if profile.throttled > 0 || profile.lost > profile.samples / 100 {
+            let warning = packets_warning("samples were lost, or the kernel paused sampling");
+            profile.warnings.extend(profile.packets.take().map(|_| warning));
+        }
         profile.has_stacks = header.events.iter().any(|event| event.layout.has(field::CALLCHAIN));
         if self.time.is_some() || profile.elapsed_ns.is_none() {
             let kept: u64 = profile.stacks.iter().map(|stack| stack.weight.samples).sum();
@@ -289,6 +323,9 @@ impl Collector {
         let mut warn = |text| profile.warnings.push(Warning::new(WarningKind::SamplingLimit, text));
         if self.callers && !profile.has_stacks {
             warn(message!("the recording has no stacks; record with {Stacks}"));
+        }
+        if self.by_cgroup && !header.events.iter().any(|event| event.layout.has(field::CGROUP)) {
+            warn(message!("the recording has no cgroups; record with {AllCgroups}"));
         }
         profile.warnings.extend(stack_warning(header).filter(|_| self.callers));
         profile

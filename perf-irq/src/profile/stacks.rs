@@ -2,7 +2,8 @@
 
 use std::time::SystemTime;
 
-use super::Weight;
+use super::{Layer, Weight};
+use crate::sample::Packets;
 use crate::{ContextId, Provenance, Warning};
 
 pub(super) const UNKNOWN: &str = "UNKNOWN";
@@ -31,6 +32,11 @@ pub enum Key {
     File,
     /// The values of the fields that [`Options::field`](super::Options::field) named.
     Field,
+    /// The cgroup of the thread that was running, if
+    /// [`all_cgroups`](crate::sample::Options::all_cgroups) recorded it.
+    Cgroup,
+    /// The part of the network or block stack. It takes samples with stacks.
+    Layer,
 }
 
 /// Samples, added up by event, origin and stack.
@@ -42,6 +48,7 @@ pub struct Profile {
     pub(super) contexts: Vec<ContextId>,
     pub(super) comms: Vec<String>,
     pub(super) fields: Vec<String>,
+    pub(super) cgroups: Vec<String>,
     pub(super) functions: Vec<Function>,
     pub(super) stacks: Vec<PackedStack>,
     pub(super) samples: u64,
@@ -56,6 +63,8 @@ pub struct Profile {
     pub(super) elapsed_ns: Option<u64>,
     /// Whether the samples that hit our probes were left out, which takes their stacks.
     pub(super) has_stacks: bool,
+    /// Those that its samples cover, if they were counted.
+    pub(super) packets: Option<Packets>,
 }
 
 /// An event that was sampled.
@@ -110,6 +119,10 @@ pub struct Origin {
     pub cpu: Option<u32>,
     /// The values of the tracepoint's chosen fields.
     pub field: Option<String>,
+    /// The path of the running thread's cgroup, or `id:N` where the recording lacks it.
+    pub cgroup: Option<String>,
+    /// The part of the network or block stack.
+    pub layer: Option<Layer>,
 }
 
 /// The samples of one event that share an origin and a call stack.
@@ -136,6 +149,8 @@ pub(super) struct OriginIds {
     pub tid: u32,
     pub cpu: u32,
     pub field: u32,
+    pub cgroup: u32,
+    pub layer: u32,
 }
 
 #[derive(Clone, Debug)]
@@ -179,13 +194,15 @@ impl Origin {
             Key::Tid => self.tid.map(|tid| tid.to_string()),
             Key::Cpu => self.cpu.map(|cpu| cpu.to_string()),
             Key::Field => self.field.clone(),
+            Key::Cgroup => self.cgroup.clone(),
+            Key::Layer => self.layer.map(|layer| layer.to_string()),
             Key::Symbol | Key::Dso | Key::File => None,
         }
     }
 }
 
 impl OriginIds {
-    pub const LEN: usize = 7;
+    pub const LEN: usize = 9;
 
     pub fn of_event(event: u32) -> Self {
         Self {
@@ -196,11 +213,23 @@ impl OriginIds {
             tid: ABSENT,
             cpu: ABSENT,
             field: ABSENT,
+            cgroup: ABSENT,
+            layer: ABSENT,
         }
     }
 
     pub fn words(self) -> [u32; Self::LEN] {
-        [self.event, self.context, self.comm, self.pid, self.tid, self.cpu, self.field]
+        [
+            self.event,
+            self.context,
+            self.comm,
+            self.pid,
+            self.tid,
+            self.cpu,
+            self.field,
+            self.cgroup,
+            self.layer,
+        ]
     }
 
     /// Without what `keys` don't ask for.
@@ -214,15 +243,17 @@ impl OriginIds {
             tid: kept(Key::Tid, self.tid),
             cpu: kept(Key::Cpu, self.cpu),
             field: kept(Key::Field, self.field),
+            cgroup: kept(Key::Cgroup, self.cgroup),
+            layer: kept(Key::Layer, self.layer),
         }
     }
 }
 
 impl PackedStack {
     pub fn origin(&self) -> OriginIds {
-        let [event, context, comm, pid, tid, cpu, field] =
+        let [event, context, comm, pid, tid, cpu, field, cgroup, layer] =
             std::array::from_fn(|index| self.words[index]);
-        OriginIds { event, context, comm, pid, tid, cpu, field }
+        OriginIds { event, context, comm, pid, tid, cpu, field, cgroup, layer }
     }
 
     pub fn frames(&self) -> &[u32] {
@@ -278,6 +309,13 @@ impl Profile {
         self.throttled
     }
 
+    /// The packets that its contexts received, if it was recorded with
+    /// [`packets`](crate::sample::Options::packets). `None` after a filter that may have left out
+    /// the samples of some: one by time, task or CPU, or without a context that received any.
+    pub fn packets(&self) -> Option<u64> {
+        self.packets.as_ref().map(|packets| packets.count).filter(|&count| count > 0)
+    }
+
     /// The warnings to show with the shares.
     pub fn warnings(&self) -> &[Warning] {
         &self.warnings
@@ -320,6 +358,8 @@ impl Profile {
             tid: known(ids.tid),
             cpu: known(ids.cpu),
             field: self.fields.get(ids.field as usize).cloned(),
+            cgroup: self.cgroups.get(ids.cgroup as usize).cloned(),
+            layer: Layer::ALL.get(ids.layer as usize).copied(),
         }
     }
 }

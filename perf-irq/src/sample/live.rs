@@ -1,3 +1,4 @@
+use std::fmt;
 use std::time::{Duration, Instant, SystemTime};
 
 use perf_core::internal::data::{Header, Item, Sorter};
@@ -10,7 +11,7 @@ use super::drainer::{Drain, Drainer, LONGEST_WAIT};
 use super::file::{Converter, common_layout, describe_tasks, records};
 use super::stream::Stream;
 use crate::model::{Coverage, grouped};
-use crate::{Builder, Error, Warning, WarningKind};
+use crate::{Builder, Error, Setting, Warning, WarningKind, message};
 
 /// Samples until it is dropped, without a file. [`Profile::sample`] takes the samples out.
 ///
@@ -18,8 +19,6 @@ use crate::{Builder, Error, Warning, WarningKind};
 /// million without stacks. Those that don't fit are counted as lost.
 ///
 /// [`Profile::sample`]: crate::profile::Profile::sample
-#[derive(derive_more::Debug)]
-#[debug("Sampler {{ .. }}")]
 pub struct Sampler {
     source: Drainer<Source>,
     /// The header that a file of these samples would have.
@@ -71,6 +70,10 @@ impl Drain for Source {
 impl Sampler {
     /// Starts sampling what `builder` selects. It fails if none of that can be sampled here.
     pub fn start(builder: Builder, options: &Options) -> Result<Self, Error> {
+        if options.packets {
+            let packets = Setting::Packets;
+            return Err(Error::usage(message!("{packets} needs a recorder: leave it out")));
+        }
         let (header, mut sorter) = (Header::default(), Sorter::default());
         let source = Drainer::start(|| {
             let stream = Stream::open(builder, options)?;
@@ -167,4 +170,10 @@ fn decode<'a>(record: &'a [u8], header: &'a Header) -> Option<Item<'a>> {
     let event = raw.event_id(&header.events.first()?.layout).and_then(|id| header.event_index(id));
     let record = raw.decode(&header.events[event.unwrap_or(0)].layout).ok()?;
     Some(Item { record, raw, event, id: SampleId::default(), header, follows_loss: false })
+}
+
+impl fmt::Debug for Sampler {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Sampler").finish_non_exhaustive()
+    }
 }

@@ -15,7 +15,9 @@ pub struct Options {
     pub(super) rate: Option<Rate>,
     pub(super) jitter: bool,
     pub(super) stacks: bool,
+    pub(super) packets: bool,
     pub(super) addresses: bool,
+    pub(super) cgroups: bool,
     pub(super) without_tasks: bool,
     pub(super) pages: Option<usize>,
     pub(super) max_size: Option<u64>,
@@ -49,9 +51,21 @@ impl Options {
         Self { stacks: true, ..self }
     }
 
+    /// A [`Recorder`](super::Recorder) also counts the packets that the contexts receive, as
+    /// [`Split::Device`](crate::Split::Device) does, so that a comparison has figures for each.
+    pub fn packets(self) -> Self {
+        Self { packets: true, ..self }
+    }
+
     /// Records the data address of each sample.
     pub fn data_addresses(self) -> Self {
         Self { addresses: true, ..self }
+    }
+
+    /// Records the cgroup of the task that each sample interrupts, for
+    /// [`Key::Cgroup`](crate::profile::Key::Cgroup).
+    pub fn all_cgroups(self) -> Self {
+        Self { cgroups: true, ..self }
     }
 
     /// Saves the work of following tasks. Threads and user-space functions then have no names.
@@ -81,6 +95,12 @@ impl Options {
     }
 
     pub(super) fn check(&self) -> Result<(), Error> {
+        if self.packets && self.overwrite {
+            let (packets, overwrite) = (Setting::Packets, Setting::Overwrite);
+            return Err(Error::usage(message!(
+                "{packets} counts over the whole run, of which {overwrite} keeps only the end; leave one out"
+            )));
+        }
         let bad_pages = |pages: usize| !pages.is_power_of_two() || pages > 1 << 20;
         let (setting, rule) = match (self.rate, self.pages, self.max_size) {
             (Some(Rate::Frequency(0)), ..) => (Setting::Frequency, "above 0"),

@@ -38,9 +38,17 @@ pub struct Args {
     #[arg(long, value_name = "HOW", value_parser = ["fp"])]
     call_graph: Option<String>,
 
+    /// Also count the packets received, so that diff gives each change for one packet
+    #[arg(long)]
+    packets: bool,
+
     /// Record the data address of each sample
     #[arg(short, long)]
     pub(super) data: bool,
+
+    /// Record the cgroup of each sample, for `report --sort cgroup`
+    #[arg(long)]
+    all_cgroups: bool,
 
     /// The size of each CPU's buffer, in pages or with a unit such as 4M
     #[arg(short, long, value_name = "PAGES", value_parser = pages)]
@@ -85,10 +93,12 @@ impl Args {
         if let Some(bytes) = self.max_size {
             options = options.max_size(bytes);
         }
-        let switches: [(bool, fn(_) -> _); 4] = [
+        let switches: [(bool, fn(_) -> _); 6] = [
             (self.jitter, Options::jitter),
             (self.stacks(), Options::stacks),
+            (self.packets, Options::packets),
             (self.data, Options::data_addresses),
+            (self.all_cgroups, Options::all_cgroups),
             (self.overwrite, Options::overwrite),
         ];
         switches.into_iter().filter(|(on, _)| *on).fold(options, |options, (_, set)| set(options))

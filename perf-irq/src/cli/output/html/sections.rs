@@ -1,5 +1,6 @@
 //! The components that pages are made of. Each has a script of its name that draws it.
 
+use perf_irq::profile::{self, Key};
 use perf_irq::{Histogram, Share};
 use serde::Serialize;
 
@@ -104,6 +105,29 @@ impl Bars {
         };
         let rows = bars::bins(histogram).into_iter().map(row).collect();
         (histogram.count() > 0).then_some(Self { title, rows, notes: Vec::new() })
+    }
+
+    pub fn times(title: String, times: Vec<(String, u64)>) -> Self {
+        let rows = times.into_iter().map(|(label, ns)| (label, ns, number::time(ns))).collect();
+        Self { title, rows, notes: Vec::new() }
+    }
+
+    /// The shares of a profile's histogram by layer.
+    pub fn layers(title: String, histogram: &profile::Histogram) -> Self {
+        let rows = histogram.rows.iter().map(|row| {
+            let layer = number::or_missing(row.text(Key::Layer), |name| name);
+            (layer, row.own.period, number::percent(row.own.share_of(histogram.total)))
+        });
+        Self { title, rows: rows.collect(), notes: Vec::new() }
+    }
+
+    /// A bar for each labelled value, as long as its magnitude.
+    pub fn values(title: String, rows: Vec<(String, f64)>, format: impl Fn(f64) -> String) -> Self {
+        let most = rows.iter().map(|(_, value)| value.abs()).fold(0.0, f64::max);
+        let row = |(label, value): (String, f64)| {
+            (label, (value.abs() / most * 1e4) as u64, format(value))
+        };
+        Self { title, rows: rows.into_iter().map(row).collect(), notes: Vec::new() }
     }
 
     /// The parts of a gap or of a late wake-up, in order, with their stacks below.

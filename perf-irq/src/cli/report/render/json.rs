@@ -2,7 +2,7 @@ use std::io;
 
 use perf_irq::internal::Call;
 use perf_irq::internal::format::json::Header;
-use perf_irq::profile::{FunctionRow, Histogram, Key, Profile, Weight};
+use perf_irq::profile::{FunctionRow, Histogram, Key, Layer, Profile, Weight};
 use serde::Serialize;
 
 use crate::output::{Output, escape};
@@ -34,12 +34,15 @@ struct JsonRow<'a> {
     symbol: Option<&'a str>,
     dso: Option<&'a str>,
     file: Option<&'a str>,
+    layer: Option<&'a str>,
     #[serde(flatten)]
     own: Figures,
     #[serde(skip_serializing_if = "Option::is_none")]
     children: Option<Figures>,
     #[serde(skip_serializing_if = "Option::is_none")]
     field: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cgroup: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     callers: Option<Vec<JsonCall>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -123,8 +126,10 @@ fn json_row<'a>(
         symbol: keys.contains(&Key::Symbol).then(|| row.function.name()),
         dso: row.function.dso.as_deref(),
         file: row.function.file.as_ref().map(|file| file.path.as_str()),
+        layer: row.origin.layer.map(Layer::as_str),
         own: figures(row.own),
         field: row.origin.field.as_deref(),
+        cgroup: row.origin.cgroup.as_deref(),
         callers: None,
         callees: None,
         children: children.then(|| figures(row.inclusive)),

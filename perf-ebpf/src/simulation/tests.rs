@@ -223,7 +223,7 @@ fn a_single_event_that_is_dead_at_either_end_counts_as_unread() {
         hard::enter_handler(Simulated, cpu, 1, 0x100, true);
         world().work.set(world().work.get() + 50);
         cpu.dead_counters.set(at_exit);
-        assert!(hard::exit(Simulated, cpu, 0x100, || true));
+        assert!(hard::exit(Simulated, cpu, Way::Handler, 0x100, || true));
     }
     let row = rows().next().unwrap();
     assert_eq!((calls(row), row.counts[0].get(), row.counts[1].get()), (4, 100, 2));

@@ -10,8 +10,9 @@ use crate::Machine;
 use crate::layout::{Cpu, Gauge, Row, Way};
 use crate::word::{element, opaque};
 
-/// Calls that end closer together than this are taken to be warm.
-pub const PAUSE_NS: u64 = 50_000;
+/// Calls that end closer together than this are taken to be warm. arm64 compares with a multiple of
+/// 4096 in one instruction.
+pub const PAUSE_NS: u64 = 12 << 12;
 /// The gauge runs at most twice in this time, which bounds its cost.
 pub const PERIOD_NS: u64 = 4_000_000;
 /// A walk that takes longer was interrupted.
@@ -23,7 +24,7 @@ pub(super) fn gauge<M: Machine>(m: M, cpu: &Cpu, way: Way, row: &Row, now: u64) 
     let last_end = &cpu.last_ends[way as usize];
     let pause = now.wrapping_sub(last_end.get());
     last_end.set(now);
-    if pause >= PAUSE_NS && m.gauges() != 0 {
+    if pause as i64 >= PAUSE_NS as i64 && m.gauges() != 0 {
         core::hint::cold_path();
         let gauge = &cpu.gauges[way as usize];
         gauge.unused_ns.add(pause);
@@ -54,8 +55,8 @@ pub(super) fn pass(cpu: &Cpu, way: Way) {
 #[inline(never)]
 fn take_reading<M: Machine>(m: M, cpu: &Cpu, way: u64, pause: u64) {
     let Some(gauge) = element(&cpu.gauges, way) else { return };
-    // The walks would be in the time of what this call interrupted, or in what calibration measures.
-    let mut is_inside = cpu.task.call.action.get() | cpu.counts_any_task.get();
+    // The walks would be in the time of what this call interrupted.
+    let mut is_inside = cpu.task.call.action.get();
     if way != Way::Softirq as u64 {
         is_inside |= cpu.task.soft.open.get() | cpu.hard_depth.get() >> 1;
     }

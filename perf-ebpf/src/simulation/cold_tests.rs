@@ -13,6 +13,7 @@ use crate::settings::Settings;
 fn start() -> &'static Gauge {
     world::reset(Settings { gauges: 1, ..settings(false, false) }, Vec::new());
     world().work.set(0);
+    world().clock.set(0);
     &memory().cpu.gauges[Way::Handler as usize]
 }
 

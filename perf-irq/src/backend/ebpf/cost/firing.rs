@@ -125,6 +125,8 @@ pub(crate) fn fire(
     loop {
         for round in 0..firings {
             clock_source::vary_phase(round);
+            // A last call in the future keeps the gauge out of the firing.
+            state.last_ends.iter().for_each(|end| end.set(i64::MAX as u64));
             fire_once(probe, pass, &live, &mut samples);
         }
         let counted = samples[1..].iter().zip(&live).filter(|(_, counter)| counter.is_some());

@@ -1,7 +1,16 @@
-# Example alerts for `perf-irq serve`. The thresholds are starting points: set them from your own graphs.
+# Example alerts for `perf-irq serve`. The thresholds that they have are starting points: set them from your own graphs.
 groups:
   - name: perf-irq
     rules:
+      # The rules of `perf-irq diagnose`, which the exporter runs, need no threshold here; 2 is a problem.
+      # This alert is for those that have none of their own below.
+      - alert: InterruptProblem
+        expr: perf_irq_finding{code!~"cpu_saturated|time_squeeze|unclaimed|slow_handler"} == 2
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.code }} on {{ $labels.instance }}; `perf-irq diagnose` there says what to change"
+
       - alert: InterruptsTakeMuchOfTheMachine
         expr: >-
           sum by (job, instance) (rate(perf_irq_time_seconds_total[5m]))
@@ -11,20 +20,19 @@ groups:
         annotations:
           summary: "Interrupts take {{ $value | humanizePercentage }} of {{ $labels.instance }}"
 
-      # One full CPU drops packets and delays its tasks, however idle the others are.
       - alert: InterruptsFillACpu
-        expr: rate(perf_irq_cpu_time_seconds_total[5m]) > 0.8
+        expr: perf_irq_finding{code="cpu_saturated"} == 2
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "Interrupts take {{ $value | humanizePercentage }} of CPU {{ $labels.cpu }} on {{ $labels.instance }}"
+          summary: "Interrupts fill a CPU on {{ $labels.instance }}"
 
       - alert: NetRxFallsBehind
-        expr: rate(perf_irq_time_squeeze_total[5m]) > 10
+        expr: perf_irq_finding{code="time_squeeze"} == 2
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "NET_RX stops with packets waiting {{ $value | humanize }} times a second on {{ $labels.instance }}"
+          summary: "NET_RX keeps stopping with packets waiting on {{ $labels.instance }}"
 
       # Most lines are served by one CPU at a time. The timer and the others named here run on all
       # CPUs at once, so their time is divided by the CPUs, unless `serve -A` has split it already.
@@ -41,32 +49,19 @@ groups:
         annotations:
           summary: "{{ $labels.name }} takes {{ $value | humanizePercentage }} of a CPU on {{ $labels.instance }}"
 
-      # On a shared line the other actions rightly decline, so count only what none of them took.
       - alert: UnhandledInterruptStorm
-        expr: >-
-          max by (job, instance, irq) (rate(perf_irq_calls_total{context="hardirq", irq!=""}[5m]))
-          - sum by (job, instance, irq) (
-              rate(perf_irq_calls_total{context="hardirq"}[5m]) - rate(perf_irq_unhandled_total{context="hardirq"}[5m])
-          ) > 1000
+        expr: perf_irq_finding{code="unclaimed"} == 2
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: "No handler claims {{ $value | humanize }} interrupts a second on line {{ $labels.irq }} of {{ $labels.instance }}"
+          summary: "No handler claims a line's interrupts on {{ $labels.instance }}"
 
       - alert: SlowHardirqHandler
-        expr: histogram_quantile(0.99, rate(perf_irq_duration_seconds_bucket{context="hardirq"}[5m])) > 0.0005
+        expr: perf_irq_finding{code="slow_handler"} == 2
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "One call in 100 of {{ $labels.name }} takes over {{ $value | humanizeDuration }} on {{ $labels.instance }}"
-
-      # With --no-histograms, the rule above has nothing to go by.
-      - alert: LongHardirqCalls
-        expr: perf_irq_recent_max_seconds{context="hardirq"} > 0.001 unless perf_irq_duration_seconds_count
-        for: 10m
-        labels: {severity: warning}
-        annotations:
-          summary: "{{ $labels.name }} keeps taking up to {{ $value | humanizeDuration }} on {{ $labels.instance }}"
+          summary: "A handler keeps holding its CPU for too long on {{ $labels.instance }}"
 
       - alert: PerfIrqSelectorMatchesNothing
         expr: perf_irq_selector_waiting > 0

@@ -23,6 +23,7 @@ pub mod analysis;
 mod backend;
 mod comparable;
 mod delay;
+pub mod diagnosis;
 mod format;
 mod model;
 pub mod namespace;
@@ -61,14 +62,13 @@ struct Manual;
 /// What only this project's own crates need. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::analysis::findings::device_name;
     pub use crate::analysis::worst::Worst;
     pub use crate::backend::ebpf::KernelFacts;
     pub use crate::backend::native::NativeAbi;
     pub use crate::model::{
         Combine, Figure, LongestPart, Part, ProbeCost, Provenance, Sender, Unit,
     };
-    pub use crate::namespace::devices::IrqDevice;
+    pub use crate::namespace::devices::{IrqDevice, device_name};
     pub use crate::namespace::functions::KernelFunction;
     pub use crate::namespace::interrupts::Affinity;
     pub use crate::namespace::napi::NapiDevice;

@@ -6,6 +6,7 @@ mod budget;
 mod closable;
 mod counter;
 mod delay;
+mod diagnosis;
 mod error;
 mod event;
 mod model;
@@ -32,6 +33,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<delay::Late>()?;
     module.add_class::<delay::Noise>()?;
     module.add_class::<delay::NoiseReport>()?;
+    module.add_class::<diagnosis::Examination>()?;
     module.add_class::<event::Event>()?;
     module.add_class::<recording::Recording>()?;
     module.add_class::<ring::Ring>()?;
@@ -44,6 +46,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(trial::run_trial, module)?)?;
     module.add_function(wrap_pyfunction!(trial::undo_trial, module)?)?;
     module.add_function(wrap_pyfunction!(event::parse_events, module)?)?;
+    module.add_function(wrap_pyfunction!(diagnosis::diagnose_files, module)?)?;
     module.add_function(wrap_pyfunction!(budget::judge, module)?)?;
     module.add_function(wrap_pyfunction!(profile::compare_profiles, module)?)?;
     module.add_function(wrap_pyfunction!(profile::read_profile, module)?)?;

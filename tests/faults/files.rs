@@ -25,6 +25,7 @@ pub const WRITERS: &[(&str, &str)] = &[
     ("list events cs -o out", "out"),
     ("explain -e cs -o out", "out"),
     ("doctor -o out", "out"),
+    ("diagnose --backend proc -o out true", "out"),
     ("top -n 1 -d 100ms -o out", "out"),
     ("trace --format perfetto -o out true", "out"),
     ("noise -C 0 -o out true", "out"),

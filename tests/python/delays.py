@@ -1,7 +1,8 @@
-"""Noise, late wake-ups and incidents."""
+"""Noise, late wake-ups, incidents and diagnoses."""
 
 import datetime
 import os
+import socket
 import subprocess
 import time
 
@@ -41,3 +42,20 @@ def test_a_session_keeps_incidents_and_the_time_of_day():
     incident = session.incidents()[0]
     assert incident["call"] in incident["calls"]
     assert before < session.snapshot().started_at < incident["at"]
+
+
+def test_a_diagnosis_finds_a_full_socket_and_is_saved():
+    with (
+        socket.socket(type=socket.SOCK_DGRAM) as unread,
+        perf_irq.Examination(probes=False, save="kept") as examination,
+    ):
+        unread.bind(("127.0.0.1", 0))
+        for _ in range(5000):
+            unread.sendto(bytes(1000), unread.getsockname())
+    found = examination.diagnosis
+    first = found.findings[0]
+    assert found.has_problem and first["code"] == "receive_drops", found
+    assert first["subject"]["pid"] == os.getpid() and "slow_handler" in found.not_checked
+    assert perf_irq.diagnose(root="kept").report == found.report and "PROBLEM" in str(found)
+    with raises(perf_irq.UsageError, "not empty"):
+        perf_irq.diagnose(0.1, save="kept")

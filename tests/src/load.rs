@@ -23,6 +23,14 @@ pub fn loopback(count: u64) -> Result {
     Ok(())
 }
 
+/// Sends `count` datagrams to a loopback socket of ours that is never read, and so drops most.
+pub fn overflow(count: u64) -> Result<UdpSocket> {
+    let socket = UdpSocket::bind("127.0.0.1:0")?;
+    socket.connect(socket.local_addr()?)?;
+    (0..count).try_for_each(|_| socket.send(&[0; 1000]).map(drop))?;
+    Ok(socket)
+}
+
 /// A scratch file, and the interrupt line of the disk that holds it.
 pub struct Disk {
     dir: TempDir,

@@ -40,6 +40,10 @@ pub fn typed(command: &str) -> Cmd {
     let short = [("sleep 5", "sleep 0.3"), (" 5s", " 300ms"), (" 10s", " 300ms")];
     let command =
         short.iter().fold(command.to_owned(), |it, (long, short)| it.replace(long, short));
+    let (command, comment) = command.split_once('#').unwrap_or((&command, ""));
+    let is_default = command.trim_end().ends_with(" diagnose");
+    let command =
+        format!("{command}{} #{comment}", if is_default { " --duration 300ms" } else { "" });
     let script = command.replacen("perf-irq", "exec \"$0\"", 1);
     Cmd::new("sh").arg("-c").arg(script).arg(binary())
 }

@@ -24,7 +24,8 @@ fn each_command_ends_by_itself_with_an_answer() -> Result {
         let command = command.replace(" serve ", " serve --listen 127.0.0.1:0 ");
         let run =
             readme::typed(&command).dir(directory.path()).timeout(Duration::from_secs(60)).run()?;
-        let is_verdict = command.contains("--budget") && run.code == Some(3);
+        let is_verdict =
+            ["--budget", "diagnose"].iter().any(|it| command.contains(it)) && run.code == Some(3);
         ensure!(run.code == Some(0) || is_verdict, "{run}");
         ensure!(!run.stdout.is_empty() || !run.stderr.is_empty(), "{run}");
     }

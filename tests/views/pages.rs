@@ -21,6 +21,7 @@ pub fn tests() -> Vec<Test> {
         the_page_of_two_runs_is_in_plain_words,
         pages_of_profiles_zoom_search_and_show_what_grew,
         a_page_of_slow_calls_shows_who_was_hit,
+        a_diagnosis_has_a_page,
         noise_and_late_have_pages,
         a_trial_has_a_page,
     ]
@@ -181,6 +182,15 @@ fn a_trial_has_a_page() -> Result {
         .args(["--", "sh", "-c", "if [ -e on ]; then echo =9; else echo =10; fi"]);
     let page = trial.dir(dir.path()).run()?.ok()?.stdout;
     check(&page, &[&["any_page", "better: score -10.0%", "Each round", "To keep it", HOSTILE]])
+}
+
+fn a_diagnosis_has_a_page() -> Result {
+    let root = scratch_dir()?;
+    std::fs::create_dir(root.path().join("proc"))?;
+    let table = " CPU0 CPU1\n 16: 100000 0 IO-APIC 16-fasteoi <b>smbus\n";
+    std::fs::write(root.path().join("proc/interrupts"), table)?;
+    let run = perf_irq("diagnose --format html --root").arg(root.path()).run()?.exits(3)?;
+    check(&run.stdout, &[&["any_page", "1 problem found", "line 16 (<b>smbus)", "Not checked"]])
 }
 
 fn noise_and_late_have_pages() -> Result {

@@ -19,6 +19,7 @@ pub fn tests() -> Vec<Test> {
         privileges_are_gone_from_every_thread,
         bad_clients_are_refused_and_block_nobody,
         a_taken_port_is_named,
+        dropped_datagrams_raise_their_rules_gauge,
         outside_interrupts_no_calls_are_made_up,
         what_a_view_cannot_show_is_refused,
     ]
@@ -247,6 +248,21 @@ fn what_a_view_cannot_show_is_refused() -> Result {
         let run = perf_irq(command).words("-e cs,formula-cpi --duration 10ms").run()?;
         run.exits(2)?.stderr_has("formula-cpi is a formula")?;
     }
+    Ok(())
+}
+
+fn dropped_datagrams_raise_their_rules_gauge() -> Result {
+    let exporter = Exporter::start("--recent 6s")?;
+    let _unread = load::overflow(5000)?;
+    let has =
+        |sample: &str| Ok(exporter.metrics()?.contains(&format!("\nperf_irq_finding{sample}\n")));
+    wait_until("the gauge", || {
+        std::thread::sleep(Duration::from_millis(100));
+        has(r#"{code="receive_drops"} 2"#)
+    })?;
+    assert!(has(r#"{code="crowded_line"} 0"#)?);
+    // What was not checked has no sample.
+    assert!(!exporter.metrics()?.contains("irqs_off"));
     Ok(())
 }
 

@@ -13,7 +13,6 @@
 //! ```
 
 mod budget;
-pub(crate) mod findings;
 pub(crate) mod proof;
 #[cfg(test)]
 mod tests;
@@ -22,8 +21,8 @@ pub(crate) mod worst;
 use std::collections::BTreeMap;
 
 pub use budget::{Breach, Budget, Limit, Verdict};
-pub use findings::{Finding, FindingKind, findings};
 
+pub use crate::diagnosis::{Finding, FindingKind, findings};
 use crate::{Context, Row, Snapshot};
 
 /// One row for each interrupt context, or for each on each CPU, however the snapshot was split.

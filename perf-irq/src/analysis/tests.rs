@@ -1,9 +1,9 @@
 use std::time::Duration;
 
-use super::findings::device_name;
 use super::*;
 use crate::Victim;
 use crate::namespace::Interrupts;
+use crate::namespace::devices::device_name;
 
 fn handler(irq: u32, action: u32, calls: u64, handled: u64) -> Row {
     Row {
@@ -28,7 +28,7 @@ fn found(rows: Vec<Row>, lines: &str) -> String {
     std::fs::create_dir(root.path().join("proc")).unwrap();
     std::fs::write(root.path().join("proc/interrupts"), format!(" CPU0 CPU1\n{lines}")).unwrap();
     let findings = findings(&second(rows), &Interrupts::read(root.path()).unwrap());
-    findings.iter().map(Finding::to_string).collect()
+    findings.iter().map(|finding| finding.summary.clone()).collect()
 }
 
 #[test]
@@ -111,7 +111,7 @@ fn intervals_are_proven_only_up_to_the_last_check() {
 fn a_storm_needs_every_handler_of_the_line_to_decline() {
     let line = " 11:  5000  0  IO-APIC  11-fasteoi  a, b\n";
     let storm = found(vec![handler(11, 0, 5000, 100), handler(11, 1, 5000, 0)], line);
-    assert!(storm.starts_with("No handler claimed 4900 interrupts on line 11 (a, b), 98%"));
+    assert!(storm.starts_with("No handler claimed 4,900 interrupts on line 11 (a, b), 98%"));
     assert_eq!(found(vec![handler(11, 0, 5000, 5000), handler(11, 1, 5000, 0)], line), "");
     assert_eq!(found(vec![handler(11, 1, 5000, 0)], line), "");
 }
@@ -122,7 +122,7 @@ fn queues_on_one_cpu_are_named() {
     let found = |lines: String| found(vec![handler(1, 0, 900, 900)], &lines);
     assert_eq!(
         found(two("nvme0q1", "nvme0q2", "0  900")),
-        "CPU 1 took 100% of the interrupts of nvme0q*: check the affinity of its 2 queues."
+        "CPU 1 took 100% of the interrupts of nvme0q*, which has 2 queues."
     );
     assert_eq!(found(two("nvme0q1", "nvme0q2", "900  0")), "");
     assert_eq!(found(two("eth0", "eth1", "0  900")), "");

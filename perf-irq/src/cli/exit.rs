@@ -12,7 +12,7 @@ use crate::output::stream::{self, Stream};
 const MACHINE: u8 = 1;
 /// Bad usage or bad input; nothing was started or overwritten.
 const USAGE: u8 = 2;
-/// A `--budget` was exceeded.
+/// A `--budget` was exceeded, or `diagnose` found a problem.
 pub const OVER_BUDGET: u8 = 3;
 
 #[derive(Debug, thiserror::Error)]

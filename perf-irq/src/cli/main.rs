@@ -1,6 +1,7 @@
 //! The `perf-irq` command.
 
 mod compare;
+mod diagnose;
 mod doctor;
 mod exit;
 mod explain;
@@ -30,6 +31,7 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 /// Count and sample Linux perf events inside interrupt contexts
 ///
 /// Examples:
+///   perf-irq diagnose                               what is wrong, and what to change
 ///   perf-irq stat sleep 5                           what every interrupt cost
 ///   perf-irq stat --irq='nvme*' -e cycles sleep 5   one device's cycles
 ///   perf-irq top                                    watch them live
@@ -47,6 +49,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Diagnose(Box<diagnose::Args>),
     Stat(Box<stat::Args>),
     List(Box<list::Args>),
     Explain(Box<explain::Args>),
@@ -74,6 +77,7 @@ fn main() -> ExitCode {
 
 fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
+        Command::Diagnose(args) => diagnose::run(*args),
         Command::Stat(args) => stat::run(*args),
         Command::List(args) => list::run(*args),
         Command::Explain(args) => explain::run(*args),

@@ -9,6 +9,7 @@
 pub mod bars;
 pub mod calls;
 pub mod caveat;
+pub mod diagnosis;
 pub mod escape;
 pub mod flat;
 pub mod json;

@@ -109,7 +109,7 @@ pub struct Measurement {
     pub end_ns: Option<u64>,
     /// The workload's CPU time in user mode and in the kernel.
     pub workload_ns: Option<[u64; 2]>,
-    /// The text of its [`findings`](crate::analysis::findings).
+    /// The text of its [`findings`](crate::diagnosis::Monitor).
     pub findings: Vec<String>,
 }
 

@@ -13,6 +13,7 @@
 from . import perf
 from ._budget import Budget, Verdict
 from ._delay import Late, Noise
+from ._diagnosis import Diagnosis, Examination, diagnose
 from ._errors import Error, MeasurementWarning, PermissionDenied, UsageError
 from ._irqs import Irq, list_irqs
 from ._native import __version__
@@ -28,7 +29,9 @@ from ._trial import Trial
 __all__ = [
     "Budget",
     "Comparison",
+    "Diagnosis",
     "Error",
+    "Examination",
     "Irq",
     "Late",
     "MeasurementWarning",
@@ -47,6 +50,7 @@ __all__ = [
     "UsageError",
     "Verdict",
     "__version__",
+    "diagnose",
     "list_irqs",
     "perf",
 ]

@@ -20,7 +20,9 @@ const TABLE: &str = "proc/interrupts";
 const RUN: &str = "perf.data";
 
 /// Each command, with the file whose size is its data.
-const COMMANDS: [(&str, &str); 10] = [
+const COMMANDS: [(&str, &str); 12] = [
+    ("diagnose --root .", TABLE),
+    ("diagnose --root . --format json", TABLE),
     ("list irqs --root .", TABLE),
     ("list irqs --root . --format json", TABLE),
     ("list irqs --root . --format csv", TABLE),
@@ -70,6 +72,20 @@ pub fn run(binary: &Path) -> Result<()> {
             large.megabytes,
             verdict(time.max(memory), TOLERANCE)
         );
+    }
+    diagnose(&binary, dirs[1].path(), &to)
+}
+
+/// The time on the clock that judging the larger machine takes, from one copy and from two.
+fn diagnose(binary: &Path, root: &Path, machine: &str) -> Result<()> {
+    const AT_MOST_SECONDS: f64 = 2.0;
+    for words in ["diagnose --root .", "diagnose --root . --before . --duration 10s"] {
+        let mut best = f64::MAX;
+        for _ in 0..ROUNDS {
+            best = best.min(super::report::measure(binary, words, root)?.0);
+        }
+        let verdict = verdict(best, AT_MOST_SECONDS);
+        println!("`{words}` on {machine}: {best:.2} s, of at most {AT_MOST_SECONDS}  {verdict}");
     }
     Ok(())
 }

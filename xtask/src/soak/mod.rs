@@ -38,6 +38,8 @@ enum Part {
     Faults,
     /// tests/trial at full size: 300 kills, twenty trials that change nothing
     Trials,
+    /// Twenty runs of `diagnose` each, idle and under a healthy load, find no problem
+    Diagnose,
     /// The exporter's memory stays flat and under 20 MB
     Exporter,
     /// Each parser under libFuzzer
@@ -58,6 +60,7 @@ pub fn run(args: Args) -> Result<()> {
         let result = match part {
             Part::Faults => binary().and_then(|binary| at_full_size("faults", &binary)),
             Part::Trials => binary().and_then(|binary| at_full_size("trial", &binary)),
+            Part::Diagnose => binary().and_then(|binary| at_full_size("diagnose", &binary)),
             Part::Exporter => binary().and_then(|binary| exporter::run(&binary, duration)),
             Part::Fuzz => binary().and_then(|it| fuzz::run(&it, &args.target, args.jobs, duration)),
             Part::Lab => lab::soak(),

@@ -35,6 +35,7 @@ pub fn render(series: &Series, snapshot: &Snapshot, format: Format) -> String {
     parts(&mut page, series, snapshot);
     cgroups(&mut page, series, snapshot);
     spikes(&mut page, series, snapshot);
+    findings(&mut page, series);
     losses(&mut page, series, snapshot);
     overhead(&mut page, snapshot);
     page.finish()
@@ -164,6 +165,13 @@ fn spikes(page: &mut Page, series: &Series, snapshot: &Snapshot) {
     }
     page.counter("perf_irq_steal_seconds_total", "What the hypervisor took from the CPUs.");
     snapshot.steal_ns.inspect(|ns| page.sample(&[], seconds(*ns)));
+}
+
+fn findings(page: &mut Page, series: &Series) {
+    let help =
+        "What a rule of `diagnose` found within --recent: 0 nothing, 1 a notice, 2 a problem.";
+    page.gauge("perf_irq_finding", help);
+    series.findings.iter().for_each(|(code, level)| page.sample(&[&label("code", code)], level));
 }
 
 fn losses(page: &mut Page, series: &Series, snapshot: &Snapshot) {

@@ -2,6 +2,7 @@
 
 mod counters;
 mod exposition;
+mod findings;
 mod http;
 mod incidents;
 mod metrics;
@@ -26,6 +27,7 @@ use perf_irq::{Builder, Session, Split, WarningKind};
 use crate::exit;
 use crate::options::{MeasureArgs, Run, RunArgs, Wake, duration, split};
 use exposition::Format;
+use findings::Findings;
 use incidents::{IncidentArgs, Keeper};
 use recent::Recent;
 use series::{Options, Series};
@@ -136,7 +138,10 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
         grace: recent.reach(),
         root: "/".into(),
     });
-    let mut exporter = Exporter { session, series, recent, keeper, warned: HashSet::new() };
+    let findings =
+        args.measure.in_interrupts().then(|| Findings::start(args.recent, recent.step())).flatten();
+    let mut exporter =
+        Exporter { session, series, recent, findings, keeper, warned: HashSet::new() };
     // This logs the start-up warnings now, not at the first scrape.
     exporter.scrape(Format::Text)?;
     let address = listener.local_addr()?;
@@ -199,6 +204,7 @@ struct Exporter {
     session: Session,
     series: Series,
     recent: Recent,
+    findings: Option<Findings>,
     keeper: Option<Arc<Keeper>>,
     warned: HashSet<(WarningKind, Option<String>)>,
 }
@@ -208,6 +214,10 @@ impl Exporter {
         let (interval, now) = (self.session.interval()?, Instant::now());
         self.recent.add(&interval, now);
         self.series.add(&interval, now);
+        if let Some(findings) = &mut self.findings {
+            findings.add(&interval, now);
+            self.series.findings = findings.levels(now);
+        }
         Ok(())
     }
 

@@ -61,6 +61,8 @@ pub struct Series {
     pub incidents: Option<[(&'static str, u64); 2]>,
     /// The selectors that match nothing yet.
     pub awaited: Vec<String>,
+    /// The level of each rule that was checked, by its code.
+    pub findings: BTreeMap<&'static str, u8>,
     /// When each row that is beyond the limit was last seen.
     folded: BTreeMap<(String, Option<u32>), Instant>,
     /// The rows that count against the limit.

@@ -6,8 +6,7 @@ use std::time::Duration;
 
 use perf_core::EventList;
 use perf_core::formula::Plan;
-use perf_irq::analysis::findings;
-use perf_irq::namespace::Interrupts;
+use perf_irq::diagnosis::Monitor;
 use perf_irq::runs::{Measurement, Recorder, Report, Setup};
 use perf_irq::{Session, Snapshot, Warning, WarningKind};
 
@@ -132,14 +131,14 @@ impl<'a> Counting<'a> {
     fn measure(&self, started: &mut Started, sinks: &mut Sinks) -> anyhow::Result<Measurement> {
         let Started { run, session } = started;
         let schedule = &self.args.schedule;
-        let mut lines = self.read_lines();
+        let mut monitor = self.monitor();
         let mut too_short = false;
         // What setting up caused is not part of the run.
         session.reset()?;
         run.start(schedule.delay.filter(|delay| !delay.is_zero()))?;
         if schedule.delay > Some(Duration::ZERO) {
             too_short = run.wait()? == Wake::Done;
-            lines = self.read_lines();
+            monitor = self.monitor();
             session.reset()?;
         }
         run.set_tick(schedule.interval_print);
@@ -170,19 +169,14 @@ impl<'a> Counting<'a> {
         let times =
             |exit: perf_core::Exit| [exit.user, exit.system].map(|time| time.as_nanos() as u64);
         let mut whole = Measurement::from(snapshot);
-        whole.findings = self.findings(&whole.snapshot, lines);
+        whole.findings = monitor.map(|it| findings(it, &whole.snapshot)).unwrap_or_default();
         whole.workload_ns = run.exit().filter(|_| plan::counts_the_workload(self.args)).map(times);
         Ok(whole)
     }
 
-    fn read_lines(&self) -> Option<Interrupts> {
+    fn monitor(&self) -> Option<Monitor> {
         (self.args.has_summary() && self.args.measure.in_interrupts())
-            .then(|| Interrupts::read("/".as_ref()).ok())?
-    }
-
-    fn findings(&self, snapshot: &Snapshot, before: Option<Interrupts>) -> Vec<String> {
-        let Some((before, after)) = before.zip(self.read_lines()) else { return Vec::new() };
-        findings(snapshot, &after.since(&before)).iter().map(crate::flags::in_message).collect()
+            .then(|| Monitor::start().ok())?
     }
 
     fn emit(&self, runs: &[Measurement], sinks: &mut Sinks) -> anyhow::Result<()> {
@@ -201,6 +195,15 @@ impl<'a> Counting<'a> {
         }
         Ok(stored.unwrap_or(Ok(()))?)
     }
+}
+
+/// The table has its own lines on steal time and the clock, so only interrupts are told.
+fn findings(mut monitor: Monitor, snapshot: &Snapshot) -> Vec<String> {
+    const MOST: usize = 4;
+    monitor.add(snapshot);
+    let found = monitor.judge().map(|diagnosis| diagnosis.findings).unwrap_or_default();
+    let told = found.iter().filter(|finding| finding.kind.is_about_interrupts()).take(MOST);
+    told.map(ToString::to_string).collect()
 }
 
 /// A run that ended during its delay has only the moment in which it was read.

@@ -25,6 +25,7 @@ use std::io::IsTerminal;
 use std::process::ExitCode;
 
 use perf_irq::Session;
+use perf_irq::diagnosis::Monitor;
 
 use crate::exit;
 use crate::options::{Run, Wake};
@@ -43,6 +44,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (mut source, stats) = source::start(&args, run.pid())?;
     let choice = Choice { sort: args.sort, fold: args.fold, ..Choice::default() };
     let colour = std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+    let stats = stats::Stats { monitor: Monitor::start().ok(), ..stats };
     let state = State { stats, choice, colour, ..State::default() };
 
     run.follow(&args.measure.targets.tasks());

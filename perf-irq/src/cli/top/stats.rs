@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use perf_core::formula::Evaluator;
+use perf_irq::diagnosis::{Monitor, Severity};
 use perf_irq::{ContextId, Row, Snapshot, Split};
 
 use super::subject::Subject;
@@ -11,6 +12,8 @@ use super::subject::Subject;
 const HISTORY: usize = 120;
 /// How many contexts are kept that have been idle for all of that time.
 const MOST_IDLE: usize = 2048;
+/// The rules judge at least this much time at once.
+const JUDGED_NS: u64 = 2_000_000_000;
 const OTHER: &str = "(other)";
 
 /// What can be added up across CPUs and queues.
@@ -95,10 +98,14 @@ pub struct Stats {
     pub formulas: Evaluator,
     /// `total_ns` at the end of the last interval in which the detail view's probes ran.
     pub inspected_until_ns: Option<u64>,
+    pub monitor: Option<Monitor>,
+    /// The problems that it found last.
+    pub problems: Vec<String>,
 }
 
 impl Stats {
     pub fn add(&mut self, mut interval: Snapshot) {
+        self.judge(&interval);
         let mut rows = BTreeMap::<Subject, Vec<Row>>::new();
         for row in std::mem::take(&mut interval.rows) {
             rows.entry(Subject::of(&row)).or_default().push(row);
@@ -127,6 +134,16 @@ impl Stats {
         self.last = interval;
     }
 
+    fn judge(&mut self, interval: &Snapshot) {
+        let Some(monitor) = &mut self.monitor else { return };
+        monitor.add(interval);
+        if monitor.elapsed_ns() >= JUDGED_NS {
+            let findings = monitor.judge().map(|diagnosis| diagnosis.findings).unwrap_or_default();
+            let problems = findings.iter().filter(|finding| finding.severity == Severity::Problem);
+            self.problems = problems.take(3).map(|finding| format!("Finding: {finding}")).collect();
+        }
+    }
+
     /// Handlers and NAPI threads come and go, and owners and cgroups far faster. The totals of the
     /// longest idle go to `(other)`.
     fn fold_idle(&mut self) {
@@ -153,11 +170,12 @@ impl Stats {
         self.counts_only.is_none()
     }
 
-    /// What a reader must know before trusting the figures.
+    /// What a reader must know before trusting the figures, and the problems that they show.
     pub fn notices(&self) -> Vec<String> {
         let counts_only =
             self.counts_only.iter().map(|why| format!("Counts only, from /proc: {why}"));
-        counts_only.chain(self.losses.caveats().into_iter().map(|caveat| caveat.message)).collect()
+        let caveats = self.losses.caveats().into_iter().map(|caveat| caveat.message);
+        counts_only.chain(self.problems.iter().cloned()).chain(caveats).collect()
     }
 }
 

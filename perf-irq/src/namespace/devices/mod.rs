@@ -7,6 +7,7 @@ mod tests;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+pub use queues::device_name;
 pub(crate) use queues::{QueueName, owner};
 use queues::{is_for_control, pci_address};
 use sysfs::Hardware;

@@ -69,6 +69,14 @@ impl<'a> QueueName<'a> {
     }
 }
 
+/// The name that a device's queues share, guessed from one queue's handler.
+///
+/// It has `*` for the queue's number: `nvme0q*`, `eth0-TxRx-*`, `mlx5_comp*@pci:…`. It is
+/// `None` where the number is the device's own, as in `eth1`.
+pub fn device_name(handler: &str) -> Option<String> {
+    QueueName::of(handler).map(|queue| queue.pattern())
+}
+
 /// The device that a handler is named after: `eth0` for `i40e-eth0-TxRx-3`, `nvme0` for `nvme0q1`.
 /// Where the name shows none, it is the name itself.
 pub(crate) fn owner(handler: &str) -> &str {

@@ -11,7 +11,7 @@ use std::time::SystemTime;
 pub use flame::Flame;
 use perf_irq::Warning;
 use perf_irq::internal::Provenance;
-pub use sections::{Bars, Lane, Section, Series, Timeline};
+pub use sections::{Bars, Card, Lane, Section, Series, Timeline};
 use serde::Serialize;
 use serde_json::Value;
 pub use table::{Grid, Sum};
@@ -24,6 +24,7 @@ const SCRIPT: &str = concat!(
     include_str!("table.js"),
     include_str!("heat.js"),
     include_str!("bars.js"),
+    include_str!("cards.js"),
     include_str!("chart.js"),
     include_str!("flame.js"),
     include_str!("timelines.js"),
@@ -52,6 +53,10 @@ impl Page {
 
     pub fn warnings(&mut self, warnings: impl IntoIterator<Item = impl ToString>) {
         self.notes.extend(warnings.into_iter().map(|text| ("Warning", text.to_string())));
+    }
+
+    pub fn remarks(&mut self, remarks: impl IntoIterator<Item = impl ToString>) {
+        self.notes.extend(remarks.into_iter().map(|text| ("Note", text.to_string())));
     }
 
     pub fn caveats(&mut self, caveats: &[Warning]) {

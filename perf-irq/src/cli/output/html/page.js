@@ -1,5 +1,5 @@
 const page = JSON.parse(document.getElementById("data").textContent);
-const components = { table, heat, bars, chart, flame, timelines };
+const components = { table, heat, bars, cards, chart, flame, timelines };
 document.title = page.title;
 document.body.append(
   make("h1", page.title),

@@ -35,6 +35,9 @@ pub enum Section {
         /// The end and the total of the highest single interval.
         peak: Option<(f64, f64)>,
     },
+    Cards {
+        cards: Vec<Card>,
+    },
     Flame(Flame),
     Timelines {
         views: Vec<Timeline>,
@@ -47,6 +50,35 @@ pub struct Bars {
     title: String,
     rows: Vec<(String, u64, String)>,
     notes: Vec<String>,
+}
+
+/// A heading with some named fields. `kind` is a word of ours, which sets its colour.
+#[derive(Serialize)]
+pub struct Card {
+    kind: String,
+    title: String,
+    /// Each has its name, its paragraphs, and whether those are code.
+    fields: Vec<(&'static str, Vec<String>, bool)>,
+}
+
+impl Card {
+    pub fn new(kind: impl ToString, title: &str) -> Self {
+        Self { kind: kind.to_string(), title: title.into(), fields: Vec::new() }
+    }
+
+    /// A field with no paragraph is left out.
+    pub fn text(
+        &mut self,
+        name: &'static str,
+        paragraphs: impl IntoIterator<Item = impl ToString>,
+    ) {
+        let paragraphs: Vec<_> = paragraphs.into_iter().map(|it| it.to_string()).collect();
+        self.fields.extend((!paragraphs.is_empty()).then_some((name, paragraphs, false)));
+    }
+
+    pub fn code(&mut self, name: &'static str, code: Option<String>) {
+        self.fields.extend(code.map(|code| (name, vec![code], true)));
+    }
 }
 
 #[derive(Serialize)]
@@ -86,6 +118,7 @@ impl Section {
             Self::Table(grid) => grid.is_empty(),
             Self::Heat { rows, .. } => rows.is_empty(),
             Self::Bars { groups, .. } => groups.is_empty(),
+            Self::Cards { cards } => cards.is_empty(),
             Self::Chart { series, .. } => series.is_empty(),
             Self::Flame(flame) => flame.frames.is_empty(),
             Self::Timelines { views } => views.is_empty(),

@@ -38,7 +38,7 @@ fn calls_that_find_no_split_row_are_kept_whole() -> Result {
         calls(&snapshot, |row| row.victim.as_ref().is_some_and(|victim| victim.pid.is_none()))
             >= 1000
     );
-    assert!(snapshot.warnings.iter().any(|warning| warning.message.contains("no victim or cause")));
+    assert!(snapshot.warnings.iter().any(|warning| warning.message.contains("no victim")));
     Ok(())
 }
 

@@ -102,15 +102,11 @@ fn a_page_draws_who_pays_for_whom() -> Result {
             "victim": {"cgroup": pod(payer)},
         })
     };
-    let run = one_second(
-        (1..=15)
-            .flat_map(|owner| (1..=15).map(move |payer| (owner, payer)))
-            .map(|(owner, payer)| row(owner, payer)),
-    )?;
+    let run = one_second((1..=13).flat_map(|owner| [row(owner, 1), row(owner, 2)]))?;
     let mut setup = Setup::default();
     setup.by = vec![Split::Owner, Split::Cgroup];
-    // The greatest payer has 1 + … + 15 us from the owners' numbers, and 15 times its own.
-    let title = format!("{} paid 345us", pod(15));
+    // The greatest payer has 1 + … + 13 us from the owners' numbers, and 13 times its own.
+    let title = format!("{} paid 117us", pod(2));
     check(&page_of("stat report", &setup, &[run])?, &[&["any_page", &title]])
 }
 

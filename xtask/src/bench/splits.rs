@@ -93,7 +93,8 @@ const SPLITS: [Split; 7] = [
             t:irq:softirq_entry /args->vec == 3/ { @t[cpu] = nsecs }
             t:sock:sk_data_ready /@t[cpu]/ { @sk[cpu] = args->skaddr }
             t:napi:napi_poll /@t[cpu]/ { $now = nsecs; $ns = $now - @t[cpu]; @t[cpu] = $now;
-                $o = @who[@sk[cpu]]; $id = ((struct sock *)@sk[cpu])->sk_cgrp_data.cgroup->kn->id;
+                $o = @who[@sk[cpu]];
+                $id = ((struct kernfs_node *)((struct sock *)@sk[cpu])->sk_cgrp_data.cgroup->kn)->id;
                 @ns[$o.0, $o.1, $id] = sum($ns); @calls[$o.0, $o.1, $id] = hist($ns) }",
     },
     Split {

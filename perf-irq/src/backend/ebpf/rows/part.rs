@@ -124,7 +124,7 @@ fn owner(key: &Key, cgroups: &CgroupNames) -> Option<Owner> {
         ownership::DROPPED => Some(Fate::Dropped),
         _ => None,
     };
-    let process = key.sender.pid.is_set().then(|| process(&key.sender)).unwrap_or_default();
+    let process = if key.sender.pid.is_set() { process(&key.sender) } else { Default::default() };
     let cgroup = owners_cgroup(key).map(|id| cgroups.name(id));
     Some(Owner { pid: process.pid, comm: process.comm, cgroup, fate })
 }

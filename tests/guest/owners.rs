@@ -1,8 +1,9 @@
 //! `--by owner` counts each kind of work for whoever asked for it.
 
 use std::net::UdpSocket;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use perf_irq_tests::{Cgroup, Result, Rows, Test, ensure, load};
+use perf_irq_tests::{Cgroup, Result, Rows, Test, ensure, load, wait_until};
 use serde_json::Value;
 
 use crate::disks;
@@ -29,11 +30,14 @@ fn forward(network: &Network, count: u64) -> Result {
 
 /// Unmaps memory while another CPU runs a thread of ours, which must flush its TLB.
 fn unmap(count: u64) -> Result {
+    let is_spinning = AtomicBool::new(false);
     let spin = || {
+        is_spinning.store(true, Ordering::Relaxed);
         raw::spin(1000);
         Ok(())
     };
     let unmap = || {
+        wait_until("the other thread", || Ok(is_spinning.load(Ordering::Relaxed)))?;
         for _ in 0..count {
             let mut block = vec![0u8; 64 << 20];
             block[0] = 1;
@@ -95,7 +99,10 @@ fn each_kind_of_work_is_counted_for_its_owner() -> Result {
     check("veth", of(&far, &is_packet)?, 50)?;
     check("forwarded", report.sum("/calls", |row| row["owner"]["fate"] == "forwarded")?, 40)?;
     let shootdowns = of(&busy, &|row| is_ours(row) && row["name"] == "CAL")?;
-    figure(format!("{shootdowns} shootdowns"));
+    let unknown = report.sum("/calls", |row| {
+        row["name"] == "CAL" && row["owner"].is_object() && row["owner"]["cgroup"].is_null()
+    })?;
+    figure(format!("{shootdowns} shootdowns, {unknown} calls of nobody's"));
     ensure!(shootdowns > 0);
     Ok(())
 }

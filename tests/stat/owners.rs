@@ -100,18 +100,24 @@ fn send(sender: &UdpSocket, receivers: &[&UdpSocket], rounds: u64) -> Result {
     })
 }
 
-/// Keeps a thread of ours on CPU 1 meanwhile.
-fn beside_a_spinner(work: impl FnOnce() -> Result) -> Result {
-    let is_done = AtomicBool::new(false);
+/// Keeps a thread of ours on CPU 1 meanwhile. `work` gets a way to wait until that is running.
+fn beside_a_spinner(work: impl FnOnce(&(dyn Fn() + Sync)) -> Result) -> Result {
+    let (is_done, has_run) = (AtomicBool::new(false), AtomicBool::new(false));
+    let wait = || {
+        has_run.store(false, Ordering::Relaxed);
+        while !has_run.load(Ordering::Relaxed) {
+            std::hint::spin_loop();
+        }
+    };
     let spin = || {
         while !is_done.load(Ordering::Relaxed) {
-            std::hint::spin_loop();
+            has_run.store(true, Ordering::Relaxed);
         }
         Ok(())
     };
     thread::scope(|scope| {
         scope.spawn(|| on_cpu(1, spin));
-        let result = work();
+        let result = work(&wait);
         is_done.store(true, Ordering::Relaxed);
         result
     })
@@ -137,10 +143,13 @@ fn receivers_own_their_packets_while_a_third_cgroup_pays() -> Result {
         if has_rps {
             network.steer()?;
         }
-        let mut traffic = || {
-            (0..ROUNDS / 25).try_for_each(|_| {
+        let mut traffic = |wait: &(dyn Fn() + Sync)| {
+            (0..ROUNDS / 125).try_for_each(|_| {
                 order.rotate_left(1);
-                send(&sender, &order, 25)
+                on_cpu(0, || {
+                    wait();
+                    send(&sender, &order, 125)
+                })
             })
         };
         let command = perf_irq("stat -n --softirq=NET_RX --by owner,cgroup --format json");
@@ -241,7 +250,8 @@ fn timers_reads_and_work_items_are_counted_for_their_owner() -> Result {
     let load = || timers().and(work_items()).and(disk.read(READS));
     let report = command.around(|| cgroup.enter(load))?.ok()?.json()?;
     let is_ours = |row: &Value| row["owner"]["pid"] == std::process::id();
-    let kinds: [(u64, &dyn Fn(&Value) -> bool); 3] = [
+    type Filter<'a> = &'a dyn Fn(&Value) -> bool;
+    let kinds: [(u64, Filter); 3] = [
         (TIMERS, &|row| is_ours(row) && row["function"] == "timerfd_tmrproc"),
         (bench_loads::UNITS.into(), &|row| is_ours(row) && row["name"] == "aio_fsync_work"),
         (READS, &|row| {
@@ -266,8 +276,9 @@ fn a_cpu_that_is_not_measured_names_the_sender_of_a_shootdown() -> Result {
     need_tracepoint("tlb_flush")?;
     need_tracepoint("csd_queue_cpu")?;
     // The allocator maps so large a block, and unmaps it again.
-    let unmap = || {
-        for _ in 0..2000 {
+    let unmap = |wait: &(dyn Fn() + Sync)| {
+        for _ in 0..20 {
+            wait();
             let mut block = vec![0u8; 64 << 20];
             block[0] = 1;
             std::hint::black_box(block);
@@ -275,7 +286,8 @@ fn a_cpu_that_is_not_measured_names_the_sender_of_a_shootdown() -> Result {
         Ok(())
     };
     let command = perf_irq("stat -n --hardirq=CAL -C 1 --by owner,callback --format json");
-    let report = command.around(|| beside_a_spinner(|| on_cpu(0, unmap)))?.ok()?.json()?;
+    let report =
+        command.around(|| beside_a_spinner(|wait| on_cpu(0, || unmap(wait))))?.ok()?.json()?;
     let flushes = |is_ours: bool| {
         sum(&report, "calls", |row| {
             let is_owned = if is_ours {

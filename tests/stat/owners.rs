@@ -160,7 +160,9 @@ fn receivers_own_their_packets_while_a_third_cgroup_pays() -> Result {
         };
         for (owner, sent) in [(&a, 3 * ROUNDS), (&b, ROUNDS)] {
             let calls = of(owner, "calls")?;
-            ensure!(calls <= sent && calls + dropped(&report) >= sent, "of {sent}: {report}");
+            // A run of NET_RX that was lost can have held a whole round.
+            let lost = dropped(&report) * order.len() as u64;
+            ensure!(calls <= sent && calls + lost >= sent, "{calls} of {sent}: {report}");
         }
         // A pause of the virtual CPU lands in one packet.
         let time = |owner| Result::Ok((of(owner, "time_ns")? - of(owner, "max_ns")?) as f64);

@@ -21,7 +21,7 @@ pub fn tests(guest: Guest) -> Vec<Test> {
         guest.arm64 => [a_group_that_needs_a_held_counter_falls_apart_or_says_so],
         guest.arm64 && guest.old => [
             many_rotated_events_are_all_corrected,
-            pinning_leaves_a_counter_for_other_tools,
+            pinning_leaves_room_for_other_tools,
         ],
         // It spins for two billion instructions, so one guest is enough.
         guest.arm64 && guest.old => [the_default_counters_raise_no_interrupts],
@@ -93,11 +93,13 @@ fn an_occupied_pmu_is_not_read_as_zero() -> Result {
     .map(drop)
 }
 
-fn pinning_leaves_a_counter_for_other_tools() -> Result {
-    for events in [GENERAL_COUNTERS - 1, GENERAL_COUNTERS] {
+fn pinning_leaves_room_for_other_tools() -> Result {
+    for events in [GENERAL_COUNTERS - 2, GENERAL_COUNTERS] {
         stat(format!("--softirq=all{}", named("instructions", events, "k")), || {
-            let other = stat(format!("--unbound -a{}", named("instructions", 1, "D")), || Ok(()))?;
-            ensure!(other["total"]["events"]["e0"]["state"] == "counted", "beside {events} events");
+            let other = stat(format!("--unbound -a{}", named("instructions", 3, "D")), || Ok(()))?;
+            let counts = &other["total"]["events"];
+            let is_counted = |event: &&str| counts[event]["state"] == "counted";
+            ensure!(["e0", "e1", "e2"].iter().all(is_counted), "beside {events} events");
             Ok(())
         })?;
     }

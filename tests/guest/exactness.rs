@@ -84,7 +84,7 @@ fn the_corrected_count_is_near_the_true_length() -> Result {
     let with_four = (0..4).map(|n| with_four.of("hardirq", &bare)?.per_call(&format!("i{n}")));
     let with_four = with_four.collect::<Result<Vec<_>>>()?;
     figure(format!("{with_four:?} with four events"));
-    // docs/accuracy.md gives the larger error of the kernel with pseudo-NMIs.
+    // The lab's own kernel calls the native ABI's two hooks between the tracepoints.
     let limit = if Guest::this().nmi { 40.0 } else { 20.0 };
     ensure!(with_four.iter().chain(&[corrected]).all(|it| (it - TRUE_LENGTH).abs() <= limit));
     // The guest's clock moves in steps of 16 ns, and calls at a fixed pace all meet it alike.

@@ -33,6 +33,7 @@ pub(super) fn gauge<M: Machine>(m: M, cpu: &Cpu, way: Way, row: &Row, now: u64) 
         }
         let (latest, passes) = (gauge.latest.get(), cpu.passes[way as usize].get());
         cpu.passes[way as usize].set(0);
+        row.cold_calls.add(1);
         if passes == 0 {
             row.cold.add(latest);
         } else if latest as i64 > 0 {
@@ -77,6 +78,7 @@ fn take_reading<M: Machine>(m: M, cpu: &Cpu, way: u64, pause: u64) {
         if !gauge.missed.is_set()
             && let Some(event) = element(&gauge.events, gauge.event.get())
         {
+            event.readings.add(1);
             event.count.sub(gauge.count.get());
             event.time.sub(gauge.time.get());
         }

@@ -38,6 +38,7 @@ pub struct Gauge {
 #[derive(Default)]
 #[repr(C)]
 pub struct GaugedEvent {
+    pub readings: Word,
     pub count: Word,
     pub time: Word,
 }

@@ -195,8 +195,8 @@ pub struct Row {
     pub position: Word,
     /// The entry of the CPU's row cache that may point here.
     pub cache_entry: Word,
-    /// It keeps the words that each call changes in one cache line.
-    pub padding: Word,
+    /// The calls that came after a pause.
+    pub cold_calls: Word,
     /// Signed: the sum of what the [gauge](crate::accounting::cold) read for its calls, in nanoseconds.
     pub cold: Word,
     /// The rest of those readings, for calls whose probe may have been warmer than the gauge.

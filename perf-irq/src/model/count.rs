@@ -36,7 +36,7 @@ pub struct Count {
     pub coverage: Option<f64>,
     /// For how long the counter ran, where that is known.
     pub running_ns: Option<u64>,
-    /// The value is too small to tell from the variation of the probe's own cost.
+    /// The value is too small to tell from the error of the probe's cost.
     pub within_noise: bool,
 }
 

@@ -76,7 +76,7 @@ pub struct Row {
     /// The longest calls, if they may be pauses of a virtual CPU.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) paused: Option<Paused>,
-    /// The time is too small to tell from the variation of the probe's own cost.
+    /// The time is too small to tell from the error of the probe's cost.
     pub within_noise: bool,
     /// How far the probe can have put the total time off, and then each event. Empty if unknown.
     #[serde(skip_serializing_if = "Vec::is_empty")]

@@ -109,13 +109,14 @@ impl Row {
                 *count = Count::default();
             }
         }
-        for (histogram, before) in [
-            (&mut self.time_histogram, &earlier.time_histogram),
-            (&mut self.latency, &earlier.latency),
-            (&mut self.event_histogram, &earlier.event_histogram),
+        let moved = earlier.probe_ns() as i64 - probe_ns as i64;
+        for (histogram, before, moved) in [
+            (&mut self.time_histogram, &earlier.time_histogram, moved),
+            (&mut self.latency, &earlier.latency, 0),
+            (&mut self.event_histogram, &earlier.event_histogram, 0),
         ] {
             if let Some((histogram, before)) = histogram.as_mut().zip(before.as_ref()) {
-                histogram.take_off(before);
+                histogram.take_off(before, moved);
             }
         }
         if let Some(histogram) = &self.time_histogram {
@@ -141,11 +142,12 @@ impl Row {
 }
 
 impl Histogram {
-    /// The maximum becomes the top of the highest range that is left, if that is lower.
-    fn take_off(&mut self, earlier: &Self) {
+    /// The maximum becomes the top of the highest range that is left, if that is lower. The ranges have
+    /// `moved` by about so much, as the probe's cost has changed.
+    fn take_off(&mut self, earlier: &Self, moved: i64) {
         for before in &earlier.buckets {
-            // The ranges move when the probe's cost is measured again.
-            self.buckets.sort_by_key(|bucket| bucket.low.abs_diff(before.low));
+            let low = before.low.saturating_add_signed(moved);
+            self.buckets.sort_by_key(|bucket| bucket.low.abs_diff(low));
             let mut left = before.count;
             for bucket in &mut self.buckets {
                 let taken = left.min(bucket.count);

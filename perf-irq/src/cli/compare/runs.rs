@@ -10,7 +10,7 @@ use crate::output::html::{Grid, Page, Section};
 use crate::output::{Align, OutputArgs, Table, escape};
 use crate::{exit, flags};
 
-const SPREAD: &str = "+- is the standard error of repeated runs. \"Within spread\" means that repeats differ by as much, so the change may be chance; \"beyond spread\" that they don't.";
+const SPREAD: &str = "+- is the standard error of repeated runs. \"Within spread\" means that chance or the error of the probe's cost may explain the change; \"beyond spread\" that they can't.";
 
 pub(super) fn compare(files: [&Path; 2], output: &OutputArgs<Format>) -> anyhow::Result<()> {
     let comparison = Comparison::new(&Run::load(files[0])?, &Run::load(files[1])?)?;

@@ -41,7 +41,7 @@ pub fn method(report: &Report) -> Vec<String> {
         );
     }
     if rows().any(|row| row.within_noise) || counts().any(|count| count.within_noise) {
-        notes.push("~ marks a value too small to tell from the probe's own variation.".into());
+        notes.push("~ marks a value too small to tell from the error of the probe's cost.".into());
     }
     if !report.interrupts().is_empty() && counts().any(|count| count.state == CountState::Scaled) {
         notes.push(

@@ -72,6 +72,9 @@ pub(crate) struct Charge {
     /// The sums of [`PairCost::inside`] and [`PairCost::around`] over the context's own pairs.
     pub inside: u64,
     pub around: u64,
+    /// The part of `inside` that is due to the cold, and the pairs that it fell on.
+    pub cold: u64,
+    pub cold_pairs: u64,
     /// What the probes of nested contexts added to this context.
     pub nested: u64,
     /// What the probes of its parts added to its whole calls. Their rows add their own share.
@@ -91,9 +94,8 @@ impl Charge {
             inside: pair.inside.saturating_mul(pairs),
             around: pair.around.saturating_mul(pairs),
             nested: cost.handler.around.saturating_mul(nested_pairs),
-            parts: 0,
             noise: cost.noise.saturating_mul(pairs),
-            max: 0,
+            ..Self::default()
         }
     }
 
@@ -117,6 +119,8 @@ impl Charge {
             pairs: self.pairs + more.pairs,
             inside: self.inside.saturating_add(more.inside),
             around: self.around.saturating_add(more.around),
+            cold: self.cold.saturating_add(more.cold),
+            cold_pairs: self.cold_pairs + more.cold_pairs,
             nested: self.nested.saturating_add(more.nested),
             parts: self.parts.saturating_add(more.parts),
             noise: self.noise.saturating_add(more.noise),
@@ -126,6 +130,12 @@ impl Charge {
 
     pub fn inside_each(&self) -> u64 {
         self.inside / self.pairs.max(1)
+    }
+
+    /// The cost in the median call. The mean would take off warm calls what a few cold ones paid.
+    pub fn inside_usually(&self) -> u64 {
+        let warm = self.inside.saturating_sub(self.cold) / self.pairs.max(1);
+        if 2 * self.cold_pairs > self.pairs { warm + self.cold / self.cold_pairs } else { warm }
     }
 
     pub fn noise_each(&self) -> u64 {

@@ -34,7 +34,6 @@ impl<'a> Cold<'a> {
             Probes::Of(Context::Softirq) => Some(Way::Softirq),
             _ => None,
         };
-        let paused = gain.pairs.min(1 + gain.elapsed_ns / PAUSE_NS);
         let has_read = |gauge: &&Gauge| gauge.walks.is_set();
         if let gauge @ Some(_) = way.map(|way| &cpu.gauges[way as usize]).filter(has_read) {
             let hides_others =
@@ -49,9 +48,11 @@ impl<'a> Cold<'a> {
                 gain.cold_ns
             };
             let unsure_ns = gain.cold_ns - sure_ns + gain.perhaps_cold_ns;
+            let paused = gain.cold_calls.min(gain.pairs);
             return Self { gauge, sure_ns: sure_ns as f64, unsure_ns: unsure_ns as f64, paused };
         }
         // Threads and parts have no gauge. They may be as cold as the coldest way of their CPU.
+        let paused = gain.pairs.min(1 + gain.elapsed_ns / PAUSE_NS);
         let mean_ns = |gauge: &Gauge| positive(&gauge.cold) / gauge.walks.get() as f64;
         let gauge = cpu.gauges.iter().filter(has_read);
         let gauge = gauge.max_by(|a, b| mean_ns(a).total_cmp(&mean_ns(b)));
@@ -62,8 +63,8 @@ impl<'a> Cold<'a> {
     pub fn add_to(&self, charges: &mut [Charge]) {
         // What has no cost, such as a count of occurrences, has no pairs.
         for (place, charge) in charges.iter_mut().enumerate().filter(|(_, it)| it.pairs != 0) {
-            let per_ns = self.gauge.map(|gauge| match place.checked_sub(1) {
-                None => 1.0,
+            let per_ns = self.gauge.and_then(|gauge| match place.checked_sub(1) {
+                None => Some(1.0),
                 Some(slot) => events_per_ns(gauge, slot),
             });
             let [sure, unsure] =
@@ -78,6 +79,7 @@ impl<'a> Cold<'a> {
                 error = error.max(self.paused * MOST_MISSES);
             }
             charge.inside = charge.inside.saturating_add(sure);
+            (charge.cold, charge.cold_pairs) = (sure, self.paused);
             charge.noise = charge.noise.saturating_add(error);
         }
     }
@@ -87,15 +89,17 @@ impl<'a> Cold<'a> {
 #[derive(Clone, Copy)]
 pub(crate) struct Gain {
     pub pairs: u64,
+    pub cold_calls: u64,
     pub cold_ns: u64,
     pub perhaps_cold_ns: u64,
     pub elapsed_ns: u64,
 }
 
-/// How much of an event comes with a nanosecond of cold.
-fn events_per_ns(gauge: &Gauge, slot: usize) -> f64 {
-    let event = gauge.events.get(slot).filter(|event| positive(&event.time) > 0.0);
-    event.map_or(0.0, |event| positive(&event.count) / positive(&event.time))
+/// How much of an event comes with a nanosecond of cold. `None` until it has had its turn.
+fn events_per_ns(gauge: &Gauge, slot: usize) -> Option<f64> {
+    let event = gauge.events.get(slot).filter(|event| event.readings.is_set())?;
+    let time = positive(&event.time);
+    Some(if time > 0.0 { positive(&event.count) / time } else { 0.0 })
 }
 
 fn positive(sum: &Word) -> f64 {
@@ -113,6 +117,7 @@ mod tests {
         for (event, count) in gauge.events.iter().zip([3000, 10, 0]) {
             event.count.set(count);
             event.time.set(1000);
+            event.readings.set(1);
         }
         let mut charges = [Charge { pairs: 1, ..Charge::default() }; 4];
         Cold { gauge: Some(&gauge), sure_ns, unsure_ns, paused: 1 }.add_to(&mut charges);
@@ -131,17 +136,21 @@ mod tests {
 
     #[test]
     fn without_a_reading_the_error_is_a_bound_for_each_class_of_event() {
-        let errors = |costs: [(u64, u64); 3]| {
+        let unread = Gauge::default();
+        let errors = |gauge, costs: [(u64, u64); 3]| {
             let mut charges = costs.map(|(inside, noise)| Charge {
                 pairs: 1,
                 inside,
                 noise,
                 ..Charge::default()
             });
-            Cold { gauge: None, sure_ns: 0.0, unsure_ns: 0.0, paused: 1 }.add_to(&mut charges);
+            Cold { gauge, sure_ns: 0.0, unsure_ns: 0.0, paused: 1 }.add_to(&mut charges);
             charges.map(|charge| charge.noise)
         };
         // The time, cache misses and instructions.
-        assert_eq!(errors([(100, 100), (0, 0), (600, 0)]), [1600, 30, 0]);
+        let costs = [(100, 100), (0, 0), (600, 0)];
+        assert_eq!(errors(None, costs), [1600, 30, 0]);
+        // The gauge has run, but the events have not had their turns.
+        assert_eq!(errors(Some(&unread), costs), [100, 30, 0]);
     }
 }

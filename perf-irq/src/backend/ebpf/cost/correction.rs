@@ -50,8 +50,9 @@ impl Correction {
         // How many parts each call had is not known, so each loses the mean cost of their probes.
         let is_whole = self.settings.whole_calls != 0 && !row.is_part() && charge.parts != 0;
         let of_parts = if is_whole { charge.parts / totals.calls.max(1) } else { 0 };
-        let inside = self.taken_off(charge.inside_each().saturating_add(of_parts));
-        let mut durations = shifted(&totals.durations, inside);
+        let inside = self.taken_off(charge.inside_usually().saturating_add(of_parts));
+        let on_average = self.taken_off(charge.inside_each().saturating_add(of_parts));
+        let mut durations = shifted(&totals.durations, inside, on_average);
         if self.treatment == Treatment::TakeOff && charge.pairs != 0 {
             let mean = time.min(durations.sum).div_ceil(totals.calls.max(1));
             durations.max = charge.max.saturating_sub(of_parts).max(mean);
@@ -77,7 +78,7 @@ impl Correction {
             Context::Softirq | Context::Thread | Context::Napi | Context::Work
         );
         if self.settings.latency != 0 && waits && !row.is_part() {
-            row.latency = Some(shifted(&totals.latency, 0));
+            row.latency = Some(shifted(&totals.latency, 0, 0));
         }
         if row.context == Context::Nmi {
             row.events = vec![Count::missing(CountState::NotSupported); self.slots.len()];
@@ -85,8 +86,9 @@ impl Correction {
         }
         if self.settings.histogram_event != 0 {
             let charge = totals.charge_of(self.settings.histogram_event as usize);
-            row.event_histogram =
-                Some(shifted(&totals.event, self.taken_off(charge.inside_each())));
+            let [usually, on_average] =
+                [charge.inside_usually(), charge.inside_each()].map(|it| self.taken_off(it));
+            row.event_histogram = Some(shifted(&totals.event, usually, on_average));
         }
         let count = |slot| self.count(totals, slot, totals.pairs());
         row.events =
@@ -161,8 +163,8 @@ impl Correction {
     }
 }
 
-/// The distribution with `cost` taken off each value.
-fn shifted(raw: &RawHistogram, cost: u64) -> Histogram {
+/// The distribution with `cost` taken off each value. Its sum loses `mean_cost` for each.
+fn shifted(raw: &RawHistogram, cost: u64, mean_cost: u64) -> Histogram {
     let mut buckets: Vec<Bucket> = Vec::new();
     for (bucket, count) in &raw.buckets {
         let (low, high) = histogram::range((*bucket).into());
@@ -175,7 +177,7 @@ fn shifted(raw: &RawHistogram, cost: u64) -> Histogram {
     }
     Histogram {
         buckets,
-        sum: raw.sum.saturating_sub(cost.saturating_mul(raw.count())),
+        sum: raw.sum.saturating_sub(mean_cost.saturating_mul(raw.count())),
         max: raw.max.saturating_sub(cost),
     }
 }
@@ -265,6 +267,32 @@ mod tests {
             times.push((row.time_ns.unwrap(), row.max_ns.unwrap()));
         }
         assert_eq!(times, [(8940, 900), (8940 + 6940, 900), (8940 + 6940, 900)]);
+    }
+
+    #[test]
+    fn the_median_loses_the_cold_probe_only_if_most_calls_were_cold() {
+        // A handler of 250 ns reads 350 when warm, and 1400 when cold.
+        for cold in [3, 7] {
+            let buckets = [(350, 10 - cold), (1400, cold)];
+            let buckets = buckets.map(|(ns, calls)| (histogram::bucket(ns) as u8, calls)).into();
+            let time = 3500 + 1050 * cold;
+            let durations = RawHistogram { sum: time, max: 1400, buckets };
+            let warm = Charge::new(cost(100), HANDLER, 10, 0);
+            let (inside, cold_ns) = (warm.inside + 1050 * cold, 1050 * cold);
+            let mut charge = Charge { inside, cold: cold_ns, cold_pairs: cold, ..warm };
+            charge.max = 1400 - charge.inside_usually();
+            let totals = Totals {
+                calls: 10,
+                time,
+                durations,
+                charges: vec![charge],
+                ..ten_calls(0, [0; 6])
+            };
+            let row = row(Treatment::TakeOff, totals);
+            assert_eq!(row.time_ns, Some(2500));
+            assert!(row.p50_ns.unwrap().abs_diff(250) < 64, "{cold} cold calls: {:?}", row.p50_ns);
+            assert_eq!(row.raw_p99_ns, Some(1400));
+        }
     }
 
     #[test]

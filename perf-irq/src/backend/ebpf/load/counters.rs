@@ -15,8 +15,9 @@ use super::sys;
 use crate::{CountState, Error, Warning, WarningKind, message};
 
 /// A pinned event is much cheaper to read, since it needs no running times. More than this many
-/// are pinned only if a counter stays free, so that other tools still get a turn on a small PMU.
+/// are pinned only if counters stay free, so that other tools still get a turn on a small PMU.
 const ALWAYS_PINNED: usize = 3;
+const SPARE_COUNTERS: usize = 3;
 /// More than this many seldom fit, and trying would open them all twice.
 const MOST_PINNED: usize = 8;
 
@@ -74,7 +75,7 @@ impl Counters {
         if running_times && (1..=MOST_PINNED).contains(&hardware) {
             let pinned = Self::open_all(events, cpus, true)?;
             if !pinned.open.values().flatten().any(is_crowded_out)
-                && (hardware <= ALWAYS_PINNED || pinned.leaves_a_counter())
+                && (hardware <= ALWAYS_PINNED || pinned.leaves_room())
             {
                 return Ok(pinned);
             }
@@ -108,13 +109,13 @@ impl Counters {
         Ok(counters)
     }
 
-    /// Whether each CPU has a general counter to spare. A second copy of an event needs one.
-    fn leaves_a_counter(&self) -> bool {
+    /// Whether each CPU has room for another tool's group. Each copy of an event needs a general counter.
+    fn leaves_room(&self) -> bool {
         self.open.iter().all(|(cpu, opened)| {
             let mut events = self.events.events().zip(opened);
             events
                 .find(|(event, opened)| opened.is_ok() && event.class() == EventClass::Hardware)
-                .is_none_or(|(event, _)| Self::fits(*cpu, std::slice::from_ref(event)))
+                .is_none_or(|(event, _)| Self::fits(*cpu, &vec![event.clone(); SPARE_COUNTERS]))
         })
     }
 

@@ -108,6 +108,7 @@ impl Deltas {
                     expected.map(|(slot, _)| gain.unread(settings, slot)).max().unwrap_or(0);
                 let gauged = Gain {
                     pairs: gain.pairs(),
+                    cold_calls: gain.cold_calls,
                     cold_ns: gain.cold,
                     perhaps_cold_ns: gain.perhaps_cold,
                     elapsed_ns,

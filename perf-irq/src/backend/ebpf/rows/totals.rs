@@ -34,6 +34,7 @@ pub(crate) struct Totals {
     pub work: u64,
     pub exhausted: u64,
     /// As in [`Row`]. They are not added up, since the charges hold what follows from them.
+    pub cold_calls: u64,
     pub cold: u64,
     pub perhaps_cold: u64,
     /// As [`Row::counts`], then perhaps how often each event was absent. Empty if nothing ran.
@@ -148,6 +149,7 @@ impl Totals {
             children: row.children.each_ref().map(Word::get),
             work: row.work.get(),
             exhausted: row.exhausted.get(),
+            cold_calls: row.cold_calls.get(),
             cold: row.cold.get(),
             perhaps_cold: row.perhaps_cold.get(),
             counts: counts.iter().map(Word::get).collect(),
@@ -175,6 +177,7 @@ impl Totals {
             children: std::array::from_fn(|at| now.children[at].wrapping_sub(self.children[at])),
             work: now.work.wrapping_sub(self.work),
             exhausted: now.exhausted.wrapping_sub(self.exhausted).min(calls),
+            cold_calls: now.cold_calls.wrapping_sub(self.cold_calls),
             cold: signed_change(now.cold, self.cold),
             perhaps_cold: now.perhaps_cold.wrapping_sub(self.perhaps_cold),
             counts,
@@ -187,7 +190,7 @@ impl Totals {
         (self.children, self.work) = (now.children, now.work);
         self.exhausted += gain.exhausted;
         self.cold = self.cold.wrapping_add(gain.cold);
-        self.perhaps_cold = now.perhaps_cold;
+        (self.cold_calls, self.perhaps_cold) = (now.cold_calls, now.perhaps_cold);
         self.time = self.time.wrapping_add(time);
         self.unhandled += gain.unhandled;
         self.ksoftirqd_calls += gain.ksoftirqd_calls;
@@ -273,8 +276,9 @@ impl Totals {
             cold.add_to(&mut charges);
         }
         if let Some(time) = charges.first_mut() {
-            time.max = self.durations.max.saturating_sub(time.inside_each());
+            time.max = self.durations.max.saturating_sub(time.inside_usually());
             // The time charged is capped at the gain, so the corrected time never falls.
+            time.cold = time.cold.saturating_sub(time.inside.saturating_sub(self.time));
             time.inside = time.inside.min(self.time);
             time.nested = time.nested.min(self.time - time.inside);
         }

@@ -68,7 +68,7 @@ pub mod internal {
     };
     pub use crate::system::limits::reserve_descriptors;
     pub use crate::system::memory::check_memory;
-    pub use crate::system::mounts::check_not_v1;
+    pub use crate::system::mounts::{check_not_v1, mount_points};
     pub use crate::system::root::process_of;
     pub use crate::system::target::{NamedTargets, Target};
     pub use crate::text::decode_text;

@@ -1,7 +1,8 @@
 use crate::Word;
 use crate::layout::{
-    CallRecord, Cpu, Details, Distribution, Extra, IndexEntry, Key, LateWakeup, LedgerPage, Loss,
-    PartStack, Process, Row, Sleepers, TaskState, TimerInterrupt, Window, WindowRecord,
+    CallRecord, Cpu, Details, Distribution, Extra, Handoff, IndexEntry, Key, LateWakeup,
+    LedgerPage, Loss, PartStack, Process, Relay, Row, Sleepers, TaskState, TimerInterrupt, Window,
+    WindowRecord,
 };
 use crate::settings::Configured;
 
@@ -128,8 +129,44 @@ pub trait Scheduler: Machine {
     fn ids_of(self, task: u64) -> u64;
     /// The CPU whose run queue has the task.
     fn cpu_of(self, task: u64) -> u64;
-    /// Fills three words with the task's priority and name.
-    fn describe_task(self, task: u64, details: &[Word]);
+    /// The kernel's `TASK_*` bits.
+    fn run_state(self, task: u64) -> u64;
+    /// The kernel's `prio`, which is lower for a more urgent task.
+    fn priority_of(self, task: u64) -> i64;
+    fn name_of(self, task: u64) -> [u64; 2];
+    fn is_kernel_thread(self, task: u64) -> bool;
+    /// At a task switch: how long ago the task was put on its run queue, if the kernel keeps that.
+    fn time_since_queued(self, task: u64) -> Option<u64>;
+    /// The same for when it got the CPU.
+    fn time_since_arrival(self, task: u64) -> Option<u64>;
+
+    /// The `struct cfs_rq` of the task's cgroup on its CPU.
+    fn queue_of(self, task: u64) -> u64;
+    /// Whether that cgroup, or one above it, has used up its quota there.
+    fn is_over_quota(self, task: u64) -> bool;
+    /// Whether a quota holds the task itself, on a kernel that throttles single tasks.
+    fn is_throttled(self, task: u64) -> bool;
+    /// For how long a queue has been throttled, in all.
+    fn throttled_time(self, queue: u64) -> u64;
+    /// The id of the highest cgroup that is over its quota, or else of the task's own.
+    fn throttled_cgroup(self, task: u64) -> u64;
+    fn is_rt_throttled(self, task: u64) -> bool;
+    /// When a deadline task's budget is to be replenished, or last was after it had run out.
+    fn replenished_at(self, task: u64) -> u64;
+    /// Whether a deadline task has given up the rest of its budget.
+    fn has_yielded(self, task: u64) -> bool;
+
+    /// The ids of an action's thread; 0 if it has none.
+    fn thread_of(self, action: u64) -> u64;
+    fn secondary_of(self, action: u64) -> u64;
+    /// Whether an action's thread has an interrupt that it has yet to take up.
+    fn is_pending(self, action: u64) -> bool;
+    /// Fills in the name of a network device, or zeros for 0.
+    fn read_interface_name(self, device: u64, name: &[Word; 2]);
+    /// Where the chain of a packet or of a remote call is kept. Two can share an entry.
+    fn handoff(self, address: u64) -> Option<&'static Handoff>;
+    /// The same for a thread.
+    fn relay(self, ids: u64) -> Option<&'static Relay>;
     fn sleepers(self, ids: u64) -> Option<&'static Sleepers>;
     fn late_wakeup(self, index: u64) -> Option<&'static LateWakeup>;
     fn timer_interrupt(self, index: u64) -> Option<&'static TimerInterrupt>;

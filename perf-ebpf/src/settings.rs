@@ -188,6 +188,8 @@ settings! {
     window: FULL,
     /// The wake-ups of the tasks in the table of watched ones are timed. It needs `window`.
     lateness: FULL,
+    /// With it: our own process, in our pid namespace.
+    own_process: TIME,
     /// Only interrupts that hit a watched process, thread or cgroup count.
     watch: FULL,
     watch_processes: FULL,
@@ -244,6 +246,33 @@ settings! {
     clock_base_offset: TIME,
     task_priority: TIME,
     task_cpu: TIME,
+    /// Two times in `sched_info`, or 0 without it, and their clock in `struct rq`.
+    task_queued_at: TIME,
+    task_arrived_at: TIME,
+    run_queue_now: TIME,
+    /// For CPU quotas. `queue_throttle_count` is 0 on a kernel that has none, and `task_throttled` on
+    /// one that throttles whole queues.
+    task_entity: TIME,
+    task_queue: TIME,
+    task_throttled: TIME,
+    entity_parent: TIME,
+    entity_queue: TIME,
+    queue_throttle_count: TIME,
+    queue_run_queue: TIME,
+    queue_group: TIME,
+    group_cgroup: TIME,
+    /// A queue's throttled time so far, when it was last throttled, and the clock of both in `struct
+    /// rq`, less `run_queue_lag` unless that is 0.
+    queue_throttled_time: TIME,
+    queue_throttled_at: TIME,
+    run_queue_clock: TIME,
+    run_queue_lag: TIME,
+    /// `rt_throttled` is in the task's own real-time queue or, if `task_rt_queue` is 0, in `struct rq`.
+    task_rt_queue: TIME,
+    rt_throttled: TIME,
+    task_replenished_at: TIME,
+    /// In bits.
+    task_yielded: TIME,
     timer_function: TIME,
     napi_dev: TIME,
     napi_poll: TIME,

@@ -1,4 +1,4 @@
-//! What a busy task loses, and why a sleeping one woke late.
+//! What a busy task loses, and why a task ran late.
 
 use std::time::Duration;
 
@@ -18,6 +18,7 @@ pub struct Request {
     cpus: Option<String>,
     pids: Vec<u32>,
     tids: Vec<u32>,
+    cgroups: Vec<String>,
     threshold_ns: Option<u64>,
     period_ns: Option<u64>,
     worst: Option<usize>,
@@ -105,6 +106,7 @@ impl Late {
         let mut builder = late::Late::builder().spelling(error::keyword).slower_than(slower_than);
         builder = request.pids.iter().copied().fold(builder, late::LateBuilder::pid);
         builder = request.tids.iter().copied().fold(builder, late::LateBuilder::tid);
+        builder = request.cgroups.iter().fold(builder, late::LateBuilder::cgroup);
         if let Some(cpus) = &request.cpus {
             builder = builder.cpus(cpus);
         }
@@ -125,18 +127,31 @@ impl Late {
         self.0.with(py, |late| Ok(json!(late.wakeups()).to_string()))
     }
 
-    fn summary(&self, py: Python<'_>) -> PyResult<String> {
-        let summary = self.0.with(py, |late| py.detach(|| late.summary()).map_err(error::raise))?;
-        Ok(with_warnings(json!(summary), &summary.warnings))
+    fn summary(&self, py: Python<'_>) -> PyResult<LateSummary> {
+        self.0.with(py, |late| py.detach(|| late.summary()).map(LateSummary).map_err(error::raise))
     }
 
-    fn finish(&self, py: Python<'_>) -> PyResult<(String, String)> {
+    fn finish(&self, py: Python<'_>) -> PyResult<(String, LateSummary)> {
         let late = self.0.take(py)?;
         let (wakeups, summary) = py.detach(|| late.finish()).map_err(error::raise)?;
-        Ok((json!(wakeups).to_string(), with_warnings(json!(summary), &summary.warnings)))
+        Ok((json!(wakeups).to_string(), LateSummary(summary)))
     }
 
     fn is_inherited(&self) -> bool {
         self.0.is_inherited()
+    }
+}
+
+#[pyclass(frozen, module = "perf_irq._native")]
+pub struct LateSummary(late::Summary);
+
+#[pymethods]
+impl LateSummary {
+    fn json(&self) -> String {
+        with_warnings(json!(self.0), &self.0.warnings)
+    }
+
+    fn judge(&self, limits: Limits) -> PyResult<String> {
+        Ok(json!(self.0.judge(&limits.budget()).map_err(error::raise)?).to_string())
     }
 }

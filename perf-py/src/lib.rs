@@ -33,6 +33,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<delay::Late>()?;
     module.add_class::<delay::Noise>()?;
     module.add_class::<delay::NoiseReport>()?;
+    module.add_class::<delay::LateSummary>()?;
     module.add_class::<diagnosis::Examination>()?;
     module.add_class::<event::Event>()?;
     module.add_class::<recording::Recording>()?;

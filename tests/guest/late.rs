@@ -112,14 +112,18 @@ fn a_stop_from_outside_is_blamed_on_no_task_and_no_handler() -> Result {
         Ok(())
     })?;
     wakeups.retain(|wakeup| wakeup["late_ns"].as_u64() >= Some(STOP_NS));
-    // The stop holds up every CPU. A kernel thread may really hold up one of them as long.
-    let blames_none = |wakeup: &Value| {
-        let outside = ["unexplained", "idle", "steal"];
-        largest_part(wakeup).is_ok_and(|part| outside.iter().any(|it| part["source"] == *it))
+    // The stop is the time in which every CPU had such a wait. At another, a kernel thread may
+    // really hold one of them up as long.
+    let span = |it: &Value| {
+        let [due_ns, late_ns] = ["due_ns", "late_ns"].map(|key| it[key].as_u64().unwrap_or(0));
+        due_ns..due_ns + late_ns
     };
-    wakeups.retain(blames_none);
-    for cpu in 0..3 {
-        ensure!(wakeups.iter().any(|it| it["cpu"] == cpu), "CPU {cpu} has no blameless stop");
+    let during = |at: u64| wakeups.iter().filter(move |it| span(it).contains(&at));
+    let mut middles = wakeups.iter().map(|it| span(it).start + STOP_NS / 2);
+    let stop = middles.find(|at| (0..3).all(|cpu| during(*at).any(|it| it["cpu"] == cpu)));
+    for wakeup in during(stop.context("no time at which all CPUs were late")?) {
+        let source = &largest_part(wakeup)?["source"];
+        ensure!(["unexplained", "idle", "steal"].iter().any(|it| source == it), "{wakeup}");
     }
     figure(wakeups[0]["explanation"].to_string());
     Ok(())

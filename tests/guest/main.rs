@@ -60,6 +60,7 @@ mod trials;
 mod untimed;
 mod untraced;
 mod veth;
+mod waits;
 mod work_items;
 
 use std::env;
@@ -113,6 +114,7 @@ fn tests_of(guest: Guest) -> Vec<Test> {
         // These leave drivers and counts of NMIs behind, which the others don't expect.
         network::tests(guest),
         layers::tests(guest),
+        waits::tests(guest),
         untraced::tests(guest),
         disks::tests(guest),
         owners::tests(guest),

@@ -137,12 +137,18 @@ pub struct Pair<'a> {
 }
 
 impl Pair<'_> {
-    /// Sends each datagram once the last has arrived.
-    pub fn datagrams(&self, count: u64) -> Result {
+    /// A sender, and the receiver that it is connected to.
+    pub fn sockets(&self) -> Result<(UdpSocket, UdpSocket)> {
         let receiver = self.network.receivers.enter(|| Ok(UdpSocket::bind(&self.address)?))?;
         let sender = self.network.senders.enter(|| Ok(UdpSocket::bind("0.0.0.0:0")?))?;
         sender.connect(receiver.local_addr()?)?;
         receiver.set_read_timeout(Some(Duration::from_secs(30)))?;
+        Ok((sender, receiver))
+    }
+
+    /// Sends each datagram once the last has arrived.
+    pub fn datagrams(&self, count: u64) -> Result {
+        let (sender, receiver) = self.sockets()?;
         for _ in 0..count {
             sender.send(&[0])?;
             receiver.recv(&mut [0])?;

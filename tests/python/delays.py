@@ -31,6 +31,13 @@ def test_late_explains_our_own_sleeps():
     assert len(wakeups) == 3 and summary["wakeups"] >= 15, summary
     assert all(sum(part["ns"] for part in it["parts"]) == it["late_ns"] for it in wakeups)
     assert late.wakeups() == []
+    assert not {it["task"]["comm"] for it in wakeups} & {"perf-irq-watch"}
+    ranked = sum(it["ns"] for it in summary["culprits"])
+    assert ranked > 0 and ranked + summary["unranked_ns"] == summary["histogram"]["sum"]
+    breaches = late.judge(perf_irq.Budget(max_ns=1)).breaches
+    assert [it["measured"] for it in breaches] == [summary["max_ns"]]
+    with raises(perf_irq.UsageError, "no cgroup"), perf_irq.Late(cgroup="no-such-cgroup"):
+        pass
 
 
 def test_a_session_keeps_incidents_and_the_time_of_day():

@@ -35,6 +35,11 @@ impl Cgroup {
         result
     }
 
+    /// The file that takes a process.
+    pub fn processes(&self) -> PathBuf {
+        self.dir(&self.path).join("cgroup.procs")
+    }
+
     fn dir(&self, path: &str) -> PathBuf {
         self.mount.join(path.trim_start_matches('/'))
     }

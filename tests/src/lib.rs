@@ -28,6 +28,7 @@ pub mod need;
 mod paths;
 mod process;
 pub mod readme;
+pub mod waiting;
 
 pub use anyhow::{Context, bail, ensure};
 pub use cgroup::Cgroup;

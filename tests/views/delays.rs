@@ -60,9 +60,10 @@ fn late_times_each_sleep_of_a_workload() -> Result {
     // A sleep can be over before the task has left its CPU.
     assert!((40..=50).contains(&timed), "{timed} wake-ups had a timer");
     let latest = lines.iter().map(|wakeup| wakeup["late_ns"].as_u64()).max().flatten();
+    let preempted = lines.iter().filter(|wait| wait["from"] == "preemption").count();
     assert_eq!(
-        (&summary["wakeups"], &summary["max_ns"]),
-        (&Value::from(lines.len()), &latest.into())
+        [&summary["wakeups"], &summary["preemptions"], &summary["max_ns"]],
+        [&Value::from(lines.len() - preempted), &preempted.into(), &latest.into()]
     );
     Ok(())
 }
@@ -73,6 +74,12 @@ fn mistakes_are_named() -> Result {
         ("noise -C 0 --priority 100 true", "99"),
         ("late --period 1us --duration 1ms", "50us"),
         ("late -p 1 --priority 5 --duration 1ms", "own threads"),
+        ("late --on-breach true --duration 1ms", "--slower-than"),
+        ("late -G no-such-cgroup --priority 5 --duration 1ms", "own threads"),
+        ("trace --on-breach true true", "--slower-than"),
+        ("trace -i /dev/null", "has none"),
+        ("trace -i /dev/null --softirq=NET_RX", "cannot be used with"),
+        ("serve --on-breach true", "--incidents"),
         ("serve --max-incidents 3", "--incidents"),
     ] {
         perf_irq(command).run()?.exits(2)?.stderr_has(fix)?;

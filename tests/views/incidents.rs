@@ -25,7 +25,14 @@ fn a_slow_call_comes_with_its_neighbours() -> Result {
         let command = perf_irq("trace -n --softirq=NET_RX --worst 1 --around 50ms --format");
         command.arg(format).around(|| load::loopback(200))?.ok()
     };
-    let incident = &trace("json")?.json_lines()?[0];
+    let (json, file) = (trace("json")?, tempfile::NamedTempFile::new()?);
+    let incident = &json.json_lines()?[0];
+    fs::write(&file, &json.stdout)?;
+    let stored =
+        |format| perf_irq("trace --format").arg(format).arg("-i").arg(file.path()).run()?.ok();
+    assert_eq!(&stored("json")?.json()?, incident);
+    stored("text")?.stdout_has("softirq:NET_RX took")?.stdout_has(">")?;
+    stored("html")?.stdout_has("What ran around them")?;
     let calls = incident["calls"].as_array().context("no calls")?;
     assert!(calls.len() > 1 && calls.contains(&incident["call"]), "{incident}");
     let span = incident.number(&["start_ns"])?..=incident.number(&["end_ns"])?;
@@ -45,8 +52,9 @@ fn a_storm_keeps_within_the_bounds_and_survives_kill_9() -> Result {
     let bounds =
         "--slower-than 1ns --incident-spacing 100ms --max-incidents 3 --max-incident-mib 1";
     let start = SystemTime::now();
-    let exporter =
-        Exporter::start(&format!("--softirq=NET_RX {bounds} --incidents {}", dir.display()))?;
+    let options =
+        format!("--softirq=NET_RX {bounds} --on-breach env --incidents {}", dir.display());
+    let mut exporter = Exporter::start(&options)?;
     let written = || {
         Ok::<_, anyhow::Error>(sum(
             &exporter.metrics()?,
@@ -55,6 +63,7 @@ fn a_storm_keeps_within_the_bounds_and_survives_kill_9() -> Result {
     };
     wait_until("six incidents", || load::loopback(2000).and_then(|()| Ok(written()? >= 6.0)))?;
     assert!(written()? <= 1.0 + start.elapsed()?.as_secs_f64() * 10.0);
+    exporter.running.wait_for(&format!("PERF_IRQ_INCIDENT={}/incident-", dir.display()))?;
     exporter.running.signal(Signal::KILL)?;
     exporter.running.wait()?;
 
@@ -67,6 +76,8 @@ fn a_storm_keeps_within_the_bounds_and_survives_kill_9() -> Result {
         sizes.push(text.len());
     }
     assert!((1..=3).contains(&sizes.len()) && sizes.iter().sum::<usize>() <= 1 << 20, "{sizes:?}");
+    let shown = perf_irq("trace --format json -i").arg(&dir).run()?.ok()?.json_lines()?;
+    assert_eq!(shown.len(), sizes.len());
     Ok(())
 }
 

@@ -11,6 +11,7 @@ mod serve;
 mod terminal;
 mod top;
 mod trace;
+mod waits;
 
 fn main() -> std::process::ExitCode {
     perf_irq_tests::run_tests([
@@ -20,6 +21,7 @@ fn main() -> std::process::ExitCode {
         prometheus::tests(),
         incidents::tests(),
         delays::tests(),
+        waits::tests(),
         budgets::tests(),
         pages::tests(),
     ])

@@ -193,7 +193,7 @@ fn noise_and_late_have_pages() -> Result {
     need::bpf()?;
     let pages = [
         ("noise -C 0", ["The longest gaps", "perf-irq's own cost"]),
-        ("late", ["What held them up", "The worst"]),
+        ("late", ["What held them up", "The culprits"]),
     ];
     for (command, [section, words]) in pages {
         let run = perf_irq(command).words("--format html taskset -c 0 sleep 0.2").run()?;

@@ -111,7 +111,7 @@ pub fn check_not_v1(name: &str, tree: &Path) -> Result<(), Error> {
 }
 
 /// The mount points whose file system type and options pass `wanted`.
-pub(super) fn mount_points(wanted: impl Fn(&str, &str) -> bool) -> Vec<PathBuf> {
+pub fn mount_points(wanted: impl Fn(&str, &str) -> bool) -> Vec<PathBuf> {
     let table = std::fs::read("/proc/self/mounts").unwrap_or_default();
     let table = String::from_utf8_lossy(&table);
     let points = table.lines().filter_map(|line| {

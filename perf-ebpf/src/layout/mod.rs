@@ -1,5 +1,6 @@
 //! What the maps hold. Every type is made of [`Word`](crate::Word)s alone, so all zeros is valid.
 
+mod chain;
 mod cpu;
 mod gauge;
 mod owner;
@@ -8,6 +9,7 @@ mod record;
 mod row;
 mod window;
 
+pub use chain::*;
 pub use cpu::*;
 pub use gauge::*;
 pub use owner::*;
@@ -25,6 +27,7 @@ macro_rules! words {
 }
 
 words!(CallRecord Cpu Details Distribution LateWakeup WindowRecord PartStack Row TaskState TimerInterrupt Window);
+words!(Sleepers);
 
 pub const MAX_EVENTS: usize = 32;
 /// A value for each event, then enabled and running time for each timed one. A trace record can

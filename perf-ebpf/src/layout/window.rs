@@ -1,7 +1,7 @@
 //! The moving window: what each CPU has done lately. Its rings always overwrite their oldest record,
 //! and user space reads them only for the times that it asks about.
 
-use super::{Distribution, LAYERS};
+use super::{Chain, Distribution, LAYERS, Links};
 use crate::Word;
 use crate::ring::{Record, Ring};
 
@@ -28,7 +28,7 @@ pub struct WindowRecord {
     pub start: Word,
     pub end: Word,
     /// Of a call: its own time, its nested probe pairs, its slices and its parts.
-    /// Of a switch: the next task's priority and name.
+    /// Of a switch: the next task's priority and name, and [`Window::holds_real_time`].
     pub details: [Word; 4],
 }
 
@@ -59,15 +59,45 @@ pub struct ArmedTimer {
     pub noticed_at: Word,
 }
 
-/// One wake-up on its way to a CPU.
+/// The values of [`Throttle::limit`].
+pub mod limit {
+    pub const NONE: u64 = 0;
+    pub const QUOTA: u64 = 1;
+    pub const REAL_TIME: u64 = 2;
+    pub const DEADLINE: u64 = 3;
+}
+
+/// How the scheduler has held a waiting task back.
+#[derive(Default)]
+#[repr(C)]
+pub struct Throttle {
+    pub limit: Word,
+    /// The `struct cfs_rq` whose throttled time is being followed, or 0.
+    pub queue: Word,
+    /// For how long the task was held. It is known once the wait is over, and never for the real-time limit.
+    pub time: Word,
+    /// When the task was first found to be held; 0 if that came later in the wait.
+    pub at: Word,
+    /// The throttled time of `queue` when the task began to wait there.
+    pub base: Word,
+    /// The id of the cgroup that was over its quota, or of one below it.
+    pub cgroup: Word,
+}
+
+/// A task's wait for a CPU.
 #[derive(Default)]
 #[repr(C)]
 pub struct Wait {
-    pub timer: ArmedTimer,
-    /// 0 if the task is not waiting.
+    /// When it was woken or preempted; 0 if the task is not waiting.
     pub woken_at: Word,
+    pub was_preempted: Word,
     pub waker_cpu: Word,
     pub move_count: Word,
+    pub timer: ArmedTimer,
+    pub throttle: Throttle,
+    pub chain: Chain,
+    /// With a chain: the name of the network device whose packet woke the task, or zeros.
+    pub device: [Word; 2],
     /// When each migration was, and the CPU that had held the task up until then.
     pub moves: [[Word; 2]; MOVES],
 }
@@ -79,14 +109,42 @@ pub struct Sleeper {
     pub ids: Word,
     /// The same in our pid namespace.
     pub own_ids: Word,
+    /// When it last left a CPU.
     pub slept_at: Word,
+    /// It is known to be on a run queue, so a wake-up does not begin its wait.
+    pub is_runnable: Word,
+    /// When it got a CPU only to be throttled; else 0.
+    pub paused_at: Word,
     pub wait: Wait,
+}
+
+impl Sleeper {
+    /// Gives the entry to a task of which nothing is known, or with 0 to none.
+    #[inline(always)]
+    pub fn reset(&self, ids: u64, own_ids: u64) {
+        for word in [&self.wait.woken_at, &self.slept_at, &self.is_runnable, &self.paused_at] {
+            word.set(0);
+        }
+        self.own_ids.set(own_ids);
+        self.ids.set(ids);
+    }
+
+    /// When the task should have been running, in a run that began at `since`. A timer that was set
+    /// for the past, and an interrupt that came while the task ran, count from when it went to sleep.
+    #[inline(always)]
+    pub fn due(&self, since: u64) -> u64 {
+        let (wait, woken_at) = (&self.wait, self.wait.woken_at.get());
+        // A wait has a timer or a chain, and never both.
+        let cause = wait.timer.due.get() | wait.chain.started_at.get();
+        let due = if cause == 0 { woken_at } else { cause.max(self.slept_at.get()).min(woken_at) };
+        due.max(since)
+    }
 }
 
 /// The watched tasks that have one place in the table.
 #[derive(Default)]
 #[repr(C)]
-pub struct Sleepers([Sleeper; 4]);
+pub struct Sleepers(pub [Sleeper; 4]);
 
 impl Sleepers {
     #[inline(always)]
@@ -117,7 +175,10 @@ impl Sleepers {
 #[repr(C)]
 pub struct LateWakeup {
     pub checksum: Word,
+    pub due: Word,
     pub ran_at: Word,
+    /// The run ended first, so it is in no histogram.
+    pub is_unfinished: Word,
     pub ids: Word,
     pub own_ids: Word,
     /// As in a switch's [`WindowRecord`].
@@ -141,8 +202,18 @@ pub struct Window {
     pub rings: [Ring; WINDOW_RINGS],
     pub timer_interrupts: Ring,
     pub late_wakeups: Ring,
-    /// Set by user space: wake-ups that are less late are only counted.
+    /// Set by user space: the CPU's number, and the time in which waits that end here are counted.
+    pub cpu: Word,
+    pub since: Word,
+    pub until: Word,
+    /// Also set by user space. Waits of the first length are recorded, and those of the second while
+    /// there are few. The others are only counted.
     pub late_threshold: Word,
+    pub rank_threshold: Word,
+    /// The ids of the running task.
+    pub current: Word,
+    /// A runnable real-time task has given way to a lower class, and none has run since.
+    pub holds_real_time: Word,
     /// A hard timer, then a soft one.
     pub timers: [RunningTimer; 2],
     /// When the HRTIMER softirq was last raised, and when a [`TimerInterrupt`] was last written.
@@ -150,8 +221,12 @@ pub struct Window {
     pub noted_at: Word,
     /// One more than the last idle state that the CPU entered; 0 if unknown.
     pub idle_state: Word,
-    /// Wake-ups that were lost because more tasks waited than one place among the sleepers holds.
-    pub collisions: Word,
+    /// Waits that were lost: more tasks waited than one place among the sleepers holds, or no probe
+    /// saw their end.
+    pub untimed: Word,
+    /// How many of the waits in `lateness` began with a preemption.
+    pub preemptions: Word,
+    pub links: Links,
     pub lateness: Distribution,
 }
 
@@ -191,7 +266,10 @@ impl Wait {
     #[inline(always)]
     pub fn zip(&self, other: &Self, visit: &mut impl FnMut(&Word, &Word)) {
         self.timer.zip(&other.timer, visit);
-        visit!(visit, self, other: woken_at waker_cpu move_count;);
+        self.chain.zip(&other.chain, visit);
+        let (ours, theirs) = (&self.throttle, &other.throttle);
+        visit!(visit, ours, theirs: limit time at cgroup;);
+        visit!(visit, self, other: woken_at was_preempted waker_cpu move_count; device);
         let moves = self.moves.as_flattened().iter().zip(other.moves.as_flattened());
         moves.for_each(|(a, b)| visit(a, b));
     }
@@ -199,7 +277,7 @@ impl Wait {
 
 record!(WindowRecord: what start end; details;);
 record!(TimerInterrupt: at expiry idle_state; frames code;);
-record!(LateWakeup: ran_at ids own_ids; details; wait);
+record!(LateWakeup: due ran_at is_unfinished ids own_ids; details; wait);
 
 #[cfg(test)]
 mod tests {

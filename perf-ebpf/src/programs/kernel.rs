@@ -20,9 +20,9 @@ use perf_ebpf::{Action, Handler, Machine, Queues, ThreadWakeup, Word, Words};
 use crate::maps;
 
 const IFF_LOOPBACK: u64 = 8;
-const IRQTF_RUNTHREAD: u64 = 1;
+pub const IRQTF_RUNTHREAD: u64 = 1;
 const PF_EXITING: u64 = 4;
-const PF_KTHREAD: u64 = 0x20_0000;
+pub const PF_KTHREAD: u64 = 0x20_0000;
 
 #[derive(Clone, Copy)]
 pub struct Kernel<const TIER: u8>;
@@ -50,6 +50,13 @@ pub fn peek<T: Copy + Into<u64>>(address: u64) -> u64 {
         );
         value.assume_init().into()
     }
+}
+
+/// Reads a member of a BTF tracepoint's argument, or of what such a member points to, with no helper.
+#[inline(always)]
+pub fn member<T: Copy + Into<u64>>(pointer: u64, offset: u64) -> u64 {
+    // SAFETY: the verifier checks the load against the kernel's BTF.
+    unsafe { ((pointer + offset) as *const T).read_volatile().into() }
 }
 
 /// Fills words from kernel memory, or on failure with zeros.
@@ -221,8 +228,8 @@ impl<const TIER: u8> Kernel<TIER> {
     }
 
     #[inline(always)]
-    pub fn read_comm(self, task: u64, comm: &[Word; 2]) {
-        fill(comm, 16, task + self.task_comm());
+    pub fn read_short_name(self, address: u64, name: &[Word; 2]) {
+        fill(name, 16, address);
     }
 
     /// The kernel stack, or zeros. It takes a buffer of each CPU's, and no lock.

@@ -5,8 +5,8 @@ use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, CgroupArray, HashMap, PerfEventArray};
 use perf_ebpf::Word;
 use perf_ebpf::layout::{
-    CallRecord, Cpu, Details, Distribution, IndexEntry, LateWakeup, LedgerPage, PartStack, Row,
-    Sleepers, TaskState, TimerInterrupt, Window, WindowRecord, watched,
+    CallRecord, Cpu, Details, Distribution, Handoff, IndexEntry, LateWakeup, LedgerPage, PartStack,
+    Relay, Row, Sleepers, TaskState, TimerInterrupt, Window, WindowRecord, watched,
 };
 
 /// By CPU number, then one entry for calibration.
@@ -55,7 +55,11 @@ pub static TIMER_IRQS: Array<TimerInterrupt> = Array::with_max_entries(1, BPF_F_
 #[map]
 pub static LATE_WAKEUPS: Array<LateWakeup> = Array::with_max_entries(1, BPF_F_MMAPABLE);
 #[map]
-pub static SLEEPERS: Array<Sleepers> = Array::with_max_entries(1, 0);
+pub static SLEEPERS: Array<Sleepers> = Array::with_max_entries(1, BPF_F_MMAPABLE);
+#[map]
+pub static HANDOFFS: Array<Handoff> = Array::with_max_entries(1, 0);
+#[map]
+pub static RELAYS: Array<Relay> = Array::with_max_entries(1, 0);
 /// By CPU: the event that writes marks into the sample ring.
 #[map]
 pub static MARKS: PerfEventArray<u64> = PerfEventArray::new(0);

@@ -3,9 +3,9 @@ use core::sync::atomic::Ordering::Relaxed;
 use super::script::{self, NAPI_TASK, THREAD_ACTION, THREAD_TASK};
 use super::world::{MISS_NS, Words, memory, step, words, world};
 use crate::layout::{
-    CallRecord, Cpu, Details, Distribution, Extra, IndexEntry, Key, LateWakeup, LedgerPage, Loss,
-    NAME_WORDS, PartStack, Process, Row, Sleepers, TaskState, TimerInterrupt, Window, WindowRecord,
-    task_kind,
+    CallRecord, Cpu, Details, Distribution, Extra, Handoff, IndexEntry, Key, LateWakeup,
+    LedgerPage, Loss, NAME_WORDS, PartStack, Process, Relay, Row, Sleepers, TaskState,
+    TimerInterrupt, Window, WindowRecord, task_kind,
 };
 use crate::settings::{Configured, Settings, tier};
 use crate::{Action, Handler, Machine, Queues, Scheduler, ThreadWakeup, Word};
@@ -263,8 +263,90 @@ impl Scheduler for Simulated {
         script::OTHER_CPU
     }
 
-    fn describe_task(self, task: u64, details: &[Word]) {
-        details[1].set(task);
+    fn run_state(self, _: u64) -> u64 {
+        world().task_state.get()
+    }
+
+    fn priority_of(self, _: u64) -> i64 {
+        120
+    }
+
+    fn name_of(self, task: u64) -> [u64; 2] {
+        let name = match task {
+            THREAD_TASK => b"irq/9-it",
+            NAPI_TASK => b"napi/eth",
+            _ => b"ordinary",
+        };
+        [u64::from_le_bytes(*name), 0]
+    }
+
+    fn is_kernel_thread(self, task: u64) -> bool {
+        [THREAD_TASK, NAPI_TASK].contains(&task)
+    }
+
+    fn time_since_queued(self, _: u64) -> Option<u64> {
+        world().scheduler_time.get()
+    }
+
+    fn time_since_arrival(self, _: u64) -> Option<u64> {
+        world().scheduler_time.get()
+    }
+
+    fn queue_of(self, _: u64) -> u64 {
+        1
+    }
+
+    fn is_over_quota(self, _: u64) -> bool {
+        world().quota.get().is_used_up
+    }
+
+    fn is_throttled(self, _: u64) -> bool {
+        world().quota.get().holds_task
+    }
+
+    fn throttled_time(self, _: u64) -> u64 {
+        world().quota.get().throttled_time
+    }
+
+    fn throttled_cgroup(self, _: u64) -> u64 {
+        1
+    }
+
+    fn is_rt_throttled(self, _: u64) -> bool {
+        false
+    }
+
+    fn replenished_at(self, _: u64) -> u64 {
+        0
+    }
+
+    fn has_yielded(self, _: u64) -> bool {
+        false
+    }
+
+    fn thread_of(self, _: u64) -> u64 {
+        THREAD_TASK
+    }
+
+    fn secondary_of(self, _: u64) -> u64 {
+        0
+    }
+
+    fn is_pending(self, _: u64) -> bool {
+        step();
+        world().is_pending.get()
+    }
+
+    fn read_interface_name(self, device: u64, name: &[Word; 2]) {
+        name[0].set(device);
+    }
+
+    fn handoff(self, address: u64) -> Option<&'static Handoff> {
+        memory().handoffs.get(address as usize % 4)
+    }
+
+    fn relay(self, ids: u64) -> Option<&'static Relay> {
+        memory().relays.get(ids as usize % 4)
     }
 
     fn sleepers(self, _: u64) -> Option<&'static Sleepers> {

@@ -2,6 +2,7 @@
 //!
 //! The simulation knows who owns each instant, so it knows what every row must hold.
 
+mod chain_tests;
 mod cold_tests;
 mod machine;
 mod owner_tests;

@@ -11,20 +11,23 @@ use proptest::test_runner::RngSeed;
 
 use super::machine::Simulated as M;
 use super::script::{Disturbance, FIRST_TASK, OTHER_CPU, WATCHED_TASKS};
-use super::world::{self, RING, memory, with_interrupts, work, world};
+use super::world::{self, Quota, RING, memory, with_interrupts, work, world};
 use crate::accounting::hard;
-use crate::accounting::wakeup::{self, Hrtimer, TASK_WAKING};
-use crate::layout::{LateWakeup, Way};
+use crate::accounting::wakeup::timer::{self, Hrtimer};
+use crate::accounting::wakeup::{self, TASK_WAKING, chain};
+use crate::layout::{LateWakeup, Way, limit};
 use crate::settings::Settings;
 
-const TASK: u64 = WATCHED_TASKS.start;
-const TASK_INTERRUPTIBLE: u64 = 1;
+pub const TASK: u64 = WATCHED_TASKS.start;
+pub const TASK_INTERRUPTIBLE: u64 = 1;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Waker {
     /// Another task, which preempts whatever runs.
     Task,
     Handler,
+    /// A handler that also raises a softirq, which does not run yet.
+    Raising(u64),
     HardTimer,
     /// Its callback runs with interrupts on.
     SoftTimer,
@@ -34,6 +37,8 @@ pub enum Waker {
 struct Woken {
     /// Its timer's time, or 0.
     due: u64,
+    /// When the interrupt that woke it began, if one did.
+    interrupted: Option<Range<u64>>,
     during: Range<u64>,
 }
 
@@ -41,37 +46,47 @@ std::thread_local! {
     static WAITING: RefCell<BTreeMap<u64, Woken>> = RefCell::default();
 }
 
-fn start(disturbances: Vec<(u64, Disturbance)>) {
-    world::reset(Settings { window: 1, lateness: 1, ..Settings::default() }, disturbances);
+pub fn start(disturbances: Vec<(u64, Disturbance)>) {
+    start_with(Settings::default(), disturbances);
+}
+
+fn start_with(settings: Settings, disturbances: Vec<(u64, Disturbance)>) {
+    let (softirqs, own_process) = (u64::MAX, u64::MAX);
+    let settings = Settings { window: 1, lateness: 1, trace: 1, softirqs, own_process, ..settings };
+    world::reset(settings, disturbances);
     WAITING.take();
 }
 
-fn now() -> u64 {
+pub fn now() -> u64 {
     world().clock.get()
 }
 
 /// As `try_to_wake_up`, it does nothing to a task that is awake.
-fn try_to_wake_up(task: u64, due: u64) {
+pub fn try_to_wake_up(task: u64, due: u64, interrupted: Option<Range<u64>>) {
     if WAITING.with_borrow(|waiting| !waiting.contains_key(&task)) {
         let before = now();
         with_interrupts(false, || wakeup::wake(M, task, || Some(&memory().cpu)));
-        WAITING.with_borrow_mut(|it| it.insert(task, Woken { due, during: before..now() }));
+        WAITING.with_borrow_mut(|it| {
+            it.insert(task, Woken { due, interrupted, during: before..now() })
+        });
     }
 }
 
 fn run_timer(is_soft: bool, task: u64) {
     let (cpu, address, due) = (&memory().cpu, 2 * task + u64::from(is_soft), now());
     work(None, 50);
-    wakeup::enter_timer(M, cpu, Hrtimer { address, is_soft, due, expiry: due + 10 }, |_| {});
+    timer::enter_timer(M, cpu, Hrtimer { address, is_soft, due, expiry: due + 10 }, |_| {});
     work(None, 5);
-    try_to_wake_up(task, due);
-    wakeup::exit_timer(M, cpu, address);
+    try_to_wake_up(task, due, None);
+    timer::exit_timer(M, cpu, address);
 }
 
-fn in_hardirq(body: impl FnOnce()) {
+/// `body` gets the time within which the interrupt began.
+pub fn in_hardirq(body: impl FnOnce(Range<u64>)) {
     with_interrupts(false, || {
+        let before = now();
         hard::enter_vector(M, &memory().cpu, 0xec, true);
-        body();
+        body(before..now());
         hard::exit(M, &memory().cpu, Way::Vector, 0xec, || true);
     });
 }
@@ -81,20 +96,24 @@ pub fn wake(waker: Waker, task: u64) {
         Waker::Task => {
             let preempted = world().task.get();
             switch_to(preempted + 1, 0);
-            try_to_wake_up(task, 0);
+            try_to_wake_up(task, 0, None);
             switch_to(preempted, TASK_INTERRUPTIBLE);
         }
-        Waker::Handler => in_hardirq(|| try_to_wake_up(task, 0)),
-        Waker::HardTimer => in_hardirq(|| run_timer(false, task)),
+        Waker::Handler => in_hardirq(|began| try_to_wake_up(task, 0, Some(began))),
+        Waker::Raising(softirq) => in_hardirq(|began| {
+            chain::raise(M, &memory().cpu, softirq);
+            try_to_wake_up(task, 0, Some(began));
+        }),
+        Waker::HardTimer => in_hardirq(|_| run_timer(false, task)),
         Waker::SoftTimer => {
-            in_hardirq(|| wakeup::raise_soft_timers(M, &memory().cpu, |_| {}));
+            in_hardirq(|_| timer::raise_soft_timers(M, &memory().cpu, |_| {}));
             with_interrupts(true, || run_timer(true, task));
         }
     }
 }
 
 /// The current task leaves the CPU in `state`.
-fn switch_to(next: u64, state: u64) {
+pub fn switch_to(next: u64, state: u64) {
     world().task_state.set(state);
     with_interrupts(false, || wakeup::switch(M, &memory().cpu, false, world().task.get(), next));
     world().task.set(next);
@@ -114,19 +133,23 @@ fn drain<T>(read: impl Fn(&LateWakeup) -> T) -> (Vec<T>, u64) {
 }
 
 /// Runs each task that waits, and holds its record against what happened.
-fn run_all_and_check() -> Result<(), TestCaseError> {
+pub fn run_all_and_check() -> Result<(), TestCaseError> {
     for (task, woken) in WAITING.take() {
         let (before, sum_before) = (now(), memory().window.lateness.sum.get());
         run_and_sleep(task);
         let (records, overwritten) = drain(|it| {
-            [&it.ids, &it.wait.timer.due, &it.wait.woken_at, &it.ran_at].map(|word| word.get())
+            [&it.ids, &it.wait.timer.due, &it.wait.woken_at, &it.ran_at, &it.due]
+                .map(|word| word.get())
         });
         prop_assert_eq!((records.len(), overwritten), (1, 0));
-        let [ids, due, woken_at, ran_at] = records[0];
+        let [ids, due, woken_at, ran_at, from] = records[0];
         prop_assert_eq!((ids, due), (task, woken.due));
         prop_assert!(woken.during.contains(&woken_at) && (before..now()).contains(&ran_at));
-        let late = ran_at - if due == 0 { woken_at } else { due };
-        prop_assert_eq!(memory().window.lateness.sum.get() - sum_before, late);
+        match woken.interrupted {
+            Some(began) => prop_assert!(began.contains(&from), "{from} is not in {began:?}"),
+            None => prop_assert_eq!(from, if due == 0 { woken_at } else { due }),
+        }
+        prop_assert_eq!(memory().window.lateness.sum.get() - sum_before, ran_at - from);
     }
     Ok(())
 }
@@ -148,13 +171,98 @@ fn a_wakeup_before_any_step_of_a_soft_timer_is_not_taken_for_that_timers() {
 }
 
 #[test]
-fn a_task_that_is_woken_before_it_sleeps_has_not_waited() {
-    start(Vec::new());
+fn a_task_that_is_woken_before_it_sleeps_waits_only_from_its_preemption() {
+    for is_woken_first in [true, false] {
+        start(Vec::new());
+        switch_to(TASK, 0);
+        is_woken_first.then(|| wake(Waker::Handler, TASK));
+        let before = now();
+        switch_to(FIRST_TASK, 0);
+        let preempted = before..now();
+        wake(Waker::HardTimer, TASK);
+        run_and_sleep(TASK);
+        let waits = drain(|it| (it.wait.was_preempted.get(), preempted.contains(&it.due.get())));
+        assert_eq!((waits, memory().window.preemptions.get()), ((vec![(1, true)], 0), 1));
+    }
+}
+
+/// The length of each recorded wait in thousands, to ten, its limit, and its throttled time.
+fn throttled() -> Vec<[u64; 3]> {
+    let thousands = |it: &LateWakeup| (it.ran_at.get() - it.due.get()) / 10_000 * 10;
+    drain(|it| [thousands(it), it.wait.throttle.limit.get(), it.wait.throttle.time.get()]).0
+}
+
+fn pass_throttled(ns: u64) {
+    work(None, ns);
+    let throttled_time = world().quota.get().throttled_time + ns;
+    world().quota.set(Quota { throttled_time, ..Quota::default() });
+}
+
+#[test]
+fn a_task_that_is_throttled_on_its_way_to_user_space_has_one_wait() {
+    let settings = Settings { queue_throttle_count: 1, task_throttled: 1, ..Settings::default() };
+    let used_up = Quota { is_used_up: true, holds_task: false, throttled_time: 777 };
+    start_with(settings, Vec::new());
+    world().quota.set(used_up);
+    wake(Waker::HardTimer, TASK);
     switch_to(TASK, 0);
-    wake(Waker::Handler, TASK);
+    world().quota.set(Quota { holds_task: true, ..used_up });
     switch_to(FIRST_TASK, 0);
+    pass_throttled(50_000);
     run_and_sleep(TASK);
-    assert_eq!(drain(|it| it.ids.get()), (vec![], 0));
+    assert_eq!(throttled(), [[50, limit::QUOTA, 50_000]]);
+    assert_eq!(memory().window.preemptions.get(), 0);
+
+    // The quota is renewed in time, so the wait ended when the task got the CPU.
+    start_with(settings, Vec::new());
+    world().quota.set(used_up);
+    wake(Waker::HardTimer, TASK);
+    switch_to(TASK, 0);
+    pass_throttled(50_000);
+    switch_to(FIRST_TASK, TASK_INTERRUPTIBLE);
+    assert_eq!(throttled(), [[0, limit::NONE, 0]]);
+}
+
+#[test]
+fn a_queue_that_is_throttled_during_a_wait_is_noticed() {
+    start_with(Settings { queue_throttle_count: 1, ..Settings::default() }, Vec::new());
+    pass_throttled(777);
+    wake(Waker::Task, TASK);
+    wakeup::enqueue(M, TASK);
+    work(None, 10_000);
+    pass_throttled(50_000);
+    run_and_sleep(TASK);
+    assert_eq!(throttled(), [[60, limit::QUOTA, 50_000]]);
+}
+
+#[test]
+fn a_wait_that_a_probe_missed_is_timed_by_the_scheduler_or_counted_as_lost() {
+    for (scheduler_time, lengths, lost) in [(Some(30_000), vec![30, 50], 0), (None, vec![], 2)] {
+        start(Vec::new());
+        run_and_sleep(TASK);
+        world().scheduler_time.set(scheduler_time);
+        work(None, 80_000);
+        run_and_sleep(TASK);
+
+        wake(Waker::Task, TASK);
+        work(None, 80_000);
+        world().task.set(TASK);
+        switch_to(FIRST_TASK, TASK_INTERRUPTIBLE);
+        assert_eq!(Vec::from_iter(throttled().iter().map(|it| it[0])), lengths);
+        assert_eq!(memory().window.untimed.get(), lost);
+    }
+}
+
+#[test]
+fn a_wait_that_outlasts_the_run_is_recorded_and_not_counted() {
+    start(Vec::new());
+    memory().window.late_threshold.set(u64::MAX);
+    wake(Waker::Task, TASK);
+    memory().window.until.set(now());
+    wake(Waker::Task, TASK + 1);
+    [TASK, TASK + 1].into_iter().for_each(run_and_sleep);
+    assert_eq!(drain(|it| (it.ids.get(), it.is_unfinished.get())), (vec![(TASK, 1)], 0));
+    assert_eq!(memory().window.lateness.sum.get(), 0);
 }
 
 #[test]
@@ -175,7 +283,7 @@ fn a_migration_names_the_cpu_that_the_task_has_waited_for() {
 fn a_wait_that_finds_no_room_is_counted_as_lost() {
     start(Vec::new());
     WATCHED_TASKS.for_each(|task| wake(Waker::Handler, task));
-    assert_eq!(memory().window.collisions.get(), 1);
+    assert_eq!(memory().window.untimed.get(), 1);
 
     start(Vec::new());
     for _ in 0..RING + 3 {

@@ -9,8 +9,8 @@ use std::vec::Vec;
 use super::script::{self, Disturbance};
 use crate::Word;
 use crate::layout::{
-    CallRecord, Cpu, Details, IndexEntry, Kind, LAYERS, LateWakeup, LedgerPage, PartStack, Row,
-    SOFTIRQS, Sleepers, TaskState, TimerInterrupt, WINDOW_RINGS, Window, WindowRecord,
+    CallRecord, Cpu, Details, Handoff, IndexEntry, Kind, LAYERS, LateWakeup, LedgerPage, PartStack,
+    Relay, Row, SOFTIRQS, Sleepers, TaskState, TimerInterrupt, WINDOW_RINGS, Window, WindowRecord,
 };
 use crate::settings::Settings;
 
@@ -31,6 +31,14 @@ pub struct Truth {
     pub work: u64,
 }
 
+/// The quota of the cgroup that all tasks are in.
+#[derive(Clone, Copy, Default)]
+pub struct Quota {
+    pub is_used_up: bool,
+    pub holds_task: bool,
+    pub throttled_time: u64,
+}
+
 #[repr(C)]
 pub struct Memory {
     pub cpu: Cpu,
@@ -43,6 +51,8 @@ pub struct Memory {
     pub window: Window,
     pub window_records: [WindowRecord; WINDOW_RINGS * RING],
     pub sleepers: Sleepers,
+    pub handoffs: [Handoff; 4],
+    pub relays: [Relay; 4],
     pub late_wakeups: [LateWakeup; RING],
     pub timer_interrupts: [TimerInterrupt; RING],
 }
@@ -67,6 +77,11 @@ pub struct World {
     /// How far the switch program's arguments lie from the saved stack pointer.
     pub stack_gap: Cell<u64>,
     pub task_state: Cell<u64>,
+    /// The interrupt thread has an interrupt that it has yet to take up.
+    pub is_pending: Cell<bool>,
+    pub quota: Cell<Quota>,
+    /// How long ago a task was queued, or got the CPU, by the scheduler's statistics.
+    pub scheduler_time: Cell<Option<u64>>,
     pub parked: RefCell<BTreeMap<u64, Vec<u64>>>,
     /// The names of handlers, by their addresses.
     pub names: RefCell<BTreeMap<u64, std::string::String>>,
@@ -134,6 +149,10 @@ pub fn reset(settings: Settings, pending: Vec<(u64, Disturbance)>) {
     }
     memory().window.late_wakeups.lay_out(0, RING as u32);
     memory().window.timer_interrupts.lay_out(0, RING as u32);
+    memory().window.until.set(u64::MAX);
+    world.is_pending.set(false);
+    world.quota.take();
+    world.scheduler_time.take();
     world.settings.set(settings);
     world.clock.set(1000);
     world.work.set(u64::MAX - 50_000);

@@ -48,7 +48,7 @@ pub(crate) struct Request {
     pub incident_spacing: Duration,
     /// Keep the moving window, even without `around`.
     pub window: bool,
-    /// Time the wake-ups of `pids` and `tids`, which then don't limit the interrupts.
+    /// Time the waits of `pids`, `tids` and `cgroups`, which then don't limit the interrupts.
     pub lateness: bool,
     pub backend: Option<Backend>,
     /// Overrides the number of rows that each CPU has for handlers.

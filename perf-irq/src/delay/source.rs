@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
+use crate::backend::ebpf::is_ours;
 use crate::model::activity::Call;
 use crate::{Context, Task};
 
@@ -27,6 +28,9 @@ pub enum SourceKind {
     Steal,
     /// The kernel may delay an ordinary task's timer, by 50 us unless the task says otherwise.
     TimerSlack,
+    /// The scheduler held the task back. The name is the path of the cgroup that had used up its
+    /// quota (`CPU quota` if that is gone), `real-time limit` or `deadline budget`.
+    Throttled,
 }
 
 /// The name in JSON.
@@ -57,6 +61,9 @@ pub struct Source {
     pub pid: Option<u32>,
     /// A task's real-time priority.
     pub priority: Option<u32>,
+    /// Whether the task is one of the threads that this measurement works with. JSON has it only if so.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub ours: bool,
 }
 
 impl Source {
@@ -89,6 +96,7 @@ impl Source {
         Self {
             pid: task.pid,
             priority: task.priority,
+            ours: is_ours(task.pid, &task.comm),
             ..Self::new(SourceKind::Task, Some(&task.comm))
         }
     }
@@ -103,12 +111,20 @@ impl fmt::Display for Source {
         }
         self.irq.map_or(Ok(()), |irq| write!(f, " {irq}"))?;
         match (self.kind, &self.name) {
-            (SourceKind::Unexplained | SourceKind::Idle, Some(name)) => write!(f, " ({name})")?,
+            (SourceKind::Throttled, Some(path)) if path.starts_with('/') => {
+                write!(f, " (CPU quota of {path})")?
+            }
+            (SourceKind::Unexplained | SourceKind::Idle | SourceKind::Throttled, Some(name)) => {
+                write!(f, " ({name})")?
+            }
             (SourceKind::IrqsOff, Some(name)) => write!(f, " in {name}")?,
             (_, Some(name)) => write!(f, " {name}")?,
             (_, None) => {}
         }
         self.pid.map_or(Ok(()), |pid| write!(f, "/{pid}"))?;
+        if self.ours {
+            f.write_str(" (ours)")?;
+        }
         self.function.as_ref().map_or(Ok(()), |function| write!(f, " {function}"))
     }
 }

@@ -58,9 +58,14 @@ impl Threads {
         let _ = self.signals.go.set(());
     }
 
+    /// False in a forked child.
+    pub fn are_here(&self) -> bool {
+        self.owner == std::process::id()
+    }
+
     pub fn stop(&mut self) {
         // A forked child has no threads to join.
-        if self.owner != std::process::id() {
+        if !self.are_here() {
             return std::mem::forget(std::mem::take(&mut self.threads));
         }
         self.signals.stop.store(true, Ordering::Relaxed);

@@ -20,7 +20,7 @@ pub mod number;
 pub mod profile_diff;
 pub mod records;
 pub mod run_diff;
-mod shares;
+pub mod shares;
 pub mod sort_keys;
 pub mod stat;
 mod style;

@@ -1,5 +1,7 @@
 //! The report of `noise` as text and as CSV. Its JSON is derived from its fields.
 
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::fmt;
 use std::io::{self, Write};
 
@@ -21,7 +23,47 @@ impl fmt::Display for NoiseReport {
     }
 }
 
+/// The text has at least this many rows before it folds any.
+const UNFOLDED: usize = 10;
+
+/// A row for each source.
 pub fn table(report: &NoiseReport) -> Table {
+    table_of(
+        report,
+        Vec::from_iter(report.rows.iter().map(|row| (row.source.to_string(), row.clone()))),
+    )
+}
+
+/// The rows, with the small ones of each CPU as one.
+fn folded(report: &NoiseReport) -> Vec<(String, SourceRow)> {
+    let mut rows = Vec::new();
+    for cpu in BTreeSet::from_iter(report.rows.iter().map(|row| row.cpu)) {
+        let here = || report.rows.iter().filter(|row| row.cpu == cpu);
+        let mut small =
+            shares::small(&Vec::from_iter(here().map(|row| row.lost_ns)), UNFOLDED).into_iter();
+        let (rest, shown): (Vec<_>, Vec<_>) = here().partition(|_| small.next() == Some(true));
+        rows.extend(shown.into_iter().map(|row| (false, row.source.to_string(), row.clone())));
+        let sum = |figure: fn(&SourceRow) -> Option<u64>| {
+            rest.iter().copied().filter_map(figure).reduce(|a, b| a + b)
+        };
+        let row = SourceRow {
+            cpu,
+            hits: rest.iter().map(|row| row.hits).sum(),
+            own_ns: sum(|row| row.own_ns),
+            lost_ns: rest.iter().map(|row| row.lost_ns).sum(),
+            max_ns: rest.iter().filter_map(|row| row.max_ns).max(),
+            probe_ns: sum(|row| row.probe_ns),
+            ..SourceRow::default()
+        };
+        rows.extend(
+            (!rest.is_empty()).then(|| (true, format!("{} smaller sources", rest.len()), row)),
+        );
+    }
+    rows.sort_by_key(|(is_rest, _, row)| (*is_rest, Reverse(row.lost_ns)));
+    rows.into_iter().map(|(_, label, row)| (label, row)).collect()
+}
+
+fn table_of(report: &NoiseReport, rows: Vec<(String, SourceRow)>) -> Table {
     let time = |ns| or_missing(ns, number::time);
     let figures = |row: &SourceRow| {
         [
@@ -53,7 +95,7 @@ pub fn table(report: &NoiseReport) -> Table {
     let mut table = Table::new(
         headings.map(|it| (it, if it == "source" { Align::Elastic } else { Align::Right })),
     );
-    report.rows.iter().for_each(|row| table.row(line(row.source.to_string(), row)));
+    rows.into_iter().for_each(|(label, row)| table.row(line(label, &row)));
     table.rule();
     table.row(line("all gaps".into(), &total));
     table
@@ -98,7 +140,7 @@ pub fn write_text(
         .filter(|_| wall_clock)
         .map(|at| format!(" from {}", number::wall_time(at)));
     writeln!(out, "\n {}{}:\n", title(report), since.unwrap_or_default())?;
-    table(report).write(out, table_columns)?;
+    table_of(report, folded(report)).write(out, table_columns)?;
     writeln!(out)?;
     let warnings = report.warnings.iter().map(caveat::line);
     notes(report)
@@ -129,6 +171,19 @@ pub fn records(report: &NoiseReport) -> Records {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_text_folds_small_sources_and_keeps_their_sum() {
+        let row =
+            |lost_ns| SourceRow { hits: 1, lost_ns, max_ns: Some(lost_ns), ..SourceRow::default() };
+        let rows = [100_000].into_iter().chain((1..=50).rev()).map(row).collect();
+        let mut report = NoiseReport::default();
+        report.rows = rows;
+        let rows = folded(&report);
+        let (label, rest) = &rows[UNFOLDED];
+        assert_eq!((rows.len(), &**label), (UNFOLDED + 1, "41 smaller sources"));
+        assert_eq!((rest.hits, rest.lost_ns, rest.max_ns), (41, 41 * 42 / 2, Some(41)));
+    }
 
     #[test]
     fn the_columns_are_the_keys_of_a_row() {

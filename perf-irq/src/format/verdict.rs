@@ -29,8 +29,8 @@ impl fmt::Display for Breach {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let row = &self.row;
         if row.context == Context::Task {
-            // Only the gaps of `noise` are judged as a task's.
-            f.write_str("gaps")?;
+            // Only the gaps of `noise` and the waits of `late` are judged as a task's.
+            f.write_str(row.name.as_deref().unwrap_or("gaps"))?;
         } else if self.limit.is_on_total() {
             f.write_str("total")?;
         } else {

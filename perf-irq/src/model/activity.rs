@@ -34,6 +34,8 @@ pub(crate) struct Activity {
     /// In order, from the last one before the time that was asked for.
     pub switches: Vec<Switch>,
     pub timer_interrupts: Vec<TimerInterrupt>,
+    /// The times in which a lower class had the CPU because real-time tasks were throttled.
+    pub passed_over: Vec<Range<u64>>,
     /// The times of which records may be missing.
     pub missing: Vec<Range<u64>>,
 }
@@ -52,28 +54,65 @@ impl Activity {
 /// The hrtimer that woke a task.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct ArmedTimer {
-    pub due_ns: u64,
     /// When its slack ran out.
     pub expiry_ns: u64,
     /// A time within the interrupt that noticed it.
     pub noticed_ns: u64,
 }
 
-/// A late wake-up, as the programs saw it.
+/// The interrupt that woke a task, and the links that carried its work on.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Chain {
+    /// The row of the first link; `None` for a NAPI thread.
+    pub row: Option<u64>,
+    /// The network device whose packet woke the task.
+    pub device: Option<String>,
+    /// The CPUs that the work was on before the waker's, each with when it was handed on.
+    pub segments: Vec<(u32, u64)>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Limit {
+    /// With the id of the cgroup, or of one below it.
+    Quota {
+        cgroup: u64,
+    },
+    RealTime,
+    Deadline,
+}
+
+/// How the scheduler held a runnable task back.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Throttle {
+    pub limit: Limit,
+    /// `None` if it began after the wait did.
+    pub start_ns: Option<u64>,
+    /// How long it is known to have lasted; `None` while the task still waits.
+    pub ns: Option<u64>,
+}
+
+/// A task's wait for a CPU, as the programs saw it.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Wait {
     pub task: Task,
+    pub due_ns: u64,
     pub timer: Option<ArmedTimer>,
+    pub chain: Option<Chain>,
+    pub was_preempted: bool,
     pub waker_cpu: u32,
+    /// When it was woken or preempted.
     pub woken_ns: u64,
+    pub throttle: Option<Throttle>,
     /// The CPUs that it then waited for, each with when that ended. `None` is an unknown one.
     pub segments: Vec<(Option<u32>, u64)>,
     pub cpu: u32,
+    /// When it got a CPU or, if it is `unfinished`, when we stopped looking.
     pub ran_ns: u64,
+    pub unfinished: bool,
 }
 
 impl Wait {
-    pub fn due_ns(&self) -> u64 {
-        self.timer.map_or(self.woken_ns, |timer| timer.due_ns)
+    pub fn late_ns(&self) -> u64 {
+        self.ran_ns.saturating_sub(self.due_ns)
     }
 }

@@ -61,6 +61,12 @@ impl Histogram {
         Self { buckets: buckets.collect(), sum, max }
     }
 
+    /// One value, in the programs' bucket for it.
+    pub(crate) fn of(value: u64) -> Self {
+        let before = std::iter::repeat_n(0, perf_ebpf::histogram::bucket(value));
+        Self::from_counts(before.chain([1]), value, value)
+    }
+
     pub(crate) fn plus(&self, other: &Self) -> Self {
         let mut counts = BTreeMap::<(u64, u64), u64>::new();
         for bucket in self.buckets.iter().chain(&other.buckets) {

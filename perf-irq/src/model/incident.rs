@@ -24,6 +24,9 @@ pub struct Incident {
     pub calls: Vec<Invocation>,
     /// The task switches in order.
     pub switches: Vec<Switch>,
+    /// The `at` of the incident that was given before it within one
+    /// [spacing](crate::Builder::incident_spacing), and whose call was less slow. It is not in JSON.
+    pub replaces: Option<SystemTime>,
 }
 
 impl Incident {

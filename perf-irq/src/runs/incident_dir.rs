@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use rustix::fs::{self, AtFlags, Dir, Gid, Mode, OFlags, Uid};
 use rustix::io::Errno;
@@ -16,6 +17,17 @@ const PREFIX: &str = "incident-";
 const SUFFIX: &str = ".json";
 /// A file has this name until it is whole.
 const UNFINISHED: &str = ".incident.tmp";
+
+fn name_for(at: SystemTime) -> String {
+    let at = humantime::format_rfc3339_nanos(at).to_string();
+    format!("{PREFIX}{}{SUFFIX}", at.replace([':', '-'], ""))
+}
+
+/// Whether a file has the name of a stored incident.
+pub(super) fn is_incident(name: &str) -> bool {
+    let time = name.strip_prefix(PREFIX).and_then(|rest| rest.strip_suffix(SUFFIX));
+    time.is_some_and(|it| it.ends_with('Z') && it.chars().all(|c| "0123456789.TZ".contains(c)))
+}
 
 /// Stores each [`Incident`] as a JSON file, and removes the oldest to stay within its bounds. A file
 /// is there whole or not at all. Other files in the directory are left alone.
@@ -71,10 +83,11 @@ impl IncidentDir {
     }
 
     /// Writes a file, and returns its path. An incident that is larger than the directory may be
-    /// loses its farthest calls, and is marked as incomplete.
+    /// loses its farthest calls, and is marked as incomplete. The file of the one that it
+    /// [replaces](Incident::replaces) is removed.
     pub fn store(&self, mut incident: Incident) -> Result<PathBuf, Error> {
-        let at = humantime::format_rfc3339_nanos(incident.at.unwrap_or(std::time::UNIX_EPOCH));
-        let name = format!("{PREFIX}{}{SUFFIX}", at.to_string().replace([':', '-'], ""));
+        let name = name_for(incident.at.unwrap_or(std::time::UNIX_EPOCH));
+        let replaced = incident.replaces.map(name_for);
         let mut store = || -> io::Result<()> {
             let mut json = serde_json::to_vec(&incident)?;
             while json.len() as u64 >= self.max_bytes {
@@ -86,8 +99,13 @@ impl IncidentDir {
                 json = serde_json::to_vec(&incident)?;
             }
             json.push(b'\n');
-            self.make_room(json.len() as u64)?;
+            self.make_room(json.len() as u64, replaced.as_deref())?;
             self.write_unfinished(&json)?;
+            // By way of the old name, so that a crash leaves one of the two, and never both.
+            if let Some(replaced) = &replaced {
+                fs::renameat(&self.dir, UNFINISHED, &self.dir, replaced)?;
+                return Ok(fs::renameat(&self.dir, replaced, &self.dir, &name)?);
+            }
             Ok(fs::renameat(&self.dir, UNFINISHED, &self.dir, &name)?)
         };
         store().map(|()| self.path.join(&name)).map_err(|error| {
@@ -113,16 +131,14 @@ impl IncidentDir {
         file.sync_all()
     }
 
-    /// Removes the oldest files until one more of this size fits.
-    fn make_room(&self, bytes: u64) -> io::Result<()> {
+    /// Removes the oldest files until one of this size fits, in the place of the `replaced` one.
+    fn make_room(&self, bytes: u64, replaced: Option<&str>) -> io::Result<()> {
         let mut files = Vec::<(CString, u64)>::new();
         for entry in Dir::read_from(&self.dir)? {
             let name = entry?.file_name().to_owned();
             let text = name.to_string_lossy();
-            let time = text.strip_prefix(PREFIX).and_then(|rest| rest.strip_suffix(SUFFIX));
-            let is_time =
-                |it: &str| it.ends_with('Z') && it.chars().all(|c| "0123456789.TZ".contains(c));
-            if time.is_some_and(is_time)
+            if is_incident(&text)
+                && replaced != Some(&*text)
                 && let Ok(stat) = fs::statat(&self.dir, &name, AtFlags::SYMLINK_NOFOLLOW)
             {
                 files.push((name, stat.st_size as u64));
@@ -163,6 +179,10 @@ mod tests {
             Vec::from_iter(paths.iter().map(|it| it.exists())),
             [false, false, true, true, true]
         );
+
+        let worse = dir.store(Incident { replaces: incident(4, 1).at, ..incident(5, 1) }).unwrap();
+        assert_eq!([&paths[2], &paths[4], &worse].map(|it| it.exists()), [true, false, true]);
+        assert_eq!(Incident::load(&scratch).unwrap().len(), 3);
 
         let large = std::fs::read(dir.store(incident(9, 1000)).unwrap()).unwrap();
         assert_eq!(

@@ -25,6 +25,7 @@
 mod compare;
 mod foreign;
 pub(crate) mod incident_dir;
+mod incident_file;
 mod increments;
 mod line;
 pub(crate) mod measurement;

@@ -241,8 +241,8 @@ impl Builder {
         self
     }
 
-    /// Starts no incident for this long after one. The slow calls of that time are only
-    /// [counted](crate::Snapshot::slow_calls).
+    /// For this long after an incident, only a slower call makes another, which
+    /// [replaces](crate::Incident::replaces) it. The others are only [counted](crate::Snapshot::slow_calls).
     pub fn incident_spacing(mut self, spacing: Duration) -> Self {
         self.request.incident_spacing = spacing;
         self

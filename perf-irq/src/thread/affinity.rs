@@ -14,6 +14,21 @@ pub(crate) struct KeptOff {
     before: CpuSet,
 }
 
+impl KeptOff {
+    /// Leaves the thread where it is, until [`bind`](Self::bind).
+    pub fn calling_thread() -> Self {
+        Self { thread: gettid().as_raw_pid(), before: allowed() }
+    }
+
+    pub fn before(&self) -> &CpuSet {
+        &self.before
+    }
+
+    pub fn bind(&self, cpus: &CpuSet) {
+        set(self.thread, cpus);
+    }
+}
+
 impl Drop for KeptOff {
     fn drop(&mut self) {
         // The thread may have ended, and its id gone to another process.

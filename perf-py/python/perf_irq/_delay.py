@@ -6,8 +6,8 @@ import json
 from typing import Any
 
 from . import _native
-from ._arguments import Items, flag, selectors, task_ids, whole
-from ._budget import Budget
+from ._arguments import Items, flag, selectors, task_ids, whole, words
+from ._budget import Budget, Verdict
 from ._errors import UsageError, warn_once
 from ._rows import Rows
 
@@ -20,7 +20,8 @@ def _request(cpus: Items, worst: int | None, priority: int | None, **own: object
         "worst": whole("worst", worst),
         "priority": whole("priority", priority),
     }
-    return {"pids": [], "tids": [], "period_ns": None, "per_cpu": False, **shared, **own}
+    tasks: dict[str, Any] = {"pids": [], "tids": [], "cgroups": []}
+    return {**tasks, "period_ns": None, "per_cpu": False, **shared, **own}
 
 
 def _decode(text: str, warned: set[Any]) -> dict[str, Any]:
@@ -86,7 +87,7 @@ class Noise:
 
 
 class Late:
-    """Explains the late wake-ups of `pid` or `tid` for the length of a `with` block.
+    """Explains the long waits of `pid`, `tid` or `cgroup` for the length of a `with` block.
 
     Without a task, it runs a periodic thread of its own, or one on each of `cpus`.
     """
@@ -98,6 +99,7 @@ class Late:
         *,
         pid: Items = None,
         tid: Items = None,
+        cgroup: Items = None,
         cpus: Items = None,
         slower_than_ns: float | None = None,
         worst: int | None = None,
@@ -110,12 +112,13 @@ class Late:
             priority,
             pids=task_ids("pid", pid),
             tids=task_ids("tid", tid),
+            cgroups=words("cgroup", cgroup),
             threshold_ns=whole("slower_than_ns", slower_than_ns),
             period_ns=whole("period_ns", period_ns),
         )
         self._running: _native.Late | None = None
         self._last_wakeups = "[]"
-        self._final: str | None = None
+        self._final: _native.LateSummary | None = None
         self._warned: set[Any] = set()
 
     def wakeups(self) -> list[dict[str, Any]]:
@@ -126,8 +129,12 @@ class Late:
         return list(json.loads(text))
 
     def summary(self) -> dict[str, Any]:
-        """The figures of all wake-ups, late or not."""
-        return _decode(self._final or self._live().summary(), self._warned)
+        """The figures of all waits, long or not, and the `culprits` behind them."""
+        return _decode((self._final or self._live().summary()).json(), self._warned)
+
+    def judge(self, budget: Budget) -> Verdict:
+        """Holds all waits so far against a budget, as `perf-irq late --budget` does."""
+        return Verdict(**json.loads((self._final or self._live().summary()).judge(budget._limits)))
 
     def __enter__(self) -> Late:
         self._running, self._final = _native.Late(self._request), None
@@ -137,7 +144,7 @@ class Late:
         if self._running is not None and not self._running.is_inherited():
             running, self._running = self._running, None
             self._last_wakeups, self._final = running.finish()
-            _decode(self._final, self._warned)
+            _decode(self._final.json(), self._warned)
 
     def _live(self) -> _native.Late:
         if self._running is None:

@@ -1,7 +1,7 @@
 //! Loads that have the kernel run one kind of thing many times, on the caller's CPU.
 #![allow(unsafe_code)]
 
-use std::io;
+use std::io::{self, Read, Write};
 use std::net::UdpSocket;
 use std::os::fd::AsRawFd;
 use std::time::{Duration, Instant};
@@ -32,6 +32,22 @@ pub fn datagrams() -> Result<Batch> {
         for _ in 0..UNITS {
             socket.send(&[0])?;
             socket.recv(&mut [0])?;
+        }
+        Ok(started.elapsed())
+    }))
+}
+
+/// Two threads on one CPU pass a byte back and forth, so each wakes the other in turn.
+pub fn wakeups() -> Result<Batch> {
+    let ((mut there, mut ask), (mut back, mut answer)) = (io::pipe()?, io::pipe()?);
+    std::thread::spawn(move || {
+        while there.read_exact(&mut [0]).is_ok() && answer.write_all(&[0]).is_ok() {}
+    });
+    Ok(Box::new(move || {
+        let started = Instant::now();
+        for _ in 0..UNITS / 2 {
+            ask.write_all(&[0])?;
+            back.read_exact(&mut [0])?;
         }
         Ok(started.elapsed())
     }))

@@ -13,6 +13,7 @@ mod scale;
 mod script;
 mod splits;
 mod startup;
+mod wakeups;
 
 use std::path::PathBuf;
 
@@ -30,6 +31,8 @@ enum Part {
     Cold,
     /// What `noise` says that a disk's interrupt takes, against a plain clock loop
     Noise,
+    /// Added time per wake-up in `late`, against runqslower
+    Wakeups,
     /// Time and memory of `stat -- true`
     Startup,
     /// Snapshots of made-up machines
@@ -66,6 +69,7 @@ pub fn run(args: Args) -> Result<()> {
             Part::Splits => splits::run(&binary)?,
             Part::Cold => cold::run(&binary)?,
             Part::Noise => noise::run(&binary)?,
+            Part::Wakeups => wakeups::run(&binary)?,
             Part::Snapshots => {
                 shell::cargo().args(["run", "--quiet", "--bin", "snapshot_scale"]).run()?
             }

@@ -9,7 +9,7 @@ use perf_core::{CpuSet, Root};
 
 use super::calls::decoder::Decoder;
 use super::calls::trace::Trace;
-use super::calls::wakeups::Wakeups;
+use super::calls::wakeups::{self, Wakeups};
 use super::checks::Checks;
 use super::checks::isolation;
 use super::checks::pauses::{self, Pauses};
@@ -83,6 +83,9 @@ impl Meter {
         counters.publish_all(&probe)?;
         probe.cpus().for_each(|(_, cpu)| cpu.trace_threshold.set(u64::MAX));
         let trace = request.trace.map(|it| Trace::new(&probe, request, it)).transpose()?;
+        if request.lateness {
+            wakeups::list_threads(&probe, request)?;
+        }
         hooks::attach(&mut probe)?;
         let mut attacher = Attacher::default();
         let calibration = Calibration::start(&mut probe, &mut counters, &mut attacher)?;
@@ -300,6 +303,11 @@ impl Meter {
     /// A reader of the wake-ups, for a run that times them.
     pub fn wakeups(&self) -> Result<Wakeups, Error> {
         Wakeups::new(&self.probe)
+    }
+
+    /// The context of a row that was there at the last [`maintain`](Self::maintain).
+    pub fn context_of(&self, row: u64) -> Option<&ContextId> {
+        Some(&self.namer.get(row)?.identity.source)
     }
 
     /// The measured CPUs, online or not.

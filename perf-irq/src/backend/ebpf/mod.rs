@@ -15,13 +15,14 @@ mod meter;
 mod rows;
 mod watcher;
 
-pub(crate) use calls::wakeups::Wakeups;
+pub(crate) use calls::wakeups::{Lateness, Wakeups, is_ours};
 pub(crate) use gate::Gate;
 pub use host::btf::fuzz_btf;
-pub(crate) use host::cgroups::cgroup_paths;
+pub(crate) use host::cgroups::{cgroup_paths, quota_holder};
 pub use host::facts::KernelFacts;
 pub use host::kernel::pid_namespace;
 pub(crate) use host::symbols::kernel_functions;
+pub(crate) use host::tasks::run_time_ns;
 pub use made_up::made_up_snapshot;
 pub(crate) use meter::{Meter, Purpose, WINDOW_PERIOD};
 use rustix::thread::CapabilitySet;

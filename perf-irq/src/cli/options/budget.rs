@@ -3,7 +3,7 @@
 use perf_irq::analysis::{Budget, Limit, Verdict};
 use perf_irq::internal::format::verdict::offenders;
 use perf_irq::runs::Measurement;
-use perf_irq::{Snapshot, noise};
+use perf_irq::{Snapshot, late, noise};
 
 use super::duration;
 use super::measure::MeasureArgs;
@@ -49,6 +49,17 @@ impl BudgetArgs {
     /// As [`judge`](Self::judge), for the gaps of `noise`.
     pub fn judge_gaps(&self, report: &noise::NoiseReport) -> anyhow::Result<bool> {
         Ok(self.is_set() && announce(&report.judge(&self.limits())?)?)
+    }
+
+    /// The same for the waits of `late`.
+    pub fn judge_waits(&self, summary: &late::Summary) -> anyhow::Result<bool> {
+        Ok(self.is_set() && announce(&summary.judge(&self.limits())?)?)
+    }
+
+    /// The strictest `max=`.
+    pub fn max(&self) -> Option<std::time::Duration> {
+        let max = |limit: &Limit| if let Limit::Max(time) = limit { Some(*time) } else { None };
+        self.budget.iter().filter_map(max).min()
     }
 
     /// Each repeat is judged by itself, and the first that goes over is named.

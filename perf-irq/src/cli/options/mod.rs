@@ -10,6 +10,7 @@ mod followed;
 mod formulas;
 mod listing;
 mod measure;
+mod on_breach;
 mod run;
 mod signals;
 pub mod sort;
@@ -25,6 +26,7 @@ pub use filter::FilterArgs;
 pub use formulas::FormulaArgs;
 pub use listing::ListingArgs;
 pub use measure::{ContextArgs, MeasureArgs, TargetArgs, cpu_list};
+pub use on_breach::{Action, BreachArgs};
 pub use run::{Run, RunArgs, Wake};
 pub use signals::Signals;
 

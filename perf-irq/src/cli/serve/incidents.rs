@@ -2,15 +2,17 @@
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use perf_irq::{Builder, Incident, IncidentDir};
 
 use crate::exit;
-use crate::options::duration;
+use crate::options::{Action, BreachArgs, duration};
 
 #[derive(clap::Args)]
 #[command(about = None, long_about = None, next_help_heading = "Incidents")]
+#[command(mut_arg("on_breach", |arg| arg.requires("incidents").help_heading("Incidents")))]
 pub struct IncidentArgs {
     /// Write a file into this directory for each slow call, with all that ran around it
     #[arg(long, value_name = "DIR")]
@@ -26,7 +28,7 @@ pub struct IncidentArgs {
     #[arg(requires = "incidents")]
     around: Duration,
 
-    /// The least time between two incidents
+    /// Keep one incident in this time: the slowest
     #[arg(long, value_name = "TIME", default_value = "10s", value_parser = spacing)]
     #[arg(requires = "incidents")]
     incident_spacing: Duration,
@@ -38,6 +40,9 @@ pub struct IncidentArgs {
     /// The most that they may take together, in MiB
     #[arg(long, value_name = "N", default_value_t = 64, requires = "incidents")]
     max_incident_mib: u32,
+
+    #[command(flatten)]
+    breach: BreachArgs,
 }
 
 fn spacing(text: &str) -> Result<Duration, String> {
@@ -60,28 +65,44 @@ impl IncidentArgs {
             IncidentDir::open(path, self.max_incidents, u64::from(self.max_incident_mib) << 20)
         };
         let dir = self.incidents.as_ref().map(open).transpose()?;
-        Ok(dir.map(|dir| Keeper { dir, written: 0.into(), failed: 0.into() }))
+        Ok(dir.map(|dir| Keeper {
+            dir,
+            action: self.breach.action().into(),
+            written: 0.into(),
+            replaced: 0.into(),
+            failed: 0.into(),
+        }))
     }
 }
 
 pub struct Keeper {
     pub dir: IncidentDir,
+    action: Mutex<Action>,
     written: AtomicU64,
+    /// Those that took the place of a less slow one.
+    replaced: AtomicU64,
     failed: AtomicU64,
 }
 
 impl Keeper {
     /// Only the first failure is logged.
     pub fn keep(&self, incident: Incident) {
-        match self.dir.store(incident) {
-            Ok(_) => drop(self.written.fetch_add(1, Ordering::Relaxed)),
+        let outcome = if incident.replaces.is_some() { &self.replaced } else { &self.written };
+        let stored = self.dir.store(incident.clone());
+        self.action().run(&incident, stored.as_deref().ok());
+        match stored {
+            Ok(_) => drop(outcome.fetch_add(1, Ordering::Relaxed)),
             Err(error) if self.failed.fetch_add(1, Ordering::Relaxed) == 0 => exit::warn(error),
             Err(_) => {}
         }
     }
 
-    pub fn outcomes(&self) -> [(&'static str, u64); 2] {
-        [("written", &self.written), ("failed", &self.failed)]
+    pub fn action(&self) -> MutexGuard<'_, Action> {
+        self.action.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn outcomes(&self) -> [(&'static str, u64); 3] {
+        [("written", &self.written), ("replaced", &self.replaced), ("failed", &self.failed)]
             .map(|(name, count)| (name, count.load(Ordering::Relaxed)))
     }
 }

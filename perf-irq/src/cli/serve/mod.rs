@@ -188,6 +188,10 @@ fn look_after(exporter: &Mutex<Exporter>, mut run: Run) -> anyhow::Result<()> {
         if let Some(keeper) = &keeper {
             let incidents = lock(exporter).session.incidents()?;
             incidents.into_iter().for_each(|incident| keeper.keep(incident));
+            // This also reaps a command that has ended.
+            if keeper.action().is_running() && is_done {
+                keeper.action().finish();
+            }
         }
         if is_done {
             return Ok(());

@@ -58,7 +58,7 @@ pub struct Series {
     /// The longest recent call of each context.
     pub recent: BTreeMap<String, u64>,
     /// How many incidents had each outcome.
-    pub incidents: Option<[(&'static str, u64); 2]>,
+    pub incidents: Option<[(&'static str, u64); 3]>,
     /// The selectors that match nothing yet.
     pub awaited: Vec<String>,
     /// The level of each rule that was checked, by its code.

@@ -20,11 +20,33 @@ pub struct Html {
     columns: CallColumns,
     calls: Vec<Invocation>,
     views: Vec<Timeline>,
+    /// Where the first incident was measured.
+    origin: Option<Provenance>,
 }
 
 impl Html {
     pub fn new(out: Output, columns: CallColumns) -> Self {
-        Self { out, columns, calls: Vec::new(), views: Vec::new() }
+        Self { out, columns, calls: Vec::new(), views: Vec::new(), origin: None }
+    }
+
+    fn add_calls(&mut self, page: &mut Page, heading: String) {
+        let views = std::mem::take(&mut self.views);
+        let mut note = "Own time leaves out what interrupted the call, and the cost of measuring it; elapsed time has both. The victim is the process that lost the CPU. Of slow calls that came close together, only the slowest is listed.".to_owned();
+        if self.calls.iter().any(|call| call.steal_ns.is_some()) {
+            note +=
+                " A call with steal time may be a pause: the hypervisor took that much around it.";
+        }
+        if !views.is_empty() {
+            note += &format!(
+                " Click one of the {} slowest, or press Enter on it, for its timeline.",
+                views.len()
+            );
+        }
+        let grid = Grid::new(self.table()).timelines(views.len());
+        page.add(heading, note, Section::Table(grid));
+        let note =
+            "Time counts from the start of the slow call, which is red. Its victim is yellow.";
+        page.add("What ran around them", note, Section::Timelines { views });
     }
 
     fn table(&self) -> Table {
@@ -75,6 +97,12 @@ impl Html {
     }
 }
 
+fn finding(call: &Invocation) -> String {
+    let pause = call.steal_ns.map_or("", |_| ", which may be a pause of that virtual CPU");
+    let time = number::time(call.time_ns);
+    format!("the slowest was {}, with {time} on CPU {}{pause}", call.id(), call.cpu)
+}
+
 impl Listing for Html {
     fn add(&mut self, calls: Vec<Invocation>) -> anyhow::Result<()> {
         self.calls.extend(calls);
@@ -83,25 +111,27 @@ impl Listing for Html {
 
     fn add_incident(&mut self, incident: Incident) -> anyhow::Result<()> {
         self.calls.push(incident.call.clone());
+        self.origin.get_or_insert_with(|| incident.origin.clone());
         if self.views.len() < MAX_TIMELINES {
             self.views.push(timeline(&incident));
         }
         Ok(())
     }
 
+    fn finish_stored(&mut self) -> anyhow::Result<()> {
+        let (mut page, slowest) = (Page::new("Stored incidents"), self.calls.first());
+        page.findings(slowest.map(finding));
+        page.origin(&self.origin.take().unwrap_or_default(), slowest.and_then(|it| it.at), &[]);
+        self.add_calls(&mut page, "The slow calls".into());
+        page.write(&mut self.out)?;
+        Ok(self.out.flush()?)
+    }
+
     fn finish(&mut self, snapshot: &Snapshot, totals: Totals) -> anyhow::Result<()> {
         let mut page = Page::new("The slowest calls");
         // One that was lost may have been slower.
         let slowest = self.calls.first().filter(|_| snapshot.dropped.lost_records == 0);
-        page.findings(slowest.map(|call| {
-            let pause = call.steal_ns.map_or("", |_| ", which may be a pause of that virtual CPU");
-            format!(
-                "the slowest was {}, with {} on CPU {}{pause}",
-                call.id(),
-                number::time(call.time_ns),
-                call.cpu
-            )
-        }));
+        page.findings(slowest.map(finding));
         page.caveats(&snapshot.caveats());
         page.origin(
             &Provenance::here(),
@@ -109,23 +139,7 @@ impl Listing for Html {
             &[("Length", number::time(snapshot.elapsed_ns))],
         );
         let (listed, calls) = (number::count(totals.listed), number::count(totals.calls));
-        let views = std::mem::take(&mut self.views);
-        let mut note = "Own time leaves out what interrupted the call, and the cost of measuring it; elapsed time has both. The victim is the process that lost the CPU. Of slow calls that came close together, only the slowest is listed.".to_owned();
-        if self.calls.iter().any(|call| call.steal_ns.is_some()) {
-            note +=
-                " A call with steal time may be a pause: the hypervisor took that much around it.";
-        }
-        if !views.is_empty() {
-            note += &format!(
-                " Click one of the {} slowest, or press Enter on it, for its timeline.",
-                views.len()
-            );
-        }
-        let grid = Grid::new(self.table()).timelines(views.len());
-        page.add(format!("{listed} of {calls} calls"), note, Section::Table(grid));
-        let note =
-            "Time counts from the start of the slow call, which is red. Its victim is yellow.";
-        page.add("What ran around them", note, Section::Timelines { views });
+        self.add_calls(&mut page, format!("{listed} of {calls} calls"));
         let mut rows: Vec<_> = snapshot.rows.iter().filter(|row| !row.is_part()).collect();
         rows.sort_by_key(|row| Reverse(row.max_ns));
         let bars = rows.into_iter().filter_map(|row| {

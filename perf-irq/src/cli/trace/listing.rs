@@ -8,6 +8,10 @@ pub trait Listing {
     fn add(&mut self, calls: Vec<Invocation>) -> anyhow::Result<()>;
     fn add_incident(&mut self, incident: Incident) -> anyhow::Result<()>;
     fn finish(&mut self, snapshot: &Snapshot, totals: Totals) -> anyhow::Result<()>;
+    /// The end of incidents that were read from files, which have no run to sum up.
+    fn finish_stored(&mut self) -> anyhow::Result<()> {
+        Ok(())
+    }
 }
 
 /// A task's time on a CPU, as far as an incident covers it.

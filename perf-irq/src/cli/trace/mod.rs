@@ -5,8 +5,10 @@ mod lanes;
 mod lines;
 mod listing;
 mod protobuf;
+mod stored;
 mod timeline;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -15,7 +17,9 @@ use perf_irq::internal::format::calls::CallColumns;
 use perf_irq::{Builder, Incident, Invocation, Session, Split};
 
 use crate::exit;
-use crate::options::{BudgetArgs, MeasureArgs, Run, RunArgs, Wake, duration, split};
+use crate::options::{
+    BreachArgs, BudgetArgs, MeasureArgs, Run, RunArgs, Wake, duration, is_same_file, split,
+};
 use crate::output::OutputArgs;
 use lines::Lines;
 use listing::{Format, Listing, Totals};
@@ -29,10 +33,17 @@ const POLL: Duration = Duration::from_millis(25);
 ///   perf-irq trace --worst 10 --latency sleep 60             the ten slowest of a minute
 ///   perf-irq trace --worst 10 --by callback sleep 60         and the timer or poll behind each
 ///   perf-irq trace --slower-than 1ms --around 5ms            with all that ran around each
+///   perf-irq trace -i /var/irq --worst 1                     the worst stored incident
 ///   perf-irq trace --format perfetto -o irq.pftrace sleep 1  for ui.perfetto.dev
 #[derive(clap::Args)]
 #[command(verbatim_doc_comment)]
+#[command(mut_arg("on_breach", |arg| arg.requires("slower_than")))]
 pub struct Args {
+    /// Measure nothing, and show the incidents in this file or directory of `serve --incidents`
+    #[arg(short, long, value_name = "FILE")]
+    #[arg(conflicts_with_all = ["around", "latency", "by", "inside", "budget", "on_breach", "RunArgs", "ContextArgs", "TargetArgs"])]
+    input: Vec<PathBuf>,
+
     /// Only calls that took longer than this, such as 50us; the kernel drops the others
     #[arg(long, value_name = "TIME", value_parser = duration::with_unit)]
     slower_than: Option<Duration>,
@@ -67,6 +78,9 @@ pub struct Args {
 
     #[command(flatten)]
     budget: BudgetArgs,
+
+    #[command(flatten)]
+    breach: BreachArgs,
 
     #[command(flatten)]
     measure: MeasureArgs,
@@ -125,6 +139,9 @@ fn list(listing: &mut dyn Listing, found: Vec<Found>) -> anyhow::Result<()> {
 }
 
 pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
+    if !args.input.is_empty() {
+        return show_stored(&args);
+    }
     check(&args)?;
     if args.out.format == Format::Html {
         // A page has room for the worst calls, and draws what ran around them.
@@ -144,7 +161,8 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
     let mut session = if args.latency { builder.latency() } else { builder }.start()?;
     let columns = CallColumns::of(&session);
     let mut reader = OpenListing(exit::unless_closed_pipe(open(&args, columns))?);
-    let outlives_reader = run.pid().is_some() || args.budget.is_set();
+    let outlives_reader = run.pid().is_some() || args.budget.is_set() || args.breach.is_set();
+    let mut action = args.breach.action();
 
     let mut worst = args.worst.map(|limit| Worst::new(limit as usize));
     let mut listed = 0;
@@ -161,6 +179,11 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
             session.set_slower_than(Duration::MAX);
             std::thread::sleep(around);
             found.extend(find(&mut session, &args)?);
+        }
+        match found.iter().max_by_key(|it| it.call().time_ns) {
+            Some(Found::Call(call)) => action.run(call, None),
+            Some(Found::Incident(incident)) => action.run(incident, None),
+            None => {}
         }
         match &mut worst {
             Some(worst) => keep_worst(worst, found, &mut session, &mut threshold),
@@ -187,7 +210,24 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
     args.out.warn(args.out.format == Format::Text, &snapshot.caveats());
 
     let status = run.finish()?;
+    action.finish();
     Ok(if args.budget.judge(&snapshot)? { exit::OVER_BUDGET } else { status }.into())
+}
+
+fn show_stored(args: &Args) -> anyhow::Result<ExitCode> {
+    if matches!(args.out.format, Format::Csv | Format::Perfetto) {
+        return Err(exit::usage("stored incidents are shown with --format text, json or html"));
+    }
+    if args.out.file().is_some_and(|out| args.input.iter().any(|it| is_same_file(it, out))) {
+        return Err(exit::usage("-o names the file that -i reads; write to another"));
+    }
+    let of_page = (args.out.format == Format::Html).then_some(usize::MAX);
+    let worst = args.worst.map(|worst| worst as usize).or(of_page);
+    let (incidents, columns) = stored::load(&args.input, args.slower_than, worst)?;
+    let mut listing = open(args, columns)?;
+    incidents.into_iter().try_for_each(|incident| listing.add_incident(incident))?;
+    listing.finish_stored()?;
+    Ok(ExitCode::SUCCESS)
 }
 
 fn check(args: &Args) -> anyhow::Result<()> {

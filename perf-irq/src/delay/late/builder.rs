@@ -17,6 +17,7 @@ pub struct LateBuilder {
     pub(super) session: Builder,
     pub(super) slower_than: Duration,
     pub(super) worst: Option<usize>,
+    pub(super) alert_at: Option<Duration>,
     pub(super) period: Option<Duration>,
     pub(super) priority: Option<u32>,
 }
@@ -37,22 +38,27 @@ impl LateBuilder {
         Self { session: self.session.spelling(spelling), ..self }
     }
 
-    /// Times the wake-ups of this process, and of what it starts.
+    /// Times the waits of this process, and of what it starts.
     pub fn pid(self, pid: u32) -> Self {
         Self { session: self.session.pid(pid), ..self }
     }
 
-    /// Times the wake-ups of this thread, and of what it starts.
+    /// Times the waits of this thread, and of what it starts.
     pub fn tid(self, tid: u32) -> Self {
         Self { session: self.session.tid(tid), ..self }
     }
 
-    /// Times a child that is about to exec, unless a process or thread is named.
+    /// Times the tasks in this cgroup of cgroup v2, and in those below it.
+    pub fn cgroup(self, cgroup: impl Into<String>) -> Self {
+        Self { session: self.session.cgroup(cgroup), ..self }
+    }
+
+    /// Times a child that is about to exec, unless a process, a thread or a cgroup is named.
     pub fn workload(self, pid: u32) -> Self {
         Self { session: self.session.workload(pid), ..self }
     }
 
-    /// Only those that are at least this late. The kernel just counts the others.
+    /// Lists and ranks only the waits that are at least this long. The kernel just counts the others.
     pub fn slower_than(self, slower_than: Duration) -> Self {
         Self { slower_than, ..self }
     }
@@ -60,6 +66,11 @@ impl LateBuilder {
     /// Only this many of the latest. [`Late::finish`](super::Late::finish) gives them, latest first.
     pub fn worst(self, worst: usize) -> Self {
         Self { worst: Some(worst), ..self }
+    }
+
+    /// Has [`Late::alert`](super::Late::alert) tell of waits of this length as they end, whatever is listed.
+    pub fn alert_at(self, length: Duration) -> Self {
+        Self { alert_at: Some(length), ..self }
     }
 
     /// The period of the measuring threads, from 50 us to a second; 1 ms by default.

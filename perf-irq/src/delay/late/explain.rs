@@ -1,55 +1,95 @@
-//! Divides a late wake-up among what held it up.
+//! Divides a wait among what held it up.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::cell::{OnceCell, RefCell};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::ops::Range;
 
 use super::stack::{Functions, Landing};
+use super::throttle::{self, Throttling};
 use crate::delay::timeline::{Stretch, Timeline};
 use crate::delay::{Share, Source, SourceKind};
-use crate::model::activity::{ArmedTimer, TimerInterrupt, Wait};
+use crate::model::activity::{Activity, ArmedTimer, TimerInterrupt, Wait};
 use crate::namespace::Steal;
 
+/// A wait is explained only after this long, by when a tick has accounted for any steal time.
+pub(super) const HOLD_NS: u64 = 10_000_000;
 /// The names of what is unexplained.
 const INTERRUPTS_ON: &str = "interrupts on";
 const STANDSTILL: &str = "all CPUs stood still";
 /// Only a stretch of this length can be told to have been the hypervisor's.
-pub(super) const LONG_NS: u64 = 1_000_000;
+const LONG_NS: u64 = 1_000_000;
 /// /proc/stat counts steal in steps of 10 ms, so it clears a task or a handler only of two.
 const SURELY_STOLEN_NS: u64 = 20_000_000;
 
 /// All that is known of the time of some wake-ups.
-pub(super) struct Evidence<'a> {
-    /// By CPU. A long stretch needs those of all measured CPUs.
-    pub timelines: &'a BTreeMap<u32, Timeline>,
+/// Each CPU's timeline is read from the window when it is first needed.
+pub(super) struct Timelines<'a> {
+    cpus: BTreeMap<u32, OnceCell<Timeline>>,
+    read: RefCell<&'a mut dyn FnMut(u32) -> Activity>,
+}
+
+impl<'a> Timelines<'a> {
+    pub fn new(cpus: Vec<u32>, read: &'a mut dyn FnMut(u32) -> Activity) -> Self {
+        Self {
+            cpus: cpus.into_iter().map(|cpu| (cpu, OnceCell::new())).collect(),
+            read: read.into(),
+        }
+    }
+
+    fn get(&self, cpu: u32) -> Option<&Timeline> {
+        Some(self.cpus.get(&cpu)?.get_or_init(|| Timeline::new(self.read.borrow_mut()(cpu))))
+    }
+}
+
+pub(super) struct Evidence<'a, 'b> {
+    pub timelines: &'a Timelines<'b>,
     pub functions: &'a Functions,
     /// Readings of the steal time, oldest first.
     pub steal: &'a VecDeque<(u64, Steal)>,
+    /// The paths of the cgroups that have a quota, by the ids that waits name.
+    pub cgroups: &'a HashMap<u64, Option<String>>,
 }
 
-impl Evidence<'_> {
-    /// The shares in order. They add up to the wake-up's lateness.
+impl Evidence<'_, '_> {
+    /// The shares in order. They add up to the wait's length.
     pub fn explain(&self, wait: &Wait) -> Vec<Share> {
         let mut shares = Vec::new();
-        let mut at_ns = wait.due_ns().min(wait.ran_ns);
+        let mut at_ns = wait.due_ns.min(wait.ran_ns);
         let mut until = |end_ns: u64| {
             let span = at_ns..end_ns.clamp(at_ns, wait.ran_ns);
             at_ns = span.end;
             span
         };
+        let (waker, what_ran) = (wait.waker_cpu, |it: &Stretch, _: &Activity| ran(wait, it));
         if let Some(timer) = wait.timer {
-            let cpu = wait.waker_cpu;
-            let arrival = self.timelines.get(&cpu).and_then(|it| it.hard_start(timer.noticed_ns));
+            let timeline = self.timelines.get(waker);
+            let arrival = timeline.and_then(|it| it.hard_start(timer.noticed_ns));
             let arrived_ns = arrival.unwrap_or(timer.noticed_ns).min(wait.woken_ns);
             let slack = until(timer.expiry_ns.min(arrived_ns));
             Share::new(Source::new(SourceKind::TimerSlack, None), slack.end - slack.start)
                 .add_to(&mut shares);
-            self.divide(Some(cpu), until(arrived_ns), &mut shares, |it| {
-                self.held_timer(cpu, timer, arrived_ns, it)
+            // A missing record can be that of whatever held the interrupt up.
+            let held = until(arrived_ns);
+            let cpu = timeline.is_some_and(|it| it.activity.is_whole(&held)).then_some(waker);
+            self.divide(cpu, held, &mut shares, |it, activity| {
+                self.held_timer(waker, activity, timer, arrived_ns, it)
             });
-            self.divide(Some(cpu), until(wait.woken_ns), &mut shares, |it| ran(wait, it));
         }
+        for &(cpu, end_ns) in wait.chain.iter().flat_map(|chain| &chain.segments) {
+            self.divide(Some(cpu), until(end_ns.min(wait.woken_ns)), &mut shares, what_ran);
+        }
+        self.divide(Some(waker), until(wait.woken_ns), &mut shares, what_ran);
+
+        let throttling = Throttling::of(wait, |id| self.cgroups.get(&id)?.clone());
+        let throttled = |ns| Share::new(throttling.source.clone(), ns);
+        let queued = |it: &Stretch, activity: &Activity| {
+            if throttling.covers(it, activity) { throttled(it.ns()) } else { ran(wait, it) }
+        };
         for &(cpu, end_ns) in wait.segments.iter().chain(&[(None, wait.ran_ns)]) {
-            self.divide(cpu, until(end_ns), &mut shares, |it| ran(wait, it));
+            self.divide(cpu, until(end_ns.min(throttling.span.start)), &mut shares, queued);
+            let held = until(end_ns.min(throttling.span.end));
+            throttled(held.end - held.start).add_to(&mut shares);
+            self.divide(cpu, until(end_ns), &mut shares, queued);
         }
         shares
     }
@@ -59,26 +99,45 @@ impl Evidence<'_> {
         cpu: Option<u32>,
         span: Range<u64>,
         shares: &mut Vec<Share>,
-        blame: impl Fn(&Stretch) -> Share,
+        blame: impl Fn(&Stretch, &Activity) -> Share,
     ) {
-        let timeline = cpu.and_then(|cpu| self.timelines.get(&cpu));
-        let Some((cpu, timeline)) = cpu.zip(timeline).filter(|(_, it)| it.activity.is_whole(&span))
-        else {
-            return Share::new(Source::unexplained(Source::INCOMPLETE), span.end - span.start)
-                .add_to(shares);
+        let incomplete = |span: Range<u64>| {
+            Share::new(Source::unexplained(Source::INCOMPLETE), span.end - span.start)
         };
-        for stretch in timeline.stretches(span) {
-            let share = blame(&stretch);
-            self.stall(cpu, &stretch, &share)
-                .map_or(share, |it| Share::new(it, stretch.ns()))
-                .add_to(shares);
+        let cpu = cpu.filter(|_| !span.is_empty());
+        let Some((cpu, timeline)) = cpu.and_then(|cpu| Some((cpu, self.timelines.get(cpu)?)))
+        else {
+            return incomplete(span).add_to(shares);
+        };
+        let activity = &timeline.activity;
+        let edges = activity.missing.iter().flat_map(|it| [it.start, it.end]);
+        let mut edges: Vec<_> = edges.filter(|at| span.contains(at)).collect();
+        edges.extend([span.start, span.end]);
+        edges.sort_unstable();
+        for piece in edges.windows(2).map(|pair| pair[0]..pair[1]) {
+            if !activity.is_whole(&piece) {
+                incomplete(piece).add_to(shares);
+                continue;
+            }
+            for stretch in timeline.stretches(piece) {
+                let share = blame(&stretch, activity);
+                self.stall(cpu, &stretch, &share)
+                    .map_or(share, |it| Share::new(it, stretch.ns()))
+                    .add_to(shares);
+            }
         }
     }
 
     /// What kept a timer's interrupt from coming in this stretch.
-    fn held_timer(&self, cpu: u32, timer: ArmedTimer, arrived_ns: u64, stretch: &Stretch) -> Share {
+    fn held_timer(
+        &self,
+        cpu: u32,
+        activity: &Activity,
+        timer: ArmedTimer,
+        arrived_ns: u64,
+        stretch: &Stretch,
+    ) -> Share {
         let share = |source| Share::new(source, stretch.ns());
-        let activity = &self.timelines[&cpu].activity;
         let mut interrupts = activity.timer_interrupts.iter();
         let interrupt = interrupts.find(|it| (arrived_ns..=timer.noticed_ns).contains(&it.at_ns));
         let holder = match (stretch.call, stretch.task) {
@@ -108,10 +167,11 @@ impl Evidence<'_> {
     fn stall(&self, cpu: u32, stretch: &Stretch, share: &Share) -> Option<Source> {
         let (span, ns) = (&stretch.span, Some(stretch.ns()).filter(|ns| *ns >= LONG_NS)?);
         let before = self.steal.iter().rfind(|(at_ns, _)| *at_ns <= span.start);
-        let after = self.steal.iter().find(|(at_ns, _)| *at_ns >= span.end + super::HOLD_NS);
+        let after = self.steal.iter().find(|(at_ns, _)| *at_ns >= span.end + HOLD_NS);
         let stolen_ns =
             before.zip(after).and_then(|((_, a), (_, b))| b.since(a, &[cpu])).unwrap_or(0);
         let is_stolen = match share.source.kind {
+            SourceKind::Throttled => return None,
             SourceKind::Unexplained | SourceKind::Idle => stolen_ns >= ns / 2,
             _ => ns >= SURELY_STOLEN_NS && stolen_ns >= ns / 5 * 4,
         };
@@ -126,8 +186,8 @@ impl Evidence<'_> {
     fn stood_still(&self, cpu: u32, span: &Range<u64>) -> bool {
         let ns = span.end - span.start;
         let middle = span.start + ns / 2..span.end - ns / 4;
-        let mut others =
-            self.timelines.iter().filter(|(other, _)| **other != cpu).map(|(_, it)| it);
+        let others = self.timelines.cpus.keys().filter(|other| **other != cpu);
+        let mut others = others.filter_map(|other| self.timelines.get(*other));
         let is_silent = |it: &Timeline| it.stretches(middle.clone()).nth(1).is_none();
         let is_witness = |timeline: &Timeline| {
             let is_plain = timeline.stretches(middle.clone()).all(|it| it.call.is_none());
@@ -176,6 +236,12 @@ pub(super) fn sentence(wait: &Wait, shares: &[Share]) -> String {
             let state = source.name.as_ref().map(|state| format!(" in {state}")).unwrap_or_default();
             format!("the CPU was idle{state}, and the hardware or the hypervisor had yet to wake it")
         }
+        SourceKind::Throttled => match name {
+            throttle::REAL_TIME => "real-time tasks had used up their share of the CPU, and were throttled".into(),
+            throttle::DEADLINE => "the task had used up its deadline budget, and was throttled".into(),
+            throttle::QUOTA => "its cgroup had used up its CPU quota, and was throttled".into(),
+            path => format!("the cgroup {path} had used up its CPU quota, and was throttled"),
+        },
         SourceKind::Steal => "the hypervisor was running something else".into(),
         SourceKind::TimerSlack => "the timer was within its slack, which real-time tasks don't have".into(),
         SourceKind::Unexplained => match name {
@@ -196,7 +262,7 @@ mod tests {
     use super::*;
     use crate::Context;
     use crate::delay::timeline::tests::{any_activity, call, seeded, switch};
-    use crate::model::activity::Activity;
+    use crate::model::activity::{Chain, Limit, Throttle};
 
     const MS: u64 = 1_000_000;
 
@@ -204,8 +270,10 @@ mod tests {
         let names = ["asm_sysvec_apic_timer_interrupt", "_raw_spin_unlock_irq", "memcpy"];
         let functions =
             &Functions((1..).zip(names).map(|(at, name)| (at << 8, name.into())).collect());
-        let timelines = &(0..).zip(activities.into_iter().map(Timeline::new)).collect();
-        Evidence { timelines, functions, steal: &VecDeque::new() }.explain(wait)
+        let mut read = |cpu| activities[cpu as usize].clone();
+        let timelines = &Timelines::new((0..activities.len() as u32).collect(), &mut read);
+        let cgroups = &[(7, Some("/web".into()))].into();
+        Evidence { timelines, functions, steal: &VecDeque::new(), cgroups }.explain(wait)
     }
 
     /// A timer is due at 1 ms, and its interrupt comes at 9 ms, with this stack, to a CPU that `task` has.
@@ -220,12 +288,19 @@ mod tests {
                 frames,
                 idle_state: None,
             }],
-            missing: Vec::new(),
+            ..Activity::default()
         };
-        let timer = Some(ArmedTimer { due_ns: MS, expiry_ns: MS, noticed_ns: 9 * MS + 10 });
+        let timer = Some(ArmedTimer { expiry_ns: MS, noticed_ns: 9 * MS + 10 });
         let (woken_ns, ran_ns) = (9 * MS + 20, 9 * MS + 100);
         (
-            Wait { timer, woken_ns, ran_ns, segments: vec![(Some(0), ran_ns)], ..Wait::default() },
+            Wait {
+                due_ns: MS,
+                timer,
+                woken_ns,
+                ran_ns,
+                segments: vec![(Some(0), ran_ns)],
+                ..Wait::default()
+            },
             activity,
         )
     }
@@ -269,22 +344,94 @@ mod tests {
     fn a_task_that_migrates_waits_for_each_cpu_in_turn() {
         let on = |comm| Activity { switches: vec![switch(0, 5, comm)], ..Activity::default() };
         let segments = vec![(Some(0), 400), (Some(1), 500)];
-        let wait = Wait { woken_ns: 100, ran_ns: 500, segments, ..Wait::default() };
+        let wait = Wait { due_ns: 100, woken_ns: 100, ran_ns: 500, segments, ..Wait::default() };
         let shares = explain(&wait, vec![on("first"), on("second")]);
         assert_eq!(sentence(&wait, &shares), "For 75% of the delay, task first had the CPU.");
         assert_eq!((shares[1].source.to_string(), shares[1].ns), ("task second".into(), 100));
+    }
+
+    fn parts(wait: &Wait, activities: Vec<Activity>) -> Vec<String> {
+        explain(wait, activities).iter().map(|it| format!("{} {}", it.source, it.ns / MS)).collect()
+    }
+
+    /// A CPU that has each of these tasks from that millisecond on. The one named `hog` is a real-time task.
+    fn tasks(switches: &[(u64, &str)]) -> Activity {
+        let each = |&(at, comm): &(u64, &str)| {
+            let mut switch = switch(at * MS, if comm == "idle" { 0 } else { at + 1 }, comm);
+            switch.next.priority = (comm == "hog").then_some(90);
+            switch
+        };
+        Activity { switches: switches.iter().map(each).collect(), ..Activity::default() }
+    }
+
+    /// A wait for CPU 0, from 10 ms to 50 ms.
+    fn queued(priority: Option<u32>, throttle: Option<Throttle>) -> Wait {
+        let task = crate::Task { priority, key: 999, ..Default::default() };
+        let (due_ns, ran_ns) = (10 * MS, 50 * MS);
+        let segments = vec![(Some(0), ran_ns)];
+        Wait { task, due_ns, woken_ns: due_ns, ran_ns, segments, throttle, ..Wait::default() }
+    }
+
+    #[test]
+    fn a_chain_is_followed_from_cpu_to_cpu() {
+        let (mut first, mut second) = (tasks(&[(0, "idle")]), tasks(&[(0, "hog")]));
+        first.calls.push(call(Context::Hardirq, "nic", MS..3 * MS));
+        second.calls.push(call(Context::Softirq, "NET_RX", 9 * MS..10 * MS));
+        let chain = Some(Chain { segments: vec![(0, 3 * MS)], ..Chain::default() });
+        let wait = Wait { due_ns: MS, chain, waker_cpu: 1, ..queued(None, None) };
+        let expected = ["hardirq nic 2", "task hog 6", "softirq NET_RX 1", "idle 40"];
+        assert_eq!(parts(&wait, vec![first, second]), expected);
+    }
+
+    #[test]
+    fn nothing_that_ran_is_blamed_for_throttled_time() {
+        let cpu = || vec![tasks(&[(0, "other"), (20, "idle"), (30, "other"), (40, "hog")])];
+        let throttle = |limit, at: Option<u64>, ms: Option<u64>| {
+            Some(Throttle { limit, start_ns: at.map(|at| at * MS), ns: ms.map(|ms| ms * MS) })
+        };
+        let (quota, web) =
+            (Limit::Quota { cgroup: 7 }, |ms| format!("throttled (CPU quota of /web) {ms}"));
+        let of = |priority, throttle| parts(&queued(priority, throttle), cpu());
+        assert_eq!(of(None, throttle(quota, Some(10), Some(35))), [&web(35), "task hog 5"]);
+        assert_eq!(of(None, throttle(quota, Some(10), None)), [&web(30), "task hog 10"]);
+        assert_eq!(of(None, throttle(quota, None, Some(25))), ["task other 10", &web(30)]);
+        assert_eq!(
+            of(Some(100), throttle(Limit::Deadline, Some(10), None)),
+            ["throttled (deadline budget) 40"]
+        );
+        let limited = ["throttled (real-time limit) 30", "task hog 10"];
+        assert_eq!(of(Some(5), throttle(Limit::RealTime, Some(10), Some(0))), limited);
+
+        // Without such a sign, a lower class may have kept the CPU in the kernel.
+        let mut cpu = cpu();
+        cpu[0].passed_over.push(20 * MS..40 * MS);
+        let expected = ["task other 10", "throttled (real-time limit) 20", "task hog 10"];
+        assert_eq!(parts(&queued(Some(5), None), cpu), expected);
+    }
+
+    #[test]
+    fn a_loss_leaves_the_rest_of_a_long_wait_explained() {
+        let mut cpu = tasks(&[(0, "hog")]);
+        cpu.missing.push(20 * MS..25 * MS);
+        assert_eq!(
+            parts(&queued(None, None), vec![cpu]),
+            ["task hog 35", "unexplained (incomplete) 5"]
+        );
     }
 
     proptest! {
         #![proptest_config(seeded())]
 
         #[test]
-        fn shares_add_up_whatever_the_times(activity in any_activity(), times in any::<[u16; 6]>(), has_timer: bool) {
-            let [due_ns, expiry_ns, noticed_ns, woken_ns, moved_ns, ran_ns] = times.map(|it| u64::from(it) % 1100);
-            let timer = has_timer.then_some(ArmedTimer { due_ns, expiry_ns, noticed_ns });
-            let wait = Wait { timer, woken_ns, ran_ns, segments: vec![(Some(1), moved_ns), (Some(0), ran_ns)], ..Wait::default() };
+        fn shares_add_up_whatever_the_times(mut activity in any_activity(), times in any::<[u16; 11]>(), has in any::<[bool; 5]>()) {
+            let [due_ns, expiry_ns, noticed_ns, woken_ns, moved_ns, ran_ns, hop_ns, held_ns, ns, lost_ns, found_ns] = times.map(|it| u64::from(it) % 1100);
+            activity.missing.push(lost_ns..found_ns);
+            let timer = has[0].then_some(ArmedTimer { expiry_ns, noticed_ns });
+            let chain = has[1].then(|| Chain { segments: vec![(0, hop_ns)], ..Chain::default() });
+            let throttle = has[2].then_some(Throttle { limit: Limit::Deadline, start_ns: has[3].then_some(held_ns), ns: has[4].then_some(ns) });
+            let wait = Wait { due_ns, timer, chain, throttle, woken_ns, ran_ns, segments: vec![(Some(1), moved_ns), (Some(0), ran_ns)], ..Wait::default() };
             let total: u64 = explain(&wait, vec![activity]).iter().map(|share| share.ns).sum();
-            prop_assert_eq!(total, ran_ns.saturating_sub(wait.due_ns()));
+            prop_assert_eq!(total, wait.late_ns());
         }
     }
 }

@@ -1,7 +1,7 @@
-//! Why a task woke late.
+//! Why a task ran late.
 //!
-//! Each wake-up of the chosen tasks is timed in the kernel, from when its timer was due until the
-//! task has a CPU. A late one is then divided among what held it up.
+//! Each wait of the chosen tasks is timed in the kernel: from a timer, an interrupt, a wake-up or a
+//! preemption, until the task has a CPU. A long one is then divided among what held it up.
 //!
 //! ```no_run
 //! use std::time::Duration;
@@ -16,59 +16,47 @@
 //! # Ok::<(), perf_irq::Error>(())
 //! ```
 
+mod aside;
+mod budget;
 mod builder;
+mod collect;
 mod explain;
+mod ranking;
 mod report;
 mod stack;
+mod throttle;
 mod ticker;
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use aside::Aside;
 pub use builder::LateBuilder;
-use explain::Evidence;
-pub use report::{Summary, Wakeup};
+use collect::State;
+pub use report::{Culprit, FirstLink, Start, Summary, Wakeup};
 use stack::Functions;
 
-use super::runner::{Collector, Runner};
+use super::runner::Runner;
 use super::threads::{self, Threads};
-use super::timeline::Timeline;
-use crate::analysis::worst::Worst;
-use crate::backend::clock::{self, Steps};
-use crate::backend::ebpf::{Meter, Wakeups, kernel_functions};
-use crate::backend::lock;
+use crate::backend::ebpf::{Lateness, kernel_functions};
+use crate::backend::{Request, lock};
 use crate::model::activity::Wait;
 use crate::model::grouped;
-use crate::namespace::Steal;
-use crate::{CpuSet, Error, Setting, Source, Spelling, Split, Warning, WarningKind, message};
-
-/// A wake-up is explained only after this long, by when a tick has accounted for any steal time.
-const HOLD_NS: u64 = 10_000_000;
-/// Readings of the steal time are kept for wake-ups that are up to some 20 s late.
-const STEAL_READINGS: usize = 1024;
-/// The most that wait to be fetched.
-const MAX_WAITING: usize = 100_000;
+use crate::{
+    CpuSet, Error, Histogram, Message, Setting, Snapshot, Spelling, Split, Warning, WarningKind,
+    message,
+};
 
 /// The measurement, while it runs. Dropping it takes everything out of the kernel.
 pub struct Late {
     runner: Runner<State>,
+    aside: Arc<Mutex<Aside>>,
     /// The CPUs that a thread of ours was moved off.
     strayed: Arc<Mutex<BTreeSet<u32>>>,
+    /// What to say if nothing waits.
+    why_none: Option<Message>,
     spelling: Option<Spelling>,
-}
-
-struct State {
-    wakeups: Wakeups,
-    functions: Functions,
-    steal: VecDeque<(u64, Steal)>,
-    threshold_ns: u64,
-    /// Late wake-ups that ended less than [`HOLD_NS`] ago.
-    held: Vec<Wait>,
-    done: Vec<Wakeup>,
-    worst: Option<Worst<Wakeup>>,
-    /// Late wake-ups that were dropped because `done` was full.
-    unfetched: u64,
 }
 
 impl Late {
@@ -77,17 +65,19 @@ impl Late {
         LateBuilder::default()
     }
 
-    /// Times the wake-ups of the builder's [`pid`](LateBuilder::pid), [`tid`](LateBuilder::tid) or
-    /// [`workload`](LateBuilder::workload), and of what they start. Without any, it starts a periodic
-    /// thread of its own: one on each of [`cpus`](LateBuilder::cpus), if those are given.
+    /// Times the waits of the builder's [`pid`](LateBuilder::pid), [`tid`](LateBuilder::tid),
+    /// [`cgroup`](LateBuilder::cgroup) or [`workload`](LateBuilder::workload), and of what they start.
+    /// Without any, it starts a periodic thread of its own: one on each of
+    /// [`cpus`](LateBuilder::cpus), if those are given.
     pub fn start(builder: LateBuilder) -> Result<Self, Error> {
         let (options, builder) = (&builder, builder.session.clone());
         let spelling = builder.spelling;
         let (mut request, kept_off) = super::prepare(builder)?;
-        if request.pids.is_empty() && request.tids.is_empty() {
-            request.pids.extend(request.workload);
-        }
-        let has_tasks = !request.pids.is_empty() || !request.tids.is_empty();
+        let names_none =
+            request.pids.is_empty() && request.tids.is_empty() && request.cgroups.is_empty();
+        let has_tasks = !names_none || request.workload.is_some();
+        let why_none = has_tasks.then(|| why_none(&request));
+        request.pids.extend(request.workload.filter(|_| names_none));
         let (period, mut threads) = (check(options, has_tasks)?, Threads::new());
         let cpus = request.cpus.clone();
         let places = cpus.as_ref().map_or(vec![None], |cpus| cpus.iter().map(Some).collect());
@@ -100,45 +90,74 @@ impl Late {
         }
         request.tids.extend(&threads.tids);
         (request.lateness, request.splits) = (true, vec![Split::Callback]);
-        let functions = Functions(kernel_functions());
+        let (functions, aside) = (Functions(kernel_functions()), Arc::default());
         let runner = Runner::start(request, kept_off, threads, |meter| {
-            let state = State {
-                functions,
-                wakeups: meter.wakeups()?,
-                steal: Steal::read().map(|steal| (clock::now_ns(), steal)).into_iter().collect(),
-                threshold_ns: options.slower_than.as_nanos().try_into().unwrap_or(u64::MAX),
-                held: Vec::new(),
-                done: Vec::new(),
-                worst: options.worst.map(Worst::new),
-                unfetched: 0,
-            };
-            state.wakeups.set_threshold(state.threshold_ns);
-            Ok(state)
+            Ok(State::new(meter.wakeups()?, functions, Arc::clone(&aside), options))
         })?;
+        runner.lock().1.wakeups.start();
         runner.threads.go();
-        Ok(Self { runner, strayed, spelling })
+        Ok(Self { runner, aside, strayed, why_none, spelling })
     }
 
-    /// The late wake-ups since this was last called, in order. There are none with
+    /// The long waits since this was last called, in order. There are none with
     /// [`LateBuilder::worst`]. Beyond 100,000, further ones are counted as lost.
     pub fn wakeups(&self) -> Vec<Wakeup> {
         std::mem::take(&mut self.runner.lock().1.done)
     }
 
-    /// The figures of all wake-ups so far.
+    /// The longest wait since this was last called, if it reached [`LateBuilder::alert_at`].
+    pub fn alert(&self) -> Option<Wakeup> {
+        self.runner.lock().1.alert.take()
+    }
+
+    /// The figures of all waits so far. Those that are not over are in them, but not yet in the ranking.
     pub fn summary(&self) -> Result<Summary, Error> {
         let (meter, state) = &mut *self.runner.lock();
         let snapshot = self.runner.snapshot(meter)?;
-        let (histogram, lost) = state.wakeups.lateness();
-        let (wakeups, lost) = (histogram.count(), lost + state.unfetched);
+        let lateness = state.wakeups.lateness();
+        Ok(self.sum_up(state, &snapshot, lateness, &state.wakeups.open()))
+    }
+
+    /// Ends the measurement. It gives the waits that have not been fetched, or the worst, with those
+    /// that were still open.
+    pub fn finish(mut self) -> Result<(Vec<Wakeup>, Summary), Error> {
+        lock(&self.aside).release();
+        let result = {
+            let (meter, state) = &mut *self.runner.lock();
+            state.wakeups.stop();
+            let open = state.wakeups.open();
+            let snapshot = self.runner.snapshot(meter)?;
+            let (wakeups, open) = state.finish(meter, open);
+            (wakeups, self.sum_up(state, &snapshot, state.wakeups.lateness(), &open))
+        };
+        self.runner.threads.stop();
+        Ok(result)
+    }
+
+    fn sum_up(
+        &self,
+        state: &State,
+        snapshot: &Snapshot,
+        ended: Lateness,
+        open: &[Wait],
+    ) -> Summary {
+        let with = |all: Histogram, wait: &Wait| all.plus(&Histogram::of(wait.late_ns()));
+        let histogram = open.iter().fold(ended.histogram, with);
+        let preemptions =
+            ended.preemptions + open.iter().filter(|it| it.was_preempted).count() as u64;
+        let (waits, unlisted) = (histogram.count(), state.wakeups.overwritten + state.unfetched);
         let mut own = Vec::new();
-        if lost > 0 {
-            let message = message!(
-                "{} wake-ups came too fast to be listed; raise {}",
-                grouped(lost),
-                Setting::LateBy
-            );
+        if unlisted > 0 {
+            let (count, threshold) = (grouped(unlisted), Setting::LateBy);
+            let message = message!("{count} waits came too fast to be listed; raise {threshold}");
             own.push(Warning::new(WarningKind::Incomplete, message));
+        }
+        if ended.untimed > 0 {
+            let message = format!(
+                "{} waits are in no figure: no probe saw them begin or end, or too many tasks waited at once",
+                grouped(ended.untimed)
+            );
+            own.push(Warning::new(WarningKind::Dropped, message).about("waits"));
         }
         let strayed: CpuSet = lock(&self.strayed).iter().copied().collect();
         if !strayed.is_empty() {
@@ -147,33 +166,33 @@ impl Late {
             );
             own.push(Warning::new(WarningKind::CpuNotMeasured, message).about(&strayed));
         }
-        Ok(Summary {
+        let why_none = self.why_none.clone().filter(|_| waits == 0);
+        own.extend(why_none.map(|message| Warning::new(WarningKind::Hint, message).about("waits")));
+        // A wait is timed by the scheduler's tracepoints. It needs only the clock, and its CPU.
+        let mut of_parts = super::warnings(snapshot, Vec::new(), self.spelling);
+        of_parts
+            .retain(|it| !matches!(it.kind, WarningKind::PoorClock | WarningKind::CpuNotMeasured));
+        let culprits = state.ranking.culprits();
+        Summary {
             schema: crate::model::SCHEMA,
             started_at: snapshot.started_at,
             origin: crate::Provenance::here(),
             elapsed_ns: snapshot.elapsed_ns,
-            mean_ns: histogram.sum.checked_div(wakeups),
+            wakeups: waits.saturating_sub(preemptions),
+            unfinished: open.len() as u64,
+            mean_ns: histogram.sum.checked_div(waits),
             p99_ns: histogram.quantile(0.99),
             max_ns: histogram.quantile(1.0),
+            lost: unlisted + ended.untimed,
+            unranked_ns: histogram.sum.saturating_sub(culprits.iter().map(|it| it.ns).sum()),
             steal_ns: snapshot.steal_ns,
-            warnings: super::warnings(&snapshot, own, self.spelling),
-            wakeups,
-            lost,
+            warnings: super::warnings(snapshot, own, self.spelling),
+            last_alert: state.alert.clone(),
+            preemptions,
+            culprits,
             histogram,
-        })
-    }
-
-    /// Ends the measurement. It gives the wake-ups that have not been fetched, or the worst.
-    pub fn finish(mut self) -> Result<(Vec<Wakeup>, Summary), Error> {
-        self.runner.threads.stop();
-        let summary = self.summary()?;
-        let (meter, state) = &mut *self.runner.lock();
-        state.threshold_ns = u64::MAX;
-        state.wakeups.set_threshold(u64::MAX);
-        std::thread::sleep(Duration::from_nanos(HOLD_NS));
-        state.collect(meter);
-        let done = std::mem::take(&mut state.done);
-        Ok((state.worst.take().map_or(done, Worst::slowest_first), summary))
+            of_parts,
+        }
     }
 }
 
@@ -183,63 +202,31 @@ impl std::fmt::Debug for Late {
     }
 }
 
-impl Collector for State {
-    fn collect(&mut self, meter: &mut Meter) {
-        let now_ns = clock::now_ns();
-        self.held.extend(self.wakeups.drain());
-        meter.maintain();
-        if !self.steal.is_empty() {
-            self.steal.extend(Steal::read().map(|steal| (clock::now_ns(), steal)));
-            self.steal.drain(..self.steal.len().saturating_sub(STEAL_READINGS));
+impl Drop for Late {
+    fn drop(&mut self) {
+        // In a forked child, a thread that does not exist there may have the lock.
+        if self.runner.threads.are_here() {
+            lock(&self.aside).release();
         }
-        let late_ns = |wait: &Wait| wait.ran_ns.saturating_sub(wait.due_ns());
-        let mut waits: Vec<_> =
-            self.held.extract_if(.., |it| it.ran_ns + HOLD_NS <= now_ns).collect();
-        waits.retain(|it| self.worst.as_ref().is_none_or(|worst| worst.has_room_for(late_ns(it))));
-        waits.sort_by_key(Wait::due_ns);
-        let Some((first, last_ns)) = waits.first().zip(waits.iter().map(|it| it.ran_ns).max())
-        else {
-            return;
-        };
-        // Other CPUs' timer interrupts and the call that woke the task can end a little later.
-        let span = first.due_ns()..last_ns + HOLD_NS / 2;
-        let mut cpus = BTreeSet::from_iter(meter.cpus());
-        if waits.iter().all(|wait| late_ns(wait) < explain::LONG_NS) {
-            let segments =
-                waits.iter().flat_map(|it| it.segments.iter().filter_map(|(cpu, _)| *cpu));
-            cpus = &cpus & &segments.chain(waits.iter().map(|wait| wait.waker_cpu)).collect();
-        }
-        let timelines =
-            cpus.into_iter().map(|cpu| (cpu, Timeline::new(meter.activity(cpu, &span))));
-        let evidence = Evidence {
-            timelines: &timelines.collect(),
-            functions: &self.functions,
-            steal: &self.steal,
-        };
-        let (steps, incomplete) = (Steps::update(), Source::unexplained(Source::INCOMPLETE));
-        for wait in waits {
-            let parts = evidence.explain(&wait);
-            let wakeup = Wakeup {
-                schema: crate::model::SCHEMA,
-                at: steps.wall_time(wait.due_ns()),
-                due_ns: wait.due_ns(),
-                timer: wait.timer.is_some(),
-                cpu: wait.cpu,
-                late_ns: late_ns(&wait),
-                incomplete: parts.iter().any(|part| part.source == incomplete),
-                explanation: explain::sentence(&wait, &parts),
-                task: wait.task,
-                parts,
-            };
-            match &mut self.worst {
-                Some(worst) => worst.offer(wakeup.late_ns, wakeup),
-                None if self.done.len() < MAX_WAITING => self.done.push(wakeup),
-                None => self.unfetched += 1,
-            }
-        }
-        if let Some(bar_ns) = self.worst.as_ref().and_then(Worst::bar_ns) {
-            self.wakeups.set_threshold(self.threshold_ns.max(bar_ns));
-        }
+    }
+}
+
+fn why_none(request: &Request) -> Message {
+    let elsewhere = if request.cpus.is_some() { ", or only on other CPUs" } else { "" };
+    let why = format!(
+        "no watched task waited for a CPU: they slept throughout, or ran undisturbed{elsewhere}"
+    );
+    let (pid, cgroup) = (Setting::Pid, Setting::Cgroup);
+    if !request.pids.is_empty() {
+        message!(
+            "{why}. Workers that are other processes, and were started before this run, are not watched: name them with {pid}, or their cgroup with {cgroup}"
+        )
+    } else if !request.tids.is_empty() {
+        message!("{why}. The other threads of their process are not watched: name it with {pid}")
+    } else if !request.cgroups.is_empty() {
+        message!("{why}, or the cgroup has none")
+    } else {
+        message!("{why}")
     }
 }
 

@@ -78,7 +78,7 @@ impl Probes {
 
     pub fn finish(self, evidence: &mut Evidence) {
         match self.late.and_then(|late| late.finish().map_err(|error| error.to_string())) {
-            Ok((_, summary)) if summary.wakeups == 0 => {
+            Ok((_, summary)) if summary.max_ns.is_none() => {
                 evidence.untimed = Some("no wake-up was there to be timed".into())
             }
             Ok((worst, summary)) => {

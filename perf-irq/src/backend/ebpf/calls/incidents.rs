@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::ops::Range;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use super::decoder::bare_invocation;
 use crate::backend::clock::Steps;
@@ -19,6 +19,8 @@ const MAX_WAITING_CALLS: usize = 200_000;
 struct Pending {
     slow: Vec<Invocation>,
     span: Range<u64>,
+    /// It takes the place of the one before it, in the same spacing.
+    is_worse: bool,
 }
 
 #[derive(Default)]
@@ -27,8 +29,12 @@ pub(crate) struct Incidents {
     spacing_ns: u64,
     events: Vec<String>,
     pending: VecDeque<Pending>,
-    /// A slow call that ends before this starts no incident.
+    /// A slow call that ends before this starts an incident only if it is the slowest of its spacing.
     quiet_until_ns: u64,
+    slowest_ns: u64,
+    /// Whether the spacing of the last completed incident has one, and the time of the last that was fetched.
+    has_one: bool,
+    given_at: Option<SystemTime>,
     done: Vec<Incident>,
     pub slow_calls: u64,
     /// Slow calls for whose incident there was no room.
@@ -50,10 +56,16 @@ impl Incidents {
             && call.end_ns <= last.slow[0].end_ns + LONGEST * self.around_ns
         {
             last.span = last.span.start.min(span.start)..last.span.end.max(span.end);
+            self.slowest_ns = self.slowest_ns.max(call.time_ns);
             last.slow.push(call);
         } else if call.end_ns >= self.quiet_until_ns {
             self.quiet_until_ns = call.end_ns.saturating_add(self.spacing_ns);
-            self.pending.push_back(Pending { slow: vec![call], span });
+            self.slowest_ns = call.time_ns;
+            self.pending.push_back(Pending { slow: vec![call], span, is_worse: false });
+        } else if call.time_ns > self.slowest_ns && self.spacing_ns > 0 {
+            self.slowest_ns = call.time_ns;
+            let is_worse = self.pending.pop_back().is_none_or(|lesser| lesser.is_worse);
+            self.pending.push_back(Pending { slow: vec![call], span, is_worse });
         }
     }
 
@@ -69,16 +81,22 @@ impl Incidents {
                 >= MAX_WAITING_CALLS
             {
                 self.lost += pending.slow.len() as u64;
+                self.has_one &= pending.is_worse;
             } else {
+                let replaces = match pending.is_worse && self.has_one {
+                    true => self.done.pop().map_or(self.given_at, |lesser| lesser.replaces),
+                    false => None,
+                };
                 let incident = self.incident(pending, cpus, &mut read);
-                self.done.push(incident);
+                self.done.push(Incident { replaces, ..incident });
+                self.has_one = true;
             }
         }
     }
 
     fn incident(
         &self,
-        Pending { slow, span }: Pending,
+        Pending { slow, span, .. }: Pending,
         cpus: &[u32],
         read: &mut impl FnMut(u32, &Range<u64>) -> Activity,
     ) -> Incident {
@@ -126,6 +144,7 @@ impl Incidents {
     }
 
     pub fn take(&mut self) -> Vec<Incident> {
+        self.given_at = self.done.last().map_or(self.given_at, |last| last.at);
         std::mem::take(&mut self.done)
     }
 }
@@ -143,6 +162,32 @@ mod tests {
         }
         incidents.complete(u64::MAX, &[0], |_, _| Activity::default());
         incidents.take().iter().map(|it| (it.start_ns, it.end_ns)).collect()
+    }
+
+    #[test]
+    fn the_slowest_call_of_a_spacing_takes_the_place_of_the_others() {
+        let [around, spacing] = [100, 10_000].map(Duration::from_nanos);
+        let mut incidents = Incidents::new(around, spacing, Vec::new());
+        let at = |ns| Some(SystemTime::UNIX_EPOCH + Duration::from_nanos(ns));
+        let mut fetch = |calls: &[(u64, u64)]| {
+            for &(start_ns, time_ns) in calls {
+                let end_ns = start_ns + time_ns;
+                incidents.add(Invocation {
+                    at: at(start_ns),
+                    start_ns,
+                    end_ns,
+                    time_ns,
+                    ..Invocation::default()
+                });
+                incidents.complete(start_ns, &[0], |_, _| Activity::default());
+            }
+            incidents.complete(u64::MAX, &[0], |_, _| Activity::default());
+            Vec::from_iter(incidents.take().iter().map(|it| (it.call.time_ns, it.replaces)))
+        };
+        assert_eq!(fetch(&[(1000, 10), (2000, 20), (3000, 15)]), [(20, None)]);
+        assert_eq!(fetch(&[(4000, 20)]), []);
+        assert_eq!(fetch(&[(5000, 30), (6000, 5), (7000, 40)]), [(40, at(2000))]);
+        assert_eq!(fetch(&[(8000, 50), (12_000, 1), (13_000, 2)]), [(50, at(7000)), (2, None)]);
     }
 
     #[test]

@@ -41,6 +41,9 @@ impl Windows {
             if let Some(cpu) = probe.cpu(number) {
                 cpu.window.set(number.into());
             }
+            if let Some(window) = windows.get(number.into()) {
+                window.cpu.set(number.into());
+            }
         }
         let mut first = 1;
         for (place, (number, _)) in (0..).zip(probe.cpus()) {
@@ -139,6 +142,9 @@ impl Windows {
             if start_ns <= span.end {
                 let is_ours = probe.plan.settings.pid_namespace_inode == 0 || key == 0;
                 let next = task(key, if is_ours { key } else { own_ids }, &record.details);
+                if record.details[3].is_set() {
+                    activity.passed_over.push(start_ns..oldest_ns);
+                }
                 if let Some(later) = activity.switches.last_mut() {
                     later.prev = Some(next.clone());
                 }

@@ -106,24 +106,34 @@ impl<'a> Btf<'a> {
         index.map(|index| index as u32 + 1)
     }
 
-    /// A BTF in which a tracepoint's type has the id that it has here. Void pointers fill the ids before it.
-    pub fn only_tracepoint(&self, name: &str) -> Option<Vec<u8>> {
-        let (id, strings) = (self.tracepoint(name)?, format!("\0{TRACEPOINT_PREFIX}{name}\0"));
-        let header = [u32::from(MAGIC) | 1 << 16, 24, 0, 12 * id, 12 * id, strings.len() as u32];
-        let pointers = (1..id).flat_map(|_| [0, POINTER << 24, 0]);
-        let words = header.into_iter().chain(pointers).chain([1, TYPEDEF << 24, 0]);
+    /// A BTF in which the tracepoints' types have the ids that they have here. Void pointers fill the other ids.
+    pub fn only_tracepoints(&self, names: &[&str]) -> Option<Vec<u8>> {
+        let (mut types, mut strings) = (Vec::new(), String::from("\0"));
+        for name in names {
+            let id = self.tracepoint(name)? as usize;
+            types.resize(types.len().max(id), [0, POINTER << 24, 0]);
+            types[id - 1] = [strings.len() as u32, TYPEDEF << 24, 0];
+            strings += &format!("{TRACEPOINT_PREFIX}{name}\0");
+        }
+        let length = 12 * types.len() as u32;
+        let header = [u32::from(MAGIC) | 1 << 16, 24, 0, length, length, strings.len() as u32];
+        let words = header.into_iter().chain(types.into_flattened());
         Some(words.flat_map(u32::to_ne_bytes).chain(strings.bytes()).collect())
     }
 
     /// The byte offset of a member such as `thread.sp`, through anonymous structs and unions.
-    pub fn offset(&self, mut id: u32, path: &str) -> Option<u64> {
+    pub fn offset(&self, id: u32, path: &str) -> Option<u64> {
+        Some(self.bit_offset(id, path)? / 8)
+    }
+
+    pub fn bit_offset(&self, mut id: u32, path: &str) -> Option<u64> {
         let (mut total, mut steps) = (0, MAX_STEPS);
         for name in path.split('.') {
             let bits;
             (id, bits) = self.member(id, name, &mut steps, 0)?;
             total += bits;
         }
-        Some(total / 8)
+        Some(total)
     }
 
     fn member(&self, id: u32, name: &str, steps: &mut u32, depth: u32) -> Option<(u32, u64)> {

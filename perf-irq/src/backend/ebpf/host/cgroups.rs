@@ -38,6 +38,32 @@ pub(crate) fn dir(name: &str) -> Result<PathBuf, Error> {
     Err(Error::usage(format!("there is no cgroup '{name}' under {}", mount.display())))
 }
 
+/// The threads in a cgroup and in those below it.
+pub(crate) fn threads(dir: PathBuf) -> Vec<u32> {
+    let list = |path: String| {
+        fs::read_to_string(dir.join(path.trim_start_matches('/')).join("cgroup.threads")).ok()
+    };
+    let lists: String = cgroup_paths(dir.clone()).into_values().filter_map(list).collect();
+    lists.lines().filter_map(|line| line.parse().ok()).collect()
+}
+
+/// The path of the nearest cgroup with a CPU quota, from the one with this id up. The id is in the
+/// hierarchy that has the CPU controller, which can be one of cgroup v1.
+pub(crate) fn quota_holder(id: u64) -> Option<String> {
+    let has_cpu =
+        |kind: &str, options: &str| kind == "cgroup" && options.split(',').any(|it| it == "cpu");
+    let mount = perf_core::internal::mount_points(has_cpu).into_iter().next().or_else(mount)?;
+    let path = cgroup_paths(mount.clone()).remove(&id)?;
+    let has_quota = |path: &&Path| {
+        let dir = mount.join(path.strip_prefix("/").unwrap_or(path));
+        let read = |file| fs::read_to_string(dir.join(file)).ok();
+        let quota = read("cpu.max").or_else(|| read("cpu.cfs_quota_us"));
+        quota.is_some_and(|quota| quota.starts_with(|first: char| first.is_ascii_digit()))
+    };
+    let holder = Path::new(&path).ancestors().find(has_quota);
+    Some(holder.map_or(path.clone(), |holder| holder.to_string_lossy().into()))
+}
+
 /// The names of cgroups that are gone are forgotten once there are this many.
 const MOST_NAMES: usize = 10_000;
 

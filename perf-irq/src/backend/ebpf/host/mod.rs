@@ -10,4 +10,5 @@ pub(super) mod kernel;
 pub(super) mod netns;
 pub(super) mod offsets;
 pub(super) mod symbols;
+pub(super) mod tasks;
 pub(super) mod vectors;

@@ -28,7 +28,7 @@ fn members_of<'a>(btf: &'a Btf<'_>, name: &'a str) -> impl Fn(&[&str]) -> Result
     }
 }
 
-/// Also returns a BTF with only the one BTF tracepoint that we use. aya needs only that type's id,
+/// Also returns a BTF with only the BTF tracepoints that the run uses. aya needs only those types' ids,
 /// and would take far longer to parse all the rest too.
 pub(crate) fn read(settings: &mut Settings) -> Result<Vec<u8>, Error> {
     let bytes = sys::kernel_btf().map_err(|error| {
@@ -77,8 +77,14 @@ pub(crate) fn read(settings: &mut Settings) -> Result<Vec<u8>, Error> {
     settings.task_stack_pointer =
         task(&["thread.sp", "thread.cpu_context.sp", "thread.ksp"]).unwrap_or(0);
     read_details(btf, settings)?;
-    btf.only_tracepoint("irq_handler_entry")
-        .ok_or_else(|| lacks("the tracepoint irq_handler_entry"))
+    let mut typed = vec!["irq_handler_entry"];
+    if settings.window != 0 {
+        typed.push("sched_switch");
+    }
+    if settings.lateness != 0 {
+        typed.extend(["sched_waking", "sched_wakeup", "sched_wakeup_new", "sched_migrate_task"]);
+    }
+    btf.only_tracepoints(&typed).ok_or_else(|| lacks(&format!("one of {}", typed.join(", "))))
 }
 
 /// Those of `wanted` whose tracepoint, the second of each pair, this kernel lacks.
@@ -87,6 +93,50 @@ pub(crate) fn without_tracepoint(wanted: &[(&'static str, &str)]) -> Option<Vec<
     let btf = Btf::parse(&bytes)?;
     let missing = wanted.iter().filter(|(_, tracepoint)| btf.tracepoint(tracepoint).is_none());
     Some(missing.map(|(what, _)| *what).collect())
+}
+
+/// A kernel may be built without quotas, the real-time limit, and the scheduler's statistics.
+fn read_scheduler(btf: &Btf<'_>, settings: &mut Settings) -> Result<(), Error> {
+    let members_of = |name| members_of(btf, name);
+    let (task, queue, run_queue) =
+        (members_of("task_struct"), members_of("cfs_rq"), members_of("rq"));
+    settings.task_replenished_at = task(&["dl.dl_timer._softexpires"])?;
+    let yielded = btf.find("task_struct").and_then(|id| btf.bit_offset(id, "dl.dl_yielded"));
+    settings.task_yielded = yielded.ok_or_else(|| lacks("sched_dl_entity.dl_yielded"))?;
+    // Without group scheduling, nothing leads from a task to its run queue.
+    let Ok(task_queue) = task(&["se.cfs_rq"]) else { return Ok(()) };
+    (settings.task_queue, settings.queue_run_queue) = (task_queue, queue(&["rq"])?);
+    settings.task_queued_at = task(&["sched_info.last_queued"]).unwrap_or(0);
+    settings.task_arrived_at = task(&["sched_info.last_arrival"]).unwrap_or(0);
+    settings.run_queue_now = run_queue(&["clock"])?;
+    settings.task_rt_queue = task(&["rt.rt_rq"]).unwrap_or(0);
+    settings.rt_throttled = match settings.task_rt_queue {
+        0 => run_queue(&["rt.rt_throttled"]).unwrap_or(0),
+        _ => members_of("rt_rq")(&["rt_throttled"])?,
+    };
+    let Ok(throttle_count) = queue(&["throttle_count"]) else { return Ok(()) };
+    settings.queue_throttle_count = throttle_count;
+    settings.task_throttled = task(&["throttled"]).unwrap_or(0);
+    settings.task_entity = task(&["se"])?;
+    settings.entity_parent = members_of("sched_entity")(&["parent"])?;
+    settings.entity_queue = task_queue - settings.task_entity;
+    settings.queue_group = queue(&["tg"])?;
+    settings.group_cgroup = members_of("task_group")(&["css.cgroup"])?;
+    settings.cgroup_node = members_of("cgroup")(&["kn"])?;
+    settings.node_id = members_of("kernfs_node")(&["id"])?;
+    // The first is that of Linux 6.6. Earlier kernels keep the time only by their load-tracking clock.
+    let clocks = [("self", "clock"), ("pelt", "clock_pelt"), ("task", "clock_task")];
+    let mut clocks =
+        clocks.into_iter().map(|(kind, clock)| (format!("throttled_clock_{kind}"), clock));
+    let (since, clock) = (clocks.find(|(since, _)| queue(&[since]).is_ok()))
+        .ok_or_else(|| lacks("cfs_rq.throttled_clock_self"))?;
+    settings.queue_throttled_at = queue(&[&since])?;
+    settings.queue_throttled_time = queue(&[&format!("{since}_time")])?;
+    settings.run_queue_clock = run_queue(&[clock])?;
+    if clock == "clock_pelt" {
+        settings.run_queue_lag = run_queue(&["lost_idle_time"])?;
+    }
+    Ok(())
 }
 
 /// Only the structs of what the run looks at are needed, and a kernel may be built without the rest.
@@ -113,6 +163,8 @@ fn read_details(btf: &Btf<'_>, settings: &mut Settings) -> Result<(), Error> {
         settings.clock_base_offset = members_of("hrtimer_clock_base")(&["offset"])?;
         // A uniprocessor kernel lacks this member, and never migrates a task.
         settings.task_cpu = members_of("task_struct")(&["cpu", "thread_info.cpu"]).unwrap_or(0);
+        settings.skb_dev = members_of("sk_buff")(&["dev"])?;
+        read_scheduler(btf, settings)?;
     }
     if settings.napi | settings.by_callback | settings.by_device != 0 {
         let (napi, device) = (members_of("napi_struct"), members_of("net_device"));

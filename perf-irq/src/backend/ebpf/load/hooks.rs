@@ -72,7 +72,9 @@ pub(crate) fn attach(probe: &mut Probe) -> Result<(), Error> {
     attach_details(probe)?;
     attach_parts(probe)?;
     attach_owners(probe)?;
-    attach_scheduling(probe)
+    attach_scheduling(probe)?;
+    probe.object.tracepoint_btf = None;
+    Ok(())
 }
 
 fn attach_scheduling(probe: &mut Probe) -> Result<(), Error> {
@@ -83,12 +85,31 @@ fn attach_scheduling(probe: &mut Probe) -> Result<(), Error> {
         probe.hook("late_idle", "cpu_idle")?;
         probe.hook("late_migration", "sched_migrate_task")?;
         let hooks = [
-            ("late_timer_raise", "softirq_raise"),
+            ("late_softirq", "softirq_entry"),
+            ("late_raise", "softirq_raise"),
+            ("late_handler", "irq_handler_exit"),
+            ("late_poll", "napi_poll"),
+            ("late_packet", "netif_receive_skb"),
+            ("late_packet_queued", "netif_rx"),
+            ("late_packet_entry", "netif_receive_skb_entry"),
+            ("late_packet_entry", "netif_receive_skb_list_entry"),
+            ("late_packet_entry", "napi_gro_receive_entry"),
+            ("late_packet_entry", "napi_gro_frags_entry"),
             ("late_timer_exit", "hrtimer_expire_exit"),
             ("late_timer_entry", "hrtimer_expire_entry"),
             ("late_waking", "sched_waking"),
+            ("late_new_task", "sched_wakeup_new"),
         ];
         require(probe, &hooks)?;
+        // Before Linux 6.5, a chain that a remote call carries on begins with that call.
+        if hook_pair(probe, ["late_call_entry", "late_call_exit"], "csd_function")? {
+            probe.hook("late_call_queued", "csd_queue_cpu")?;
+        }
+        // Where quotas hold whole queues, a task can be woken onto one that is throttled.
+        let settings = probe.plan.settings;
+        if settings.queue_throttle_count != 0 && settings.task_throttled == 0 {
+            require(probe, &[("late_enqueue", "sched_wakeup")])?;
+        }
     }
     Ok(())
 }

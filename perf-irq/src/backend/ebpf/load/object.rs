@@ -6,7 +6,7 @@ use std::time::Instant;
 use aya::maps::Map;
 use aya::programs::links::FdLink;
 use aya::programs::{Program, ProgramError};
-use aya::{Btf, Ebpf, EbpfLoader, Endianness, VerifierLogLevel};
+use aya::{Btf, Ebpf, EbpfLoader, VerifierLogLevel};
 use perf_ebpf::settings::Settings;
 
 use super::patch;
@@ -22,8 +22,8 @@ pub(crate) struct Loaded {
     /// The counted events of each CPU, or the members of a sampled group.
     pub counters: OwnedFd,
     tier: u8,
-    /// For the one BTF tracepoint program, until that is loaded.
-    pub tracepoint_btf: Vec<u8>,
+    /// For the BTF tracepoint programs, until they are attached.
+    pub tracepoint_btf: Option<Btf>,
 }
 
 impl Loaded {
@@ -40,7 +40,7 @@ impl Loaded {
             loader.map_max_entries(size.name, size.entries.max(1));
         }
         let ebpf = loader.load(&bytes).map_err(|error| refused("create the BPF maps", error))?;
-        Ok(Self { ebpf, counters, tier: settings.tier(), tracepoint_btf: Vec::new() })
+        Ok(Self { ebpf, counters, tier: settings.tier(), tracepoint_btf: None })
     }
 
     pub fn map(&mut self, name: &str) -> &mut Map {
@@ -85,11 +85,7 @@ impl Loaded {
                 Program::PerfEvent(program) => program.load(),
                 Program::KProbe(program) => program.load(),
                 Program::BtfTracePoint(program) => {
-                    let btf = Btf::parse(&self.tracepoint_btf, Endianness::default());
-                    program.load(
-                        tracepoint,
-                        &btf.map_err(|error| refused("read the kernel's BTF", error))?,
-                    )
+                    program.load(tracepoint, self.tracepoint_btf.as_ref().expect("it is kept"))
                 }
                 _ => Err(ProgramError::UnexpectedProgramType),
             };
@@ -99,9 +95,6 @@ impl Loaded {
                 Err(error) if errno(&error) == Some(libc::EAGAIN) => {}
                 Err(error) => return Err(not_loaded(name, error)),
             }
-        }
-        if matches!(program, Program::BtfTracePoint(_)) {
-            self.tracepoint_btf = Vec::new();
         }
         Ok(program)
     }

@@ -241,6 +241,7 @@ fn settings_for(request: &Request, selection: &Selection) -> Settings {
         trace: request.trace.is_some().into(),
         window: (request.window || request.around.is_some()).into(),
         lateness: request.lateness.into(),
+        own_process: std::process::id().into(),
         watch: (has_victims && !request.lateness).into(),
         watch_processes: (!request.pids.is_empty()).into(),
         watch_threads: (!request.tids.is_empty()).into(),

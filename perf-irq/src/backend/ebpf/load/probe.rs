@@ -67,7 +67,8 @@ impl Probe {
             &sizes.maps(&plan.settings),
             sizes.counters(&plan.settings),
         )?;
-        object.tracepoint_btf = std::mem::take(&mut plan.tracepoint_btf);
+        let btf = aya::Btf::parse(&std::mem::take(&mut plan.tracepoint_btf), Default::default());
+        object.tracepoint_btf = Some(btf.map_err(|error| refused("read the kernel's BTF", error))?);
         let line_table = object.table::<perf_ebpf::Word>("LINES")?;
         for (irq, line) in (0..).zip(lines) {
             if let Some(entry) = line_table.get(irq) {
@@ -155,8 +156,9 @@ impl Probe {
 
     /// It leaves out the programs that the accounting does not depend on.
     pub fn skipped(&self) -> Skipped {
-        let is_optional =
-            |name: &str| ["ipi_", "cal_", "owner_socket"].iter().any(|it| name.starts_with(it));
+        let is_optional = |name: &str| {
+            ["ipi_", "cal_", "owner_socket", "late_packet"].iter().any(|it| name.starts_with(it))
+        };
         let names = self.attached.iter().filter(|it| !is_optional(it));
         let kprobes = ["part_kprobe", "part_kretprobe", "part_readable_kprobe"];
         let of_programs = names.chain(&kprobes).filter_map(|name| {
@@ -197,6 +199,9 @@ impl Probe {
             {
                 others.insert(link.program_id());
             }
+        }
+        if let Some(info) = self.object.loaded("late_handler").and_then(|it| it.info().ok()) {
+            others.remove(&info.id());
         }
         let programs = loaded_programs().take_while(|_| !others.is_empty()).flatten();
         let programs = programs.filter(|program| others.contains(&program.id()));

@@ -214,6 +214,8 @@ impl Sizes {
             ("TIMER_IRQS", when(settings.lateness, measured_cpus * TIMER_INTERRUPTS)),
             ("LATE_WAKEUPS", when(settings.lateness, measured_cpus * LATE_WAKEUPS)),
             ("SLEEPERS", when(settings.lateness, SLEEPERS)),
+            ("HANDOFFS", when(settings.lateness, 1 << perf_ebpf::layout::HANDOFF_BITS)),
+            ("RELAYS", when(settings.lateness, 1 << perf_ebpf::layout::RELAY_BITS)),
             ("MARKS", when(settings.sampling, cpu_numbers)),
             ("AYA_LOGS", when(settings.diagnostics, 1 << 17).max(page)),
         ];

@@ -163,10 +163,12 @@ impl Bars {
         Self { title, rows: rows.into_iter().map(row).collect(), notes: Vec::new() }
     }
 
-    /// The parts of a gap or of a late wake-up, in order, with their stacks below.
+    /// The parts of a gap or of a wait, in order, with their stacks below.
     pub fn shares(title: String, shares: &[Share], note: Option<&str>) -> Self {
-        let rows = shares.iter().map(|it| (it.source.to_string(), it.ns, number::time(it.ns)));
-        let stacks = shares.iter().filter(|it| !it.stack.is_empty()).map(|it| it.stack.join(" ← "));
+        let (shown, rest) = perf_irq::internal::format::shares::fold(shares);
+        let rows = shown.iter().map(|it| (it.source.to_string(), it.ns)).chain(rest);
+        let rows = rows.map(|(label, ns)| (label, ns, number::time(ns)));
+        let stacks = shown.iter().filter(|it| !it.stack.is_empty()).map(|it| it.stack.join(" ← "));
         Self {
             title,
             rows: rows.collect(),

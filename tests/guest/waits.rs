@@ -10,7 +10,7 @@ use perf_irq_tests::{Cmd, Context, Result, Test, ensure, perf_irq};
 use rustix::thread::{CpuSet, Pid, sched_setaffinity};
 use serde_json::Value;
 
-use crate::machine::{Guest, Setting, Variant, write};
+use crate::machine::{Guest, Setting, write};
 use crate::measure::noted;
 use crate::module::{Action, Lab, command, run, tune};
 use crate::veth::{Mode, Network, Pair};
@@ -26,7 +26,6 @@ pub fn tests(guest: Guest) -> Vec<Test> {
         guest.x86 && !guest.forced && !guest.newest => [a_steered_or_polled_datagram_is_timed_from_its_sender],
         // The newest real-time kernel now and then skips a probe, which leaves a wait incomplete.
         guest.rt && !guest.newest => [a_threaded_handler_is_timed_from_its_hardirq],
-        (Variant::Parallel, !guest.newest) => [a_threaded_handler_is_timed_from_its_hardirq],
     ]
 }
 

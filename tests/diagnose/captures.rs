@@ -19,6 +19,8 @@ pub fn tests() -> Vec<Test> {
         a_device_on_the_cpu_of_a_chosen_task_is_moved,
         a_managed_line_on_an_isolated_cpu_gets_no_trial,
         counts_become_rates_only_with_a_known_time,
+        a_busy_controller_is_no_storm,
+        what_a_copy_cannot_show_is_not_found_well,
         many_findings_fit_one_screen_and_names_stay_text,
         bad_input_is_refused_with_its_cause,
     ]
@@ -185,6 +187,24 @@ fn a_managed_line_on_an_isolated_cpu_gets_no_trial() -> Result {
     has(&finding, "fix", "isolcpus=managed_irq")?;
     has(&gaps, "fix", "nohz_full=2-3")?;
     has(&gaps, "try", "workqueue/cpus=0-1")
+}
+
+fn a_busy_controller_is_no_storm() -> Result {
+    for name in ["megaraid", "unheard_of"] {
+        let lines = table(&format!(" 30:  +1000000  0  0  0  PCI-MSI 1-edge  {name}\n"));
+        ten_seconds("", &[("proc/interrupts", &lines)])?.ok()?;
+    }
+    Ok(())
+}
+
+fn what_a_copy_cannot_show_is_not_found_well() -> Result {
+    let directory = scratch_dir()?;
+    let timer = "      CPU0  CPU1\nLOC:  9  90000000  Local timer interrupts\n";
+    write(directory.path(), &[("proc/interrupts", timer)])?;
+    let report =
+        perf_irq("diagnose -C 1 --format json --root").arg(directory.path()).run()?.ok()?.json()?;
+    ensure!(report["checked"] == serde_json::json!([]), "{report}");
+    Ok(())
 }
 
 fn counts_become_rates_only_with_a_known_time() -> Result {

@@ -18,6 +18,7 @@ pub fn tests() -> Vec<Test> {
     tests![
         every_setting_of_a_veth_is_applied_and_survives_kills,
         a_signal_puts_everything_back_and_stops_the_workload,
+        no_child_of_the_workload_outlives_its_run,
         a_value_that_somebody_else_sets_stays,
         undo_is_the_last_resort_and_one_trial_runs_at_a_time,
         a_write_that_is_refused_takes_the_earlier_ones_back,
@@ -113,6 +114,15 @@ fn a_signal_puts_everything_back_and_stops_the_workload() -> Result {
         ensure!(run.code == status && run.stdout.is_empty(), "{run}");
     }
     Ok(())
+}
+
+fn no_child_of_the_workload_outlives_its_run() -> Result {
+    let sandbox = Sandbox::new()?;
+    let words = format!("{TWO} {QUICK} --rounds 2 --warmup 0");
+    sandbox.trial_of(&words, "sleep 100 & echo $! >>children").run()?.ok()?;
+    let children = sandbox.shell("cat children")?;
+    ensure!(children.lines().count() == 4, "{children}");
+    wait_until("the children's end", || Ok(children.lines().all(has_ended)))
 }
 
 fn a_value_that_somebody_else_sets_stays() -> Result {

@@ -10,6 +10,7 @@ use perf_core::Workload;
 use perf_core::internal::hold_redirected;
 use regex_lite::{Regex, RegexBuilder};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::process::{Pid, Signal, kill_process_group, setpgid};
 
 use super::change::{ends_within, last_words};
 use crate::Error;
@@ -31,9 +32,11 @@ pub fn exit_status(error: &Error) -> Option<u8> {
     causes.find_map(|cause| Some(cause.downcast_ref::<Status>()?.0))
 }
 
-/// A workload that is held. Dropping it ends it.
+/// A workload that is held, in a process group of its own. Dropping it ends the group.
 pub(super) struct Held {
     process: Workload,
+    /// `None` once the workload has been reaped, after which its id can be used again.
+    group: Option<Pid>,
     /// Its standard output and error.
     pipe: Option<PipeReader>,
     output: Vec<u8>,
@@ -49,7 +52,10 @@ impl Held {
         let (input, pipe, writer) = streams()
             .map_err(|error| Error::machine(format!("cannot start the workload: {error}")))?;
         let process = hold_redirected(command, [input.as_fd(), writer.as_fd(), writer.as_fd()])?;
-        Ok(Self { process, pipe: Some(pipe), output: Vec::new() })
+        let group = Pid::from_raw(process.pid() as i32);
+        setpgid(group, group)
+            .map_err(|error| Error::machine(format!("cannot start the workload: {error}")))?;
+        Ok(Self { process, group, pipe: Some(pipe), output: Vec::new() })
     }
 
     pub fn pid(&self) -> u32 {
@@ -84,8 +90,11 @@ impl Held {
                 break time;
             }
             match limit.and_then(|limit| time.checked_sub(limit)) {
-                Some(_) if !is_ended => is_ended = self.process.signal(libc::SIGTERM).is_ok(),
-                Some(over) if over > GRACE => self.process.signal(libc::SIGKILL)?,
+                Some(_) if !is_ended => {
+                    self.signal(Signal::TERM);
+                    is_ended = true;
+                }
+                Some(over) if over > GRACE => self.signal(Signal::KILL),
                 _ => {}
             }
             if asked.elapsed() >= TICK {
@@ -95,16 +104,40 @@ impl Held {
                 }
             }
         };
+        self.end_group();
         let exit = self.process.wait()?;
         let end = match exit.signal {
             _ if exit.code == 0 || is_ended => return Ok(Some(time)),
-            // Ctrl-C reaches the workload too.
+            // A signal for our whole cgroup reaches the workload too.
             _ if !goes_on() => return Ok(None),
             Some(signal) => format!("was killed by signal {signal}"),
             None => format!("failed with status {}", exit.code),
         };
         let message = format!("the workload {end}{}", last_words(&self.output));
         Err(Error::machine(message).with_source(Status(exit.code)))
+    }
+
+    fn signal(&self, signal: Signal) {
+        if let Some(group) = self.group {
+            let _ = kill_process_group(group, signal);
+        }
+        // It may have left the group.
+        let _ = self.process.signal(signal.as_raw());
+    }
+
+    /// What a run leaves behind would load the next one. The pipe closes when all have ended.
+    fn end_group(&mut self) {
+        self.signal(Signal::TERM);
+        let start = Instant::now();
+        while let Some(pipe) = &self.pipe
+            && ends_within(pipe.as_fd(), GRACE.saturating_sub(start.elapsed()))
+            && start.elapsed() < GRACE
+        {
+            self.read();
+        }
+        ends_within(self.process.as_fd(), GRACE.saturating_sub(start.elapsed()));
+        self.signal(Signal::KILL);
+        self.group = None;
     }
 
     /// Takes what the pipe holds, and no more than it can hold: a child may write for ever.
@@ -126,9 +159,8 @@ impl Held {
 
 impl Drop for Held {
     fn drop(&mut self) {
-        let _ = self.process.signal(libc::SIGTERM);
-        if !ends_within(self.process.as_fd(), GRACE) {
-            let _ = self.process.signal(libc::SIGKILL);
+        if self.group.is_some() {
+            self.end_group();
             ends_within(self.process.as_fd(), GRACE);
         }
     }

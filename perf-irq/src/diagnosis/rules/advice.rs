@@ -136,7 +136,7 @@ pub(super) fn relieve(facts: &Facts, rows: &[&Row], cpus: &CpuSet) -> Advice {
 /// Raises a sysctl of `net.core` by `factor`, from its value here or else from `usual`.
 pub(super) fn raise(facts: &Facts, name: &str, usual: u64, factor: u64) -> (String, String) {
     let now = facts.settings.sysctls.get(name);
-    let wanted = now.unwrap_or(&usual).saturating_mul(factor).max(usual);
+    let wanted = now.unwrap_or(&usual).saturating_mul(factor).clamp(usual, i32::MAX as u64);
     let from = now.map(|now| format!(" from {now}")).unwrap_or_default();
     (format!("net.core.{name}{from} to {wanted}"), format!("sysctl/net.core.{name}={wanted}"))
 }

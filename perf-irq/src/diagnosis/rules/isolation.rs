@@ -1,8 +1,8 @@
 //! The audit of CPUs that should be left alone.
 
-use super::Outcome;
 use super::advice::{move_lines, spare_cpus, with_trial};
 use super::floods::{is_ipis, is_timers, top_callback, top_sender};
+use super::{Outcome, unless_partial};
 use crate::CpuSet;
 use crate::diagnosis::evidence::{Isolation, Line, PerCpu, Thread, sum};
 use crate::diagnosis::facts::{Facts, cpu_names, percent, plural, ranked, some_of, time_of};
@@ -21,7 +21,7 @@ pub(super) fn audit(facts: &Facts) -> Outcome {
     }
     let mut found = lines(facts);
     found.extend([tasks(facts), ipis(facts), tick(facts), set_up(facts)].into_iter().flatten());
-    Ok(found)
+    unless_partial(found, facts.rate(0).is_some(), facts.lacks_rates())
 }
 
 fn finding(severity: Severity, summary: String) -> Finding {

@@ -1,6 +1,6 @@
 //! Lines that are switched off, unclaimed or crowded.
 
-use super::{Outcome, unless_partial};
+use super::{NEEDS_LINES, Outcome, unless_partial};
 use crate::Context;
 use crate::diagnosis::evidence::{Line, sum};
 use crate::diagnosis::facts::{Facts, percent, ranked, ratio, some_of, time_of};
@@ -45,7 +45,7 @@ pub(super) fn disabled(facts: &Facts) -> Outcome {
     unless_partial(
         found.collect(),
         facts.lines.iter().any(|it| it.since_boot.is_some()),
-        "needs counts since boot",
+        if facts.lines.is_empty() { NEEDS_LINES } else { "needs counts since boot" },
     )
 }
 
@@ -187,5 +187,6 @@ pub(super) fn crowded_on(facts: &Facts, line: &Line) -> Option<Finding> {
 }
 
 pub(super) fn crowded(facts: &Facts) -> Outcome {
-    Ok(facts.lines.iter().filter_map(|line| crowded_on(facts, line)).collect())
+    let found = facts.lines.iter().filter_map(|line| crowded_on(facts, line));
+    unless_partial(found.collect(), !facts.lines.is_empty(), NEEDS_LINES)
 }

@@ -22,6 +22,7 @@ use super::finding::{Finding, FindingKind};
 /// What a rule found, or what it lacks to tell.
 type Outcome = Result<Vec<Finding>, String>;
 
+const NEEDS_LINES: &str = "needs the numbered lines of /proc/interrupts";
 const NEEDS_PROBES: &str = "needs probes";
 
 pub(super) fn rule(kind: FindingKind) -> fn(&Facts) -> Outcome {

@@ -7,7 +7,7 @@ use crate::diagnosis::evidence::{Intake, PerCpu, Softnet, sum};
 use crate::diagnosis::facts::{
     Facts, cpu_names, is_net_rx, percent, plural, ranked, ratio, some_of,
 };
-use crate::diagnosis::finding::{Finding, FindingKind, Severity};
+use crate::diagnosis::finding::{Advice, Finding, FindingKind, Severity};
 use crate::format::number::count;
 
 const SOFTNET: &str = "proc/net/softnet_stat";
@@ -113,6 +113,9 @@ fn of_sockets(facts: &Facts) -> Option<Finding> {
         "{} does not keep up: have it read sooner, or on a CPU with fewer interrupts. For bursts, set SO_RCVBUF, or raise {change} and open the socket again.",
         reader.as_deref().unwrap_or("The reader")
     );
+    // Only new sockets get the default, so a trial on a running process would show nothing.
+    let advice =
+        if facts.target.is_some() { Advice::plain(fix) } else { with_trial(facts, fix, [setting]) };
     let reasons = ranked(traced.iter().map(|(reason, count)| (reason, *count)));
     let reasons =
         some_of(reasons.iter().map(|(reason, times)| format!("{} as {reason}", count(*times))), 3);
@@ -124,7 +127,7 @@ fn of_sockets(facts: &Facts) -> Option<Finding> {
         .shown_by((counted > 0).then(|| format!("UDP counts {} RcvbufErrors.", count(counted))))
         .shown_by((!reasons.is_empty()).then(|| format!("The kernel dropped {reasons}.")))
         .shown_by(load(facts, None))
-        .advise(with_trial(facts, fix, [setting]))
+        .advise(advice)
         .weight(dropped);
     Some(match pid {
         Some(pid) => finding.more(format_args!("late -p {pid} --worst 3 --duration 10s")),

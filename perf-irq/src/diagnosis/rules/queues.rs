@@ -1,7 +1,7 @@
 //! How a device's queues lie over the CPUs.
 
 use super::advice::{move_lines, spare_cpus, steer, word};
-use super::{Outcome, lacks};
+use super::{NEEDS_LINES, Outcome, lacks, unless_partial};
 use crate::CpuSet;
 use crate::diagnosis::evidence::{Device, Line, PerCpu};
 use crate::diagnosis::facts::{Facts, cpu_names, percent, plural, ranked, ratio};
@@ -137,7 +137,7 @@ pub(super) fn one_cpu(facts: &Facts) -> Outcome {
             );
         Some(finding.advise(advice))
     });
-    Ok(found.collect())
+    unless_partial(found.collect(), !facts.lines.is_empty(), NEEDS_LINES)
 }
 
 pub(super) fn one_queue(facts: &Facts) -> Outcome {
@@ -170,7 +170,7 @@ pub(super) fn one_queue(facts: &Facts) -> Outcome {
             )));
         Some(finding)
     });
-    Ok(found.collect())
+    unless_partial(found.collect(), !facts.lines.is_empty(), NEEDS_LINES)
 }
 
 pub(super) fn remote_node(facts: &Facts) -> Outcome {

@@ -14,9 +14,10 @@ const SELDOM: [&str; 14] = [
     "thermal", "tps6598", "ucsi", "dmar",
 ];
 /// Parts of the names of handlers that move data, of which the kernel may keep no count.
-const CARRIERS: [&str; 22] = [
+const CARRIERS: [&str; 35] = [
     "virtio", "vfio", "eth", "enp", "ens", "eno", "wlan", "iwl", "ath1", "ath9", "mt7", "mlx",
-    "nvme", "ahci", "ata_", "sas", "mmc", "hci", "dwc", "nvidia", "amdgpu", "i915",
+    "nvme", "ahci", "ata_", "sas", "mmc", "hci", "dwc", "nvidia", "amdgpu", "i915", "raid", "scsi",
+    "smartpqi", "hpsa", "mpi3", "qla", "lpfc", "blkif", "ufs", "bnxt", "hfi1", "rtw", "xen",
 ];
 
 fn is_named(line: &Line, parts: &[&str]) -> bool {
@@ -92,12 +93,15 @@ fn of_line(facts: &Facts, line: &Line) -> Option<Finding> {
     {
         return None;
     }
-    let summary = format!(
-        "Line {} ({}) fired {}, with no I/O to match.",
-        line.irq,
-        line.name(),
-        facts.often(total)
-    );
+    // A busy controller whose driver we don't know looks the same, unless its I/O is counted.
+    let may_be_at_work =
+        io.is_none() && !is_seldom && facts.rate(total).is_some() && !facts.takes(time_ns, 0.1);
+    let (severity, doubt) = match may_be_at_work {
+        true => (Severity::Notice, "and its I/O is not known"),
+        false => (severity, "with no I/O to match"),
+    };
+    let summary =
+        format!("Line {} ({}) fired {}, {doubt}.", line.irq, line.name(), facts.often(total));
     let finding = Finding::new(FindingKind::Storm, severity, summary)
         .about(Some(line.irq), line.name())
         .on_cpu(line.counts.busiest().map(|(cpu, _)| cpu))

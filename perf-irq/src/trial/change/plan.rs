@@ -141,6 +141,14 @@ impl Plan {
                     device.name
                 ));
             }
+            if let Knob::Net(device, setting) = knob
+                && !matches!(setting, NetKnob::Rps(_) | NetKnob::Xps(_) | NetKnob::Gro)
+                && device.queues("rx-").is_ok_and(|queues| queues.len() > 1)
+            {
+                cautions.push(format!(
+                    "{knob} is written for all queues, so a value that you gave a single queue is not put back"
+                ));
+            }
             let cpu = home.as_ref().unwrap_or(old).parse::<u32>().ok();
             let has_it = |list: &&String| {
                 list.parse::<CpuSet>()

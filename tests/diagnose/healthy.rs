@@ -11,14 +11,10 @@ use perf_irq_tests::{Cmd, Result, Test, binary, ensure, load, need, perf_irq, sc
 pub fn tests() -> Vec<Test> {
     let mut tests =
         tests![a_busy_machine_is_well_and_is_left_as_it_was, without_rights_proc_is_enough];
-    if is_soak() {
+    if crate::is_soak() {
         tests.extend(tests![twenty_idle_runs_find_no_problem, twenty_busy_runs_find_no_problem]);
     }
     tests
-}
-
-fn is_soak() -> bool {
-    std::env::var_os("PERF_IRQ_SOAK").is_some()
 }
 
 /// Direct reads, datagrams that are read, and a TCP stream, all at once.

@@ -15,6 +15,10 @@ fn first_problem(run: Run, code: &str) -> Result<Value> {
     Ok(first)
 }
 
+fn is_soak() -> bool {
+    std::env::var_os("PERF_IRQ_SOAK").is_some()
+}
+
 fn main() -> std::process::ExitCode {
     perf_irq_tests::run_tests([captures::tests(), planted::tests(), healthy::tests()])
 }

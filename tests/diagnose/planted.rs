@@ -15,14 +15,18 @@ use crate::first_problem;
 const BRIEFLY: Duration = Duration::from_millis(500);
 
 pub fn tests() -> Vec<Test> {
-    tests![
+    let mut tests = tests![
         a_socket_that_is_not_read_is_named_with_its_process,
         short_sleeps_are_a_flood_of_timers,
         barriers_are_a_flood_of_ipis,
         unmapping_beside_a_thread_is_a_flood_of_shootdowns,
         two_tasks_disturb_a_cpu_that_should_be_left_alone,
         a_quota_is_not_an_interrupt,
-    ]
+    ];
+    if crate::is_soak() {
+        tests.extend(tests![the_closer_look_names_owners_and_layers]);
+    }
+    tests
 }
 
 fn diagnose(options: &str, load: impl FnOnce() -> Result) -> Result<Run> {
@@ -73,13 +77,41 @@ fn short_sleeps_are_a_flood_of_timers() -> Result {
         thread::sleep(Duration::from_micros(20));
         Ok(())
     };
-    let rest = || Ok(thread::sleep(BRIEFLY / 10));
+    let rest = || {
+        thread::sleep(BRIEFLY / 10);
+        Ok(())
+    };
     let finding = first_problem(diagnose("", || on_two_cpus(rest, nap))?, "timer_flood")?;
     ensure!(
         finding["subject"]["cpu"] == 1
             && finding["evidence"].to_string().contains("hrtimer_wakeup"),
         "{finding}"
     );
+    Ok(())
+}
+
+/// It takes a run of full length.
+fn the_closer_look_names_owners_and_layers() -> Result {
+    need::bpf()?;
+    let for_a_run = |step: &dyn Fn() -> Result| {
+        rustix::process::setpriority_process(Some(rustix::thread::gettid()), -20)?;
+        let end = Instant::now() + Duration::from_secs(10);
+        while Instant::now() < end {
+            step()?;
+        }
+        Ok(())
+    };
+    rustix::thread::set_current_timer_slack(1.try_into().ok())?;
+    let nap = || {
+        thread::sleep(Duration::from_micros(20));
+        Ok(())
+    };
+    let finding = first_problem(diagnose("", || for_a_run(&nap))?, "timer_flood")?;
+    ensure!(finding["subject"]["pid"] == std::process::id(), "{finding}");
+    let flood = || load::overflow(2000).map(drop);
+    let finding = first_problem(diagnose("", || for_a_run(&flood))?, "receive_drops")?;
+    let evidence = finding["evidence"].to_string();
+    ensure!(evidence.contains("that work was for") && evidence.contains("By layer"), "{finding}");
     Ok(())
 }
 
@@ -102,7 +134,10 @@ fn unmapping_beside_a_thread_is_a_flood_of_shootdowns() -> Result {
         return skip("only x86 counts shootdowns");
     }
     // The allocator maps and unmaps a block of this size each time.
-    let map = || Ok(drop(black_box(Vec::<u8>::with_capacity(64 << 20))));
+    let map = || {
+        black_box(Vec::<u8>::with_capacity(64 << 20));
+        Ok(())
+    };
     first_problem(diagnose("--backend proc", || on_two_cpus(map, || Ok(())))?, "tlb_shootdowns")
         .map(drop)
 }

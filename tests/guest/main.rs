@@ -27,6 +27,7 @@ mod callbacks;
 mod changes;
 mod counters;
 mod counting;
+mod diagnosis;
 mod disks;
 #[path = "../../xtask/src/bench/empty_pair.rs"]
 mod empty_pair;
@@ -111,6 +112,7 @@ fn tests_of(guest: Guest) -> Vec<Test> {
         changes::tests(guest),
         long_runs::tests(guest),
         idle_cpus::tests(guest),
+        diagnosis::tests(guest),
         // These leave drivers and counts of NMIs behind, which the others don't expect.
         network::tests(guest),
         layers::tests(guest),

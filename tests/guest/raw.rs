@@ -48,6 +48,16 @@ fn set_priority(thread: libc::pid_t, sched_priority: i32) -> io::Result<()> {
     if result == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
 }
 
+/// Has the kernel cut what this socket sends into datagrams of `size` bytes.
+pub fn segment_datagrams(socket: &impl AsRawFd, size: libc::c_int) -> io::Result<()> {
+    let (value, length) = ((&raw const size).cast(), size_of_val(&size) as libc::socklen_t);
+    // SAFETY: the value has that length, and outlives the call.
+    let result = unsafe {
+        libc::setsockopt(socket.as_raw_fd(), libc::SOL_UDP, libc::UDP_SEGMENT, value, length)
+    };
+    if result == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+}
+
 /// Makes the `bpf` system call fail, here and in all that we start.
 pub fn forbid_bpf() -> io::Result<()> {
     let step = |code: u32, jf, k| libc::sock_filter { code: code as u16, jt: 0, jf, k };

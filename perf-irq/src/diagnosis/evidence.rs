@@ -33,6 +33,7 @@ pub struct Evidence {
     /// Why `waits` is `None`, where probes ran.
     pub(super) untimed: Option<String>,
     pub(super) traced: Traced,
+    pub(super) closer: Closer,
     /// What a reader must know before trusting the findings.
     pub(super) notes: Vec<String>,
 }
@@ -257,6 +258,7 @@ impl Isolation {
 #[serde(default)]
 pub(super) struct Socket {
     pub port: u16,
+    /// 0 if it was closed before the end.
     pub drops: u64,
     pub pid: Option<u32>,
     pub comm: Option<String>,
@@ -375,6 +377,17 @@ pub(super) struct Traced {
     pub tick_reasons: BTreeMap<String, PerCpu>,
     /// The context switches of the audited CPUs.
     pub switches: PerCpu,
+}
+
+/// What a second of the closer look showed. Only its proportions count.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Closer {
+    /// Rows by CPU and owner.
+    pub owners: Vec<Row>,
+    /// NET_RX's samples in each layer, and in all.
+    pub layers: BTreeMap<String, u64>,
+    pub samples: u64,
 }
 
 /// A set of CPUs as the kernel writes it.

@@ -1,16 +1,18 @@
 //! Watches this machine. A thread of its own does that, so the caller only starts and finishes it.
 
+mod closer;
 mod probes;
 mod tracepoints;
 
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use perf_core::Root;
 
+use self::closer::CloserLook;
 use self::probes::Probes;
-use super::evidence::{Evidence, Target};
+use super::evidence::{Evidence, Socket, Target};
 use super::facts::cpu_names;
 use super::gather::tasks::{self, Threads};
 use super::gather::{Depth, Files, Reading, settings};
@@ -21,6 +23,9 @@ use crate::{CpuSet, Error, Message, Spelling};
 /// workload's are seen before they end.
 const FIRST_LOOK: Duration = Duration::from_millis(100);
 const LONGEST_WAIT: Duration = Duration::from_secs(1);
+
+/// The rules are tried after this long, and then at twice the time, until something stands out.
+const FIRST_TRY: Duration = Duration::from_millis(600);
 
 /// Says what to look at. As it stands, that is the whole machine.
 #[derive(Clone, Debug, Default)]
@@ -91,8 +96,18 @@ impl ExaminationBuilder {
         let first = [tasks::residents(&files, &audited), tasks::of_processes(&files, pids)];
         probes.as_mut().map_or(Ok(()), Probes::begin)?;
         let before = Reading::take(&files, Depth::Whole)?;
-        let watch =
-            Watch { files, chosen, audited, target, probes, before, last: first.clone(), first };
+        let watch = Watch {
+            files,
+            chosen,
+            audited,
+            target,
+            probes,
+            before,
+            last: first.clone(),
+            first,
+            closer: None,
+            socket: None,
+        };
         let (stop, stopped) = mpsc::channel();
         let worker =
             thread::Builder::new().name("perf-irq-watch".into()).spawn(move || watch.run(&stopped));
@@ -158,13 +173,20 @@ struct Watch {
     /// The audited CPUs' threads and the target's, as each was first seen and last seen.
     first: [Threads; 2],
     last: [Threads; 2],
+    closer: Option<CloserLook>,
+    /// The fullest socket so far, which may be closed by the end.
+    socket: Option<Socket>,
 }
 
 impl Watch {
     fn run(mut self, stopped: &mpsc::Receiver<()>) -> Result<Evidence, Error> {
-        let mut wait = FIRST_LOOK;
+        let (mut wait, start, mut next_try) = (FIRST_LOOK, Instant::now(), FIRST_TRY);
         while stopped.recv_timeout(wait) == Err(RecvTimeoutError::Timeout) {
             self.look_at_tasks();
+            if start.elapsed() >= next_try && self.closer.is_none() {
+                self.try_rules()?;
+                next_try = (start.elapsed() * 2).min(start.elapsed() + 10 * LONGEST_WAIT);
+            }
             wait = (wait * 2).min(LONGEST_WAIT);
         }
         // Reading a counter and detaching send IPIs, so /proc comes first.
@@ -173,10 +195,15 @@ impl Watch {
         self.probes.as_mut().map_or(Ok(()), Probes::collect)?;
         self.look_at_tasks();
         let mut evidence = Evidence { traced, ..now.since(&self.before) };
+        let fullest = &mut evidence.settings.fullest_socket;
+        if fullest.as_ref().is_none_or(|socket| socket.pid.is_none()) {
+            *fullest = self.socket.map(|socket| Socket { drops: 0, ..socket }).or(fullest.take());
+        }
         match self.probes {
             Ok(probes) => probes.finish(&mut evidence),
             Err(why) => evidence.unprobed = Some(why),
         }
+        evidence.closer = self.closer.map(CloserLook::finish).unwrap_or_default();
         let [residents, threads] = [0, 1].map(|at| tasks::since(&self.last[at], &self.first[at]));
         // Every CPU has threads of the kernel's, so to see none is to be in a container.
         if !self.audited.is_empty() && !residents.iter().any(|it| it.is_kernels) {
@@ -189,6 +216,19 @@ impl Watch {
         evidence.target = self.target.map(|target| Target { threads, ..target });
         evidence.settings.chosen = self.chosen;
         Ok(evidence)
+    }
+
+    fn try_rules(&mut self) -> Result<(), Error> {
+        let mut evidence = Reading::take(&self.files, Depth::Whole)?.since(&self.before);
+        let socket = evidence.settings.fullest_socket.clone().filter(|socket| socket.pid.is_some());
+        self.socket = socket.or(self.socket.take());
+        // More probes would send the audited CPUs IPIs, in the midst of their audit.
+        if let Some(probes) = self.probes.as_mut().ok().filter(|_| self.audited.is_empty()) {
+            probes.collect()?;
+            evidence.probed = Some(probes.probed.clone());
+            self.closer = CloserLook::start(&evidence.judge().findings);
+        }
+        Ok(())
     }
 
     fn look_at_tasks(&mut self) {

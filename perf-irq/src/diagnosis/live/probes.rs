@@ -20,7 +20,7 @@ const MOST_WAKEUPS: u32 = 16_000;
 
 pub(super) struct Probes {
     session: Session,
-    probed: Probed,
+    pub probed: Probed,
     /// The warnings and losses of the intervals in `probed`.
     losses: Snapshot,
     late: Result<Late, String>,

@@ -126,8 +126,10 @@ pub(super) fn relieve(facts: &Facts, rows: &[&Row], cpus: &CpuSet) -> Advice {
         (_, Some(device)) if device.netns.is_none() => steer(facts, &device.name, cpus),
         (_, Some(device)) => {
             let Advice { text, .. } = steer(facts, &device.name, cpus);
-            Advice::plain(text)
-                .then(format_args!("It is in the network namespace {}.", device.netns.unwrap_or(0)))
+            Advice::plain(text).then(format_args!(
+                "It is in the network namespace {}.",
+                device.netns_name.clone().unwrap_or_else(|| device.netns.unwrap_or(0).to_string())
+            ))
         }
         _ => Advice::plain("Find what sets this work off, and spread it or do less of it."),
     }

@@ -1,8 +1,9 @@
 //! Timers, TLB shootdowns and IPIs at rates that no tick, wake-up or I/O explains.
 
+use super::culprits::{Culprit, top_callback, top_owner, top_sender};
 use super::{Outcome, unless_partial};
 use crate::diagnosis::evidence::{PerCpu, is_ipi, is_timer, sum};
-use crate::diagnosis::facts::{Facts, name_of, percent, ranked, ratio, time_of};
+use crate::diagnosis::facts::{Facts, name_of, percent, ratio, time_of};
 use crate::diagnosis::finding::{Finding, FindingKind, Severity};
 use crate::{Callback, Context, Row};
 
@@ -33,43 +34,10 @@ pub(in crate::diagnosis) fn is_ipis(row: &Row) -> bool {
         && (matches!(name, "CAL" | "RES") || is_ipi(name))
 }
 
-/// The callback that ran most often, with its share of all.
-pub(super) fn top_callback<'a>(rows: &[&'a Row]) -> Option<(&'a str, f64)> {
-    let calls = ranked(
-        rows.iter()
-            .filter_map(|row| Some((row.callback.and(row.function.as_deref())?, row.calls?))),
-    );
-    let (function, most) = *calls.first()?;
-    Some((function, ratio(most, sum(calls.iter().map(|(_, count)| *count)))))
-}
-
-/// A process that set interrupts off.
-pub(super) struct Culprit {
-    pub pid: Option<u32>,
-    pub comm: String,
-    pub share: f64,
-}
-
-impl std::fmt::Display for Culprit {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.comm)?;
-        self.pid.map_or(Ok(()), |pid| write!(f, "/{pid}"))
-    }
-}
-
-/// The process that sent the most of these IPIs, where the kernel tells.
-pub(super) fn top_sender(rows: &[&Row]) -> Option<Culprit> {
-    let calls = || rows.iter().filter(|row| !row.is_part());
-    let sent = calls().filter_map(|row| {
-        let sender = row.cause.as_ref()?.sender.as_ref().filter(|sender| sender.pid != Some(0))?;
-        Some(((sender.pid, sender.comm.as_ref()?), row.calls?))
-    });
-    let ((pid, comm), most) = ranked(sent).into_iter().next()?;
-    Some(Culprit {
-        pid,
-        comm: comm.clone(),
-        share: ratio(most, sum(calls().filter_map(|row| row.calls))),
-    })
+/// Older kernels don't trace an IPI's sender, and then the closer look may know it.
+fn sender(facts: &Facts, rows: &[&Row], cpu: u32) -> Option<Culprit> {
+    top_sender(rows)
+        .or_else(|| top_owner(facts, |row| is_ipis(row) && row.cpu == Some(cpu), |row| row.calls))
 }
 
 fn cost(facts: &Facts, rows: &[&Row]) -> String {
@@ -112,7 +80,8 @@ pub(super) fn timers(facts: &Facts) -> Outcome {
             || is_fast(MANY_TIMERS) && facts.takes(time_ns, 0.05);
         let is_pacing = callback.is_some_and(|(function, _)| PACING.contains(&function));
         let severity = Severity::of(is_flood && !is_pacing, is_fast(MANY_TIMERS))?;
-        let culprit: Option<Culprit> = None;
+        let culprit =
+            top_owner(facts, |row| is_timers(row) && row.cpu == Some(cpu), |row| row.calls);
         let fix = match callback {
             _ if is_pacing => "These pace the network's packets, and go with its load.".into(),
             Some((function, _))
@@ -142,7 +111,7 @@ pub(super) fn timers(facts: &Facts) -> Outcome {
             format!("{} of the callbacks were {function}.", percent(share))
         }))
         .fix(fix)
-        .more(format_args!("stat -C {cpu} --by callback sleep 5"));
+        .more(format_args!("stat -C {cpu} --by owner,callback sleep 5"));
         Some(blame(
             finding,
             culprit.as_ref(),
@@ -163,7 +132,7 @@ pub(super) fn shootdowns(facts: &Facts) -> Outcome {
         let ticks = facts.vectors.timer.as_ref().map_or(u64::MAX, |timer| timer.on(cpu).max(10_000_000));
         let severity = Severity::of(facts.is_busy(count, IPI_FLOOD, u64::MAX), facts.is_busy(count, MANY_IPIS, ticks))?;
         let rows = facts.rows_where(|row| is_ipis(row) && name_of(row) != "RES" && row.cpu == Some(cpu));
-        let culprit = top_sender(&rows);
+        let culprit = sender(facts, &rows, cpu);
         let summary = format!("CPU {cpu} was told to flush its TLB {}.", facts.often(count));
         let finding = Finding::new(FindingKind::TlbShootdowns, severity, summary)
             .on_cpu(cpu)
@@ -200,7 +169,7 @@ pub(super) fn ipis(facts: &Facts) -> Outcome {
         let beyond = by_callbacks.unwrap_or(count.min(counts.total().saturating_sub(explained)));
         let flood = if counters.switches.is_some() { IPI_FLOOD } else { 25 * IPI_FLOOD };
         let severity = Severity::of(facts.is_busy(beyond, flood, 0), facts.is_busy(beyond, flood / 2, 0))?;
-        let (culprit, callback) = (top_sender(&rows), top_callback(&rows));
+        let (culprit, callback) = (sender(facts, &rows, cpu), top_callback(&rows));
         let summary = format!("Other CPUs interrupted CPU {cpu} {}.", facts.often(count));
         let finding = Finding::new(FindingKind::IpiFlood, severity, summary)
             .on_cpu(cpu)

@@ -1,7 +1,8 @@
 //! The audit of CPUs that should be left alone.
 
 use super::advice::{move_lines, spare_cpus, with_trial};
-use super::floods::{is_ipis, is_timers, top_callback, top_sender};
+use super::culprits::{top_callback, top_sender};
+use super::floods::{is_ipis, is_timers};
 use super::{Outcome, unless_partial};
 use crate::CpuSet;
 use crate::diagnosis::evidence::{Isolation, Line, PerCpu, Thread, sum};

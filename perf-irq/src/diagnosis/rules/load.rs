@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::advice::{move_lines, relieve, word};
+use super::culprits::{layer_advice, layers_in_words, top_owner};
 use super::{NEEDS_PROBES, Outcome, unless_partial};
 use crate::diagnosis::evidence::{DelayKind, Line, PerCpu, sum};
 use crate::diagnosis::facts::{
@@ -39,7 +40,11 @@ fn source(row: &Row) -> String {
     }
 }
 
-/// A sentence on what takes the time of `rows`.
+fn is_mostly_packets(rows: &[&Row]) -> bool {
+    time_of(rows.iter().copied().filter(|row| is_net_rx(row))) > time_of(rows.iter().copied()) / 2
+}
+
+/// What takes the time of `rows`, for whom, and in which layer.
 pub(super) fn breakdown(facts: &Facts, rows: &[&Row]) -> Option<String> {
     let mut sources = ranked(rows.iter().map(|row| (source(row), row.time_ns.unwrap_or(0))));
     let most = sources.first()?.1;
@@ -52,7 +57,17 @@ pub(super) fn breakdown(facts: &Facts, rows: &[&Row]) -> Option<String> {
             percent(facts.share(*ns))
         )
     });
-    Some(format!("Of a CPU, {}.", some_of(parts, 3)))
+    let is_among = |other: &Row| {
+        rows.iter()
+            .any(|row| (row.cpu, row.context, &row.name) == (other.cpu, other.context, &other.name))
+    };
+    let owner = top_owner(facts, is_among, |row| row.time_ns);
+    let sentences = [
+        Some(format!("Of a CPU, {}.", some_of(parts, 3))),
+        owner.map(|it| format!("{} of that work was for {it}.", percent(it.share))),
+        layers_in_words(facts).filter(|_| is_mostly_packets(rows)),
+    ];
+    Some(Vec::from_iter(sentences.into_iter().flatten()).join(" "))
 }
 
 fn fullest(facts: &Facts) -> Option<Finding> {
@@ -93,6 +108,7 @@ fn fullest(facts: &Facts) -> Option<Finding> {
         None if rows.is_empty() => Advice::plain(
             "No line explains it. Run `perf-irq diagnose` as root on that machine, to see what takes the time.",
         ),
+        None if is_mostly_packets(&rows) => relieve(facts, &rows, &here).then(layer_advice(facts)),
         None => relieve(facts, &rows, &here),
     };
     let when = if facts.span.since_boot { ", on average since boot" } else { "" };

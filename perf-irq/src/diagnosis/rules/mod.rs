@@ -4,6 +4,7 @@
 //! notice, and where a cost is known it decides, not a rate.
 
 mod advice;
+mod culprits;
 mod floods;
 mod isolation;
 mod lines;

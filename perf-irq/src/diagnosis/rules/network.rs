@@ -3,7 +3,7 @@
 use super::advice::{raise, with_trial, word};
 use super::load::breakdown;
 use super::{Outcome, lacks};
-use crate::diagnosis::evidence::{Intake, PerCpu, Softnet, sum};
+use crate::diagnosis::evidence::{Intake, PerCpu, Socket, Softnet, sum};
 use crate::diagnosis::facts::{
     Facts, cpu_names, is_net_rx, percent, plural, ranked, ratio, some_of,
 };
@@ -94,9 +94,16 @@ fn of_sockets(facts: &Facts) -> Option<Finding> {
         dropped,
     };
     let severity = severity(facts, intake)?;
-    let socket = facts.settings.fullest_socket.as_ref().filter(|it| it.drops >= dropped / 10);
+    let socket = facts
+        .settings
+        .fullest_socket
+        .as_ref()
+        .filter(|it| it.drops == 0 || it.drops >= dropped / 10);
     let reader = socket.and_then(|it| Some(format!("{}/{}", it.comm.as_ref()?, it.pid?)));
     let whose = match (socket, &reader) {
+        (Some(Socket { drops: 0, .. }), Some(reader)) => {
+            format!("Sockets, such as one of {reader},")
+        }
         (Some(socket), Some(reader)) => {
             format!("The UDP socket of {reader}, on port {},", socket.port)
         }
@@ -105,7 +112,7 @@ fn of_sockets(facts: &Facts) -> Option<Finding> {
     };
     let summary = format!(
         "{whose} had no room for {} {}.",
-        plural(socket.map_or(dropped, |it| it.drops), "packet"),
+        plural(socket.map(|it| it.drops).filter(|drops| *drops > 0).unwrap_or(dropped), "packet"),
         facts.during()
     );
     let (change, setting) = raise(facts, "rmem_default", 212_992, 8);
@@ -129,9 +136,9 @@ fn of_sockets(facts: &Facts) -> Option<Finding> {
         .shown_by(load(facts, None))
         .advise(advice)
         .weight(dropped);
-    Some(match pid {
+    Some(match pid.filter(|_| socket.is_some_and(|it| it.drops > 0)) {
         Some(pid) => finding.more(format_args!("late -p {pid} --worst 3 --duration 10s")),
-        None => finding.more("stat --softirq=NET_RX --by device,victim sleep 5"),
+        None => finding.more("stat --softirq=NET_RX --by owner sleep 5"),
     })
 }
 

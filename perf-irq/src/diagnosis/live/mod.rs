@@ -71,7 +71,7 @@ impl ExaminationBuilder {
 
     /// Starts watching. Whatever can't be had here is left out, and the diagnosis says so.
     ///
-    /// The calling thread is kept off the audited CPUs until the end.
+    /// The calling thread is kept off the audited CPUs, and those of a pinned task, until the end.
     pub fn start(self) -> Result<Examination, Error> {
         let files = Files::host();
         let isolated = settings::isolation(&files).map(|it| it.cpus()).unwrap_or_default();
@@ -81,8 +81,16 @@ impl ExaminationBuilder {
         };
         let (chosen, isolated) = (self.chosen(&online)?, isolated.intersection(&online));
         let audited: CpuSet = isolated.iter().chain(chosen.iter()).collect();
-        let kept_off = Some(&audited).filter(|cpus| !cpus.is_empty()).and_then(affinity::keep_off);
         let target = tasks::target(&files, &self.pids, &self.cgroups)?;
+        let threads = target
+            .iter()
+            .flat_map(|target| tasks::of_processes(&files, &target.pids).into_values());
+        let pinned = threads.filter(|it| it.allowed.len() < online.len()).map(|it| it.cpu);
+        let both = audited.iter().chain(pinned).collect();
+        let kept_off = [&both, &audited]
+            .into_iter()
+            .filter(|cpus| !cpus.is_empty())
+            .find_map(affinity::keep_off);
         let mut probes = match isolated.difference(&chosen) {
             _ if self.without_probes => Err("they were switched off.".into()),
             spared if !spared.is_empty() => Err(format!(

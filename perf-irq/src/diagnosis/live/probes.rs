@@ -8,7 +8,8 @@ use crate::diagnosis::evidence::{Delay, DelayKind, Evidence, Probed, Target, Tra
 use crate::late::{Late, Wakeup};
 use crate::thread::affinity;
 use crate::{
-    Builder, CpuSet, Error, ErrorKind, Session, Snapshot, SourceKind, Spelling, Split, WarningKind,
+    Builder, CpuSet, Error, ErrorKind, Session, Share, Snapshot, SourceKind, Spelling, Split,
+    WarningKind,
 };
 
 /// Wake-ups are explained from this lateness, and only so many of the latest.
@@ -81,13 +82,24 @@ impl Probes {
             Ok((_, summary)) if summary.max_ns.is_none() => {
                 evidence.untimed = Some("no wake-up was there to be timed".into())
             }
-            Ok((worst, summary)) => {
+            Ok((mut worst, summary)) => {
+                // Loading the closer look's probes can keep a kernel that does not preempt for milliseconds.
+                let is_ours = |part: &Share| part.source.pid == Some(std::process::id());
+                let ours = worst
+                    .extract_if(.., |it| {
+                        it.parts.iter().max_by_key(|part| part.ns).is_some_and(is_ours)
+                    })
+                    .count();
                 let largest =
                     worst.first().and_then(|it| it.parts.iter().max_by_key(|part| part.ns));
                 evidence.waits = Some(Waits {
                     wakeups: summary.wakeups,
                     p99_ns: summary.p99_ns,
-                    max_ns: summary.max_ns,
+                    max_ns: worst
+                        .first()
+                        .map(|it| it.late_ns)
+                        .filter(|_| ours > 0)
+                        .or(summary.max_ns),
                     worst_cause: largest
                         .filter(|part| part.source.kind != SourceKind::Unexplained)
                         .map(|part| format!("mostly for {}", part.source)),

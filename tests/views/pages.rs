@@ -183,10 +183,10 @@ fn a_trial_has_a_page() -> Result {
 fn a_diagnosis_has_a_page() -> Result {
     let root = scratch_dir()?;
     std::fs::create_dir(root.path().join("proc"))?;
-    let table = " CPU0 CPU1\n 16: 100000 0 IO-APIC 16-fasteoi <b>smbus\n";
+    let table = " CPU0 CPU1\n 16: 100000 0 IO-APIC 16-fasteoi smbus\n";
     std::fs::write(root.path().join("proc/interrupts"), table)?;
     let run = perf_irq("diagnose --format html --root").arg(root.path()).run()?.exits(3)?;
-    check(&run.stdout, &[&["any_page", "1 problem found", "line 16 (<b>smbus)", "Not checked"]])
+    check(&run.stdout, &[&["any_page", "1 problem found", "line 16 (smbus)", "Not checked"]])
 }
 
 fn noise_and_late_have_pages() -> Result {

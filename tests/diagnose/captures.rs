@@ -14,6 +14,7 @@ pub fn tests() -> Vec<Test> {
         queues_on_one_cpu_are_spread_and_irqbalance_is_minded,
         one_busy_queue_is_steered,
         a_device_on_another_node_is_brought_home,
+        a_full_cpu_and_a_full_backlog_are_found_without_probes,
         steal_and_a_poor_clock_are_no_interrupts,
         a_nic_that_misses_packets_needs_a_larger_ring,
         a_device_on_the_cpu_of_a_chosen_task_is_moved,
@@ -127,6 +128,15 @@ fn a_device_on_another_node_is_brought_home() -> Result {
         ],
     )?;
     has(&first_problem(run, "remote_node")?, "try", "irq/40/cpus=2 irq/41/cpus=3")
+}
+
+fn a_full_cpu_and_a_full_backlog_are_found_without_probes() -> Result {
+    let full = ("proc/stat", "cpu0 0 0 0 +100 0 0 +900 0\n");
+    has(&first_problem(ten_seconds(JSON, &[full])?, "cpu_saturated")?, "summary", "90% of CPU 0")?;
+    let backlog = ("proc/net/softnet_stat", "+100000 +1000 0\n");
+    let finding = first_problem(ten_seconds(JSON, &[full, backlog])?, "backlog_drops")?;
+    has(&finding, "summary", "4,096 packets")?;
+    has(&finding, "try", "sysctl/net.core.netdev_max_backlog=4000")
 }
 
 fn steal_and_a_poor_clock_are_no_interrupts() -> Result {

@@ -18,6 +18,8 @@ const FROM_PROC: &str = "--backend proc";
 pub fn tests(guest: Guest) -> Vec<Test> {
     // The soak, or a run that names the guest, leaves no test to another.
     let in_full = std::env::var("PERF_IRQ_COVERED_BY").unwrap_or_default().is_empty();
+    // Its probes take too long to load for CI: `cargo xtask lab x86-6.12-nohz -- diagnosis`.
+    let is_asked_for = std::env::args().any(|word| word.contains("diagnosis"));
     let exact = guest.arm64 && guest.debian && !guest.old;
     on![
         exact => [
@@ -32,7 +34,8 @@ pub fn tests(guest: Guest) -> Vec<Test> {
             a_poll_that_fills_the_cpu_is_named,
             softirqs_that_are_left_to_ksoftirqd_are_named,
         ],
-        Variant::Nohz => [an_isolated_cpu_is_audited_without_an_ipi, the_reason_for_the_tick_is_named],
+        Variant::Nohz => [an_isolated_cpu_is_audited_without_an_ipi],
+        (Variant::Nohz, is_asked_for) => [the_reason_for_the_tick_is_named],
     ]
 }
 

@@ -26,6 +26,8 @@ pub(super) struct Facts<'a> {
     pub shares: BTreeMap<u32, f64>,
     /// Whether those are the probes', and not /proc/stat's.
     pub shares_are_probed: bool,
+    /// The rows that have packets or requests.
+    served: Vec<&'a Row>,
     lines_by_irq: HashMap<u32, &'a Line>,
     devices_by_irq: HashMap<u32, &'a Device>,
     rows_by_irq: HashMap<u32, Vec<&'a Row>>,
@@ -63,6 +65,7 @@ impl<'a> Facts<'a> {
             audited: audited.intersection(&evidence.cpus.iter().copied().collect()),
             target_cpus: threads.map(|thread| thread.cpu).collect(),
             device_counts: of_devices.flat_map(|line| line.counts.iter()).collect(),
+            served: rows.iter().copied().filter(|row| row.work.is_some()).collect(),
             shares: BTreeMap::new(),
             shares_are_probed: rows.iter().any(|row| row.cpu.is_some()),
             lines_by_irq: evidence.lines.iter().map(|line| (line.irq, line)).collect(),
@@ -110,7 +113,14 @@ impl<'a> Facts<'a> {
     /// The packets and requests of a device, if it is a NIC or has disks.
     pub fn io_of(&self, device: &Device) -> Option<u64> {
         let of = |name| self.counters.packets.get(name).or(self.counters.requests.get(name));
-        device.names.iter().filter_map(of).copied().reduce(u64::saturating_add)
+        let counted = device.names.iter().filter_map(of).copied().reduce(u64::saturating_add);
+        // The probes also see a device whose driver counts nothing, or that is in another namespace.
+        let is_its = |row: &Row| {
+            line_of(row).is_some_and(|irq| device.lines.contains(&irq))
+                || row.device.as_ref().is_some_and(|it| device.names.contains(&it.name))
+        };
+        let served = self.served.iter().filter(|row| is_its(row)).filter_map(|row| row.work);
+        counted.max(served.map(|work| work.count).reduce(u64::saturating_add))
     }
 
     /// How often a second, if the counts are of a known stretch of time.

@@ -147,7 +147,7 @@ fn softirqs_that_are_left_to_ksoftirqd_are_named() -> Result {
     let lab = Lab::load()?;
     let action = lab.add("pci0 poll=1 name=labnet")?;
     // Each interrupt brings 40 polls, and a softirq gives way to ksoftirqd after ten rounds.
-    tune("lab_poll", "work=100000 sent=2560 packets=4")?;
+    tune("lab_poll", "work=100000 sent=2560")?;
     let _one_poll_a_run = Setting::new("/proc/sys/net/core/netdev_budget", 1)?;
     first("ksoftirqd_spill", "", || pulse(&action, 10_000, 280)).map(drop)
 }

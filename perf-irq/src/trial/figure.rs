@@ -18,7 +18,7 @@ pub enum Figure {
     TimePerPacket,
     /// `time/request`: the same for each disk request.
     TimePerRequest,
-    /// `late-p99`: the 99th percentile of how late the chosen tasks woke, in nanoseconds.
+    /// `late-p99`: the 99th percentile of how long the chosen tasks waited for a CPU, in nanoseconds.
     LateP99,
     /// `late-mean`: the mean of the same.
     LateMean,
@@ -97,9 +97,9 @@ impl Figure {
                 each(WorkUnit::Requests),
                 "no request ended, or two disks may have counted the same ones; judge by cpu",
             ),
-            Self::LateP99 => (p99(lateness), "the tasks never woke"),
+            Self::LateP99 => (p99(lateness), "the tasks never waited"),
             Self::LateMean => {
-                (Some(lateness.sum as f64 / lateness.count() as f64), "the tasks never woke")
+                (Some(lateness.sum as f64 / lateness.count() as f64), "the tasks never waited")
             }
         };
         value

@@ -55,6 +55,8 @@ pub(crate) struct Meter {
     calibration: Calibration,
     correction: Correction,
     trace: Option<Trace>,
+    /// The watched threads that have no entry yet, in a run that times waits.
+    unlisted: Vec<u32>,
     logger: Option<EbpfLogger<&'static dyn log::Log>>,
     events: Vec<EventInfo>,
     by_cpu: bool,
@@ -83,9 +85,8 @@ impl Meter {
         counters.publish_all(&probe)?;
         probe.cpus().for_each(|(_, cpu)| cpu.trace_threshold.set(u64::MAX));
         let trace = request.trace.map(|it| Trace::new(&probe, request, it)).transpose()?;
-        if request.lateness {
-            wakeups::list_threads(&probe, request)?;
-        }
+        let unlisted =
+            if request.lateness { wakeups::list_threads(&probe, request)? } else { Vec::new() };
         hooks::attach(&mut probe)?;
         let mut attacher = Attacher::default();
         let calibration = Calibration::start(&mut probe, &mut counters, &mut attacher)?;
@@ -98,7 +99,7 @@ impl Meter {
         meter
             .warnings
             .extend(isolation::note(&meter.probe.plan.isolated, &meter.probe.plan.interrupts));
-        meter.trace = trace;
+        (meter.trace, meter.unlisted) = (trace, unlisted);
         if matches!(purpose, Purpose::Report) {
             meter.deltas.pauses = Pauses::start();
         }
@@ -139,6 +140,7 @@ impl Meter {
             correction: Correction { settings: probe.plan.settings, treatment, slots },
             calibration,
             trace: None,
+            unlisted: Vec::new(),
             logger: start_logger(&mut probe),
             wanted_cpus: request.cpus.clone(),
             seen_cpus: BTreeSet::new(),
@@ -302,7 +304,7 @@ impl Meter {
 
     /// A reader of the wake-ups, for a run that times them.
     pub fn wakeups(&self) -> Result<Wakeups, Error> {
-        Wakeups::new(&self.probe)
+        Wakeups::new(&self.probe, self.unlisted.clone())
     }
 
     /// The context of a row that was there at the last [`maintain`](Self::maintain).

@@ -186,6 +186,10 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
             None => {}
         }
         match &mut worst {
+            // The command is to run for each breach, so the kernel must go on sending them.
+            Some(worst) if args.breach.is_set() => {
+                found.into_iter().for_each(|it| worst.offer(it.call().time_ns, it))
+            }
             Some(worst) => keep_worst(worst, found, &mut session, &mut threshold),
             None => {
                 found.sort_by_key(|it| it.call().start_ns);

@@ -17,6 +17,7 @@ pub struct LateBuilder {
     pub(super) session: Builder,
     pub(super) slower_than: Duration,
     pub(super) worst: Option<usize>,
+    pub(super) lists_no_preemptions: bool,
     pub(super) alert_at: Option<Duration>,
     pub(super) period: Option<Duration>,
     pub(super) priority: Option<u32>,
@@ -66,6 +67,11 @@ impl LateBuilder {
     /// Only this many of the latest. [`Late::finish`](super::Late::finish) gives them, latest first.
     pub fn worst(self, worst: usize) -> Self {
         Self { worst: Some(worst), ..self }
+    }
+
+    /// Counts waits after a preemption, and lists none: on a shared CPU they would crowd out the others.
+    pub(crate) fn list_no_preemptions(self) -> Self {
+        Self { lists_no_preemptions: true, ..self }
     }
 
     /// Has [`Late::alert`](super::Late::alert) tell of waits of this length as they end, whatever is listed.

@@ -37,6 +37,7 @@ pub(super) struct State {
     held: Vec<Wait>,
     pub done: Vec<Wakeup>,
     worst: Option<Worst<Wakeup>>,
+    lists_no_preemptions: bool,
     pub ranking: Ranking,
     alert_ns: u64,
     pub alert: Option<Wakeup>,
@@ -65,6 +66,7 @@ impl State {
             held: Vec::new(),
             done: Vec::new(),
             worst: options.worst.map(Worst::new),
+            lists_no_preemptions: options.lists_no_preemptions,
             ranking: Ranking::default(),
             unfetched: 0,
             is_finished: false,
@@ -151,6 +153,9 @@ impl State {
                 continue;
             }
             self.ranking.add(&parts);
+            if self.lists_no_preemptions && wait.was_preempted {
+                continue;
+            }
             match &mut self.worst {
                 Some(worst) if worst.has_room_for(late_ns) => worst.offer(late_ns, wakeup()),
                 Some(_) => {}

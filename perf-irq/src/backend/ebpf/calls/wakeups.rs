@@ -1,6 +1,6 @@
 //! Reads how long the watched tasks waited, the records of the long waits, and those that are open.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use perf_ebpf::Word;
 use perf_ebpf::accounting::wakeup::is_name_of_ours;
@@ -31,6 +31,8 @@ pub(crate) struct Wakeups {
     until_ns: u64,
     /// By thread: the CPU time, when the run began, of those that have been runnable since before it.
     cpu_times: HashMap<u32, u64>,
+    /// What [`list_threads`] returned.
+    unlisted: Vec<u32>,
     /// Late waits that were overwritten before they were read.
     pub overwritten: u64,
 }
@@ -46,17 +48,19 @@ pub(crate) struct Lateness {
 
 /// Gives the watched threads their entries, so that one which waits already is timed, and one that is
 /// known by its cgroup is from its first wake-up. Call it before any program is attached.
-pub(crate) fn list_threads(probe: &Probe, request: &Request) -> Result<(), Error> {
-    // The programs know a task by its ids in the initial namespace, which we could not look up.
-    if probe.plan.settings.pid_namespace_inode != 0 {
-        return Ok(());
-    }
-    let table: Table<Sleepers> = probe.object.table("SLEEPERS")?;
+///
+/// It returns the threads that can get none before they have left a CPU.
+pub(crate) fn list_threads(probe: &Probe, request: &Request) -> Result<Vec<u32>, Error> {
     let of_processes = request.pids.iter().flat_map(|pid| perf_core::system::threads_of(*pid));
     let mut threads: Vec<_> = of_processes.flatten().chain(request.tids.clone()).collect();
     for cgroup in &request.cgroups {
         threads.extend(cgroups::threads(cgroups::dir(cgroup)?));
     }
+    // The programs know a task by its ids in the initial namespace, which we could not look up.
+    if probe.plan.settings.pid_namespace_inode != 0 {
+        return Ok(threads);
+    }
+    let table: Table<Sleepers> = probe.object.table("SLEEPERS")?;
     for tid in threads {
         let Some((pid, state)) = perf_core::internal::process_of(tid).zip(ThreadState::read(tid))
         else {
@@ -72,7 +76,7 @@ pub(crate) fn list_threads(probe: &Probe, request: &Request) -> Result<(), Error
             sleeper.wait.woken_at.set(if state.is_runnable { EARLIER } else { 0 });
         }
     }
-    Ok(())
+    Ok(Vec::new())
 }
 
 /// Whether a thread of this process and name does perf-irq's own work.
@@ -84,7 +88,7 @@ pub(crate) fn is_ours(pid: Option<u32>, comm: &str) -> bool {
 }
 
 impl Wakeups {
-    pub fn new(probe: &Probe) -> Result<Self, Error> {
+    pub fn new(probe: &Probe, unlisted: Vec<u32>) -> Result<Self, Error> {
         let mut wakeups = Self {
             cpus: probe.plan.cpus.iter().collect(),
             windows: probe.object.table("WINDOWS")?,
@@ -93,6 +97,7 @@ impl Wakeups {
             since_ns: 0,
             until_ns: u64::MAX,
             cpu_times: HashMap::new(),
+            unlisted,
             overwritten: 0,
         };
         let earlier = wakeups.each_sleeper().filter(|it| it.wait.woken_at.get() == EARLIER);
@@ -183,7 +188,7 @@ impl Wakeups {
     }
 
     pub fn lateness(&self) -> Lateness {
-        let mut all = Lateness::default();
+        let mut all = Lateness { untimed: self.never_seen(), ..Lateness::default() };
         for (_, Window { lateness, untimed, preemptions, .. }) in self.each() {
             all.preemptions += preemptions.get();
             all.untimed += untimed.get();
@@ -192,6 +197,19 @@ impl Wakeups {
             all.histogram = all.histogram.plus(&here);
         }
         all
+    }
+
+    /// The runnable threads that the programs have never seen leave a CPU. Any of them may be starving.
+    fn never_seen(&self) -> u64 {
+        if self.unlisted.is_empty() {
+            return 0;
+        }
+        let seen: HashSet<_> = self.each_sleeper().map(|it| it.own_ids.get() as u32).collect();
+        let may_starve = |tid: &&u32| {
+            let pid = perf_core::internal::process_of(**tid);
+            ThreadState::read(**tid).is_some_and(|it| it.is_runnable && !is_ours(pid, &it.comm))
+        };
+        self.unlisted.iter().filter(|tid| !seen.contains(tid)).filter(may_starve).count() as u64
     }
 
     /// Each CPU, with the sum of the waits that have ended on it.

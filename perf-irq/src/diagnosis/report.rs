@@ -161,7 +161,7 @@ fn wakeups(facts: &Facts) -> Option<String> {
     );
     let cause = waits.worst_cause.as_ref().map(|it| format!(", {it}")).unwrap_or_default();
     Some(format!(
-        "{who} woke at most {} late in 99% of cases, and {} at worst{cause}.",
+        "{who} ran at most {} late in 99% of cases, and {} at worst{cause}.",
         number::time(waits.p99_ns?),
         number::time(waits.max_ns?)
     ))

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::reason;
 use super::tracepoints::Tracepoints;
 use crate::diagnosis::evidence::{Delay, DelayKind, Evidence, Probed, Target, Traced, Waits, sum};
-use crate::late::{Late, Wakeup};
+use crate::late::{Late, Start, Wakeup};
 use crate::thread::affinity;
 use crate::{
     Builder, CpuSet, Error, ErrorKind, Session, Share, Snapshot, SourceKind, Spelling, Split,
@@ -90,16 +90,16 @@ impl Probes {
                         it.parts.iter().max_by_key(|part| part.ns).is_some_and(is_ours)
                     })
                     .count();
+                let max_ns =
+                    worst.first().map(|it| it.late_ns).filter(|_| ours > 0).or(summary.max_ns);
+                // The worst of all may have followed a preemption, and then is not listed.
+                let worst_of_all = worst.first().filter(|it| Some(it.late_ns) == max_ns);
                 let largest =
-                    worst.first().and_then(|it| it.parts.iter().max_by_key(|part| part.ns));
+                    worst_of_all.and_then(|it| it.parts.iter().max_by_key(|part| part.ns));
                 evidence.waits = Some(Waits {
                     wakeups: summary.wakeups,
                     p99_ns: summary.p99_ns,
-                    max_ns: worst
-                        .first()
-                        .map(|it| it.late_ns)
-                        .filter(|_| ours > 0)
-                        .or(summary.max_ns),
+                    max_ns,
                     worst_cause: largest
                         .filter(|part| part.source.kind != SourceKind::Unexplained)
                         .map(|part| format!("mostly for {}", part.source)),
@@ -126,7 +126,7 @@ impl Probes {
 
 /// Times the target's wake-ups, or else those of a sleeping thread of ours on each CPU that is not audited.
 fn time_wakeups(audited: &CpuSet, target: Option<&Target>) -> Result<Late, Error> {
-    let builder = Late::builder().slower_than(LATE).worst(WORST);
+    let builder = Late::builder().slower_than(LATE).worst(WORST).list_no_preemptions();
     if let Some(target) = target {
         let pids: Vec<_> = target
             .pids
@@ -155,6 +155,11 @@ fn delays(wakeup: &Wakeup) -> impl Iterator<Item = Delay> {
     let long = wakeup.parts.iter().filter(|part| u128::from(part.ns) >= LATE.as_nanos() / 2);
     long.filter_map(|part| {
         let kind = match part.source.kind {
+            // Such an interrupt may be the one that brings the task its work.
+            SourceKind::Interrupt | SourceKind::Task if wakeup.from == Start::Interrupt => {
+                return None;
+            }
+            SourceKind::Unexplained if wakeup.incomplete => return None,
             SourceKind::Interrupt => DelayKind::Interrupt,
             // A threaded handler is told apart as a task.
             SourceKind::Task if thread_line(part.source.name.as_deref()?).is_some() => {

@@ -5,9 +5,9 @@ use std::hash::{BuildHasher, RandomState};
 use std::thread::sleep;
 use std::time::Duration;
 
-use perf_irq_tests::{Cmd, Result, Signal, Test, ensure, perf_irq, wait_until};
+use perf_irq_tests::{Cmd, Context, Result, Signal, Test, ensure, perf_irq, wait_until};
 
-use crate::machine::{Guest, load_drivers, write};
+use crate::machine::{Guest, beside, load_drivers, on_cpu, write};
 use crate::measure::{figure, noted};
 use crate::module::Lab;
 
@@ -16,7 +16,13 @@ const JOURNAL: &str = "/run/perf-irq-try/journal";
 const BUDGET: &str = "/proc/sys/net/core/netdev_budget";
 
 pub fn tests(guest: Guest) -> Vec<Test> {
+    // The soak, or a run that names the guest, leaves no test to another.
+    let in_full = std::env::var("PERF_IRQ_COVERED_BY").unwrap_or_default().is_empty();
     on![
+        // As printed, the trial takes half a minute, so it is left to the soak's x86-6.1.
+        guest.x86 && guest.old && !guest.oldest && !guest.forced && in_full => [
+            the_trial_that_diagnose_prints_shows_that_its_fix_helps,
+        ],
         // CI runs these on x86-6.12 alone. The soak adds x86-5.10 and x86-6.12-rt.
         guest.x86 && !guest.newest && (!guest.old || guest.oldest && !guest.rt) => [
             each_setting_is_applied_and_put_back_even_after_a_kill,
@@ -118,4 +124,37 @@ fn what_cannot_be_set_or_is_moved_by_others_stops_the_trial() -> Result {
         stops("irq/nvme0q1/cpus=0", "", "the kernel manages")?;
     }
     Ok(())
+}
+
+/// A device's handler takes 100 ms, several times a second, on the CPU of a real-time task.
+fn the_trial_that_diagnose_prints_shows_that_its_fix_helps() -> Result {
+    let lab = Lab::load()?;
+    let action = lab.add("pci0 name=wifi")?;
+    let task = on_cpu(1, || Cmd::new("cyclictest").words("-q -a 1 -p 80 -i 10000").spawn())?;
+    let pid = task.pid();
+    wait_until("cyclictest's thread", || {
+        Ok(fs::read_dir(format!("/proc/{pid}/task"))?.count() > 1)
+    })?;
+    let interrupt = || {
+        action.set(format!("slow_at={} slow_us=100000", action.truth()?.calls + 1))?;
+        action.fire(1)?;
+        sleep(Duration::from_millis(200));
+        Ok(())
+    };
+    beside(0, interrupt, || {
+        let diagnose = perf_irq(&format!("diagnose -p {pid} --duration 2s --format json"));
+        let diagnosis = noted(diagnose.run()?).exits(3)?.json()?;
+        let finding = &diagnosis["findings"][0];
+        ensure!(finding["subject"]["irq"] == action.irq);
+        let line = finding["try"].as_str().context("no trial")?;
+        let run = noted(Cmd::new("sh").args(["-c", line]).run()?).ok()?;
+        figure(format!("{line}: {}", run.stdout.lines().next().unwrap_or_default()));
+        ensure!(
+            run.stdout.starts_with("better: late-p99") && run.stdout.contains("from CPU 1 to CPU")
+        );
+        ensure!(
+            fs::read_to_string(format!("/proc/irq/{}/smp_affinity_list", action.irq))? == "1\n"
+        );
+        Ok(())
+    })
 }

@@ -114,9 +114,8 @@ fn guard(lock: &Lock, socket: &UnixStream, trial: &OwnedFd) -> io::Result<()> {
     match await_death(socket, trial) {
         Some((kind, group, process)) if kind == Child::Workload as u8 => {
             // While the process is there, no other group can have its id.
-            if pidfd_send_signal(process, Signal::TERM).is_ok() {
-                let _ = kill_process_group(group, Signal::TERM);
-            }
+            let _ = pidfd_send_signal(process, Signal::TERM)
+                .and_then(|()| kill_process_group(group, Signal::TERM));
         }
         // Whatever is still being applied would outlast the revert.
         Some((kind, group, process)) if kind == Child::Apply as u8 => {

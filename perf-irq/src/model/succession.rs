@@ -191,7 +191,7 @@ mod tests {
             Histogram { buckets: buckets.iter().map(bucket).collect(), sum, max }
         };
         let mut later = histogram(&[(90, 7), (890, 1)], 1900, 950);
-        later.take_off(&histogram(&[(100, 3), (900, 1)], 1400, 960));
+        later.take_off(&histogram(&[(100, 3), (900, 1)], 1400, 960), 0);
         assert_eq!(later, histogram(&[(90, 4)], 500, 189));
     }
 }

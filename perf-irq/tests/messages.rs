@@ -10,9 +10,10 @@ const FOREIGN_FLAGS: [&str; 2] = ["--privileged", "--security-opt"];
 
 fn sources(dir: &Path) -> Vec<PathBuf> {
     let paths = fs::read_dir(dir).unwrap().map(|entry| entry.unwrap().path());
-    // format/ has the command's own text, which `Display` gives unchanged.
-    let paths =
-        paths.filter(|path| !["cli", "format", "tests.rs"].iter().any(|it| path.ends_with(it)));
+    // format/ has the command's own text, which `Display` gives unchanged. A diagnosis tells its
+    // reader which command to run, and a trial's changes are lines for a shell.
+    let commands = ["cli", "format", "diagnosis", "trial/change", "tests.rs"];
+    let paths = paths.filter(|path| !commands.iter().any(|it| path.ends_with(it)));
     let paths = paths.flat_map(|path| if path.is_dir() { sources(&path) } else { vec![path] });
     paths.filter(|path| path.extension().is_some_and(|extension| extension == "rs")).collect()
 }

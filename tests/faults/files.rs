@@ -26,6 +26,7 @@ pub const WRITERS: &[(&str, &str)] = &[
     ("explain -e cs -o out", "out"),
     ("doctor -o out", "out"),
     ("diagnose --backend proc -o out true", "out"),
+    ("try --apply true --revert true --backend proc --pause 0 --rounds 2 -o out -- true", "out"),
     ("top -n 1 -d 100ms -o out", "out"),
     ("trace --format perfetto -o out true", "out"),
     ("noise -C 0 -o out true", "out"),

@@ -16,17 +16,17 @@ use crate::module::Lab;
 type Accepted = (&'static str, u64, u64);
 
 const HANDLER_COSTS: [Accepted; 6] = [
-    ("--hardirq=lab* -n", 713, 708),
+    ("--hardirq=lab* -n", 713, 703),
     ("--hardirq=other* -n", 413, 400),
     ("--softirq=BLOCK -n", 369, 355),
-    ("--hardirq=lab* -e instructions:k", 1200, 1260),
+    ("--hardirq=lab* -e instructions:k", 1200, 1243),
     ("--hardirq=lab* -e instructions:k,cycles:k", 1808, 1917),
     ("--hardirq=lab* -e instructions:k,cycles:k,instructions:u,instructions", 2879, 3088),
 ];
 const SOFTIRQ_COSTS: [Accepted; 3] = [
-    ("--softirq=all -n", 527, 520),
-    ("--softirq=BLOCK -n", 211, 215),
-    ("--softirq=all -e instructions:k", 1063, 1100),
+    ("--softirq=all -n", 527, 509),
+    ("--softirq=BLOCK -n", 211, 220),
+    ("--softirq=all -e instructions:k", 1063, 1079),
 ];
 const HANDLER_TRACEPOINTS: [&CStr; 2] = [c"irq_handler_entry", c"irq_handler_exit"];
 

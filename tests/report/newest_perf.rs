@@ -99,7 +99,12 @@ fn tool_events_of_a_stored_run_are_read() -> Result {
         ("-e duration_time,cs,num_cpus_online", true),
         ("-a -e user_time,duration_time,num_cpus_online", true),
     ] {
-        let theirs = program.run(&format!("perf-newest stat record {options} -- sleep 0.1"))?;
+        let mut record = format!("perf-newest stat record {options} -- sleep 0.1");
+        if options.is_empty() {
+            // Its default events can't be opened on an Intel CPU that has no PMU.
+            record += " || perf-newest stat record -e task-clock,duration_time -- sleep 0.1";
+        }
+        let theirs = program.run(&record)?;
         let report = program.run("$0 stat report --format json")?.json()?;
         let value = |event| report.rows()?[0].number(&["events", event, "value"]);
         assert_eq!(value("duration_time")?, report.number(&["elapsed_ns"])?, "{report}");

@@ -56,7 +56,7 @@ fn details_are_measured_only_while_they_are_shown() -> Result {
     let screen = terminal.wait("the sender as a victim", |screen| {
         hostile::send(2000).is_ok() && screen.contains(r#"=a,"\x1b"#)
     })?;
-    assert!(screen.contains("Time per call") && screen.contains("task context"), "{screen}");
+    assert!(screen.contains("Time per call") && screen.contains(r"\nb on CPU "), "{screen}");
     assert!(maps()? > before);
     terminal.shows("include the extra probes")?;
     terminal.wait("a function of the network stack", |screen| {

@@ -42,7 +42,7 @@ impl Incident {
             incidents.extend(parse(&bytes).map_err(|why| failed(&file, &why))?);
         }
         if incidents.is_empty() {
-            let why = "it has none; they come from `serve --incidents`, and from `trace --around` with `--format json`";
+            let why = "it has none; they come from `perf-irq serve --incidents`, and from `perf-irq trace --around TIME --format json`";
             return Err(failed(path, &why));
         }
         Ok(incidents)

@@ -46,7 +46,7 @@ const MEASURING: Table = &[
     ("-u --uid", "choose the user's tasks with -G CGROUP or -p"),
     ("-r --realtime", "run perf-irq under `chrt`"),
     ("-b --branch-any -j --branch-filter --branch-history", "for branch records use `perf record`"),
-    ("--namespaces", "--all-cgroups records the cgroup of each sample"),
+    ("--namespaces", "split by cgroup, with `perf-irq record --all-cgroups` or --by cgroup"),
     (
         "--num-thread-synthesize --proc-map-timeout --synth --tail-synthesize",
         "leave it out: running tasks are always described at the start",
@@ -207,6 +207,7 @@ const SCRIPT: Table = &[
 ];
 
 const TOP: Table = &[
+    ("--all-cgroups", "use --by cgroup"),
     (
         "-g --call-graph --children --max-stack --ignore-callees",
         "for stacks use `perf-irq record -g`, then `perf-irq report -g`",

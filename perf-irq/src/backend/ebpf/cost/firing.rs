@@ -93,8 +93,8 @@ pub(crate) fn fire(
     // Counts of occurrences are never corrected.
     let corrected = |(place, event): (usize, &perf_core::Event)| {
         let step = match event.class() {
-            EventClass::Hardware => 1,
-            EventClass::Clock => clock.step_ns,
+            EventClass::Hardware => 0,
+            EventClass::Clock => clock.step_ns.max(1),
             _ => return None,
         };
         Some((counters.on_cpu(cpu, place)?, step))
@@ -142,17 +142,20 @@ pub(crate) fn fire(
     }
     state.measured.set(0);
 
-    let steps = [clock.step_ns]
+    // The step of a time is its clock's. A count has none.
+    let steps = [clock.step_ns.max(1)]
         .into_iter()
-        .chain(events.iter().map(|event| event.map_or(1, |(_, step)| step)));
+        .chain(events.iter().map(|event| event.map_or(0, |(_, step)| step)));
     let summarise = |(mut samples, step): (Samples, u64)| {
         let gap = clock_source::undisturbed(&mut samples.gap, step);
         let whole = clock_source::undisturbed(&mut samples.whole, step);
-        let repeats = repeats(&samples.gap, step) && repeats(&samples.whole, step);
-        // What does not repeat depends on the core's speed, its sibling and its predictors, which
-        // change far more in a run than in these firings.
+        let is_time = step != 0;
+        let repeats =
+            repeats(&samples.gap, step) && (!is_time || repeats(&samples.whole, 4 * step));
+        // All but a count that repeats depends on the core's speed, its sibling and its predictors,
+        // which change far more in a run than in these firings.
         let spread = percentile(&samples.gap, 75).saturating_sub(gap.unwrap_or(0));
-        let noise = if repeats { spread } else { spread.max(gap.unwrap_or(0)) };
+        let noise = if repeats && !is_time { spread } else { spread.max(gap.unwrap_or(0)) };
         Firing { whole, gap, noise, repeats }
     };
     samples.into_iter().zip(steps).map(summarise).collect()
@@ -164,7 +167,7 @@ fn percentile(sorted: &[u64], percent: usize) -> u64 {
 
 fn repeats(sorted: &[u64], step: u64) -> bool {
     let least = percentile(sorted, 2);
-    percentile(sorted, 90) - least <= step.max(least / 200)
+    percentile(sorted, 90) - least <= step + least / 50
 }
 
 fn fire_once(

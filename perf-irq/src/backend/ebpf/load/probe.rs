@@ -67,8 +67,10 @@ impl Probe {
             &sizes.maps(&plan.settings),
             sizes.counters(&plan.settings),
         )?;
-        let btf = aya::Btf::parse(&std::mem::take(&mut plan.tracepoint_btf), Default::default());
-        object.tracepoint_btf = Some(btf.map_err(|error| refused("read the kernel's BTF", error))?);
+        // A made-up machine has none, and loads no program.
+        let btf = Some(std::mem::take(&mut plan.tracepoint_btf)).filter(|btf| !btf.is_empty());
+        let btf = btf.map(|btf| aya::Btf::parse(&btf, Default::default())).transpose();
+        object.tracepoint_btf = btf.map_err(|error| refused("read the kernel's BTF", error))?;
         let line_table = object.table::<perf_ebpf::Word>("LINES")?;
         for (irq, line) in (0..).zip(lines) {
             if let Some(entry) = line_table.get(irq) {

@@ -19,7 +19,7 @@ const HANDLER_COSTS: [Accepted; 6] = [
     ("--hardirq=lab* -n", 713, 703),
     ("--hardirq=other* -n", 413, 400),
     ("--softirq=BLOCK -n", 369, 355),
-    ("--hardirq=lab* -e instructions:k", 1200, 1243),
+    ("--hardirq=lab* -e instructions:k", 1199, 1243),
     ("--hardirq=lab* -e instructions:k,cycles:k", 1808, 1917),
     ("--hardirq=lab* -e instructions:k,cycles:k,instructions:u,instructions", 2879, 3088),
 ];

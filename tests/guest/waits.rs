@@ -118,10 +118,14 @@ fn datagram_stall(pair: &Pair, name: &str, hold: fn() -> Result) -> Result<Stall
             pin(0).and_then(|()| pair.datagrams(1))?;
             let held = spawn(scope, name, hold);
             sleep(SETTLE);
-            sender.send(&now_ns().to_ne_bytes())?;
-            held()
+            // This CPU can lose its turn, for 100 ms, before the datagram has left.
+            let start_ns = now_ns();
+            sender.send(&start_ns.to_ne_bytes())?;
+            let sending_ns = now_ns() - start_ns;
+            held().map(|()| sending_ns)
         });
-        sent().and(received())
+        let sending_ns = sent();
+        Ok(Stall { unsure_ns: sending_ns?.min(DELAY.as_nanos() as u64 / 4), ..received()? })
     })
 }
 

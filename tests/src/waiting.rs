@@ -81,12 +81,14 @@ pub struct Stall {
     pub start_ns: u64,
     /// How long it was.
     pub ns: u64,
+    /// It may have begun this much later.
+    pub unsure_ns: u64,
 }
 
 impl Stall {
     /// From then until now, in the calling thread.
     pub fn since(start_ns: u64) -> Self {
-        Self { tid: tid(), start_ns, ns: now_ns().saturating_sub(start_ns) }
+        Self { tid: tid(), start_ns, ns: now_ns().saturating_sub(start_ns), unsure_ns: 0 }
     }
 
     /// Reads the clock for as long as `goes_on` says so, and sleeps for `nap` between two readings.
@@ -120,7 +122,8 @@ impl Stall {
         let line = its.max_by_key(overlap).with_context(|| format!("no wait for {self:?}"))?;
         let late_ns = line.number(&["late_ns"])?;
         print!("({name}: {late_ns} ns; by itself {}) ", self.ns);
-        ensure!(late_ns.abs_diff(self.ns) <= self.ns / 10, "{self:?} is not {line}");
+        let nearest_ns = late_ns.clamp(self.ns.saturating_sub(self.unsure_ns), self.ns);
+        ensure!(late_ns.abs_diff(nearest_ns) <= self.ns / 10, "{self:?} is not {line}");
         let parts = line["parts"].as_array().context("no parts")?;
         let part = parts.iter().max_by_key(|part| part["ns"].as_u64()).context("no part")?;
         let names = format!("{} {}", part["name"], part["function"]);

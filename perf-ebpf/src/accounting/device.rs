@@ -97,7 +97,7 @@ pub fn packet<M: Machine>(m: M, cpu: &Cpu, stack_mark: u64, packet: impl Packet)
     if device != served.address.get() || is_next_queue() {
         if served.address.is_set() {
             tallies.sub(1);
-            cut(m, cpu, place, Part::NapiPoll);
+            cut(m, cpu, place);
             poll.exhausted_device.set(0);
         }
         served.begin(device, unit::PACKETS);
@@ -111,9 +111,9 @@ pub fn packet<M: Machine>(m: M, cpu: &Cpu, stack_mark: u64, packet: impl Packet)
 pub fn poll_ended<M: Machine>(m: M, cpu: &Cpu, ended: impl EndedPoll) {
     let Some((place, scope)) = polling_scope(m, cpu) else { return };
     if m.by_device() != 0 && holds_only_flushed(scope, ended) {
-        cut(m, cpu, place, Part::NapiPoll);
+        cut(m, cpu, place);
     }
-    cut_with(m, cpu, place, Part::NapiPoll, || describe_poll(m, cpu, scope, ended));
+    cut_with(m, cpu, place, || describe_poll(m, cpu, scope, ended));
 }
 
 /// After a poll that used up its budget, `__napi_poll` passes up what GRO still holds. Those
@@ -136,6 +136,7 @@ fn holds_only_flushed(Scope { poll, rest, .. }: &Scope, ended: impl EndedPoll) -
 fn describe_poll<M: Machine>(m: M, cpu: &Cpu, scope: &Scope, ended: impl EndedPoll) -> bool {
     let Scope { poll, rest, .. } = scope;
     let served = &rest.served;
+    rest.part.set(Part::NapiPoll as u64);
     if m.by_device() != 0 {
         let owner = ended.device();
         if !served.address.is_set() {
@@ -194,14 +195,19 @@ fn queue_of<M: Machine>(m: M, cpu: &Cpu, ended: impl EndedPoll, served: &Served)
 
 /// A disk has completed a request, or a part of one.
 #[inline(always)]
-pub fn completion<M: Machine>(m: M, cpu: &Cpu, read: impl FnOnce() -> (u64, Completion)) {
+pub fn completion<M: Machine>(
+    m: M,
+    cpu: &Cpu,
+    disk: impl FnOnce() -> u64,
+    completion: impl FnOnce() -> Completion,
+) {
     let place = scope::innermost(cpu);
     let Some(Details { stack, .. }) = m.details(cpu).filter(|_| scope::is_counted(cpu, place))
     else {
         return;
     };
     let Some(scope) = element(&stack.scopes, place) else { return };
-    let (disk, completion) = read();
+    let disk = disk();
     if disk == 0 {
         return;
     }
@@ -209,14 +215,13 @@ pub fn completion<M: Machine>(m: M, cpu: &Cpu, read: impl FnOnce() -> (u64, Comp
         // The time of a poll is its network device's.
         return lose(m, cpu, scope::layer(place), Loss::Part, 0);
     }
-    let Level { served, children, .. } = stack.top(scope);
-    children[Mechanism::Tally as usize].add(1);
-    let is_last = u64::from(completion.is_last());
-    if served.address.get() != disk {
+    stack.top(scope).children[Mechanism::Tally as usize].add(1);
+    // As little as can be is kept across `cut`.
+    if stack.top(scope).served.address.get() != disk {
         end_piece(m, cpu, place);
-        served.begin(disk, unit::REQUESTS);
+        stack.top(scope).served.begin(disk, unit::REQUESTS);
     }
-    served.count.add(is_last);
+    stack.top(scope).served.count.add(completion().is_last().into());
 }
 
 /// Gives the device or owner that the context at `place` is working for, if any, the time up to now.
@@ -229,7 +234,7 @@ pub(super) fn end_piece<M: Machine>(m: M, cpu: &Cpu, place: u64) {
         && scope::is_counted(cpu, place)
         && (place == SOFT_SCOPE || !polls(cpu, place))
     {
-        cut(m, cpu, place, Part::Owned);
+        cut(m, cpu, place);
     }
     if m.by_device() != 0
         && let Some(Details { stack, .. }) = m.details(cpu)
@@ -238,15 +243,15 @@ pub(super) fn end_piece<M: Machine>(m: M, cpu: &Cpu, place: u64) {
         && served.address.is_set()
         && (served.unit.get() == unit::REQUESTS || place == SOFT_SCOPE)
     {
-        let is_disk = served.unit.get() == unit::REQUESTS;
-        cut(m, cpu, place, if is_disk { Part::Completions } else { Part::NapiPoll });
+        cut(m, cpu, place);
     }
 }
 
-/// Ends a piece where no poll ends.
+/// Ends a piece where no poll ends. Linux 5.10 verifies it anew for each set of values that its caller
+/// passes or keeps, and is then near its limit. So it finds out for itself what the piece is.
 #[inline(never)]
-pub(super) fn cut<M: Machine>(m: M, cpu: &Cpu, place: u64, part: Part) {
-    cut_with(m, cpu, place, part, || describe_piece(m, cpu, place));
+pub(super) fn cut<M: Machine>(m: M, cpu: &Cpu, place: u64) {
+    cut_with(m, cpu, place, || describe_piece(m, cpu, place));
 }
 
 /// It has a frame of its own, as the calls below `cut` leave none of BPF's 512 bytes of stack.
@@ -259,9 +264,14 @@ fn describe_piece<M: Machine>(m: M, cpu: &Cpu, place: u64) -> bool {
     // Only a poll's end tells its function.
     rest.function.set(0);
     if m.by_owner() != 0 {
+        rest.part.set(Part::Owned as u64);
         return stack.top(scope).owner.state.is_set();
     }
-    if rest.part.get() == Part::NapiPoll as u64 {
+    let served = &stack.top(scope).served;
+    if served.address.is_set() && served.unit.get() == unit::REQUESTS {
+        rest.part.set(Part::Completions as u64);
+    } else {
+        rest.part.set(Part::NapiPoll as u64);
         describe_packets(m, &rest.served);
         if poll.follows_exhausted(&rest.served) {
             rest.served.queue.set(poll.exhausted_queue.get());
@@ -270,17 +280,16 @@ fn describe_piece<M: Machine>(m: M, cpu: &Cpu, place: u64) -> bool {
     true
 }
 
-/// Ends a piece of the level that is running, and starts the next. `part` says what the piece is if
-/// it is in no callback. `describe` runs in neither's time, and says whether the piece gets a row.
+/// Ends a piece of the level that is running, and starts the next. `describe` runs in neither's time.
+/// It notes what the piece is if it is in no callback, and says whether it gets a row.
 #[inline(always)]
-fn cut_with<M: Machine>(m: M, cpu: &Cpu, place: u64, part: Part, describe: impl FnOnce() -> bool) {
+fn cut_with<M: Machine>(m: M, cpu: &Cpu, place: u64, describe: impl FnOnce() -> bool) {
     let Some(details) = m.details(cpu) else { return };
     let Some(scope) = element(&details.stack.scopes, place) else { return };
     let level = details.stack.top(scope);
     let workspace = &details.workspaces[scope::layer(place) as usize];
     let is_done = workspace.alone(|| {
         let end = counter::read_part(m, cpu, place, &workspace.own, Edge::End);
-        scope.rest.part.set(part as u64);
         if m.window() != 0 {
             // A piece has no entry, so its start is taken to be its own time before its end.
             let own = workspace.own.time.get().wrapping_sub(level.start.time.get());

@@ -7,7 +7,7 @@
 use super::device::{Completion, cut, polling_scope};
 use super::{ledger, scope};
 use crate::Machine;
-use crate::layout::{Cpu, Details, Level, Mechanism, Part, SOFT_SCOPE, Scope, ownership};
+use crate::layout::{Cpu, Details, Level, Mechanism, SOFT_SCOPE, Scope, ownership};
 use crate::word::element;
 
 /// No kernel stack is larger.
@@ -51,7 +51,7 @@ pub fn passed_up<M: Machine>(m: M, cpu: &Cpu, stack_mark: u64, buffer: impl Buff
         _ => false,
     };
     if !goes_on {
-        cut(m, cpu, place, Part::Owned);
+        cut(m, cpu, place);
     }
     rest.owner.begin(ownership::PENDING);
     poll.packet.set(buffer.address());
@@ -64,7 +64,7 @@ fn settle<M: Machine>(m: M, cpu: &Cpu, place: u64, scope: &Scope, packet: u64, s
     scope.poll.packet.set(packet);
     scope.poll.socket.set(socket);
     if scope.rest.owner.state.get() > ownership::PENDING {
-        cut(m, cpu, place, Part::Owned);
+        cut(m, cpu, place);
     }
     scope.rest.children[Mechanism::Tally as usize].add(1);
 }
@@ -127,7 +127,7 @@ pub fn left<M: Machine>(m: M, cpu: &Cpu, buffer: impl Buffer, fate: u64) {
 #[inline(always)]
 pub fn poll_ended<M: Machine>(m: M, cpu: &Cpu) {
     if let Some((place, _)) = polling_scope(m, cpu) {
-        cut(m, cpu, place, Part::Owned);
+        cut(m, cpu, place);
     }
 }
 
@@ -161,7 +161,7 @@ fn begin_piece<M: Machine>(m: M, cpu: &Cpu, place: u64, object: impl FnOnce() ->
     let Some(scope) = element(&stack.scopes, place) else { return };
     let level = stack.top(scope);
     if level.owner.state.is_set() {
-        cut(m, cpu, place, Part::Owned);
+        cut(m, cpu, place);
     }
     level.children[Mechanism::Tally as usize].add(1);
     match object() {

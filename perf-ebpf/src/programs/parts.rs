@@ -159,7 +159,7 @@ pub fn completion_of(context: &RawTracePointContext) -> Completion {
 }
 
 program! { fn part_completion(m, context) {
-    device::completion(m, m.this_cpu()?, || (disk_of(arg(context, 0)), completion_of(context)));
+    device::completion(m, m.this_cpu()?, || disk_of(arg(context, 0)), || completion_of(context));
 }}
 
 program! { fn cal_part_entry(m, context) {

@@ -175,9 +175,12 @@ fn poll(owner: u64, packets: u64) {
 
 fn completions(disks: &[u64]) {
     for disk in disks {
-        device::completion(M, cpu(), || {
-            (*disk, Completion { operation: 0, bytes: 512, left: 512 })
-        });
+        device::completion(
+            M,
+            cpu(),
+            || *disk,
+            || Completion { operation: 0, bytes: 512, left: 512 },
+        );
         work(Some(*disk), 90);
     }
     disks.chunk_by(u64::eq).for_each(|run| count_call(run[0]));
@@ -268,7 +271,7 @@ fn a_request_is_counted_once_however_often_it_is_completed() {
     run(with_parts(false), Vec::new(), || {
         softirq(4, |_| {
             let complete = |disk, operation, bytes, left| {
-                device::completion(M, cpu(), || (disk, Completion { operation, bytes, left }));
+                device::completion(M, cpu(), || disk, || Completion { operation, bytes, left });
             };
             // dm-multipath ends a request again once its data is complete.
             for operation in [read, write, discard] {

@@ -99,7 +99,7 @@ fn walk_twice<M: Machine>(m: M, cpu: &Cpu, gauge: &Gauge) -> bool {
     for _ in 0..opaque(2) {
         let before = read(m, cpu, gauge.event.get());
         let start = m.clock();
-        let time = walk(m, gauge).wrapping_sub(start);
+        let time = walk(m).wrapping_sub(start);
         let after = read(m, cpu, gauge.event.get());
         if time > LONGEST_NS {
             return false;
@@ -127,9 +127,8 @@ fn read<M: Machine>(m: M, cpu: &Cpu, event: u64) -> (u64, u64) {
 
 /// Returns the clock at its end. Each program has its own copy of this function.
 #[inline(never)]
-fn walk<M: Machine>(m: M, gauge: &Gauge) -> u64 {
+fn walk<M: Machine>(m: M) -> u64 {
     m.run_unused_code();
-    gauge.unused[gauge.unused.len() / 2].get();
     // The kernel's clock waits for the instructions before it.
     m.clock()
 }

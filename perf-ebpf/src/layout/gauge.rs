@@ -30,8 +30,6 @@ pub struct Gauge {
     pub walks: Word,
     pub cold: Word,
     pub events: [GaugedEvent; MAX_EVENTS],
-    /// A walk reads the middle word. Nothing else is in its line, or in those that are fetched with it.
-    pub unused: [Word; 32],
 }
 
 /// The sums of the walks that read one event.

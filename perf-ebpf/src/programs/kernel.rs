@@ -301,8 +301,8 @@ impl<const TIER: u8> Machine for Kernel<TIER> {
     #[inline(always)]
     fn run_unused_code(self) {
         let mut comm = MaybeUninit::<[u8; 16]>::uninit();
-        // SAFETY: the size is that of `comm`. It takes no lock, and its code is on a page that an
-        // interrupt has no other use for.
+        // SAFETY: the size is that of `comm`. It takes no lock, and an interrupt has no other use
+        // for its page of code, or for the line that it reads.
         unsafe { helpers::bpf_get_current_comm(comm.as_mut_ptr().cast(), 16) };
     }
 

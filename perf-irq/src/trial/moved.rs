@@ -65,7 +65,7 @@ fn reasons(context: &ComparedContext, cpu: [Option<u32>; 2]) -> Vec<String> {
     let mut why = Vec::from_iter(match (context.ids(), cpu) {
         ([None, _], _) if is_busy => Some("runs only in B".into()),
         ([_, None], _) if is_busy => Some("runs only in A".into()),
-        (_, [Some(a), Some(b)]) if is_busy && a != b => Some(format!("from CPU {a} to CPU {b}")),
+        (_, [Some(a), Some(b)]) if a != b => Some(format!("from CPU {a} to CPU {b}")),
         _ => None,
     });
     why.extend(trend("calls", ["fewer calls", "more calls"]));

@@ -1,5 +1,6 @@
 //! Calibration on a machine that changes, or whose clock is poor.
 
+use std::hint::black_box;
 use std::thread;
 use std::time::Duration;
 
@@ -24,7 +25,11 @@ fn a_long_run_calibrates_again_and_stays_exact() -> Result {
     let run = stat.timeout(Duration::from_secs(600)).around(|| {
         action.fire(100)?;
         thread::sleep(Duration::from_secs(62));
-        action.fire(900)
+        // One loop can keep in step with the 16 ns clock, which would then round every call the same way.
+        (0..90).try_for_each(|batch| {
+            (0..batch).for_each(|turn| _ = black_box(turn));
+            action.fire(10)
+        })
     });
     let report = noted(run?).ok()?.stderr_has("is now")?.json()?;
     let row = report.of("hardirq", &bare)?;

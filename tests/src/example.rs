@@ -12,7 +12,9 @@ pub fn check_before_and_after(source: &str, printed: &str, directory: &Path) -> 
     let value = |name| printed.lines().find_map(|line| line.strip_prefix(name)).context(name);
     let hottest = value("hottest: ")?;
     let symbols = std::fs::read_to_string("/proc/kallsyms")?;
-    assert!(symbols.split_whitespace().any(|name| name == hottest), "{printed}");
+    // Samples also land in the sampler's own probes, which have left the kernel by now.
+    let is_probe = hottest.starts_with("bpf_prog_") && hottest.contains("_softirq_");
+    assert!(is_probe || symbols.split_whitespace().any(|name| name == hottest), "{printed}");
 
     let (before, after) = value("calls: ")?.split_once(" -> ").context("no change")?;
     let calls = [before.parse::<f64>()?, after.parse()?];

@@ -66,6 +66,7 @@ settings! {
     Priority "priority" "priority()",
     LateBy "slower_than" "LateBuilder::slower_than",
     Threshold "threshold" "NoiseBuilder::threshold",
+    Btf "btf" "use_btf",
 }
 
 /// A program's own name for a setting, given the value that the message suggests, if any.

@@ -153,8 +153,8 @@ pub trait Scheduler: Machine {
     fn is_rt_throttled(self, task: u64) -> bool;
     /// When a deadline task's budget is to be replenished, or last was after it had run out.
     fn replenished_at(self, task: u64) -> u64;
-    /// Whether a deadline task has given up the rest of its budget.
-    fn has_yielded(self, task: u64) -> bool;
+    /// Whether a deadline task has given up the rest of its budget; `None` if that can't be read.
+    fn has_yielded(self, task: u64) -> Option<bool>;
 
     /// The ids of an action's thread; 0 if it has none.
     fn thread_of(self, action: u64) -> u64;

@@ -9,6 +9,8 @@ pub const MARKER: u32 = 0x5e77_1465;
 /// The same for a setting that is the offset of the load after it. The loader writes the value into
 /// that load, and removes the immediate.
 pub const OFFSET_MARKER: u32 = MARKER + 1;
+/// The operand of an `and` that stands for [`narrow`].
+pub const NARROW_MARKER: u32 = MARKER + 2;
 
 /// The programs that run for each interrupt are compiled once for each tier, with the settings of
 /// higher tiers fixed at 0. What the verifier leaves of unused code is slower than what the
@@ -20,6 +22,8 @@ pub mod tier {
     pub const ONE_EVENT: u8 = 1;
     pub const EVENTS: u8 = 2;
     pub const FULL: u8 = 3;
+    /// The same for a program whose arguments have no types.
+    pub const UNTYPED: u8 = 4;
 }
 
 macro_rules! settings {
@@ -125,6 +129,17 @@ pub unsafe fn load_at<const NUMBER: u64>(address: u64) -> u64 {
     value
 }
 
+/// Cuts a word to the size of the kernel's pointers. The loader removes it where they have 64 bits.
+#[cfg(target_arch = "bpf")]
+#[inline(always)]
+pub fn narrow(mut value: u64) -> u64 {
+    // SAFETY: it changes a register and does nothing else.
+    unsafe {
+        core::arch::asm!("{} &= {}", inout(reg) value, const NARROW_MARKER, options(pure, nomem, nostack))
+    };
+    value
+}
+
 settings! {
     /// How many events are counted.
     events: ONE_EVENT,
@@ -216,6 +231,10 @@ settings! {
     counter_map: TIME,
     /// Samples outside all contexts are kept, and the rest dropped.
     sample_outside: FULL,
+    /// The kernel's pointers have 32 bits.
+    narrow_pointers: TIME,
+    /// There are no BTF tracepoints, so each member of an argument takes a helper to read.
+    untyped: TIME,
     /// How much of a `struct irqaction` holds the members below.
     action_size: TIME,
     action_handler: TIME,
@@ -231,6 +250,8 @@ settings! {
     task_comm: TIME,
     task_state: TIME,
     task_flags: TIME,
+    /// 0 if unknown, as are `clock_base_offset`, `task_cpu`, `task_replenished_at`, `task_yielded`,
+    /// `napi_dev` and `skb_dev`.
     task_perf_context: TIME,
     task_pid: TIME,
     task_tgid: TIME,

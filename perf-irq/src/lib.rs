@@ -37,6 +37,7 @@ pub mod testing;
 mod thread;
 pub mod trial;
 
+pub use backend::ebpf::use_btf;
 pub use comparable::Significance;
 pub use delay::{Share, Source, SourceKind, late, noise};
 pub use model::{
@@ -63,7 +64,7 @@ struct Manual;
 #[doc(hidden)]
 pub mod internal {
     pub use crate::analysis::worst::Worst;
-    pub use crate::backend::ebpf::KernelFacts;
+    pub use crate::backend::ebpf::{KernelFacts, OffsetSource};
     pub use crate::backend::native::NativeAbi;
     pub use crate::model::{
         Combine, Figure, LongestPart, Part, ProbeCost, Provenance, Sender, Unit,

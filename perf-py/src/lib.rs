@@ -53,6 +53,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(profile::read_profile, module)?)?;
     module.add_function(wrap_pyfunction!(system::cpus, module)?)?;
     module.add_function(wrap_pyfunction!(system::list_irqs, module)?)?;
+    module.add_function(wrap_pyfunction!(system::use_btf, module)?)?;
     module.add_function(wrap_pyfunction!(system::threads, module)?)?;
     module.add_function(wrap_pyfunction!(system::tracepoint_id, module)?)
 }

@@ -39,6 +39,11 @@ pub fn list_irqs(py: Python<'_>) -> PyResult<Vec<Bound<'_, PyDict>>> {
 }
 
 #[pyfunction]
+pub fn use_btf(py: Python<'_>, path: PathBuf) -> PyResult<()> {
+    py.detach(|| perf_irq::use_btf(path)).map_err(error::raise)
+}
+
+#[pyfunction]
 pub fn tracepoint_id(system: &str, name: &str) -> PyResult<Option<u64>> {
     match Format::load(&tracefs(&Root::host()).map_err(error::raise)?, system, name) {
         Ok(format) => Ok(Some(format.id)),

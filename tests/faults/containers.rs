@@ -64,7 +64,7 @@ fn a_tracepoint_mounts_tracefs_or_says_how() -> Result {
 fn hidden_kernel_files_are_named() -> Result {
     need_namespaces()?;
     for (path, hide) in [
-        ("/sys/kernel/btf", "mount -t tmpfs -o size=4k none"),
+        ("/sys/kernel", "mount -t tmpfs -o size=4k none"),
         // As container runtimes mask it.
         ("/proc/interrupts", "mount --bind /dev/null"),
     ] {

@@ -8,6 +8,7 @@ mod endings;
 mod files;
 mod kernel;
 mod made_up;
+mod no_btf;
 mod output;
 mod processes;
 mod scale;
@@ -29,6 +30,7 @@ fn main() -> ExitCode {
         containers::tests(),
         descriptors::tests(),
         files::tests(),
+        no_btf::tests(),
         output::tests(),
         endings::tests(),
         scale::tests(),

@@ -122,6 +122,11 @@ def test_no_rights_is_a_permission_error():
         perf_irq.Session(events=[]).start()
 
 
+def test_a_file_without_btf_is_refused():
+    with raises(perf_irq.UsageError, "has no BTF"):
+        perf_irq.use_btf(__file__)
+
+
 def test_closing_releases_every_descriptor():
     need_btf()
     with no_leaks():

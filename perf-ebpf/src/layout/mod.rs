@@ -7,6 +7,7 @@ mod owner;
 mod part;
 mod record;
 mod row;
+mod survey;
 mod window;
 
 pub use chain::*;
@@ -16,6 +17,7 @@ pub use owner::*;
 pub use part::*;
 pub use record::*;
 pub use row::*;
+pub use survey::*;
 pub use window::*;
 
 macro_rules! words {
@@ -27,7 +29,7 @@ macro_rules! words {
 }
 
 words!(CallRecord Cpu Details Distribution LateWakeup WindowRecord PartStack Row TaskState TimerInterrupt Window);
-words!(Sleepers);
+words!(Sleepers Survey);
 
 pub const MAX_EVENTS: usize = 32;
 /// A value for each event, then enabled and running time for each timed one. A trace record can
@@ -57,7 +59,7 @@ pub mod task_kind {
     pub const IRQ: u64 = 0;
     /// A `struct work_struct`.
     pub const WORK: u64 = 1;
-    /// A `struct napi_struct`, or nothing for the backlog.
+    /// A `struct napi_struct`, or without BTF its thread. Nothing for the backlog.
     pub const NAPI: u64 = 2;
     /// Nothing: the task is in no context, but runs a nested threaded handler.
     pub const HOST: u64 = 3;

@@ -7,7 +7,7 @@ use perf_ebpf::accounting::{hard, lose, nested, part};
 use perf_ebpf::layout::{CALIBRATING_PARTS, Cpu, Kind, Layer, Loss, Mechanism, Way};
 use perf_ebpf::settings::Configured;
 
-use crate::kernel::{FULL, peek};
+use crate::kernel::{FULL, pointer};
 use crate::{calibration_state, is_wanted_vector};
 
 /// What a program can learn of the call that it is attached to.
@@ -57,7 +57,7 @@ impl Entered for FEntryContext {
 
 #[inline(always)]
 fn register(context: &impl EbpfContext, offset: u64) -> u64 {
-    peek::<u64>(context.as_ptr() as u64 + offset)
+    pointer(context.as_ptr() as u64 + offset)
 }
 
 impl Probed for ProbeContext {

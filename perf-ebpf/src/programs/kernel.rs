@@ -11,10 +11,10 @@ use aya_ebpf::helpers::generated as helpers;
 use aya_log_ebpf::debug;
 use perf_ebpf::layout::{
     CallRecord, Cpu, Details, Distribution, Extra, IndexEntry, Key, LedgerPage, Loss, PartStack,
-    Process, Row, STACK_FRAMES, SampleMark, TaskState, WAKE_TIME_BITS, Window, WindowRecord, line,
-    link, task_kind, unit, watched,
+    Process, Row, STACK_FRAMES, SURVEY_WORDS, SampleMark, TaskState, WAKE_TIME_BITS, Window,
+    WindowRecord, line, link, task_kind, unit, watched,
 };
-use perf_ebpf::settings::{Configured, Number, load_at, tier};
+use perf_ebpf::settings::{Configured, Number, load_at, narrow, tier};
 use perf_ebpf::{Action, Handler, Machine, Queues, ThreadWakeup, Word, Words};
 
 use crate::maps;
@@ -52,11 +52,10 @@ pub fn peek<T: Copy + Into<u64>>(address: u64) -> u64 {
     }
 }
 
-/// Reads a member of a BTF tracepoint's argument, or of what such a member points to, with no helper.
+/// Reads a pointer or a `long`.
 #[inline(always)]
-pub fn member<T: Copy + Into<u64>>(pointer: u64, offset: u64) -> u64 {
-    // SAFETY: the verifier checks the load against the kernel's BTF.
-    unsafe { ((pointer + offset) as *const T).read_volatile().into() }
+pub fn pointer(address: u64) -> u64 {
+    narrow(peek::<u64>(address))
 }
 
 /// Fills words from kernel memory, or on failure with zeros.
@@ -103,6 +102,48 @@ impl Handler for TypedAction {
     }
 }
 
+/// Any `struct irqaction`, read with one helper into a CPU's state.
+#[derive(Clone, Copy)]
+pub struct CopiedAction<'a> {
+    address: u64,
+    cpu: &'a Cpu,
+}
+
+impl<'a> CopiedAction<'a> {
+    #[inline(always)]
+    pub fn new(cpu: &'a Cpu, address: u64) -> Self {
+        fill(&cpu.action, FULL.action_size(), address);
+        Self { address, cpu }
+    }
+
+    #[inline(always)]
+    fn member(self, offset: u64) -> u64 {
+        narrow(self.cpu.action.get(offset as usize / 8).map_or(0, Word::get) >> (offset % 8 * 8))
+    }
+}
+
+impl Handler for CopiedAction<'_> {
+    #[inline(always)]
+    fn address(self) -> u64 {
+        self.address
+    }
+
+    #[inline(always)]
+    fn next(self) -> u64 {
+        self.member(FULL.action_next())
+    }
+
+    #[inline(always)]
+    fn dev_id(self) -> u64 {
+        self.member(FULL.action_dev_id())
+    }
+
+    #[inline(always)]
+    fn name(self) -> u64 {
+        self.member(FULL.action_name())
+    }
+}
+
 #[inline(always)]
 pub fn element<T>(map: &aya_ebpf::maps::Array<T>, index: u64) -> Option<&'static T> {
     // SAFETY: an array's elements live as long as the program.
@@ -110,6 +151,17 @@ pub fn element<T>(map: &aya_ebpf::maps::Array<T>, index: u64) -> Option<&'static
 }
 
 impl<const TIER: u8> Kernel<TIER> {
+    /// Reads a member of a tracepoint's argument, or of what such a member points to. In a BTF
+    /// tracepoint that takes no helper.
+    #[inline(always)]
+    pub fn member<T: Copy + Into<u64>>(self, address: u64, offset: u64) -> u64 {
+        if TIER == tier::UNTYPED {
+            return peek::<T>(address + offset);
+        }
+        // SAFETY: the verifier checks the load against the kernel's BTF.
+        unsafe { ((address + offset) as *const T).read_volatile().into() }
+    }
+
     #[inline(always)]
     pub fn cpu_number(self) -> u32 {
         // SAFETY: the helper takes no argument.
@@ -146,8 +198,8 @@ impl<const TIER: u8> Kernel<TIER> {
 
     #[inline(always)]
     pub fn current_task(self) -> u64 {
-        // SAFETY: the helper takes no argument.
-        unsafe { helpers::bpf_get_current_task() }
+        // SAFETY: the helper takes no argument. It extends the sign of a 32-bit pointer.
+        narrow(unsafe { helpers::bpf_get_current_task() })
     }
 
     /// [`ids`](Self::ids) in our own namespace, if the task is in it.
@@ -230,6 +282,11 @@ impl<const TIER: u8> Kernel<TIER> {
     #[inline(always)]
     pub fn read_short_name(self, address: u64, name: &[Word; 2]) {
         fill(name, 16, address);
+    }
+
+    #[inline(always)]
+    pub fn read_memory(self, address: u64, size: u64, words: &[Word; SURVEY_WORDS]) -> bool {
+        fill(words, size, address)
     }
 
     /// The kernel stack, or zeros. It takes a buffer of each CPU's, and no lock.
@@ -356,13 +413,13 @@ impl<const TIER: u8> Machine for Kernel<TIER> {
 
     #[inline(always)]
     fn describe_action(self, cpu: &Cpu, action: u64, key: &Key) -> Action {
-        fill(&cpu.action, self.action_size(), action);
-        let member = |offset: u64| cpu.action.get(offset as usize / 8).map_or(0, Word::get);
+        let copy = CopiedAction::new(cpu, action);
+        let member = |offset: u64| copy.member(offset);
         key.dev_id.set(member(self.action_dev_id()));
         key.handler.set(member(self.action_handler()));
         key.thread_flags.set(member(self.action_thread_flags()));
         Action {
-            irq: (member(self.action_irq()) >> (self.action_irq() % 8 * 8)) as u32,
+            irq: member(self.action_irq()) as u32,
             name: member(self.action_name()),
             thread_fn: member(self.action_thread_fn()),
         }
@@ -391,8 +448,13 @@ impl<const TIER: u8> Machine for Kernel<TIER> {
             key.name[0].set(u64::from_le_bytes(*b"backlog\0"));
             return 0;
         }
-        self.read_name(peek::<u64>(napi + self.napi_dev()) + self.net_device_name(), key);
-        if self.by_function() == 0 { 0 } else { peek::<u64>(napi + self.napi_poll()) }
+        if self.napi_dev() == 0 {
+            // Then `napi` is the thread, whose name has the device's.
+            self.read_name(napi + self.task_comm() + "napi/".len() as u64, key);
+            return 0;
+        }
+        self.read_name(pointer(napi + self.napi_dev()) + self.net_device_name(), key);
+        if self.by_function() == 0 { 0 } else { pointer(napi + self.napi_poll()) }
     }
 
     #[inline(always)]
@@ -410,16 +472,16 @@ impl<const TIER: u8> Machine for Kernel<TIER> {
         if self.net_device_net() == 0 {
             return 0;
         }
-        peek::<u32>(peek::<u64>(device + self.net_device_net()) + self.net_inode())
+        peek::<u32>(pointer(device + self.net_device_net()) + self.net_inode())
     }
 
     #[inline(always)]
     fn link_of(self, device: u64) -> u64 {
-        if peek::<u64>(device + self.net_device_link_ops()) == 0 {
+        if pointer(device + self.net_device_link_ops()) == 0 {
             let is_loopback = peek::<u32>(device + self.net_device_flags()) & IFF_LOOPBACK != 0;
             return if is_loopback { link::LOOPBACK } else { link::HARDWARE };
         }
-        let peer_of = |device: u64| peek::<u64>(device + self.net_device_private());
+        let peer_of = |device: u64| pointer(device + self.net_device_private());
         let peer = peer_of(device);
         let end = if peer_of(peer) == device { device.min(peer) } else { device };
         self.network_namespace(end) << 20 ^ peek::<u32>(end + self.net_device_index()) << 1
@@ -429,8 +491,8 @@ impl<const TIER: u8> Machine for Kernel<TIER> {
     fn merges_packets(self, device: u64) -> bool {
         let polls = device + self.net_device_polls();
         // A Wi-Fi device has no polls of its own.
-        peek::<u64>(polls) != polls
-            || peek::<u64>(device + self.net_device_link_ops()) == 0
+        pointer(polls) != polls
+            || pointer(device + self.net_device_link_ops()) == 0
                 && peek::<u32>(device + self.net_device_flags()) & IFF_LOOPBACK == 0
     }
 
@@ -438,7 +500,7 @@ impl<const TIER: u8> Machine for Kernel<TIER> {
     fn receive_queues(self, device: u64) -> Queues {
         if peek::<u32>(device + self.net_device_rx_queues()) == 1 {
             Queues::One
-        } else if peek::<u64>(device + self.net_device_link_ops()) == 0 {
+        } else if pointer(device + self.net_device_link_ops()) == 0 {
             Queues::Recorded
         } else {
             Queues::Unknown
@@ -448,7 +510,7 @@ impl<const TIER: u8> Machine for Kernel<TIER> {
     #[inline(always)]
     fn has_xdp(self, device: u64) -> bool {
         let state = device + self.net_device_xdp();
-        peek::<u64>(state) | peek::<u64>(state + 8) != 0
+        pointer(state) | pointer(state + (8 >> self.narrow_pointers())) != 0
     }
 
     #[inline(always)]
@@ -474,8 +536,7 @@ impl<const TIER: u8> Machine for Kernel<TIER> {
 
     #[inline(always)]
     fn current_is_ksoftirqd(self, cpu: &Cpu) -> bool {
-        // SAFETY: the helper takes no argument.
-        let task = unsafe { helpers::bpf_get_current_task() };
+        let task = self.current_task();
         if task == cpu.softirq_host.get() {
             return false;
         }
@@ -493,19 +554,22 @@ impl<const TIER: u8> Machine for Kernel<TIER> {
     fn as_measured_thread(self, task: u64) -> Option<ThreadWakeup> {
         let kind = self.kind_by_name(task)?;
         // Any task can take such a name, but only the real thread is named by what it serves.
-        let action = peek::<u64>(peek::<u64>(task + self.task_kthread()) + self.kthread_data());
+        let action = pointer(pointer(task + self.task_kthread()) + self.kthread_data());
         if kind == task_kind::NAPI {
-            let is_backlog = || {
-                peek::<u32>(task + self.task_flags()) & PF_KTHREAD != 0
-                    && peek::<u8>(task + self.task_comm()) == u64::from(b'b')
+            let napi = if self.napi_dev() != 0 && pointer(action + self.napi_thread()) == task {
+                action
+            } else if peek::<u32>(task + self.task_flags()) & PF_KTHREAD == 0 {
+                return None;
+            } else if peek::<u8>(task + self.task_comm()) == u64::from(b'b') {
+                0
+            } else {
+                (self.napi_dev() == 0).then_some(task)?
             };
-            let is_napi = peek::<u64>(action + self.napi_thread()) == task;
-            let napi = if is_napi { action } else { is_backlog().then_some(0)? };
             return Some(ThreadWakeup { action: napi | task_kind::NAPI, has_work: true });
         }
-        (peek::<u64>(action + self.action_thread()) == task).then(|| ThreadWakeup {
+        (pointer(action + self.action_thread()) == task).then(|| ThreadWakeup {
             action,
-            has_work: peek::<u64>(action + self.action_thread_flags()) & IRQTF_RUNTHREAD != 0,
+            has_work: pointer(action + self.action_thread_flags()) & IRQTF_RUNTHREAD != 0,
         })
     }
 
@@ -523,9 +587,8 @@ impl<const TIER: u8> Machine for Kernel<TIER> {
 
     #[inline(always)]
     fn woken_secondary(self, action: u64) -> Option<u64> {
-        let secondary = peek::<u64>(action + self.action_secondary());
-        let is_woken =
-            || peek::<u64>(secondary + self.action_thread_flags()) & IRQTF_RUNTHREAD != 0;
+        let secondary = pointer(action + self.action_secondary());
+        let is_woken = || pointer(secondary + self.action_thread_flags()) & IRQTF_RUNTHREAD != 0;
         (secondary != 0 && is_woken()).then_some(secondary)
     }
 
@@ -536,17 +599,13 @@ impl<const TIER: u8> Machine for Kernel<TIER> {
 
     #[inline(always)]
     fn saved_stack_pointer(self, task: u64) -> u64 {
-        if self.task_stack_pointer() == 0 {
-            0
-        } else {
-            peek::<u64>(task + self.task_stack_pointer())
-        }
+        if self.task_stack_pointer() == 0 { 0 } else { pointer(task + self.task_stack_pointer()) }
     }
 
     #[inline(always)]
     fn has_started(self, task: u64) -> bool {
         // The thread queues its own clean-up just before its loop.
-        peek::<u64>(task + self.task_works()) != 0
+        pointer(task + self.task_works()) != 0
     }
 
     #[inline(always)]
@@ -602,9 +661,7 @@ fn describe_current(process: &Process) {
     if m.pid_namespace_inode() != 0 && ids != 0 {
         process.pid.set(m.ids_in_namespace().map_or(Process::FOREIGN, |ids| ids >> 32));
     }
-    // SAFETY: the helper takes no argument.
-    let task = unsafe { helpers::bpf_get_current_task() };
-    fill(&process.comm, 16, peek::<u64>(task + m.task_group_leader()) + m.task_comm());
+    fill(&process.comm, 16, pointer(m.current_task() + m.task_group_leader()) + m.task_comm());
 }
 
 #[inline(never)]
@@ -615,10 +672,9 @@ fn current_is_watched() -> u64 {
         unsafe { helpers::bpf_current_task_under_cgroup(raw(&maps::CGROUPS), cgroup as u32) == 1 }
     };
     let has_lost_its_counters = || {
-        // SAFETY: the helper takes no argument.
-        let task = unsafe { helpers::bpf_get_current_task() };
+        let task = m.current_task();
         peek::<u32>(task + m.task_flags()) & PF_EXITING != 0
-            && peek::<u64>(task + m.task_perf_context()) == 0
+            && (m.task_perf_context() == 0 || pointer(task + m.task_perf_context()) == 0)
     };
     let is_listed =
         m.current_is_listed() && !(m.watch_while_counted() != 0 && has_lost_its_counters());

@@ -12,7 +12,7 @@ mod sampling;
 use aya_ebpf::EbpfContext;
 use aya_ebpf::macros::{btf_tracepoint, raw_tracepoint};
 use aya_ebpf::programs::{BtfTracePointContext, RawTracePointContext};
-use kernel::{FULL, Kernel, TypedAction, peek};
+use kernel::{CopiedAction, FULL, Kernel, TypedAction, peek, pointer};
 use perf_ebpf::accounting::{cause, hard, lose, nmi, soft, task, work};
 use perf_ebpf::layout::{
     CALIBRATING_SOFTIRQS, Cpu, Ipi, Kind, Layer, Loss, SOFTIRQS, Way, line, watched,
@@ -51,6 +51,7 @@ mod functions;
 mod owners;
 mod parts;
 mod scheduling;
+mod survey;
 
 #[inline(always)]
 fn arg(context: &RawTracePointContext, index: usize) -> u64 {
@@ -97,6 +98,17 @@ macro_rules! handler_entry {
 }
 
 handler_entry!(handler_entry_0: TIME, handler_entry_1: ONE_EVENT, handler_entry_2: EVENTS, handler_entry: FULL);
+
+program! {
+    fn untyped_handler_entry_0 | untyped_handler_entry_1 | untyped_handler_entry_2 | untyped_handler_entry(m, context) {
+        owners::mark(m, Layer::Hard, true);
+        let (cpu, irq) = (m.any_cpu(m.cpu_number().into())?, arg(context, 0));
+        // An NMI must not overwrite the copy that the program below it is reading.
+        if m.filters_lines() == 0 || m.line(irq as u32) != line::NMI {
+            enter_handler(m, cpu, irq, CopiedAction::new(cpu, arg(context, 1)));
+        }
+    }
+}
 
 program! { fn handler_exit_0 | handler_exit_1 | handler_exit_2 | handler_exit(m, context) {
     owners::mark(m, Layer::Hard, false);
@@ -162,7 +174,7 @@ program! { fn work_queued(m, context) {
 
 program! { fn work_start(m, context) {
     let item = arg(context, 0);
-    work::start(m, m.this_cpu()?, item, || peek::<u64>(item + m.work_func()));
+    work::start(m, m.this_cpu()?, item, || pointer(item + m.work_func()));
 }}
 
 program! { fn work_end(m, context) {
@@ -272,8 +284,12 @@ impl Handler for SignalledTask<'_> {
 }
 
 program! { fn cal_hard_entry_0 | cal_hard_entry_1 | cal_hard_entry_2 | cal_hard_entry(m, context) {
+    let cpu = calibration_state(0)?;
+    if m.untyped() != 0 {
+        CopiedAction::new(cpu, arg(context, 2));
+    }
     // No line has this number, so it is looked up like any other and then wanted.
-    enter_handler(m, calibration_state(0)?, i32::MAX as u64, SignalledTask(context));
+    enter_handler(m, cpu, i32::MAX as u64, SignalledTask(context));
 }}
 
 program! { fn cal_hard_exit_0 | cal_hard_exit_1 | cal_hard_exit_2 | cal_hard_exit(m, context) {

@@ -6,7 +6,7 @@ use aya_ebpf::maps::{Array, CgroupArray, HashMap, PerfEventArray};
 use perf_ebpf::Word;
 use perf_ebpf::layout::{
     CallRecord, Cpu, Details, Distribution, Handoff, IndexEntry, LateWakeup, LedgerPage, PartStack,
-    Relay, Row, Sleepers, TaskState, TimerInterrupt, Window, WindowRecord, watched,
+    Relay, Row, Sleepers, Survey, TaskState, TimerInterrupt, Window, WindowRecord, watched,
 };
 
 /// By CPU number, then one entry for calibration.
@@ -60,6 +60,8 @@ pub static SLEEPERS: Array<Sleepers> = Array::with_max_entries(1, BPF_F_MMAPABLE
 pub static HANDOFFS: Array<Handoff> = Array::with_max_entries(1, 0);
 #[map]
 pub static RELAYS: Array<Relay> = Array::with_max_entries(1, 0);
+#[map]
+pub static SURVEY: Array<Survey> = Array::with_max_entries(1, BPF_F_MMAPABLE);
 /// By CPU: the event that writes marks into the sample ring.
 #[map]
 pub static MARKS: PerfEventArray<u64> = PerfEventArray::new(0);

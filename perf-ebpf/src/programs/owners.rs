@@ -8,7 +8,7 @@ use perf_ebpf::accounting::owner::{self, Buffer, LAST_SHOOTDOWN, Socket};
 use perf_ebpf::layout::{CALIBRATING_PARTS, Layer, Mechanism, ownership};
 use perf_ebpf::settings::{Configured, tier};
 
-use crate::kernel::{FULL, Kernel, peek};
+use crate::kernel::{FULL, Kernel, peek, pointer};
 use crate::parts::completion_of;
 use crate::{arg, calibration_state};
 
@@ -38,20 +38,20 @@ program! {
     /// A timer that is restarted as it expires keeps its owner.
     fn owner_hrtimer(m, context) {
         let timer = arg(context, 0);
-        if peek::<u64>(peek::<u64>(timer + m.hrtimer_base()) + m.clock_base_running()) != timer {
-            note(timer, peek::<u64>(timer + m.hrtimer_function()))?;
+        if pointer(pointer(timer + m.hrtimer_base()) + m.clock_base_running()) != timer {
+            note(timer, pointer(timer + m.hrtimer_function()))?;
         }
     }
 }
 
 program! { fn owner_timer(m, context) {
     let timer = arg(context, 0);
-    note(timer, peek::<u64>(timer + m.timer_function()))?;
+    note(timer, pointer(timer + m.timer_function()))?;
 }}
 
 program! { fn owner_work(m, context) {
     let item = arg(context, 2);
-    note(item, peek::<u64>(item + m.work_func()))?;
+    note(item, pointer(item + m.work_func()))?;
 }}
 
 program! { fn owner_call(_, context) {
@@ -59,7 +59,7 @@ program! { fn owner_call(_, context) {
 }}
 
 program! { fn part_shootdown(m, context) {
-    let of_task = |member: u64| peek::<u64>(m.current_task() + member);
+    let of_task = |member: u64| pointer(m.current_task() + member);
     match arg(context, 0) & 0xffff_ffff {
         TLB_REMOTE_SEND_IPI => note(LAST_SHOOTDOWN, of_task(m.task_mm()))?,
         TLB_REMOTE_SHOOTDOWN => owner::shootdown(m, m.this_cpu()?, || of_task(m.task_active_mm())),
@@ -85,7 +85,7 @@ program! {
 
 program! { fn part_request(m, context) {
     owner::completion(m, m.this_cpu()?, || completion_of(context), || {
-        let bio = peek::<u64>(arg(context, 0) + m.request_bio());
+        let bio = pointer(arg(context, 0) + m.request_bio());
         (bio, sector_of(bio))
     });
 }}
@@ -107,7 +107,7 @@ impl Buffer for SkBuff {
     /// It is the first member, as lists of buffers need it to be.
     #[inline(always)]
     fn next_of(self, address: u64) -> u64 {
-        peek::<u64>(address)
+        pointer(address)
     }
 }
 
@@ -127,9 +127,9 @@ impl Socket for Sock {
 
     #[inline(always)]
     fn inode(self) -> u64 {
-        match peek::<u64>(self.0 + FULL.sock_socket()) {
+        match pointer(self.0 + FULL.sock_socket()) {
             0 => 0,
-            socket => peek::<u64>(socket + FULL.socket_inode()),
+            socket => pointer(socket + FULL.socket_inode()),
         }
     }
 
@@ -139,11 +139,11 @@ impl Socket for Sock {
             return 0;
         }
         // Before Linux 5.15 the low bits are flags. The lowest says that net_cls or net_prio has the word.
-        let cgroup = peek::<u64>(self.0 + FULL.sock_cgroup());
+        let cgroup = pointer(self.0 + FULL.sock_cgroup());
         if cgroup == 0 || cgroup & 1 != 0 {
             return 0;
         }
-        peek::<u64>(peek::<u64>((cgroup & !3) + FULL.cgroup_node()) + FULL.node_id())
+        peek::<u64>(pointer((cgroup & !3) + FULL.cgroup_node()) + FULL.node_id())
     }
 }
 
@@ -170,7 +170,7 @@ program! { fn part_readable(m, context) {
 pub fn part_readable_fentry(context: FEntryContext) -> u32 {
     if let Some(cpu) = FULL.this_cpu() {
         // A typed pointer would have the verifier check each offset that is added to it.
-        owner::readable(FULL, cpu, Sock(peek::<u64>(context.as_ptr() as u64)));
+        owner::readable(FULL, cpu, Sock(pointer(context.as_ptr() as u64)));
     }
     0
 }
@@ -178,11 +178,7 @@ pub fn part_readable_fentry(context: FEntryContext) -> u32 {
 #[kprobe]
 pub fn part_readable_kprobe(context: ProbeContext) -> u32 {
     if let Some(cpu) = FULL.this_cpu() {
-        owner::readable(
-            FULL,
-            cpu,
-            Sock(peek::<u64>(context.as_ptr() as u64 + FULL.regs_argument())),
-        );
+        owner::readable(FULL, cpu, Sock(pointer(context.as_ptr() as u64 + FULL.regs_argument())));
     }
     0
 }
@@ -213,7 +209,7 @@ struct PosingTask(u64);
 impl PosingTask {
     #[inline(always)]
     fn leader(self) -> Self {
-        Self(peek::<u64>(self.0 + FULL.task_group_leader()))
+        Self(pointer(self.0 + FULL.task_group_leader()))
     }
 }
 

@@ -8,7 +8,7 @@ use perf_ebpf::accounting::part;
 use perf_ebpf::layout::{CALIBRATING_PARTS, Mechanism, Part};
 use perf_ebpf::settings::{Configured, tier};
 
-use crate::kernel::{FULL, Kernel, peek};
+use crate::kernel::{FULL, Kernel, peek, pointer};
 use crate::{arg, calibration_state};
 
 const REQ_OP_MASK: u64 = 0xff;
@@ -22,7 +22,7 @@ fn is_misplaced(cpu: &perf_ebpf::layout::Cpu, timer: u64) -> bool {
 program! { fn part_hrtimer_entry(m, context) {
     let (cpu, timer) = (m.this_cpu()?, arg(context, 0));
     if !is_misplaced(cpu, timer) {
-        part::enter_callback(m, cpu, Part::Hrtimer, timer, || peek::<u64>(timer + m.hrtimer_function()));
+        part::enter_callback(m, cpu, Part::Hrtimer, timer, || pointer(timer + m.hrtimer_function()));
     }
 }}
 
@@ -32,7 +32,7 @@ program! { fn part_hrtimer_exit(m, context) {
 
 program! { fn part_timer_entry(m, context) {
     let timer = arg(context, 0);
-    part::enter_callback(m, m.this_cpu()?, Part::Timer, timer, || peek::<u64>(timer + m.timer_function()));
+    part::enter_callback(m, m.this_cpu()?, Part::Timer, timer, || pointer(timer + m.timer_function()));
 }}
 
 program! { fn part_timer_exit(m, context) {
@@ -64,7 +64,7 @@ program! { fn part_tasklet_exit(m, context) {
 
 program! { fn part_work_entry(m, context) {
     let item = arg(context, 0);
-    part::enter_callback(m, m.this_cpu()?, Part::BhWork, item, || peek::<u64>(item + m.work_func()));
+    part::enter_callback(m, m.this_cpu()?, Part::BhWork, item, || pointer(item + m.work_func()));
 }}
 
 program! { fn part_work_exit(m, context) {
@@ -87,12 +87,12 @@ impl EndedPoll for Poll {
 
     #[inline(always)]
     fn device(self) -> u64 {
-        peek::<u64>(self.napi + FULL.napi_dev())
+        pointer(self.napi + FULL.napi_dev())
     }
 
     #[inline(always)]
     fn function(self) -> u64 {
-        peek::<u64>(self.napi + FULL.napi_poll())
+        pointer(self.napi + FULL.napi_poll())
     }
 
     #[inline(always)]
@@ -116,7 +116,7 @@ struct Buffer(u64);
 impl Packet for Buffer {
     #[inline(always)]
     fn device(self) -> u64 {
-        peek::<u64>(self.0 + FULL.skb_dev())
+        pointer(self.0 + FULL.skb_dev())
     }
 
     #[inline(always)]
@@ -126,7 +126,9 @@ impl Packet for Buffer {
 
     #[inline(always)]
     fn segments(self) -> u64 {
-        let shared = peek::<u64>(self.0 + FULL.skb_head()) + peek::<u32>(self.0 + FULL.skb_end());
+        // On a 32-bit kernel `end` is a pointer, and not an offset.
+        let head = if FULL.narrow_pointers() == 0 { pointer(self.0 + FULL.skb_head()) } else { 0 };
+        let shared = head + peek::<u32>(self.0 + FULL.skb_end());
         peek::<u16>(shared + FULL.shared_info_segments())
     }
 
@@ -145,9 +147,9 @@ program! { fn part_packet(m, context) {
 fn disk_of(request: u64) -> u64 {
     let m = FULL;
     if m.request_disk() != 0 {
-        peek::<u64>(request + m.request_disk())
+        pointer(request + m.request_disk())
     } else {
-        peek::<u64>(peek::<u64>(request + m.request_queue()) + m.queue_disk())
+        pointer(pointer(request + m.request_queue()) + m.queue_disk())
     }
 }
 
@@ -164,7 +166,7 @@ program! { fn part_completion(m, context) {
 
 program! { fn cal_part_entry(m, context) {
     let (cpu, task) = (calibration_state(CALIBRATING_PARTS)?, arg(context, 2));
-    part::enter_callback(m, cpu, Part::Hrtimer, task, || peek::<u64>(task + m.task_group_leader()));
+    part::enter_callback(m, cpu, Part::Hrtimer, task, || pointer(task + m.task_group_leader()));
 }}
 
 program! { fn cal_part_exit(m, context) {
@@ -178,7 +180,7 @@ struct PosingTask(u64);
 impl Packet for PosingTask {
     #[inline(always)]
     fn device(self) -> u64 {
-        peek::<u64>(self.0 + FULL.task_group_leader())
+        pointer(self.0 + FULL.task_group_leader())
     }
 
     #[inline(always)]

@@ -9,10 +9,10 @@ use perf_ebpf::layout::{
     Cpu, FOREIGN_IDS, HANDOFF_BITS, Handoff, LateWakeup, RELAY_BITS, Relay, SLEEPERS, Sleepers,
     TimerInterrupt, softirq,
 };
-use perf_ebpf::settings::{Configured, tier};
+use perf_ebpf::settings::{Configured, narrow, tier};
 use perf_ebpf::{Machine, Scheduler, Word};
 
-use crate::kernel::{FULL, IRQTF_RUNTHREAD, Kernel, PF_KTHREAD, element, member, peek};
+use crate::kernel::{FULL, IRQTF_RUNTHREAD, Kernel, PF_KTHREAD, element, peek, pointer};
 use crate::{arg, maps};
 
 const IRQ_WAKE_THREAD: u64 = 2;
@@ -24,7 +24,7 @@ fn place_of(key: u64, bits: u32) -> u64 {
     key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - bits)
 }
 
-/// A task is the argument of a BTF tracepoint, so what every wake-up reads of it takes no helper.
+/// What every wake-up reads of a task is a [`member`](Kernel::member), which seldom takes a helper.
 impl<const TIER: u8> Scheduler for Kernel<TIER> {
     #[inline(always)]
     fn current_cpu(self) -> u64 {
@@ -57,32 +57,32 @@ impl<const TIER: u8> Scheduler for Kernel<TIER> {
 
     #[inline(always)]
     fn ids_of(self, task: u64) -> u64 {
-        member::<u32>(task, self.task_tgid()) << 32 | member::<u32>(task, self.task_pid())
+        self.member::<u32>(task, self.task_tgid()) << 32 | self.member::<u32>(task, self.task_pid())
     }
 
     #[inline(always)]
     fn cpu_of(self, task: u64) -> u64 {
-        peek::<u32>(task + self.task_cpu())
+        if self.task_cpu() == 0 { u32::MAX.into() } else { peek::<u32>(task + self.task_cpu()) }
     }
 
     #[inline(always)]
     fn run_state(self, task: u64) -> u64 {
-        member::<u32>(task, self.task_state())
+        self.member::<u32>(task, self.task_state())
     }
 
     #[inline(always)]
     fn priority_of(self, task: u64) -> i64 {
-        (member::<u32>(task, self.task_priority()) as i32).into()
+        (self.member::<u32>(task, self.task_priority()) as i32).into()
     }
 
     #[inline(always)]
     fn name_of(self, task: u64) -> [u64; 2] {
-        [member::<u64>(task, self.task_comm()), member::<u64>(task, self.task_comm() + 8)]
+        [self.member::<u64>(task, self.task_comm()), self.member::<u64>(task, self.task_comm() + 8)]
     }
 
     #[inline(always)]
     fn is_kernel_thread(self, task: u64) -> bool {
-        member::<u32>(task, self.task_flags()) & PF_KTHREAD != 0
+        self.member::<u32>(task, self.task_flags()) & PF_KTHREAD != 0
     }
 
     #[inline(always)]
@@ -97,17 +97,19 @@ impl<const TIER: u8> Scheduler for Kernel<TIER> {
 
     #[inline(always)]
     fn queue_of(self, task: u64) -> u64 {
-        peek::<u64>(task + self.task_queue())
+        pointer(task + self.task_queue())
     }
 
     #[inline(always)]
     fn is_over_quota(self, task: u64) -> bool {
-        member::<u32>(member::<u64>(task, self.task_queue()), self.queue_throttle_count()) != 0
+        let queue = self.member::<u64>(task, self.task_queue());
+        let queue = if TIER == tier::UNTYPED { narrow(queue) } else { queue };
+        self.member::<u32>(queue, self.queue_throttle_count()) != 0
     }
 
     #[inline(always)]
     fn is_throttled(self, task: u64) -> bool {
-        member::<u8>(task, self.task_throttled()) != 0
+        self.member::<u8>(task, self.task_throttled()) != 0
     }
 
     #[inline(always)]
@@ -123,37 +125,41 @@ impl<const TIER: u8> Scheduler for Kernel<TIER> {
     #[inline(always)]
     fn is_rt_throttled(self, task: u64) -> bool {
         let queue = || match self.task_rt_queue() {
-            0 => peek::<u64>(self.queue_of(task) + self.queue_run_queue()),
-            offset => peek::<u64>(task + offset),
+            0 => pointer(self.queue_of(task) + self.queue_run_queue()),
+            offset => pointer(task + offset),
         };
         self.rt_throttled() != 0 && peek::<u32>(queue() + self.rt_throttled()) != 0
     }
 
     #[inline(always)]
     fn replenished_at(self, task: u64) -> u64 {
-        peek::<u64>(task + self.task_replenished_at())
+        match self.task_replenished_at() {
+            0 => 0,
+            offset => peek::<u64>(task + offset),
+        }
     }
 
     #[inline(always)]
-    fn has_yielded(self, task: u64) -> bool {
-        peek::<u8>(task + (self.task_yielded() >> 3)) >> (self.task_yielded() & 7) & 1 != 0
+    fn has_yielded(self, task: u64) -> Option<bool> {
+        let bit = self.task_yielded();
+        (bit != 0).then(|| peek::<u8>(task + (bit >> 3)) >> (bit & 7) & 1 != 0)
     }
 
     #[inline(always)]
     fn thread_of(self, action: u64) -> u64 {
         // A kernel thread is a process of its own.
-        let id = peek::<u32>(peek::<u64>(action + self.action_thread()) + self.task_pid());
+        let id = peek::<u32>(pointer(action + self.action_thread()) + self.task_pid());
         id << 32 | id
     }
 
     #[inline(always)]
     fn secondary_of(self, action: u64) -> u64 {
-        peek::<u64>(action + self.action_secondary())
+        pointer(action + self.action_secondary())
     }
 
     #[inline(always)]
     fn is_pending(self, action: u64) -> bool {
-        peek::<u64>(action + self.action_thread_flags()) & IRQTF_RUNTHREAD != 0
+        pointer(action + self.action_thread_flags()) & IRQTF_RUNTHREAD != 0
     }
 
     #[inline(always)]
@@ -194,7 +200,7 @@ impl<const TIER: u8> Scheduler for Kernel<TIER> {
 #[inline(always)]
 fn time_since(task: u64, offset: u64) -> Option<u64> {
     let (m, at) = (FULL, if offset == 0 { 0 } else { peek::<u64>(task + offset) });
-    let run_queue = || peek::<u64>(m.queue_of(task) + m.queue_run_queue());
+    let run_queue = || pointer(m.queue_of(task) + m.queue_run_queue());
     (at != 0).then(|| peek::<u64>(run_queue() + m.run_queue_now()).saturating_sub(at))
 }
 
@@ -206,7 +212,7 @@ fn throttled_time(queue: u64) -> u64 {
         return so_far;
     }
     let since = peek::<u64>(queue + m.queue_throttled_at());
-    let run_queue = peek::<u64>(queue + m.queue_run_queue());
+    let run_queue = pointer(queue + m.queue_run_queue());
     let lag = if m.run_queue_lag() == 0 { 0 } else { peek::<u64>(run_queue + m.run_queue_lag()) };
     let now = peek::<u64>(run_queue + m.run_queue_clock()).wrapping_sub(lag);
     so_far + if since == 0 { 0 } else { now.saturating_sub(since) }
@@ -216,16 +222,16 @@ fn throttled_time(queue: u64) -> u64 {
 fn throttled_cgroup(task: u64) -> u64 {
     let m = FULL;
     let mut queue = m.queue_of(task);
-    let mut entity = peek::<u64>(task + m.task_entity() + m.entity_parent());
+    let mut entity = pointer(task + m.task_entity() + m.entity_parent());
     for _ in 0..CGROUP_LEVELS {
-        let above = peek::<u64>(entity + m.entity_queue());
+        let above = pointer(entity + m.entity_queue());
         if peek::<u32>(above + m.queue_throttle_count()) == 0 {
             break;
         }
-        (queue, entity) = (above, peek::<u64>(entity + m.entity_parent()));
+        (queue, entity) = (above, pointer(entity + m.entity_parent()));
     }
-    let cgroup = peek::<u64>(peek::<u64>(queue + m.queue_group()) + m.group_cgroup());
-    peek::<u64>(peek::<u64>(cgroup + m.cgroup_node()) + m.node_id())
+    let cgroup = pointer(pointer(queue + m.queue_group()) + m.group_cgroup());
+    peek::<u64>(pointer(cgroup + m.cgroup_node()) + m.node_id())
 }
 
 /// A watched task can be woken from a CPU that is not measured.
@@ -245,9 +251,11 @@ fn read_stack(context: &RawTracePointContext, record: &TimerInterrupt) {
     }
 }
 
-/// Declares a BTF tracepoint program whose body can leave early with `?`.
+/// Declares a BTF tracepoint program whose body can leave early with `?`, and its twin for a raw tracepoint.
 macro_rules! typed_program {
-    (fn $name:ident($m:ident, $context:ident) $body:block) => {
+    (fn $name:ident | $untyped:ident($m:ident, $context:ident) $body:block) => {
+        program!(@tier UNTYPED, $untyped, $m, $context, $body);
+
         #[btf_tracepoint]
         pub fn $name(context: BtfTracePointContext) -> u32 {
             #[inline(always)]
@@ -261,23 +269,23 @@ macro_rules! typed_program {
     };
 }
 
-typed_program! { fn window_switch(m, context) {
+typed_program! { fn window_switch | untyped_window_switch(m, context) {
     wakeup::switch(m, this_cpu()?, context.arg::<u64>(0) & 0xff != 0, context.arg(1), context.arg(2));
 }}
 
-typed_program! { fn late_waking(m, context) {
+typed_program! { fn late_waking | untyped_late_waking(m, context) {
     wakeup::wake(m, context.arg(0), this_cpu);
 }}
 
-typed_program! { fn late_new_task(m, context) {
+typed_program! { fn late_new_task | untyped_late_new_task(m, context) {
     wakeup::wake_new(m, this_cpu()?, context.arg(0));
 }}
 
-typed_program! { fn late_enqueue(m, context) {
+typed_program! { fn late_enqueue | untyped_late_enqueue(m, context) {
     wakeup::enqueue(m, context.arg(0));
 }}
 
-typed_program! { fn late_migration(m, context) {
+typed_program! { fn late_migration | untyped_late_migration(m, context) {
     wakeup::migrate(m, context.arg(0));
 }}
 
@@ -285,7 +293,10 @@ program! { fn late_timer_entry(m, context) {
     let (cpu, address) = (this_cpu()?, arg(context, 0));
     let is_soft = peek::<u8>(address + m.hrtimer_is_soft()) != 0;
     // A timer's times are by its own clock.
-    let offset = peek::<u64>(peek::<u64>(address + m.hrtimer_base()) + m.clock_base_offset());
+    let offset = match m.clock_base_offset() {
+        0 => 0,
+        member => peek::<u64>(pointer(address + m.hrtimer_base()) + member),
+    };
     let time = |member: u64| (peek::<u64>(address + member).wrapping_sub(offset) as i64).max(1) as u64;
     let timer = Hrtimer { address, is_soft, due: time(m.hrtimer_due()), expiry: time(m.hrtimer_expiry()) };
     timer::enter_timer(m, cpu, timer, |record| read_stack(context, record));
@@ -323,7 +334,8 @@ program! { fn late_packet_entry(m, context) {
 
 program! { fn late_packet(m, context) {
     let packet = arg(context, 0);
-    chain::receive_packet(m, m.this_cpu()?, packet, peek::<u64>(packet + m.skb_dev()));
+    let device = if m.skb_dev() == 0 { 0 } else { pointer(packet + m.skb_dev()) };
+    chain::receive_packet(m, m.this_cpu()?, packet, device);
 }}
 
 program! { fn late_poll(m, _) {

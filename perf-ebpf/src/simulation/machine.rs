@@ -320,8 +320,8 @@ impl Scheduler for Simulated {
         0
     }
 
-    fn has_yielded(self, _: u64) -> bool {
-        false
+    fn has_yielded(self, _: u64) -> Option<bool> {
+        Some(false)
     }
 
     fn thread_of(self, _: u64) -> u64 {

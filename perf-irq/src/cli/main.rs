@@ -24,6 +24,7 @@ mod trace;
 mod trial;
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
@@ -45,6 +46,10 @@ struct Cli {
     /// Say what is being done; twice adds the BPF programs' own diagnostics
     #[arg(short, long, global = true, action = clap::ArgAction::Count, display_order = 900)]
     verbose: u8,
+
+    /// The kernel's BTF, raw or in a vmlinux, for a kernel that was built without
+    #[arg(long, global = true, value_name = "FILE", display_order = 901)]
+    btf: Option<PathBuf>,
 }
 
 #[derive(Subcommand)]
@@ -72,11 +77,12 @@ enum Command {
 fn main() -> ExitCode {
     let cli = parse(std::env::args_os().collect()).unwrap_or_else(|error| error.exit());
     logger::install(cli.verbose);
-    exit::after_output(run(cli.command).unwrap_or_else(|error| exit::report(&error)))
+    exit::after_output(run(cli).unwrap_or_else(|error| exit::report(&error)))
 }
 
-fn run(command: Command) -> anyhow::Result<ExitCode> {
-    match command {
+fn run(cli: Cli) -> anyhow::Result<ExitCode> {
+    cli.btf.map(perf_irq::use_btf).transpose()?;
+    match cli.command {
         Command::Diagnose(args) => diagnose::run(*args),
         Command::Stat(args) => stat::run(*args),
         Command::List(args) => list::run(*args),
@@ -91,9 +97,9 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Record(args) => record::run(*args),
         Command::Report(args) => report::run(*args),
         Command::Diff(args) => compare::run(*args),
-        Command::Script(args) => script::run(*args, |words| {
-            run(parse(words).unwrap_or_else(|error| error.exit()).command)
-        }),
+        Command::Script(args) => {
+            script::run(*args, |words| run(parse(words).unwrap_or_else(|error| error.exit())))
+        }
         Command::Completions(args) => manual::completions(args, Cli::command()),
         Command::Man(args) => manual::man_pages(args, Cli::command()),
     }

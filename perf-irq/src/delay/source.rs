@@ -69,6 +69,8 @@ pub struct Source {
 impl Source {
     /// The name of an unexplained source for which records were lost.
     pub(super) const INCOMPLETE: &str = "incomplete";
+    /// The same for time in which a limit that can't be read may have held the task.
+    pub(crate) const PERHAPS_THROTTLED: &'static str = "perhaps throttled";
 
     pub(super) fn new(kind: SourceKind, name: Option<&str>) -> Self {
         Self { kind, name: name.map(Into::into), ..Self::default() }

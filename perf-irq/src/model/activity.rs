@@ -79,6 +79,8 @@ pub(crate) enum Limit {
     },
     RealTime,
     Deadline,
+    /// One may have held the task, and it could not be read.
+    Unknown,
 }
 
 /// How the scheduler held a runnable task back.

@@ -102,6 +102,22 @@ fn in_any_namespace(root: &Path) -> BTreeSet<String> {
     names
 }
 
+/// The device in what follows `napi/` in a thread's `comm`. That has room for only ten characters,
+/// so a name that may be cut is completed, if just one device's begins so.
+pub(crate) fn device_in_name(rest: &str) -> String {
+    let devices = fs::read_dir("/sys/class/net").into_iter().flatten().flatten();
+    complete(rest, devices.map(|it| it.file_name().to_string_lossy().into_owned()))
+}
+
+fn complete(rest: &str, devices: impl Iterator<Item = String>) -> String {
+    let is_cut = |name: &String| rest.len() == 10 && name.starts_with(rest);
+    if let Ok([name]) = <[_; 1]>::try_from(Vec::from_iter(devices.filter(is_cut))) {
+        return name;
+    }
+    let split = rest.rsplit_once('-').filter(|(_, id)| id.bytes().all(|it| it.is_ascii_digit()));
+    split.map_or(rest, |(device, _)| device).into()
+}
+
 fn device_of(comm: &str) -> Option<&str> {
     if comm.starts_with("backlog_napi/") {
         return Some(BACKLOG);
@@ -109,4 +125,23 @@ fn device_of(comm: &str) -> Option<&str> {
     // Before Linux 5.17 a long name is cut before its id.
     let rest = comm.strip_prefix("napi/")?;
     Some(rest.rsplit_once('-').map_or(rest, |(device, _)| device))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_threads_name_gives_its_device() {
+        let devices = ["eth0", "br-lan", "enx001122334455", "wlx00c0ca0001", "wlx00c0ca0002"];
+        for (rest, device) in [
+            ("eth0-8193", "eth0"),
+            ("br-lan-819", "br-lan"),
+            ("enp0s31f6-", "enp0s31f6"),
+            ("enx0011223", "enx001122334455"),
+            ("wlx00c0ca0", "wlx00c0ca0"),
+        ] {
+            assert_eq!(complete(rest, devices.map(String::from).into_iter()), device);
+        }
+    }
 }

@@ -42,6 +42,20 @@ pub(crate) fn ask_priority_max() {
     unsafe { libc::syscall(libc::SYS_sched_get_priority_max, libc::SCHED_FIFO) };
 }
 
+/// Runs `work` while `stack` is the calling thread's stack for signal handlers.
+pub(crate) fn with_stack<T>(stack: &mut [u8], work: impl FnOnce() -> T) -> Option<T> {
+    let new = libc::stack_t { ss_sp: stack.as_mut_ptr().cast(), ss_flags: 0, ss_size: stack.len() };
+    let mut old = MaybeUninit::uninit();
+    // SAFETY: `stack` outlives its use, and the first call fills what the second reads.
+    unsafe {
+        (libc::sigaltstack(&new, old.as_mut_ptr()) == 0).then(|| {
+            let result = work();
+            libc::sigaltstack(old.as_ptr(), ptr::null_mut());
+            result
+        })
+    }
+}
+
 /// Leaves the process's signals to the program's own threads.
 pub(crate) fn block_all() {
     let mut set = MaybeUninit::uninit();

@@ -11,6 +11,7 @@
 """
 
 from . import perf
+from ._btf import use_btf
 from ._budget import Budget, Verdict
 from ._delay import Late, Noise
 from ._diagnosis import Diagnosis, Examination, diagnose
@@ -53,4 +54,5 @@ __all__ = [
     "diagnose",
     "list_irqs",
     "perf",
+    "use_btf",
 ]

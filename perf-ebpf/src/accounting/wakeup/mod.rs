@@ -161,7 +161,7 @@ fn leave_cpu<M: Scheduler>(m: M, window: &Window, task: u64, now: u64, is_runnab
         close_unseen(m, window, sleeper, task, now);
     }
     sleeper.slept_at.set(now);
-    let waits = is_runnable && !throttle::is_done(m, task);
+    let waits = is_runnable && !throttle::is_done(m, window, task);
     sleeper.is_runnable.set(waits.into());
     if waits {
         open(wait, now, true);

@@ -64,10 +64,15 @@ pub(super) fn is_imminent<M: Scheduler>(m: M, task: u64) -> bool {
     m.task_throttled() != 0 && m.priority_of(task) >= MAX_RT_PRIO && m.is_over_quota(task)
 }
 
-/// Whether the task leaves its CPU because it is done for this period.
+/// Whether the task leaves its CPU because it is done for this period. If that can't be told, what
+/// may be a wait is counted as untimed.
 #[inline(always)]
-pub(super) fn is_done<M: Scheduler>(m: M, task: u64) -> bool {
-    m.priority_of(task) < 0 && m.has_yielded(task)
+pub(super) fn is_done<M: Scheduler>(m: M, window: &Window, task: u64) -> bool {
+    m.priority_of(task) < 0
+        && m.has_yielded(task).unwrap_or_else(|| {
+            window.untimed.add(1);
+            true
+        })
 }
 
 /// Adds up the time for which the task was held. It has waited since `since`, and now gets a CPU.

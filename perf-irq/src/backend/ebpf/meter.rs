@@ -70,6 +70,11 @@ pub(crate) struct Meter {
 }
 
 impl Meter {
+    /// Whether a run that times waits can read the scheduler's limits, which takes BTF.
+    pub fn sees_throttling(&self) -> bool {
+        self.probe.plan.settings.task_replenished_at != 0
+    }
+
     pub fn start(request: &Request, purpose: Purpose) -> Result<Self, Error> {
         counters::check(&request.events)?;
         let mut plan = Plan::for_counting(request)?;

@@ -3,6 +3,7 @@
 //! [`load`] turns the request into settings for this [`host`], and attaches the programs. [`rows`] reads
 //! their totals, and [`calls`] their rings. [`cost`] takes the probe's cost off both, and [`checks`] compares
 //! them with /proc. The [`meter`] makes snapshots of all that; the [`gate`] uses the programs to filter samples.
+//! On a kernel without BTF, a [`survey`] finds the offsets that the programs need.
 
 mod calls;
 mod checks;
@@ -13,14 +14,17 @@ mod load;
 mod made_up;
 mod meter;
 mod rows;
+mod survey;
 mod watcher;
 
 pub(crate) use calls::wakeups::{Lateness, Wakeups, is_ours};
 pub(crate) use gate::Gate;
 pub use host::btf::fuzz_btf;
-pub(crate) use host::cgroups::{cgroup_paths, quota_holder};
+pub(crate) use host::cgroups::{cgroup_paths, has_been_throttled, quota_holder};
+pub use host::detached_btf::use_btf;
 pub use host::facts::KernelFacts;
 pub use host::kernel::pid_namespace;
+pub use host::offsets::OffsetSource;
 pub(crate) use host::symbols::kernel_functions;
 pub(crate) use host::tasks::run_time_ns;
 pub use made_up::made_up_snapshot;

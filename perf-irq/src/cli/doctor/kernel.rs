@@ -1,6 +1,6 @@
 //! What the kernel offers.
 
-use perf_irq::internal::{KernelFacts, NativeAbi};
+use perf_irq::internal::{KernelFacts, NativeAbi, OffsetSource};
 use perf_irq::{Backend, ErrorKind, Session};
 
 use super::finding::{Finding, Status, booted_with};
@@ -21,8 +21,16 @@ pub fn version(facts: &KernelFacts) -> Finding {
 }
 
 pub fn btf(facts: &KernelFacts) -> Finding {
-    match &facts.btf {
-        Ok(()) => Finding::ok("it describes all that the BPF programs read"),
+    match &facts.offsets {
+        Ok(OffsetSource::Btf) => Finding::ok("it describes all that the BPF programs read"),
+        Ok(OffsetSource::BtfFile) => Finding::ok("from a file, which fits this kernel"),
+        Ok(OffsetSource::Survey) => Finding::limited(
+            "none: all works but --by device, --by owner, and late's names for throttling",
+            "name a file that has it with --btf, or build the kernel with CONFIG_DEBUG_INFO_BTF=y",
+        ),
+        Err(error) if error.kind() == ErrorKind::Permission => {
+            Finding::new(Status::Unknown, "none, and doing without takes the rights to use BPF")
+        }
         Err(error) => Finding::from_error(Status::Failed, error),
     }
 }

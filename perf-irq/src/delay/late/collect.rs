@@ -10,6 +10,7 @@ use super::explain::{self, Evidence, HOLD_NS, Timelines};
 use super::ranking::Ranking;
 use super::report::{FirstLink, Start, Wakeup};
 use super::stack::Functions;
+use super::throttle::Doubts;
 use crate::analysis::worst::Worst;
 use crate::backend::clock::{self, Steps};
 use crate::backend::ebpf::{Meter, Wakeups, quota_holder, run_time_ns};
@@ -32,6 +33,7 @@ pub(super) struct State {
     aside: Arc<Mutex<Aside>>,
     steal: VecDeque<(u64, Steal)>,
     cgroups: HashMap<u64, Option<String>>,
+    doubts: Doubts,
     threshold_ns: u64,
     /// Waits that ended less than [`HOLD_NS`] ago.
     held: Vec<Wait>,
@@ -60,6 +62,7 @@ impl State {
             aside,
             steal: Steal::read().map(|steal| (clock::now_ns(), steal)).into_iter().collect(),
             cgroups: HashMap::new(),
+            doubts: Doubts::default(),
             threshold_ns: ns(options.slower_than),
             alert_ns: options.alert_at.map_or(u64::MAX, ns),
             alert: None,
@@ -120,6 +123,9 @@ impl State {
     }
 
     fn explain(&mut self, meter: &mut Meter, mut waits: Vec<Wait>) {
+        if !meter.sees_throttling() {
+            waits.iter_mut().for_each(|wait| self.doubts.mark(wait));
+        }
         waits.sort_by_key(|wait| wait.due_ns);
         let Some((first, last_ns)) = waits.first().zip(waits.iter().map(|it| it.ran_ns).max())
         else {

@@ -247,6 +247,7 @@ pub(super) fn sentence(wait: &Wait, shares: &[Share]) -> String {
         SourceKind::Unexplained => match name {
             INTERRUPTS_ON => "the timer's interrupt did not come although interrupts were on, which points to the hypervisor or the firmware",
             STANDSTILL => "all CPUs stood still, which points to the hypervisor or the firmware",
+            Source::PERHAPS_THROTTLED => "the task may have been throttled by a CPU quota or its deadline budget, which takes the kernel's BTF to tell",
             Source::INCOMPLETE => "it is not known what ran, as records were lost or a CPU is not measured",
             _ => "nothing that can be seen was running",
         }

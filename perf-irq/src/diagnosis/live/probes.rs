@@ -8,8 +8,8 @@ use crate::diagnosis::evidence::{Delay, DelayKind, Evidence, Probed, Target, Tra
 use crate::late::{Late, Start, Wakeup};
 use crate::thread::affinity;
 use crate::{
-    Builder, CpuSet, Error, ErrorKind, Session, Share, Snapshot, SourceKind, Spelling, Split,
-    WarningKind,
+    Builder, CpuSet, Error, ErrorKind, Session, Share, Snapshot, Source, SourceKind, Spelling,
+    Split, WarningKind,
 };
 
 /// Wake-ups are explained from this lateness, and only so many of the latest.
@@ -24,6 +24,8 @@ pub(super) struct Probes {
     pub probed: Probed,
     /// The warnings and losses of the intervals in `probed`.
     losses: Snapshot,
+    /// Why the rows have no devices.
+    lacks: Option<String>,
     late: Result<Late, String>,
     tracepoints: Tracepoints,
 }
@@ -39,12 +41,16 @@ impl Probes {
         let plain = spelling.into_iter().fold(plain, Builder::spelling);
         let all =
             plain.clone().irq("all").softirq("all").napi("all").workqueue("all").whole_calls();
-        let whole =
-            [Split::Cause, Split::Callback, Split::Device].into_iter().fold(all, Builder::split);
-        let session = whole.start().or_else(|error| match error.kind() {
-            ErrorKind::Permission => Err(error),
-            _ => plain.start(),
-        });
+        let all = all.split(Split::Cause).split(Split::Callback);
+        let mut lacks = None;
+        let session =
+            all.clone().split(Split::Device).start().or_else(|error| match error.kind() {
+                ErrorKind::Permission => Err(error),
+                _ => {
+                    lacks = Some(reason(&error, spelling));
+                    all.start().or_else(|_| plain.start())
+                }
+            });
         let session = session.map_err(|error| reason(&error, spelling))?;
         let tracepoints = Tracepoints::open(audited);
         let late = time_wakeups(audited, target)
@@ -53,6 +59,7 @@ impl Probes {
             session,
             probed: Probed::default(),
             losses: Snapshot::default(),
+            lacks,
             late,
             tracepoints,
         })
@@ -120,6 +127,9 @@ impl Probes {
         };
         let caveats = self.losses.caveats().into_iter().filter(|caveat| matters(caveat.kind));
         evidence.notes.extend(caveats.map(|caveat| format!("The probes warn: {caveat}.")));
+        evidence.notes.extend(
+            self.lacks.map(|why| format!("The probes tell no devices or owners apart: {why}")),
+        );
         evidence.probed = Some(self.probed);
     }
 }
@@ -160,6 +170,11 @@ fn delays(wakeup: &Wakeup) -> impl Iterator<Item = Delay> {
                 return None;
             }
             SourceKind::Unexplained if wakeup.incomplete => return None,
+            SourceKind::Unexplained
+                if part.source.name.as_deref() == Some(Source::PERHAPS_THROTTLED) =>
+            {
+                return None;
+            }
             SourceKind::Interrupt => DelayKind::Interrupt,
             // A threaded handler is told apart as a task.
             SourceKind::Task if thread_line(part.source.name.as_deref()?).is_some() => {

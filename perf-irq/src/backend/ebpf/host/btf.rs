@@ -8,6 +8,7 @@ const POINTER: u32 = 2;
 const STRUCT: u32 = 4;
 const UNION: u32 = 5;
 const TYPEDEF: u32 = 8;
+const FUNCTION: u32 = 12;
 /// Real types nest a few levels; damaged ones can refer to themselves.
 const MAX_STEPS: u32 = 10_000;
 
@@ -93,6 +94,14 @@ impl<'a> Btf<'a> {
 
     pub fn size(&self, name: &str) -> Option<u64> {
         Some(self.get(self.find(name)?)?.target.into())
+    }
+
+    /// The names of the functions that it describes.
+    pub fn functions(&self) -> impl Iterator<Item = &'a [u8]> {
+        let records = self.starts.iter().map(|start| &self.types[*start as usize..]);
+        records.filter(|record| u32::from(record[7] & 0x1f) == FUNCTION).filter_map(|record| {
+            self.strings.get(word(record, 0)? as usize..)?.split(|byte| *byte == 0).next()
+        })
     }
 
     /// The id of the type of a tracepoint's programs.

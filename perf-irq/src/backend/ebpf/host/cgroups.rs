@@ -50,9 +50,7 @@ pub(crate) fn threads(dir: PathBuf) -> Vec<u32> {
 /// The path of the nearest cgroup with a CPU quota, from the one with this id up. The id is in the
 /// hierarchy that has the CPU controller, which can be one of cgroup v1.
 pub(crate) fn quota_holder(id: u64) -> Option<String> {
-    let has_cpu =
-        |kind: &str, options: &str| kind == "cgroup" && options.split(',').any(|it| it == "cpu");
-    let mount = perf_core::internal::mount_points(has_cpu).into_iter().next().or_else(mount)?;
+    let mount = cpu_mount()?;
     let path = cgroup_paths(mount.clone()).remove(&id)?;
     let has_quota = |path: &&Path| {
         let dir = mount.join(path.strip_prefix("/").unwrap_or(path));
@@ -62,6 +60,28 @@ pub(crate) fn quota_holder(id: u64) -> Option<String> {
     };
     let holder = Path::new(&path).ancestors().find(has_quota);
     Some(holder.map_or(path.clone(), |holder| holder.to_string_lossy().into()))
+}
+
+fn has_cpu(controllers: &str) -> bool {
+    controllers.split(',').any(|it| it == "cpu")
+}
+
+fn cpu_mount() -> Option<PathBuf> {
+    let is_it = |kind: &str, options: &str| kind == "cgroup" && has_cpu(options);
+    perf_core::internal::mount_points(is_it).into_iter().next().or_else(mount)
+}
+
+/// Whether a quota has ever held a thread's cgroup, or one above it; `None` if the thread is gone.
+pub(crate) fn has_been_throttled(tid: u32) -> Option<bool> {
+    let list = fs::read_to_string(format!("/proc/{tid}/cgroup")).ok()?;
+    let entries = || list.lines().filter_map(|line| line.split_once(':')?.1.split_once(':'));
+    let entry = entries().find(|(controllers, _)| has_cpu(controllers));
+    let entry = entry.or_else(|| entries().find(|(controllers, _)| controllers.is_empty()));
+    let Some(((_, path), mount)) = entry.zip(cpu_mount()) else { return Some(false) };
+    let stats = Path::new(path.trim_start_matches('/')).ancestors();
+    let mut stats = stats.filter_map(|it| fs::read_to_string(mount.join(it).join("cpu.stat")).ok());
+    let counts = |line: &str| line.strip_prefix("nr_throttled ").is_some_and(|it| it != "0");
+    Some(stats.any(|stat| stat.lines().any(counts)))
 }
 
 /// The names of cgroups that are gone are forgotten once there are this many.

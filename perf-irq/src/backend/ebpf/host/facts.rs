@@ -6,7 +6,7 @@ use perf_ebpf::settings::Settings;
 use super::clock_source::Clock;
 use super::features;
 use super::kernel::{check_architecture, gives_running_times, is_realtime};
-use super::offsets;
+use super::offsets::{self, OffsetSource};
 use crate::Error;
 use crate::backend::ebpf::load::function_probe;
 use crate::backend::ebpf::load::hooks;
@@ -17,8 +17,8 @@ use crate::backend::ebpf::load::hooks;
 pub struct KernelFacts {
     /// Whether the kernel is of a kind that the programs run on, and has what they use.
     pub version: Result<(), Error>,
-    /// Whether its BTF has all that the programs need.
-    pub btf: Result<(), Error>,
+    /// Where the offsets that the programs need come from.
+    pub offsets: Result<OffsetSource, Error>,
     /// Whether BPF can read a counter's running time; an error if no program can be loaded.
     pub running_times: Result<bool, Error>,
     /// What is wrong with the clock, if anything.
@@ -34,10 +34,11 @@ pub struct KernelFacts {
 impl KernelFacts {
     /// Asks the running kernel.
     pub fn gather() -> Self {
-        let btf = offsets::read(&mut Settings::default()).map(drop);
+        let mut settings = Settings { by_callback: 1, ..Settings::default() };
+        let offsets = offsets::read(&mut settings).map(|(source, _)| source);
         Self {
             version: check_architecture().and_then(|()| features::missing().map_or(Ok(()), Err)),
-            btf,
+            offsets,
             clock: Clock::probe().warning(),
             running_times: gives_running_times(),
             realtime: is_realtime(),

@@ -13,11 +13,10 @@ use crate::{Error, message};
 /// is `None` if the kernel won't tell us.
 type Feature = (&'static str, &'static str, fn() -> Option<bool>);
 
-const NEEDED: [Feature; 6] = [
+const NEEDED: [Feature; 5] = [
     ("raw tracepoint programs (CONFIG_BPF_EVENTS)", "4.17", || {
         is_program_supported(ProgramType::RawTracePoint).ok()
     }),
-    ("BTF tracepoint programs", "5.5", || is_program_supported(ProgramType::Tracing).ok()),
     ("arrays that can be mapped", "5.5", maps_arrays),
     ("bpf_probe_read_kernel", "5.5", || has_helper(BpfHelper::BPF_FUNC_probe_read_kernel)),
     ("bpf_perf_event_read in tracing programs", "5.7", || {
@@ -71,7 +70,7 @@ mod tests {
     fn what_is_missing_is_named_with_the_fix() {
         let message = describe(NEEDED[1..3].iter()).unwrap().to_string();
         assert!(message.contains(
-            "lacks BTF tracepoint programs (Linux 5.5), arrays that can be mapped (Linux 5.5)"
+            "lacks arrays that can be mapped (Linux 5.5), bpf_probe_read_kernel (Linux 5.5)"
         ));
         assert!(describe([].iter()).is_none());
     }

@@ -16,9 +16,9 @@ use crate::{Error, message};
 const INITIAL_PID_NAMESPACE: u64 = 0xefff_fffc;
 
 pub(crate) fn check_architecture() -> Result<(), Error> {
-    if cfg!(any(target_endian = "big", not(target_pointer_width = "64"))) {
+    if cfg!(target_endian = "big") {
         return Err(Error::machine(message!(
-            "the BPF programs need a 64-bit little-endian machine; {Unbound} works anywhere"
+            "the BPF programs need a little-endian machine; {Unbound} works anywhere"
         )));
     }
     Ok(())

@@ -11,15 +11,17 @@ use super::object::Loaded;
 use super::refusal::{not_loaded, refused};
 use super::sys::{self, errno};
 use crate::Error;
+use crate::backend::ebpf::host::btf;
 use crate::backend::ebpf::host::symbols::Symbol;
 
 /// The ways of probing functions that this kernel was built with. Each may still be refused.
 pub(crate) fn mechanisms() -> Vec<Mechanism> {
-    let signs = [
-        (Mechanism::Fentry, "/proc/sys/kernel/ftrace_enabled"),
-        (Mechanism::Kprobe, "/sys/bus/event_source/devices/kprobe"),
+    let signs: [(_, &[_]); _] = [
+        (Mechanism::Fentry, &["/proc/sys/kernel/ftrace_enabled", btf::PATH]),
+        (Mechanism::Kprobe, &["/sys/bus/event_source/devices/kprobe"]),
     ];
-    let found = signs.into_iter().filter(|(_, sign)| Path::new(sign).exists());
+    let found =
+        signs.into_iter().filter(|(_, signs)| signs.iter().all(|it| Path::new(it).exists()));
     found.map(|(mechanism, _)| mechanism).collect()
 }
 

@@ -4,6 +4,7 @@ use perf_ebpf::layout::{Mechanism, softirq};
 
 use super::function_probe::{self, Attacher};
 use super::probe::Probe;
+use crate::Setting::Btf;
 use crate::backend::ebpf::cost::calibration::Calibration;
 use crate::backend::ebpf::host::symbols::Symbol;
 use crate::backend::ebpf::host::vectors;
@@ -201,6 +202,11 @@ fn attach_parts(probe: &mut Probe) -> Result<(), Error> {
     }
     if polls && settings.by_owner != 0 {
         attach_packets(probe)?;
+    } else if polls && settings.by_callback != 0 && settings.napi_poll == 0 {
+        let message = message!(
+            "polls are not told apart: without BTF, that takes a loopback device that is up; or use {Btf}"
+        );
+        probe.warnings.push(Warning::new(WarningKind::NoTracepoint, message).about("polls"));
     } else if polls && settings.by_callback | settings.by_device != 0 {
         require(probe, &[("part_poll", "napi_poll")])?;
     }

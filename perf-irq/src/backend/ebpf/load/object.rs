@@ -22,6 +22,7 @@ pub(crate) struct Loaded {
     /// The counted events of each CPU, or the members of a sampled group.
     pub counters: OwnedFd,
     tier: u8,
+    is_untyped: bool,
     /// For the BTF tracepoint programs, until they are attached.
     pub tracepoint_btf: Option<Btf>,
 }
@@ -40,7 +41,8 @@ impl Loaded {
             loader.map_max_entries(size.name, size.entries.max(1));
         }
         let ebpf = loader.load(&bytes).map_err(|error| refused("create the BPF maps", error))?;
-        Ok(Self { ebpf, counters, tier: settings.tier(), tracepoint_btf: None })
+        let (tier, is_untyped) = (settings.tier(), settings.untyped != 0);
+        Ok(Self { ebpf, counters, tier, is_untyped, tracepoint_btf: None })
     }
 
     pub fn map(&mut self, name: &str) -> &mut Map {
@@ -66,8 +68,11 @@ impl Loaded {
 
     /// The name of the variant of a program that has just the code for this run's settings.
     fn variant(&self, name: &str) -> String {
-        let variant = format!("{name}_{}", self.tier);
-        if self.ebpf.program(&variant).is_some() { variant } else { name.into() }
+        let or = |variant: String, name: &str| {
+            if self.ebpf.program(&variant).is_some() { variant } else { name.into() }
+        };
+        let name = if self.is_untyped { or(format!("untyped_{name}"), name) } else { name.into() };
+        or(format!("{name}_{}", self.tier), &name)
     }
 
     /// A program, if it has been loaded.

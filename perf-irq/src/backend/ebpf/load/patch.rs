@@ -5,12 +5,15 @@ use std::mem::offset_of;
 use aya::bpf_map_def;
 use aya_obj::generated::{BPF_DW, BPF_JMP, BPF_LD, BPF_PSEUDO_MAP_FD};
 use object::{Object, ObjectSection, ObjectSymbol, SectionKind};
-use perf_ebpf::settings::{MARKER, OFFSET_MARKER, Settings};
+use perf_ebpf::settings::{MARKER, NARROW_MARKER, OFFSET_MARKER, Settings};
 
 use super::sizes::MapSize;
 
 /// A jump to the next instruction, which the verifier removes.
 const NOTHING: [u8; 8] = (BPF_JMP as u64).to_le_bytes();
+/// Two opcodes: `r &= immediate`, and `w = w`, which clears the upper half.
+const AND_IMMEDIATE: u8 = 0x57;
+const MOVE_32_BITS: u8 = 0xbc;
 
 /// `None` if the committed object is damaged.
 pub(crate) fn patched(settings: &Settings, sizes: &[MapSize]) -> Option<Vec<u8>> {
@@ -37,6 +40,13 @@ pub(crate) fn patched(settings: &Settings, sizes: &[MapSize]) -> Option<Vec<u8>>
 /// its upper half in the instruction that follows.
 fn write_settings(settings: &Settings, code: &mut [[u8; 8]]) -> Option<()> {
     let immediate = |instruction: [u8; 8]| (u64::from_le_bytes(instruction) >> 32) as u32;
+    for instruction in code.iter_mut() {
+        if instruction[0] == AND_IMMEDIATE && immediate(*instruction) == NARROW_MARKER {
+            let register = instruction[1] & 0xf;
+            let low_half = [MOVE_32_BITS, register << 4 | register, 0, 0, 0, 0, 0, 0];
+            *instruction = if settings.narrow_pointers == 0 { NOTHING } else { low_half };
+        }
+    }
     for at in 1..code.len() {
         if u32::from(code[at - 1][0]) != BPF_LD | BPF_DW {
             continue;

@@ -97,10 +97,10 @@ impl Plan {
         settings.task_calls = settings.work_items | settings.nested_threads;
         settings.scopes = settings.parts | settings.nested_threads;
         kernel::check_architecture()?;
-        // A lack of rights is reported before a lack of BTF.
+        // A lack of rights is reported before a lack of offsets.
         let offsets = offsets::read(&mut settings);
         let running_times = kernel::gives_running_times()?;
-        let tracepoint_btf = offsets?;
+        let (_, tracepoint_btf) = offsets?;
         if settings.scopes != 0 && settings.regs_stack == 0 {
             mechanisms.retain(|mechanism| *mechanism != Mechanism::Kprobe);
         }

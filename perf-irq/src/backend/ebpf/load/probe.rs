@@ -67,7 +67,7 @@ impl Probe {
             &sizes.maps(&plan.settings),
             sizes.counters(&plan.settings),
         )?;
-        // A made-up machine has none, and loads no program.
+        // A run without BTF tracepoints has none.
         let btf = Some(std::mem::take(&mut plan.tracepoint_btf)).filter(|btf| !btf.is_empty());
         let btf = btf.map(|btf| aya::Btf::parse(&btf, Default::default())).transpose();
         object.tracepoint_btf = btf.map_err(|error| refused("read the kernel's BTF", error))?;

@@ -16,7 +16,7 @@ use crate::backend::ebpf::host::netns::NetnsNames;
 use crate::backend::ebpf::host::symbols::{Symbol, Symbols};
 use crate::backend::ebpf::host::vectors;
 use crate::backend::ebpf::load::probe::Probe;
-use crate::namespace::SOFTIRQ_NAMES;
+use crate::namespace::{SOFTIRQ_NAMES, napi};
 use crate::{Cause, Context, ContextId, Row, Sender, Victim};
 
 const IRQTF_FORCED_THREAD: u64 = 1 << 3;
@@ -163,6 +163,9 @@ impl Namer {
             (Kind::Hardirq, None) => Context::Hardirq,
             (Kind::Thread, _) => Context::Thread,
             (Kind::NestedThread, _) => return Some(self.actions.nested_thread(number)),
+            (Kind::Napi, _) if probe.plan.settings.napi_dev == 0 => {
+                return labelled(Context::Napi, &napi::device_in_name(&device_name(key)));
+            }
             (Kind::Napi, _) => return labelled(Context::Napi, &device_name(key)),
             (Kind::Work | Kind::Nmi, _) => {
                 let context = if kind == Kind::Work { Context::Work } else { Context::Nmi };

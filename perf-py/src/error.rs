@@ -56,6 +56,7 @@ pub fn keyword(setting: Setting, value: Option<&str>) -> String {
         (Setting::Around | Setting::Threshold | Setting::LateBy, _) => {
             format!("{}_ns=", setting.name())
         }
+        (Setting::Btf, _) => "use_btf()".into(),
         (Setting::DebugLog, _) => "the command's -vv".into(),
         (Setting::EventDir | Setting::AllCpus | Setting::Vmlinux | Setting::Kallsyms, _) => {
             format!("the command's --{}", setting.name().replace('_', "-"))

@@ -74,7 +74,7 @@ fn a_file_that_is_not_this_kernels_btf_is_refused() -> Result {
     };
     for (bytes, why) in [
         (renamed("group_leader")?, "another kernel: this one has task_struct.group_leader"),
-        (renamed("hrtimer_interrupt")?, "another kernel: this one lacks 1 of its functions"),
+        (renamed("hrtimer_start_range_ns")?, "another kernel: this one lacks 1 of its functions"),
         (fs::read(BTF)?[..100_000].into(), "has no BTF"),
         (b"\xfd7zXZ\0".into(), "unpack it"),
         (Vec::new(), "has no BTF"),

@@ -96,11 +96,13 @@ impl<'a> Btf<'a> {
         Some(self.get(self.find(name)?)?.target.into())
     }
 
-    /// The names of the functions that it describes.
-    pub fn functions(&self) -> impl Iterator<Item = &'a [u8]> {
+    /// The name of each function that it describes, and its number of parameters.
+    pub fn functions(&self) -> impl Iterator<Item = (&'a [u8], usize)> {
         let records = self.starts.iter().map(|start| &self.types[*start as usize..]);
         records.filter(|record| u32::from(record[7] & 0x1f) == FUNCTION).filter_map(|record| {
-            self.strings.get(word(record, 0)? as usize..)?.split(|byte| *byte == 0).next()
+            let name =
+                self.strings.get(word(record, 0)? as usize..)?.split(|it| *it == 0).next()?;
+            Some((name, self.get(word(record, 2)?)?.count))
         })
     }
 

@@ -112,7 +112,10 @@ fn other_offset(btf: &Btf<'_>) -> Result<Option<String>, Error> {
 
 /// Two builds can agree in every offset that the survey finds, but hardly in every function too.
 fn other_function(btf: &Btf<'_>) -> Option<String> {
-    let mut names: HashSet<&[u8]> = btf.functions().collect();
+    // kallsyms lacks the code that unloads drivers, which takes one parameter at most, and the
+    // `_impl` twins that BTF has of some functions.
+    let is_listed = |(name, count): &(&[u8], usize)| *count > 1 && !name.ends_with(b"_impl");
+    let mut names: HashSet<_> = btf.functions().filter(is_listed).map(|(name, _)| name).collect();
     let mut running = symbols::functions(None).peekable();
     // A kernel without kallsyms can't tell.
     running.peek()?;

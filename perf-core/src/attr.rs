@@ -1,12 +1,6 @@
 //! `struct perf_event_attr`, as plain fields.
 
-use std::mem::offset_of;
-
-use perf_event_open_sys::bindings as abi;
-
-/// Where the word of one-bit flags lies.
-const FLAGS_OFFSET: usize = offset_of!(abi::perf_event_attr, _bitfield_1);
-const SIZE_OFFSET: usize = offset_of!(abi::perf_event_attr, size);
+use crate::sys::{self as abi, ATTR_FLAGS_OFFSET as FLAGS_OFFSET, ATTR_SIZE_OFFSET as SIZE_OFFSET};
 
 macro_rules! attr {
     (
@@ -184,13 +178,17 @@ fn field_at<const N: usize>(bytes: &[u8], offset: usize) -> [u8; N] {
 
 #[cfg(test)]
 mod tests {
-    use perf_event_open_sys::bindings::perf_event_attr;
     use proptest::prelude::*;
 
     use super::*;
 
     #[test]
+    #[cfg(not(target_arch = "arm"))]
     fn the_layout_is_the_kernel_headers() {
+        use std::mem::offset_of;
+
+        use perf_event_open_sys::bindings::perf_event_attr;
+
         assert_eq!(Attr::SIZE, size_of::<perf_event_attr>());
         macro_rules! check_words {
             ($($field:ident)*) => {$(

@@ -31,6 +31,8 @@ mod suggest;
 #[cfg(feature = "symbols")]
 #[allow(missing_docs)]
 mod symbols;
+#[allow(missing_docs)]
+mod sys;
 pub mod system;
 mod text;
 pub mod tracepoint;
@@ -63,6 +65,7 @@ pub mod internal {
     pub use crate::duration::parse_duration;
     pub use crate::event::catalogue::{CatalogueEntry, named_events, tracepoints};
     pub use crate::suggest::did_you_mean;
+    pub use crate::system::arch::Arch;
     pub use crate::system::create::{
         append_file, cannot_write, create_data_file, create_file, write_error,
     };
@@ -85,5 +88,8 @@ pub mod internal {
     #[cfg(feature = "symbols")]
     pub mod symbols {
         pub use crate::symbols::*;
+    }
+    pub mod sys {
+        pub use crate::sys::*;
     }
 }

@@ -13,6 +13,7 @@ pub fn tests(guest: Guest) -> Vec<Test> {
         true => [a_warning_in_the_kernels_log_is_noticed],
         guest.x86 => [proc_counts_each_untraced_vector],
         guest.forced => [a_handler_with_a_thread_gets_a_secondary_thread],
+        !guest.btf => [btf_is_hidden],
         Variant::Poll => [idle_cpus_poll],
         Variant::Nohz => [one_cpu_is_isolated, proc_counts_each_untraced_vector],
     ]
@@ -45,6 +46,11 @@ fn a_handler_with_a_thread_gets_a_secondary_thread() -> Result {
     for kind in ["", "s-"] {
         ensure!(comms.contains(&format!("irq/{}-{kind}lab0\n", action.irq)), "{comms:?}");
     }
+    Ok(())
+}
+
+fn btf_is_hidden() -> Result {
+    ensure!(fs::read_dir("/sys/kernel/btf")?.next().is_none());
     Ok(())
 }
 

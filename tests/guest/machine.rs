@@ -15,6 +15,10 @@ pub struct Guest {
     pub x86: bool,
     /// One CPU, which runs an instruction a nanosecond, and an exact PMU.
     pub arm64: bool,
+    /// A 32-bit kernel on one CPU, which runs an instruction a nanosecond; no PMU, and 128 MB.
+    pub armhf: bool,
+    /// /sys/kernel/btf describes the kernel.
+    pub btf: bool,
     /// Older than Linux 6.12.
     pub old: bool,
     /// Linux 5.10, which has no tasklet tracepoints.
@@ -44,6 +48,8 @@ pub enum Variant {
     Nohz,
     /// arm64, with the native ABI patched in.
     Native,
+    /// Static 32-bit Arm programs and busybox alone, on the armhf kernel or an arm64 one.
+    Board,
 }
 
 pub const ISOLATED_CPU: u32 = 2;
@@ -85,10 +91,14 @@ impl Guest {
             ("poll", Variant::Poll),
             ("nohz", Variant::Nohz),
             ("native", Variant::Native),
+            ("armhf", Variant::Board),
+            ("compat", Variant::Board),
         ];
         Self {
             x86: has("x86"),
             arm64: has("arm64"),
+            armhf: has("armhf"),
+            btf: !has("nobtf") && !has("armhf"),
             old: has("6.1") || has("5.10"),
             oldest: has("5.10"),
             rt: has("rt"),

@@ -22,6 +22,7 @@ macro_rules! on {
 }
 
 mod around;
+mod boards;
 mod calibration;
 mod callbacks;
 mod changes;
@@ -88,6 +89,7 @@ fn main() -> ExitCode {
 fn tests_of(guest: Guest) -> Vec<Test> {
     let groups: [Vec<Test>; _] = [
         lab::tests(guest),
+        boards::tests(guest),
         parallel::tests(),
         counting::tests(guest),
         threads::tests(guest),

@@ -11,11 +11,13 @@ use perf_irq_tests::{Context, Result};
 /// Runs `instructions` instructions, which must be even, and a constant few more.
 #[inline(never)]
 pub fn spin(instructions: u64) {
-    let turns = instructions / 2 + 1;
+    let turns = (instructions / 2 + 1) as usize;
     // SAFETY: the loop touches only its own register and the flags.
     unsafe {
         #[cfg(target_arch = "aarch64")]
         asm!("2: subs {0}, {0}, #1", "b.ne 2b", inout(reg) turns => _, options(nomem, nostack));
+        #[cfg(target_arch = "arm")]
+        asm!("2: subs {0}, {0}, #1", "bne 2b", inout(reg) turns => _, options(nomem, nostack));
         #[cfg(target_arch = "x86_64")]
         asm!("2: dec {0}", "jnz 2b", inout(reg) turns => _, options(nomem, nostack));
     }

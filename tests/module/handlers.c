@@ -51,7 +51,7 @@ static void raise_other(unsigned long id)
 /* By the one clock that an NMI handler may read. */
 void lab_spin_for(unsigned long microseconds)
 {
-	u64 end = ktime_get_mono_fast_ns() + microseconds * NSEC_PER_USEC;
+	u64 end = ktime_get_mono_fast_ns() + (u64)microseconds * NSEC_PER_USEC;
 
 	while (ktime_get_mono_fast_ns() < end)
 		spin(100);
@@ -96,7 +96,7 @@ static irqreturn_t lab_handler(int irq, void *data)
 
 void lab_sleep_for(unsigned long microseconds, unsigned int state)
 {
-	ktime_t time = microseconds * NSEC_PER_USEC;
+	ktime_t time = (u64)microseconds * NSEC_PER_USEC;
 
 	if (microseconds) {
 		set_current_state(state);

@@ -1,6 +1,7 @@
 //! Development tasks: `cargo xtask --help`.
 
 mod api;
+mod arch;
 mod bench;
 mod build_ebpf;
 mod cache;

@@ -2,10 +2,9 @@
 
 use std::hint::black_box;
 
-use perf_event_open_sys::bindings as abi;
-
 use super::{OpenError, OpenOptions, TIME_ENABLED, TIME_RUNNING};
 use crate::Attr;
+use crate::sys as abi;
 
 const CYCLES: u64 = abi::PERF_COUNT_HW_CPU_CYCLES as u64;
 const INSTRUCTIONS: u64 = abi::PERF_COUNT_HW_INSTRUCTIONS as u64;

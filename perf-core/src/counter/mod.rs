@@ -16,10 +16,10 @@ use std::{fmt, io};
 pub use diagnose::{OpenError, OpenErrorKind, watchdog_note};
 pub use health::{hardware_counters, spin_check};
 pub use open::OpenOptions;
-use perf_event_open_sys::bindings as abi;
 pub use set::{CounterSet, check_group};
 use syscalls::{IoctlArg, Kernel};
 
+use crate::sys as abi;
 use crate::{Attr, Error};
 
 const WHOLE_GROUP: usize = abi::PERF_IOC_FLAG_GROUP as usize;

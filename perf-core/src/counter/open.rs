@@ -1,10 +1,9 @@
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd};
 
-use perf_event_open_sys::bindings as abi;
-
 use super::syscalls::Kernel;
 use super::{Counter, OpenError, OpenErrorKind, TIME_ENABLED, TIME_RUNNING, diagnose};
+use crate::sys as abi;
 use crate::system::raise_descriptor_limit;
 use crate::{Attr, Event, EventClass, Instance};
 

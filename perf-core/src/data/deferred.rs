@@ -5,12 +5,11 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use perf_event_open_sys::bindings::{PERF_CONTEXT_USER, PERF_CONTEXT_USER_DEFERRED};
-
 use crate::Attr;
 use crate::sampling::abi::kind;
 use crate::sampling::encode::{self, MAX_RECORD, Put};
 use crate::sampling::{Cursor, RawRecord, Record, Words};
+use crate::sys::{PERF_CONTEXT_USER, PERF_CONTEXT_USER_DEFERRED};
 
 /// Past this size, waiting samples are released without their user half.
 const MAX_WAITING_BYTES: usize = 64 << 20;

@@ -12,7 +12,7 @@ pub const MAGIC: u64 = u64::from_le_bytes(*b"PERFILE2");
 pub const HEADER_LEN: u64 = 104;
 pub const PIPE_HEADER_LEN: u64 = 16;
 /// perf 6.1 refuses a longer attr.
-pub const ATTR_LEN: usize = perf_event_open_sys::bindings::PERF_ATTR_SIZE_VER7 as usize;
+pub const ATTR_LEN: usize = crate::sys::PERF_ATTR_SIZE_VER7 as usize;
 
 /// Starts each note record, and the spare copy of the feature table.
 pub const OWN_MAGIC: u64 = u64::from_le_bytes(*b"PERF-IRQ");

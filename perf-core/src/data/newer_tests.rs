@@ -1,12 +1,11 @@
 //! Records and markers from kernels that are newer than some of our readers.
 
-use perf_event_open_sys::bindings::{PERF_CONTEXT_KERNEL, PERF_CONTEXT_USER_DEFERRED};
-
 use super::{ATTR_LEN, Event, Reader, Writer};
 use crate::Attr;
 use crate::sampling::Record;
 use crate::sampling::abi::{field, kind, misc};
 use crate::sampling::encode::{self, Put};
+use crate::sys::{PERF_CONTEXT_KERNEL, PERF_CONTEXT_USER_DEFERRED};
 
 #[test]
 fn halves_are_joined_and_what_is_unknown_is_counted_and_not_misread() {

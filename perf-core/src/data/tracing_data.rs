@@ -8,6 +8,7 @@ use std::path::Path;
 use super::Header;
 use crate::sampling::encode::Put;
 use crate::sampling::{Cursor, Malformed};
+use crate::system::arch::Arch;
 use crate::tracepoint::Format;
 
 const MAGIC: &[u8] = b"\x17\x08\x44tracing";
@@ -67,7 +68,7 @@ fn read_at_once(path: &Path) -> io::Result<Vec<u8>> {
 pub(super) fn build(tracefs: &Path, formats: &[Format]) -> io::Result<Vec<u8>> {
     let mut out = Vec::new();
     out.put(MAGIC).put(b"0.6\0");
-    out.put(&[cfg!(target_endian = "big").into(), size_of::<usize>() as u8]);
+    out.put(&[cfg!(target_endian = "big").into(), Arch::of_kernel().pointer_size() as u8]);
     out.u32(rustix::param::page_size() as u32);
     for name in RING_HEADERS {
         let text = read_at_once(&tracefs.join("events").join(name))?;

@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use perf_event_open_sys::bindings::PERF_CONTEXT_USER_DEFERRED;
-
 use crate::sampling::abi::kind;
 use crate::sampling::{RawRecord, Record};
+use crate::sys::PERF_CONTEXT_USER_DEFERRED;
 
 /// A damaged file can have thousands of different markers.
 const MAX_NAMED: usize = 8;

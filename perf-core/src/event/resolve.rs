@@ -1,7 +1,8 @@
 //! From an event as written to what it means on this machine.
 
 use crate::Setting::EventDir;
-use perf_event_open_sys::bindings::{HW_BREAKPOINT_X, PERF_PMU_TYPE_SHIFT};
+use crate::sys::{HW_BREAKPOINT_X, PERF_PMU_TYPE_SHIFT};
+use crate::system::arch::Arch;
 
 use super::mistake::{Mistake, quoted};
 use super::modifiers::Modifiers;
@@ -359,8 +360,8 @@ fn breakpoint<'a>(
     }
     attr.config2 = match length.map(number).transpose()? {
         Some(length @ 1..) => length,
-        _ if attr.bp_type == HW_BREAKPOINT_X && !cfg!(target_arch = "aarch64") => {
-            size_of::<usize>() as u64
+        _ if attr.bp_type == HW_BREAKPOINT_X && Arch::of_kernel() != Arch::Arm64 => {
+            Arch::of_kernel().pointer_size() as u64
         }
         _ => 4,
     };

@@ -1,6 +1,6 @@
 //! Numbers fixed by the kernel's ABI and by the perf.data format.
 
-use perf_event_open_sys::bindings as sys;
+use crate::sys;
 
 /// Record types. Those from 64 up are made in user space.
 pub mod kind {

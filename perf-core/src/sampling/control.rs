@@ -8,10 +8,8 @@ use crate::Counter;
 
 /// Changes the period, or the frequency of an event that has one.
 pub fn set_period(counter: &Counter, period: u64) -> io::Result<()> {
-    // The -sys crate's `ioctls::PERIOD` passes the value, where the kernel wants a pointer to it.
-    let request = perf_event_open_sys::bindings::PERIOD;
     // SAFETY: this request reads one u64.
-    unsafe { counter.ioctl(request, Some(&mut period.to_ne_bytes())) }
+    unsafe { counter.ioctl(crate::sys::PERIOD, Some(&mut period.to_ne_bytes())) }
 }
 
 /// How many of the counter's records found the ring full, if it was opened to tell.

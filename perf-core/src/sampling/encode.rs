@@ -111,7 +111,7 @@ pub fn comm(comm: &Comm<'_>, trailer: &[u8]) -> Vec<u8> {
 }
 
 pub fn ksymbol(symbol: &Ksymbol<'_>, trailer: &[u8]) -> Vec<u8> {
-    const TYPE_BPF: u16 = perf_event_open_sys::bindings::PERF_RECORD_KSYMBOL_TYPE_BPF as u16;
+    const TYPE_BPF: u16 = crate::sys::PERF_RECORD_KSYMBOL_TYPE_BPF as u16;
     record(kind::KSYMBOL, 0, |out| {
         out.u64(symbol.addr).u32(symbol.len).u16(TYPE_BPF).u16(symbol.unregister.into());
         out.text(symbol.name).put(trailer)

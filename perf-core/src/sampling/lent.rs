@@ -4,6 +4,7 @@ use std::io;
 use std::os::fd::{AsFd, AsRawFd, FromRawFd, IntoRawFd, OwnedFd, RawFd};
 
 use crate::Counter;
+use crate::sys::ID;
 
 /// A copy of a counter's descriptor. Dropping it closes the copy, unless someone else has.
 #[derive(Debug)]
@@ -20,9 +21,9 @@ impl LentDescriptor {
 
     /// Whether its number still stands for the counter, and not for nothing or for another file.
     pub fn is_open(&self) -> bool {
-        let mut id = 0;
+        let mut id = 0u64;
         // SAFETY: the request belongs to perf events, and writes one u64. Other files refuse it.
-        let status = unsafe { perf_event_open_sys::ioctls::ID(self.number, &mut id) };
+        let status = unsafe { libc::ioctl(self.number, ID as libc::Ioctl, &raw mut id) };
         status == 0 && id == self.id
     }
 }

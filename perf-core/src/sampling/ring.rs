@@ -6,12 +6,10 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use memmap2::{MmapOptions, MmapRaw};
-use perf_event_open_sys::bindings::perf_event_mmap_page;
 
 use super::RawRecord;
+use crate::sys::{DATA_HEAD_OFFSET, DATA_TAIL_OFFSET, SET_OUTPUT};
 
-const DATA_HEAD: usize = std::mem::offset_of!(perf_event_mmap_page, data_head);
-const DATA_TAIL: usize = std::mem::offset_of!(perf_event_mmap_page, data_tail);
 const LARGEST_RECORD: usize = u16::MAX as usize;
 /// No ring has more than this by default.
 const SMALL: usize = 4 << 20;
@@ -57,7 +55,7 @@ impl Ring {
     pub fn redirect(&self, event: BorrowedFd<'_>) -> io::Result<()> {
         // SAFETY: both descriptors are open, and the request takes its argument by value.
         let status = unsafe {
-            perf_event_open_sys::ioctls::SET_OUTPUT(event.as_raw_fd(), self.fd.as_raw_fd())
+            libc::ioctl(event.as_raw_fd(), SET_OUTPUT as libc::Ioctl, self.fd.as_raw_fd())
         };
         if status < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
     }
@@ -97,12 +95,14 @@ impl Ring {
         unsafe { AtomicU64::from_ptr(self.map.as_mut_ptr().add(offset).cast()) }
     }
 
+    /// A 32-bit kernel's head starts again at 0 after 4 GiB. Ours goes on.
     fn kernel_head(&self) -> u64 {
-        self.control(DATA_HEAD).load(Ordering::Acquire)
+        let head = self.control(DATA_HEAD_OFFSET).load(Ordering::Acquire);
+        self.position.wrapping_add(head.wrapping_sub(self.position) as usize as u64)
     }
 
     fn release(&mut self) {
-        self.control(DATA_TAIL).store(self.position, Ordering::Release);
+        self.control(DATA_TAIL_OFFSET).store(self.position, Ordering::Release);
     }
 
     fn refresh(&mut self) {

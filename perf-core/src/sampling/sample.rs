@@ -32,7 +32,7 @@ impl CpuMode {
     /// The mode that a call chain entry switches to, if it is a marker and not an address.
     #[inline]
     pub fn from_marker(entry: u64) -> Option<Self> {
-        use perf_event_open_sys::bindings as sys;
+        use crate::sys;
         Some(match entry {
             sys::PERF_CONTEXT_HV => Self::Hypervisor,
             sys::PERF_CONTEXT_KERNEL => Self::Kernel,
@@ -49,8 +49,7 @@ impl CpuMode {
 /// by we don't know what.
 #[inline]
 fn ends_chain(entry: u64) -> bool {
-    entry >= perf_event_open_sys::bindings::PERF_CONTEXT_MAX
-        && CpuMode::from_marker(entry).is_none()
+    entry >= crate::sys::PERF_CONTEXT_MAX && CpuMode::from_marker(entry).is_none()
 }
 
 /// Who, when and where: the fields that samples share with the trailer of other records.
@@ -159,8 +158,8 @@ pub struct Sample<'a> {
     pub cgroup: Option<u64>,
 }
 
-const BRANCH_HW_INDEX: u64 = perf_event_open_sys::bindings::PERF_SAMPLE_BRANCH_HW_INDEX as u64;
-const BRANCH_COUNTERS: u64 = perf_event_open_sys::bindings::PERF_SAMPLE_BRANCH_COUNTERS as u64;
+const BRANCH_HW_INDEX: u64 = crate::sys::PERF_SAMPLE_BRANCH_HW_INDEX as u64;
+const BRANCH_COUNTERS: u64 = crate::sys::PERF_SAMPLE_BRANCH_COUNTERS as u64;
 
 impl<'a> Sample<'a> {
     #[inline]

@@ -1,5 +1,6 @@
 //! What the machine has: CPUs, cgroups and threads.
 
+pub(crate) mod arch;
 mod cpu_set;
 pub(crate) mod create;
 pub(crate) mod limits;

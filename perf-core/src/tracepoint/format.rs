@@ -4,6 +4,7 @@ use std::io;
 use std::path::Path;
 
 use crate::sampling::Cursor;
+use crate::system::arch::Arch;
 
 /// The contents of a tracepoint's `format` file.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -21,6 +22,8 @@ pub struct Format {
     pub print_fmt: String,
     /// The whole file.
     pub text: String,
+    /// The bytes in a `long` of the kernel that it came from.
+    pub(super) long_size: u8,
 }
 
 /// One field of a tracepoint's raw data.
@@ -87,13 +90,15 @@ impl Format {
                 .collect::<Option<_>>()?,
             print_fmt: print_fmt.trim().to_owned(),
             text: text.to_owned(),
+            long_size: if long_size == 4 { 4 } else { 8 },
         })
     }
 
     /// Reads the running kernel's format. `tracefs` is the mount point.
     pub fn load(tracefs: &Path, system: &str, name: &str) -> io::Result<Self> {
         let path = tracefs.join("events").join(system).join(name).join("format");
-        Self::parse(system, &std::fs::read_to_string(&path)?, size_of::<usize>()).ok_or_else(|| {
+        let long_size = Arch::of_kernel().pointer_size();
+        Self::parse(system, &std::fs::read_to_string(&path)?, long_size).ok_or_else(|| {
             let message = format!("{} is not a tracepoint format", path.display());
             io::Error::new(io::ErrorKind::InvalidData, message)
         })

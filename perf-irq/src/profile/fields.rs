@@ -24,14 +24,18 @@ fn find<'a>(event: &'a Event, name: &str) -> Option<&'a Field> {
 }
 
 fn value(field: &Field, raw: &[u8], machine: &mut Machine) -> Option<String> {
+    // Kernel addresses are often kept in an `unsigned long`. Those of 64 bits have the top bit set;
+    // those of 32 begin wherever the kernel's configuration says.
+    let is_address = |number: u64| field.c_type.contains('*') || number >> 63 == 1;
+    let is_short_long = field.size == 4 && field.c_type == "unsigned long";
     Some(match field.value(raw)? {
-        // Kernel addresses have the top bit set, and are often kept in an `unsigned long`.
-        Value::Unsigned(address) if field.c_type.contains('*') || address >> 63 == 1 => {
+        Value::Unsigned(address) if is_address(address) || is_short_long => {
             let place = machine.resolve(u32::MAX, CpuMode::Kernel, address);
             match (&machine.function(place.function).name, place.offset) {
                 (Some(function), 0) => function.clone(),
                 (Some(function), offset) => format!("{function}+{offset:#x}"),
-                (None, _) => format!("{address:#x}"),
+                (None, _) if is_address(address) => format!("{address:#x}"),
+                (None, _) => address.to_string(),
             }
         }
         Value::Unsigned(number) => number.to_string(),

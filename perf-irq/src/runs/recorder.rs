@@ -7,8 +7,8 @@ use std::{fmt, io};
 use perf_core::internal::create_data_file;
 use perf_core::internal::data::{ATTR_LEN, Event, Writer};
 use perf_core::internal::sampling::{EventUpdate, Stat, StatConfig, StatRound, encode};
+use perf_core::internal::sys::PERF_COUNT_SW_DUMMY;
 use perf_core::{Attr, EventList};
-use perf_event_open_sys::bindings::PERF_COUNT_SW_DUMMY;
 
 use super::increments::Increments;
 use super::report::{check, mean};

@@ -12,9 +12,10 @@ use anyhow::{Context, Result, bail};
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::drivers;
-use super::guest::{Arch, Guest};
+use super::guest::Guest;
 use super::initramfs::Initramfs;
 use super::kernel::Kernel;
+use crate::arch::Arch;
 
 /// What init prints before the script's exit status.
 const EXIT_STATUS: &str = "lab: exit status ";
@@ -50,7 +51,7 @@ impl Boot<'_> {
             })
         };
         add_drivers("veth", drivers::VETH)?;
-        if guest.arch == Arch::Arm64 {
+        if guest.user == Arch::Arm64 {
             add_drivers("nftables", drivers::NFTABLES)?;
         }
         if guest.disks {

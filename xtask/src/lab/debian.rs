@@ -1,4 +1,4 @@
-//! Unpacks Debian packages of either architecture. It needs no root and installs nothing.
+//! Unpacks Debian packages of any architecture. It needs no root and installs nothing.
 
 use std::fs;
 use std::path::Path;
@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use tempfile::TempDir;
 
 use super::Unavailable;
-use super::guest::Arch;
+use crate::arch::Arch;
 use crate::cache;
 use crate::shell::Checked;
 

@@ -3,57 +3,7 @@
 use std::fs;
 use std::process::Command;
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Arch {
-    X86,
-    Arm64,
-}
-
-impl Arch {
-    pub fn debian(self) -> &'static str {
-        match self {
-            Self::X86 => "amd64",
-            Self::Arm64 => "arm64",
-        }
-    }
-
-    pub fn rust_target(self) -> &'static str {
-        match self {
-            Self::X86 => "x86_64-unknown-linux-gnu",
-            Self::Arm64 => "aarch64-unknown-linux-gnu",
-        }
-    }
-
-    /// The programs that a guest needs on this machine, each with its Debian package.
-    pub fn tools(self) -> Vec<(&'static str, &'static str)> {
-        let own = match self {
-            Self::X86 => [(self.qemu(), "qemu-system-x86"), ("hwclock", "util-linux-extra")],
-            Self::Arm64 => [(self.qemu(), "qemu-system-arm"), (CROSS_GCC, "gcc-aarch64-linux-gnu")],
-        };
-        let common = [("apt-get", "apt"), ("make", "make"), ("gcc", "gcc"), ("xz", "xz-utils")];
-        own.into_iter().chain(common).collect()
-    }
-
-    /// `make`, set up to compile kernel code for this architecture.
-    pub fn make(self) -> Command {
-        let mut make = Command::new("make");
-        match self {
-            // Debian's headers ask for the very compiler that built their kernel.
-            Self::X86 => make.arg("CC=gcc"),
-            Self::Arm64 => make.args(["ARCH=arm64", "CROSS_COMPILE=aarch64-linux-gnu-"]),
-        };
-        make
-    }
-
-    fn qemu(self) -> &'static str {
-        match self {
-            Self::X86 => "qemu-system-x86_64",
-            Self::Arm64 => "qemu-system-aarch64",
-        }
-    }
-}
-
-pub const CROSS_GCC: &str = "aarch64-linux-gnu-gcc";
+use crate::arch::Arch;
 
 /// Where a guest's kernel comes from.
 #[derive(Clone, Copy, PartialEq)]
@@ -72,7 +22,10 @@ pub enum Source {
 #[derive(Clone, Copy, PartialEq)]
 pub struct Guest {
     pub name: &'static str,
+    /// That of its kernel.
     pub arch: Arch,
+    /// That of its programs.
+    pub user: Arch,
     pub source: Source,
     parameters: &'static str,
     /// Each CPU has a host thread of its own.
@@ -98,26 +51,45 @@ pub const STOCK: [Guest; 10] = [
     Guest::x86("x86-6.1-poll", Source::Debian("amd64")).with("idle=poll"),
 ];
 
+/// A small board: no BTF, no JIT, 128 MB, and nothing but busybox beside our static programs.
+pub const ARMHF: Guest = Guest::new("armhf-6.1", Arch::Armv7, Source::Debian("armmp"));
+/// The same programs on a 64-bit kernel, as Raspberry Pi OS has it.
+pub const COMPAT: Guest =
+    Guest::arm64("arm64-6.1-compat", Source::Debian("arm64")).running(Arch::Armv7);
+
 /// The guests that `cargo xtask soak` boots.
-pub const SOAK: [Guest; 5] = [
+pub const SOAK: [Guest; 10] = [
+    ARMHF,
+    COMPAT,
     Guest::x86("x86-6.12-rt", Source::Debian("6.12-rt-amd64")),
     Guest::x86("x86-6.1-threadirqs", Source::Debian("amd64")).with("threadirqs"),
     Guest::x86("x86-7.3-rt-parallel", Source::Backports("rt-amd64")).in_parallel(),
     Guest::x86("x86-5.10", Source::Bullseye("amd64")),
     Guest::x86("x86-7.3", Source::Backports("amd64")),
+    Guest::x86("x86-6.12-nobtf", Source::Debian("6.12-amd64")),
+    Guest::x86("x86-5.10-rt-nobtf", Source::Bullseye("rt-amd64")),
+    Guest::arm64("arm64-6.1-nobtf", Source::Debian("arm64")),
 ];
 
 pub const NMI: Guest = Guest::arm64("arm64-nmi", Source::Own).with("irqchip.gicv3_pseudo_nmi=1");
 pub const NATIVE: Guest = Guest::arm64("arm64-native", Source::Own).with("perf_hardirq=1");
 
 impl Guest {
+    const fn new(name: &'static str, arch: Arch, source: Source) -> Self {
+        let (user, covered_by) = (arch, None);
+        Self { name, arch, user, source, parameters: "", parallel: false, disks: false, covered_by }
+    }
+
     const fn x86(name: &'static str, source: Source) -> Self {
-        let (arch, covered_by) = (Arch::X86, None);
-        Self { name, arch, source, parameters: "", parallel: false, disks: false, covered_by }
+        Self::new(name, Arch::X86, source)
     }
 
     const fn arm64(name: &'static str, source: Source) -> Self {
-        Self { arch: Arch::Arm64, ..Self::x86(name, source) }
+        Self::new(name, Arch::Arm64, source)
+    }
+
+    const fn running(self, user: Arch) -> Self {
+        Self { user, ..self }
     }
 
     const fn with(self, parameters: &'static str) -> Self {
@@ -156,13 +128,19 @@ impl Guest {
             // With ERMS the guest copies and clears memory by `rep movsb` and `rep stosb`, which
             // QEMU runs a byte at a time.
             Arch::X86 => (
-                "-M pc,hpet=off -cpu max,la57=off,erms=off,fsrm=off -smp 3,maxcpus=4",
+                "-M pc,hpet=off -cpu max,la57=off,erms=off,fsrm=off -smp 3,maxcpus=4 -m 1G",
                 "console=ttyS0 no_timer_check tsc=reliable mitigations=off init_on_alloc=0",
             ),
             // With icount the PMU is exact, as long as there is one CPU to count.
             Arch::Arm64 => (
-                "-M virt,gic-version=3 -cpu cortex-a57 -icount shift=0,sleep=off -smp 1",
+                "-M virt,gic-version=3 -cpu cortex-a57 -icount shift=0,sleep=off -smp 1 -m 1G",
                 "console=ttyAMA0",
+            ),
+            // This kernel can't address devices above 4 GiB. It would keep 16 MB for DMA, and it
+            // would let the initramfs fill only half of the rest.
+            Arch::Armv7 => (
+                "-M virt,highmem=off -cpu max -icount shift=0,sleep=off -smp 1 -m 128M",
+                "console=ttyAMA0 cma=0 rootfstype=ramfs",
             ),
         };
         let mut parameters = parameters.to_owned();
@@ -175,7 +153,7 @@ impl Guest {
         // kernel has just patched, as it does for every tracepoint, and the guest dies.
         qemu.args(["-accel", if self.parallel { "tcg,thread=multi" } else { "tcg,thread=single" }])
             .args(machine.split(' '))
-            .args("-m 1G -nodefaults -nic none -display none -no-reboot".split(' '))
+            .args("-nodefaults -nic none -display none -no-reboot".split(' '))
             .args("-serial stdio -device edu,addr=2 -device edu,addr=3".split(' '))
             // With `norandmaps`, QEMU need not translate perf-irq's code again at each start.
             .arg("-append")

@@ -10,6 +10,9 @@ mkdir /dev/shm
 mount -t proc proc /proc
 mount -t sysfs sys /sys
 mount -t cgroup2 cgroup /sys/fs/cgroup
+if grep -q 'perf_irq_lab=[^ ]*-nobtf' /proc/cmdline; then
+    mount -t tmpfs -o ro none /sys/kernel/btf
+fi
 ip link set lo up
 cd /tmp
 

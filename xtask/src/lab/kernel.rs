@@ -7,8 +7,9 @@ use anyhow::{Context, Result};
 
 use super::boot::quote;
 use super::debian::{Apt, BACKPORTS};
-use super::guest::{Arch, Guest, Source};
+use super::guest::{Guest, Source};
 use super::{drivers, own_kernel};
+use crate::arch::Arch;
 use crate::cache;
 use crate::shell::{Checked, checkout, files_under};
 

@@ -19,10 +19,11 @@ use std::{env, fmt, process};
 use anyhow::{Result, bail, ensure};
 
 use self::boot::{Boot, quote};
-use self::guest::{Arch, Guest};
+use self::guest::Guest;
 use self::kernel::Kernel;
 pub use self::newest_perf::newest_perf;
 use self::suite::Suite;
+use crate::arch::Arch;
 use crate::shell::which;
 use crate::tally::Tally;
 
@@ -75,7 +76,7 @@ pub fn run(args: Args) -> Result<()> {
         Some(Task::Nmi) => (vec![guest::NMI], vec![], true),
         Some(Task::Native) => (vec![guest::NATIVE], vec![], true),
         Some(Task::Cost) => {
-            let guests = guest::STOCK.into_iter().filter(|guest| guest.arch == Arch::Arm64);
+            let guests = guest::STOCK.into_iter().filter(|guest| guest.user == Arch::Arm64);
             (guests.collect(), vec!["probe_cost::".into()], true)
         }
         None if args.guests.is_empty() => (guest::STOCK.into(), args.arguments, args.no_skip),
@@ -90,9 +91,9 @@ pub fn run(args: Args) -> Result<()> {
 pub fn prepare_when_idle() {
     // On Linux this sets the priority of one thread, and of the programs that it starts.
     let _ = rustix::process::nice(19);
-    for arch in [Arch::X86, Arch::Arm64] {
+    for arch in Arch::ALL {
         if need_host(arch).and_then(|()| programs::user_space(arch)).is_ok() {
-            for guest in guest::STOCK.iter().filter(|guest| guest.arch == arch) {
+            for guest in guest::STOCK.iter().filter(|guest| guest.user == arch) {
                 let _ = Kernel::get(guest).and_then(|kernel| kernel.test_module());
             }
         }
@@ -116,9 +117,9 @@ pub fn soak() -> Result<()> {
 fn run_command(args: &RunArgs) -> Result<i32> {
     let guest = &args.guest;
     ensure!(args.with.is_empty() || guest.arch == Arch::X86, "--with needs an x86 guest");
-    need_host(guest.arch)?;
+    need_host(guest.arch).and(need_host(guest.user))?;
     let kernel = &Kernel::get(guest)?;
-    let mut user_space = programs::user_space(guest.arch)?;
+    let mut user_space = programs::user_space(guest.user)?;
     for program in &args.with {
         programs::add_host_program(&mut user_space, program)?;
     }
@@ -146,7 +147,7 @@ fn need_host(arch: Arch) -> Result<()> {
     if env::consts::ARCH != "x86_64" {
         bail!(Unavailable("the lab needs an x86-64 machine".into()));
     }
-    need_tools(&arch.tools())
+    need_tools(&arch.guest_tools())
 }
 
 /// Takes pairs of a program and its Debian package.

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::debian::{Apt, BACKPORTS};
-use super::guest::Arch;
+use crate::arch::Arch;
 use crate::cache;
 
 const LAUNCHER: &str = r#"#!/bin/sh

@@ -9,8 +9,8 @@ use std::thread::available_parallelism;
 use anyhow::{Result, ensure};
 
 use super::debian::Apt;
-use super::guest::Arch;
 use super::need_tools;
+use crate::arch::Arch;
 use crate::cache;
 use crate::shell::Checked;
 

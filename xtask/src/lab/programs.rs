@@ -12,11 +12,11 @@ use std::process::Command;
 use anyhow::{Context, Result};
 
 use super::debian::Apt;
-use super::guest::{Arch, CROSS_GCC};
 use super::initramfs::Initramfs;
 use super::{Unavailable, kernel};
+use crate::arch::Arch;
+use crate::cache;
 use crate::shell::{self, Checked, checkout, files_under};
-use crate::{cache, rust_src};
 
 /// A Debian package, and the programs or the library that a guest takes from it.
 type Package = (&'static str, &'static str);
@@ -73,6 +73,8 @@ pub fn user_space(arch: Arch) -> Result<Initramfs> {
             add_cross_libraries(&mut files)?;
             add_packages(&mut files, arch, &[PEERS, ETHTOOL, CYCLICTEST, NFT].concat())?;
         }
+        // Its programs are static.
+        Arch::Armv7 => {}
     }
     Ok(files)
 }
@@ -96,7 +98,8 @@ fn add_libraries(files: &mut Initramfs, program: &Path) -> Result<()> {
 
 fn add_cross_libraries(files: &mut Initramfs) -> Result<()> {
     for name in ["ld-linux-aarch64.so.1", "libc.so.6", "libm.so.6", "libgcc_s.so.1"] {
-        let library = Command::new(CROSS_GCC).arg(format!("-print-file-name={name}")).read()?;
+        let library =
+            Command::new(Arch::Arm64.gcc().0).arg(format!("-print-file-name={name}")).read()?;
         files.copy(&format!("lib/{name}"), Path::new(&library))?;
     }
     Ok(())
@@ -128,21 +131,18 @@ fn build(arch: Arch) -> Result<Vec<shell::Executable>> {
     mirror(checkout(), &source)?;
 
     let target = arch.rust_target();
-    let has_std = rust_src::sysroot()?.join("lib/rustlib").join(target).exists();
-    let mut cargo = if has_std { shell::cargo() } else { cargo_with_std_source(target)? };
+    let unavailable = || Unavailable(format!("no standard library for {target}"));
+    let mut cargo = arch.cargo().with_context(unavailable)?;
     cargo.current_dir(&source).args(["build", "--config", "xtask/src/lab/cargo.toml"]);
-    let target_dir = dir.join(target.split('-').next().unwrap_or(target));
+    if arch == Arch::Armv7 {
+        // Its guests run too few tests to repay optimising the largest crate.
+        cargo.args(["--config", "profile.dev.package.perf-irq.opt-level=0"]);
+    }
+    let target_dir = dir.join(arch.name());
     cargo.args(["--target", target, "--target-dir"]).arg(target_dir).args(["--bin", "perf-irq"]);
     // Leaving the tests out would change the dependencies' features, and build it all again.
     cargo.args(["--test", "guest"]).env("CARGO_INCREMENTAL", "1");
     shell::build(&mut cargo)
-}
-
-fn cargo_with_std_source(target: &str) -> Result<Command> {
-    let unavailable = || Unavailable(format!("no standard library for {target}"));
-    let mut cargo = rust_src::cargo().with_context(unavailable)?;
-    cargo.arg("-Zbuild-std");
-    Ok(cargo)
 }
 
 fn mirror(from: &Path, to: &Path) -> Result<()> {

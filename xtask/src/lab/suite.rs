@@ -7,11 +7,12 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use super::boot::{Boot, quote};
-use super::guest::{Arch, Guest};
+use super::guest::Guest;
 use super::initramfs::Initramfs;
 use super::kernel::Kernel;
 use super::progress::Progress;
 use super::{Unavailable, need_host, programs};
+use crate::arch::Arch;
 use crate::tally::Tally;
 use crate::timing::Stopwatch;
 
@@ -37,8 +38,8 @@ impl Suite<'_> {
     pub fn run_beside(&self, core: &Mutex<()>) -> Tally {
         let mut tally = Tally::default();
         let mut ready = Vec::new();
-        for arch in [Arch::X86, Arch::Arm64] {
-            let guests: Vec<_> = self.guests.iter().filter(|guest| guest.arch == arch).collect();
+        for arch in Arch::ALL {
+            let guests: Vec<_> = self.guests.iter().filter(|guest| guest.user == arch).collect();
             if guests.is_empty() {
                 continue;
             }
@@ -70,6 +71,7 @@ impl Suite<'_> {
     }
 
     fn boot(&self, guest: &Guest, user_space: Initramfs) -> Result<Tally> {
+        need_host(guest.arch)?;
         let kernel = &Kernel::get(guest)?;
         let module = kernel.test_module()?;
         let (mut passed, mut retries, start) = (Vec::new(), 0, Instant::now());

@@ -45,18 +45,19 @@ pub struct IntegerType {
 }
 
 impl IntegerType {
-    pub fn named(words: &[&str]) -> Option<Self> {
+    pub fn named(words: &[&str], long_size: u8) -> Option<Self> {
         let has = |word| words.contains(&word);
         let last = words.last()?.trim_start_matches('_');
         let (bytes, signed) = match last {
             "u8" | "s8" | "u16" | "s16" | "u32" | "s32" | "u64" | "s64" => {
                 (last[1..].parse::<u8>().ok()? / 8, last.starts_with('s'))
             }
-            "size_t" => (8, false),
+            "size_t" => (long_size, false),
             "char" => (1, !has("unsigned")),
             "*" => return None,
             _ if has("short") => (2, !has("unsigned")),
-            _ if has("long") => (8, !has("unsigned")),
+            _ if words.windows(2).any(|two| two == ["long"; 2]) => (8, !has("unsigned")),
+            _ if has("long") => (long_size, !has("unsigned")),
             "int" | "unsigned" => (4, !has("unsigned")),
             _ => return None,
         };

@@ -48,7 +48,7 @@ impl PrintFormat {
         let parse = || {
             let tokens = lexer::tokens(&format.print_fmt)?;
             let [Token::Text(template), rest @ ..] = &tokens[..] else { return None };
-            let arguments = parser::Parser::arguments(rest, &fields)?;
+            let arguments = parser::Parser::arguments(rest, &fields, format.long_size)?;
             Some(Self { template: Some(template.clone()), arguments })
         };
         parse().unwrap_or_default()
@@ -67,7 +67,8 @@ impl PrintFormat {
         let mut text = String::new();
         let mut arguments = self.arguments.iter().map(|argument| argument.evaluate(&scope));
         let template = self.template.as_deref();
-        if template.and_then(|t| printf::write(&mut text, t, &mut arguments, kernel)).is_some() {
+        let write = |it| printf::write(&mut text, it, format.long_size, &mut arguments, kernel);
+        if template.and_then(write).is_some() {
             text.truncate(text.trim_end_matches('\n').len());
             return text;
         }

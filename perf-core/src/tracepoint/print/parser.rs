@@ -39,14 +39,19 @@ const SOFTIRQS: [&str; 10] = [
 pub struct Parser<'a> {
     rest: &'a [Token<'a>],
     fields: &'a [&'a str],
+    long_size: u8,
     nesting: usize,
     operators: usize,
 }
 
 impl<'a> Parser<'a> {
     /// Parses `, argument` up to the end of `rest`.
-    pub fn arguments(rest: &'a [Token<'a>], fields: &'a [&'a str]) -> Option<Vec<Expression>> {
-        let mut parser = Self { rest, fields, nesting: 0, operators: 0 };
+    pub fn arguments(
+        rest: &'a [Token<'a>],
+        fields: &'a [&'a str],
+        long_size: u8,
+    ) -> Option<Vec<Expression>> {
+        let mut parser = Self { rest, fields, long_size, nesting: 0, operators: 0 };
         let mut arguments = Vec::new();
         while parser.eat(",") {
             arguments.push(parser.expression()?);
@@ -165,7 +170,7 @@ impl<'a> Parser<'a> {
         let inside = self.rest.strip_prefix(&[Token::Mark("(")])?;
         let (words, rest) = type_words(inside);
         let [Token::Mark(")"), next, ..] = rest else { return None };
-        let target = IntegerType::named(&words);
+        let target = IntegerType::named(&words, self.long_size);
         let is_cast = match next {
             Token::Mark("-" | "&") => target.is_some() || words.len() > 1,
             Token::Mark(mark) => matches!(*mark, "(" | "~" | "!"),
@@ -192,7 +197,7 @@ impl<'a> Parser<'a> {
             "sizeof" => {
                 let words;
                 (words, self.rest) = type_words(self.rest);
-                Expression::Number(IntegerType::named(&words)?.bytes.into())
+                Expression::Number(IntegerType::named(&words, self.long_size)?.bytes.into())
             }
             _ => return None,
         })

@@ -19,6 +19,7 @@ struct Conversion<'a> {
 pub(super) fn write<'a>(
     out: &mut String,
     mut format: &str,
+    long_size: u8,
     arguments: &mut dyn Iterator<Item = Option<Value<'a>>>,
     kernel: &dyn Kernel,
 ) -> Option<()> {
@@ -30,7 +31,7 @@ pub(super) fn write<'a>(
             format = rest;
             continue;
         }
-        let conversion = Conversion::parse(&mut format, arguments)?;
+        let conversion = Conversion::parse(&mut format, long_size, arguments)?;
         let letter = format.chars().next()?;
         format = &format[letter.len_utf8()..];
         let extension =
@@ -65,6 +66,7 @@ fn take<'a>(text: &mut &'a str, wanted: impl Fn(char) -> bool) -> &'a str {
 impl<'a> Conversion<'a> {
     fn parse<'v>(
         format: &mut &'a str,
+        long_size: u8,
         arguments: &mut dyn Iterator<Item = Option<Value<'v>>>,
     ) -> Option<Self> {
         let mut size = |format: &mut &str| {
@@ -85,6 +87,7 @@ impl<'a> Conversion<'a> {
             "hh" => 1,
             "h" => 2,
             "" => 4,
+            "l" | "z" | "Z" | "t" => long_size,
             _ => 8,
         };
         Some(Self { flags, width, precision, bytes })

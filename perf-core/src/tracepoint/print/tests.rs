@@ -111,3 +111,15 @@ proptest! {
         prop_assert!((2..10_000).contains(&text.len()));
     }
 }
+
+#[test]
+fn a_long_is_as_wide_as_on_the_kernel_that_wrote_the_format() {
+    let text = "name: x\nID: 1\nformat:\n\tfield:int n; offset:0; size:4; signed:1;\n\nprint fmt: \
+        \"%lx %llx %llu %d\", REC->n, REC->n, (unsigned long)REC->n, sizeof(size_t)";
+    let [narrow, wide] = [4, 8].map(|long_size| {
+        let format = Format::parse("test", text, long_size).unwrap();
+        PrintFormat::of(&format).text(&format, &(-2i32).to_ne_bytes(), &())
+    });
+    assert_eq!(narrow, "fffffffe fffffffffffffffe 4294967294 4");
+    assert_eq!(wide, "fffffffffffffffe fffffffffffffffe 18446744073709551614 8");
+}

@@ -3,8 +3,8 @@
 
 use std::io;
 
+use perf_core::internal::sys::PERF_COUNT_SW_CPU_CLOCK;
 use perf_core::{Attr, Counter, CpuSet, OpenOptions, Root};
-use perf_event_open_sys::bindings::PERF_COUNT_SW_CPU_CLOCK;
 
 pub(super) const SET_HARDIRQ: u32 = rustix::ioctl::opcode::read::<*const u64>(b'$', 8) as _;
 pub(super) const ALL_ACTIONS: u64 = u64::MAX;

@@ -13,9 +13,9 @@ use std::os::fd::AsFd;
 use counting::{Counting, Place};
 use cpu_time::CpuTime;
 use perf_core::internal::Target;
+use perf_core::internal::sys as abi;
 use perf_core::system::cgroup_dir;
 use perf_core::{Attr, CounterSet, CpuSet, Event, Instance, OpenErrorKind, OpenOptions, Root};
-use perf_event_open_sys::bindings as abi;
 
 use super::{Request, Running};
 use crate::{

@@ -1,5 +1,6 @@
 //! What the CPU can count.
 
+use perf_core::internal::Arch;
 use perf_core::internal::{hardware_counters, spin_check, watchdog_note};
 use perf_core::{EventList, OpenErrorKind};
 
@@ -48,16 +49,17 @@ pub fn nmi_sampling(pmu: &Finding) -> Finding {
         let value = word.strip_prefix("irqchip.gicv3_pseudo_nmi=");
         value.is_some_and(|value| value.starts_with(['1', 'y', 'Y']) || value == "on")
     };
+    let arch = Arch::of_kernel();
     match pmu.status {
         Status::Unknown => Finding::new(Status::Unknown, "this takes a PMU that can be opened"),
         Status::Limited | Status::Failed => Finding::limited(BLIND, "get a working PMU, as above"),
-        Status::Ok if cfg!(any(target_arch = "x86_64", target_arch = "x86")) => {
+        Status::Ok if arch.is_x86() => {
             Finding::ok("the PMU interrupts by NMI, so samples land inside handlers")
         }
-        Status::Ok if cfg!(target_arch = "aarch64") && booted_with(asks_for_nmis) => Finding::ok(
+        Status::Ok if arch == Arch::Arm64 && booted_with(asks_for_nmis) => Finding::ok(
             "pseudo-NMIs were asked for; with CONFIG_ARM64_PSEUDO_NMI, samples land inside handlers",
         ),
-        Status::Ok if cfg!(target_arch = "aarch64") => Finding::limited(
+        Status::Ok if arch == Arch::Arm64 => Finding::limited(
             BLIND,
             "boot a kernel built with CONFIG_ARM64_PSEUDO_NMI=y, with irqchip.gicv3_pseudo_nmi=1",
         ),

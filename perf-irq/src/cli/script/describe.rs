@@ -1,5 +1,6 @@
 //! The parts of a sample that perf words the same way in its text and for scripts.
 
+use perf_core::internal::Arch;
 use perf_core::internal::data::Header;
 use perf_core::internal::sampling::abi::field;
 use perf_core::internal::sampling::{Sample, Words};
@@ -9,11 +10,14 @@ use super::sample_info::SampleInfo;
 /// `   AX:0x1    IP:0x2 `: the registers that `mask` selects.
 pub fn registers(header: &Header, mask: u64, values: Words<'_>) -> String {
     const X86: &str = "AX BX CX DX SI DI BP SP IP FLAGS CS SS DS ES FS GS";
-    let name = |bit: usize| match (header.arch.as_deref().unwrap_or(std::env::consts::ARCH), bit) {
-        ("x86_64" | "i386" | "i686", ..16) => X86.split(' ').nth(bit).unwrap_or_default().into(),
-        ("x86_64", 16..24) => format!("R{}", bit - 8),
-        ("aarch64", ..30) => format!("x{bit}"),
-        ("aarch64", 30..33) => ["lr", "sp", "pc"][bit - 30].into(),
+    let arch = header.arch.as_deref().map_or_else(Arch::of_kernel, Arch::named);
+    let name = |bit: usize| match (arch, bit) {
+        (Arch::X86_64 | Arch::X86, ..16) => X86.split(' ').nth(bit).unwrap_or_default().into(),
+        (Arch::X86_64, 16..24) => format!("R{}", bit - 8),
+        (Arch::Arm64, ..30) => format!("x{bit}"),
+        (Arch::Arm64, 30..33) => ["lr", "sp", "pc"][bit - 30].into(),
+        (Arch::Arm, ..11) => format!("r{bit}"),
+        (Arch::Arm, 11..16) => ["fp", "ip", "sp", "lr", "pc"][bit - 11].into(),
         _ => format!("#{bit}"),
     };
     let bits = (0..64).filter(|bit| mask >> bit & 1 != 0);

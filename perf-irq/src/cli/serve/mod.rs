@@ -9,6 +9,8 @@ mod metrics;
 mod place;
 mod presence;
 mod recent;
+#[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
+mod resolver;
 mod series;
 #[cfg(test)]
 mod tests;
@@ -97,6 +99,8 @@ fn address(text: &str) -> Result<SocketAddr, String> {
     if let Ok(port) = text.strip_prefix(':').unwrap_or(text).parse::<u16>() {
         return Ok(([127, 0, 0, 1], port).into());
     }
+    #[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
+    resolver::use_built_in();
     let found = text.to_socket_addrs().ok().and_then(|mut found| found.next());
     found.ok_or_else(|| "write an address and a port, such as 127.0.0.1:9469 or [::]:9469".into())
 }

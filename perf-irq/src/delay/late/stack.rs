@@ -3,6 +3,8 @@
 //! No stock kernel traces that. But a pending interrupt is taken the moment that they are switched
 //! on, so it then lands just behind the instruction that does so.
 
+use perf_core::internal::Arch;
+
 use crate::model::activity::TimerInterrupt;
 
 /// The starts of the names of the kernel's entry code for interrupts.
@@ -66,10 +68,11 @@ impl Functions {
 }
 
 fn enables(code: [u8; 8]) -> bool {
-    if cfg!(target_arch = "aarch64") {
-        enables_on_arm64(code)
-    } else {
-        cfg!(target_arch = "x86_64") && enables_on_x86(code)
+    match Arch::of_kernel() {
+        Arch::X86 | Arch::X86_64 => enables_on_x86(code),
+        Arch::Arm => enables_on_arm(code),
+        Arch::Arm64 => enables_on_arm64(code),
+        Arch::Riscv64 | Arch::Other => false,
     }
 }
 
@@ -87,6 +90,15 @@ fn enables_on_x86(code: [u8; 8]) -> bool {
     (0..7).any(is_sti) || code[7] == POPF
 }
 
+/// `cpsie i` or `msr cpsr_c, Rn`, as Arm code or as Thumb code.
+fn enables_on_arm(code: [u8; 8]) -> bool {
+    let mut words = code.as_chunks().0.iter().map(|word| u32::from_le_bytes(*word));
+    let last = (u64::from_le_bytes(code) >> 32) as u32;
+    words.any(|word| word & !0x140 == 0xf108_0080 || word & !0xf == 0xe121_f000)
+        || last >> 16 & !5 == 0xb662
+        || last & !0xf == 0x8100_f380
+}
+
 /// `msr daifclr, #mask`, `msr daif, Xn`, or with pseudo-NMIs `msr icc_pmr_el1, Xn`.
 fn enables_on_arm64(code: [u8; 8]) -> bool {
     code.as_chunks().0.iter().map(|word| u32::from_le_bytes(*word)).any(|word| {
@@ -97,6 +109,22 @@ fn enables_on_arm64(code: [u8; 8]) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn arm_code_and_thumb_code_that_enable_interrupts_are_known() {
+        // Each follows a `nop`, as GNU as encodes them.
+        let enables = |code: u64| enables_on_arm(code.to_le_bytes());
+        let [cpsie, msr, cpsid] = [0xf108_0080, 0xe121_f004, 0xf10c_0080];
+        assert_eq!(
+            [cpsie, msr, cpsid].map(|it| enables(it << 32 | 0xe320_f000)),
+            [true, true, false]
+        );
+        let [cpsie, msr, cpsid] = [0xb662_bf00, 0x8100_f384, 0xb672_bf00];
+        assert_eq!(
+            [cpsie, msr, cpsid].map(|it| enables(it << 32 | 0xbf00_bf00)),
+            [true, true, false]
+        );
+    }
 
     #[test]
     fn only_instructions_that_switch_interrupts_on_count() {

@@ -3,6 +3,7 @@
 
 use std::time::{Duration, Instant};
 
+use perf_core::internal::Arch;
 use perf_core::internal::data::BuildId;
 use perf_core::internal::sampling::{CpuMode, Ksymbol, Mmap, Record, encode};
 use perf_core::internal::symbols::{self, KERNEL, LoadedModule, SymbolTable};
@@ -147,8 +148,8 @@ impl Kernel {
             callee = role;
         }
         // A tracepoint's fields can point to functions, such as a timer's.
-        for word in sample.raw.as_chunks().0.iter().map(|word| usize::from_ne_bytes(*word) as u64) {
-            if word >> (usize::BITS - 1) != 0 && self.table.find(word).is_some() {
+        for word in sample.raw.chunks_exact(Arch::of_kernel().pointer_size()).filter_map(address) {
+            if self.table.find(word).is_some() {
                 self.role_of(word);
             }
         }
@@ -182,6 +183,14 @@ impl Kernel {
             self.symbols.push_str(&line);
             self.noted_lines.insert(line);
         }
+    }
+}
+
+/// A word of the kernel's size, if it could be one of its addresses.
+fn address(word: &[u8]) -> Option<u64> {
+    match word.try_into() {
+        Ok(narrow) => Some(u32::from_ne_bytes(narrow).into()),
+        Err(_) => Some(u64::from_ne_bytes(word.try_into().ok()?)).filter(|it| it >> 63 != 0),
     }
 }
 

@@ -12,8 +12,8 @@ use crate::{Error, Warning, message};
 
 /// Every event has these, so that all records of a ring or file end alike.
 const COMMON_FIELDS: u64 = field::IDENTIFIER | field::TID | field::TIME | field::CPU;
-const DUMMY: u64 = perf_event_open_sys::bindings::PERF_COUNT_SW_DUMMY as u64;
-const BPF_OUTPUT: u64 = perf_event_open_sys::bindings::PERF_COUNT_SW_BPF_OUTPUT as u64;
+const DUMMY: u64 = perf_core::internal::sys::PERF_COUNT_SW_DUMMY as u64;
+const BPF_OUTPUT: u64 = perf_core::internal::sys::PERF_COUNT_SW_BPF_OUTPUT as u64;
 
 /// The event that never samples, and reports tasks and, with `user_code`, their mappings.
 pub fn tracker(tasks: bool, user_code: bool) -> Attr {

@@ -6,6 +6,7 @@ use crate::Setting::{Events, Stacks};
 use crate::backend::ebpf::Gate;
 use crate::namespace::Interrupts;
 use crate::{Context, Message, message};
+use perf_core::internal::Arch;
 use perf_core::{Attr, Event, EventClass};
 
 use super::{SampledEvent, limit_warning, rate};
@@ -36,7 +37,7 @@ fn counters_raise_nmis() -> bool {
         value.is_some_and(|value| value.starts_with(['1', 'y', 't']) || value == "on")
     };
     // A kernel that was built without pseudo-NMIs ignores the option, and lacks its parser.
-    cfg!(any(target_arch = "x86_64", target_arch = "x86"))
+    Arch::of_kernel().is_x86()
         || (boot_option(asks)
             && file_has("/proc/interrupts", "GICv3")
             && file_has("/proc/kallsyms", "enable_pseudo_nmi"))

@@ -13,6 +13,7 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
+use perf_core::internal::Arch;
 use perf_core::{CpuSet, Root};
 use perf_ebpf::layout::Mechanism;
 
@@ -30,16 +31,6 @@ use crate::{Error, Warning, WarningKind};
 /// About as long as a typical handler's name, since the programs read it in place of one.
 const THREAD_NAME: &str = "perf-irq-cal";
 const TRACEPOINT: &str = "signal_generate";
-/// The function of [`Trigger::PriorityMax`].
-const FUNCTION: &str = if cfg!(target_arch = "x86_64") {
-    "__x64_sys_sched_get_priority_max"
-} else if cfg!(target_arch = "aarch64") {
-    "__arm64_sys_sched_get_priority_max"
-} else if cfg!(target_arch = "riscv64") {
-    "__riscv_sys_sched_get_priority_max"
-} else {
-    "sys_sched_get_priority_max"
-};
 /// Long enough for a core to leave its idle state and raise its clock.
 const WARM_UP: Duration = Duration::from_millis(2);
 /// A core's speed changes with its load and temperature, so a long run measures again this often.
@@ -230,7 +221,7 @@ impl Calibration {
             let idle = self.fire_on_each(probe, counters, (Trigger::Signal, Pair::Neither));
             self.measure_part(probe, counters, Mechanism::Tally, idle);
         }
-        let function = Symbol { name: FUNCTION.into(), module: None };
+        let function = Symbol { name: priority_max_function().into(), module: None };
         for mechanism in probe.plan.mechanisms.clone() {
             let idle = self.fire_on_each(probe, counters, (Trigger::PriorityMax, Pair::Neither));
             match attacher.attach(&mut probe.object, "cal", &function, mechanism) {
@@ -399,6 +390,17 @@ fn kinds(probe: &Probe) -> Vec<CoreKind> {
         kind.cpus.contains(here) || !kind.cpus.intersection(&plan.cpus).is_empty()
     };
     cores::kinds(&root, &online).into_iter().filter_map(kind).filter(is_needed).collect()
+}
+
+/// The kernel's function for [`Trigger::PriorityMax`].
+fn priority_max_function() -> &'static str {
+    match Arch::of_kernel() {
+        Arch::X86_64 if cfg!(target_pointer_width = "64") => "__x64_sys_sched_get_priority_max",
+        Arch::X86_64 | Arch::X86 => "__ia32_sys_sched_get_priority_max",
+        Arch::Arm64 => "__arm64_sys_sched_get_priority_max",
+        Arch::Riscv64 => "__riscv_sys_sched_get_priority_max",
+        Arch::Arm | Arch::Other => "sys_sched_get_priority_max",
+    }
 }
 
 #[cfg(test)]

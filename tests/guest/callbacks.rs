@@ -17,7 +17,7 @@ pub fn tests(guest: Guest) -> Vec<Test> {
         !guest.preempts_programs() => [each_kind_is_named_and_counted],
         !guest.old => [a_softirq_names_the_timer_that_raised_it],
         guest.arm64 => [a_longer_hrtimer_callback_reads_exactly_that_much_longer],
-        guest.arm64 && guest.debian => [the_rows_of_each_split_add_up_to_the_unsplit_figure],
+        guest.arm64 && guest.debian && guest.btf => [the_rows_of_each_split_add_up_to_the_unsplit_figure],
     ]
 }
 

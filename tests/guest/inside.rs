@@ -61,7 +61,7 @@ fn functions_are_counted_only_in_the_selected_context() -> Result {
     let mechanisms = subjects(&report, "function_probe_cost");
     figure(mechanisms.join(" and "));
     ensure!(mechanisms.contains(&"kprobes"));
-    ensure!(mechanisms.contains(&"fentry") || !guest.x86 || guest.old);
+    ensure!(mechanisms.contains(&"fentry") || !guest.x86 || guest.old || !guest.btf);
     Ok(())
 }
 

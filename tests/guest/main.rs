@@ -57,6 +57,7 @@ mod raw;
 mod recording;
 mod rights;
 mod sampling;
+mod survey;
 mod threads;
 mod trials;
 mod untimed;
@@ -70,6 +71,16 @@ use std::process::ExitCode;
 
 use machine::Guest;
 use perf_irq_tests::{Test, run_tests};
+
+/// What CI runs a second time with BTF hidden. The soak runs all of them again.
+const AGAIN_WITHOUT_BTF: [&str; 6] = [
+    "counting::a_shared_line_calls_every_action_and_one_handles_it",
+    "threads::a_thread_that_sleeps_makes_one_call_and_is_not_charged_meanwhile",
+    "exactness::the_corrected_count_is_near_the_true_length",
+    "questions::one_slow_call_trips_the_budget",
+    "late::three_causes_are_each_named_with_their_length",
+    "waits::throttling_and_a_long_tasklet_are_named",
+];
 
 fn main() -> ExitCode {
     let Some(guest) = Guest::detect() else {
@@ -91,6 +102,7 @@ fn tests_of(guest: Guest) -> Vec<Test> {
         lab::tests(guest),
         boards::tests(guest),
         parallel::tests(),
+        survey::tests(guest),
         counting::tests(guest),
         threads::tests(guest),
         nesting::tests(guest),
@@ -135,10 +147,14 @@ fn run(guest: Guest) -> ExitCode {
     // The lab names those that passed before it had to boot the guest again.
     let passed = env::var("PERF_IRQ_PASSED").unwrap_or_default();
     let is_due = |test: &Test| !passed.split(' ').any(|name| name == test.name());
-    // To save CI's time, it can name a guest whose tests this one leaves out.
-    let covered = env::var("PERF_IRQ_COVERED_BY").ok().filter(|name| !name.is_empty());
-    let covered = covered.map_or_else(Vec::new, |name| tests_of(Guest::named(&name)));
-    let is_own = |test: &Test| covered.iter().all(|other| other.name() != test.name());
+    // To save CI's time, it can name guests whose tests this one leaves out.
+    let others = env::var("PERF_IRQ_COVERED_BY").unwrap_or_default();
+    let covered: Vec<_> =
+        others.split_terminator(',').map(Guest::named).flat_map(tests_of).collect();
+    let is_own = |test: &Test| {
+        !guest.btf && AGAIN_WITHOUT_BTF.contains(&test.name())
+            || covered.iter().all(|other| other.name() != test.name())
+    };
     let tests = tests_of(guest).into_iter().filter(is_due).filter(is_own);
     run_tests([tests.map(|test| test.then(kernel_log::check)).collect()])
 }

@@ -15,6 +15,9 @@ pub const POLL_BUDGET: u64 = 64;
 const MODES: [Mode; 3] = [Mode::Backlog, Mode::Gro, Mode::Threaded];
 
 pub fn tests(guest: Guest) -> Vec<Test> {
+    if !guest.btf {
+        return on![!guest.oldest => [a_poll_thread_is_known_by_its_name]];
+    }
     on![
         guest.debian => [each_devices_packets_equal_its_own_counter],
         !guest.old => [a_poll_thread_is_tied_to_the_interrupt_that_woke_it],
@@ -140,6 +143,21 @@ fn xdp_and_the_ends_of_a_pair_are_recognised() -> Result {
     ensure!(with_xdp["work"]["xdp"] == true && with_xdp["metrics"]["each"].is_null(), "{with_xdp}");
     let link = |row: &Value| row.number(&["work", "source", "virtual"]);
     ensure!(link(plain)? == link(row(&pairs[0].tx)?)? && link(plain)? != link(with_xdp)?);
+    Ok(())
+}
+
+fn a_poll_thread_is_known_by_its_name() -> Result {
+    let lab = Lab::load()?;
+    let action = lab.add("pci0 no_thread=1 poll=1")?;
+    tune("lab_poll", "packets=1")?;
+    // The thread is made after the start.
+    let report = stat("-n --napi=all", || {
+        write("/sys/class/net/labnet/threaded", 1)?;
+        action.fire(30)
+    })?;
+    let calls = report.row("napi", "labnet")?.number(&["calls"])?;
+    // A new thread runs once before its first poll.
+    ensure!((30..=31).contains(&calls), "{calls} calls");
     Ok(())
 }
 

@@ -17,7 +17,7 @@ use crate::veth::{Mode, Network};
 pub fn tests(guest: Guest) -> Vec<Test> {
     // These load many programs, which is slow here. So CI has one guest, and the soak the others.
     on![
-        guest.rt && !guest.newest => [each_kind_of_work_is_counted_for_its_owner],
+        guest.rt && !guest.newest && guest.btf => [each_kind_of_work_is_counted_for_its_owner],
         (Variant::Parallel, guest.newest) => [cpus_that_ask_at_once_keep_their_owner],
     ]
 }

@@ -35,7 +35,7 @@ const HANDLER_TRACEPOINTS: [&CStr; 2] = [c"irq_handler_entry", c"irq_handler_exi
 pub const HANDLERS: u64 = 25;
 
 pub fn tests(guest: Guest) -> Vec<Test> {
-    on![guest.arm64 && guest.debian => [
+    on![guest.arm64 && guest.debian && guest.btf => [
         instructions_per_hardirq_have_not_grown,
         instructions_per_softirq_have_not_grown,
     ]]

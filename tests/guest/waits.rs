@@ -6,7 +6,7 @@ use std::thread::{self, sleep};
 use std::time::Duration;
 
 use perf_irq_tests::waiting::{self, Quota, Stall, hog, now_ns, pin, spawn, take_priority};
-use perf_irq_tests::{Cmd, Context, Result, Test, ensure, perf_irq};
+use perf_irq_tests::{Cmd, Context, Result, Rows, Test, ensure, perf_irq};
 use rustix::thread::{CpuSet, Pid, sched_setaffinity};
 use serde_json::Value;
 
@@ -90,9 +90,16 @@ fn throttling_and_a_long_tasklet_are_named() -> Result {
     })?;
     drop(quota);
     Cmd::new("umount").arg(CGROUPS).run()?.ok()?;
-    ensure!(spinner.check(&lines, "throttled", Quota::NAME)?["from"] == "preemption");
-    ensure!(sleeper.check(&lines, "throttled", Quota::NAME)?["from"] == "timer");
-    deadline.check(&lines, "throttled", "deadline budget")?;
+    let has_btf = Guest::this().btf;
+    let (source, name) =
+        if has_btf { ("throttled", Quota::NAME) } else { ("unexplained", "perhaps throttled") };
+    ensure!(spinner.check(&lines, source, name)?["from"] == "preemption");
+    ensure!(sleeper.check(&lines, source, name)?["from"] == "timer");
+    if has_btf {
+        deadline.check(&lines, "throttled", "deadline budget")?;
+    } else {
+        ensure!(lines.last().context("no summary")?.number(&["lost"])? > 0);
+    }
     real_time.map(|it| it.check(&lines, "throttled", "real-time limit")).transpose()?;
     check_first_link(tasklet.check(&lines, "interrupt", "lab_tasklet")?, "hardirq", "sound")
 }

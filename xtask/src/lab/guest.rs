@@ -32,7 +32,7 @@ pub struct Guest {
     pub parallel: bool,
     /// It has an NVMe drive and a virtio disk, and their drivers in /lab/disks, not loaded.
     pub disks: bool,
-    /// It leaves out the tests that this other guest runs.
+    /// It leaves out the tests that the guests in this comma list run.
     pub covered_by: Option<&'static str>,
 }
 
@@ -40,12 +40,12 @@ pub struct Guest {
 /// clocks count instructions and so ignore the load. Then come the slowest, so that all end together.
 pub const STOCK: [Guest; 10] = [
     Guest::arm64("arm64-6.12", Source::Debian("6.12-arm64")).beyond("x86-6.12"),
-    Guest::arm64("arm64-6.1", Source::Debian("arm64")).beyond("x86-6.12"),
+    Guest::arm64("arm64-6.1-nobtf", Source::Debian("arm64")).beyond("x86-6.12,arm64-6.12"),
     Guest::x86("x86-6.12", Source::Debian("6.12-amd64")).with_disks(),
     Guest::x86("x86-5.10-rt-parallel", Source::Bullseye("rt-amd64")).in_parallel(),
     Guest::x86("x86-5.10-rt", Source::Bullseye("rt-amd64")).with_disks(),
-    Guest::x86("x86-7.3-rt", Source::Backports("rt-amd64")).beyond("x86-5.10-rt"),
-    Guest::x86("x86-6.1", Source::Debian("amd64")).beyond("x86-6.12"),
+    Guest::x86("x86-7.3-rt", Source::Backports("rt-amd64")).beyond("x86-5.10-rt,x86-6.12"),
+    Guest::x86("x86-6.1-nobtf", Source::Debian("amd64")).beyond("x86-6.12"),
     Guest::x86("x86-6.12-nohz", Source::Debian("6.12-amd64")).with("nohz_full=2 isolcpus=2"),
     Guest::x86("x86-6.12-poll", Source::Debian("6.12-amd64")).with("idle=poll"),
     Guest::x86("x86-6.1-poll", Source::Debian("amd64")).with("idle=poll"),
@@ -66,9 +66,9 @@ pub const SOAK: [Guest; 10] = [
     Guest::x86("x86-7.3-rt-parallel", Source::Backports("rt-amd64")).in_parallel(),
     Guest::x86("x86-5.10", Source::Bullseye("amd64")),
     Guest::x86("x86-7.3", Source::Backports("amd64")),
-    Guest::x86("x86-6.12-nobtf", Source::Debian("6.12-amd64")),
+    Guest::x86("x86-6.1", Source::Debian("amd64")),
     Guest::x86("x86-5.10-rt-nobtf", Source::Bullseye("rt-amd64")),
-    Guest::arm64("arm64-6.1-nobtf", Source::Debian("arm64")),
+    Guest::arm64("arm64-6.1", Source::Debian("arm64")),
 ];
 
 pub const NMI: Guest = Guest::arm64("arm64-nmi", Source::Own).with("irqchip.gicv3_pseudo_nmi=1");

@@ -76,7 +76,7 @@ pub fn run(args: Args) -> Result<()> {
         Some(Task::Nmi) => (vec![guest::NMI], vec![], true),
         Some(Task::Native) => (vec![guest::NATIVE], vec![], true),
         Some(Task::Cost) => {
-            let guests = guest::STOCK.into_iter().filter(|guest| guest.user == Arch::Arm64);
+            let guests = ["arm64-6.1", "arm64-6.12"].map(Guest::parse).into_iter().flatten();
             (guests.collect(), vec!["probe_cost::".into()], true)
         }
         None if args.guests.is_empty() => (guest::STOCK.into(), args.arguments, args.no_skip),

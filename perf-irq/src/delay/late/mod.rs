@@ -154,7 +154,7 @@ impl Late {
         }
         if ended.untimed > 0 {
             let message = format!(
-                "{} waits are in no figure: no probe saw them begin or end, or too many tasks waited at once",
+                "{} waits are in no figure: no probe saw them begin or end, too many tasks waited at once, or without BTF a deadline task may have yielded",
                 grouped(ended.untimed)
             );
             own.push(Warning::new(WarningKind::Dropped, message).about("waits"));

@@ -41,6 +41,8 @@ pub fn unproven_beside(warning: &Warning) -> Unproven {
         // A shared line's count is too high, if anything. The other subjects are left out.
         Kind::BackendLimit if subject.parse::<u32>().is_ok() => Unproven::Nothing,
         Kind::BackendLimit => Unproven::Everything,
+        Kind::CountsOnly if subject == "times" => Unproven::Time,
+        Kind::CountsOnly => Unproven::Everything,
 
         // /proc has the calls, and nothing has their time.
         Kind::BlindSpot | Kind::Untimed => Unproven::Time,

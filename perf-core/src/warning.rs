@@ -60,6 +60,9 @@ pub enum WarningKind {
     PmuInexact,
     /// The back end can't do all that was asked. The subject is what it leaves out.
     BackendLimit,
+    /// The kernel has no BPF, so the calls come from /proc, and there are no times. The subject is
+    /// `threads` if the selection holds threads, which /proc does not count, and otherwise `times`.
+    CountsOnly,
     /// A line's handlers changed, and a count may be another's. The subject is the line.
     HandlersChanged,
     /// The run ended before measuring began.

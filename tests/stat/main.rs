@@ -18,6 +18,7 @@ mod readme;
 mod robustness;
 mod stored;
 mod unbound;
+mod without_bpf;
 
 fn main() -> std::process::ExitCode {
     perf_irq_tests::run_tests([
@@ -29,6 +30,7 @@ fn main() -> std::process::ExitCode {
         robustness::tests(),
         perf_habits::tests(),
         unbound::tests(),
+        without_bpf::tests(),
         stored::tests(),
         comparisons::tests(),
         questions::tests(),

@@ -76,6 +76,8 @@ mod tests {
             ("not_yet_invented", "", [false; 3]),
             ("backend_limit", "contexts", [false; 3]),
             ("backend_limit", "11", [true; 3]),
+            ("counts_only", "threads", [false; 3]),
+            ("counts_only", "times", [true, false, false]),
             ("blind_spot", "9", [true, false, false]),
             ("poor_clock", "refined-jiffies", [true, false, false]),
             ("poor_clock", "hpet", [true; 3]),

@@ -36,6 +36,10 @@ fn start_either(request: &Request) -> Result<Running, Error> {
             ErrorKind::Machine if native::is_present() => native::start(request),
             // A policy can forbid BPF and allow perf events.
             ErrorKind::Permission if native::is_present() => native::start(request).or(Err(error)),
+            ErrorKind::Machine if !request.needs_times => match ebpf::why_absent() {
+                Some(why) => proc::stand_in(request, &why).map_err(|_| why),
+                None => Err(error),
+            },
             _ => Err(error),
         }
     })

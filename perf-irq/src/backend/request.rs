@@ -24,6 +24,8 @@ pub(crate) struct Request {
     pub scope: Scope,
     pub selectors: Selector,
     pub events: EventList,
+    /// Nobody named the `events`, so a back end that has none may leave them out.
+    pub has_default_events: bool,
     pub cpus: Option<CpuSet>,
     pub all_cpus: bool,
     pub pids: Vec<u32>,
@@ -51,6 +53,8 @@ pub(crate) struct Request {
     /// Time the waits of `pids`, `tids` and `cgroups`, which then don't limit the interrupts.
     pub lateness: bool,
     pub backend: Option<Backend>,
+    /// /proc's counts won't do in place of the probes.
+    pub needs_times: bool,
     /// Overrides the number of rows that each CPU has for handlers.
     pub table_rows: Option<u32>,
 }

@@ -250,8 +250,16 @@ impl Builder {
 
     /// Insists on one back end. Otherwise the native ABI is used where it exists and is enough.
     /// [`Backend::Proc`] gives calls alone, needs no rights, and leaves the measured CPUs untouched.
+    /// It also stands in on a kernel without BPF, if it can do all that was asked, with the warning
+    /// [`CountsOnly`](crate::WarningKind::CountsOnly).
     pub fn backend(mut self, backend: Backend) -> Self {
         self.request.backend = Some(backend);
+        self
+    }
+
+    /// Fails on a kernel without BPF, where the session would otherwise have only /proc's counts.
+    pub fn no_fallback(mut self) -> Self {
+        self.request.needs_times = true;
         self
     }
 

@@ -44,6 +44,7 @@ impl Builder {
         // perf names a cgroup once for each event, as in `-G web,web`.
         let mut named = HashSet::new();
         request.cgroups.retain(|name| named.insert(name.trim_matches('/').to_owned()));
+        request.has_default_events = self.events.is_none();
         request.events = match self.events {
             Some(lists) => join(lists)?,
             None if request.backend == Some(Backend::Proc) => EventList::default(),

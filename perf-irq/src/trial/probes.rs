@@ -36,7 +36,7 @@ impl Probes {
             request.cpus.iter().fold(late, LateBuilder::cpus)
         });
         let late = late.map(Late::start).transpose()?;
-        Ok(Self { session: builder.start()?, late, earlier: Histogram::default() })
+        Ok(Self { session: builder.no_fallback().start()?, late, earlier: Histogram::default() })
     }
 
     pub fn begin(&mut self) -> Result<(), Error> {

@@ -44,6 +44,16 @@ pub(crate) fn start(request: &Request, purpose: Purpose) -> Result<Running, Erro
     Running::watched(meter, request.cpus.clone(), needs, Meter::maintain)
 }
 
+/// Why no request can have the programs on this kernel, whatever its rights and its memory.
+pub(crate) fn why_absent() -> Option<Error> {
+    let without_the_call =
+        || host::kernel::gives_running_times().err().filter(|it| it.errno() == Some(libc::ENOSYS));
+    host::kernel::check_architecture()
+        .err()
+        .or_else(without_the_call)
+        .or_else(host::features::missing)
+}
+
 fn rights_to_open_counters() -> CapabilitySet {
     let paranoia = std::fs::read_to_string("/proc/sys/kernel/perf_event_paranoid")
         .ok()

@@ -8,19 +8,42 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use perf_core::CpuSet;
+use perf_core::{CpuSet, EventList};
 use reading::{Growth, Reading, Source};
 use rustix::thread::CapabilitySet;
 
 use super::{Engine, Request, Running, Scope, Span};
 use crate::selection::Selection;
-use crate::{Backend, Context, ContextId, Error, Row, Snapshot, Split, Warning, WarningKind};
+use crate::{
+    Backend, Context, ContextId, Error, Row, Snapshot, Split, Warning, WarningKind, message,
+};
 
 /// /proc is read this often, so that no 32-bit counter can gain 2^31 between two readings.
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
 pub(super) fn start(request: &Request) -> Result<Running, Error> {
-    let counter = Counter::start(request, Path::new("/"))?;
+    watch(Counter::start(request, Path::new("/"))?, request)
+}
+
+/// Counts in place of the probes, which can't be had for the reason `why`.
+pub(super) fn stand_in(request: &Request, why: &Error) -> Result<Running, Error> {
+    let mut request = request.clone();
+    if request.has_default_events {
+        request.events = EventList::default();
+    }
+    let mut counter = Counter::start(&request, Path::new("/"))?;
+    let wants_threads = [Context::Thread, Context::Napi].map(|it| counter.selection.wants(it));
+    let (subject, lacking) = if wants_threads.contains(&true) {
+        ("threads", "times or threads")
+    } else {
+        ("times", "times")
+    };
+    let message = message!("counts only, from /proc, with no {lacking}: {why}");
+    counter.stands_in = Some(Warning::new(WarningKind::CountsOnly, message).about(subject));
+    watch(counter, &request)
+}
+
+fn watch(counter: Counter, request: &Request) -> Result<Running, Error> {
     Running::watched(counter, request.cpus.clone(), CapabilitySet::empty(), |counter| {
         if counter.last.at.elapsed() > LONGEST_PAUSE {
             // A failure that lasts is reported by the caller's next read.
@@ -35,7 +58,7 @@ fn check(request: &Request) -> Result<(), Error> {
     let victims = request.pids.len() + request.tids.len() + request.cgroups.len();
     let unavailable = [
         (request.scope != Scope::Contexts, "count anything but interrupts"),
-        (!request.events.is_empty(), "count events"),
+        (!request.events.is_empty() || request.event_histogram.is_some(), "count events"),
         (selectors.thread.iter().any(|list| !selectors.hardirq.contains(list)), "count threads"),
         (!selectors.napi.is_empty(), "count NAPI threads"),
         (!selectors.workqueue.is_empty(), "count work items"),
@@ -61,6 +84,8 @@ struct Counter {
     last: Reading,
     total: Counts,
     interval: Counts,
+    /// Says that /proc was not what the caller asked for.
+    stands_in: Option<Warning>,
 }
 
 /// The counts since the start of the run, or of an interval.
@@ -90,6 +115,7 @@ impl Counter {
             interval: Counts::new(&last, cpus.as_ref()),
             cpus,
             last,
+            stands_in: None,
         })
     }
 
@@ -176,7 +202,7 @@ impl Engine for Counter {
             ..Snapshot::default()
         };
         snapshot.rows.sort_by_key(|row| std::cmp::Reverse(row.calls));
-        snapshot.warn_all(counts.warnings.iter().cloned());
+        snapshot.warn_all(self.stands_in.iter().chain(&counts.warnings).cloned());
         if span == Span::Interval {
             self.interval = Counts::new(&self.last, self.cpus.as_ref());
         }

@@ -1,5 +1,6 @@
 //! `perf-irq doctor`.
 
+mod config;
 mod finding;
 mod hardware;
 mod kernel;
@@ -35,6 +36,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let can_measure = measuring.status == Status::Ok;
     let findings = [
         ("kernel", kernel::version(&facts)),
+        ("config", config::check(can_measure)),
         ("btf", kernel::btf(&facts)),
         ("helpers", kernel::helpers(&facts)),
         ("clock", kernel::clock(&facts)),

@@ -27,9 +27,13 @@ impl BudgetArgs {
         self.budget.iter().copied().fold(Budget::new(), Budget::limit)
     }
 
+    pub fn limits_time(&self) -> bool {
+        self.limits().limits_time()
+    }
+
     /// Refuses, before the run, a budget that could not be judged after it.
     pub fn check(&self, measure: &MeasureArgs) -> anyhow::Result<()> {
-        if measure.counts_only() && self.limits().limits_time() {
+        if measure.counts_only() && self.limits_time() {
             return Err(exit::usage("--backend proc has no times; its only --budget is calls=N"));
         }
         Ok(())

@@ -116,6 +116,8 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
     let mut builder = args.by.iter().copied().fold(args.measure.builder(None)?, Builder::split);
     // The series are sums of intervals, so the session's own totals need no detail.
     builder = builder.whole_calls().wait_for_matches().max_passing_rows(0);
+    // Nobody reads a daemon's warnings, and alerts on times would never fire.
+    builder = builder.no_fallback();
     let per_cpu = args.per_cpu || args.by.contains(&Split::Cpu);
     // Each CPU's total is always exported: one full CPU is lost in a sum over many.
     if per_cpu || !args.measure.contexts.outside_irq {

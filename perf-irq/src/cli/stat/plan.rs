@@ -94,6 +94,9 @@ pub fn builder(
     if !args.has_summary() && !args.budget.is_set() {
         builder = builder.max_passing_rows(0);
     }
+    if args.budget.limits_time() || setup.histogram.is_some() {
+        builder = builder.no_fallback();
+    }
     if setup.latency {
         builder = builder.latency();
     }

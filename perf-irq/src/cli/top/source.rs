@@ -2,7 +2,7 @@
 
 use perf_core::Root;
 use perf_core::formula::Recipe;
-use perf_irq::{Backend, Builder, ErrorKind, Session, Split};
+use perf_irq::{Backend, Builder, ErrorKind, Session, Snapshot, Split};
 
 use super::args::Args;
 use super::stats::Stats;
@@ -16,19 +16,21 @@ pub fn start(args: &Args, workload: Option<u32>) -> anyhow::Result<(Session, Sta
     let by_cpu = |builder: Builder| {
         args.by.iter().copied().fold(builder, Builder::split).split(Split::Cpu).max_passing_rows(0)
     };
-    let builder =
-        by_cpu(args.measure.builder_with(events.list_of(plan.events(), &parser)?, workload));
+    let named_events = events.list_of(plan.events(), &parser)?;
+    let is_plain = named_events.is_none() && !args.latency;
+    let builder = by_cpu(args.measure.builder_with(named_events, workload));
     let fallback = by_cpu(args.measure.builder_without_events(workload)).backend(Backend::Proc);
     match if args.latency { builder.latency() } else { builder }.start() {
         Ok(mut session) => {
-            let events = session.snapshot()?.events;
+            let Snapshot { events, backend, .. } = session.snapshot()?;
             let names: Vec<_> = events.iter().map(|event| &event.name).collect();
             let (formulas, has_latency) = (plan.bind(&names)?, args.latency);
-            let counts_only = args.measure.counts_only().then(|| "--backend proc".into());
+            let counts_only = (backend == Backend::Proc).then(|| "--backend proc".into());
             let by = args.by.clone();
             Ok((session, Stats { by, formulas, has_latency, counts_only, ..Stats::default() }))
         }
         Err(error) if error.kind() == ErrorKind::Usage => Err(error.into()),
+        Err(error) if error.kind() == ErrorKind::Machine && !is_plain => Err(error.into()),
         // Where /proc can't answer the question either, as with -p, the first error has the fix.
         Err(error) => match fallback.start() {
             Ok(session) => Ok((

@@ -172,9 +172,12 @@ impl Stats {
 
     /// What a reader must know before trusting the figures, and the problems that they show.
     pub fn notices(&self) -> Vec<String> {
-        let counts_only =
-            self.counts_only.iter().map(|why| format!("Counts only, from /proc: {why}"));
-        let caveats = self.losses.caveats().into_iter().map(|caveat| caveat.message);
+        let caveats = self.losses.caveats();
+        // A session that fell back on /proc says why itself.
+        let is_said = caveats.iter().any(|caveat| caveat.kind == perf_irq::WarningKind::CountsOnly);
+        let counts_only = self.counts_only.iter().filter(|_| !is_said);
+        let counts_only = counts_only.map(|why| format!("Counts only, from /proc: {why}"));
+        let caveats = caveats.into_iter().map(|caveat| caveat.message);
         counts_only.chain(self.problems.iter().cloned()).chain(caveats).collect()
     }
 }

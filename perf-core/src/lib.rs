@@ -70,7 +70,7 @@ pub mod internal {
         append_file, cannot_write, create_data_file, create_file, write_error,
     };
     pub use crate::system::limits::reserve_descriptors;
-    pub use crate::system::memory::check_memory;
+    pub use crate::system::memory::{Spare, check_memory, within_memory};
     pub use crate::system::mounts::{check_not_v1, mount_points};
     pub use crate::system::root::process_of;
     pub use crate::system::target::{NamedTargets, Target};

@@ -9,6 +9,7 @@ mod files;
 mod kernel;
 mod made_up;
 mod no_btf;
+mod memory;
 mod output;
 mod processes;
 mod scale;
@@ -31,6 +32,7 @@ fn main() -> ExitCode {
         descriptors::tests(),
         files::tests(),
         no_btf::tests(),
+        memory::tests(),
         output::tests(),
         endings::tests(),
         scale::tests(),

@@ -2,31 +2,83 @@
 
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use super::mounts::mount_points;
-use crate::Error;
+use crate::{Error, ErrorKind};
 
 /// The files of a cgroup that hold its limit and its use, and the prefix of its statistics.
 type Accounting = [&'static str; 3];
 const V2: Accounting = ["memory.max", "memory.current", ""];
 const V1: Accounting = ["memory.limit_in_bytes", "memory.usage_in_bytes", "total_"];
 
-/// Refuses a size that would leave the machine, or one of our cgroups, less than an eighth of
-/// the memory that it has to spare. `what` is the subject of "need", and `fix` the advice.
-pub fn check_memory(bytes: u64, what: impl Display, fix: impl Display) -> Result<(), Error> {
-    let machine = number_after(Path::new("/proc/meminfo"), "MemAvailable:");
-    let machine = machine.map(|kibibytes| (kibibytes << 10, "this machine".to_owned()));
-    let cgroups = own_cgroups().into_iter().filter_map(|(directory, files)| {
-        Some((spare_in(&directory, files)?, format!("the cgroup {}", directory.display())))
-    });
-    match machine.into_iter().chain(cgroups).min() {
-        Some((spare, place)) if bytes > spare - spare / 8 => Err(Error::usage(format_args!(
-            "{what} need {} MiB of memory, and {place} can spare {} MiB; {fix}",
-            bytes.div_ceil(1 << 20),
-            (spare - spare / 8) >> 20
-        ))),
-        _ => Ok(()),
+/// What the machine, or the tightest of our cgroups, has to spare.
+#[derive(Debug)]
+pub struct Spare {
+    pub bytes: u64,
+    place: String,
+}
+
+impl Spare {
+    /// It is unlimited where neither /proc nor a cgroup tells.
+    pub fn now() -> Self {
+        let machine = number_after(Path::new("/proc/meminfo"), "MemAvailable:");
+        let machine = machine.map(|kibibytes| (kibibytes << 10, "this machine".to_owned()));
+        let cgroups = own_cgroups().into_iter().filter_map(|(directory, files)| {
+            Some((spare_in(&directory, files)?, format!("the cgroup {}", directory.display())))
+        });
+        let (bytes, place) =
+            machine.into_iter().chain(cgroups).min().unwrap_or((u64::MAX, String::new()));
+        Self { bytes, place }
     }
+
+    /// The most that one table or buffer should take, so that there is room for the others, and
+    /// for the machine's own work.
+    pub fn share(&self) -> u64 {
+        self.bytes / 4
+    }
+
+    /// Whether an eighth would be left.
+    pub fn holds(&self, bytes: u64) -> bool {
+        bytes <= self.usable()
+    }
+
+    fn usable(&self) -> u64 {
+        self.bytes - self.bytes / 8
+    }
+
+    /// Refuses a size that it does not hold. `what` is the subject of "need", and `fix` the advice.
+    pub fn check(
+        &self,
+        kind: ErrorKind,
+        bytes: u64,
+        what: impl Display,
+        fix: impl Display,
+    ) -> Result<(), Error> {
+        if self.holds(bytes) {
+            return Ok(());
+        }
+        Err(Error::new(
+            kind,
+            format_args!(
+                "{what} need {} MiB of memory, and {} can spare {} MiB; {fix}",
+                bytes.div_ceil(1 << 20),
+                self.place,
+                self.usable() >> 20
+            ),
+        ))
+    }
+}
+
+/// [`Spare::check`], for a size that the user chose.
+pub fn check_memory(bytes: u64, what: impl Display, fix: impl Display) -> Result<(), Error> {
+    Spare::now().check(ErrorKind::Usage, bytes, what, fix)
+}
+
+/// How many items a collection that grows may hold: `most`, or fewer where memory is short.
+pub fn within_memory(most: usize, bytes_each: u64) -> usize {
+    static SHARE: LazyLock<u64> = LazyLock::new(|| Spare::now().share());
+    (*SHARE / bytes_each).clamp(most as u64 / 256, most as u64) as usize
 }
 
 /// The cgroups that are charged for our memory, with their ancestors.

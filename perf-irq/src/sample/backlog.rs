@@ -4,7 +4,9 @@ use perf_core::internal::sampling::RawRecord;
 use perf_core::internal::sampling::abi::kind;
 
 /// Past this size, samples are lost. The records that name tasks and code have an eighth more.
-pub(super) const MOST_BYTES: usize = 256 << 20;
+pub(super) fn most_bytes() -> usize {
+    perf_core::internal::within_memory(256 << 20, 1)
+}
 
 #[derive(Default)]
 pub(super) struct Backlog {
@@ -19,7 +21,7 @@ pub(super) struct Backlog {
 impl Backlog {
     pub fn push(&mut self, record: &[u8]) {
         let is_sample = RawRecord::first_in(record).is_ok_and(|raw| raw.kind() == kind::SAMPLE);
-        if self.bytes > MOST_BYTES + if is_sample { 0 } else { MOST_BYTES / 8 } {
+        if self.bytes > most_bytes() + if is_sample { 0 } else { most_bytes() / 8 } {
             self.lost += 1;
         } else {
             self.bytes += record.len();
@@ -45,7 +47,7 @@ mod tests {
     fn a_full_backlog_counts_samples_and_keeps_names() {
         let [sample, comm] =
             [kind::SAMPLE, kind::COMM].map(|kind| encode::record(kind, 0, |out| out.put(&[0; 8])));
-        let mut backlog = Backlog { bytes: MOST_BYTES, ..Backlog::default() };
+        let mut backlog = Backlog { bytes: most_bytes(), ..Backlog::default() };
         [&sample, &sample, &comm, &sample].iter().for_each(|record| backlog.push(record));
         backlog.end_round();
         assert_eq!((backlog.lost, backlog.rounds), (2, vec![[sample, comm].concat()]));

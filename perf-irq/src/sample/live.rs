@@ -6,7 +6,7 @@ use perf_core::internal::sampling::{RawRecord, SampleId};
 use perf_core::internal::symbols::Machine;
 
 use super::Options;
-use super::backlog::{Backlog, MOST_BYTES};
+use super::backlog::{Backlog, most_bytes};
 use super::drainer::{Drain, Drainer, LONGEST_WAIT};
 use super::file::{Converter, common_layout, describe_tasks, records};
 use super::stream::Stream;
@@ -128,7 +128,7 @@ impl Sampler {
         let mut warnings =
             [&stream.warnings[..], &converter.kernel.warnings, &stream.hidden_losses()].concat();
         if lost > 0 {
-            let (lost, mebibytes) = (grouped(lost), MOST_BYTES >> 20);
+            let (lost, mebibytes) = (grouped(lost), most_bytes() >> 20);
             let message = format!(
                 "{lost} records were lost, as {mebibytes} MiB were waiting already; take a profile more often, or record to a file"
             );

@@ -165,7 +165,9 @@ impl State {
             match &mut self.worst {
                 Some(worst) if worst.has_room_for(late_ns) => worst.offer(late_ns, wakeup()),
                 Some(_) => {}
-                None if self.done.len() < MAX_WAITING => self.done.push(wakeup()),
+                None if self.done.len() < perf_core::internal::within_memory(MAX_WAITING, 1024) => {
+                    self.done.push(wakeup())
+                }
                 None => self.unfetched += 1,
             }
         }

@@ -4,7 +4,7 @@ use std::io;
 use std::os::fd::AsFd;
 
 use crate::Setting::{AllCpus, BufferPages, Cpus, MaxSize, Overwrite};
-use perf_core::internal::check_memory;
+use perf_core::internal::Spare;
 use perf_core::internal::sampling::Ring;
 use perf_core::internal::sampling::abi::field;
 use perf_core::{
@@ -19,7 +19,7 @@ use super::{
 use crate::backend::ebpf::{Gate, pid_namespace};
 use crate::backend::{Request, Scope};
 use crate::sample::Options;
-use crate::{Builder, Error, Message, Warning, message};
+use crate::{Builder, Error, ErrorKind, Message, Warning, message};
 
 /// What to do when the kernel refuses an event as it is asked for.
 #[derive(Clone, Copy, PartialEq)]
@@ -96,8 +96,9 @@ impl Stream {
         } else {
             CpuSet::default()
         };
-        let pages = options.pages.unwrap_or_else(|| default_pages(cpus.len()));
-        check_room(options, pages, cpus.len() + offline.len())?;
+        let spare = Spare::now();
+        let pages = options.pages.unwrap_or_else(|| default_pages(cpus.len(), &spare));
+        check_room(options, pages, cpus.len() + offline.len(), &spare)?;
         let has_tasks = !options.without_tasks;
         let mut tracking = attrs::tracker(has_tasks, has_tasks && !kernel_only);
         tracking.cgroup = options.cgroups;
@@ -385,31 +386,44 @@ fn kind_of(error: &Error) -> Option<OpenErrorKind> {
 }
 
 /// 512 KiB for each CPU, which any user may lock. Root gets up to 4 MiB if there are few CPUs.
-fn default_pages(cpus: usize) -> usize {
+/// Where memory is short it can be as little as 64 KiB.
+fn default_pages(cpus: usize, spare: &Spare) -> usize {
     let most = if rustix::process::geteuid().is_root() { 4 << 20 } else { 512 << 10 };
-    let bytes = ((32 << 20) / cpus.next_power_of_two()).clamp(512 << 10, most);
-    bytes / rustix::param::page_size()
+    let bytes = ((32 << 20) / cpus.next_power_of_two() as u64).clamp(512 << 10, most);
+    // What is drained from the rings is in memory a second time.
+    let room = (spare.share() / 2 / cpus.max(1) as u64).max(64 << 10);
+    (bytes.min(1 << room.ilog2()) as usize / rustix::param::page_size()).max(1)
 }
 
-/// Refuses sizes that the user chose and the memory can't hold.
-fn check_room(options: &Options, pages: usize, cpus: usize) -> Result<(), Error> {
+/// Refuses sizes that the memory can't hold.
+fn check_room(options: &Options, pages: usize, cpus: usize, spare: &Spare) -> Result<(), Error> {
     /// The most that sorting records into a window holds.
     const MOST_UNSORTED: u64 = 128 << 20;
+    /// For the text of /proc/kallsyms, and the table that is made of it.
+    const SYMBOLS: u64 = 16 << 20;
     let rings = (pages as u64 + 1) * rustix::param::page_size() as u64 * cpus as u64;
-    let (bytes, what, fix) = match (options.window(), options.pages) {
-        (None, None) => return Ok(()),
+    let (kind, bytes, what, fix) = match (options.window(), options.pages) {
+        (None, None) => (
+            ErrorKind::Machine,
+            2 * rings,
+            Message::default(),
+            message!("free some memory, or choose fewer CPUs with {Cpus}"),
+        ),
         (None, Some(_)) => (
+            ErrorKind::Usage,
             rings,
             Message::default(),
             message!("lower {BufferPages}, or choose fewer CPUs with {Cpus}"),
         ),
         (Some(window), _) => (
+            ErrorKind::Usage,
             window.saturating_add(rings + (2 * rings).min(MOST_UNSORTED)),
             message!(" and the window of {Overwrite}"),
             message!("lower {MaxSize} or {BufferPages}"),
         ),
     };
-    check_memory(bytes, message!("the buffers of {cpus} CPUs{what}"), fix)
+    let what = message!("the kernel's symbols and the buffers of {cpus} CPUs{what}");
+    spare.check(kind, bytes.saturating_add(SYMBOLS), what, fix)
 }
 
 fn no_ring(pages: usize, error: io::Error) -> Error {

@@ -78,7 +78,7 @@ impl Incidents {
     ) {
         while let Some(pending) = self.pending.pop_front_if(|it| it.span.end <= now_ns) {
             if self.done.iter().map(|it| it.calls.len() + it.switches.len()).sum::<usize>()
-                >= MAX_WAITING_CALLS
+                >= perf_core::internal::within_memory(MAX_WAITING_CALLS, 512)
             {
                 self.lost += pending.slow.len() as u64;
                 self.has_one &= pending.is_worse;

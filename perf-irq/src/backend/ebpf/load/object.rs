@@ -37,6 +37,8 @@ impl Loaded {
         let mut loader = EbpfLoader::new();
         // The settings carry the kernel's offsets, so there is nothing for aya to relocate.
         loader.btf(None).verifier_log_level(VerifierLogLevel::DEBUG);
+        // aya has parsed the BTF all the same. The maps may need that memory.
+        sys::release_free_memory();
         for size in sizes {
             loader.map_max_entries(size.name, size.entries.max(1));
         }

@@ -73,6 +73,7 @@ impl Plan {
                 "at most {MAX_CGROUPS} cgroups can be watched: name their parent instead"
             )));
         }
+        super::memory::check_start(request)?;
         let inside = Inside::choose(&request.inside)?;
         // If the limit can't rise that far, the run may still fit; if not, the failing call says so.
         let _ = perf_core::internal::reserve_descriptors(
@@ -152,7 +153,7 @@ impl Plan {
         })
     }
 
-    pub fn sizes(&self, forced_rows: Option<u32>) -> Sizes {
+    pub fn sizes(&self, forced_rows: Option<u32>, halvings: u32) -> Sizes {
         let rows = &self.interrupts.rows;
         let machine = Machine {
             cpu_numbers: self.cpu_numbers,
@@ -160,7 +161,7 @@ impl Plan {
             line_numbers: rows.iter().filter_map(|row| row.irq).max().map_or(0, |last| last + 1),
             actions: rows.iter().map(|row| row.actions.len() as u32).sum(),
         };
-        Sizes::new(machine, &self.settings, forced_rows, self.traces_few)
+        Sizes::new(machine, &self.settings, forced_rows, self.traces_few, halvings)
     }
 
     /// Attaching a tracepoint sends every CPU some IPIs. So where CPUs are isolated, an error

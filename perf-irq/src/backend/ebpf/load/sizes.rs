@@ -19,6 +19,10 @@ const RING_BYTES: (u32, u32) = (768 << 10, 6 << 20);
 const SLOW_RING_BYTES: u32 = 128 << 10;
 /// The least and the most that one of the window's rings gets of [`TRACE_BYTES`].
 const WINDOW_RING_BYTES: (u32, u32) = (256 << 10, 1 << 20);
+/// What any ring keeps where memory is short.
+const LEAST_RING_BYTES: u32 = 128 << 10;
+/// After this many halvings, every table is as small as it gets.
+pub(crate) const MOST_HALVINGS: u32 = 6;
 pub(crate) const TIMER_INTERRUPTS: u32 = 256;
 pub(crate) const LATE_WAKEUPS: u32 = 1024;
 /// A range this small still lasts until its rows are next offered for reuse.
@@ -81,12 +85,15 @@ pub(crate) struct Sizes {
 }
 
 impl Sizes {
+    /// Each of the `halvings` takes half of every table, down to the least with which it works.
     pub fn new(
         machine: Machine,
         settings: &Settings,
         forced_rows: Option<u32>,
         traces_few: bool,
+        halvings: u32,
     ) -> Self {
+        let shrunk = |size: u32, least: u32| (size >> halvings).max(least);
         let counts = (settings.slots + settings.events) as usize;
         let row_bytes = (offset_of!(Row, counts) + 8 * counts).next_multiple_of(align_of::<Row>());
         let cpus = machine.measured_cpus.max(1);
@@ -94,20 +101,21 @@ impl Sizes {
         // A handler and its thread take a row each. No CPU serves all lines of a large machine.
         let contexts = 2 * machine.actions;
         let needed = 48 + contexts.min((8 * contexts / cpus).max(208)).max(LEAST_ROWS - 48);
+        let roomy = shrunk(share_of(LEAST_ROW_BYTES), needed);
         let split_rows = match settings {
             Settings { by_victim: 1, .. } | Settings { by_cgroup: 1, .. } => {
-                share_of(VICTIM_ROW_BYTES).clamp(256, 4096)
+                shrunk(share_of(VICTIM_ROW_BYTES).min(4096), 2 * LEAST_ROWS)
             }
-            Settings { split: 1, .. } => 2 * needed.max(share_of(LEAST_ROW_BYTES)),
+            Settings { split: 1, .. } => 2 * roomy,
             _ => 0,
         };
         let split_rows = forced_rows.map_or(split_rows, |rows| split_rows.min(2 * rows));
         let has_handlers = settings.vectors | settings.threads | settings.handlers != 0;
-        let whole_rows = if has_handlers { needed.max(share_of(LEAST_ROW_BYTES)) } else { 16 };
+        let whole_rows = if has_handlers { roomy } else { 16 };
         let record_bytes = (offset_of!(CallRecord, own) + offset_of!(Reading, slots)) as u32
             + 8 * CallRecord::slots(settings.slots, settings.parts) as u32;
         let (has_softirqs, has_nmis) = (settings.softirqs != 0, settings.nmi_handlers != 0);
-        let part_rows = (share_of(PART_ROW_BYTES) / 3).clamp(PART_ROWS.0, PART_ROWS.1);
+        let part_rows = shrunk((share_of(PART_ROW_BYTES) / 3).min(PART_ROWS.1), PART_ROWS.0);
         let part_rows = forced_rows.unwrap_or(part_rows);
         let when = |is_needed: bool, rows: u32| if is_needed { rows } else { 0 };
         let parts = |runs_here: bool| when(runs_here && settings.parts != 0, part_rows);
@@ -127,15 +135,16 @@ impl Sizes {
         let ring_bytes = if traces_few {
             SLOW_RING_BYTES
         } else {
-            (TRACE_BYTES / rings).clamp(RING_BYTES.0, RING_BYTES.1)
+            shrunk((TRACE_BYTES / rings).clamp(RING_BYTES.0, RING_BYTES.1), LEAST_RING_BYTES)
         };
         let ring_length = 1 << (ring_bytes / record_bytes).ilog2();
         let part_layers = [has_handlers, has_softirqs, settings.threads != 0, false];
         let part_layers = part_layers.map(|is_used| u32::from(is_used && settings.parts != 0));
         let window_rings = [&traced_layers[..], &part_layers, &[1]].concat();
         let window_bytes = TRACE_BYTES / (cpus * window_rings.iter().sum::<u32>());
-        let window_length = window_bytes.clamp(WINDOW_RING_BYTES.0, WINDOW_RING_BYTES.1)
-            / size_of::<WindowRecord>() as u32;
+        let window_bytes = window_bytes.clamp(WINDOW_RING_BYTES.0, WINDOW_RING_BYTES.1);
+        let window_length =
+            shrunk(window_bytes, LEAST_RING_BYTES) / size_of::<WindowRecord>() as u32;
         let window_length = when(settings.window != 0, 1 << window_length.ilog2());
         Self {
             machine,
@@ -236,8 +245,13 @@ mod tests {
         let rows = |cpus, actions| {
             let machine =
                 Machine { cpu_numbers: cpus, measured_cpus: cpus, line_numbers: actions, actions };
-            let sizes =
-                Sizes::new(machine, &Settings { handlers: 1, ..Settings::default() }, None, false);
+            let sizes = Sizes::new(
+                machine,
+                &Settings { handlers: 1, ..Settings::default() },
+                None,
+                false,
+                0,
+            );
             u64::from(sizes.rows_per_cpu())
         };
         // Few CPUs have room for every handler and its thread; many have room for eight times their share.

@@ -6,6 +6,8 @@
 use std::collections::{BTreeMap, HashMap};
 use std::time::Instant;
 
+use perf_core::internal::within_memory;
+
 use super::identity::{Identity, Known};
 use super::names::OTHER;
 use super::totals::Totals;
@@ -14,6 +16,8 @@ use crate::backend::ebpf::cost::charge::Charge;
 use crate::{Context, ContextId, Dropped, Victim};
 
 const MAX_PASSING_ROWS: usize = 100_000;
+/// About what one takes, with its copies in a snapshot and a report.
+const ROW_BYTES: u64 = 4096;
 
 /// Counts that only ever grow.
 #[derive(Clone, Copy, Default)]
@@ -101,7 +105,7 @@ impl Period {
 
     /// Folds the rows that are beyond the limit. The `named` contexts keep their names.
     pub fn make_room(&mut self, named: &[ContextId]) {
-        let limit = self.asked_limit.unwrap_or(MAX_PASSING_ROWS);
+        let limit = self.asked_limit.unwrap_or_else(|| within_memory(MAX_PASSING_ROWS, ROW_BYTES));
         // A scan visits all rows, so it waits until enough are new.
         if self.entries.len() <= limit.max(self.settled + self.settled / 8) {
             return;

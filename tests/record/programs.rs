@@ -12,6 +12,7 @@ pub fn tests() -> Vec<Test> {
         perf_names_the_same_functions,
         a_running_process_is_resolved_with_its_callers,
         outside_irq_follows_a_workload_into_its_children,
+        a_report_elsewhere_has_the_same_names,
         a_rebuilt_program_is_a_mismatch_and_not_a_guess,
         the_exit_status_is_the_workloads,
         an_ordinary_user_records_user_space,
@@ -77,12 +78,43 @@ fn outside_irq_follows_a_workload_into_its_children() -> Result {
     Ok(())
 }
 
+/// Elsewhere has another name and word size, no kernel symbols, no libraries' debug files, and
+/// another program in the place of ours, which has no build id to tell it by.
+fn a_report_elsewhere_has_the_same_names() -> Result {
+    const VIEWS: &str =
+        "for view in 'report --children --sort dso,symbol' 'script' 'diff perf.data perf.data'
+        do \"$0\" $view; done";
+    const ELSEWHERE: &str = "hostname elsewhere; mount --bind /dev/null /proc/kallsyms
+        [ ! -d /usr/lib/debug ] || mount -t tmpfs none /usr/lib/debug
+        mount --bind /bin/sh nine; mount --bind /dev/null dd; exec setarch linux32 sh -ec \"$1\" \"$0\"";
+    let bench = Bench::new()?;
+    need::tool("setarch")?;
+    bench.compile("-O0 -Wl,--build-id=none")?;
+    std::fs::copy(need::tool("dd")?, bench.path("dd"))?;
+    let workload = "./nine 50; ./dd if=/dev/zero of=/dev/null bs=64k count=5000";
+    bench.perf_irq("record --unbound -e cpu-clock -g sh -c").arg(workload).run()?.ok()?;
+    let here = bench.tool("sh", "-ec")?.arg(VIEWS).arg(binary()).run()?.ok()?;
+    let here = here.stdout_has("func80000")?.stdout_has(" main")?.stdout_has("vfs_read")?;
+    let elsewhere = bench.tool("unshare", "-m -u sh -ec")?.arg(ELSEWHERE).arg(binary()).arg(VIEWS);
+    let elsewhere = elsewhere.run()?.ok()?;
+    let differing = here.stdout.lines().zip(elsewhere.stdout.lines()).find(|(a, b)| a != b);
+    assert_eq!((differing, here.stdout.len()), (None, elsewhere.stdout.len()));
+    assert!(!elsewhere.stderr.contains("no symbols for"), "{}", elsewhere.stderr);
+    let file = std::fs::read(bench.path("perf.data"))?;
+    assert!(!file.windows(14).any(|bytes| bytes == b"\"getaddrinfo\","), "it has unused names");
+    Ok(())
+}
+
+/// perf's files carry no functions.
 fn a_rebuilt_program_is_a_mismatch_and_not_a_guess() -> Result {
     let bench = Bench::new()?;
     bench.compile("")?;
-    bench.perf_irq("record --unbound -e cpu-clock ./nine 100").run()?.ok()?;
+    bench.perf_irq("record --unbound -e cpu-clock -o ours.data ./nine 100").run()?.ok()?;
+    bench.tool("perf", "record -N -e cpu-clock ./nine 100")?.run()?.ok()?;
     bench.compile("-O0")?;
-    let run = bench.perf_irq("report --format csv --no-header --dso nine").run()?.ok()?;
+    assert_eq!(bench.report("-i ours.data --dso nine")?["rows"][0]["symbol"], "func80000");
+    let report = bench.perf_irq("report --format csv --no-header --dso nine");
+    let run = report.env("HOME", bench.path(".")).run()?.ok()?;
     let run = run.stderr_has("build id mismatch")?;
     assert!(
         run.stdout.starts_with("\"UNKNOWN\",\"UNKNOWN\",") && run.stdout.ends_with(",100.00%\n")

@@ -93,6 +93,7 @@ impl Header {
                 let (_version, _clock) = (c.u32()?, c.u32()?);
                 self.started_at = Some(UNIX_EPOCH + Duration::from_nanos(c.u64()?));
             }
+            feature::USER_SYMBOLS => self.user_symbols = c.0.to_vec(),
             feature::STAT => self.is_stat = true,
             _ => {}
         }

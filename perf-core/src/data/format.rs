@@ -1,6 +1,6 @@
 //! The container's constants, and what we add to it.
 //!
-//! perf skips both additions. One is a feature section with JSON. The other is the note: data in
+//! perf skips all our additions. Two are feature sections with JSON. The other is the note: data in
 //! the record stream, in a record type that perf retired in 3.12 and has ignored since.
 
 use serde::{Deserialize, Serialize};
@@ -39,6 +39,8 @@ pub mod feature {
     pub const CLOCK_DATA: u8 = 29;
     /// Far above perf's own, and those of simpleperf from 128.
     pub const OWN: u8 = 232;
+    /// The functions of programs and libraries that the samples hit.
+    pub const USER_SYMBOLS: u8 = 233;
 }
 
 /// The body of [`feature::OWN`].

@@ -41,6 +41,8 @@ pub struct Header {
     pub started_at: Option<SystemTime>,
     /// The copy of /proc/kallsyms that `perf record --kcore` left beside the file.
     pub(crate) kallsyms: Option<PathBuf>,
+    /// The section that `symbols::carry_user_symbols` wrote, if any.
+    pub(crate) user_symbols: Vec<u8>,
     pub(super) defers_stacks: bool,
     pub(super) by_id: FxHashMap<u64, usize>,
     pub(super) described: Described,

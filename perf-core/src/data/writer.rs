@@ -9,12 +9,13 @@
 
 use std::fs::File;
 use std::io;
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use super::format::{ATTR_LEN, HEADER_LEN, MAGIC, MAX_SECTION, OWN_MAGIC, feature};
 use super::metadata::{self, Block, Features};
-use super::{BuildId, Event, Header, tracing_data};
+use super::{BuildId, Error, Event, Header, Reader, tracing_data};
 use crate::sampling::abi::kind;
 use crate::sampling::encode::{self, MAX_RECORD, Put};
 use crate::tracepoint::Format;
@@ -90,6 +91,29 @@ impl Writer {
         Ok(())
     }
 
+    /// Reads what has been flushed. `None` if that went to a device.
+    pub fn read_back(&self) -> Result<Option<Reader>, Error> {
+        if !self.file.metadata()?.is_file() {
+            return Ok(None);
+        }
+        // Our descriptor is for writing alone, and the path may lead elsewhere by now.
+        let file = File::open(format!("/proc/self/fd/{}", self.file.as_raw_fd()))?;
+        Reader::from_file(file).map(Some)
+    }
+
+    /// How large one more section can be, after a flush, in a file of at most `max_size` bytes.
+    pub fn room_for_section(&self, max_size: u64) -> u64 {
+        // Its entries in the two tables come on top.
+        let metadata = self.block.bytes.len() as u64 + 64;
+        let apart = max_size.saturating_sub(self.size() + metadata + MAX_TABLE);
+        self.slot_len.saturating_sub(metadata).max(apart).min(MAX_SECTION)
+    }
+
+    pub fn set_user_symbols(&mut self, section: Vec<u8>) {
+        self.features.insert(feature::USER_SYMBOLS, section);
+        self.changed = true;
+    }
+
     /// Queues whole records, from a ring or from [`encode`].
     #[inline]
     pub fn write(&mut self, records: &[u8]) {
@@ -144,16 +168,17 @@ impl Writer {
         result
     }
 
-    /// Flushes, and marks the recording as complete.
-    pub fn finish(mut self) -> io::Result<()> {
+    /// Flushes, marks the recording as complete, and returns the file's size.
+    pub fn finish(mut self) -> io::Result<u64> {
         self.flush()?;
         self.finished = true;
         self.store_metadata(0)?;
         let table_end = self.data_end() + self.block.table.len() as u64;
+        let size = table_end.max(self.block.end());
         if self.file.metadata()?.is_file() {
-            return self.file.set_len(table_end.max(self.block.end()));
+            self.file.set_len(size)?;
         }
-        Ok(())
+        Ok(size)
     }
 
     fn data_start(&self) -> u64 {

@@ -116,7 +116,8 @@ impl Binary {
         }
         symbols.sort(|_| ());
         let mut binary = Self::default();
-        binary.elf.symbols = symbols;
+        // Its addresses are those of the process.
+        (binary.elf.symbols, binary.elf.segments) = (symbols, vec![(0, u64::MAX, 0)]);
         Some(binary)
     }
 }

@@ -10,6 +10,7 @@ use object::{Endianness, FileKind, ReadCache, ReadRef};
 
 use super::{Binding, Symbol, SymbolTable};
 use crate::sampling::Cursor;
+use crate::system::memory::check_memory;
 
 #[derive(Debug, Default)]
 pub struct Elf {
@@ -27,7 +28,7 @@ pub struct Elf {
     /// `.gnu_debugdata`: a small, compressed ELF file with the symbols that are not exported.
     mini_debug_info: Vec<u8>,
     /// File offset, length and virtual address.
-    segments: Vec<(u64, u64, u64)>,
+    pub(super) segments: Vec<(u64, u64, u64)>,
     /// The symbols that a kernel's load address is given by.
     pub(super) anchors: Vec<(String, u64)>,
 }
@@ -63,7 +64,7 @@ impl Elf {
     fn parse_as<'d, H: FileHeader<Endian = Endianness>>(
         data: impl ReadRef<'d>,
         with_symbols: bool,
-    ) -> object::Result<Self> {
+    ) -> Result<Self, Box<dyn std::error::Error + Send + Sync>> {
         let header = H::parse(data)?;
         let endian = header.endian()?;
         let mut elf = Self::default();
@@ -85,6 +86,15 @@ impl Elf {
         }
         if !with_symbols {
             return Ok(elf);
+        }
+
+        let tables = sections.iter().filter(|section| {
+            matches!(section.sh_type(endian), elf::SHT_SYMTAB | elf::SHT_DYNSYM | elf::SHT_STRTAB)
+        });
+        let bytes = tables.map(|table| table.sh_size(endian).into()).fold(0, u64::saturating_add);
+        if bytes > 1 << 20 {
+            // They are in memory as they were read, as our table, and as that is sorted.
+            check_memory(bytes.saturating_mul(3), "its symbols", "free some")?;
         }
 
         let contents = |name| sections.section_by_name(endian, name)?.1.data(endian, data).ok();
@@ -167,7 +177,8 @@ impl Elf {
         }
     }
 
-    pub(super) fn function_at(&self, address: u64) -> Option<Symbol<'_>> {
+    pub(super) fn function_of_byte(&self, offset: u64) -> Option<Symbol<'_>> {
+        let address = self.address_of(offset)?;
         self.stubs.find(address).or_else(|| self.symbols.find(address))
     }
 

@@ -20,7 +20,7 @@ pub use kallsyms::{
     KERNEL_SYMBOLS_NOTE, KallsymsLine, LoadedModule, address_in_kallsyms, loaded_modules,
     parse_kallsyms,
 };
-pub use machine::{Dso, DsoId, Function, FunctionId, Location, Machine};
+pub use machine::{Dso, DsoId, Function, FunctionId, Location, Machine, carry_user_symbols};
 pub use maps::{AddressSpace, Map};
 pub use source::SourceFiles;
 pub use table::{Binding, Symbol, SymbolTable, demangle};

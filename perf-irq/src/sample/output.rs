@@ -9,7 +9,7 @@ use perf_core::internal::create_data_file;
 use perf_core::internal::data::Writer;
 use perf_core::internal::sampling::abi::kind;
 use perf_core::internal::sampling::{RawRecord, encode};
-use perf_core::internal::symbols::KERNEL_SYMBOLS_NOTE;
+use perf_core::internal::symbols::{KERNEL_SYMBOLS_NOTE, carry_user_symbols};
 use perf_core::internal::write_error;
 use perf_core::system::tracefs;
 use perf_core::tracepoint::Format;
@@ -105,19 +105,33 @@ impl OpenFile {
         Ok(())
     }
 
-    /// Writes the window, if there is one, and returns its samples and the file's size.
+    /// Writes the window, if there is one, and the functions in user space. Returns the window's
+    /// samples, the file's size, and a warning if it lacks some of those functions.
     fn finish(
         mut self,
         description: &Description,
         window: Option<&mut Window>,
         max_size: u64,
-    ) -> io::Result<(u64, u64)> {
+    ) -> io::Result<(u64, u64, Option<Warning>)> {
         self.catch_up(description)?;
         self.writer.flush()?;
         let room = max_size.saturating_sub(self.writer.size());
         let samples = window.map_or(Ok(0), |window| window.write_to(&mut self.writer, room))?;
-        let size = self.writer.size();
-        self.writer.finish().map(|()| (samples, size))
+        self.writer.flush()?;
+        let has_user_code = description.converter.kernel.has_seen_user_code;
+        let carried = has_user_code.then(|| carry_user_symbols(&mut self.writer, max_size));
+        let warning = match carried {
+            None | Some(Ok(0)) => None,
+            Some(Ok(left_out)) => Some(message!(
+                "{} left no room for the names of the {left_out} rarest functions in user space, so only this machine can give them",
+                Setting::MaxSize
+            )),
+            Some(Err(error)) => Some(message!(
+                "only this machine can name the functions in user space, as the file could not be read back: {error}"
+            )),
+        };
+        let warning = warning.map(|message| Warning::new(WarningKind::NoSymbols, message));
+        Ok((samples, self.writer.finish()?, warning))
     }
 }
 
@@ -179,8 +193,9 @@ impl Output {
         let path = paths.find(|path| path.symlink_metadata().is_err()).unwrap_or_default();
         let file = OpenFile::create(&path, description)?;
         let written = file.finish(description, window.as_mut(), *max_size);
-        let (samples, bytes) = written.map_err(|error| write_error(&path, error))?;
-        let (samples_in_probes, warnings) = (description.converter.in_probes, stream.losses());
+        let (samples, bytes, unnamed) = written.map_err(|error| write_error(&path, error))?;
+        let samples_in_probes = description.converter.in_probes;
+        let warnings = stream.losses().into_iter().chain(unnamed).collect();
         Ok(Recorded { path, samples, bytes, is_full: false, samples_in_probes, warnings })
     }
 
@@ -204,10 +219,11 @@ impl Output {
         }
         description.warnings.extend(uncounted.clone());
         let written = file.finish(&description, window.as_mut(), max_size);
-        let (dumped, bytes) = written.map_err(|error| cut_short(write_error(&path, error)))?;
+        let (dumped, bytes, unnamed) =
+            written.map_err(|error| cut_short(write_error(&path, error)))?;
         let Converter { kernel, in_probes: samples_in_probes, .. } = description.converter;
         let (samples, mut warnings) = (samples + dumped, kernel.warnings);
-        warnings.extend(stream.losses().into_iter().chain(uncounted));
+        warnings.extend(stream.losses().into_iter().chain(uncounted).chain(unnamed));
         if samples == 0 {
             warnings.push(Warning::new(WarningKind::NothingMeasured, stream.why_empty()));
         }

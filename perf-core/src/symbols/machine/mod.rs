@@ -1,5 +1,6 @@
 //! The recorded machine at one moment of a recording.
 
+mod carried;
 mod resolve;
 
 use std::borrow::Cow;
@@ -10,6 +11,9 @@ use std::path::PathBuf;
 
 use rustc_hash::FxHashMap;
 
+pub use carried::carry_user_symbols;
+
+use self::carried::Carried;
 use super::binary::{Binary, Mapped};
 use super::kernel::{KernelSymbols, RecordedKernel};
 use super::maps::{Map, Maps};
@@ -38,7 +42,11 @@ pub struct Dso {
     pub kernel: bool,
     mapped: Mapped,
     binary: Option<Option<Binary>>,
+    carried: Option<Carried>,
 }
+
+/// A path and a build id. Without one, the inode tells two containers' files apart.
+type DsoKey = (String, Vec<u8>, Option<u64>);
 
 /// A function, or else all the unresolved addresses of one binary, or of none.
 #[derive(Clone, Debug, Default)]
@@ -65,8 +73,12 @@ pub struct Machine {
     search: SearchPaths,
     tasks: Tasks<Map>,
     dsos: Vec<Dso>,
-    /// By path and build id. Without one, the inode tells two containers' files apart.
-    dso_ids: FxHashMap<(String, Vec<u8>, Option<u64>), DsoId>,
+    dso_ids: FxHashMap<DsoKey, DsoId>,
+    /// What the recording carries of the binaries that have not been mapped yet.
+    carried_binaries: FxHashMap<DsoKey, Carried>,
+    /// Whether the recording is known to come from another host, and from another architecture.
+    is_of_other_host: bool,
+    is_of_other_architecture: bool,
     functions: Vec<Function>,
     function_ids: FxHashMap<(DsoId, Option<u64>), FunctionId>,
     recorded_kernel: RecordedKernel,
@@ -92,7 +104,20 @@ impl Machine {
         let is_image = |path: &str| path.starts_with(KERNEL) || path.contains("vmlinux");
         let image = header.build_ids.iter().find(|(path, id)| id.kernel && is_image(path));
         let mut tasks = Tasks::default();
+        let system = rustix::system::uname();
+        let differs = |recorded: &Option<String>, ours: &std::ffi::CStr| {
+            recorded.as_ref().is_some_and(|it| it.as_bytes() != ours.to_bytes())
+        };
+        let mut warnings = Vec::new();
+        let carried_binaries = carried::read(&header.user_symbols).unwrap_or_else(|| {
+            let message = "the symbols that the file carries are damaged, and are not used";
+            warnings.push(Warning::new(WarningKind::NoSymbols, message));
+            FxHashMap::default()
+        });
         Self {
+            carried_binaries,
+            is_of_other_host: differs(&header.hostname, system.nodename()),
+            is_of_other_architecture: differs(&header.arch, system.machine()),
             search,
             kernel_version: tasks.new_version(),
             tasks,
@@ -113,7 +138,7 @@ impl Machine {
             carried: BTreeMap::new(),
             vmlinux: None,
             cache: resolve::empty_cache(),
-            warnings: Vec::new(),
+            warnings,
         }
     }
 
@@ -170,7 +195,7 @@ impl Machine {
 
     fn dso_of_file(&mut self, path: &str, build_id: &[u8], kernel: bool, mapped: Mapped) -> DsoId {
         let inode = mapped.inode.filter(|_| build_id.is_empty() && !kernel);
-        *self.dso_ids.entry((path.to_owned(), build_id.to_vec(), inode)).or_insert_with(|| {
+        *self.dso_ids.entry((path.to_owned(), build_id.to_vec(), inode)).or_insert_with_key(|key| {
             let file = path.rsplit('/').next().unwrap_or(path);
             let name = match file.split_once(".ko").filter(|_| kernel) {
                 Some((module, _)) => format!("[{}]", module.replace('-', "_")),
@@ -178,7 +203,8 @@ impl Machine {
                 None => file.to_owned(),
             };
             let (path, build_id) = (path.to_owned(), build_id.to_vec());
-            self.dsos.push(Dso { path, name, build_id, kernel, mapped, binary: None });
+            let carried = self.carried_binaries.remove(key);
+            self.dsos.push(Dso { path, name, build_id, kernel, mapped, binary: None, carried });
             DsoId(self.dsos.len() as u32 - 1)
         })
     }

@@ -110,45 +110,83 @@ impl Machine {
     }
 
     fn resolve_user(&mut self, pid: u32, map: Map, address: u64) -> Location {
-        let index = map.dso.0 as usize;
+        let (index, place) = (map.dso.0 as usize, self.place_in_binary(map, address));
+        let carried = self.dsos[index].carried.as_ref();
+        let is_carried = carried.is_some_and(|it| it.elf.function_of_byte(place).is_some());
         if self.dsos[index].binary.is_none() {
             self.dsos[index].mapped.pid = pid;
-            self.dsos[index].binary = Some(self.load_binary(map.dso));
+        }
+        if !is_carried {
+            self.need_binary(map.dso);
         }
         let dso = &self.dsos[index];
-        let elf = dso.binary.as_ref().and_then(Option::as_ref).map(|binary| &binary.elf);
-        let own_address = match dso.path.as_str() {
-            path if is_jit_map(path) => Some(address),
-            "[vdso]" => elf.and_then(|elf| elf.address_of(address - map.start)),
-            _ => elf.and_then(|elf| elf.address_of((address - map.start).wrapping_add(map.pgoff))),
+        let elf = match &dso.carried {
+            Some(carried) if is_carried => Some(&carried.elf),
+            _ => dso.binary.as_ref().and_then(Option::as_ref).map(|binary| &binary.elf),
         };
-        let symbol = elf.zip(own_address).and_then(|(elf, address)| elf.function_at(address));
+        let own_address = elf.and_then(|elf| elf.address_of(place));
+        let symbol = elf.and_then(|elf| elf.function_of_byte(place));
         let function = intern(&mut self.functions, &mut self.function_ids, map.dso, symbol);
         self.located(function, Some(map), own_address.unwrap_or(0))
     }
 
-    fn load_binary(&mut self, id: DsoId) -> Option<Binary> {
+    /// The offset in its file of a mapped address.
+    pub(super) fn place_in_binary(&self, map: Map, address: u64) -> u64 {
+        match self.dso(map.dso).path.as_str() {
+            path if is_jit_map(path) => address,
+            "[vdso]" => address - map.start,
+            _ => (address - map.start).wrapping_add(map.pgoff),
+        }
+    }
+
+    fn need_binary(&mut self, id: DsoId) {
+        if self.dso(id).binary.is_some() {
+            return;
+        }
+        let binary = self.find_binary(id).unwrap_or_else(|why| {
+            if !self.dso(id).carried.as_ref().is_some_and(|it| it.is_whole) {
+                self.warn(why);
+            }
+            None
+        });
+        self.dsos[id.0 as usize].binary = Some(binary);
+    }
+
+    /// The error is a warning for the user.
+    pub(super) fn find_binary(&self, id: DsoId) -> Result<Option<Binary>, String> {
         let dso = self.dso(id);
-        match dso.path.as_str() {
-            "[vdso]" => Binary::vdso(&dso.build_id, self.recorded_kernel.is_running()),
+        let binary = match dso.path.as_str() {
+            "[vdso]" => return Ok(Binary::vdso(&dso.build_id, self.recorded_kernel.is_running())),
             path if is_jit_map(path) => Binary::jit_map(&self.search.rooted(path)),
             path if path.starts_with('/') && !path.starts_with("//") => {
-                Binary::find(&dso.mapped, &dso.build_id, &self.search)
-                    .map_err(|why| self.warn(why))
-                    .ok()
+                Some(Binary::find(&dso.mapped, &dso.build_id, &self.search)?)
             }
             _ => None,
+        };
+        // A board's /bin/sh is not this machine's.
+        let is_foreign =
+            self.is_of_other_architecture || (self.is_of_other_host && dso.carried.is_some());
+        if binary.is_some() && is_foreign && dso.build_id.is_empty() && self.search.symfs.is_none()
+        {
+            return Err(format!(
+                "no symbols for {}: it has no build id, and was recorded on another machine",
+                dso.path
+            ));
         }
+        Ok(binary)
     }
 
     /// The source file of a function, where its binary has DWARF.
     pub fn source_file(&mut self, id: FunctionId, files: &mut SourceFiles) -> Option<PathBuf> {
         let function = &self.functions[id.0 as usize];
-        let dso = &self.dsos[function.dso.filter(|_| function.name.is_some())?.0 as usize];
-        if dso.path != KERNEL {
-            return files.of(dso.binary.as_ref()?.as_ref()?.dwarf.as_ref()?, function.start);
+        let (dso, start) = (function.dso.filter(|_| function.name.is_some())?, function.start);
+        if !self.dso(dso).kernel {
+            self.need_binary(dso);
         }
-        let start = function.start;
+        let dso = self.dso(dso);
+        if dso.path != KERNEL {
+            return files.of(dso.binary.as_ref()?.as_ref()?.dwarf.as_ref()?, start);
+        }
         if self.vmlinux.is_none() {
             let found = self.recorded_kernel.vmlinux(&self.search).map_err(|why| self.warn(why));
             self.vmlinux = Some(found.ok().flatten().map(|(_, path, shift)| (path, shift)));

@@ -32,6 +32,8 @@ pub struct Kernel {
     /// The text of the notes.
     pub symbols: String,
     pub warnings: Vec<Warning>,
+    /// Whether any sample had an address that is not the kernel's.
+    pub has_seen_user_code: bool,
     table: SymbolTable,
     modules: Vec<LoadedModule>,
     modules_checked: Option<Instant>,
@@ -125,6 +127,8 @@ impl Kernel {
         self.modules_checked = Some(Instant::now());
         let loaded = symbols::loaded_modules();
         if loaded.iter().any(|module| !self.modules.contains(module)) {
+            // The old table goes first, so that the two are not in memory together.
+            self.table = SymbolTable::default();
             self.table = symbols::parse_kallsyms(&self.read_kallsyms());
             std::mem::take(&mut self.seen_addresses)
                 .into_keys()
@@ -139,7 +143,11 @@ impl Kernel {
         let Ok(Record::Sample(sample)) = kept.raw.decode(&kept.event.attr) else { return false };
         let (mut callee, mut called_by_entry, mut in_part_probe) = (Role::Other, None, false);
         let frames = sample.ip.map(|ip| (sample.mode, ip)).into_iter().chain(sample.frames());
-        for (_, address) in frames.filter(|(mode, _)| *mode == CpuMode::Kernel) {
+        for (mode, address) in frames {
+            self.has_seen_user_code |= mode == CpuMode::User;
+            if mode != CpuMode::Kernel {
+                continue;
+            }
             let role = self.role_of(address);
             if role == Role::Entry {
                 called_by_entry.get_or_insert(callee);

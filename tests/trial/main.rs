@@ -1,6 +1,7 @@
 //! `perf-irq try`, on veths in a namespace of the tests' own. The guests have the other settings.
 //! `cargo xtask soak trials` runs these at full size.
 
+mod queues;
 mod safety;
 mod sandbox;
 mod verdicts;
@@ -13,5 +14,8 @@ fn main() -> ExitCode {
     if std::env::args().nth(1).as_deref() == Some(sandbox::SEND) {
         return sandbox::send();
     }
-    run_tests([verdicts::tests(), safety::tests()])
+    if std::env::args().nth(1).as_deref() == Some(queues::TUNE) {
+        return queues::tune();
+    }
+    run_tests([verdicts::tests(), safety::tests(), queues::tests()])
 }

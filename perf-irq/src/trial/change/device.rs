@@ -82,7 +82,7 @@ pub(super) fn no_such(kind: &str, name: &str, directory: &str) -> Error {
     Error::usage(format!("there is no {kind} {name:?}; {hint}"))
 }
 
-fn socket() -> io::Result<OwnedFd> {
+pub(super) fn socket() -> io::Result<OwnedFd> {
     Ok(socket_with(AddressFamily::UNIX, SocketType::DGRAM, SocketFlags::CLOEXEC, None)?)
 }
 

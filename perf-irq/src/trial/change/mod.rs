@@ -10,6 +10,7 @@ mod guardian;
 mod journal;
 mod knob;
 mod plan;
+mod queues;
 mod restore;
 mod setting;
 mod sysctl;

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::journal::{Commands, Entry};
 use super::knob::{Knob, NetKnob};
 use super::setting::Setting;
-use super::task;
+use super::{queues, task};
 use crate::{CpuSet, Error, ErrorKind};
 
 const MAX_CANDIDATES: usize = 16;
@@ -141,14 +141,6 @@ impl Plan {
                     device.name
                 ));
             }
-            if let Knob::Net(device, setting) = knob
-                && !matches!(setting, NetKnob::Rps(_) | NetKnob::Xps(_) | NetKnob::Gro)
-                && device.queues("rx-").is_ok_and(|queues| queues.len() > 1)
-            {
-                cautions.push(format!(
-                    "{knob} is written for all queues, so a value that you gave a single queue is not put back"
-                ));
-            }
             let cpu = home.as_ref().unwrap_or(old).parse::<u32>().ok();
             let has_it = |list: &&String| {
                 list.parse::<CpuSet>()
@@ -221,6 +213,18 @@ fn check(knob: &Knob) -> Result<Entry, Error> {
         return Err(Error::machine(format!(
             "{knob} is a deadline or the like, which could not be put back"
         )));
+    }
+    if let Knob::Net(device, setting) = knob {
+        let odd = queues::odd_one(device, *setting, &old).map_err(|error| {
+            Error::machine(format!("cannot read {knob} for single queues: {error}"))
+                .with_source(error)
+        })?;
+        if let Some(odd) = odd {
+            return Err(Error::machine(format!(
+                "{knob} is written for all queues, whose own values could not be put back: {odd}; \
+                 give them one value first, or try a change of your own with a command that reverts it"
+            )));
+        }
     }
     // Anybody may see a plan. Only root can run one.
     if rustix::process::geteuid().is_root() {

@@ -66,6 +66,7 @@ pub mod internal {
     pub use crate::analysis::worst::Worst;
     pub use crate::backend::ebpf::{KernelFacts, OffsetSource};
     pub use crate::backend::native::NativeAbi;
+    pub use crate::diagnosis::facts::ranked;
     pub use crate::model::{
         Combine, Figure, LongestPart, Part, ProbeCost, Provenance, Sender, Unit,
     };

@@ -200,7 +200,7 @@ pub(super) fn time_by_cpu<'a>(rows: impl IntoIterator<Item = &'a Row>) -> PerCpu
 }
 
 /// Adds up the amounts of each key, and puts the greatest first.
-pub(super) fn ranked<K: Ord>(amounts: impl IntoIterator<Item = (K, u64)>) -> Vec<(K, u64)> {
+pub fn ranked<K: Ord>(amounts: impl IntoIterator<Item = (K, u64)>) -> Vec<(K, u64)> {
     let mut sums = BTreeMap::<K, u64>::new();
     for (key, amount) in amounts {
         let total = sums.entry(key).or_default();

@@ -17,7 +17,7 @@
 //! ```
 
 mod evidence;
-mod facts;
+pub(crate) mod facts;
 mod finding;
 mod gather;
 mod live;

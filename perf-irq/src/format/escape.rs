@@ -27,6 +27,15 @@ fn replace(text: &str, unsafe_character: impl Fn(char) -> bool) -> Cow<'_, str> 
     safe.into()
 }
 
+/// One word for a shell, whatever a driver or a user has put in it.
+pub fn shell_word(text: &str) -> Cow<'_, str> {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-./:,=@".contains(c);
+    if !text.is_empty() && text.chars().all(is_plain) {
+        return text.into();
+    }
+    format!("'{}'", terminal(text).replace('\'', r"'\''")).into()
+}
+
 /// One line for a terminal: an escape code becomes `\x1b`, a newline `\n`.
 pub fn terminal(text: &str) -> Cow<'_, str> {
     replace(text, is_active)

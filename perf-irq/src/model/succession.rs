@@ -144,7 +144,7 @@ impl Row {
 impl Histogram {
     /// The maximum becomes the top of the highest range that is left, if that is lower. The ranges have
     /// `moved` by about so much, as the probe's cost has changed.
-    fn take_off(&mut self, earlier: &Self, moved: i64) {
+    pub(crate) fn take_off(&mut self, earlier: &Self, moved: i64) {
         for before in &earlier.buckets {
             let low = before.low.saturating_add_signed(moved);
             self.buckets.sort_by_key(|bucket| bucket.low.abs_diff(low));

@@ -14,12 +14,8 @@ impl Steal {
     }
 
     pub fn parse(text: &str, tick_ns: u64) -> Option<Self> {
-        let of_cpu = |line: &str| {
-            let mut words = line.strip_prefix("cpu")?.split(' ');
-            let cpu = words.next()?.parse().ok()?;
-            Some((cpu, words.nth(7)?.parse::<u64>().ok()?.saturating_mul(tick_ns)))
-        };
-        let steal = Self(text.lines().filter_map(of_cpu).collect());
+        let ticks = super::cpu_ticks(text);
+        let steal = Self(ticks.map(|it| (it.cpu, it.steal.saturating_mul(tick_ns))).collect());
         steal.0.values().any(|ns| *ns != 0).then_some(steal)
     }
 

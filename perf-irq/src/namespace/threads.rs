@@ -35,6 +35,12 @@ pub(super) fn kernel_threads(root: &Path) -> Option<BTreeMap<String, Vec<u32>>> 
     (!by_name.is_empty()).then_some(by_name)
 }
 
+/// Whether `root`/proc has the daemon that moves lines.
+pub(crate) fn is_irqbalance_running(root: &Path) -> bool {
+    let mut processes = fs::read_dir(root.join("proc")).into_iter().flatten().flatten();
+    processes.any(|it| read(&it.path().join("comm")).is_some_and(|comm| comm == "irqbalance"))
+}
+
 pub(super) fn find(root: &Path, rows: &[InterruptRow]) -> Option<Vec<IrqThread>> {
     let by_name = kernel_threads(root)?;
     let lines: HashMap<u32, &[String]> =

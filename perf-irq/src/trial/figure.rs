@@ -108,16 +108,6 @@ impl Figure {
     }
 }
 
-/// What a histogram has gained.
-pub(super) fn growth(before: &Histogram, now: &Histogram) -> Histogram {
-    let grown = |bucket: &Bucket| {
-        let old = before.buckets.iter().find(|old| old.low == bucket.low);
-        Bucket { count: bucket.count.saturating_sub(old.map_or(0, |old| old.count)), ..*bucket }
-    };
-    let buckets = now.buckets.iter().map(grown).filter(|bucket| bucket.count > 0).collect();
-    Histogram { buckets, sum: now.sum.saturating_sub(before.sum), max: now.max }
-}
-
 /// Interpolated, since a bucket is much wider than the margin.
 fn p99(histogram: &Histogram) -> Option<f64> {
     let mut rank = 0.99 * histogram.count() as f64;
@@ -158,6 +148,11 @@ mod tests {
                 Bucket { low: 900, high: 1000, count: slow },
             ];
             Histogram { buckets, ..Histogram::default() }
+        };
+        let growth = |before: &Histogram, now: &Histogram| {
+            let mut gain = now.clone();
+            gain.take_off(before, 0);
+            gain
         };
         assert_eq!(p99(&growth(&histogram(5, 500), &histogram(105, 500))), Some(199.0));
         assert_eq!(p99(&histogram(98, 2)), Some(950.0));

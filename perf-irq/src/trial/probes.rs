@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use super::builder::{Scoring, TrialBuilder};
 use super::change::Plan;
-use super::figure::growth;
 use crate::late::{Late, LateBuilder};
 use crate::{Backend, Error, Histogram, Session, Snapshot, Split};
 
@@ -47,7 +46,9 @@ impl Probes {
     /// The interrupts and the wake-ups since [`begin`](Self::begin).
     pub fn end(&mut self) -> Result<(Snapshot, Histogram), Error> {
         let snapshot = self.session.snapshot()?;
-        Ok((snapshot, growth(&self.earlier, &self.lateness()?)))
+        let mut lateness = self.lateness()?;
+        lateness.take_off(&self.earlier, 0);
+        Ok((snapshot, lateness))
     }
 
     fn lateness(&self) -> Result<Histogram, Error> {

@@ -13,7 +13,7 @@ use perf_irq::internal::format::diagnosis::{Screen, write_text};
 
 use crate::exit;
 use crate::options::{Run, RunArgs, Wake, cpu_list};
-use crate::output::{Output, OutputArgs, escape, number};
+use crate::output::{NestedFormat, Output, OutputArgs, escape, number};
 
 const DEFAULT_DURATION: Duration = Duration::from_secs(10);
 
@@ -65,7 +65,7 @@ pub struct Args {
     backend: Option<Backend>,
 
     #[command(flatten)]
-    out: OutputArgs<Format>,
+    out: OutputArgs<NestedFormat>,
 
     #[command(flatten)]
     run: RunArgs,
@@ -75,13 +75,6 @@ pub struct Args {
 enum Backend {
     Auto,
     Proc,
-}
-
-#[derive(clap::ValueEnum, Clone, Copy, PartialEq)]
-enum Format {
-    Text,
-    Json,
-    Html,
 }
 
 impl Args {
@@ -139,9 +132,9 @@ impl Args {
 
     fn write(&self, out: &mut Output, diagnosis: &Diagnosis) -> anyhow::Result<()> {
         match self.out.format {
-            Format::Text => write_text(out, diagnosis, &self.screen())?,
-            Format::Json => escape::json_line(out, diagnosis)?,
-            Format::Html => page::page(diagnosis).write(out)?,
+            NestedFormat::Text => write_text(out, diagnosis, &self.screen())?,
+            NestedFormat::Json => escape::json_line(out, diagnosis)?,
+            NestedFormat::Html => page::page(diagnosis).write(out)?,
         }
         Ok(out.flush()?)
     }

@@ -12,7 +12,7 @@ use perf_irq::late::{Late, LateBuilder, Summary, Wakeup};
 
 use crate::exit;
 use crate::options::{BreachArgs, BudgetArgs, Run, RunArgs, Wake, cpu_list, duration};
-use crate::output::{Output, OutputArgs, Style, escape};
+use crate::output::{NestedFormat, Output, OutputArgs, Style, escape};
 
 const POLL: Duration = Duration::from_millis(100);
 const DEFAULT_WORST: usize = 10;
@@ -69,7 +69,7 @@ pub struct Args {
     wall_clock: bool,
 
     #[command(flatten)]
-    out: OutputArgs<Format>,
+    out: OutputArgs<NestedFormat>,
 
     #[command(flatten)]
     budget: BudgetArgs,
@@ -81,18 +81,11 @@ pub struct Args {
     run: RunArgs,
 }
 
-#[derive(clap::ValueEnum, Clone, Copy, PartialEq)]
-enum Format {
-    Text,
-    Json,
-    Html,
-}
-
 impl Args {
     /// How many are listed at the end; `None` if they are listed as they happen.
     fn worst(&self) -> Option<usize> {
         // A page is written at the end.
-        let is_listed_live = self.slower_than.is_some() && self.out.format != Format::Html;
+        let is_listed_live = self.slower_than.is_some() && self.out.format != NestedFormat::Html;
         self.worst.or((!is_listed_live).then_some(DEFAULT_WORST))
     }
 
@@ -134,22 +127,22 @@ impl Args {
     ) -> anyhow::Result<()> {
         let style = Style { wall_clock: self.wall_clock, ..out.style() };
         // The ranking goes above the worst, and below what was listed as it happened.
-        let ranked = summary.filter(|_| self.out.format == Format::Text);
+        let ranked = summary.filter(|_| self.out.format == NestedFormat::Text);
         let (above, below) = if self.worst().is_some() { (ranked, None) } else { (None, ranked) };
         above.iter().try_for_each(|summary| write_ranking(out, summary, &style))?;
         for wakeup in wakeups {
             match self.out.format {
-                Format::Text => write_wakeup(out, wakeup, &style)?,
-                Format::Json => escape::json_line(out, wakeup)?,
-                Format::Html => {}
+                NestedFormat::Text => write_wakeup(out, wakeup, &style)?,
+                NestedFormat::Json => escape::json_line(out, wakeup)?,
+                NestedFormat::Html => {}
             }
         }
         below.iter().try_for_each(|summary| write_ranking(out, summary, &style))?;
         if let Some(summary) = summary {
             match self.out.format {
-                Format::Text => write_summary(out, summary, self.hist, &style)?,
-                Format::Json => escape::json_line(out, summary)?,
-                Format::Html => page::page(wakeups, summary).write(out)?,
+                NestedFormat::Text => write_summary(out, summary, self.hist, &style)?,
+                NestedFormat::Json => escape::json_line(out, summary)?,
+                NestedFormat::Html => page::page(wakeups, summary).write(out)?,
             }
         }
         Ok(out.flush()?)
@@ -182,7 +175,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     summary.warnings.extend(run.cut_short(false).filter(|_| args.budget.is_set()));
     let status = run.finish()?;
     exit::unless_closed_pipe(args.write(&mut out, &wakeups, Some(&summary)))?;
-    args.out.warn(args.out.format == Format::Text, &summary.warnings);
+    args.out.warn(args.out.format == NestedFormat::Text, &summary.warnings);
     let is_over = args.budget.judge_waits(&summary);
     match &summary.last_alert {
         Some(wakeup) => action.run(wakeup, None),

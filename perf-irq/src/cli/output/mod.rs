@@ -30,3 +30,11 @@ pub enum PageFormat {
     Csv,
     Html,
 }
+
+/// The same, for results that no single table could hold.
+#[derive(clap::ValueEnum, Clone, Copy, Debug, PartialEq)]
+pub enum NestedFormat {
+    Text,
+    Json,
+    Html,
+}

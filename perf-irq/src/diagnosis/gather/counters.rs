@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use super::{Depth, Files, cgroups, sockets};
 use crate::diagnosis::evidence::{Counters, CpuTime, Intake, Quota, Softnet, growth, sum};
-use crate::namespace::Interrupts;
+use crate::namespace::{CpuTicks, Interrupts, cpu_ticks, softnet_lines};
 
 pub(super) fn read(files: &Files, interrupts: &Interrupts, depth: Depth) -> Counters {
     let text = |file| files.text(file).unwrap_or_default();
     let stat = text("proc/stat");
     let mut counters = Counters {
-        times: stat.lines().filter_map(cpu_time).collect(),
+        times: cpu_ticks(&stat).map(cpu_time).collect(),
         switches: field(&stat, "ctxt"),
         softnet: softnet(&text("proc/net/softnet_stat"), &interrupts.cpus),
         requests: text("proc/diskstats").lines().filter_map(requests).collect(),
@@ -65,28 +65,17 @@ fn numbers(text: &str) -> Vec<u64> {
     text.split_whitespace().map_while(|word| word.parse().ok()).collect()
 }
 
-fn cpu_time(line: &str) -> Option<(u32, CpuTime)> {
-    let (cpu, rest) = line.strip_prefix("cpu")?.split_once(char::is_whitespace)?;
-    // The columns after these are already in the first two.
-    let times @ [.., hard, soft, steal] = *numbers(rest).first_chunk::<8>()?;
-    Some((cpu.parse().ok()?, CpuTime { total: sum(times), interrupts: sum([hard, soft]), steal }))
+fn cpu_time(CpuTicks { cpu, total, interrupts, steal }: CpuTicks) -> (u32, CpuTime) {
+    (cpu, CpuTime { total, interrupts, steal })
 }
 
-/// Before Linux 5.10 a line does not say its CPU, and there is one for each that is online.
 fn softnet(text: &str, online: &[u32]) -> BTreeMap<u32, Softnet> {
-    let of_line = |(at, line): (usize, &str)| {
-        let columns: Vec<_> = line
-            .split_whitespace()
-            .map(|word| u32::from_str_radix(word, 16).ok())
-            .collect::<Option<_>>()?;
-        let [processed, dropped, squeezed] = columns.first_chunk()?.map(u64::from);
-        let steered = columns.get(9).copied().unwrap_or(0).into();
-        Some((
-            *columns.get(12).or(online.get(at))?,
-            Softnet { processed, dropped, squeezed, steered },
-        ))
-    };
-    text.lines().enumerate().filter_map(of_line).collect()
+    let lines = softnet_lines(text, online).map(|it| {
+        let [processed, dropped, squeezed, steered] =
+            [it.processed, it.dropped, it.squeezed, it.steered].map(u64::from);
+        (it.cpu, Softnet { processed, dropped, squeezed, steered })
+    });
+    lines.collect()
 }
 
 fn requests(line: &str) -> Option<(String, u64)> {

@@ -42,10 +42,7 @@ fn has_irqbalance(files: &Files, depth: Depth) -> bool {
     // A sosreport has the output of ps.
     let listing = files.text("ps").filter(|_| !files.is_host()).unwrap_or_default();
     listing.split_whitespace().any(|word| word.rsplit('/').next() == Some(NAME))
-        || files
-            .numbers("proc")
-            .iter()
-            .any(|pid| files.text(format!("proc/{pid}/comm")).is_some_and(|it| it == NAME))
+        || crate::namespace::is_irqbalance_running(&files.path(""))
 }
 
 /// `None` if neither the kernel's lists nor its command line are there.

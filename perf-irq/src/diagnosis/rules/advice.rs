@@ -1,11 +1,9 @@
 //! Where interrupts can go on this machine, and the commands that try it.
 
-use std::borrow::Cow;
-
 use crate::diagnosis::evidence::Line;
 use crate::diagnosis::facts::{Facts, cpu_names, is_net_rx, line_of, ranked, some_of};
 use crate::diagnosis::finding::Advice;
-use crate::format::escape;
+use crate::format::escape::shell_word;
 use crate::{CpuSet, Row};
 
 /// A command moves no more lines than this, so that it stays readable.
@@ -13,21 +11,12 @@ const MOST_MOVES: usize = 8;
 const IRQBALANCE: &str =
     "irqbalance is running, and would undo that within seconds: stop it, or ban the line in it.";
 
-/// One word for a shell, whatever a driver or a user has put in it.
-pub(super) fn word(text: &str) -> Cow<'_, str> {
-    let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-./:,=@".contains(c);
-    match text.chars().all(is_plain) {
-        true => text.into(),
-        false => format!("'{}'", escape::terminal(text).replace('\'', r"'\''")).into(),
-    }
-}
-
 pub(super) fn with_trial(
     facts: &Facts,
     text: String,
     settings: impl IntoIterator<Item = String>,
 ) -> Advice {
-    let settings: Vec<_> = settings.into_iter().map(|it| word(&it).into_owned()).collect();
+    let settings: Vec<_> = settings.into_iter().map(|it| shell_word(&it).into_owned()).collect();
     let pid = facts.target.as_ref().and_then(|target| target.pids.first());
     let judged_by = pid.map(|pid| format!(" -p {pid} --duration 1s")).unwrap_or_default();
     Advice { text, trial: Some(format!("perf-irq try {}{judged_by} --", settings.join(" "))) }

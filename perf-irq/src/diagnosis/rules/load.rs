@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::advice::{move_lines, relieve, word};
+use super::advice::{move_lines, relieve};
 use super::culprits::{layer_advice, layers_in_words, top_owner};
 use super::{NEEDS_PROBES, Outcome, unless_partial};
 use crate::diagnosis::evidence::{DelayKind, Line, PerCpu, sum};
@@ -11,6 +11,7 @@ use crate::diagnosis::facts::{
     time_by_cpu, time_of,
 };
 use crate::diagnosis::finding::{Advice, Finding, FindingKind, Severity};
+use crate::format::escape::shell_word;
 use crate::format::number::time;
 use crate::{Context, CpuSet, Row};
 
@@ -239,7 +240,7 @@ pub(super) fn spill(facts: &Facts) -> Outcome {
             .cost("There they wait their turn with ordinary tasks, which can take milliseconds.")
             .shown_by(breakdown(facts, &rows))
             .advise(relieve(facts, &rows, &cpu.into_iter().collect()))
-            .more(format_args!("stat --softirq={} --latency -A sleep 5", word(name)));
+            .more(format_args!("stat --softirq={} --latency -A sleep 5", shell_word(name)));
         Some(finding.weight(time_ns))
     });
     Ok(found.collect())

@@ -1,6 +1,6 @@
 //! Packets that are dropped or left waiting on their way in.
 
-use super::advice::{raise, with_trial, word};
+use super::advice::{raise, with_trial};
 use super::load::breakdown;
 use super::{Outcome, lacks};
 use crate::diagnosis::evidence::{Intake, PerCpu, Socket, Softnet, sum};
@@ -8,6 +8,7 @@ use crate::diagnosis::facts::{
     Facts, cpu_names, is_net_rx, percent, plural, ranked, ratio, some_of,
 };
 use crate::diagnosis::finding::{Advice, Finding, FindingKind, Severity};
+use crate::format::escape::shell_word;
 use crate::format::number::count;
 
 const SOFTNET: &str = "proc/net/softnet_stat";
@@ -75,7 +76,7 @@ pub(super) fn receive_drops(facts: &Facts) -> Outcome {
             .fix(format!(
                 "For bursts, make the ring larger: `ethtool -g {0}` shows the most, and `ethtool -G {0} rx N` sets it and \
                  resets the link. If its CPUs are full, give it more queues.",
-                word(name)
+                shell_word(name)
             ))
             .more("stat --softirq=NET_RX --by device,cpu sleep 5");
         Some(finding.weight(intake.dropped))

@@ -1,11 +1,12 @@
 //! How a device's queues lie over the CPUs.
 
-use super::advice::{move_lines, spare_cpus, steer, word};
+use super::advice::{move_lines, spare_cpus, steer};
 use super::{NEEDS_LINES, Outcome, lacks, unless_partial};
 use crate::CpuSet;
 use crate::diagnosis::evidence::{Device, Line, PerCpu};
 use crate::diagnosis::facts::{Facts, cpu_names, percent, plural, ranked, ratio};
 use crate::diagnosis::finding::{Advice, Finding, FindingKind, Severity};
+use crate::format::escape::shell_word;
 use crate::namespace::QueueName;
 
 const NEARLY_ALL: f64 = 0.9;
@@ -55,7 +56,7 @@ impl Traffic<'_> {
             )
             .more(format_args!(
                 "stat {} --softirq=all -A sleep 5",
-                word(&format!("--irq={}", self.device.label))
+                shell_word(&format!("--irq={}", self.device.label))
             ))
             .weight(self.total)
     }
@@ -161,7 +162,7 @@ pub(super) fn one_queue(facts: &Facts) -> Outcome {
         );
         let interface = it.device.names.iter().find(|name| facts.counters.packets.contains_key(*name));
         let rps = interface.map_or(Advice::plain("Or spread them with RPS."), |name| steer(facts, name, &CpuSet::from_iter([it.cpu])));
-        let name = word(interface.or(it.device.names.first()).map_or("DEVICE", String::as_str));
+        let name = shell_word(interface.or(it.device.names.first()).map_or("DEVICE", String::as_str));
         let finding = it
             .finding(facts, FindingKind::OneBusyQueue, Severity::problem_if(is_problem), summary)
             .cost("The NIC can take no more than one CPU can. With a single flow, that is to be expected.")

@@ -5,11 +5,12 @@
 
 use std::collections::BTreeMap;
 
-use super::advice::{move_lines, word};
+use super::advice::move_lines;
 use super::{NEEDS_PROBES, Outcome};
 use crate::diagnosis::evidence::{Delay, DelayKind, is_timer, sum};
 use crate::diagnosis::facts::{Facts, cpu_names, line_of, name_of, percent, plural, time_of};
 use crate::diagnosis::finding::{Advice, Finding, FindingKind, Severity};
+use crate::format::escape::shell_word;
 use crate::format::number::{count, time};
 use crate::{Context, CpuSet, Row};
 
@@ -155,7 +156,7 @@ fn describe(facts: &Facts, calls: &Calls, severity: Severity) -> Finding {
         Context::Thread => "irq-thread",
         _ => "hardirq",
     };
-    let selector = row.irq.map_or_else(|| word(name).into_owned(), |irq| irq.to_string());
+    let selector = row.irq.map_or_else(|| shell_word(name).into_owned(), |irq| irq.to_string());
     let total = Row::total(calls.rows.iter().copied());
     let median = total
         .and_then(|it| it.p50_ns)

@@ -14,6 +14,7 @@ use super::ethtool::{self, Coalescing};
 use super::sysctl;
 use super::task::Task;
 use crate::CpuSet;
+use crate::format::escape::shell_word;
 
 pub(super) const NO_CPUS: &str = "none";
 pub(super) const DISKS: &str = "/sys/block";
@@ -175,21 +176,21 @@ impl Knob {
             // The thread has another id after each boot.
             Self::Thread(task) => {
                 let (policy, priority) = value.split_once(' ').unwrap_or_default();
-                let find = format!("grep -lxF {} /proc/[0-9]*/comm", quote(&task.comm));
+                let find = format!("grep -lxF {} /proc/[0-9]*/comm", shell_word(&task.comm));
                 format!("{find} | cut -d/ -f3 | xargs -n1 chrt --{policy} -p {priority}")
             }
             Self::Net(device, NetKnob::Gro) => {
-                format!("ethtool -K {} gro {value}", quote(&device.name))
+                format!("ethtool -K {} gro {value}", shell_word(&device.name))
             }
             Self::Net(device, NetKnob::RxUsecs) => {
                 let adapts = ethtool::coalescing(device.index).is_ok_and(|it| it.is_adaptive);
                 let off = if adapts { " adaptive-rx off" } else { "" };
-                format!("ethtool -C {}{off} rx-usecs {value}", quote(&device.name))
+                format!("ethtool -C {}{off} rx-usecs {value}", shell_word(&device.name))
             }
             Self::Sysctl(name) => format!("sysctl -w {name}={value}"),
             _ => {
                 let file = self.file().ok().flatten().unwrap_or_default();
-                format!("echo {} > {}", self.as_written(value), quote(&file.to_string_lossy()))
+                format!("echo {} > {}", self.as_written(value), shell_word(&file.to_string_lossy()))
             }
         }
     }
@@ -252,15 +253,6 @@ fn mask_of(list: &str) -> String {
     cpus.iter().for_each(|cpu| words[cpu as usize / 32] |= 1 << (cpu % 32));
     let highest = format!("{:x}", words.pop().unwrap_or(0));
     words.iter().rev().fold(highest, |mask, word| format!("{mask},{word:08x}"))
-}
-
-/// One word for a shell.
-fn quote(word: &str) -> String {
-    if word.chars().all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c)) {
-        word.into()
-    } else {
-        format!("'{}'", word.replace('\'', r"'\''"))
-    }
 }
 
 #[cfg(test)]

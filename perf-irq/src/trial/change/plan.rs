@@ -1,7 +1,7 @@
 //! All that a trial would change, checked before anything is.
 
 use std::collections::HashSet;
-use std::{fs, io};
+use std::io;
 
 use serde::Serialize;
 
@@ -9,6 +9,7 @@ use super::journal::{Commands, Entry};
 use super::knob::{Knob, NetKnob};
 use super::setting::Setting;
 use super::{queues, task};
+use crate::namespace::is_irqbalance_running;
 use crate::{CpuSet, Error, ErrorKind};
 
 const MAX_CANDIDATES: usize = 16;
@@ -152,7 +153,7 @@ impl Plan {
                 ));
             }
         }
-        if moves_lines && is_running("irqbalance") {
+        if moves_lines && is_irqbalance_running("/".as_ref()) {
             cautions.push(
                 "irqbalance is running, and the trial stops if it moves one of these lines".into(),
             );
@@ -248,10 +249,4 @@ fn unwritable(knob: &Knob, error: io::Error) -> Error {
         ),
     }
     .with_source(error)
-}
-
-fn is_running(program: &str) -> bool {
-    let mut processes = fs::read_dir("/proc").into_iter().flatten().flatten();
-    processes
-        .any(|it| fs::read_to_string(it.path().join("comm")).is_ok_and(|it| it.trim() == program))
 }

@@ -6,10 +6,7 @@ use std::fs;
 use perf_core::CpuSet;
 
 use crate::backend::Span;
-
-/// The columns of /proc/net/softnet_stat.
-const TIME_SQUEEZE: usize = 2;
-const CPU: usize = 12;
+use crate::namespace::softnet_lines;
 
 pub(crate) struct Squeezes {
     cpus: CpuSet,
@@ -39,8 +36,9 @@ fn read() -> Option<BTreeMap<u32, u32>> {
 }
 
 fn parse(text: &str) -> Option<BTreeMap<u32, u32>> {
-    let column = |line: &str, at| u32::from_str_radix(line.split(' ').nth(at)?, 16).ok();
-    text.lines().map(|line| Some((column(line, CPU)?, column(line, TIME_SQUEEZE)?))).collect()
+    let squeezes: BTreeMap<_, _> =
+        softnet_lines(text, &[]).map(|it| (it.cpu, it.squeezed)).collect();
+    (!squeezes.is_empty()).then_some(squeezes)
 }
 
 #[cfg(test)]

@@ -1,8 +1,8 @@
 //! Who causes by who pays, on a run's page.
 
-use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use perf_irq::internal::ranked;
 use perf_irq::runs::{Measure, Report};
 use perf_irq::{Owner, Row, Split};
 
@@ -24,12 +24,13 @@ pub fn add(page: &mut Page, report: &Report) {
             line.total(Measure::TIME).map(|ns| (owner(line.row()), payer, report.mean(ns))),
         );
     }
-    let owners = ranked(times.iter().map(|(owner, _, ns)| (owner, *ns)));
-    let payers = ranked(times.iter().map(|(_, payer, ns)| (payer, *ns)));
+    times.retain(|(.., ns)| *ns > 0);
+    let owners = ranked(times.iter().map(|(owner, _, ns)| (owner.clone(), *ns)));
+    let payers = ranked(times.iter().map(|(_, payer, ns)| (payer.clone(), *ns)));
 
     let groups = payers.iter().map(|(payer, total)| {
         let paid = times.iter().filter(|(_, it, _)| it == payer);
-        let bars = folded(ranked(paid.map(|(owner, _, ns)| (owner, *ns))));
+        let bars = folded(ranked(paid.map(|(owner, _, ns)| (owner.clone(), *ns))));
         Bars::times(format!("{payer} paid {}", number::time(*total)), bars)
     });
     let note =
@@ -65,18 +66,6 @@ fn owner(row: &Row) -> String {
         owner.to_string()
     };
     row.owner.clone().map_or_else(|| "(rest)".into(), without_process)
-}
-
-/// The sum for each name, the greatest first.
-fn ranked<'a>(times: impl Iterator<Item = (&'a String, u64)>) -> Vec<(String, u64)> {
-    let mut sums = BTreeMap::<String, u64>::new();
-    for (name, ns) in times {
-        let sum = sums.entry(name.clone()).or_default();
-        *sum = sum.saturating_add(ns);
-    }
-    let mut sums = Vec::from_iter(sums);
-    sums.sort_by_key(|(_, ns)| Reverse(*ns));
-    sums
 }
 
 fn folded(mut sums: Vec<(String, u64)>) -> Vec<(String, u64)> {

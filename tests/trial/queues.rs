@@ -40,7 +40,8 @@ pub fn tune() -> ExitCode {
 fn a_setting_that_would_wipe_out_a_queues_value_is_refused() -> Result {
     let sandbox = Sandbox::new()?;
     // A veth has NAPI instances only with GRO.
-    sandbox.enter("-n -m").arg(need::tool("ethtool")?).words("-K rx gro on").run()?.ok()?;
+    let gro_on = "socket S, 2, 2, 0; $v = pack LL, 0x2c, 1; ioctl S, 0x8946, pack(q(a16Px16), rx, $v) or die";
+    sandbox.enter("-n -m").arg(need::tool("perl")?).args(["-e", gro_on]).run()?.ok()?;
     let tune = |words| -> Result<String> {
         Ok(sandbox.enter("-n -m").arg(current_exe()?).arg(TUNE).words(words).run()?.ok()?.stdout)
     };

@@ -15,7 +15,7 @@ const V1: Accounting = ["memory.limit_in_bytes", "memory.usage_in_bytes", "total
 /// What the machine, or the tightest of our cgroups, has to spare.
 #[derive(Debug)]
 pub struct Spare {
-    pub bytes: u64,
+    bytes: u64,
     place: String,
 }
 

@@ -98,7 +98,7 @@ impl Recorder {
 
     /// Completes the file. Without this it is read with a warning.
     pub fn finish(self) -> Result<(), Error> {
-        named(&self.path, self.writer.finish())
+        named(&self.path, self.writer.finish().map(drop))
     }
 
     fn add_round(&mut self, runs: &[Measurement], last: &Measurement) {

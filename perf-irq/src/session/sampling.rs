@@ -42,12 +42,14 @@ impl Builder {
             tids: _,
             cgroups: _,
             workload: _,
+            needs_times: _,
             // No method of the builder sets these.
             scope: _,
             events: _,
             from_exec: _,
             window: _,
             lateness: _,
+            has_default_events: _,
             table_rows: _,
         } = &*request;
         if let Some(error) = bad_cpus.take() {

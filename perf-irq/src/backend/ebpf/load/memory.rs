@@ -30,7 +30,7 @@ fn parsing_bytes() -> u64 {
 }
 
 /// Refuses a run that could not even get as far as its tables.
-pub(super) fn check_start(request: &Request) -> Result<(), Error> {
+pub(crate) fn check_start(request: &Request) -> Result<(), Error> {
     let symbols = if request.inside.is_empty() { 0 } else { SYMBOL_BYTES };
     let fix = message!("free some memory; {ProcBackend} counts calls in next to none");
     let bytes = WORKING_BYTES + parsing_bytes() + symbols;
@@ -45,8 +45,9 @@ pub(super) fn fitting_sizes(plan: &Plan, forced_rows: Option<u32>) -> Result<Siz
     let names_functions =
         settings.by_function | settings.parts | settings.work_items | settings.lateness != 0;
     let symbols = if names_functions { SYMBOL_BYTES } else { 0 };
-    // Attaching by fentry parses the BTF again, and is over before any name is looked up.
-    let parsing = if plan.mechanisms.contains(&Mechanism::Fentry) { parsing_bytes() } else { 0 };
+    // Attaching parses a smaller BTF, and for fentry the kernel's again. Names are looked up later.
+    let fentry = if plan.mechanisms.contains(&Mechanism::Fentry) { parsing_bytes() } else { 0 };
+    let parsing = fentry + parsing_bytes() * 3 / 5;
     let bytes_of = |map: &MapSize| {
         let value = map.value.or(values.get(map.name).copied()).unwrap_or(0);
         u64::from(map.entries) * u64::from(value.max(1))

@@ -4,7 +4,7 @@ pub(super) mod counters;
 pub(super) mod function_probe;
 pub(super) mod hooks;
 pub(super) mod inside;
-mod memory;
+pub(super) mod memory;
 pub(super) mod object;
 pub(super) mod patch;
 pub(super) mod plan;

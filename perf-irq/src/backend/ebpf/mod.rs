@@ -27,6 +27,7 @@ pub use host::kernel::pid_namespace;
 pub use host::offsets::OffsetSource;
 pub(crate) use host::symbols::kernel_functions;
 pub(crate) use host::tasks::run_time_ns;
+pub(crate) use load::memory::check_start as check_memory;
 pub use made_up::made_up_snapshot;
 pub(crate) use meter::{Meter, Purpose, WINDOW_PERIOD};
 use rustix::thread::CapabilitySet;
@@ -49,9 +50,8 @@ pub(crate) fn why_absent() -> Option<Error> {
     let without_the_call =
         || host::kernel::gives_running_times().err().filter(|it| it.errno() == Some(libc::ENOSYS));
     // Asking for them has aya parse the kernel's BTF.
-    let missing_features = || {
-        load::memory::check_start(&Request::default()).ok().and_then(|()| host::features::missing())
-    };
+    let missing_features =
+        || check_memory(&Request::default()).ok().and_then(|()| host::features::missing());
     host::kernel::check_architecture().err().or_else(without_the_call).or_else(missing_features)
 }
 

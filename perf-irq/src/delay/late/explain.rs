@@ -270,7 +270,7 @@ mod tests {
     fn explain(wait: &Wait, activities: Vec<Activity>) -> Vec<Share> {
         let names = ["asm_sysvec_apic_timer_interrupt", "_raw_spin_unlock_irq", "memcpy"];
         let functions =
-            &Functions((1..).zip(names).map(|(at, name)| (at << 8, name.into())).collect());
+            &Functions::from_iter((1..).zip(names).map(|(at, name)| (at << 8, name.into())));
         let mut read = |cpu| activities[cpu as usize].clone();
         let timelines = &Timelines::new((0..activities.len() as u32).collect(), &mut read);
         let cgroups = &[(7, Some("/web".into()))].into();

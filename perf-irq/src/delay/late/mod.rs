@@ -39,7 +39,7 @@ use stack::Functions;
 
 use super::runner::Runner;
 use super::threads::{self, Threads};
-use crate::backend::ebpf::{Lateness, kernel_functions};
+use crate::backend::ebpf::{Lateness, check_memory, kernel_functions};
 use crate::backend::{Request, lock};
 use crate::model::activity::Wait;
 use crate::model::grouped;
@@ -90,7 +90,8 @@ impl Late {
         }
         request.tids.extend(&threads.tids);
         (request.lateness, request.splits) = (true, vec![Split::Callback]);
-        let (functions, aside) = (Functions(kernel_functions()), Arc::default());
+        check_memory(&request)?;
+        let (functions, aside) = (Functions::from_iter(kernel_functions()), Arc::default());
         let runner = Runner::start(request, kept_off, threads, |meter| {
             Ok(State::new(meter.wakeups()?, functions, Arc::clone(&aside), options))
         })?;

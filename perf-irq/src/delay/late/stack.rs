@@ -31,15 +31,31 @@ pub(super) enum Landing {
     Unknown,
 }
 
-/// The kernel's functions, in the order of their addresses.
+/// The kernel's functions, packed, since there are over 100,000.
 #[derive(Default)]
-pub(super) struct Functions(pub Vec<(u64, String)>);
+pub(super) struct Functions {
+    /// Each address, in order, with where its name starts and ends in `names`.
+    starts: Vec<(u64, u32, u32)>,
+    names: String,
+}
+
+impl FromIterator<(u64, String)> for Functions {
+    fn from_iter<T: IntoIterator<Item = (u64, String)>>(functions: T) -> Self {
+        let (mut starts, mut names) = (Vec::new(), String::new());
+        for (address, name) in functions {
+            starts.push((address, names.len() as u32, (names.len() + name.len()) as u32));
+            names += &name;
+        }
+        starts.sort_unstable();
+        Self { starts, names }
+    }
+}
 
 impl Functions {
     fn name(&self, address: u64) -> &str {
-        let later = self.0.partition_point(|(start, _)| *start <= address);
-        let found = self.0[..later].last().filter(|(start, _)| address - start < LONGEST_FUNCTION);
-        found.map_or("[unknown]", |(_, name)| name)
+        let before = &self.starts[..self.starts.partition_point(|(start, ..)| *start <= address)];
+        let found = before.last().filter(|(start, ..)| address - start < LONGEST_FUNCTION);
+        found.map_or("[unknown]", |(_, from, to)| &self.names[*from as usize..*to as usize])
     }
 
     /// An interrupt can land in a softirq that ends another. `in_task` asks for where that one landed.
@@ -150,7 +166,7 @@ mod tests {
             "poll [nic]",
         ];
         let functions =
-            Functions((1..).zip(names).map(|(at, name)| (at << 8, name.into())).collect());
+            Functions::from_iter((1..).zip(names).map(|(at, name)| (at << 8, name.into())));
         let landing = |frames: &[u64]| {
             let frames = frames.iter().map(|at| ((at << 8) + 4, [0; 8])).collect();
             functions.landing(&TimerInterrupt { frames, ..TimerInterrupt::default() }, true)

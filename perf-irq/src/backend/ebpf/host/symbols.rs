@@ -136,15 +136,11 @@ pub(crate) fn function(line: &str) -> Option<(u64, Symbol)> {
     Some((line.address, Symbol { name: line.name.into(), module: line.module.map(Into::into) }))
 }
 
-/// The kernel's functions in the order of their addresses, as `name` or `name [module]`. There are
-/// none if the addresses are hidden.
-pub(crate) fn kernel_functions() -> Vec<(u64, String)> {
+/// The kernel's functions, as `name` or `name [module]`. There are none if the addresses are hidden.
+pub(crate) fn kernel_functions() -> impl Iterator<Item = (u64, String)> {
     let known = functions(None).filter(|(address, _)| *address != 0);
-    let named = known.map(|(address, symbol)| match symbol.module {
+    known.map(|(address, symbol)| match symbol.module {
         Some(module) => (address, format!("{} [{module}]", symbol.name)),
         None => (address, symbol.name),
-    });
-    let mut functions: Vec<_> = named.collect();
-    functions.sort_by_key(|(address, _)| *address);
-    functions
+    })
 }

@@ -20,7 +20,7 @@ use crate::{Error, ErrorKind, message};
 /// For the object, the verifier, the programs, our threads and the snapshots.
 const WORKING_BYTES: u64 = 6 << 20;
 /// For the names of the kernel's functions.
-const SYMBOL_BYTES: u64 = 12 << 20;
+const SYMBOL_BYTES: u64 = 8 << 20;
 /// A traced call takes about this many times its record once it is read.
 const DECODED: u64 = 4;
 
@@ -31,7 +31,8 @@ fn parsing_bytes() -> u64 {
 
 /// Refuses a run that could not even get as far as its tables.
 pub(crate) fn check_start(request: &Request) -> Result<(), Error> {
-    let symbols = if request.inside.is_empty() { 0 } else { SYMBOL_BYTES };
+    // Choosing functions takes a list of them all.
+    let symbols = if request.inside.is_empty() { 0 } else { 2 * SYMBOL_BYTES };
     let fix = message!("free some memory; {ProcBackend} counts calls in next to none");
     let bytes = WORKING_BYTES + parsing_bytes() + symbols;
     Spare::now().check(ErrorKind::Machine, bytes, "the probes, as they are loaded,", fix)

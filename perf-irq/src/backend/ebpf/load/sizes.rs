@@ -82,6 +82,7 @@ pub(crate) struct Sizes {
     pub window_lengths: [u32; WINDOW_RINGS],
     row_bytes: u32,
     record_bytes: u32,
+    halvings: u32,
 }
 
 impl Sizes {
@@ -151,6 +152,7 @@ impl Sizes {
             window_lengths: std::array::from_fn(|ring| window_rings[ring] * window_length),
             ring_lengths: traced_layers.map(|used| used * ring_length),
             record_bytes,
+            halvings,
             pools,
             has_details: settings.scopes
                 | settings.tasklet_calls
@@ -195,9 +197,11 @@ impl Sizes {
         let rows = self.calibration_row() as u32 + CALIBRATION_ROWS;
         let when = |setting: u64, entries: u32| if setting == 0 { 0 } else { entries };
         let page = rustix::param::page_size() as u32;
-        let parked = when(settings.threads, 64 + (2 * actions).min(8 * measured_cpus))
-            + when(settings.preemptible_softirqs, 64 + 4 * measured_cpus)
-            + when(settings.work_items, 256 + 8 * measured_cpus);
+        // A small machine has few tasks asleep in their calls, beside those that go by its CPUs.
+        let others = |tasks: u32| (tasks >> self.halvings).max(16);
+        let parked = when(settings.threads, others(64) + (2 * actions).min(8 * measured_cpus))
+            + when(settings.preemptible_softirqs, others(64) + 4 * measured_cpus)
+            + when(settings.work_items, others(256) + 8 * measured_cpus);
         let preemptible_tasklets = settings.tasklet_calls & settings.preemptible_softirqs;
         let namespaces = if settings.pid_namespace_inode == 0 { 1 } else { 2 };
         let watched_pages = namespaces * watched::IDS as u32 / watched::PAGE as u32;

@@ -85,7 +85,8 @@ fn write_recording(file: File) -> Result {
         });
         (0..count).for_each(|_| writer.write(&sample));
     }
-    Ok(writer.finish()?)
+    writer.finish()?;
+    Ok(())
 }
 
 fn in_directory<T>(body: impl FnOnce(&std::path::Path) -> Result<T>) -> Result<T> {

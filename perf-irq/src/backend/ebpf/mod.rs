@@ -49,10 +49,10 @@ pub(crate) fn start(request: &Request, purpose: Purpose) -> Result<Running, Erro
 pub(crate) fn why_absent() -> Option<Error> {
     let without_the_call =
         || host::kernel::gives_running_times().err().filter(|it| it.errno() == Some(libc::ENOSYS));
-    // Asking for them has aya parse the kernel's BTF.
-    let missing_features =
-        || check_memory(&Request::default()).ok().and_then(|()| host::features::missing());
-    host::kernel::check_architecture().err().or_else(without_the_call).or_else(missing_features)
+    host::kernel::check_architecture()
+        .err()
+        .or_else(without_the_call)
+        .or_else(host::features::missing)
 }
 
 fn rights_to_open_counters() -> CapabilitySet {

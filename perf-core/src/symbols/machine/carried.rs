@@ -150,8 +150,9 @@ mod tests {
                 left_out,
                 functions: Vec::new(),
             };
-            let function =
-                |n| (0, 0, (0x8000 + 16 * n, 0x8010 + 16 * n, Binding::Local, format!("f {n}")));
+            let function = |n: u64| {
+                (0, 0, (0x8000 + 16 * n, 0x8010 + 16 * n, Binding::Local, format!("f {n}")))
+            };
             let binaries = vec![binary("/a", 4), binary("/stripped", 0)];
             let section = json(&pack(binaries, (0..4).map(function).collect(), room));
             assert!(section.len() as u64 <= room);

@@ -21,6 +21,8 @@ use crate::{Error, ErrorKind, message};
 const WORKING_BYTES: u64 = 6 << 20;
 /// For the names of the kernel's functions.
 const SYMBOL_BYTES: u64 = 8 << 20;
+/// For finding the kernel's offsets where it has no BTF.
+const FINDING_BYTES: u64 = 10 << 20;
 /// A traced call takes about this many times its record once it is read.
 const DECODED: u64 = 4;
 
@@ -34,12 +36,14 @@ pub(crate) fn check_start(request: &Request) -> Result<(), Error> {
     // Choosing functions takes a list of them all.
     let symbols = if request.inside.is_empty() { 0 } else { 2 * SYMBOL_BYTES };
     let fix = message!("free some memory; {ProcBackend} counts calls in next to none");
-    let bytes = WORKING_BYTES + parsing_bytes() + symbols;
+    let bytes = WORKING_BYTES + parsing_bytes().max(FINDING_BYTES) + symbols;
     Spare::now().check(ErrorKind::Machine, bytes, "the probes, as they are loaded,", fix)
 }
 
 /// The largest tables that leave enough for the rest.
 pub(super) fn fitting_sizes(plan: &Plan, forced_rows: Option<u32>) -> Result<Sizes, Error> {
+    // What planning has freed is ours to use again.
+    super::sys::release_free_memory();
     let (spare, settings) = (Spare::now(), &plan.settings);
     let values =
         value_sizes().ok_or_else(|| Error::machine("the built-in BPF object is damaged"))?;

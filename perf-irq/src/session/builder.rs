@@ -185,9 +185,9 @@ impl Builder {
     }
 
     /// Has [`Session::snapshot`] keep about this many rows, in place of 100,000 or what a small
-    /// machine has room for, for what comes and goes:
-    /// victims, senders, devices, NAPI threads, replaced handlers and a line's CPUs. Those
-    /// idle longest are added to rows that name no victim or CPU, or have the name `(other)`.
+    /// machine has room for, for what comes and goes: victims, senders, devices, NAPI threads,
+    /// replaced handlers and a line's CPUs. Those idle longest are added to rows that name no
+    /// victim or CPU, or have the name `(other)`.
     /// A program that takes its rows from [`Session::interval`] can ask for 0.
     pub fn max_passing_rows(mut self, rows: usize) -> Self {
         self.request.max_passing_rows = Some(rows);

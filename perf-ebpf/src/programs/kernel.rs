@@ -553,13 +553,14 @@ impl<const TIER: u8> Machine for Kernel<TIER> {
     #[inline(always)]
     fn as_measured_thread(self, task: u64) -> Option<ThreadWakeup> {
         let kind = self.kind_by_name(task)?;
-        // Any task can take such a name, but only the real thread is named by what it serves.
+        // Any task can take such a name, and before Linux 5.17 could choose the address that is read next.
+        if peek::<u32>(task + self.task_flags()) & PF_KTHREAD == 0 {
+            return None;
+        }
         let action = pointer(pointer(task + self.task_kthread()) + self.kthread_data());
         if kind == task_kind::NAPI {
             let napi = if self.napi_dev() != 0 && pointer(action + self.napi_thread()) == task {
                 action
-            } else if peek::<u32>(task + self.task_flags()) & PF_KTHREAD == 0 {
-                return None;
             } else if peek::<u8>(task + self.task_comm()) == u64::from(b'b') {
                 0
             } else {

@@ -22,6 +22,9 @@ pub fn version(facts: &KernelFacts) -> Finding {
 
 pub fn btf(facts: &KernelFacts) -> Finding {
     match &facts.offsets {
+        Ok(_) if let Some(error) = &facts.without_callbacks => {
+            Finding::from_error(Status::Limited, error)
+        }
         Ok(OffsetSource::Btf) => Finding::ok("it describes all that the BPF programs read"),
         Ok(OffsetSource::BtfFile) => Finding::ok("from a file, which fits this kernel"),
         Ok(OffsetSource::Survey) => Finding::limited(

@@ -167,7 +167,7 @@ impl Late {
             );
             own.push(Warning::new(WarningKind::CpuNotMeasured, message).about(&strayed));
         }
-        let why_none = self.why_none.clone().filter(|_| waits == 0);
+        let why_none = self.why_none.clone().filter(|_| waits + ended.untimed == 0);
         own.extend(why_none.map(|message| Warning::new(WarningKind::Hint, message).about("waits")));
         // A wait is timed by the scheduler's tracepoints. It needs only the clock, and its CPU.
         let mut of_parts = super::warnings(snapshot, Vec::new(), self.spelling);

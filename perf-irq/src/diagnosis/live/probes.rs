@@ -86,6 +86,10 @@ impl Probes {
 
     pub fn finish(self, evidence: &mut Evidence) {
         match self.late.and_then(|late| late.finish().map_err(|error| error.to_string())) {
+            Ok((_, summary)) if summary.lost > summary.wakeups + summary.preemptions => {
+                evidence.untimed =
+                    Some("most waits could not be timed; `perf-irq late` says why".into())
+            }
             Ok((_, summary)) if summary.max_ns.is_none() => {
                 evidence.untimed = Some("no wake-up was there to be timed".into())
             }

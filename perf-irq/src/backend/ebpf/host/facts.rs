@@ -19,6 +19,8 @@ pub struct KernelFacts {
     pub version: Result<(), Error>,
     /// Where the offsets that the programs need come from.
     pub offsets: Result<OffsetSource, Error>,
+    /// Why those of callbacks can't be had.
+    pub without_callbacks: Option<Error>,
     /// Whether BPF can read a counter's running time; an error if no program can be loaded.
     pub running_times: Result<bool, Error>,
     /// What is wrong with the clock, if anything.
@@ -34,11 +36,13 @@ pub struct KernelFacts {
 impl KernelFacts {
     /// Asks the running kernel.
     pub fn gather() -> Self {
-        let mut settings = Settings { by_callback: 1, ..Settings::default() };
-        let offsets = offsets::read(&mut settings).map(|(source, _)| source);
+        let read = |mut settings| offsets::read(&mut settings).map(|(source, _)| source);
+        let offsets = read(Settings::default());
+        let without_callbacks = read(Settings { by_callback: 1, ..Settings::default() }).err();
         Self {
             version: check_architecture().and_then(|()| features::missing().map_or(Ok(()), Err)),
             offsets,
+            without_callbacks,
             clock: Clock::probe().warning(),
             running_times: gives_running_times(),
             realtime: is_realtime(),

@@ -172,14 +172,14 @@ fn read_scheduler(types: &Types<'_>, settings: &mut Settings) -> Result<(), Erro
 /// Only the structs of what the run looks at are needed, and a kernel may be built without the rest.
 fn read_details(types: &Types<'_>, settings: &mut Settings) -> Result<(), Error> {
     let members_of = |name| types.members_of(name);
-    if settings.work_items | settings.by_callback | settings.by_owner != 0 {
-        settings.work_func = members_of("work_struct")(&["func"])?;
-    }
     if settings.by_callback | settings.by_owner != 0 {
         let hrtimer = members_of("hrtimer");
         settings.hrtimer_function = hrtimer(&["function"])?;
         settings.hrtimer_is_soft = hrtimer(&["is_soft"])?;
         settings.timer_function = members_of("timer_list")(&["function"])?;
+    }
+    if settings.work_items | settings.by_callback | settings.by_owner != 0 {
+        settings.work_func = members_of("work_struct")(&["func"])?;
     }
     if settings.window != 0 {
         settings.task_priority = members_of("task_struct")(&["prio"])?;

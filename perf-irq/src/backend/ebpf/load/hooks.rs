@@ -204,7 +204,7 @@ fn attach_parts(probe: &mut Probe) -> Result<(), Error> {
         attach_packets(probe)?;
     } else if polls && settings.by_callback != 0 && settings.napi_poll == 0 {
         let message = message!(
-            "polls are not told apart: without BTF, that takes a loopback device that is up; or use {Btf}"
+            "polls are not told apart: without BTF, that takes a datagram over loopback, and none was polled for; bring lo up, or use {Btf}"
         );
         probe.warnings.push(Warning::new(WarningKind::NoTracepoint, message).about("polls"));
     } else if polls && settings.by_callback | settings.by_device != 0 {

@@ -24,6 +24,8 @@ const NEXT: usize = 3;
 const THREAD: usize = 5;
 /// `irq` and `flags` follow, and then `thread_flags`, `thread_mask` and `name`.
 const IRQ: usize = 7;
+/// The pointers that an inode or an `irq_desc` has room for, with the larger locks of a debugging kernel.
+const SLOTS: usize = 256;
 const LINES_TO_TRY: usize = 8;
 
 pub(super) fn find(
@@ -66,7 +68,7 @@ fn kobject(memory: &Memory, irq: u32) -> Option<u64> {
     let directory = File::open(format!("/sys/kernel/irq/{irq}")).ok()?;
     let (id, word) = (directory.metadata().ok()?.ino() as u32, memory.pointer_size());
     let inode = memory.catch(0, || directory.try_lock_shared())?.address;
-    let inode = memory.read(inode, 128 * word);
+    let inode = memory.read(inode, SLOTS * word);
     let is_named = |kobject: &u64| {
         memory.is_pointer(*kobject)
             && memory.has_string(memory.read_pointer(*kobject), &irq.to_string())
@@ -74,7 +76,7 @@ fn kobject(memory: &Memory, irq: u32) -> Option<u64> {
     let mut pointers =
         inode.slots().map(|at| inode.pointer(at)).filter(|it| memory.is_pointer(*it));
     pointers.find_map(|node| {
-        let node = memory.read(node, 32 * word);
+        let node = memory.read(node, SLOTS / 4 * word);
         let at = node.slots().skip(2).find(|at| node.u32(*at) == id)?;
         // A 32-bit kernel may pad before the id.
         [at + 8, at - word, at - 8].map(|at| node.pointer(at)).into_iter().find(is_named)
@@ -85,7 +87,7 @@ fn kobject(memory: &Memory, irq: u32) -> Option<u64> {
 /// start. From there to `action` is one pointer more where interrupt domains nest.
 fn first_action(memory: &Memory, kobject: u64, irq: u32) -> Option<[u64; 2]> {
     let word = memory.pointer_size();
-    let descriptor = memory.read(kobject - 128 * word as u64, 128 * word);
+    let descriptor = memory.read(kobject - (SLOTS * word) as u64, SLOTS * word);
     let is_common = |at: &usize| {
         (descriptor.address..descriptor.address + *at as u64).contains(&descriptor.pointer(*at))
             && descriptor.u32(at - word - 4) == irq

@@ -1,5 +1,7 @@
 //! Reads kernel memory, through a program on a tracepoint that the calling thread fires.
 
+use std::ops::RangeInclusive;
+
 use aya::programs::links::FdLink;
 use perf_ebpf::layout::{SURVEY_WORDS, Survey};
 use perf_ebpf::settings::Settings;
@@ -63,6 +65,15 @@ impl Block {
     }
 }
 
+/// A 32-bit kernel maps devices above this. On Arm that area ends at a fixed address; elsewhere a little lower.
+fn end_of_low_memory() -> u64 {
+    const VMALLOC_END: u64 = 0xff80_0000;
+    let text = std::fs::read_to_string("/proc/meminfo").unwrap_or_default();
+    let total = text.lines().find_map(|line| line.strip_prefix("VmallocTotal:"));
+    let kibibytes = total.and_then(|it| it.split_whitespace().next()?.parse::<u64>().ok());
+    VMALLOC_END.saturating_sub(kibibytes.unwrap_or(0) << 10)
+}
+
 /// A thread as the kernel knows it.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Thread {
@@ -77,6 +88,7 @@ pub(super) struct Memory {
     _signals: FdLink,
     object: Loaded,
     table: Table<Survey>,
+    addresses: RangeInclusive<u64>,
     /// The thread that opened it.
     pub own: Thread,
 }
@@ -95,8 +107,13 @@ impl Memory {
         };
         let _signals = object.attach("survey", "signal_generate")?.ok_or_else(unusable)?;
         let table = object.table("SURVEY")?;
-        let mut memory = Self { _signals, object, table, own: Thread::default() };
+        let mut memory =
+            Self { _signals, object, table, addresses: 1 << 63..=u64::MAX, own: Thread::default() };
         memory.own = memory.calling_thread().ok_or_else(unusable)?;
+        if memory.pointer_size() == 4 {
+            // The kernel lies above our own stack.
+            memory.addresses = &raw const settings as u64..=end_of_low_memory();
+        }
         Ok(memory)
     }
 
@@ -104,10 +121,9 @@ impl Memory {
         if self.own.stack >> 32 == 0 { 4 } else { 8 }
     }
 
-    /// Whether it is aligned, and in the kernel's part of the address space.
+    /// Whether it is aligned, and can be the address of the kernel's own memory.
     pub fn is_pointer(&self, word: u64) -> bool {
-        let top_bits = if self.pointer_size() == 4 { 3 << 30 } else { 1 << 63 };
-        word % 4 == 0 && word >= self.own.task & top_bits
+        word % 4 == 0 && self.addresses.contains(&word)
     }
 
     /// The program's answer, if `fire` made the calling thread pass a tracepoint that it is attached to.

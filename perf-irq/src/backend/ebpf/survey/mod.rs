@@ -30,7 +30,7 @@ const ATTEMPTS: usize = 3;
 pub(crate) enum Extent {
     /// Tasks and interrupt handlers.
     Contexts,
-    /// Also timers, work items, polls and packets. It sends one datagram to itself, over loopback.
+    /// Also timers, work items, polls and packets. It sends a few datagrams to itself, over loopback.
     Callbacks,
 }
 
@@ -57,11 +57,13 @@ fn survey(extent: Extent) -> Result<(Members, bool), Error> {
     signal::block_all();
     // A real-time task has another `prio`, and no timer slack.
     let _ = priority::set(0);
-    let cpus = affinity::allowed();
     let mut memory = Memory::open()?;
     let mut members = Members::new(memory.pointer_size() as u64);
-    task::find_cpu(&memory, &cpus, &mut members);
-    affinity::pin(rustix::thread::sched_getcpu() as u32);
+    let home = rustix::thread::sched_getcpu() as u32;
+    if extent == Extent::Callbacks {
+        task::find_cpu(&memory, &mut members);
+    }
+    affinity::pin(home);
     let is_whole = (0..ATTEMPTS).any(|_| {
         let tasks = task::find(&memory, &mut members);
         tasks.and_then(|tasks| action::find(&mut memory, &tasks, &mut members)).is_some()

@@ -5,7 +5,7 @@ use std::sync::mpsc;
 use std::time::Duration;
 use std::{iter, thread};
 
-use perf_core::CpuSet;
+use perf_core::{CpuSet, Root};
 use rustix::process::MachineCheckMemoryCorruptionKillPolicy as KillPolicy;
 use rustix::process::{getpriority_process, set_machine_check_memory_corruption_kill_policy};
 
@@ -66,9 +66,10 @@ fn read_task(memory: &Memory, task: u64) -> Block {
     memory.read(task, TASK_SLOTS * memory.pointer_size())
 }
 
-/// It takes two CPUs to move between.
-pub(super) fn find_cpu(memory: &Memory, allowed: &CpuSet, members: &mut Members) -> Option<()> {
-    let cpus = allowed.difference(&isolated_cpus());
+/// It takes two CPUs to move between. A task can't migrate to an isolated one.
+pub(super) fn find_cpu(memory: &Memory, members: &mut Members) -> Option<()> {
+    let cpus = CpuSet::online(&Root::host()).ok()?.difference(&isolated_cpus());
+    let cpus: CpuSet = cpus.iter().filter(|cpu| affinity::pin(*cpu)).take(2).collect();
     let on = |cpu| affinity::pin(cpu).then(|| (cpu, read_task(memory, memory.own.task)));
     let (first, second) = (cpus.iter().next()?, cpus.iter().nth(1)?);
     // A counter could go from one of the numbers to the other, but not back.
@@ -157,7 +158,7 @@ fn find_state_and_stack_pointer(memory: &Memory, members: &mut Members) -> Optio
         let (state, base, task) = (0..1000).find_map(|_| look())?;
         members.set(TASK, "__state", state);
         // The thread's vector registers come later, and can hold `stack` since it has copied that.
-        let is_on_stack = |word: u64| word != stack && (base + 1..stack + 4096).contains(&word);
+        let is_on_stack = |word: u64| word != stack && (base + 1..=stack | 4095).contains(&word);
         let saved: Vec<_> = task.slots().filter(|at| is_on_stack(task.pointer(*at))).collect();
         // Other registers point further up the stack. On Arm the frame pointer can be equal, and comes first.
         let registers = saved.iter().copied().filter(|at| *at < saved[0] + SAVED_REGISTERS * word);

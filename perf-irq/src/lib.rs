@@ -64,7 +64,7 @@ struct Manual;
 #[doc(hidden)]
 pub mod internal {
     pub use crate::analysis::worst::Worst;
-    pub use crate::backend::ebpf::{KernelFacts, OffsetSource};
+    pub use crate::backend::ebpf::{KernelFacts, OffsetSource, has_btf};
     pub use crate::backend::native::NativeAbi;
     pub use crate::diagnosis::facts::ranked;
     pub use crate::model::{

@@ -45,6 +45,11 @@ fn a_split_that_needs_btf_is_refused_until_a_file_gives_it() -> Result {
         ended.refused(&[split]).and_then(|()| ended.refused(&["--btf"]))?;
     }
     let dir = scratch_dir()?;
+    under(hidden(), "record --packets true")
+        .dir(&dir)
+        .run()?
+        .exits(1)?
+        .stderr_has("--packets needs")?;
     let copy = dir.path().join("vmlinux.btf");
     fs::write(&copy, fs::read(BTF)?)?;
     let named = under(hidden(), STAT).arg("--btf").arg(&copy);

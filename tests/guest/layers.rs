@@ -10,7 +10,7 @@ use crate::veth::{Mode, Network};
 
 pub fn tests(guest: Guest) -> Vec<Test> {
     on![
-        guest.arm64 && guest.old => [five_hundred_rules_are_the_largest_layer_and_agree_with_inside],
+        guest.arm64 && guest.debian && guest.btf => [five_hundred_rules_are_the_largest_layer_and_agree_with_inside],
         guest.debian => [the_marks_fit_this_kernel],
     ]
 }

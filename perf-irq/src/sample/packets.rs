@@ -23,6 +23,12 @@ pub(super) fn start(mut builder: Builder) -> Result<Session, Error> {
         let packets = Setting::Packets;
         return Err(Error::usage(message!("{packets} counts in interrupt contexts; select those")));
     }
+    if !crate::backend::ebpf::has_btf() {
+        let (packets, btf) = (Setting::Packets, Setting::Btf);
+        return Err(Error::machine(message!(
+            "{packets} needs the kernel's BTF; name a file that has it with {btf}"
+        )));
+    }
     builder.no_events().split(Split::Device).start()
 }
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::builder::{Scoring, TrialBuilder};
 use super::change::Plan;
+use crate::backend::ebpf::has_btf;
 use crate::late::{Late, LateBuilder};
 use crate::{Backend, Error, Histogram, Session, Snapshot, Split};
 
@@ -24,7 +25,7 @@ impl Probes {
         let has_devices = plan.changes_network() || plan.changes_disk();
         let can_split = builder.request.backend.is_none_or(|it| it == Backend::Ebpf)
             && !builder.is_outside_contexts();
-        if figure.is_some_and(|it| it.work().is_some()) || (has_devices && can_split) {
+        if figure.is_some_and(|it| it.work().is_some()) || (has_devices && can_split && has_btf()) {
             builder = builder.split(Split::Device);
         }
         let late = figure.is_some_and(|it| it.is_lateness()).then(|| {

@@ -21,7 +21,7 @@ pub(crate) use calls::wakeups::{Lateness, Wakeups, is_ours};
 pub(crate) use gate::Gate;
 pub use host::btf::fuzz_btf;
 pub(crate) use host::cgroups::{cgroup_paths, has_been_throttled, quota_holder};
-pub use host::detached_btf::use_btf;
+pub use host::detached_btf::{has_btf, use_btf};
 pub use host::facts::KernelFacts;
 pub use host::kernel::pid_namespace;
 pub use host::offsets::OffsetSource;

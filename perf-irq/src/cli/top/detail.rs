@@ -108,7 +108,8 @@ impl Inspector {
             let measure = || -> Result<(), perf_irq::Error> {
                 let builder =
                     args.builder_without_events(None).no_events().max_passing_rows(MOST_ROWS);
-                let splits = [Split::Victim, Split::Cause, Split::Callback, Split::Device];
+                let mut splits = vec![Split::Victim, Split::Cause, Split::Callback];
+                splits.extend(perf_irq::internal::has_btf().then_some(Split::Device));
                 let builder = splits.into_iter().fold(builder, perf_irq::Builder::split);
                 let mut session = (!members.is_empty()).then(|| builder.start()).transpose()?;
                 let mut profile = Profile::start(&args, &members);

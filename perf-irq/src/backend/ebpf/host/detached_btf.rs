@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 use object::{Object, ObjectSection, ReadCache};
 use perf_core::internal::symbols::kernel_build_id;
 
-use super::btf::Btf;
+use super::btf::{self, Btf};
 use super::symbols;
 use crate::backend::ebpf::survey::{self, Extent};
 use crate::backend::lock;
@@ -46,6 +46,11 @@ pub fn use_btf(path: impl AsRef<Path>) -> Result<(), Error> {
     let bytes = checked(path.as_ref())?;
     *lock(&IN_USE) = Some(bytes);
     Ok(())
+}
+
+/// Whether there is BTF, the kernel's own or in a file. What splits by device unasked does so only then.
+pub fn has_btf() -> bool {
+    Path::new(btf::PATH).exists() || in_use().or_else(search).is_some()
 }
 
 pub(crate) fn in_use() -> Option<Arc<[u8]>> {

@@ -87,7 +87,7 @@ fn a_file_that_is_not_this_kernels_btf_is_refused() -> Result {
         fs::write(dir.path().join("file"), bytes)?;
         refused(&dir.path().join("file"), why)?;
     }
-    refused(binary().as_ref(), "has no BTF")?;
+    refused(binary(), "has no BTF")?;
     refused(dir.path(), "can't read")?;
     refused(&dir.path().join("missing"), "can't read")
 }

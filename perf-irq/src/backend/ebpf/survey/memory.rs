@@ -123,7 +123,7 @@ impl Memory {
 
     /// Whether it is aligned, and can be the address of the kernel's own memory.
     pub fn is_pointer(&self, word: u64) -> bool {
-        word % 4 == 0 && self.addresses.contains(&word)
+        word.is_multiple_of(4) && self.addresses.contains(&word)
     }
 
     /// The program's answer, if `fire` made the calling thread pass a tracepoint that it is attached to.

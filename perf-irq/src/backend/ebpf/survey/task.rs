@@ -145,7 +145,8 @@ fn find_state_and_stack_pointer(memory: &Memory, members: &mut Members) -> Optio
         thread::Builder::new().spawn_scoped(scope, sleep).ok()?;
         let Thread { task, stack, .. } = sleeper.recv().ok()??;
         let (own, word) = (read_task(memory, memory.own.task), memory.pointer_size());
-        let is_base = |word: u64| word % 4096 == 0 && stack.wrapping_sub(word) < LARGEST_STACK;
+        let is_base =
+            |word: u64| word.is_multiple_of(4096) && stack.wrapping_sub(word) < LARGEST_STACK;
         let look = || {
             thread::sleep(Duration::from_micros(200));
             let task = read_task(memory, task);

@@ -40,7 +40,7 @@ enum Task {
     Soak(soak::Args),
     /// Check that what the manual shows of the libraries is still there, and list other changes
     Api(api::Args),
-    /// Make a tarball and a .deb
+    /// Make a static binary, a tarball and a .deb for each architecture
     Dist(dist::Args),
     /// Install from git and from packaged crates, outside the checkout, and run the results
     CheckInstall(check_install::Args),

@@ -82,16 +82,17 @@ impl Apt {
         Ok(names.find(|name| name.starts_with(prefix)).with_context(unavailable)?.into())
     }
 
-    /// Unpacks `package` and all that it depends on into `dir`.
-    pub fn unpack_with_dependencies(&self, package: &str, dir: &Path) -> Result<()> {
-        eprintln!("fetching {package}");
+    /// Unpacks `packages` and all that they depend on into `dir`.
+    pub fn unpack_with_dependencies(&self, packages: &[&str], dir: &Path) -> Result<()> {
+        let names = packages.join(" ");
+        eprintln!("fetching {names}");
         let archives = self.state.path().join("archives");
         fs::create_dir_all(archives.join("partial"))?;
         let mut apt = self.command("apt-get");
-        apt.args(["install", "-y", "--download-only", "--no-install-recommends", package]);
+        apt.args(["install", "-y", "--download-only", "--no-install-recommends"]).args(packages);
         let fetch =
             apt.args(["-o", "Dir::Cache::archives=archives", "-o", "Debug::NoLocking=1"]).read();
-        fetch.with_context(|| Unavailable(format!("apt can't download {package}")))?;
+        fetch.with_context(|| Unavailable(format!("apt can't download {names}")))?;
         let debs = fs::read_dir(archives)?.flatten().map(|entry| entry.path());
         debs.filter(|path| path.extension().is_some_and(|it| it == "deb"))
             .try_for_each(|deb| Command::new("dpkg-deb").arg("--extract").arg(deb).arg(dir).run())

@@ -8,6 +8,7 @@ mod initramfs;
 mod kernel;
 mod newest_perf;
 mod own_kernel;
+mod packages;
 mod programs;
 mod progress;
 mod suite;
@@ -22,6 +23,7 @@ use self::boot::{Boot, quote};
 use self::guest::Guest;
 use self::kernel::Kernel;
 pub use self::newest_perf::newest_perf;
+pub use self::packages::{check_on_a_board, check_package};
 use self::suite::Suite;
 use crate::arch::Arch;
 use crate::shell::which;
@@ -151,7 +153,7 @@ fn need_host(arch: Arch) -> Result<()> {
 }
 
 /// Takes pairs of a program and its Debian package.
-fn need_tools(tools: &[(&str, &str)]) -> Result<()> {
+pub fn need_tools(tools: &[(&str, &str)]) -> Result<()> {
     let missing = tools.iter().filter(|(program, _)| which(program).is_none());
     let packages: Vec<_> = missing.map(|(_, package)| *package).collect();
     if !packages.is_empty() {

@@ -19,7 +19,7 @@ exec "$libraries/ld-linux-x86-64.so.2" --library-path "$libraries" "$usr/bin/per
 /// A directory that holds the program `perf-newest`.
 pub fn newest_perf() -> Result<PathBuf> {
     let dir = cache::entry("perf-newest", |dir| {
-        Apt::for_suites(Arch::X86, &BACKPORTS)?.unpack_with_dependencies("linux-perf", dir)?;
+        Apt::for_suites(Arch::X86, &BACKPORTS)?.unpack_with_dependencies(&["linux-perf"], dir)?;
         let launcher = dir.join("launcher/perf-newest");
         fs::create_dir(dir.join("launcher"))?;
         fs::write(&launcher, LAUNCHER)?;

@@ -49,12 +49,17 @@ const NFT: &[Package] = &[
     ("libmd0", "libmd.so.0"),
 ];
 
-/// All of a guest's files that don't depend on its kernel.
-pub fn user_space(arch: Arch) -> Result<Initramfs> {
+/// Init and busybox.
+pub fn bare(arch: Arch) -> Result<Initramfs> {
     let mut files = Initramfs::new();
     files.add("init", include_bytes!("init.sh"));
     files.copy("bin/busybox", &kernel::busybox(arch)?)?;
+    Ok(files)
+}
 
+/// All of a guest's files that don't depend on its kernel.
+pub fn user_space(arch: Arch) -> Result<Initramfs> {
+    let mut files = bare(arch)?;
     let _lock = cache::lock("lab-build")?;
     // Cargo also builds the helper programs of the host's tests, which would only slow the boot.
     for program in build(arch)?.into_iter().filter(|it| it.is_test || it.name == "perf-irq") {

@@ -11,8 +11,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 
-use crate::lab;
 use crate::shell::{self, Checked, cargo};
+use crate::{dist, lab};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -46,6 +46,8 @@ enum Part {
     Fuzz,
     /// The guests that CI leaves out; they always get a perf-irq built for them
     Lab,
+    /// The binaries and packages of a release, each tried in a guest
+    Dist,
 }
 
 pub fn run(args: Args) -> Result<()> {
@@ -64,6 +66,7 @@ pub fn run(args: Args) -> Result<()> {
             Part::Exporter => binary().and_then(|binary| exporter::run(&binary, duration)),
             Part::Fuzz => binary().and_then(|it| fuzz::run(&it, &args.target, args.jobs, duration)),
             Part::Lab => lab::soak(),
+            Part::Dist => dist::soak(),
         };
         failures.extend(result.err().map(|error| format!("{error:#}")));
     }

@@ -1,0 +1,33 @@
+# Installs /perf-irq.deb in the Debian of /debian.tar, runs it and removes it.
+
+mkdir /debian
+cd /debian
+tar -xf /debian.tar
+mkdir -p dev proc sys tmp var/lib/dpkg/info var/lib/dpkg/updates var/log
+touch var/lib/dpkg/status
+mv /perf-irq.deb tmp
+for directory in dev proc sys; do
+    mount -o rbind /$directory $directory
+done
+
+in_debian() {
+    PATH=/usr/sbin:/usr/bin:/sbin:/bin chroot /debian "$@"
+}
+# Every file but dpkg's own records, and whatever is named after us.
+files() {
+    find . -xdev \( -name '*perf-irq*' -o ! -type d ! -path './var/lib/dpkg/*' ! -name dpkg.log \) | sort
+}
+
+files >/tmp/before
+in_debian dpkg --install /tmp/perf-irq.deb
+[ -z "$(in_debian dpkg --verify perf-irq)" ]
+for file in lib/systemd/system/perf-irq.service share/bash-completion/completions/perf-irq \
+    share/man/man1/perf-irq.1.gz share/man/man1/perf-irq-stat.1.gz share/doc/perf-irq/copyright; do
+    [ -s usr/$file ]
+done
+# The unit is not enabled.
+[ -z "$(find etc -name 'perf-irq*')" ]
+counts_a_handler in_debian perf-irq
+
+in_debian dpkg --purge perf-irq
+files | diff /tmp/before -

@@ -48,7 +48,7 @@ pub enum Variant {
     Nohz,
     /// arm64, with the native ABI patched in.
     Native,
-    /// Static 32-bit Arm programs and busybox alone, on the armhf kernel or an arm64 one.
+    /// Static programs and busybox alone: for RISC-V, or for 32-bit Arm on the armhf kernel or an arm64 one.
     Board,
 }
 
@@ -93,6 +93,7 @@ impl Guest {
             ("native", Variant::Native),
             ("armhf", Variant::Board),
             ("compat", Variant::Board),
+            ("riscv64", Variant::Board),
         ];
         Self {
             x86: has("x86"),

@@ -18,6 +18,8 @@ pub fn spin(instructions: u64) {
         asm!("2: subs {0}, {0}, #1", "b.ne 2b", inout(reg) turns => _, options(nomem, nostack));
         #[cfg(target_arch = "arm")]
         asm!("2: subs {0}, {0}, #1", "bne 2b", inout(reg) turns => _, options(nomem, nostack));
+        #[cfg(target_arch = "riscv64")]
+        asm!("2: addi {0}, {0}, -1", "bnez {0}, 2b", inout(reg) turns => _, options(nomem, nostack));
         #[cfg(target_arch = "x86_64")]
         asm!("2: dec {0}", "jnz 2b", inout(reg) turns => _, options(nomem, nostack));
     }

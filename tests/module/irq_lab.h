@@ -42,6 +42,8 @@ static __always_inline void spin(unsigned long instructions)
 	asm volatile("1: subs %0, %0, #1; b.ne 1b" : "+r"(turns) : : "cc");
 #elif defined(CONFIG_ARM)
 	asm volatile("1: subs %0, %0, #1; bne 1b" : "+r"(turns) : : "cc");
+#elif defined(CONFIG_RISCV)
+	asm volatile("1: addi %0, %0, -1; bnez %0, 1b" : "+r"(turns));
 #else
 	asm volatile("1: dec %0; jnz 1b" : "+r"(turns) : : "cc");
 #endif

@@ -14,13 +14,14 @@ pub enum Arch {
     Arm64,
     #[value(name = "armv7", alias = "armhf")]
     Armv7,
+    Riscv64,
 }
 
 impl Arch {
-    pub const ALL: [Self; 3] = [Self::X86, Self::Arm64, Self::Armv7];
+    pub const ALL: [Self; 4] = [Self::X86, Self::Arm64, Self::Armv7, Self::Riscv64];
 
     pub fn name(self) -> &'static str {
-        self.rust_target().split('-').next().unwrap_or_default()
+        self.rust_target().split('-').next().unwrap_or_default().trim_end_matches("gc")
     }
 
     pub fn debian(self) -> &'static str {
@@ -28,7 +29,13 @@ impl Arch {
             Self::X86 => "amd64",
             Self::Arm64 => "arm64",
             Self::Armv7 => "armhf",
+            Self::Riscv64 => "riscv64",
         }
+    }
+
+    /// Where Debian's packages for it are, unless in this machine's own suite.
+    pub fn suites(self) -> &'static [&'static str] {
+        if self == Self::Riscv64 { &["trixie"] } else { &[] }
     }
 
     pub fn rust_target(self) -> &'static str {
@@ -36,6 +43,7 @@ impl Arch {
             Self::X86 => "x86_64-unknown-linux-gnu",
             Self::Arm64 => "aarch64-unknown-linux-gnu",
             Self::Armv7 => "armv7-unknown-linux-gnueabihf",
+            Self::Riscv64 => "riscv64gc-unknown-linux-gnu",
         }
     }
 
@@ -45,6 +53,7 @@ impl Arch {
             Self::X86 => ("x86_64-linux-gnu-gcc", "gcc"),
             Self::Arm64 => ("aarch64-linux-gnu-gcc", "gcc-aarch64-linux-gnu"),
             Self::Armv7 => ("arm-linux-gnueabihf-gcc", "gcc-arm-linux-gnueabihf"),
+            Self::Riscv64 => ("riscv64-linux-gnu-gcc", "gcc-riscv64-linux-gnu"),
         }
     }
 
@@ -53,6 +62,7 @@ impl Arch {
             Self::X86 => "qemu-system-x86_64",
             Self::Arm64 => "qemu-system-aarch64",
             Self::Armv7 => "qemu-system-arm",
+            Self::Riscv64 => "qemu-system-riscv64",
         }
     }
 
@@ -61,6 +71,7 @@ impl Arch {
         let own = match self {
             Self::X86 => [(self.qemu(), "qemu-system-x86"), ("hwclock", "util-linux-extra")],
             Self::Arm64 | Self::Armv7 => [(self.qemu(), "qemu-system-arm"), self.gcc()],
+            Self::Riscv64 => [(self.qemu(), "qemu-system-misc"), self.gcc()],
         };
         let common = [("apt-get", "apt"), ("make", "make"), ("gcc", "gcc"), ("xz", "xz-utils")];
         own.into_iter().chain(common).collect()
@@ -74,6 +85,11 @@ impl Arch {
             Self::X86 => make.arg("CC=gcc"),
             Self::Arm64 => make.args(["ARCH=arm64", "CROSS_COMPILE=aarch64-linux-gnu-"]),
             Self::Armv7 => make.args(["ARCH=arm", "CROSS_COMPILE=arm-linux-gnueabihf-"]),
+            Self::Riscv64 => make.args([
+                "ARCH=riscv",
+                "CROSS_COMPILE=riscv64-linux-gnu-",
+                "CC=riscv64-linux-gnu-gcc",
+            ]),
         };
         make
     }

@@ -31,7 +31,7 @@ pub struct Apt {
 impl Apt {
     /// Fetches fresh package lists, since old kernels vanish from the archive.
     pub fn new(arch: Arch) -> Result<Self> {
-        Self::for_suites(arch, &[])
+        Self::for_suites(arch, arch.suites())
     }
 
     /// The same for other suites of the mirror that this machine uses, if any are named.

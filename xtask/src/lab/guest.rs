@@ -58,7 +58,8 @@ pub const COMPAT: Guest =
     Guest::arm64("arm64-6.1-compat", Source::Debian("arm64")).running(Arch::Armv7);
 
 /// The guests that `cargo xtask soak` boots.
-pub const SOAK: [Guest; 10] = [
+pub const SOAK: [Guest; 11] = [
+    Guest::new("riscv64-6.12", Arch::Riscv64, Source::Debian("riscv64")),
     ARMHF,
     COMPAT,
     Guest::x86("x86-6.12-rt", Source::Debian("6.12-rt-amd64")),
@@ -142,6 +143,7 @@ impl Guest {
                 "-M virt,highmem=off -cpu max -icount shift=0,sleep=off -smp 1 -m 128M",
                 "console=ttyAMA0 cma=0 rootfstype=ramfs",
             ),
+            Arch::Riscv64 => ("-M virt -icount shift=0,sleep=off -smp 1 -m 512M", "console=ttyS0"),
         };
         let mut parameters = parameters.to_owned();
         // On a busy host, the kernel's own calibration can make its clock run several times too fast.

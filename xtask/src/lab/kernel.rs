@@ -24,7 +24,7 @@ pub struct Kernel {
 impl Kernel {
     pub fn get(guest: &Guest) -> Result<Self> {
         let dir = match guest.source {
-            Source::Debian(flavour) => debian(guest.arch, &[], flavour)?,
+            Source::Debian(flavour) => debian(guest.arch, guest.arch.suites(), flavour)?,
             Source::Bullseye(flavour) => debian(guest.arch, &["bullseye"], flavour)?,
             Source::Backports(flavour) => debian(guest.arch, &BACKPORTS, flavour)?,
             Source::Own => own_kernel::kernel()?,
@@ -96,7 +96,7 @@ fn fetch(arch: Arch, suites: &[&str], flavour: &str, dir: &Path, home: &Path) ->
         format!("usr/lib/modules/{release}/vmlinuz")
     } else {
         apt.unpack(&image, &unpacked)?;
-        format!("boot/vmlinuz-{release}")
+        format!("boot/{}-{release}", if arch == Arch::Riscv64 { "vmlinux" } else { "vmlinuz" })
     };
     fs::rename(unpacked.join(vmlinuz), dir.join("image"))?;
     drivers::keep(&unpacked, &dir.join("modules"))?;
@@ -109,7 +109,7 @@ fn fetch(arch: Arch, suites: &[&str], flavour: &str, dir: &Path, home: &Path) ->
     let kbuild = apt.dependency(&headers, "linux-kbuild-")?;
     let apt = if arch == Arch::X86 { apt } else { Apt::for_suites(Arch::X86, suites)? };
     apt.unpack(&kbuild, dir)?;
-    if suites == BACKPORTS {
+    if suites.contains(&"trixie") {
         use_own_libraries(&apt, &format!("usr/lib/{kbuild}"), dir, home)?;
     }
 

@@ -93,7 +93,8 @@ pub fn run(args: Args) -> Result<()> {
 pub fn prepare_when_idle() {
     // On Linux this sets the priority of one thread, and of the programs that it starts.
     let _ = rustix::process::nice(19);
-    for arch in Arch::ALL {
+    for arch in Arch::ALL.into_iter().filter(|arch| guest::STOCK.iter().any(|it| it.user == *arch))
+    {
         if need_host(arch).and_then(|()| programs::user_space(arch)).is_ok() {
             for guest in guest::STOCK.iter().filter(|guest| guest.user == arch) {
                 let _ = Kernel::get(guest).and_then(|kernel| kernel.test_module());

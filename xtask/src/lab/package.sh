@@ -3,6 +3,10 @@
 mkdir /debian
 cd /debian
 tar -xf /debian.tar
+# Since Debian 13, packages count on these links.
+for directory in bin lib sbin; do
+    [ -e $directory ] || ln -s usr/$directory $directory
+done
 mkdir -p dev proc sys tmp var/lib/dpkg/info var/lib/dpkg/updates var/log
 touch var/lib/dpkg/status
 mv /perf-irq.deb tmp

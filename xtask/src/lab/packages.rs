@@ -26,6 +26,7 @@ pub fn check_package(arch: Arch, deb: &Path) -> Result<()> {
         Arch::Arm64 => "arm64-6.1",
         // The armhf guest has no room for Debian.
         Arch::Armv7 => "arm64-6.1-compat",
+        Arch::Riscv64 => "riscv64-6.12",
     };
     let mut files = programs::bare(arch)?;
     files.copy("debian.tar", &debian(arch)?)?;

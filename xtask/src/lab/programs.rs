@@ -78,8 +78,8 @@ pub fn user_space(arch: Arch) -> Result<Initramfs> {
             add_cross_libraries(&mut files)?;
             add_packages(&mut files, arch, &[PEERS, ETHTOOL, CYCLICTEST, NFT].concat())?;
         }
-        // Its programs are static.
-        Arch::Armv7 => {}
+        // Their programs are static.
+        Arch::Armv7 | Arch::Riscv64 => {}
     }
     Ok(files)
 }
@@ -139,8 +139,8 @@ fn build(arch: Arch) -> Result<Vec<shell::Executable>> {
     let unavailable = || Unavailable(format!("no standard library for {target}"));
     let mut cargo = arch.cargo().with_context(unavailable)?;
     cargo.current_dir(&source).args(["build", "--config", "xtask/src/lab/cargo.toml"]);
-    if arch == Arch::Armv7 {
-        // Its guests run too few tests to repay optimising the largest crate.
+    if matches!(arch, Arch::Armv7 | Arch::Riscv64) {
+        // Their guests run too few tests to repay optimising the largest crate.
         cargo.args(["--config", "profile.dev.package.perf-irq.opt-level=0"]);
     }
     let target_dir = dir.join(arch.name());

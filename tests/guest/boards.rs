@@ -1,5 +1,5 @@
-//! A small board: static 32-bit programs beside busybox, on a 32-bit kernel with 128 MB or on a
-//! 64-bit one. On both, a nanosecond is an instruction.
+//! Boards, with static programs beside busybox: 32-bit Arm on a 32-bit kernel with 128 MB or on a
+//! 64-bit one, and RISC-V. On each, a nanosecond is an instruction.
 
 use std::fs;
 use std::thread::sleep;
@@ -19,16 +19,17 @@ use crate::parallel::{ADDRESS, scrape};
 pub fn tests(guest: Guest) -> Vec<Test> {
     // The soak, or a run that names the guest, leaves no test to another.
     let in_full = std::env::var("PERF_IRQ_COVERED_BY").unwrap_or_default().is_empty();
+    let is_board = guest.variant == Some(Variant::Board);
     on![
         (Variant::Board, guest.armhf) => [the_machine_is_small],
-        (Variant::Board, guest.arm64) => [a_64_bit_kernels_counters_are_read_exactly],
-        Variant::Board => [
+        (Variant::Board, is_board && guest.arm64) => [a_64_bit_kernels_counters_are_read_exactly],
+        (Variant::Board, is_board) => [
             calls_equal_procs_and_a_shared_lines_actions_are_told_apart,
             a_handler_that_grows_is_traced_that_much_longer,
+        ],
+        (Variant::Board, is_board && in_full) => [
             diagnose_names_a_slow_handler,
             a_recording_names_the_handlers_functions,
-        ],
-        (Variant::Board, in_full) => [
             a_handler_that_grows_reads_that_much_longer,
             top_lists_a_handler,
             serve_counts_and_dates_an_incident_after_2038,
@@ -150,7 +151,7 @@ fn top_lists_a_handler() -> Result {
     Ok(())
 }
 
-/// The C library's `time_t` has 32 bits here.
+/// On 32-bit Arm, the C library's `time_t` ends in 2038.
 fn serve_counts_and_dates_an_incident_after_2038() -> Result {
     const DIR: &str = "/tmp/incidents";
     const YEAR_2040: u64 = 2_208_988_800;

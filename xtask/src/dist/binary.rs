@@ -12,11 +12,13 @@ pub fn build(arch: Arch, profile: &str) -> Result<PathBuf> {
     let (target, mut cargo) = (arch.rust_target(), arch.cargo()?);
     cargo.args(["build", "--locked", "--package=perf-irq", "--bin=perf-irq"]);
     cargo.args(["--profile", profile, "--target", target]);
-    let mut flags = vec!["-Ctarget-feature=+crt-static", "-Cstrip=symbols"];
+    let mut flags = vec!["-Ctarget-feature=+crt-static".to_owned(), "-Cstrip=symbols".into()];
     if arch == Arch::Armv7 {
         // With over 16 MB of code, GNU ld 2.40 makes a static program that crashes as it starts.
-        // A 64-bit kernel may have larger pages than a 32-bit linker expects.
-        flags.extend(["-Clink-arg=-fuse-ld=gold", "-Clink-arg=-Wl,-z,max-page-size=0x10000"]);
+        // Rust's own lld also lays it out for the larger pages that a 64-bit kernel may have.
+        let libraries = Command::new("rustc").args(["--print", "target-libdir"]).read()?;
+        flags.push(format!("-Clink-arg=-B{libraries}/../bin/gcc-ld"));
+        flags.push("-Clink-arg=-fuse-ld=lld".into());
     }
     cargo.arg("--config").arg(format!("target.{target}.rustflags={flags:?}"));
     cargo.arg("--config").arg(format!("target.{target}.linker={:?}", arch.gcc().0));

@@ -14,8 +14,9 @@ for directory in dev proc sys; do
     mount -o rbind /$directory $directory
 done
 
+# Given a bare name, busybox would run its own dpkg.
 in_debian() {
-    PATH=/usr/sbin:/usr/bin:/sbin:/bin chroot /debian "$@"
+    PATH=/usr/sbin:/usr/bin:/sbin:/bin chroot /debian /usr/bin/env "$@"
 }
 # Every file but dpkg's own records, and whatever is named after us.
 files() {

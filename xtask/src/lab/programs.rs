@@ -140,8 +140,9 @@ fn build(arch: Arch) -> Result<Vec<shell::Executable>> {
     let mut cargo = arch.cargo().with_context(unavailable)?;
     cargo.current_dir(&source).args(["build", "--config", "xtask/src/lab/cargo.toml"]);
     if matches!(arch, Arch::Armv7 | Arch::Riscv64) {
-        // Their guests run too few tests to repay optimising the largest crate.
+        // Their guests run too few tests to repay optimising our own crates.
         cargo.args(["--config", "profile.dev.package.perf-irq.opt-level=0"]);
+        cargo.args(["--config", "profile.dev.package.perf-core.opt-level=0"]);
     }
     let target_dir = dir.join(arch.name());
     cargo.args(["--target", target, "--target-dir"]).arg(target_dir).args(["--bin", "perf-irq"]);

@@ -1,5 +1,6 @@
 //! Where the running kernel keeps the members of structs that the programs read.
 
+use perf_core::internal::Arch;
 use perf_ebpf::settings::Settings;
 
 use super::btf::{Btf, PATH as BTF_PATH};
@@ -241,7 +242,7 @@ fn read_details(types: &Types<'_>, settings: &mut Settings) -> Result<(), Error>
     if settings.scopes != 0 {
         [settings.regs_instruction, settings.regs_stack, settings.regs_argument] =
             registers(types.pointer_size());
-        settings.return_pop = if cfg!(target_arch = "x86_64") { 8 } else { 0 };
+        settings.return_pop = if Arch::of_kernel() == Arch::X86_64 { 8 } else { 0 };
     }
     Ok(())
 }
@@ -249,11 +250,11 @@ fn read_details(types: &Types<'_>, settings: &mut Settings) -> Result<(), Error>
 /// Where `struct pt_regs` has the instruction, the stack and the first argument. That is part of each
 /// architecture's ABI. For any other they are 0, and kprobes are not used.
 fn registers(pointer_size: u64) -> [u64; 3] {
-    let places = match (std::env::consts::ARCH, pointer_size) {
-        ("x86_64", _) => [16, 19, 14],
-        ("aarch64" | "arm", 8) => [32, 31, 0],
-        ("arm", _) => [15, 13, 0],
-        ("riscv64", _) => [0, 2, 10],
+    let places = match Arch::of_kernel() {
+        Arch::X86_64 => [16, 19, 14],
+        Arch::Arm64 => [32, 31, 0],
+        Arch::Arm => [15, 13, 0],
+        Arch::Riscv64 => [0, 2, 10],
         _ => [0; 3],
     };
     places.map(|place| place * pointer_size)

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::io::{BufRead, BufReader, Seek};
 
+use perf_core::internal::Arch;
 use perf_core::internal::symbols::KallsymsLine;
 
 use crate::{Error, ErrorKind, Warning, WarningKind};
@@ -83,7 +84,7 @@ impl SymbolTable {
     fn read(kept: Option<&File>) -> Self {
         let (mut starts, mut names) = (Vec::new(), String::new());
         for (address, symbol) in functions(kept) {
-            starts.push((address, names.len() as u32));
+            starts.push((without_thumb_bit(address), names.len() as u32));
             names.extend([&symbol.name, " ", symbol.module.as_deref().unwrap_or_default(), "\n"]);
         }
         starts.sort_unstable();
@@ -91,6 +92,7 @@ impl SymbolTable {
     }
 
     fn get(&self, address: u64) -> Symbol {
+        let address = without_thumb_bit(address);
         let first = self.starts.get(self.starts.partition_point(|(start, _)| *start < address));
         let found = first.filter(|(start, _)| *start == address);
         let line =
@@ -100,6 +102,11 @@ impl SymbolTable {
             module: (!module.is_empty()).then(|| module.into()),
         })
     }
+}
+
+/// A pointer to a Thumb function is odd, and so is its address in kallsyms, but only in a module.
+fn without_thumb_bit(address: u64) -> u64 {
+    if Arch::of_kernel() == Arch::Arm { address & !1 } else { address }
 }
 
 /// Every function with its address, which is 0 if we may not know it.

@@ -1,33 +1,23 @@
-//! Fits a run into the memory that the machine, or our cgroup, has to spare.
+//! What a run takes beside its tables, of the memory that the machine or our cgroup has to spare.
 //!
 //! The kernel can't swap or reclaim a map. It kills some process to make room for one.
 
-use std::collections::HashMap;
-use std::mem::offset_of;
-
-use aya::bpf_map_def;
-use object::{Object, ObjectSection, ObjectSymbol};
 use perf_core::internal::Spare;
-use perf_ebpf::layout::Mechanism;
 
-use super::plan::Plan;
-use super::sizes::{MOST_HALVINGS, MapSize, Sizes};
-use crate::Setting::{Cpus, ProcBackend};
+use crate::Setting::ProcBackend;
 use crate::backend::Request;
 use crate::backend::ebpf::host::btf;
 use crate::{Error, ErrorKind, message};
 
 /// For the object, the verifier, the programs, our threads and the snapshots.
-const WORKING_BYTES: u64 = 6 << 20;
+pub(super) const WORKING_BYTES: u64 = 6 << 20;
 /// For the names of the kernel's functions.
-const SYMBOL_BYTES: u64 = 8 << 20;
+pub(super) const SYMBOL_BYTES: u64 = 8 << 20;
 /// For finding the kernel's offsets where it has no BTF.
 const FINDING_BYTES: u64 = 10 << 20;
-/// A traced call takes about this many times its record once it is read.
-const DECODED: u64 = 4;
 
 /// What aya takes to parse the kernel's BTF, which it does whenever there is one.
-fn parsing_bytes() -> u64 {
+pub(super) fn parsing_bytes() -> u64 {
     std::fs::metadata(btf::PATH).map_or(0, |file| file.len() * 7 / 2)
 }
 
@@ -38,54 +28,4 @@ pub(crate) fn check_start(request: &Request) -> Result<(), Error> {
     let fix = message!("free some memory; {ProcBackend} counts calls in next to none");
     let bytes = WORKING_BYTES + parsing_bytes().max(FINDING_BYTES) + symbols;
     Spare::now().check(ErrorKind::Machine, bytes, "the probes, as they are loaded,", fix)
-}
-
-/// The largest tables that leave enough for the rest.
-pub(super) fn fitting_sizes(plan: &Plan, forced_rows: Option<u32>) -> Result<Sizes, Error> {
-    // What planning has freed is ours to use again.
-    super::sys::release_free_memory();
-    let (spare, settings) = (Spare::now(), &plan.settings);
-    let values =
-        value_sizes().ok_or_else(|| Error::machine("the built-in BPF object is damaged"))?;
-    let names_functions =
-        settings.by_function | settings.parts | settings.work_items | settings.lateness != 0;
-    let symbols = if names_functions { SYMBOL_BYTES } else { 0 };
-    // Attaching parses a smaller BTF, and for fentry the kernel's again. Names are looked up later.
-    let fentry = if plan.mechanisms.contains(&Mechanism::Fentry) { parsing_bytes() } else { 0 };
-    let parsing = fentry + parsing_bytes() * 3 / 5;
-    let bytes_of = |map: &MapSize| {
-        let value = map.value.or(values.get(map.name).copied()).unwrap_or(0);
-        u64::from(map.entries) * u64::from(value.max(1))
-    };
-    let mut halvings = 0;
-    loop {
-        let sizes = plan.sizes(forced_rows, halvings);
-        let maps = sizes.maps(settings);
-        let tables: u64 = maps.iter().map(bytes_of).sum();
-        let calls: u64 = maps.iter().filter(|map| map.name == "CALLS").map(bytes_of).sum();
-        let bytes = tables + WORKING_BYTES + parsing.max(symbols + DECODED * calls);
-        if halvings == MOST_HALVINGS || (tables <= spare.share() && spare.holds(bytes)) {
-            log::info!("the tables take {} KiB, halved {halvings} times", tables >> 10);
-            let what = format!("the probes and their smallest tables for {} CPUs", plan.cpus.len());
-            let fix = message!("free some memory, measure fewer CPUs with {Cpus}, or split less");
-            return spare.check(ErrorKind::Machine, bytes, what, fix).map(|()| sizes);
-        }
-        halvings += 1;
-    }
-}
-
-/// The size of each map's values, as the committed object has them.
-fn value_sizes() -> Option<HashMap<String, u32>> {
-    // A copy is aligned as the ELF reader needs it.
-    let bytes = perf_ebpf::OBJECT.to_vec();
-    let elf = object::File::parse(&*bytes).ok()?;
-    let maps = elf.section_by_name("maps")?;
-    let definitions = maps.data().ok()?;
-    let symbols = elf.symbols().filter(|symbol| symbol.section_index() == Some(maps.index()));
-    let sizes = symbols.map(|symbol| {
-        let at = symbol.address() as usize + offset_of!(bpf_map_def, value_size);
-        let size = u32::from_le_bytes(*definitions.get(at..)?.first_chunk()?);
-        Some((symbol.name().ok()?.to_owned(), size))
-    });
-    sizes.collect()
 }

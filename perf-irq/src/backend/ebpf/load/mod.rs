@@ -1,6 +1,7 @@
 //! From a request to attached programs: the plan, the object, its maps, hooks and counters.
 
 pub(super) mod counters;
+mod fit;
 pub(super) mod function_probe;
 pub(super) mod hooks;
 pub(super) mod inside;

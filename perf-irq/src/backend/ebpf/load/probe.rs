@@ -57,7 +57,7 @@ impl Drop for Probe {
 
 impl Probe {
     pub fn new(mut plan: Plan, request: &Request) -> Result<Self, Error> {
-        let sizes = super::memory::fitting_sizes(&plan, request.table_rows)?;
+        let sizes = super::fit::fitting_sizes(&plan, request.table_rows)?;
         let nmis = plan.nmi_lines();
         let line = |irq| if nmis.contains(&irq) { line::NMI } else { plan.line(irq) };
         let lines: Vec<_> = (0..sizes.lines()).map(line).collect();

@@ -13,6 +13,7 @@ pub fn tests() -> Vec<Test> {
         a_running_process_is_resolved_with_its_callers,
         outside_irq_follows_a_workload_into_its_children,
         a_report_elsewhere_has_the_same_names,
+        a_program_that_is_gone_is_not_stored_in_silence,
         a_rebuilt_program_is_a_mismatch_and_not_a_guess,
         the_exit_status_is_the_workloads,
         an_ordinary_user_records_user_space,
@@ -102,6 +103,19 @@ fn a_report_elsewhere_has_the_same_names() -> Result {
     assert!(!elsewhere.stderr.contains("no symbols for"), "{}", elsewhere.stderr);
     let file = std::fs::read(bench.path("perf.data"))?;
     assert!(!file.windows(14).any(|bytes| bytes == b"\"getaddrinfo\","), "it has unused names");
+    Ok(())
+}
+
+/// It has no build id, so only its inode tells it from the program that takes its place.
+fn a_program_that_is_gone_is_not_stored_in_silence() -> Result {
+    for (change, why) in
+        [("rm nine", "No such file"), ("cp /bin/sh new; mv new nine", "no longer the file")]
+    {
+        let bench = Bench::new()?;
+        bench.compile("-Wl,--build-id=none")?;
+        let record = bench.perf_irq("record --unbound -e cpu-clock sh -c");
+        record.arg(format!("./nine 50; {change}")).run()?.ok()?.stderr_has(why)?;
+    }
     Ok(())
 }
 

@@ -106,6 +106,10 @@ impl Writer {
         // Its entries in the two tables come on top.
         let metadata = self.block.bytes.len() as u64 + 64;
         let apart = max_size.saturating_sub(self.size() + metadata + MAX_TABLE);
+        // It is written twice, and a file system that can't tell has 0 blocks.
+        let disk = rustix::fs::fstatvfs(&self.file).ok().filter(|it| it.f_blocks != 0);
+        let free = disk.map_or(u64::MAX, |it| it.f_bavail.saturating_mul(it.f_frsize));
+        let apart = apart.min((free / 3).saturating_sub(metadata));
         self.slot_len.saturating_sub(metadata).max(apart).min(MAX_SECTION)
     }
 

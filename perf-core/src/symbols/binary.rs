@@ -26,6 +26,16 @@ pub(super) struct Mapped {
     pub pid: u32,
 }
 
+impl Mapped {
+    /// Whether its path now leads only to other files, in its process and here.
+    pub fn is_replaced(&self) -> bool {
+        let own = under(format!("/proc/{}/root", self.pid).as_ref(), &self.path);
+        let files = [&own, &self.path].map(|path| path.metadata().ok().map(|file| file.ino()));
+        let is_file = self.path.is_absolute() && self.inode.is_some_and(|inode| inode != 0);
+        is_file && !files.contains(&self.inode) && files != [None, None]
+    }
+}
+
 impl SearchPaths {
     pub(super) fn rooted(&self, path: impl AsRef<Path>) -> PathBuf {
         under(self.symfs.as_deref().unwrap_or(Path::new("/")), path.as_ref())

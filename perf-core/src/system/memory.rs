@@ -101,12 +101,15 @@ fn own_cgroups() -> Vec<(PathBuf, Accounting)> {
     cgroups
 }
 
-/// `None` without a limit. The page cache counts as spare, since it can be reclaimed.
+/// `None` without a limit. The page cache and the kernel's caches count as spare, since they can be reclaimed.
 fn spare_in(cgroup: &Path, [limit, usage, prefix]: Accounting) -> Option<u64> {
     let [limit, usage] = [limit, usage].map(|file| number_after(&cgroup.join(file), ""));
-    let cached = ["active_file ", "inactive_file "]
+    let cached = ["active_file ", "inactive_file ", "slab_reclaimable "]
         .map(|name| number_after(&cgroup.join("memory.stat"), &format!("{prefix}{name}")));
-    Some(limit?.saturating_sub(usage?.saturating_sub(cached.into_iter().flatten().sum())))
+    // cgroup v1 does not tell the kernel's caches from the rest of its memory.
+    let kernel = number_after(&cgroup.join("memory.kmem.usage_in_bytes"), "");
+    let reclaimable = cached.into_iter().chain([kernel]).flatten().sum();
+    Some(limit?.saturating_sub(usage?.saturating_sub(reclaimable)))
 }
 
 fn number_after(path: &Path, label: &str) -> Option<u64> {
@@ -123,7 +126,7 @@ mod tests {
         let cgroup = tempfile::tempdir().unwrap();
         let write = |file, text| std::fs::write(cgroup.path().join(file), text).unwrap();
         write("memory.current", "700\n");
-        write("memory.stat", "anon 400\ninactive_file 200\nactive_file 100\n");
+        write("memory.stat", "anon 400\ninactive_file 200\nactive_file 50\nslab_reclaimable 50\n");
         write("memory.max", "max\n");
         assert_eq!(spare_in(cgroup.path(), V2), None);
         write("memory.max", "1000\n");

@@ -121,9 +121,15 @@ impl OpenFile {
         let has_user_code = description.converter.kernel.has_seen_user_code;
         let carried = has_user_code.then(|| carry_user_symbols(&mut self.writer, max_size));
         let warning = match carried {
-            None | Some(Ok(0)) => None,
-            Some(Ok(left_out)) => Some(message!(
-                "{} left no room for the names of the {left_out} rarest functions in user space, so only this machine can give them",
+            None => None,
+            Some(Ok((0, failures))) => failures.first().map(|why| {
+                message!(
+                    "the file lacks the functions of {} of its programs and libraries; {why}",
+                    failures.len()
+                )
+            }),
+            Some(Ok((left_out, _))) => Some(message!(
+                "{} or the disk left no room for the names of the {left_out} rarest functions in user space, so only this machine can give them",
                 Setting::MaxSize
             )),
             Some(Err(error)) => Some(message!(

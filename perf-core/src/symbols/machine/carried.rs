@@ -51,19 +51,29 @@ pub(super) fn read(section: &[u8]) -> Option<FxHashMap<DsoKey, Carried>> {
 }
 
 /// Reads back what `writer` has flushed, and adds the functions in user space that its samples and
-/// their stacks hit. Returns how many had no room in `max_size`; those are the least often hit.
-pub fn carry_user_symbols(writer: &mut Writer, max_size: u64) -> Result<usize, Error> {
-    let Some(mut reader) = writer.read_back()? else { return Ok(0) };
+/// their stacks hit. Returns how many had no room in `max_size` or on the disk, which are the least
+/// often hit, and why some binaries have none.
+pub fn carry_user_symbols(
+    writer: &mut Writer,
+    max_size: u64,
+) -> Result<(usize, Vec<String>), Error> {
+    let Some(mut reader) = writer.read_back()? else { return Ok(Default::default()) };
     let mut machine = Machine::new(reader.header());
     let mut hits = machine.count_user_hits(&mut reader)?;
     drop(reader);
     let mut keys = Vec::from_iter(&machine.dso_ids);
     keys.sort_by_key(|(key, _)| *key);
-    let (mut binaries, mut functions) = (Vec::new(), Vec::new());
-    // One binary is in memory at a time. A report warns of one that can't be had.
+    let (mut binaries, mut functions, mut failures) = (Vec::new(), Vec::new(), Vec::new());
+    // One binary is in memory at a time.
     for (key, id) in keys {
         let Some(places) = hits.remove(id) else { continue };
-        let Ok(Some(binary)) = machine.find_binary(*id) else { continue };
+        let dso = machine.dso(*id);
+        let binary = if dso.build_id.is_empty() && dso.mapped.is_replaced() {
+            Err(format!("no symbols for {}: it is no longer the file that ran", dso.path))
+        } else {
+            machine.find_binary(*id)
+        };
+        let Ok(Some(binary)) = binary.map_err(|why| failures.push(why)) else { continue };
         let mut found = BTreeMap::new();
         for (place, count) in places {
             if let Some(symbol) = binary.elf.function_of_byte(place) {
@@ -84,7 +94,7 @@ pub fn carry_user_symbols(writer: &mut Writer, max_size: u64) -> Result<usize, E
     if !section.is_empty() {
         writer.set_user_symbols(json(&section));
     }
-    Ok(wanted - stored)
+    Ok((wanted - stored, failures))
 }
 
 fn json(value: &impl Serialize) -> Vec<u8> {

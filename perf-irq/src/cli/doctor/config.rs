@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io;
 
 use flate2::read::GzDecoder;
+use perf_core::internal::Arch;
 use perf_irq::{Backend, Session};
 
 use super::finding::{Finding, Status};
@@ -18,8 +19,17 @@ pub fn check(can_measure: bool) -> Finding {
     if can_measure {
         return Finding::ok("it has what measuring takes");
     }
+    let config = read();
+    let forces_jit =
+        config.as_deref().is_some_and(|it| it.contains("\nCONFIG_BPF_JIT_ALWAYS_ON=y"));
+    if forces_jit && Arch::of_kernel() == Arch::Arm {
+        return Finding::failed(
+            "it has no BPF interpreter, and the JIT of 32-bit Arm can't compile our programs",
+            "build the kernel without CONFIG_BPF_JIT_ALWAYS_ON; --backend proc counts calls as it is",
+        );
+    }
     let snapshot = Session::builder().no_events().start().and_then(|mut it| it.snapshot());
-    judge(read().as_deref(), snapshot.is_ok_and(|it| it.backend == Backend::Proc))
+    judge(config.as_deref(), snapshot.is_ok_and(|it| it.backend == Backend::Proc))
 }
 
 fn read() -> Option<String> {

@@ -38,13 +38,12 @@ pub struct Guest {
 
 /// The guests that `cargo xtask test` boots. The first two run beside the host's tests, since their
 /// clocks count instructions and so ignore the load. Then come the slowest, so that all end together.
-pub const STOCK: [Guest; 11] = [
+pub const STOCK: [Guest; 10] = [
     Guest::arm64("arm64-6.12", Source::Debian("6.12-arm64")).beyond("x86-6.12"),
     Guest::arm64("arm64-6.1-nobtf", Source::Debian("arm64")).beyond("x86-6.12,arm64-6.12"),
     Guest::x86("x86-6.12", Source::Debian("6.12-amd64")).with_disks(),
     Guest::x86("x86-5.10-rt-parallel", Source::Bullseye("rt-amd64")).in_parallel(),
     Guest::x86("x86-5.10-rt", Source::Bullseye("rt-amd64")).with_disks(),
-    Guest::x86("x86-7.3-rt", Source::Backports("rt-amd64")).beyond("x86-5.10-rt,x86-6.12"),
     Guest::x86("x86-6.1-nobtf", Source::Debian("amd64")).beyond("x86-6.12"),
     ARMHF.beyond("x86-6.12"),
     Guest::x86("x86-6.12-nohz", Source::Debian("6.12-amd64")).with("nohz_full=2 isolcpus=2"),
@@ -56,13 +55,14 @@ pub const STOCK: [Guest; 11] = [
 pub const ARMHF: Guest = Guest::new("armhf-6.1", Arch::Armv7, Source::Debian("armmp"));
 
 /// The guests that `cargo xtask soak` boots.
-pub const SOAK: [Guest; 10] = [
+pub const SOAK: [Guest; 11] = [
     Guest::new("riscv64-6.12", Arch::Riscv64, Source::Debian("riscv64")),
     Guest::arm64("arm64-6.1-compat", Source::Debian("arm64")).running(Arch::Armv7),
     Guest::x86("x86-6.12-rt", Source::Debian("6.12-rt-amd64")),
     Guest::x86("x86-6.1-threadirqs", Source::Debian("amd64")).with("threadirqs"),
     Guest::x86("x86-7.3-rt-parallel", Source::Backports("rt-amd64")).in_parallel(),
     Guest::x86("x86-5.10", Source::Bullseye("amd64")),
+    Guest::x86("x86-7.3-rt", Source::Backports("rt-amd64")),
     Guest::x86("x86-7.3", Source::Backports("amd64")),
     Guest::x86("x86-6.1", Source::Debian("amd64")),
     Guest::x86("x86-5.10-rt-nobtf", Source::Bullseye("rt-amd64")),

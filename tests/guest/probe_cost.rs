@@ -9,7 +9,7 @@ use perf_irq_tests::{Cmd, Context, Result, Rows, Signal, Test, ensure, load};
 
 use crate::empty_pair;
 use crate::machine::Guest;
-use crate::measure::{INSTRUCTIONS, close, figure, stat};
+use crate::measure::{INSTRUCTIONS, figure, near, stat};
 use crate::module::Lab;
 
 /// The options of a run, and its accepted cost on 6.1 and on 6.12. docs/performance.md quotes these.
@@ -141,7 +141,8 @@ impl<'a> Load<'a> {
             costs.push(added);
         }
         for (pair_ns, added) in reported {
-            close("the reported cost", pair_ns as f64, added as f64, 0.15)?;
+            // It comes from the guest's clock, which moves in steps of 16 ns.
+            near("the reported cost", pair_ns as f64, added as f64, 0.15 * added as f64 + 16.0)?;
         }
         for ((options, on_old, on_new), added) in runs.iter().zip(&costs) {
             let accepted = if Guest::this().old { on_old } else { on_new };

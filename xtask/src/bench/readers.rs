@@ -65,6 +65,8 @@ fn pipe_header() -> Vec<u8> {
 fn write_day(path: &Path) -> Result<()> {
     let mut file = BufWriter::new(File::create(path)?);
     let mut bytes = pipe_header();
+    // A `HEADER_FEATURE` record of 16 bytes, with the feature that tells counts from samples.
+    bytes.extend([16 << 48 | 80, 19u64].map(u64::to_le_bytes).concat());
     note(&mut bytes, 1, &json!({"title": "'system wide'", "interval_ns": SECOND}).to_string());
     let mut rows = Machine { cpus: 1, lines: 1 }.rows();
     // A budget judges the uncorrected times.

@@ -69,8 +69,8 @@ impl<'a> Cold<'a> {
             });
             let [sure, unsure] =
                 [self.sure_ns, self.unsure_ns].map(|ns| (ns * per_ns.unwrap_or(0.0)) as u64);
-            // The way can be as warm as in calibration, or three times as cold as the gauge.
-            let mut error = 2 * sure + 3 * unsure;
+            // The way can be as warm as in calibration, or four times as cold as the gauge.
+            let mut error = 3 * sure + 4 * unsure;
             if per_ns.is_none() {
                 error = self.paused * UNGAUGED_ERRORS * charge.noise_each();
             }
@@ -126,12 +126,12 @@ mod tests {
 
     #[test]
     fn each_event_loses_what_the_cold_adds_to_it() {
-        assert_eq!(charges(2000.0, 0.0), [(2000, 4000), (6000, 12_000), (20, 40), (0, 0)]);
+        assert_eq!(charges(2000.0, 0.0), [(2000, 6000), (6000, 18_000), (20, 60), (0, 0)]);
     }
 
     #[test]
     fn what_is_not_taken_off_is_in_the_error() {
-        assert_eq!(charges(0.0, 2000.0), [(0, 6000), (0, 18_000), (0, 60), (0, 0)]);
+        assert_eq!(charges(0.0, 2000.0), [(0, 8000), (0, 24_000), (0, 80), (0, 0)]);
     }
 
     #[test]
